@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.18)
+project(poolhouse LANGUAGES C CXX)
+
+set(POOLHOUSE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(KERNELS ${CMAKE_CURRENT_SOURCE_DIR}/core/poolhouse/_kernels)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Threads REQUIRED)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+
+# Contraction would make instruction sets round differently. Unused vector lanes hold anything, so they may wrap.
+add_compile_options(-ffp-contract=off -fwrapv -fno-math-errno -fno-strict-aliasing)
+if(POOLHOUSE_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+  add_compile_options(-fsanitize=${POOLHOUSE_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${POOLHOUSE_SANITIZE})
+endif()
+
+file(GLOB CYTHON_PARTS CONFIGURE_DEPENDS ${KERNELS}/*.pxi ${KERNELS}/*.pxd)
+add_custom_command(
+  OUTPUT driver.c
+  COMMAND Python::Interpreter -m cython -3 --module-name poolhouse._kernels.driver -I ${KERNELS}
+          -X boundscheck=False,wraparound=False,cdivision=True,cpow=True,auto_pickle=False
+          ${KERNELS}/driver.pyx -o driver.c
+  DEPENDS ${KERNELS}/driver.pyx ${CYTHON_PARTS}
+  VERBATIM)
+
+python_add_library(driver MODULE WITH_SOABI driver.c ${KERNELS}/isa.c ${KERNELS}/threads.c)
+target_include_directories(driver PRIVATE ${KERNELS})
+target_compile_definitions(driver PRIVATE NPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION)
+# Cython drops `const` from its own temporaries.
+target_compile_options(driver PRIVATE
+  $<IF:$<C_COMPILER_ID:GNU>,-Wno-discarded-qualifiers,-Wno-incompatible-pointer-types-discards-qualifiers>)
+target_link_libraries(driver PRIVATE Python::NumPy Threads::Threads m)
+set_target_properties(driver PROPERTIES LINKER_LANGUAGE C)
+
+# The same sources, once per instruction set. isa.c picks among them at run time.
+function(add_instruction_set name)
+  add_library(${name} OBJECT ${KERNELS}/vector/extremes.cpp ${KERNELS}/vector/sums.cpp
+                             ${KERNELS}/vector/finish.cpp ${KERNELS}/vector/moves.cpp)
+  target_compile_options(${name} PRIVATE -DPH_ISA=${name} -fno-exceptions -fno-rtti -Wall -Wextra -Wno-psabi ${ARGN})
+  target_link_libraries(driver PRIVATE ${name})
+endfunction()
+
+add_instruction_set(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  add_instruction_set(avx2 -DPH_AVX2 -mavx2 -mfma -mf16c)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  add_instruction_set(neon -DPH_NEON)
+endif()
+
+install(TARGETS driver DESTINATION poolhouse/_kernels)

@@ -1,0 +1,153 @@
+"""From the user's words about numbers to the rules that the kernels follow."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ._dialects import Dialect
+from ._dialects.rules import UNSCALED, Average, NanRule, Quantization, Rounding, Roundings
+from ._errors import refusal
+from ._geometry import Windowing, counts_padding
+from ._params import Params
+from ._quantization import quantizations, round_half_away
+from ._types import RANGES, float32, is_float, rounded_to
+
+ACTIVATIONS = {"NONE": (-math.inf, math.inf), "RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
+
+
+@dataclass(frozen=True)
+class Power:
+    """lp is (sum(x ** p) / D * gain) ** (1 / p), without D unless Arithmetic.divides."""
+
+    p: float
+    magnitude: bool
+    gain: int = 1
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    op: str
+    in_type: str
+    out_type: str
+    given: Quantization | None
+    wanted: Quantization | None
+
+    divides: bool
+    counts_padding: bool
+    fixed_divisor: int | None
+    replicates_border: bool
+    nan: NanRule
+    power: Power | None
+
+    roundings: Roundings | None
+    """Set if the pooling is exact, in integers. If not, the next four apply."""
+    pooled_type: str
+    row_major: bool
+    finite: tuple[float, float]
+    to_integer: Literal["real", "nearest", "quantize", "half_up"]
+
+    activation: tuple[float, float]
+    integer_result: bool
+    clamp: tuple[Any, Any]
+    """output_min and output_max, or else the range of the result's type."""
+
+    @property
+    def is_extreme(self) -> bool:
+        return self.op in ("max", "min")
+
+    def stored_activation(self) -> tuple[float, float]:
+        """The activation's bounds where the pooling is done in integers."""
+        scale, zero_point = self.wanted or UNSCALED
+        lo, hi = (float32(bound / scale) for bound in self.activation)
+        return (
+            lo if math.isinf(lo) else zero_point + round_half_away(lo),
+            hi if math.isinf(hi) else zero_point + round_half_away(hi),
+        )
+
+
+def check_alone(params: Params) -> None:
+    """The rules about numbers that hold for any input."""
+    for name, ops in (("p", ["lp"]), ("divisor_override", ["avg"]), ("return_indices", ["max", "min"])):
+        if getattr(params, name) and params.op not in ops:
+            raise refusal(name, f"unset unless op is {' or '.join(ops)}", getattr(params, name))
+
+
+def _clamp(params: Params, kind: str) -> tuple[Any, Any]:
+    lowest, highest = (-math.inf, math.inf) if is_float(kind) else RANGES[kind]
+    lo = lowest if params.output_min is None else params.output_min
+    hi = highest if params.output_max is None else params.output_max
+    for name, value in (("output_min", lo), ("output_max", hi)):
+        if not is_float(kind) and not (isinstance(value, int) and lowest <= value <= highest):
+            raise refusal(name, f"an integer from {lowest} to {highest} for a result of {kind}", value)
+    if lo > hi:
+        raise refusal("output_min", f"at most output_max ({hi})", lo)
+    return (rounded_to(lo, kind), rounded_to(hi, kind)) if is_float(kind) else (lo, hi)
+
+
+def _quantized_roundings(params: Params, dialect: Dialect, case: Average) -> Roundings | None:
+    if dialect.quantized_average is None or params.op == "lp":
+        return None
+    if params.op == "avg":
+        return dialect.quantized_average(case)
+    if case.given.scale == case.wanted.scale:
+        return Roundings(Rounding("exact", post=case.wanted.zero_point))
+    return dialect.quantized_average(Average(case.given, case.wanted))
+
+
+def arithmetic(params: Params, dialect: Dialect, windows: Windowing, in_type: str, channels: int) -> Arithmetic:
+    cast = params.output_dtype
+    stored = cast if cast and not is_float(cast) else in_type
+    given, wanted = quantizations(params, dialect, in_type, stored)
+    out_type = cast or ("float32" if given and not wanted else in_type)
+    plain_integers = not is_float(in_type) and given is None
+    pooled_type = "float64" if plain_integers else "float32" if given else in_type
+
+    roundings = None
+    if given and wanted:
+        case = Average(
+            given,
+            wanted,
+            channels,
+            channels_last=windows.data_format.endswith("C") or channels == 1,
+            rank=len(windows.ksize),
+            adaptive=bool(windows.output_size),
+            one_cell=set(windows.output_size) == {1},
+            fixed_divisor=params.divisor_override is not None,
+        )
+        roundings = _quantized_roundings(params, dialect, case)
+    elif plain_integers and not is_float(out_type) and params.op != "lp":
+        roundings = Roundings(Rounding(dialect.plain_average if params.op == "avg" else "exact"))
+
+    power, divides = None, params.op == "avg"
+    if params.op == "lp":
+        rescales = dialect.lp == "signed" and not windows.output_size
+        divides = rescales or dialect.lp == "mean"
+        power = Power(params.p or 2.0, dialect.lp != "signed", math.prod(windows.ksize) if rescales else 1)
+
+    nan = dialect.nan_with_indices if params.return_indices else dialect.nan
+    lowest, highest = RANGES[pooled_type]
+    integer_result = wanted is not None or not is_float(out_type)
+    return Arithmetic(
+        op=params.op,
+        in_type=in_type,
+        out_type=out_type,
+        given=given,
+        wanted=wanted,
+        divides=divides,
+        counts_padding=counts_padding(params, dialect),
+        fixed_divisor=params.divisor_override,
+        replicates_border=dialect.replicates_border and params.op in ("max", "min"),
+        nan=nan,
+        power=power,
+        roundings=roundings,
+        pooled_type=pooled_type,
+        row_major=params.summation == "row_major" or (given is not None and params.op == "avg"),
+        finite=(
+            lowest if dialect.finite_results or (nan, params.op) == ("skipped", "max") else -math.inf,
+            highest if dialect.finite_results or (nan, params.op) == ("skipped", "min") else math.inf,
+        ),
+        to_integer=dialect.quantizer if wanted else "nearest" if plain_integers and not is_float(out_type) else "real",
+        activation=ACTIVATIONS[params.activation],
+        integer_result=integer_result,
+        clamp=_clamp(params, stored if integer_result else pooled_type),
+    )

@@ -1,0 +1,13 @@
+"""ONNX opset 22 as onnxruntime 1.32 runs it, unfused: DequantizeLinear, the pool, QuantizeLinear."""
+
+from .rules import Dialect
+
+DIALECT = Dialect(
+    "onnx",
+    channels_first=True,
+    default_ranks=(3, 4, 5),
+    unit_strides=True,
+    begins_then_ends=True,
+    nan="kept_if_first",
+    numbering="channels_first",
+)

@@ -1,0 +1,35 @@
+"""PyTorch 2.13 on the CPU, with the x86 quantized engine as built for AVX2."""
+
+from .._types import float32
+from .rules import Average, Dialect, Rounding, Roundings
+
+_GROUP = 8  # channels that one vector holds; the rest take a scalar loop, which rounds another way
+
+
+def _average(case: Average) -> Roundings:
+    ratio, zero = float32(case.given.scale / case.wanted.scale), case.wanted.zero_point
+    usual = Rounding("scale", above=ratio, pre=zero)
+    grouped = case.channels - case.channels % _GROUP
+    if case.given != case.wanted or (case.adaptive and case.fixed_divisor):
+        return Roundings(usual)
+    if not case.adaptive:
+        vectorized = case.channels_last or case.rank == 3
+        return Roundings(usual, Rounding("scale", post=zero), grouped if vectorized else 0)
+    if case.rank == 3 and case.one_cell:
+        return Roundings(Rounding("quotient", per_divisor=zero))
+    if case.channels_last:
+        return Roundings(usual, Rounding("fused", pre=zero), grouped)
+    return Roundings(Rounding("per_axis", per_divisor=zero))
+
+
+DIALECT = Dialect(
+    "pytorch",
+    channels_first=True,
+    counts_padding=True,
+    nan="propagates",
+    nan_with_indices="propagates",
+    numbering="per_plane",
+    lp="signed",
+    plain_average="truncate",
+    quantized_average=_average,
+)

@@ -1,0 +1,84 @@
+"""What a dialect may decide."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+NanRule = Literal["skipped", "propagates", "kept_if_first"]
+
+
+class Quantization(NamedTuple):
+    """real = scale * (stored - zero_point)."""
+
+    scale: float
+    zero_point: int
+
+
+UNSCALED = Quantization(1.0, 0)
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """How an exact sum S of (stored - zero point) becomes an integer. _kernels/abi.h spells out each formula.
+
+    The formula gets t = S + per_divisor * D, and `post` is added to its result.
+    """
+
+    formula: Literal["exact", "away", "even", "truncate", "scale", "fused", "per_axis", "quotient"]
+    per_divisor: int = 0
+    above: float = 1.0
+    below: float = 1.0
+    pre: int = 0
+    post: int = 0
+
+
+@dataclass(frozen=True)
+class Roundings:
+    """`first` rounds the channels below `grouped`, and `rest` the others."""
+
+    rest: Rounding
+    first: Rounding | None = None
+    grouped: int = 0
+
+
+@dataclass(frozen=True)
+class Average:
+    """What a framework's choice of rounding can depend on."""
+
+    given: Quantization
+    wanted: Quantization
+    channels: int = 1
+    channels_last: bool = True
+    rank: int = 2
+    adaptive: bool = False
+    one_cell: bool = False
+    fixed_divisor: bool = False
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str
+    channels_first: bool = False
+    default_ranks: tuple[int, ...] = (4, 5)
+    """The numbers of axes for which data_format may be left out."""
+    unit_strides: bool = False
+    counts_padding: bool = False
+    begins_then_ends: bool = False
+    """The framework lists its pads in another order, so a flat list would be ambiguous."""
+    channel_windows: bool = False
+
+    nan: NanRule = "skipped"
+    """Where it is skipped, an extreme is also finite on the losing side."""
+    nan_with_indices: NanRule = "kept_if_first"
+    finite_results: bool = False
+    replicates_border: bool = False
+    numbering: Literal["channels_last", "per_plane", "channels_first"] = "channels_last"
+    lp: Literal["norm", "mean", "signed"] = "norm"
+
+    plain_average: Literal["away", "even", "truncate", "scale"] = "even"
+    quantized_average: Callable[[Average], Roundings] | None = None
+    """None if quantized input is dequantized and pooled as float32."""
+    quantizer: Literal["quantize", "half_up"] = "quantize"
+    keeps_quantization: bool = True
+    """The output has the input's scale and zero point unless it is given others."""
+    check_quantization: Callable[[Quantization, Quantization], None] | None = None

@@ -1,0 +1,140 @@
+/* What the Cython driver and the vector kernels agree on. Every stride is in bytes and none is negative. */
+#ifndef POOLHOUSE_ABI_H
+#define POOLHOUSE_ABI_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { PH_F32, PH_F64, PH_F16, PH_BF16, PH_I8, PH_U8, PH_I16, PH_U16, PH_I32, PH_I64, PH_I128 };
+
+/* How the taps of a window combine. */
+enum {
+    PH_ADD,
+    PH_BEST,       /* the extreme; NaN is skipped */
+    PH_BEST_WATCH, /* the same, and the kernel returns 1 if it may have skipped one */
+    PH_BEST_NAN,   /* the extreme; any NaN gives NaN */
+    PH_ARG,        /* the extreme and its place; NaN survives only as the first tap */
+    PH_ARG_NAN     /* the extreme and its place; the last NaN wins */
+};
+
+/* What a tap becomes before it is combined. */
+enum { PH_PLAIN, PH_DEQUANTIZE, PH_SQUARE, PH_POWER };
+
+/* How an accumulator becomes a result. `t` is the biased integer sum and `y` the real result. */
+enum {
+    PH_EXACT,     /* t */
+    PH_AWAY,      /* t / D, half away from zero */
+    PH_EVEN,      /* t / D, half to even */
+    PH_TRUNCATE,  /* t / D, toward zero */
+    PH_SCALE,     /* rne(t * m + pre), m = above / (below * D) */
+    PH_FUSED,     /* rne(fma(t, m, pre)) */
+    PH_PER_AXIS,  /* rne(t * r), r = 1 / depth / height / width */
+    PH_QUOTIENT,  /* rne(t / D) in float32 */
+    PH_REAL,      /* y, cast to the output type */
+    PH_NEAREST,   /* rne(y) */
+    PH_QUANTIZE,  /* rne(y / out_scale) */
+    PH_HALF_UP    /* floor(y * (1 / out_scale) + 0.5) */
+};
+
+/* Three nested loops, outermost first, around a run of `lanes` adjacent values. */
+typedef struct {
+    const char *src;
+    char *dst;
+    int64_t n[3], src_step[3], dst_step[3];
+    int64_t lanes;
+} ph_grid;
+
+typedef struct {
+    int combine, load, lowest, in_type, acc_type;
+    int magnitude;              /* PH_POWER takes abs() first */
+    double power;
+    int64_t zero;               /* real = (stored - zero) * scale, in float32; scale 0 means not quantized */
+    float scale;
+    char seed[16], lo[8], hi[8]; /* values of the accumulator's type */
+} ph_reduction;
+
+/* Windows of one shape: each point of the grid is the first tap of one. */
+typedef struct {
+    ph_grid grid;
+    const ph_reduction *how;
+    int64_t taps[3], tap_step[3]; /* outermost first */
+    int nested;                   /* sum each outer tap's share apart, then add the shares */
+    const char *limit;            /* the first byte that must not be read */
+    const char *carry;            /* partial results to start from, laid out like dst; or NULL */
+    int slack;                    /* a whole vector may be stored where fewer lanes are due */
+    int clamp;                    /* to how->lo and how->hi */
+    double divisor;               /* floats only; 0 for none */
+    int64_t mark_step[3];         /* PH_ARG: how far each tap loop moves the position */
+    int64_t twin;                 /* PH_ARG: positions are stored this far after the values */
+} ph_box;
+
+/* Overlapping windows along one axis: output i covers cells first[i] up to end[i], and both only rise. */
+typedef struct {
+    ph_grid grid;
+    const ph_reduction *how;
+    const int64_t *first, *end;
+    int64_t outputs, cell_step, output_step;
+    int64_t depth, depth_step; /* each cell is this many taps */
+    int clamp;
+} ph_sweep;
+
+typedef struct {
+    int formula, acc_type, pooled_type, out_type;
+    int divides;                     /* whether D applies; if not, it is 1 */
+    int bits;                        /* abs(t) is below 2 ** bits */
+    int saturates;                   /* whether a result can fall outside [q_lo, q_hi] */
+    int64_t per_tap, per_divisor;    /* t = sum + per_tap * taps + per_divisor * D */
+    float above, below, pre;
+    int64_t post;                    /* added to every rounded integer */
+    float in_scale;                  /* y = t * in_scale for an integer accumulator; 0 for none */
+    double gain, root;               /* y = (sum / D * gain) ** (1 / root); 0 for none */
+    double lo, hi;                   /* clamp of y */
+    float out_scale;
+    int64_t out_zero, q_lo, q_hi;
+} ph_finishing;
+
+/* Accumulators to finish. With tables, lane i has taps * tap_table[i] taps and D = divisor * divisor_table[i]. */
+typedef struct {
+    ph_grid grid;
+    const ph_finishing *how;
+    int64_t taps, divisor;
+    int64_t length[3]; /* PH_PER_AXIS: the window's sides; with tables the last is tap_table[i] */
+    const int32_t *tap_table, *divisor_table;
+} ph_finish;
+
+typedef int (*ph_box_fn)(const ph_box *);
+typedef int (*ph_sweep_fn)(const ph_sweep *);
+typedef void (*ph_finish_fn)(const ph_finish *);
+
+/* A NULL member means that the instruction set declines. */
+typedef struct {
+    ph_box_fn box;
+    ph_box_fn halve; /* lanes are two input values apart, and taps[0] is 2 or 3 adjacent values */
+    ph_sweep_fn sweep;
+} ph_reducers;
+
+typedef struct {
+    const char *name;
+    int vector_bytes;
+    int shuffles; /* whether `compact` has a byte shuffle to work with */
+    ph_reducers (*reducers)(const ph_reduction *);
+    ph_finish_fn (*finisher)(const ph_finishing *);
+    /* In each row, keep the first `keep` bytes of every `every`, `lanes` times. May write a vector too many. */
+    void (*compact)(const ph_grid *, int keep, int every);
+    void (*transpose)(const char *src, int64_t src_step, char *dst, int64_t dst_step, int64_t rows, int64_t columns,
+                      int item);
+} ph_isa;
+
+/* The instruction sets of this CPU, lowest first, then NULL. */
+const ph_isa *ph_isa_at(int index);
+
+/* Call work(context, worker) on this thread and on up to threads - 1 others; return when all have returned. */
+void ph_parallel(void (*work)(void *, int), void *context, int threads);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,93 @@
+# abi.h, for Cython.
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef extern from "abi.h" nogil:
+    enum:
+        PH_F32, PH_F64, PH_F16, PH_BF16, PH_I8, PH_U8, PH_I16, PH_U16, PH_I32, PH_I64, PH_I128
+        PH_ADD, PH_BEST, PH_BEST_WATCH, PH_BEST_NAN, PH_ARG, PH_ARG_NAN
+        PH_PLAIN, PH_DEQUANTIZE, PH_SQUARE, PH_POWER
+        PH_EXACT, PH_AWAY, PH_EVEN, PH_TRUNCATE, PH_SCALE, PH_FUSED, PH_PER_AXIS, PH_QUOTIENT
+        PH_REAL, PH_NEAREST, PH_QUANTIZE, PH_HALF_UP
+
+    ctypedef struct ph_grid:
+        const char *src
+        char *dst
+        int64_t n[3]
+        int64_t src_step[3]
+        int64_t dst_step[3]
+        int64_t lanes
+
+    ctypedef struct ph_reduction:
+        int combine, load, lowest, in_type, acc_type, magnitude
+        double power
+        int64_t zero
+        float scale
+        char seed[16]
+        char lo[8]
+        char hi[8]
+
+    ctypedef struct ph_box:
+        ph_grid grid
+        const ph_reduction *how
+        int64_t taps[3]
+        int64_t tap_step[3]
+        int nested
+        const char *limit
+        const char *carry
+        int slack, clamp
+        double divisor
+        int64_t mark_step[3]
+        int64_t twin
+
+    ctypedef struct ph_sweep:
+        ph_grid grid
+        const ph_reduction *how
+        const int64_t *first
+        const int64_t *end
+        int64_t outputs, cell_step, output_step, depth, depth_step
+        int clamp
+
+    ctypedef struct ph_finishing:
+        int formula, acc_type, pooled_type, out_type, divides, bits, saturates
+        int64_t per_tap, per_divisor
+        float above, below, pre
+        int64_t post
+        float in_scale
+        double gain, root, lo, hi
+        float out_scale
+        int64_t out_zero, q_lo, q_hi
+
+    ctypedef struct ph_finish:
+        ph_grid grid
+        const ph_finishing *how
+        int64_t taps, divisor
+        int64_t length[3]
+        const int32_t *tap_table
+        const int32_t *divisor_table
+
+    ctypedef int (*ph_box_fn)(const ph_box *) noexcept nogil
+    ctypedef int (*ph_sweep_fn)(const ph_sweep *) noexcept nogil
+    ctypedef void (*ph_finish_fn)(const ph_finish *) noexcept nogil
+
+    ctypedef struct ph_reducers:
+        ph_box_fn box
+        ph_box_fn halve
+        ph_sweep_fn sweep
+
+    ctypedef struct ph_isa:
+        const char *name
+        int vector_bytes, shuffles
+        ph_reducers (*reducers)(const ph_reduction *) noexcept nogil
+        ph_finish_fn (*finisher)(const ph_finishing *) noexcept nogil
+        void (*compact)(const ph_grid *, int, int) noexcept nogil
+        void (*transpose)(const char *, int64_t, char *, int64_t, int64_t, int64_t, int) noexcept nogil
+
+    const ph_isa *ph_isa_at(int)
+    void ph_parallel(void (*)(void *, int) noexcept nogil, void *, int)
+
+
+cdef extern from * nogil:
+    ctypedef long long int128 "__int128"
+    int64_t __atomic_fetch_add(int64_t *, int64_t, int)
+    enum: __ATOMIC_RELAXED

@@ -1,0 +1,113 @@
+# The short way: a call with arrays like those of a recent call runs without any Python code.
+
+cdef class Signature:
+    """The type, shape and strides of an array."""
+
+    cdef object dtype
+    cdef int rank
+    cdef cnp.npy_intp shape[5]
+    cdef cnp.npy_intp strides[5]
+
+    def __cinit__(self, dtype, shape, strides):
+        self.dtype, self.rank = dtype, len(shape)
+        for axis in range(self.rank):
+            self.shape[axis], self.strides[axis] = shape[axis], strides[axis]
+
+    cdef bint fits(self, cnp.ndarray array) except -1:
+        cdef int axis
+        if cnp.PyArray_NDIM(array) != self.rank:
+            return False
+        for axis in range(self.rank):
+            if cnp.PyArray_DIM(array, axis) != self.shape[axis] or cnp.PyArray_STRIDE(array, axis) != self.strides[axis]:
+                return False
+        return <object>cnp.PyArray_DESCR(array) is self.dtype or array.dtype == self.dtype
+
+    cdef cnp.ndarray allocate(self, dtype):
+        Py_INCREF(dtype)  # the array takes this reference
+        return PyArray_Empty(self.rank, self.shape, <void *>dtype, 0)
+
+
+cdef extern from *:
+    void Py_INCREF(object)
+    object PyArray_Empty(int, cnp.npy_intp *, void *, int)
+
+
+cdef object INDEX_TYPE = cnp.PyArray_DescrFromType(cnp.NPY_INT64)
+
+
+cdef class Binding:
+    """A job and the arrays that it fits. `careful()` gives the job that redoes it if the input holds NaN."""
+
+    cdef Job job
+    cdef Signature input, output
+    cdef bint packed, numbered
+    cdef object careful, default_threads
+
+    def __cinit__(self, Job job not None, Signature input not None, Signature output not None, bint packed,
+                  bint numbered, careful, default_threads):
+        self.job, self.input, self.output, self.packed, self.numbered = job, input, output, packed, numbered
+        self.careful, self.default_threads = careful, default_threads
+
+    cdef bint fits(self, cnp.ndarray x, out) except -1:
+        if not self.input.fits(x):
+            return False
+        if out is None:
+            return self.packed
+        return (cnp.PyArray_CheckExact(out) and self.output.fits(out) and cnp.PyArray_ISWRITEABLE(out)
+                and (end_of(x) <= cnp.PyArray_BYTES(out) or end_of(out) <= cnp.PyArray_BYTES(x)))
+
+    cpdef run(self, cnp.ndarray x, cnp.ndarray out, threads):
+        cdef cnp.ndarray indices = self.output.allocate(INDEX_TYPE) if self.numbered else None
+        cdef int count = 1
+        if out is None:
+            out = self.output.allocate(self.output.dtype)
+        if self.job.useful_threads > 1:
+            count = self.default_threads() if threads is None else threads
+        if self.job.run(x, out, indices, count):
+            (<Job?>self.careful()).run(x, out, indices, count)
+        return (out, indices) if self.numbered else out
+
+
+MOST_THREADS = 256
+
+
+cdef class Caller:
+    """The base of Plan. Whatever no recent binding fits goes to the subclass's `_call`."""
+
+    cdef tuple recent
+
+    def __cinit__(self):
+        self.recent = ()
+
+    def _remember(self, Binding binding not None):
+        if binding not in self.recent:
+            self.recent = (binding,) + self.recent[:7]
+
+    def __call__(self, x, out=None, threads=None):
+        cdef Binding binding
+        if cnp.PyArray_CheckExact(x) and (threads is None or type(threads) is int and 1 <= threads <= MOST_THREADS):
+            for binding in self.recent:
+                if binding.fits(x, out):
+                    return binding.run(x, out, threads)
+        return self._call(x, out, threads)
+
+
+cdef object frozen(value, int depth):
+    cdef type kind = type(value)
+    if kind is str or kind is int or value is None:
+        return value
+    if kind is float or kind is bool:  # True == 1 == 1.0, and they are not all accepted alike
+        return kind, value
+    if (kind is list or kind is tuple) and depth and len(value) <= 10:
+        return tuple([frozen(item, depth - 1) for item in value])
+    if isinstance(value, (cnp.integer, cnp.floating)):
+        return kind, value
+    raise LookupError
+
+
+def fingerprint(dict params not None):
+    """A cache key for parameters, or None if they hold anything unusual."""
+    try:
+        return tuple([(name, frozen(value, 2)) for name, value in params.items()])
+    except LookupError:
+        return None

@@ -1,0 +1,192 @@
+# The general kernels: one value at a time, for every type and formula. They take what the vector kernels decline.
+
+ctypedef struct Taps:
+    # The taps of one loop, as cells after the first regular one. A replicated border adds one at either end.
+    int64_t count, dilation, lead, trail
+    bint leads, trails
+    int64_t cell_step, mark_step
+
+
+cdef inline int64_t cell_of(const Taps *taps, int64_t index) noexcept nogil:
+    return taps.lead if index < 0 else taps.trail if index == taps.count else index * taps.dilation
+
+
+cdef inline double real_tap(const char *source, const ph_reduction *how) noexcept nogil:
+    cdef double x
+    if how.in_type < PH_I8:
+        x = read_real(source, how.in_type)
+    elif how.scale:
+        x = <float>(read_integer(source, how.in_type) - how.zero) * how.scale
+    else:
+        x = <int64_t>read_integer(source, how.in_type)
+    if how.load == PH_SQUARE:
+        return x * x
+    if how.load == PH_POWER:
+        return pow(fabs(x) if how.magnitude else x, how.power)
+    return x
+
+
+cdef inline bint real_wins(double x, double best, const ph_reduction *how) noexcept nogil:
+    if x != x:
+        return how.combine == PH_BEST_NAN or how.combine == PH_ARG_NAN
+    return x < best if how.lowest else x > best
+
+
+cdef int general_window(const ph_box *box, const Taps *taps, const char *src, char *dst) noexcept nogil:
+    cdef const ph_reduction *how = box.how
+    cdef bint real = how.acc_type < PH_I8, numbered = how.combine >= PH_ARG, untouched = numbered, wins
+    cdef const char *start = box.carry + (dst - box.grid.dst) if box.carry else how.seed
+    cdef double x, value = read_real(start, how.acc_type) if real else 0, total = 0
+    cdef int128 q, exact = 0 if real else read_integer(start, how.acc_type)
+    cdef int64_t i, j, k, a, b, c, mark = 0
+    cdef const char *tap
+    cdef int saw_nan = 0
+    for i in range(-taps[0].leads, taps[0].count + taps[0].trails):
+        for j in range(-taps[1].leads, taps[1].count + taps[1].trails):
+            for k in range(-taps[2].leads, taps[2].count + taps[2].trails):
+                a, b, c = cell_of(taps, i), cell_of(taps + 1, j), cell_of(taps + 2, k)
+                tap = src + a * taps[0].cell_step + b * taps[1].cell_step + c * taps[2].cell_step
+                if real:
+                    x = real_tap(tap, how)
+                    if how.combine == PH_ADD:
+                        value = <float>value + <float>x if how.acc_type == PH_F32 else value + x
+                        continue
+                    saw_nan |= x != x
+                    wins = untouched or real_wins(x, value, how)
+                    value = x if wins else value
+                else:
+                    q = read_integer(tap, how.in_type)
+                    if how.combine == PH_ADD:
+                        exact += q
+                        continue
+                    wins = untouched or (q < exact if how.lowest else q > exact)
+                    exact = q if wins else exact
+                untouched = False
+                if wins:
+                    mark = a * taps[0].mark_step + b * taps[1].mark_step + c * taps[2].mark_step
+        if box.nested:
+            total, value = rounded_to(total + value, how.acc_type), 0
+    if real:
+        write_real(dst, how.acc_type, total if box.nested else value)
+    else:
+        write_integer(dst, how.acc_type, exact)
+    if numbered:
+        move(dst + box.twin, &mark, size_of(how.acc_type))
+    return saw_nan and how.combine == PH_BEST_WATCH
+
+
+cdef int general_windows(const ph_box *box, const Taps *taps) noexcept nogil:
+    cdef const ph_grid *grid = &box.grid
+    cdef int in_size = size_of(box.how.in_type), acc_size = size_of(box.how.acc_type), saw_nan = 0
+    cdef int64_t a, b, c, lane
+    for a in range(grid.n[0]):
+        for b in range(grid.n[1]):
+            for c in range(grid.n[2]):
+                for lane in range(grid.lanes):
+                    saw_nan |= general_window(box, taps, grid.src + offset(grid.src_step, a, b, c) + lane * in_size,
+                                              grid.dst + offset(grid.dst_step, a, b, c) + lane * acc_size)
+    return saw_nan
+
+
+cdef int general_box(const ph_box *box) noexcept nogil:
+    cdef Taps taps[3]
+    cdef int i
+    for i in range(3):
+        taps[i] = Taps(box.taps[i], 1, 0, 0, False, False, box.tap_step[i], box.mark_step[i])
+    return general_windows(box, taps)
+
+
+cdef inline int64_t offset(const int64_t *step, int64_t a, int64_t b, int64_t c) noexcept nogil:
+    return a * step[0] + b * step[1] + c * step[2]
+
+
+cdef inline int128 saturated(double value) noexcept nogil:
+    """An integral value as an integer, wide enough to be clamped afterwards. NaN is 0."""
+    if fabs(value) < 9e18:
+        return <int64_t>value
+    return 0 if value != value else <int128>min(max(value, -1e30), 1e30)
+
+
+cdef inline int128 integer_result(const ph_finish *call, int128 t) noexcept nogil:
+    cdef const ph_finishing *how = call.how
+    cdef int128 size = -t if t < 0 else t, q, twice_rest
+    cdef float one = 1, real, multiplier
+    if how.formula == PH_EXACT:
+        return t
+    if how.formula <= PH_TRUNCATE:
+        q = <int64_t>size // call.divisor if size <= INT64_MAX else size // call.divisor
+        twice_rest = 2 * (size - q * call.divisor)
+        if how.formula == PH_AWAY or (how.formula == PH_EVEN and q & 1 == 1):
+            q += twice_rest >= call.divisor
+        elif how.formula == PH_EVEN:
+            q += twice_rest > call.divisor
+        return -q if t < 0 else q
+    real = <float><int64_t>t if size <= INT64_MAX else <float>t
+    if how.formula == PH_QUOTIENT:
+        return saturated(rintf(real / <float>call.divisor))
+    if how.formula == PH_PER_AXIS:
+        multiplier = one / <float>call.length[0] / <float>call.length[1] / <float>call.length[2]
+    else:
+        multiplier = how.above / (how.below * <float>call.divisor)
+    return saturated(rintf(fmaf(real, multiplier, how.pre) if how.formula == PH_FUSED else real * multiplier + how.pre))
+
+
+cdef inline double real_result(const ph_finish *call, double y) noexcept nogil:
+    cdef const ph_finishing *how = call.how
+    cdef int working = PH_F32 if how.acc_type == PH_F32 else PH_F64
+    if how.divides:
+        y = rounded_to(y / rounded_to(call.divisor, working), working)
+    if how.gain:
+        y = rounded_to(y * rounded_to(how.gain, working), working)
+    if how.root and how.root != 1:
+        y = rounded_to(NAN if y < 0 else sqrt(y) if how.root == 2 else root_of(y, how.root), working)
+    y = rounded_to(y, how.pooled_type)
+    return how.lo if y < how.lo else how.hi if y > how.hi else y
+
+
+cdef inline double root_of(double y, double p) noexcept nogil:
+    """1 / p is inexact, so pow alone gives 3.9999999999999996 as the cube root of 64."""
+    cdef double root = pow(y, 1 / p), whole = rint(root)
+    return whole if fabs(root - whole) < 1e-14 * whole and pow(whole, p) == y else root
+
+
+cdef inline void finish_one(const ph_finish *call, const char *src, char *dst) noexcept nogil:
+    cdef const ph_finishing *how = call.how
+    cdef int128 q = 0
+    cdef double y
+    cdef float one = 1, half = 0.5
+    if how.acc_type >= PH_I8:
+        q = read_integer(src, how.acc_type) + <int128>how.per_tap * call.taps + <int128>how.per_divisor * call.divisor
+    if how.formula < PH_REAL:
+        q = integer_result(call, q)
+    else:
+        if how.acc_type < PH_I8:
+            y = real_result(call, read_real(src, how.acc_type))
+        else:
+            y = real_result(call, <float>q * how.in_scale if how.in_scale else <double>q)
+        if how.formula == PH_REAL and how.out_type < PH_I8:
+            write_real(dst, how.out_type, y)
+            return
+        if how.formula == PH_QUANTIZE:
+            y = rintf(<float>y / how.out_scale)
+        elif how.formula == PH_HALF_UP:
+            y = floorf(<float>y * (one / how.out_scale) + half)
+        q = saturated(rint(y) if how.formula == PH_NEAREST else trunc(y))
+    q += how.post
+    q = how.q_lo if q < how.q_lo else how.q_hi if q > how.q_hi else q
+    if how.out_type < PH_I8:
+        write_real(dst, how.out_type, <float>(q - how.out_zero) * how.out_scale)
+    else:
+        write_integer(dst, how.out_type, q)
+
+
+cdef void general_finish(const ph_finish *call) noexcept nogil:
+    cdef const ph_grid *grid = &call.grid
+    cdef int acc_size = size_of(call.how.acc_type), out_size = size_of(call.how.out_type)
+    cdef int64_t a, b, c, lane
+    for a in range(grid.n[0]):
+        for b in range(grid.n[1]):
+            for c in range(grid.n[2]):
+                for lane in range(grid.lanes):
+                    finish_one(call, grid.src + offset(grid.src_step, a, b, c) + lane * acc_size,
+                               grid.dst + offset(grid.dst_step, a, b, c) + lane * out_size)

@@ -1,0 +1,244 @@
+"""A layer's arithmetic in the kernels' terms: the accumulator, and the formula that finishes it. See abi.h."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .._arithmetic import Arithmetic
+from .._dialects.rules import UNSCALED, Rounding
+from .._layer import Layer
+from .._types import DTYPES, RANGES, float32, is_float
+
+_LONGEST_FLOAT32_SUM = 256
+"""A fast sum adds columns, then their totals. Past this many terms in either, it accumulates in float64."""
+
+
+@dataclass(frozen=True)
+class Reduction:
+    combine: str
+    in_type: str
+    acc_type: str
+    load: str = "plain"
+    lowest: bool = False
+    magnitude: bool = False
+    power: float = 0.0
+    zero: int = 0
+    scale: float = 0.0
+    seed: float = 0
+    lo: float = 0
+    hi: float = 0
+
+
+@dataclass(frozen=True)
+class Finishing:
+    formula: str
+    acc_type: str
+    pooled_type: str
+    out_type: str
+    divides: bool
+    bits: int
+    saturates: bool = True
+    per_tap: int = 0
+    per_divisor: int = 0
+    above: float = 1.0
+    below: float = 1.0
+    pre: float = 0.0
+    post: int = 0
+    in_scale: float = 0.0
+    gain: float = 0.0
+    root: float = 0.0
+    lo: float = -math.inf
+    hi: float = math.inf
+    out_scale: float = 1.0
+    out_zero: int = 0
+    q_lo: int = 0
+    q_hi: int = 0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    of_input: Reduction
+    of_partials: Reduction
+    finishings: tuple[Finishing, Finishing]
+    grouped: int
+    """The channels from here on get the second finishing; 0 if both are the same."""
+    ordered: bool
+    """Taps must be taken in row-major order."""
+    trivial: bool
+    """Finishing is at most a float division and a clamp, within one type."""
+    clamps: bool
+    counts_taps: bool
+    counts_shares: bool
+
+    @property
+    def acc_size(self) -> int:
+        return size_of(self.of_input.acc_type)
+
+    @property
+    def rounds(self) -> bool:
+        return self.of_input.combine == "add" and is_float(self.of_input.acc_type)
+
+
+def size_of(name: str) -> int:
+    return 16 if name == "int128" else DTYPES[name].itemsize
+
+
+def _within(bounds: tuple[Any, Any], outer: tuple[Any, Any]) -> tuple[Any, Any]:
+    """One clamp that does what `bounds` and then `outer` do."""
+    return min(max(bounds[0], outer[0]), outer[1]), min(max(bounds[1], outer[0]), outer[1])
+
+
+def _extreme_reduction(layer: Layer, careful: bool) -> Reduction:
+    rules = layer.arithmetic
+    numbered, kind = layer.numbering is not None, rules.in_type
+    combine = "arg" if numbered else "best"
+    if is_float(kind) and rules.nan == "propagates":
+        combine = "arg_nan" if numbered else "best_nan" if careful else "best_watch"
+    elif is_float(kind) and rules.nan == "kept_if_first":
+        combine = "arg" if numbered or careful else "best_watch"
+    reduction = Reduction(combine, kind, kind, lowest=rules.op == "min")
+    if size_of(kind) < 4 and (is_float(kind) or numbered):
+        reduction = replace(reduction, acc_type="float32" if is_float(kind) else "int32")
+    if numbered and not is_float(kind) and not rules.roundings and not _distinct_as_floats(rules):
+        scale, zero = rules.given or (0.0, 0)
+        reduction = replace(reduction, acc_type="float64", load="dequantize", scale=scale, zero=zero)
+    if combine.startswith("arg") and math.prod(axis.size for axis in layer.spatial_axes) >= 2**31:
+        reduction = replace(reduction, acc_type="float64" if is_float(reduction.acc_type) else "int64")
+    return reduction
+
+
+def _distinct_as_floats(rules: Arithmetic) -> bool:
+    """Whether different stored integers stay different, and well inside float32, when they become floats."""
+    if rules.given is None:
+        return rules.in_type != "int64"
+    return size_of(rules.in_type) <= 2 and 1e-30 < rules.given.scale < 1e30
+
+
+def _sum_reduction(layer: Layer, taps: int) -> Reduction:
+    rules, kind = layer.arithmetic, layer.arithmetic.in_type
+    if not is_float(kind):
+        lowest, highest = (taps * bound for bound in RANGES[kind])
+        if rules.roundings or not (rules.given or rules.power or highest >= 2**53):
+            wider = [name for name in ("int16", "uint16", "int32", "int64") if size_of(name) > size_of(kind)]
+            wider = [name for name in wider if name != ("int16" if kind == "uint8" else "uint16")]
+            fitting = (name for name in wider if RANGES[name][0] <= lowest and highest <= RANGES[name][1])
+            return Reduction("add", kind, next(fitting, "int128"))
+    depth, height, width = (layer.axes[letter].most_taps for letter in "DHW")
+    load = "dequantize" if rules.given else "plain"
+    if rules.power:
+        load = "square" if rules.power.p == 2 else "power"
+    narrow = is_float(kind) and load != "power" and max(depth * height, width) <= _LONGEST_FLOAT32_SUM
+    acc_type = "float32" if rules.pooled_type != "float64" and (narrow or rules.row_major) else "float64"
+    scale, zero = rules.given or (0.0, 0)
+    p, magnitude = (rules.power.p, rules.power.magnitude) if rules.power else (0.0, False)
+    return Reduction("add", kind, acc_type, load, magnitude=magnitude, power=p, zero=zero, scale=scale)
+
+
+def _exact_finishing(layer: Layer, base: Finishing, rounding: Rounding, bounds: tuple[float, float]) -> Finishing:
+    rules = layer.arithmetic
+    per_tap, per_divisor, post = -(rules.given or UNSCALED).zero_point, rounding.per_divisor, rounding.post
+    padded = rules.counts_padding and any(axis.before or axis.after for axis in layer.spatial_axes)
+    if per_tap == -per_divisor and not (padded or rules.fixed_divisor):  # D is the number of taps
+        per_tap = per_divisor = 0
+    if rules.is_extreme and rounding.formula == "exact" and per_tap == -post:
+        per_tap = post = 0
+    q_lo, q_hi = _within(bounds, rules.clamp)
+    lowest, highest = RANGES[rules.in_type]
+    is_mean = rules.op == "avg" and not rules.fixed_divisor and rules.given == rules.wanted
+    return replace(
+        base,
+        formula=rounding.formula,
+        saturates=not (is_mean and q_lo <= lowest and highest <= q_hi),
+        per_tap=per_tap,
+        per_divisor=per_divisor,
+        above=rounding.above,
+        below=rounding.below,
+        pre=rounding.pre,
+        post=post,
+        q_lo=q_lo,
+        q_hi=q_hi,
+    )
+
+
+def _real_finishing(layer: Layer, base: Finishing) -> Finishing:
+    rules = layer.arithmetic
+    lo, hi = _within(rules.finite, rules.activation)
+    q_lo, q_hi = rules.clamp if rules.integer_result else (0, 0)
+    if not rules.integer_result:
+        lo, hi = _within((lo, hi), rules.clamp)
+    made = replace(base, formula=rules.to_integer, lo=lo, hi=hi, post=base.out_zero, q_lo=q_lo, q_hi=q_hi)
+    if rules.power:
+        made = replace(made, root=rules.power.p, gain=rules.power.gain if rules.power.gain != 1 else 0)
+    if rules.given and not is_float(base.acc_type):  # dequantizing keeps the order, so it can wait until now
+        made = replace(made, in_scale=rules.given.scale, per_tap=-rules.given.zero_point)
+        if rules.given == rules.wanted and _distinct_as_floats(rules):  # and quantizing undoes it
+            bounds = _quantized(rules, rules.activation[0]), _quantized(rules, rules.activation[1])
+            return _exact_finishing(layer, base, Rounding("exact", post=base.out_zero), bounds)
+    return made
+
+
+def _quantized(rules: Arithmetic, value: float) -> float:
+    scale, zero_point = rules.wanted or UNSCALED
+    if math.isinf(value):
+        return value
+    if rules.to_integer == "half_up":
+        return zero_point + math.floor(float32(float32(value * float32(1 / scale)) + 0.5))
+    return zero_point + round(float32(value / scale))
+
+
+def _with_bits(layer: Layer, finishing: Finishing, taps: int) -> Finishing:
+    rules = layer.arithmetic
+    window = math.prod(axis.ksize for axis in layer.spatial_axes) if rules.counts_padding else taps
+    divisor = (rules.fixed_divisor or window) if rules.divides else 1
+    largest = 0
+    if not is_float(finishing.acc_type):
+        largest = max(abs(bound + extra) for bound in RANGES[rules.in_type] for extra in (0, finishing.per_tap))
+        largest = largest * taps + abs(finishing.per_divisor) * divisor
+    return replace(finishing, bits=largest.bit_length() if divisor < 2**24 else 128)
+
+
+def recipe(layer: Layer, careful: bool = False) -> Recipe:
+    """Unless `careful`, an extreme skips NaN and reports it, even where the dialect does not skip it."""
+    rules = layer.arithmetic
+    taps = 1 if rules.is_extreme else math.prod(axis.most_taps for axis in layer.spatial_axes)
+    reduction = _extreme_reduction(layer, careful) if rules.is_extreme else _sum_reduction(layer, taps)
+    acc_type = reduction.acc_type
+    out_scale, out_zero = rules.wanted or UNSCALED
+    base = Finishing(
+        "real", acc_type, rules.pooled_type, rules.out_type, rules.divides, 0, out_scale=out_scale, out_zero=out_zero
+    )
+    grouped = 0
+    if rules.roundings:
+        first = last = _exact_finishing(layer, base, rules.roundings.rest, rules.stored_activation())
+        if rules.roundings.first and rules.roundings.grouped and out_zero:  # at a zero point of 0 they agree
+            first = _exact_finishing(layer, base, rules.roundings.first, rules.stored_activation())
+            last, grouped = (first, 0) if rules.roundings.grouped == layer.axes["C"].size else (last, rules.roundings.grouped)
+    else:
+        first = last = _real_finishing(layer, base)
+
+    real = is_float(acc_type)
+    neutral = (-math.inf, math.inf) if real else RANGES.get(acc_type, (0, 0))
+    lo, hi = (last.lo, last.hi) if real else _within((last.q_lo, last.q_hi), neutral)
+    seed: float = 0
+    clamps = (lo, hi) != neutral
+    if rules.is_extreme:
+        seed = ((lo, hi) if real else neutral)[reduction.lowest]
+        if real:  # the seed is one side of the clamp
+            clamps = math.isfinite((hi, lo)[reduction.lowest])
+    reduction = replace(reduction, seed=seed, lo=lo, hi=hi)
+    partials = {"add": "add", "best_nan": "best_nan"}.get(reduction.combine, "best")
+    if real:
+        trivial = last.formula == "real" and not last.root and acc_type == last.pooled_type == last.out_type
+    else:
+        trivial = last.formula == "exact" and acc_type == last.out_type and not (last.per_tap or last.post)
+    return Recipe(
+        of_input=reduction,
+        of_partials=Reduction(partials, acc_type, acc_type, lowest=reduction.lowest, seed=seed, lo=lo, hi=hi),
+        finishings=(_with_bits(layer, first, taps), _with_bits(layer, last, taps)),
+        grouped=grouped,
+        ordered=reduction.combine.startswith("arg") or (reduction.combine == "add" and real and rules.row_major),
+        trivial=trivial,
+        clamps=clamps,
+        counts_taps=not rules.is_extreme and (last.per_tap != 0 or last.formula == "per_axis"),
+        counts_shares=rules.divides and not rules.fixed_divisor,
+    )

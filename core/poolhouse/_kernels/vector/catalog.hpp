@@ -1,0 +1,35 @@
+// The entry points of one instruction set. Each has its own source file, so that they compile side by side.
+#pragma once
+
+#include "simd.hpp"
+
+#define PH_JOIN_(a, b) a##b
+#define PH_JOIN(a, b) PH_JOIN_(a, b)
+#define PH_SPACE PH_JOIN(poolhouse_, PH_ISA)
+
+namespace PH_SPACE {
+ph_reducers sums(const ph_reduction *);
+ph_reducers extremes(const ph_reduction *);
+ph_finish_fn finisher(const ph_finishing *);
+}  // namespace PH_SPACE
+
+namespace {
+
+// choose(T{}) for the C++ type of a type code; an empty result for the 128-bit accumulator.
+template <class Choose> auto by_type(int code, Choose choose) -> decltype(choose(float{})) {
+    switch (code) {
+        case PH_F32: return choose(float{});
+        case PH_F64: return choose(double{});
+        case PH_F16: return choose(f16{});
+        case PH_BF16: return choose(bf16{});
+        case PH_I8: return choose(i8{});
+        case PH_U8: return choose(u8{});
+        case PH_I16: return choose(i16{});
+        case PH_U16: return choose(u16{});
+        case PH_I32: return choose(i32{});
+        case PH_I64: return choose(i64{});
+        default: return {};
+    }
+}
+
+}  // namespace

@@ -1,0 +1,208 @@
+// Accumulators become results: divide, scale, round, clamp and narrow. abi.h lists the formulas.
+// What is declined here goes to the general finisher, which gives the same answers.
+#include "catalog.hpp"
+#include "power.hpp"
+
+namespace {
+
+constexpr int N = LANES<float>;
+
+template <class To, class V> INLINE To convert(V v) { return __builtin_convertvector(v, To); }
+
+// What the windows of one vector share.
+struct Windows {
+    Ints bias, divisor;
+    Floats real_divisor, multiplier;
+};
+
+// t / D where float32 is too narrow for t. A nudge far below 1 / (2D) settles ties without moving anything else.
+template <int Formula> INLINE Ints wide_quotient(Ints t, Ints divisor) {
+    using Half = Vec<i32, N / 2>;
+    Half parts[2], divisors[2];
+    std::memcpy(parts, &t, sizeof t);
+    std::memcpy(divisors, &divisor, sizeof divisor);
+    UNROLL for (int i = 0; i < 2; i++) {
+        Doubles q = Formula == PH_EVEN ? doubles_of(parts[i]) / doubles_of(divisors[i]) : doubles_of(parts[i]) * ((1 + 0x1p-40) / doubles_of(divisors[i]));
+        parts[i] = convert<Half>(Formula == PH_TRUNCATE ? q : q + SHIFTER - SHIFTER);
+    }
+    return read<Ints>(parts);
+}
+
+// Wide says that t may pass 2^18, beyond which the float32 forms of exact division are not exact.
+template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher {
+    static constexpr int PARTS = 4 / sizeof(Out);  // vectors of floats in one vector of Out
+    static constexpr bool FROM_REAL = Formula >= PH_REAL;
+    const ph_finishing how;
+    const Floats lo, hi, q_lo, q_hi;
+    float above, below;
+
+    INLINE explicit Finisher(const ph_finish &call)
+        : how(*call.how), lo(splat<Floats>(how.lo)), hi(splat<Floats>(how.hi)), q_lo(splat<Floats>(how.q_lo - how.post)),
+          q_hi(splat<Floats>(how.q_hi - how.post)), above(how.above), below(how.below) {
+        if (how.formula == PH_PER_AXIS) above = 1.0f / call.length[0] / call.length[1];
+        if (Formula == PH_AWAY || Formula == PH_TRUNCATE) above = 1 + 0x1p-20f, below = 1;
+    }
+
+    INLINE Windows windows(Ints taps, Ints divisor, Ints width) const {
+        Floats real = convert<Floats>(divisor);
+        Floats multiplier = above / (how.formula == PH_PER_AXIS ? convert<Floats>(width) : below * real);
+        return {taps * i32(how.per_tap) + divisor * i32(how.per_divisor), divisor, real, multiplier};
+    }
+
+    INLINE Floats real_result(const char *src, const Windows &w) const {
+        Floats y;
+        if constexpr (is_real<Acc>) {
+            y = read<Floats>(src);
+        } else {
+            y = convert<Floats>(load<i32, Acc>(src) + w.bias);
+            if (how.in_scale != 0) y *= how.in_scale;
+        }
+        if (how.divides) y /= w.real_divisor;
+        if (how.root != 0) y = square_root(how.gain != 0 ? y * float(how.gain) : y);
+        return clamped(y, lo, hi);
+    }
+
+    // The result, less `post`.
+    INLINE Ints integer_result(const char *src, const Windows &w) const {
+        Floats v;
+        if constexpr (FROM_REAL) {
+            v = real_result(src, w);
+            v = v == v ? v : Floats{};
+            v = Formula == PH_QUANTIZE ? v / how.out_scale : v * (1 / how.out_scale) + 0.5f;
+        } else {
+            Ints t = load<i32, Acc>(src) + w.bias;
+            if constexpr (Wide) t = wide_quotient<Formula>(t, w.divisor);
+            if constexpr (Wide || Formula == PH_EXACT) return clamped(t, convert<Ints>(q_lo), convert<Ints>(q_hi));
+            v = convert<Floats>(t);
+            if constexpr (Formula == PH_SCALE) v = v * w.multiplier + how.pre;
+            else if constexpr (Formula == PH_FUSED) v = fused(v, w.multiplier, splat<Floats>(how.pre));
+            else if constexpr (Formula == PH_QUOTIENT) v /= w.real_divisor;
+            else v *= w.multiplier;
+        }
+        if (how.saturates) v = clamped(v, q_lo, q_hi);
+        if constexpr (Formula == PH_TRUNCATE) return convert<Ints>(v);
+        Ints q = nearest(v);
+        if constexpr (Formula == PH_HALF_UP) q += convert<Floats>(q) > v;
+        return q;
+    }
+
+    // One vector of Out. Only its first Parts parts are worked out.
+    template <int Parts, class At> INLINE auto vector(const char *src, i64 lane, At at) const {
+        std::conditional_t<Formula == PH_REAL, Floats, Ints> part[PARTS];
+        UNROLL for (int i = 0; i < PARTS; i++) {
+            const char *from = src + (lane + i * N) * sizeof(Acc);
+            if (i >= Parts) part[i] = part[0];
+            else if constexpr (Formula == PH_REAL) part[i] = real_result(from, at(lane + i * N));
+            else part[i] = integer_result(from, at(lane + i * N));
+        }
+        if constexpr (same<Out, float>) return part[0];
+        else if constexpr (same<Out, f16>) return halves_of(part[0], part[1]);
+        else if constexpr (same<Out, bf16>) return low_halves(brain_bits(part[0]), brain_bits(part[1]));
+        else if constexpr (sizeof(Out) == 2) return low_halves(part[0], part[1]) + u16(how.post);
+        else return low_bytes(part[0], part[1], part[2], part[3]) + u8(how.post);
+    }
+
+    static INLINE Ints brain_bits(Floats v) {
+        Ints bits = (Ints)v;
+        return v == v ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 : splat<Ints>(0x7FC0);
+    }
+
+    template <class At> INLINE void run(const ph_grid &grid, At at) const {
+        const i64 lanes = grid.lanes, last = lanes > LANES<Out> ? lanes - LANES<Out> : 0;
+        each_point(grid, [&](const char *src, char *dst) LAMBDA {
+            if (lanes <= N && PARTS > 1) return write_some(dst, vector<1>(src, 0, at), lanes * sizeof(Out));
+            for (i64 next = 0; next < lanes; next += LANES<Out>) {
+                const i64 i = next < last ? next : last;
+                const auto result = vector<PARTS>(src, i, at);
+                if (__builtin_expect(lanes >= LANES<Out>, 1)) write(dst + i * sizeof(Out), result);
+                else write_some(dst, result, lanes * sizeof(Out));
+            }
+        });
+    }
+};
+
+template <class Acc, class Out, int Formula, bool Wide = false> void finish(const ph_finish *call) {
+    const Finisher<Acc, Out, Formula, Wide> finisher(*call);
+    const i32 taps = call->taps, divisor = call->divisor;
+    if constexpr (sizeof(Acc) > 1) {
+        if (const i32 *widths = call->tap_table, *shares = call->divisor_table; widths) {
+            return finisher.run(call->grid, [&](i64 lane) LAMBDA {
+                const Ints width = read<Ints>(widths + lane);
+                return finisher.windows(width * taps, read<Ints>(shares + lane) * divisor, width);
+            });
+        }
+    }
+    const Windows windows = finisher.windows(splat<Ints>(taps), splat<Ints>(divisor), splat<Ints>(call->length[2]));
+    finisher.run(call->grid, [&](i64) LAMBDA -> const Windows & { return windows; });
+}
+
+template <class Out> void finish_doubles(const ph_finish *call) {
+    constexpr int L = LANES<double>;
+    const ph_finishing how = *call->how;
+    const Doubles lo = splat<Doubles>(how.lo), hi = splat<Doubles>(how.hi), divisor = splat<Doubles>(call->divisor);
+    const i32 *const shares = call->divisor_table;
+    const i64 lanes = call->grid.lanes;
+    each_point(call->grid, [&](const char *src, char *dst) LAMBDA {
+        for (i64 i = 0; i < lanes; i += L) {
+            Doubles y = read<Doubles>(src + i * sizeof(double));
+            if (how.divides) y /= shares ? divisor * doubles_of(read<Vec<i32, L>>(shares + i)) : divisor;
+            if (how.gain != 0) y *= how.gain;
+            if (how.root == 2) y = square_root(y);
+            else if (how.root != 0 && how.root != 1) y = y < 0 ? splat<Doubles>(__builtin_nan("")) : any_power(y, 1 / how.root);
+            const auto result = convert<Vec<Out, L>>(clamped(y, lo, hi));
+            if (i + L <= lanes) write(dst + i * sizeof(Out), result);
+            else write_some(dst + i * sizeof(Out), result, (lanes - i) * sizeof(Out));
+        }
+    });
+}
+
+template <class Acc, class Out> ph_finish_fn to_integers(const ph_finishing &how) {
+    if (how.formula == PH_QUANTIZE) return finish<Acc, Out, PH_QUANTIZE>;
+    if (how.formula == PH_HALF_UP) return finish<Acc, Out, PH_HALF_UP>;
+    if constexpr (!is_real<Acc> && sizeof(Acc) >= sizeof(Out)) {
+        if (how.formula == PH_EXACT) return finish<Acc, Out, PH_EXACT>;
+        if (how.formula == PH_SCALE || how.formula == PH_PER_AXIS) return finish<Acc, Out, PH_SCALE>;
+    }
+    if constexpr (!is_real<Acc> && sizeof(Acc) > sizeof(Out)) {
+        if (how.formula == PH_FUSED) return finish<Acc, Out, PH_FUSED>;
+        if (how.formula == PH_QUOTIENT || (how.formula == PH_EVEN && how.bits <= 22)) return finish<Acc, Out, PH_QUOTIENT>;
+        if (how.formula == PH_AWAY && how.bits <= 18) return finish<Acc, Out, PH_AWAY>;
+        if (how.formula == PH_TRUNCATE && how.bits <= 18) return finish<Acc, Out, PH_TRUNCATE>;
+    }
+    if constexpr (same<Acc, i32>) {
+        if (how.formula == PH_EVEN) return finish<Acc, Out, PH_EVEN, true>;
+        if (how.formula == PH_AWAY) return finish<Acc, Out, PH_AWAY, true>;
+        if (how.formula == PH_TRUNCATE) return finish<Acc, Out, PH_TRUNCATE, true>;
+    }
+    return nullptr;
+}
+
+template <class Acc> ph_finish_fn finisher_of(const ph_finishing &how) {
+    const bool direct = how.formula == PH_REAL && how.pooled_type == how.out_type;
+    if constexpr (same<Acc, double>) {
+        if (direct && how.out_type == PH_F32) return finish_doubles<float>;
+        if (direct && how.out_type == PH_F64 && (how.root == 0 || how.root == 1 || how.root == 2)) return finish_doubles<double>;
+    } else if constexpr (same<Acc, float> || (!is_real<Acc> && sizeof(Acc) <= 4)) {
+        if (how.root != 0 && how.root != 2) return nullptr;
+        if (how.formula == PH_REAL) {
+            // Below 2^24, a float32 quotient is the float64 quotient rounded to float32.
+            const bool as_double = !is_real<Acc> && how.pooled_type == PH_F64 && how.bits <= 24;
+            if (how.out_type == PH_F32 && (direct || as_double)) return finish<Acc, float, PH_REAL>;
+            if constexpr (is_real<Acc>) {
+                if (how.out_type == PH_F16 && (direct || how.pooled_type == PH_F32)) return finish<Acc, f16, PH_REAL>;
+                if (how.out_type == PH_BF16 && (direct || how.pooled_type == PH_F32)) return finish<Acc, bf16, PH_REAL>;
+            }
+        } else if (how.formula < PH_REAL || how.pooled_type == PH_F32) {
+            if (how.out_type == PH_I8 || how.out_type == PH_U8) return to_integers<Acc, u8>(how);
+            if (how.out_type == PH_I16 || how.out_type == PH_U16) return to_integers<Acc, u16>(how);
+        }
+    }
+    return nullptr;
+}
+
+}  // namespace
+
+ph_finish_fn PH_SPACE::finisher(const ph_finishing *how) {
+    if (how->bits > 31) return nullptr;
+    return by_type(how->acc_type, [&](auto acc) { return finisher_of<decltype(acc)>(*how); });
+}

@@ -1,0 +1,75 @@
+// Kernels that only move bytes, and this instruction set's table of entry points.
+#include "catalog.hpp"
+
+namespace {
+
+template <class T> void keep_every_other(const ph_grid &grid) {
+    const i64 bytes = grid.lanes * sizeof(T);
+    each_point(grid, [&](const char *src, char *dst) LAMBDA {
+        for (i64 i = 0; i < bytes; i += BYTES)
+            write(dst + i, in_order(shuffle<Unzip<0>>(read<Vec<T>>(src + 2 * i), read<Vec<T>>(src + 2 * i + BYTES))));
+    });
+}
+
+// Each step gathers as many pixels as one block holds from two blocks of the source.
+void compact(const ph_grid *grid, int keep, int every) {
+    if (every == 2 * keep) {
+        if (keep == 1) return keep_every_other<u8>(*grid);
+        if (keep == 2) return keep_every_other<u16>(*grid);
+        if (keep == 4) return keep_every_other<float>(*grid);
+        if (keep == 8) return keep_every_other<double>(*grid);
+    }
+    const int fit = (16 - keep) / every + 1, room = 16 / keep, pixels = 2 * fit < room ? 2 * fit : room;
+    u8 order[2][16];
+    std::memset(order, 255, sizeof order);
+    for (int pixel = 0; pixel < pixels; pixel++)
+        for (int byte = 0; byte < keep; byte++) order[pixel >= fit][pixel * keep + byte] = (pixel < fit ? pixel : pixel - fit) * every + byte;
+    const Block near = read<Block>(order[0]), far = read<Block>(order[1]);
+    const i64 lanes = grid->lanes, apart = fit * every, src_step = pixels * every, dst_step = pixels * keep;
+    each_point(*grid, [&](const char *src, char *dst) LAMBDA {
+        for (i64 left = lanes; left > 0; left -= pixels, src += src_step, dst += dst_step)
+            write(dst, pick(read<Block>(src), near) | pick(read<Block>(src + apart), far));
+    });
+}
+
+// Squares of 16 bytes a side, as many one below the other as V holds. Interleaving log2(side) times transposes one.
+template <class V> void transpose_blocks(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows, i64 columns) {
+    constexpr int ITEM = sizeof(Lane<V>), SIDE = 16 / ITEM;
+    each_vector(rows, COUNT<V>, [&](i64 row) LAMBDA {
+        for (i64 next = 0; next < columns; next += SIDE) {
+            const i64 column = next + SIDE > columns ? columns - SIDE : next;
+            V line[SIDE], mixed[SIDE];
+            UNROLL for (int i = 0; i < SIDE; i++) line[i] = read_blocks<V>(src + (row + i) * src_step + column * ITEM, SIDE * src_step);
+            UNROLL for (int round = 1; round < SIDE; round *= 2) {
+                UNROLL for (int i = 0; i < SIDE / 2; i++) {
+                    mixed[2 * i] = shuffle<Zip<0>>(line[i], line[i + SIDE / 2]);
+                    mixed[2 * i + 1] = shuffle<Zip<1>>(line[i], line[i + SIDE / 2]);
+                }
+                UNROLL for (int i = 0; i < SIDE; i++) line[i] = mixed[i];
+            }
+            UNROLL for (int i = 0; i < SIDE; i++) write(dst + (column + i) * dst_step + row * ITEM, line[i]);
+        }
+    });
+}
+
+template <class T> void transpose_items(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows, i64 columns) {
+    constexpr int SIDE = 16 / sizeof(T);
+    if (columns >= SIDE && rows >= LANES<T>) return transpose_blocks<Vec<T>>(src, src_step, dst, dst_step, rows, columns);
+    if (columns >= SIDE && rows >= SIDE) return transpose_blocks<Vec<T, SIDE>>(src, src_step, dst, dst_step, rows, columns);
+    for (i64 column = 0; column < columns; column++)
+        for (i64 row = 0; row < rows; row++) write(dst + column * dst_step + row * sizeof(T), read<T>(src + row * src_step + column * sizeof(T)));
+}
+
+void transpose(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows, i64 columns, int item) {
+    auto move = item == 1 ? transpose_items<u8> : item == 2 ? transpose_items<u16> : item == 4 ? transpose_items<u32> : transpose_items<u64>;
+    move(src, src_step, dst, dst_step, rows, columns);
+}
+
+ph_reducers reducers(const ph_reduction *how) { return how->combine == PH_ADD ? PH_SPACE::sums(how) : PH_SPACE::extremes(how); }
+
+}  // namespace
+
+#define PH_QUOTE_(name) #name
+#define PH_QUOTE(name) PH_QUOTE_(name)
+
+extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA), BYTES, SHUFFLES, reducers, PH_SPACE::finisher, compact, transpose};

@@ -1,0 +1,109 @@
+// What is done to the taps of a window. The loops that find the taps are in box.hpp and sweep.hpp.
+#pragma once
+
+#include "power.hpp"
+
+namespace {
+
+template <class In_, class Acc_, int Combine, bool Lowest = false, int Load = PH_PLAIN> struct Reducer {
+    using In = In_;
+    using Acc = Acc_;
+    using V = Vec<Acc>;
+    using Marks = Vec<Int<sizeof(Acc)>>;
+    static constexpr int L = LANES<Acc>;
+    static constexpr bool ARG = Combine == PH_ARG || Combine == PH_ARG_NAN;
+    static constexpr bool ADDS = Combine == PH_ADD, ROUNDS = ADDS && is_real<Acc>;
+
+    // `aside` is the best tap's position for ARG; for PH_BEST_WATCH it is a sum, which any NaN poisons.
+    struct State { V value, aside; };
+
+    const ph_reduction &how;
+    const V seed;
+    V watched{};
+    V zero{}, scale{};
+    u32 whole = 0;
+
+    INLINE explicit Reducer(const ph_reduction &rules) : how(rules), seed(splat<V>(read<Acc>(rules.seed))) {
+        if constexpr (Load != PH_PLAIN) {
+            zero = splat<V>(how.zero);
+            scale = splat<V>(how.scale);
+            whole = how.power < 1e9 && how.power == u32(how.power) ? u32(how.power) : 0;
+        }
+    }
+
+    INLINE V prepared(V x) const {
+        if constexpr (Load != PH_PLAIN && !is_real<In>) {
+            if (Load == PH_DEQUANTIZE || how.scale != 0) x = (x - zero) * scale;
+            if constexpr (same<Acc, double>) x = doubles_of(__builtin_convertvector(x, Vec<float, L>));
+        }
+        if constexpr (Load == PH_SQUARE) return x * x;
+        else if constexpr (Load == PH_POWER) return power(how.magnitude ? greater(-x, x) : x, how.power, whole);
+        else return x;
+    }
+
+    template <bool Bounded = false> INLINE V tap(const char *from, const char *limit = nullptr) const {
+        return prepared(Bounded ? load_before<Acc, In>(from, limit) : load<Acc, In>(from));
+    }
+
+    static INLINE V combine(V so_far, V x) {
+        if constexpr (ADDS) {
+            return so_far + x;
+        } else {
+            V best = Lowest ? lesser(x, so_far) : greater(x, so_far);
+            if constexpr (Combine == PH_BEST_NAN) return (V)((Marks)best | (x != x));
+            else return best;
+        }
+    }
+
+    // The state after one tap.
+    INLINE State first(V x) const {
+        if constexpr (ARG) return {x, V{}};
+        else if constexpr (is_real<Acc>) return {combine(seed, x), x};
+        else return {x, V{}};
+    }
+
+    static INLINE void take(State &state, V x, i64 mark = 0) {
+        if constexpr (ARG) {
+            auto wins = Lowest ? x < state.value : x > state.value;
+            if constexpr (Combine == PH_ARG_NAN) wins |= x != x;
+            state.aside = wins ? (V)splat<Marks>(mark) : state.aside;
+            state.value = Combine == PH_ARG ? combine(state.value, x) : wins ? x : state.value;
+        } else {
+            state.value = combine(state.value, x);
+            if constexpr (Combine == PH_BEST_WATCH) state.aside += x;
+        }
+    }
+
+    INLINE V result(const State &state) {
+        if constexpr (Combine == PH_BEST_WATCH) watched = (V)((Marks)watched | (state.aside != state.aside));
+        return state.value;
+    }
+
+    INLINE int saw_nan() const {
+        int any = 0;
+        if constexpr (Combine == PH_BEST_WATCH) {
+            UNROLL for (int i = 0; i < BYTES / 8; i++) any |= ((Vec<i64>)watched)[i] != 0;
+        }
+        return any;
+    }
+};
+
+// The last touch, where the accumulator already has the output's type.
+template <class R> struct Epilogue {
+    using V = typename R::V;
+    const bool clamps, divides;
+    const V lo, hi, divisor;
+
+    INLINE Epilogue(const ph_reduction &how, bool clamp, double by)
+        : clamps(clamp), divides(R::ROUNDS && by != 0), lo(splat<V>(read<typename R::Acc>(how.lo))),
+          hi(splat<V>(read<typename R::Acc>(how.hi))), divisor(R::ROUNDS ? splat<V>(by) : V{}) {}
+
+    INLINE V operator()(V value) const {
+        if constexpr (R::ROUNDS) {
+            if (divides) value /= divisor;
+        }
+        return __builtin_expect(clamps, 0) ? clamped(value, lo, hi) : value;
+    }
+};
+
+}  // namespace

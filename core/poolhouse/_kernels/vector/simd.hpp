@@ -1,0 +1,174 @@
+// The vector layer: compiler vector types, and the few operations that each instruction set spells its own way.
+// Everything is in an unnamed namespace, so the linker never swaps one set's code for another's.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include "../abi.h"
+
+#define INLINE inline __attribute__((always_inline))
+#define LAMBDA __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(PH_NEON)
+#include <arm_neon.h>
+#endif
+
+namespace {
+
+#ifdef PH_AVX2
+constexpr int BYTES = 32;
+#else
+constexpr int BYTES = 16;
+#endif
+
+using i8 = int8_t;
+using u8 = uint8_t;
+using i16 = int16_t;
+using u16 = uint16_t;
+using i32 = int32_t;
+using u32 = uint32_t;
+using i64 = int64_t;
+using u64 = uint64_t;
+struct f16 { u16 bits; };
+struct bf16 { u16 bits; };
+
+template <class A, class B> constexpr bool same = std::is_same_v<A, B>;
+template <class T> constexpr bool is_real = !std::is_integral_v<T>;
+template <class T> constexpr int LANES = BYTES / sizeof(T);
+
+template <class T, int N> struct VectorOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
+template <class T, int N = LANES<T>> using Vec = typename VectorOf<T, N>::type;
+template <class V> using Lane = std::decay_t<decltype(V{}[0])>;
+template <class V> constexpr int COUNT = sizeof(V) / sizeof(Lane<V>);
+template <int Size>
+using Int = std::conditional_t<Size == 1, i8, std::conditional_t<Size == 2, i16, std::conditional_t<Size == 4, i32, i64>>>;
+
+using Floats = Vec<float>;
+using Doubles = Vec<double>;
+using Ints = Vec<i32>;
+using Block = Vec<u8, 16>;
+
+template <class T> INLINE T read(const void *from) {
+    T value;
+    std::memcpy(&value, from, sizeof value);
+    return value;
+}
+
+template <class T> INLINE void write(void *to, T value) { std::memcpy(to, &value, sizeof value); }
+
+// The first `bytes` of a vector, fewer than all, as two overlapping moves.
+template <class V, int Size = sizeof(V) / 2> INLINE void write_some(char *to, const V &value, i64 bytes) {
+    if (bytes >= Size) {
+        std::memcpy(to, &value, Size);
+        const i64 rest = bytes & (Size - 1);
+        if (rest) std::memcpy(to + rest, reinterpret_cast<const char *>(&value) + rest, Size);
+    } else if constexpr (Size > 1) {
+        write_some<V, Size / 2>(to, value, bytes);
+    }
+}
+
+// The same as a call, for loops where inlining it would only cost compile time.
+template <class V> __attribute__((noinline)) void write_some_apart(char *to, V value, i64 bytes) { write_some(to, value, bytes); }
+
+template <class V, class T> INLINE V splat(T value) { return static_cast<Lane<V>>(value) - V{}; }
+
+template <class Rule, class V, size_t... I> INLINE V shuffle_by(V a, V b, std::index_sequence<I...>) {
+    constexpr int n = COUNT<V>, block = 16 / sizeof(Lane<V>);
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, Rule::at(I, n, block)...);
+#else
+    return __builtin_shuffle(a, b, Vec<Int<sizeof(Lane<V>)>, n>{Rule::at(I, n, block)...});
+#endif
+}
+
+// Lane i of the result is lane Rule::at(i, lanes, lanes per 16 bytes) of a followed by b.
+template <class Rule, class V> INLINE V shuffle(V a, V b) {
+    return shuffle_by<Rule>(a, b, std::make_index_sequence<COUNT<V>>{});
+}
+
+// Interleave the low or high halves of each 16-byte block.
+template <int High> struct Zip {
+    static constexpr int at(int i, int n, int block) { return i / block * block + High * block / 2 + i % block / 2 + i % 2 * n; }
+};
+
+// The even or odd lanes of each 16-byte block: a's, then b's. `in_order` joins the blocks' results.
+template <int Odd> struct Unzip {
+    static constexpr int at(int i, int n, int block) {
+        return i / block * block + i * 2 % block + Odd + (i % block >= block / 2) * n;
+    }
+};
+
+}  // namespace
+
+#ifdef PH_AVX2
+#include "simd_avx2.hpp"
+#else
+#include "simd_128.hpp"
+#endif
+
+namespace {
+
+// One vector of To, from as many values of From.
+template <class To, class From> INLINE Vec<To> load(const char *from) {
+    if constexpr (same<To, From>) {
+        return read<Vec<To>>(from);
+    } else if constexpr (same<To, float> && same<From, f16>) {
+        return load_halves(from);
+    } else if constexpr (same<To, float> && same<From, bf16>) {
+        return (Floats)((Vec<u32>)widen<i32, u16>(from) << 16);
+    } else if constexpr (same<To, float>) {
+        return __builtin_convertvector(load<i32, From>(from), Floats);
+    } else if constexpr (same<To, double> && sizeof(From) == 4) {
+        return doubles_of(read<Vec<From, LANES<double>>>(from));
+    } else if constexpr (same<To, double>) {
+        char padded[BYTES] = {};
+        std::memcpy(padded, from, LANES<double> * sizeof(From));
+        Floats narrow = load<float, From>(padded);
+        return doubles_of(read<Vec<float, LANES<double>>>(&narrow));
+    } else {
+        return widen<To, From>(from);
+    }
+}
+
+// `load` that reads nothing at or after `limit`.
+template <class To, class From> __attribute__((noinline)) Vec<To> load_before(const char *from, const char *limit) {
+    char padded[BYTES] = {};
+    if (from < limit) std::memcpy(padded, from, limit - from < BYTES ? limit - from : BYTES);
+    return load<To, From>(padded);
+}
+
+// NaN passes.
+template <class V> INLINE V clamped(V value, V lo, V hi) { return lesser(hi, greater(lo, value)); }
+
+// Call visit(src, dst) for every point of the grid's two outer loops.
+template <class Visit> INLINE void each_row(const ph_grid &grid, Visit visit) {
+    const i64 planes = grid.n[0], rows = grid.n[1], src_step = grid.src_step[1], dst_step = grid.dst_step[1];
+    for (i64 plane = 0; plane < planes; plane++) {
+        const char *src = grid.src + plane * grid.src_step[0];
+        char *dst = grid.dst + plane * grid.dst_step[0];
+        for (i64 row = rows; row; row--, src += src_step, dst += dst_step) visit(src, dst);
+    }
+}
+
+// Call visit(src, dst) for every point of the grid.
+template <class Visit> INLINE void each_point(const ph_grid &grid, Visit visit) {
+    const i64 points = grid.n[2], src_step = grid.src_step[2], dst_step = grid.dst_step[2];
+    each_row(grid, [&](const char *src, char *dst) LAMBDA {
+        for (i64 point = points; point; point--, src += src_step, dst += dst_step) visit(src, dst);
+    });
+}
+
+// Call visit(i) every `step` lanes; the last call overlaps the one before it. Needs lanes >= step.
+template <class Visit> INLINE void each_vector(i64 lanes, i64 step, Visit visit) {
+    const i64 last = lanes - step;
+    for (i64 i = 0; i < last; i += step) visit(i);
+    visit(last);
+}
+
+}  // namespace

@@ -1,0 +1,113 @@
+# A job as the driver sees it. schedule.py fills in the Schedule and says what its choices mean.
+
+cdef enum:
+    OUTER, PLANE, Z, Y, X, LANE  # the six dimensions of every job
+
+
+ctypedef struct Buffers:  # where each starts in a worker's scratch memory
+    int64_t y_runs, y_alike, x_runs, x_alike, y_bounds, x_bounds, tap_table, divisor_table
+    int64_t gathered, columns, ping, pong, results, marks, staged, end
+
+
+ctypedef struct Schedule:
+    Axis axis[3]
+    int64_t size[6]  # of the output
+    int64_t tile[6]
+    int64_t src_step[6]
+    int64_t dst_step[6]
+    int64_t index_step[6]
+    int64_t number[6]  # what one step along each input dimension adds to an index
+    int64_t number_scale
+    bint gathers, stages, separable, pads, sweeps_y, sweeps_x, halves, dense, fuses, clamps, copies, tabulates
+    bint nested, numbered, counts_taps, counts_shares
+    int64_t divisor, rows_per_pass, column_pitch
+    int passes
+    int64_t pass_taps[64]
+    bint pass_carries[64]
+    int channel_dimension
+    int64_t grouped  # the channels from here on get the second finishing
+    Buffers buffers
+
+
+ctypedef struct Reduction:
+    ph_reduction how
+    ph_reducers kernels
+    int in_size
+
+
+ctypedef struct Program:
+    Schedule plan
+    const ph_isa *isa
+    Reduction of_input, of_partials
+    ph_finishing finishing[2]
+    ph_finish_fn finisher[2]
+    int acc_size, out_size
+    int64_t tiles[6]
+    int64_t items
+
+
+ctypedef struct Call:
+    const Program *program
+    const char *src
+    const char *limit
+    char *dst
+    char *indices
+    int64_t next_item, batch, done, saw_nan
+
+
+ctypedef struct View:
+    char *at  # the tile's first plane and lane; the origin of z, y and x is up to the user
+    int64_t plane, z, y, x
+
+
+ctypedef struct Worker:
+    const Call *call
+    const Program *program
+    const Schedule *plan
+    char *scratch
+    int64_t start[6]  # the tile in hand
+    int64_t n[6]
+    Run z_run
+    Runs y_runs, y_alike, x_runs, x_alike
+    int64_t x_begin, x_end  # the input columns that the tile reads
+    int64_t x_origin        # the column at the start of a row of `columns`
+    int saw_nan
+
+
+cdef inline void set_loop(ph_grid *grid, int loop, int64_t n, int64_t src_step, int64_t dst_step) noexcept nogil:
+    grid.n[loop], grid.src_step[loop], grid.dst_step[loop] = n, src_step, dst_step
+
+
+cdef inline void span_runs(ph_grid *grid, const Worker *w, const View *src, const View *dst,
+                           const Run *y, const Run *x) noexcept nogil:
+    """The grid of a rectangle of outputs."""
+    grid.src = src.at + y.first * src.y + x.first * src.x
+    grid.dst = dst.at + y.at * dst.y + x.at * dst.x
+    grid.lanes = w.n[LANE]
+    set_loop(grid, 0, w.n[PLANE], src.plane, dst.plane)
+    set_loop(grid, 1, y.n, y.advance * src.y, dst.y)
+    set_loop(grid, 2, x.n, x.advance * src.x, dst.x)
+
+
+cdef inline Run each_of(int64_t n) noexcept nogil:
+    """n outputs that read one cell each."""
+    return Run(0, n, 0, 1, 1, 1, False, False)
+
+
+cdef void simplify(ph_grid *grid, int src_size, int dst_size) noexcept nogil:
+    """Make the inner loops as long as the strides allow, and the run of lanes too."""
+    cdef int loop, top = 3
+    cdef int64_t n, src_step, dst_step
+    for loop in range(2, -1, -1):
+        n, src_step, dst_step = grid.n[loop], grid.src_step[loop], grid.dst_step[loop]
+        if n == 1:
+            continue
+        if top == 3 and src_step == grid.lanes * src_size and dst_step == grid.lanes * dst_size:
+            grid.lanes *= n
+        elif top < 3 and src_step == grid.n[top] * grid.src_step[top] and dst_step == grid.n[top] * grid.dst_step[top]:
+            grid.n[top] *= n
+        else:
+            top -= 1
+            set_loop(grid, top, n, src_step, dst_step)
+    for loop in range(top):
+        set_loop(grid, loop, 1, 0, 0)

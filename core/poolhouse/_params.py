@@ -1,0 +1,213 @@
+"""The vocabulary: each parameter's type, bounds and meaning. Rules that need the input are in _layer.py."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, TypedDict, get_args
+
+import numpy as np
+from numpy.typing import DTypeLike
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ._dialects import DIALECTS
+from ._errors import PoolError, refusal, shown
+from ._types import RANGES, TYPE_LIST, TypeName, float32, spelled
+
+LARGEST = 2**40
+"""The most that a size, stride, dilation or padding may be. Products of two then fit 128 bits with room to spare."""
+
+Op = Literal["max", "avg", "lp", "min", "sum"]
+Padding = Literal["VALID", "SAME", "SAME_UPPER", "SAME_LOWER", "EXPLICIT"]
+Activation = Literal["NONE", "RELU", "RELU6", "RELU_N1_TO_1"]
+Summation = Literal["fast", "row_major"]
+DataFormat = Literal[
+    "NWC", "NCW", "NHWC", "NCHW", "NDHWC", "NCDHW", "WC", "CW", "HWC", "CHW", "DHWC", "CDHW", "W", "HW", "DHW"
+]
+
+
+def plain(value: Any, depth: int = 2) -> Any:
+    """NumPy values as Python's, sequences as lists, and 2.0 as 2."""
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.size <= 10):
+        value = value.tolist()
+    if isinstance(value, list | tuple) and depth and len(value) <= 10:
+        return [plain(item, depth - 1) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**63 else value
+
+
+def _normal_float32(value: float) -> float:
+    if not 2.0**-126 <= float32(value) <= RANGES["float32"][1]:
+        raise ValueError
+    return float32(value)
+
+
+def _rising(bounds: list[float]) -> list[float]:
+    if not -np.inf < float32(bounds[0]) < float32(bounds[1]) < np.inf:
+        raise ValueError
+    return bounds
+
+
+def _flag(value: Any) -> Any:
+    value = plain(value)
+    return bool(value) if type(value) is int and value in (0, 1) else value
+
+
+_Plain = BeforeValidator(plain)
+_Lower = BeforeValidator(spelled)
+_Upper = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
+_Count = Annotated[int, Field(ge=1, le=LARGEST)]
+_Pad = Annotated[int, Field(ge=0, le=LARGEST)]
+_Pair = Annotated[list[_Pad], Field(min_length=2, max_length=2)]
+_Sizes = Annotated[_Count | Annotated[list[_Count], Field(min_length=1, max_length=5)], _Plain]
+_Pads = Annotated[
+    _Pad | Annotated[list[_Pad], Field(max_length=10)] | Annotated[list[_Pair], Field(max_length=5)], _Plain
+]
+_Flag = Annotated[bool, BeforeValidator(_flag)]
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _Plain]
+_Scale = Annotated[_Positive, AfterValidator(_normal_float32)]
+_Stored = Annotated[int, Field(ge=-(2**63), le=2**63 - 1), _Plain]
+_Bound = Annotated[_Stored | Annotated[float, Field(allow_inf_nan=False)], _Plain]
+_Range = Annotated[list[float], Field(min_length=2, max_length=2), _Plain, AfterValidator(_rising)]
+
+
+def _one_of(values: Any) -> str:
+    return "one of " + ", ".join(get_args(values))
+
+
+def _field(meaning: str, allowed: str, default: Any = None, **schema: Any) -> Any:
+    return Field(default, description=meaning, json_schema_extra={"x-allowed": allowed, **schema})
+
+
+_SIZES = "an integer from 1 to 2**40, or a list of them: one per spatial axis, or one per axis"
+_FLAG = "true or false"
+_SCALE = "a positive, finite, normal float32"
+_STORED = "an integer that the stored type holds"
+_RANGE = "[min, max]: two finite numbers in rising order"
+
+
+def _known_dialect(name: str) -> str:
+    if name not in DIALECTS:
+        raise ValueError
+    return name
+
+
+class Params(BaseModel):
+    """A pooling layer. Named values are read in any letter case, and null means unset."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    op: Annotated[Op, _Lower] = _field("What to compute over each window.", _one_of(Op), ...)
+    dialect: Annotated[str, _Lower, AfterValidator(_known_dialect)] = _field(
+        "Whose answer is wanted.", "one of " + ", ".join(DIALECTS), "tensorflow", enum=list(DIALECTS)
+    )
+    ksize: _Sizes | None = _field("The window. Required, unless output_size is given.", _SIZES)
+    strides: _Sizes | None = _field("The step between windows. Default: ksize; 1 in onnx.", _SIZES)
+    dilations: _Sizes | None = _field("The step between a window's taps. Default: 1.", _SIZES)
+    padding: Annotated[Padding, _Upper] | None = _field(
+        "Default: EXPLICIT if explicit_paddings is given, else VALID.", _one_of(Padding)
+    )
+    explicit_paddings: _Pads | None = _field(
+        "Cells before and after each axis; in 2-D, [[top, bottom], [left, right]].",
+        "an integer from 0 to 2**40, or before/after pairs of them: one per spatial axis, or one per axis",
+    )
+    ceil_mode: _Flag = _field("Round the output size up.", _FLAG, False)
+    count_include_pad: _Flag | None = _field(
+        "Padded cells count in the divisor. Default: true in pytorch and qnnpack.", _FLAG
+    )
+    divisor_override: Annotated[_Count, _Plain] | None = _field(
+        "A fixed divisor for avg.", "an integer from 1 to 2**40"
+    )
+    output_size: _Sizes | None = _field(
+        "Adaptive pooling to this size; 1 is global pooling.", "an integer from 1 to 2**40, or one per spatial axis"
+    )
+    p: _Positive | None = _field("The power of lp. Default: 2.", "a positive, finite number")
+    return_indices: _Flag = _field("Also return where each maximum or minimum was.", _FLAG, False)
+    summation: Annotated[Summation, _Lower] = _field(
+        "fast: any accurate order. row_major: the frameworks' order.", _one_of(Summation), "fast"
+    )
+    data_format: Annotated[DataFormat, _Upper] | None = _field(
+        "The input's axes. Has a default for 4 or 5 axes (or 3 in onnx).", _one_of(DataFormat)
+    )
+    output_format: Annotated[str, Field(pattern="^[NCDHW]{1,5}$"), _Upper] | None = _field(
+        "The output's axes: a fused transpose. Default: data_format.", "the letters of data_format in any order"
+    )
+    activation: Annotated[Activation, _Upper] = _field("A fused clamp.", _one_of(Activation), "NONE")
+    input_scale: _Scale | None = _field("real = scale * (stored - zero point).", _SCALE)
+    input_zero_point: _Stored | None = _field("The stored value of a real 0. Default: 0.", _STORED)
+    output_scale: _Scale | None = _field("Default: the input's; none in tensorflow.", _SCALE)
+    output_zero_point: _Stored | None = _field("Default: the input's; 0 in tensorflow.", _STORED)
+    input_range: _Range | None = _field("A calibration range, in place of the input's scale and zero point.", _RANGE)
+    output_range: _Range | None = _field("A calibration range, in place of the output's scale and zero point.", _RANGE)
+    output_min: _Bound | None = _field("The lowest result, in stored units.", "a finite number")
+    output_max: _Bound | None = _field("The highest result, in stored units.", "a finite number")
+    output_dtype: Annotated[TypeName, _Lower] | None = _field("A fused cast.", TYPE_LIST)
+
+
+class Keywords(TypedDict, total=False):
+    """The fields of Params as callers may write them, for type checkers."""
+
+    op: str
+    dialect: str | None
+    ksize: int | Sequence[int] | None
+    strides: int | Sequence[int] | None
+    dilations: int | Sequence[int] | None
+    padding: str | None
+    explicit_paddings: int | Sequence[int] | Sequence[Sequence[int]] | None
+    ceil_mode: bool | None
+    count_include_pad: bool | None
+    divisor_override: int | None
+    output_size: int | Sequence[int] | None
+    p: float | None
+    return_indices: bool | None
+    summation: str | None
+    data_format: str | None
+    output_format: str | None
+    activation: str | None
+    input_scale: float | None
+    input_zero_point: int | None
+    output_scale: float | None
+    output_zero_point: int | None
+    input_range: Sequence[float] | None
+    output_range: Sequence[float] | None
+    output_min: float | None
+    output_max: float | None
+    output_dtype: DTypeLike | None
+
+
+ALLOWED: dict[str, str] = {
+    name: field.json_schema_extra["x-allowed"]  # type: ignore[index, misc]
+    for name, field in Params.model_fields.items()
+}
+
+_ELSEWHERE = {
+    "ksize": ("kernel_size", "kernel_shape", "kernel", "pool_size", "filter_size", "window", "window_shape", "size"),
+    "explicit_paddings": ("pad", "pads", "paddings"),
+    "padding": ("auto_pad",),
+    "data_format": ("layout", "format"),
+    "op": ("mode", "type", "pooling_type", "operation"),
+    "dialect": ("framework", "backend"),
+    "activation": ("fused_activation_function",),
+    "input_scale": ("scale",),
+    "input_zero_point": ("zero_point",),
+    "output_min": ("qmin",),
+    "output_max": ("qmax",),
+}
+
+
+def unknown_name(name: str, known: Sequence[str]) -> PoolError:
+    word = name[:60].lower()
+    meant = [ours for ours, theirs in _ELSEWHERE.items() if word in theirs and ours in known]
+    meant = meant or difflib.get_close_matches(word, known, 1)
+    hint = f"did you mean {meant[0]}?" if meant else f"the names are {', '.join(known)}."
+    return PoolError(name[:60], f"{shown(name)} is not a parameter; {hint}")
+
+
+def validate(given: Mapping[str, Any]) -> Params:
+    for name in given:
+        if name not in ALLOWED:
+            raise unknown_name(name, list(ALLOWED))
+    try:
+        return Params.model_validate({name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        name = str(error.errors(include_input=False)[0]["loc"][0])
+    if given.get(name) is None:
+        raise PoolError(name, f"{name} is required: {ALLOWED[name]}.")
+    raise refusal(name, ALLOWED[name], given[name])

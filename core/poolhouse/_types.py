@@ -1,0 +1,65 @@
+"""The ten element types."""
+
+from typing import Any, Literal, get_args
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import refusal
+
+Array = NDArray[Any]
+TypeName = Literal["float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16", "int32", "int64"]
+
+DTYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name) for name in get_args(TypeName)
+}
+TYPE_LIST = "one of " + ", ".join(DTYPES)
+
+
+def is_float(name: str) -> bool:
+    return "float" in name
+
+
+def _extremes(name: str) -> tuple[Any, Any]:
+    if is_float(name):
+        largest = float(ml_dtypes.finfo(DTYPES[name]).max)
+        return -largest, largest
+    return int(np.iinfo(name).min), int(np.iinfo(name).max)
+
+
+RANGES = {name: _extremes(name) for name in DTYPES}
+"""The lowest and the highest finite value of each type."""
+
+_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+def spelled(dtype: Any) -> Any:
+    """The lower-case name of a type given as text or as NumPy spells it; anything else as it is."""
+    if isinstance(dtype, np.dtype | type):
+        return _NAMES.get(dtype) or np.dtype(dtype).name  # type: ignore[arg-type]
+    return dtype.lower() if isinstance(dtype, str) else dtype
+
+
+def type_name(dtype: Any, parameter: str = "input") -> str:
+    name = spelled(dtype)
+    if not isinstance(name, str) or name not in DTYPES:
+        raise refusal(parameter, TYPE_LIST if parameter == "dtype" else f"of a type that is {TYPE_LIST}", name)
+    return name
+
+
+def as_array(x: Any, parameter: str = "input") -> Array:
+    try:
+        return np.asarray(x)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise refusal(parameter, f"an array or a rectangular nested list ({error})", type(x).__name__) from None
+
+
+def rounded_to(value: float, name: str) -> float:
+    """The nearest value of a float type, as a Python float."""
+    with np.errstate(over="ignore"):
+        return float(DTYPES[name].type(float(value)))
+
+
+def float32(value: float) -> float:
+    return rounded_to(value, "float32")

@@ -1,0 +1,94 @@
+"""Where the windows of one axis lie."""
+
+from dataclasses import dataclass
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Output i has taps i * stride - before + j * dilation; if adaptive, it has an even share of the axis."""
+
+    size: int
+    outputs: int
+    ksize: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+    adaptive: bool = False
+
+    @property
+    def span(self) -> int:
+        return (self.ksize - 1) * self.dilation + 1
+
+    @property
+    def end(self) -> int:
+        """One past the last window's last tap."""
+        return self.size if self.adaptive else (self.outputs - 1) * self.stride - self.before + self.span
+
+    @property
+    def most_taps(self) -> int:
+        """The most that a window has on the input."""
+        return min(self.ksize, ceil_div(self.size, self.dilation))
+
+    @property
+    def edges(self) -> int:
+        """How many windows have a tap outside the input."""
+        ends = ceil_div(self.before, self.stride) + ceil_div(max(self.end - self.size, 0), self.stride)
+        return min(ends, self.outputs)
+
+    def taps(self, index: int) -> range:
+        if self.adaptive:
+            return range(index * self.size // self.outputs, ceil_div((index + 1) * self.size, self.outputs))
+        start = index * self.stride - self.before
+        return range(start, start + self.span, self.dilation)
+
+    def has_empty_window(self) -> bool:
+        """Whether some window has no tap on the input."""
+        if self.adaptive:
+            return False
+        if self.span <= self.before or self.taps(self.outputs - 1).start >= self.size:
+            return True
+        if self.dilation <= self.size:
+            return False
+        # A window that starts in the padding jumps over the input if its start, modulo the dilation, is past it.
+        count = min(self.outputs, ceil_div(self.before, self.stride))
+        start = -self.before % self.dilation
+        shifted = _floor_sum(count, self.stride, start + self.dilation - self.size, self.dilation)
+        return shifted > _floor_sum(count, self.stride, start, self.dilation)
+
+
+def _floor_sum(count: int, step: int, start: int, divisor: int) -> int:
+    """The sum of (start + i * step) // divisor for i below count, in logarithmic time."""
+    total = 0
+    while count:
+        total += step // divisor * count * (count - 1) // 2 + start // divisor * count
+        step, start = step % divisor, start % divisor
+        count, start = divmod(step * count + start, divisor)
+        step, divisor = divisor, step
+    return total
+
+
+def sliding(size: int, ksize: int, stride: int, dilation: int, pads: tuple[int, int], ceil_mode: bool) -> Axis:
+    room = size + sum(pads) - (ksize - 1) * dilation - 1
+    outputs = (ceil_div(room, stride) if ceil_mode else room // stride) + 1
+    if ceil_mode and (outputs - 1) * stride >= size + pads[0]:
+        outputs -= 1
+    return Axis(size, outputs, ksize, stride, dilation, *pads)
+
+
+def same(size: int, ksize: int, stride: int, dilation: int, lower: bool) -> Axis:
+    outputs = ceil_div(size, stride)
+    total = max((outputs - 1) * stride + (ksize - 1) * dilation + 1 - size, 0)
+    before = (total + lower) // 2
+    return Axis(size, outputs, ksize, stride, dilation, before, total - before)
+
+
+def adaptive(size: int, outputs: int) -> Axis:
+    """`ksize` is the longest window, or one more."""
+    if size % outputs == 0:
+        return Axis(size, outputs, size // outputs, size // outputs)
+    return Axis(size, outputs, min(size, size // outputs + 2), max(1, size // outputs), adaptive=True)
