@@ -1,0 +1,17 @@
+"""ONNX Runtime with every optimization, and its input and output bound once."""
+
+import onnxruntime
+
+from .onnx_model import of_layer
+
+
+def prepare(layer, x):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(of_layer(layer).SerializeToString(), options)
+    y = session.run(None, {"x": x})[0]
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", x)
+    binding.bind_output("y", "cpu", 0, y.dtype, y.shape, y.ctypes.data)
+    return lambda: session.run_with_iobinding(binding), lambda: y

@@ -1,0 +1,40 @@
+"""PyTorch's operators. Integers are quantized tensors, on the engine that is asked for."""
+
+import functools
+import warnings
+
+import torch
+from torch.nn import functional
+
+torch.set_num_threads(1)
+warnings.filterwarnings("ignore", message=".*quantized.*")
+
+
+def prepare(layer, x, engine="x86"):
+    tensor = torch.from_numpy(x)
+    if layer.dtype != "float32":
+        tensor = torch._make_per_tensor_quantized_tensor(tensor, *layer.quantization)
+    if engine == "qnnpack" and layer.dtype != "uint8":
+        raise NotImplementedError("QNNPACK pools only uint8")
+    if layer.layout == "NHWC":
+        tensor = tensor.permute(0, 3, 1, 2)
+    # ceil_mode stands in for SAME's odd cell at the end.
+    window = layer.ksize, layer.stride, [before for before, _ in layer.pads]
+    ceil_mode = any(before != after for before, after in layer.pads)
+    if layer.op == "max":
+        pool = functools.partial(functional.max_pool2d, tensor, *window, ceil_mode=ceil_mode)
+    elif layer.nchw[2:] == (layer.ksize, layer.ksize) and layer.padding == "VALID":
+        pool = functools.partial(functional.adaptive_avg_pool2d, tensor, 1)
+    else:
+        pool = functools.partial(functional.avg_pool2d, tensor, *window, ceil_mode, layer.padding != "SAME")
+
+    def run():
+        if layer.dtype != "float32" and torch.backends.quantized.engine != engine:
+            torch.backends.quantized.engine = engine
+        return pool()
+
+    def fetch():
+        y = run().int_repr() if layer.dtype != "float32" else run()
+        return (y.permute(0, 2, 3, 1) if layer.layout == "NHWC" else y).numpy()
+
+    return run, fetch

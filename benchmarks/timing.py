@@ -1,0 +1,40 @@
+"""How everything here is timed, and on what."""
+
+import math
+import platform
+import statistics
+import time
+from pathlib import Path
+
+import poolhouse
+
+
+def best_times(calls, seconds=0.03, rounds=3):
+    """The best time of each call, in microseconds. They take turns, so that a noisy moment hits all alike."""
+    best = dict.fromkeys(calls, math.inf)
+    for _ in range(rounds):
+        for name, call in calls.items():
+            until = time.perf_counter() + seconds
+            for count in range(100_000):
+                start = time.perf_counter()
+                call()
+                now = time.perf_counter()
+                best[name] = min(best[name], (now - start) * 1e6)
+                if now > until and (count >= 2 or now - start > 10 * min(best.values()) / 1e6):
+                    break
+    return best
+
+
+def geometric_mean(values):
+    return statistics.geometric_mean(list(values))
+
+
+def machine():
+    lines = Path("/proc/cpuinfo").read_text().splitlines() if platform.system() == "Linux" else []
+    name = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
+    return f"{name}, {poolhouse.info()['isa']}, {poolhouse.info()['threads']} cores"
+
+
+def table(header, rows):
+    """Markdown."""
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows])
