@@ -14,4 +14,9 @@ def prepare(layer, x):
     binding = session.io_binding()
     binding.bind_cpu_input("x", x)
     binding.bind_output("y", "cpu", 0, y.dtype, y.shape, y.ctypes.data)
-    return lambda: session.run_with_iobinding(binding), lambda: y
+
+    def run():
+        session.run_with_iobinding(binding)
+        return y  # the binding holds only its address
+
+    return run, run

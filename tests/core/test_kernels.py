@@ -1,0 +1,134 @@
+"""Every schedule, on every instruction set, against the reference. POOLHOUSE_TEST_CASES sets how many seeds."""
+
+import os
+import random
+
+import numpy as np
+import pytest
+
+import poolhouse
+from poolhouse._kernels import driver, schedule
+from poolhouse._kernels.planner import job_of, schedules
+from poolhouse._layer import checked, resolve
+from tests import reference
+from tests.cases import assert_agrees, assert_same, case, values
+
+CASES = int(os.environ.get("POOLHOUSE_TEST_CASES", "1200"))
+SETS = driver.instruction_sets()
+POISON = 0x5A
+
+
+def widened(array, axis, extra):
+    """A view with the same values inside a wider, poisoned array; and that array."""
+    shape = list(array.shape)
+    shape[axis] += extra
+    wide = np.full(np.prod(shape) * array.itemsize, POISON, np.uint8).view(array.dtype).reshape(shape)
+    view = wide[(slice(None),) * axis + (slice(extra // 2, extra // 2 + array.shape[axis]),)]
+    return view, wide
+
+
+def run_schedule(way, x, layer, like, axis, extra, threads):
+    out, wide = widened(like, axis, extra)
+    indices = np.full(like.shape, -1) if layer.numbering else None
+    saw_nan = job_of(way, threads).run(x, out, indices, threads)
+    got = out.copy()
+    out[...] = np.full(like.itemsize, POISON, np.uint8).view(like.dtype)[0]
+    assert (wide.view(np.uint8) == POISON).all(), f"{way.method} wrote into the gaps"
+    return (got if indices is None else (got, indices)), saw_nan
+
+
+def check_every_schedule(x, p, draw, want):
+    """All schedules give the bits that `pool` gave, whatever their tiles, threads and pixel strides."""
+    layer, like = resolve(checked(p), x.shape, x.dtype.name), want[0] if isinstance(want, tuple) else want
+    if draw.random() < 0.3:
+        view, _ = widened(x, draw.choice([x.ndim - 1, draw.randrange(x.ndim)]), draw.choice([1, 3, 8]))
+        view[...] = x
+        x = view
+    axis, extra = draw.choice([x.ndim - 1, draw.randrange(x.ndim)]), draw.choice([0, 0, 2, 5])
+    strides = widened(like, axis, extra)[0].strides
+    for isa in SETS:
+        for careful in (False, True) if reference.is_float(x.dtype) and p["op"] in ("max", "min") else (False,):
+            for way in schedules(layer, x.strides, strides, isa, careful):
+                way.split(draw.choice([1, 1, 4, 50]))
+                got, saw_nan = run_schedule(way, x, layer, like, axis, extra, draw.choice([1, 3]))
+                note = f"{isa.name} {way.method} gathers={way.problem.arrangement.gathers} {way.tile} {x.shape} {p}"
+                if saw_nan:
+                    assert not careful, note
+                elif p["op"] == "lp":  # the vector and the general pow differ in the last bits
+                    assert_agrees(got, want, x, p)
+                else:
+                    assert_same(got, want, note)
+
+
+@pytest.mark.parametrize("first", range(0, CASES, 50))
+def test_random_layers(first, monkeypatch):
+    for seed in range(first, min(first + 50, CASES)):
+        x, p = case(seed)
+        try:
+            want = reference.pool(x, **p)
+        except reference.Refused:
+            with pytest.raises(poolhouse.PoolError, match=r"^(ksize|dilations|explicit_paddings) "):
+                poolhouse.pool(x, **p)
+            continue
+        got = poolhouse.pool(x, **p)
+        assert_agrees(got, want, x, p)
+        # Small caches bring every tiling threshold within reach of small tensors.
+        draw = random.Random(seed)
+        monkeypatch.setattr(schedule, "_NEAR", draw.choice([64, 512, 16 << 10]))
+        monkeypatch.setattr(schedule, "_FAR", draw.choice([2048, 256 << 10, 256 << 10]))
+        check_every_schedule(x, p, draw, got)
+        monkeypatch.undo()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+@pytest.mark.parametrize("op", ["max", "avg"])
+@pytest.mark.parametrize(
+    ("shape", "layout", "ksize", "strides"),
+    [
+        ((1, 21, 40, 300), "NHWC", [11, 3], [9, 4]),  # rows are added in several passes, and cut into tiles
+        ((1, 12, 12, 2100), "NHWC", [12, 12], [12, 12]),  # channels are cut into tiles
+        ((2, 9000), "CW", [3], [1]),  # more outputs than one tile holds
+        ((70, 20, 20), "CHW", [13, 13], [3, 1]),
+        ((1, 300, 2), "CHW", [290, 1], [5, 1]),  # a float64 accumulator
+        ((1, 3, 260), "CHW", [1, 101], [1, 1]),
+    ],
+)
+def test_layers_past_the_real_thresholds(shape, layout, ksize, strides, op, dtype):
+    draw = random.Random(0)
+    x = values(draw, shape, dtype, specials=False)
+    p = {"op": op, "dialect": "tflite", "data_format": layout, "ksize": ksize, "strides": strides, "padding": "SAME"}
+    got = poolhouse.pool(x, **p)
+    assert_agrees(got, reference.pool(x, **p), x, p)
+    check_every_schedule(x, p, draw, got)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16"])
+@pytest.mark.parametrize("dialect", ["tflite", "pytorch", "onnx"])
+def test_division_is_exact_for_every_sum(dialect, dtype):
+    """Each window holds one sum, from the least to the most, for divisors on both sides of each shortcut."""
+    lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    for divisor in [*range(1, 34), 49, 127, 128, 129, 185, 186, 255, 256, 257, 258, 784, 1024, 1030]:
+        sums = np.arange(lowest * divisor, highest * divisor + 1, 1 if dtype != "int16" and divisor < 50 else divisor * 997 // 64 + 1)
+        ties = np.arange(lowest, highest, 1 if dtype != "int16" else 257)[:, None] * divisor + divisor // 2 + [-1, 0, 1]
+        sums = np.clip(np.concatenate([sums, ties.ravel()]), lowest * divisor, highest * divisor)
+        x = ((sums + np.arange(divisor)[:, None]) // divisor).astype(dtype)
+        want = {
+            "tflite": np.sign(sums) * ((2 * abs(sums) + divisor) // (2 * divisor)),
+            "pytorch": np.sign(sums) * (abs(sums) // divisor),
+            "onnx": np.rint(sums / divisor),
+        }[dialect]
+        got = poolhouse.pool(x, op="avg", dialect=dialect, ksize=divisor, data_format="WC")
+        assert_same(got[0], want.astype(dtype), f"divisor {divisor}")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_every_16_bit_float_survives_and_rounds(dtype):
+    draw = random.Random(0)
+    every = np.arange(2**16, dtype=np.uint16).view(reference.dtype_of(dtype))
+    p = {"op": "max", "dialect": "pytorch", "ksize": [1], "data_format": "W"}
+    check_every_schedule(every, p, draw, every)
+    with np.errstate(all="ignore"):
+        between = (every[:-1].astype(np.float64) + every[1:].astype(np.float64)) / 2
+        for wide in (np.float32, np.float64):
+            x = np.concatenate([np.nextafter(between.astype(wide), wide(to)) for to in (0, np.inf)] + [between.astype(wide)])
+            check_every_schedule(x, p | {"output_dtype": dtype}, draw, reference.rounded(x, every.dtype))
