@@ -22,16 +22,22 @@ if(POOLHOUSE_SANITIZE)
   add_link_options(-fsanitize=${POOLHOUSE_SANITIZE})
 endif()
 
-file(GLOB CYTHON_PARTS CONFIGURE_DEPENDS ${KERNELS}/*.pxi ${KERNELS}/*.pxd)
-add_custom_command(
-  OUTPUT driver.c
-  COMMAND Python::Interpreter -m cython -3 --module-name poolhouse._kernels.driver -I ${KERNELS}
-          -X boundscheck=False,wraparound=False,cdivision=True,cpow=True,auto_pickle=False
-          ${KERNELS}/driver.pyx -o driver.c
-  DEPENDS ${KERNELS}/driver.pyx ${CYTHON_PARTS}
-  VERBATIM)
+function(add_cython_module name package folder)
+  file(GLOB parts CONFIGURE_DEPENDS ${folder}/*.pyx ${folder}/*.pxi ${folder}/*.pxd)
+  add_custom_command(
+    OUTPUT ${name}.c
+    COMMAND Python::Interpreter -m cython -3 --module-name ${package}.${name} -I ${folder}
+            -X boundscheck=False,wraparound=False,cdivision=True,cpow=True,auto_pickle=False
+            ${folder}/${name}.pyx -o ${name}.c
+    DEPENDS ${parts}
+    VERBATIM)
+  python_add_library(${name} MODULE WITH_SOABI ${name}.c ${ARGN})
+  string(REPLACE "." "/" destination ${package})
+  install(TARGETS ${name} DESTINATION ${destination})
+endfunction()
 
-python_add_library(driver MODULE WITH_SOABI driver.c ${KERNELS}/isa.c ${KERNELS}/threads.c)
+add_cython_module(scanner poolhouse_service._wire ${CMAKE_CURRENT_SOURCE_DIR}/service/poolhouse_service/_wire)
+add_cython_module(driver poolhouse._kernels ${KERNELS} ${KERNELS}/isa.c ${KERNELS}/threads.c)
 target_include_directories(driver PRIVATE ${KERNELS})
 target_compile_definitions(driver PRIVATE NPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION)
 # Cython drops `const` from its own temporaries.
@@ -54,5 +60,3 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   add_instruction_set(neon -DPH_NEON)
 endif()
-
-install(TARGETS driver DESTINATION poolhouse/_kernels)

@@ -28,7 +28,7 @@ def measure(layer, extra, dtype):
     indices = np.empty(out.shape, np.int64) if resolved.numbering else None
     ways = list(schedules(resolved, x.strides, out.strides, instruction_set()))
     calls = {at: functools.partial(job_of(way, 1).run, x, out, indices, 1) for at, way in enumerate(ways)}
-    return [(ways[at], time * 1000) for at, time in best_times(calls, 0.003, 2).items()]
+    return [(ways[at], time * 1000) for at, time in best_times(calls, 0.001, 5).items()]
 
 
 def fit(results):
@@ -39,7 +39,9 @@ def fit(results):
         for way, time in timed:
             counts, weight = cost.counts(way), (best / time) ** 0.5
             traffic = np.prod([axis.size for axis in way.problem.axes]) * way.problem.in_size
-            rows.append([value * weight / time for value in [*(counts.get(name, 0) for name in cost.NANOSECONDS), traffic]])
+            rows.append(
+                [value * weight / time for value in [*(counts.get(name, 0) for name in cost.NANOSECONDS), traffic]]
+            )
             targets.append(weight)
     weights = nnls(np.array(rows), np.array(targets))[0]
     return {name: round(float(weight), 3) for name, weight in zip(cost.NANOSECONDS, weights, strict=False)}

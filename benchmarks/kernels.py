@@ -69,7 +69,10 @@ def main():
         times = measure(layer)
         peer, gain = fastest_peer(times), speedup(times)
         rows.append({"name": layer.name, "layer": str(layer), "times": times, "peer": peer, "speedup": gain})
-        print(f"{layer.name:12} {layer!s:54} {times['poolhouse']:8.1f} {peer:>12} {times[peer]:8.1f} {gain:6.2f}x", flush=True)
+        print(
+            f"{layer.name:12} {layer!s:54} {times['poolhouse']:8.1f} {peer:>12} {times[peer]:8.1f} {gain:6.2f}x",
+            flush=True,
+        )
     gains = [row["speedup"] for row in rows]
     print(f"{machine()}: geometric mean {geometric_mean(gains):.2f}x, least {min(gains):.2f}x")
     if args.save:

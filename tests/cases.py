@@ -1,9 +1,12 @@
 """Random layers and inputs, from a seed, and what it means for two answers to agree."""
 
+import contextlib
 import math
 import random
 
 import numpy as np
+
+import poolhouse
 
 from .reference import dtype_of, is_float
 
@@ -83,7 +86,9 @@ def numbers(draw, dtype):
     if draw.random() < 0.65:
         p |= quantization(draw, dialect, dtype, stored)
     if draw.random() < 0.15:
-        lowest, highest = (-4, 4) if is_float(stored) else (max(np.iinfo(stored).min, -999), min(np.iinfo(stored).max, 999))
+        lowest, highest = (
+            (-4, 4) if is_float(stored) else (max(np.iinfo(stored).min, -999), min(np.iinfo(stored).max, 999))
+        )
         p["output_min"], p["output_max"] = sorted(draw.randint(lowest, highest) for _ in "ab")
     return p
 
@@ -117,6 +122,7 @@ def is_exact(x, p):
     return not floats or p.get("summation") == "row_major"
 
 
+@np.errstate(invalid="ignore")
 def assert_same(got, want, note=""):
     """Arrays, or pairs of them, are equal; NaN equals NaN."""
     assert isinstance(got, tuple) == isinstance(want, tuple), note
@@ -132,7 +138,9 @@ def assert_agrees(got, want, x, p):
         return assert_same(got, want, p)
     assert (got.shape, got.dtype) == (want.shape, want.dtype), p
     kinds = {x.dtype.name, want.dtype.name}
-    relative = 2**-7 if "bfloat16" in kinds else 2**-10 if "float16" in kinds else 1e-12 if kinds == {"float64"} else 1e-5
+    relative = (
+        2**-7 if "bfloat16" in kinds else 2**-10 if "float16" in kinds else 1e-12 if kinds == {"float64"} else 1e-5
+    )
     real = (x.astype(np.float64) - p.get("input_zero_point", 0)) * p.get("input_scale", 1)
     absolute = min(relative, 1e-5) * 20 * np.abs(real[np.isfinite(real)]).max(initial=0)
     if not is_float(want.dtype):
@@ -142,3 +150,11 @@ def assert_agrees(got, want, x, p):
     got, want = got.astype(np.float64), want.astype(np.float64)
     close = np.isclose(got, want, relative, absolute, equal_nan=True)
     assert close.all(), f"at {np.argwhere(~close)[0]}: {got[~close][0]}, expected {want[~close][0]}. {p}"
+
+
+def accepted(seeds):
+    """The cases of these seeds that are not refusals, each with poolhouse's answer."""
+    for seed in seeds:
+        x, p = case(seed)
+        with contextlib.suppress(poolhouse.PoolError):
+            yield x, p, poolhouse.pool(x, **p)

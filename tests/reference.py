@@ -83,7 +83,9 @@ class Model:
         self.out = dtype_of(p.get("output_dtype", "float32" if self.si and not self.so else x.dtype.name))
         self.stored = x.dtype if is_float(self.out) else self.out
         self.plain = not is_float(x.dtype) and not self.si
-        in_integers = self.dialect in ("tflite", "qnnpack", "pytorch") if self.si else self.plain and not is_float(self.out)
+        in_integers = (
+            self.dialect in ("tflite", "qnnpack", "pytorch") if self.si else self.plain and not is_float(self.out)
+        )
         self.exact = in_integers and self.op != "lp"
         self.pooled = np.dtype(np.float64 if self.plain else F if self.si else x.dtype)
         if self.exact:
@@ -171,7 +173,10 @@ class Model:
         return rounded(rounded(y, self.pooled), self.out)
 
     def integers(self, q):
-        lo, hi = self.p.get("output_min", np.iinfo(self.stored).min), self.p.get("output_max", np.iinfo(self.stored).max)
+        lo, hi = (
+            self.p.get("output_min", np.iinfo(self.stored).min),
+            self.p.get("output_max", np.iinfo(self.stored).max),
+        )
         q = each(lambda value: min(max(value, int(lo)), int(hi)), q)
         return rounded((q - self.zo).astype(F) * self.so, self.out) if is_float(self.out) else q.astype(self.out)
 

@@ -9,7 +9,9 @@ def chain(shape, dtype, steps, outputs=1):
     nodes, constants, last = [], [], "x"
     for index, (operator, values, attributes) in enumerate(steps):
         names = [f"constant{index}_{place}" for place in range(len(values))]
-        constants += [numpy_helper.from_array(np.asarray(value), name) for value, name in zip(values, names, strict=True)]
+        constants += [
+            numpy_helper.from_array(np.asarray(value), name) for value, name in zip(values, names, strict=True)
+        ]
         made = ["y", "indices"][:outputs] if index == len(steps) - 1 else [f"step{index}"]
         nodes.append(helper.make_node(operator, [last, *names], made, **attributes))
         last = made[0]

@@ -36,7 +36,9 @@ class Chain:
         if constant is not None:
             inputs.append(self._tensor(np.shape(constant), np.array(constant, np.int32)))
         self.last, code = self._tensor(shape), getattr(schema.BuiltinOperator, name)
-        self.operators.append(_table("Operator", opcodeIndex=len(self.codes), inputs=inputs, outputs=[self.last], **fields))
+        self.operators.append(
+            _table("Operator", opcodeIndex=len(self.codes), inputs=inputs, outputs=[self.last], **fields)
+        )
         self.codes.append(_table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code))
 
     @property

@@ -3,5 +3,10 @@
 from ._errors import PoolError
 from ._machine import info
 from ._plan import Plan, pool
+from ._porting.compare import compare
+from ._porting.explain import explain
+from ._porting.parse import parse
+from ._porting.shape import output_shape
+from ._porting.translate import translate
 
-__all__ = ["Plan", "PoolError", "info", "pool"]
+__all__ = ["Plan", "PoolError", "compare", "explain", "info", "output_shape", "parse", "pool", "translate"]

@@ -55,14 +55,28 @@ class Arithmetic:
     def is_extreme(self) -> bool:
         return self.op in ("max", "min")
 
-    def stored_activation(self) -> tuple[float, float]:
-        """The activation's bounds where the pooling is done in integers."""
+    def _stored(self, bound: float) -> float:
         scale, zero_point = self.wanted or UNSCALED
-        lo, hi = (float32(bound / scale) for bound in self.activation)
-        return (
-            lo if math.isinf(lo) else zero_point + round_half_away(lo),
-            hi if math.isinf(hi) else zero_point + round_half_away(hi),
+        halves_up = self.to_integer == "half_up"
+        steps = float32(float32(bound * float32(1 / scale)) + 0.5) if halves_up else float32(bound / scale)
+        if math.isinf(steps):
+            return steps
+        return zero_point + (
+            math.floor(steps) if halves_up else round_half_away(steps) if self.roundings else round(steps)
         )
+
+    def stored_activation(self) -> tuple[float, float]:
+        """The activation's bounds for an integer result, in stored units."""
+        return self._stored(self.activation[0]), self._stored(self.activation[1])
+
+    def stored_bounds(self) -> tuple[int, int]:
+        """Those and the clamp, as one."""
+        return within(self.stored_activation(), self.clamp)
+
+
+def within(bounds: tuple[Any, Any], outer: tuple[Any, Any]) -> tuple[Any, Any]:
+    """One clamp that does what `bounds` and then `outer` do."""
+    return min(max(bounds[0], outer[0]), outer[1]), min(max(bounds[1], outer[0]), outer[1])
 
 
 def check_alone(params: Params) -> None:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from . import _arithmetic, _geometry
@@ -14,8 +15,10 @@ from ._params import Params, validate
 from ._types import DTYPES
 from ._windows import Axis
 
+_LONGEST_FLOAT32_SUM = 256
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Layer:
     windows: Windowing
     arithmetic: Arithmetic
@@ -23,34 +26,51 @@ class Layer:
     """By letter, for all of N, C, D, H and W. An axis that the input lacks has one cell."""
     numbering: Mapping[str, int] | None
     """What one step along each input axis adds to an index; None without return_indices."""
+    long_sums: bool
+    """A fast float sum adds columns, then their totals. If either is long, float32 would lose digits."""
 
-    @property
+    @cached_property
     def spatial_axes(self) -> list[Axis]:
         return [self.axes[letter] for letter in spatial(self.windows.data_format)]
 
-    @property
+    @cached_property
     def output_shape(self) -> tuple[int, ...]:
         return tuple(self.axes[letter].outputs for letter in self.windows.output_format)
 
-    @property
+    @cached_property
     def output_bytes(self) -> int:
         """With the indices. An empty axis counts as one cell, as NumPy does when it checks a shape."""
         each = DTYPES[self.arithmetic.out_type].itemsize + (8 if self.numbering else 0)
         return math.prod(size or 1 for size in self.output_shape) * each
 
-    @property
+    @cached_property
     def taps(self) -> int:
         """Outputs times the cells of a window, padding included."""
         return math.prod(axis.outputs * axis.ksize for axis in self.axes.values())
 
-    def too_large(self, what: str, amount: int, limit: int) -> PoolError:
-        """A refusal that names the parameter that asks too much."""
+    def cropped(self, wanted: Mapping[str, range]) -> tuple["Layer", tuple[slice, ...], int]:
+        """The layer of just these outputs, the slices of the input that it takes, and what its indices lack."""
+        parts = {letter: axis.cropped(wanted.get(letter, range(1))) for letter, axis in self.axes.items()}
+        rules = self.arithmetic
+        if rules.roundings:
+            grouped = min(max(rules.roundings.grouped - parts["C"][1].start, 0), parts["C"][0].size)
+            rules = replace(rules, roundings=replace(rules.roundings, grouped=grouped))
+        return (
+            replace(self, axes={letter: axis for letter, (axis, _) in parts.items()}, arithmetic=rules),
+            tuple(parts[letter][1] for letter in self.windows.data_format),
+            sum(step * parts[letter][1].start for letter, step in (self.numbering or {}).items()),
+        )
+
+    def culprit(self, what: str) -> str:
+        """The parameter that asks for so many taps, or bytes."""
         if self.windows.output_size:
-            name = "output_size"
-        elif any(axis.outputs > axis.size for axis in self.spatial_axes):
-            name = "explicit_paddings"
-        else:
-            name = "ksize" if what == "taps" else "input"
+            return "output_size"
+        if any(axis.outputs > axis.size for axis in self.spatial_axes):
+            return "explicit_paddings"
+        return "ksize" if what == "taps" else "input"
+
+    def too_large(self, what: str, amount: int, limit: int) -> PoolError:
+        name = self.culprit(what)
         return PoolError(name, f"{name} asks too much: the layer needs {amount} {what}, and the limit is {limit}.")
 
 
@@ -69,7 +89,7 @@ def channel_axis(params: Params, windows: Windowing, channels: int) -> Axis:
     return Axis(channels, channels // window, window, window)
 
 
-def _numbering(rule: str, axes: Mapping[str, Axis]) -> dict[str, int]:
+def numbering_of(rule: str, axes: Mapping[str, Axis]) -> dict[str, int]:
     order = {"channels_last": "DHWC", "per_plane": "DHW", "channels_first": "NCDHW"}[rule]
     steps = {letter: math.prod(axes[later].size for later in order[at + 1 :]) for at, letter in enumerate(order)}
     return {letter: steps.get(letter, 0) for letter in axes}
@@ -84,4 +104,6 @@ def resolve(params: Params, shape: Sequence[int], in_type: str) -> Layer:
     for index, letter in enumerate(spatial(windows.data_format)):
         axes[letter] = _geometry.checked_axis(params, dialect, windows, index, sizes[letter])
     arithmetic = _arithmetic.arithmetic(params, dialect, windows, in_type, sizes["C"])
-    return Layer(windows, arithmetic, axes, _numbering(dialect.numbering, axes) if params.return_indices else None)
+    numbering = numbering_of(dialect.numbering, axes) if params.return_indices else None
+    longest = max(axes["D"].most_taps * axes["H"].most_taps, axes["W"].most_taps)
+    return Layer(windows, arithmetic, axes, numbering, longest > _LONGEST_FLOAT32_SUM)

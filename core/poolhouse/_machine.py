@@ -32,7 +32,9 @@ def cpu_quota(root: Path = Path("/")) -> float:
             continue
         group = Path(path.lstrip("/"))
         for folder in (root / "sys/fs/cgroup" / controllers / level for level in (group, *group.parents)):
-            limit = [word for name in ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us") for word in _words(folder / name)]
+            limit = [
+                word for name in ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us") for word in _words(folder / name)
+            ]
             if len(limit) == 2 and limit[0].isdecimal():
                 quota = min(quota, int(limit[0]) / int(limit[1]))
     return quota

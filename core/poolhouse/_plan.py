@@ -8,34 +8,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from ._errors import refusal
+from ._execute import Strides, execute
 from ._kernels import driver
 from ._kernels.planner import bind
 from ._layer import Layer, checked, resolve
-from ._machine import MEMORY_BYTES
-from ._params import Keywords, Params
-from ._types import DTYPES, Array, as_array, type_name
-
-_Shape = tuple[int, ...]
-
-
-def _prepare(
-    params: Params, shape: _Shape, in_type: str, strides: _Shape, out_strides: _Shape | None
-) -> driver.Binding:
-    return bind(resolve(params, shape, in_type), strides, out_strides)
-
-
-def _usable(array: Array) -> bool:
-    return array.dtype.isnative and min(array.strides) >= 0
-
-
-def _check_out(out: Any, layer: Layer) -> None:
-    if not isinstance(out, np.ndarray):
-        raise refusal("out", "a NumPy array", type(out).__name__)
-    if out.shape != layer.output_shape or out.dtype.name != layer.arithmetic.out_type:
-        wanted = f"{layer.arithmetic.out_type} of shape {list(layer.output_shape)}"
-        raise refusal("out", wanted, f"{out.dtype.name} of shape {list(out.shape)}")
-    if not out.flags.writeable:
-        raise refusal("out", "writable", "a read-only array")
+from ._params import Keywords
+from ._types import Array, as_array, type_name
 
 
 def _thread_count(threads: Any) -> int | None:
@@ -53,10 +31,10 @@ class Plan(driver.Caller):
     and its result are those of `pool`.
     """
 
-    def __init__(self, **params: Unpack[Keywords]) -> None:
+    def __init__(self, /, **params: Unpack[Keywords]) -> None:
         self._params = checked(params)
         self._layer = functools.lru_cache(64)(functools.partial(resolve, self._params))
-        self._binding = functools.lru_cache(64)(functools.partial(_prepare, self._params))
+        self._binding = functools.lru_cache(64)(bind)
 
     def _keywords(self) -> dict[str, Any]:
         return self._params.model_dump(exclude_unset=True)
@@ -75,28 +53,17 @@ class Plan(driver.Caller):
             if out is not None:
                 raise refusal("out", "unset for a Dask array, whose result is lazy", type(out).__name__)
             return pool_lazily(x, self._params, threads)
-        if isinstance(x, np.ma.MaskedArray):
-            raise refusal("input", "a plain array (fill its masked cells first)", "a masked array")
         x = as_array(x)
-        in_type = type_name(x.dtype)
-        layer = self._layer(x.shape, in_type)
-        if out is not None:
-            _check_out(out, layer)
-        if (out is None or layer.numbering) and layer.output_bytes > MEMORY_BYTES:
-            raise layer.too_large("bytes of output", layer.output_bytes, MEMORY_BYTES)
-        if x.size == 0:
-            out = np.empty(layer.output_shape, DTYPES[layer.arithmetic.out_type]) if out is None else out
-            return (out, np.empty(out.shape, np.int64)) if layer.numbering else out
-        if not _usable(x):
-            x = np.array(x, DTYPES[in_type], order="C")
-        target = out if out is not None and _usable(out) and not np.may_share_memory(x, out) else None
-        binding = self._binding(x.shape, in_type, x.strides, None if target is None else target.strides)
+        return execute(layer_of(self, x), x, out, threads, self._bind)
+
+    def _bind(self, layer: Layer, strides: Strides, out_strides: Strides | None) -> driver.Binding:
+        binding = self._binding(layer, strides, out_strides)
         self._remember(binding)
-        result = binding.run(x, target, threads)
-        if out is None or target is not None:
-            return result
-        out[...] = result[0] if layer.numbering else result
-        return (out, result[1]) if layer.numbering else out
+        return binding
+
+
+def layer_of(plan: Plan, x: Array) -> Layer:
+    return plan._layer(x.shape, type_name(x.dtype))
 
 
 _plans: dict[Any, Plan] = {}

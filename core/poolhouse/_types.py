@@ -49,6 +49,8 @@ def type_name(dtype: Any, parameter: str = "input") -> str:
 
 
 def as_array(x: Any, parameter: str = "input") -> Array:
+    if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray):
+        raise refusal(parameter, "a plain array (fill its masked cells first)", "a masked array")
     try:
         return np.asarray(x)
     except (ValueError, TypeError, RuntimeError) as error:

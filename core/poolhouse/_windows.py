@@ -1,10 +1,14 @@
 """Where the windows of one axis lie."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
+
+
+def count_below(taps: range, cell: int) -> int:
+    return len(range(taps.start, min(taps.stop, cell), taps.step))
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,10 @@ class Axis:
     before: int = 0
     after: int = 0
     adaptive: bool = False
+    whole: int = 0
+    parts: int = 0
+    phase: int = 0
+    """Adaptive output i starts at (phase + i * whole) / parts. The phase is 0 unless the axis was cropped."""
 
     @property
     def span(self) -> int:
@@ -37,14 +45,25 @@ class Axis:
     @property
     def edges(self) -> int:
         """How many windows have a tap outside the input."""
-        ends = ceil_div(self.before, self.stride) + ceil_div(max(self.end - self.size, 0), self.stride)
+        ends = sum(ceil_div(max(outside, 0), self.stride) for outside in (self.before, self.end - self.size))
         return min(ends, self.outputs)
 
     def taps(self, index: int) -> range:
         if self.adaptive:
-            return range(index * self.size // self.outputs, ceil_div((index + 1) * self.size, self.outputs))
+            start = self.phase + index * self.whole
+            return range(start // self.parts, ceil_div(start + self.whole, self.parts))
         start = index * self.stride - self.before
         return range(start, start + self.span, self.dilation)
+
+    def cropped(self, wanted: range) -> tuple["Axis", slice]:
+        """The axis of just these outputs, and the cells that it reads: at least the nearest one."""
+        first, last = self.taps(wanted[0]), self.taps(wanted[-1])
+        start, stop = min(max(first.start, 0), self.size - 1), max(min(last[-1] + 1, self.size), 1)
+        part = replace(self, size=stop - start, outputs=len(wanted))
+        if self.adaptive:
+            return replace(part, phase=(self.phase + wanted[0] * self.whole) % self.parts), slice(start, stop)
+        after = min(self.size + self.after, max(last[-1] + 1, stop)) - stop
+        return replace(part, before=start - first.start, after=after), slice(start, stop)
 
     def has_empty_window(self) -> bool:
         """Whether some window has no tap on the input."""
@@ -91,4 +110,5 @@ def adaptive(size: int, outputs: int) -> Axis:
     """`ksize` is the longest window, or one more."""
     if size % outputs == 0:
         return Axis(size, outputs, size // outputs, size // outputs)
-    return Axis(size, outputs, min(size, size // outputs + 2), max(1, size // outputs), adaptive=True)
+    longest, stride = min(size, size // outputs + 2), max(1, size // outputs)
+    return Axis(size, outputs, longest, stride, adaptive=True, whole=size, parts=outputs)

@@ -108,7 +108,9 @@ def test_division_is_exact_for_every_sum(dialect, dtype):
     """Each window holds one sum, from the least to the most, for divisors on both sides of each shortcut."""
     lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
     for divisor in [*range(1, 34), 49, 127, 128, 129, 185, 186, 255, 256, 257, 258, 784, 1024, 1030]:
-        sums = np.arange(lowest * divisor, highest * divisor + 1, 1 if dtype != "int16" and divisor < 50 else divisor * 997 // 64 + 1)
+        sums = np.arange(
+            lowest * divisor, highest * divisor + 1, 1 if dtype != "int16" and divisor < 50 else divisor * 997 // 64 + 1
+        )
         ties = np.arange(lowest, highest, 1 if dtype != "int16" else 257)[:, None] * divisor + divisor // 2 + [-1, 0, 1]
         sums = np.clip(np.concatenate([sums, ties.ravel()]), lowest * divisor, highest * divisor)
         x = ((sums + np.arange(divisor)[:, None]) // divisor).astype(dtype)
@@ -130,5 +132,7 @@ def test_every_16_bit_float_survives_and_rounds(dtype):
     with np.errstate(all="ignore"):
         between = (every[:-1].astype(np.float64) + every[1:].astype(np.float64)) / 2
         for wide in (np.float32, np.float64):
-            x = np.concatenate([np.nextafter(between.astype(wide), wide(to)) for to in (0, np.inf)] + [between.astype(wide)])
+            x = np.concatenate(
+                [np.nextafter(between.astype(wide), wide(to)) for to in (0, np.inf)] + [between.astype(wide)]
+            )
             check_every_schedule(x, p | {"output_dtype": dtype}, draw, reference.rounded(x, every.dtype))

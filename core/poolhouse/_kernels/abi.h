@@ -14,7 +14,7 @@ enum { PH_F32, PH_F64, PH_F16, PH_BF16, PH_I8, PH_U8, PH_I16, PH_U16, PH_I32, PH
 enum {
     PH_ADD,
     PH_BEST,       /* the extreme; NaN is skipped */
-    PH_BEST_WATCH, /* the same, and the kernel returns 1 if it may have skipped one */
+    PH_BEST_WATCH, /* the extreme if there is no NaN; the kernel returns 1 if there may be one */
     PH_BEST_NAN,   /* the extreme; any NaN gives NaN */
     PH_ARG,        /* the extreme and its place; NaN survives only as the first tap */
     PH_ARG_NAN     /* the extreme and its place; the last NaN wins */
@@ -113,6 +113,7 @@ typedef void (*ph_finish_fn)(const ph_finish *);
 typedef struct {
     ph_box_fn box;
     ph_box_fn halve; /* lanes are two input values apart, and taps[0] is 2 or 3 adjacent values */
+    ph_box_fn turn;  /* one lane, and taps[0] is any number of adjacent values */
     ph_sweep_fn sweep;
 } ph_reducers;
 

@@ -73,6 +73,7 @@ cdef extern from "abi.h" nogil:
     ctypedef struct ph_reducers:
         ph_box_fn box
         ph_box_fn halve
+        ph_box_fn turn
         ph_sweep_fn sweep
 
     ctypedef struct ph_isa:

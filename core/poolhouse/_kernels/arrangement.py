@@ -55,14 +55,20 @@ def _is_packed(dimensions: Sequence[Dimension], item: int) -> bool:
     return all(one.axis.size == 1 or one.src == step for one, step in zip(dimensions, steps, strict=True))
 
 
-def arrangements(layer: Layer, strides: Sequence[int], out_strides: Sequence[int], grouped: bool) -> Iterator[Arrangement]:
+def arrangements(
+    layer: Layer, strides: Sequence[int], out_strides: Sequence[int], grouped: bool
+) -> Iterator[Arrangement]:
     """`grouped` keeps channels apart from the batch, as some of them round another way."""
     windows, item = layer.windows, DTYPES[layer.arithmetic.in_type].itemsize
     src = dict(zip(windows.data_format, strides, strict=True))
     dst = dict(zip(windows.output_format, out_strides, strict=True))
-    index = dict(zip(windows.output_format, packed_strides(layer.output_shape, 8), strict=True)) if layer.numbering else {}
+    index = (
+        dict(zip(windows.output_format, packed_strides(layer.output_shape, 8), strict=True)) if layer.numbering else {}
+    )
     n, c, d, h, w = (
-        Dimension(_normal(layer.axes[letter]), *(steps.get(letter, 0) for steps in (src, dst, index, layer.numbering or {})))
+        Dimension(
+            _normal(layer.axes[letter]), *(steps.get(letter, 0) for steps in (src, dst, index, layer.numbering or {}))
+        )
         for letter in "NCDHW"
     )
     channels_last = c.axis.size > 1 and c.src == item

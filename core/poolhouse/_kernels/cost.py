@@ -5,41 +5,44 @@ from collections import defaultdict
 
 from .._windows import Axis, ceil_div
 from .arrangement import LANE, OUTER, PLANE, X, Y, Z
-from .recipe import Reduction, size_of
+from .recipe import Reduction
 from .schedule import Schedule, extent
 
 NANOSECONDS = {
-    "tile": 40.0,
-    "call": 20.0,
-    "point": 1.0,
-    "narrow_point": 0.5,
-    "unrolled_tap": 0.2,
-    "unrolled_store": 0.3,
-    "looped_tap": 0.25,
-    "looped_store": 1.0,
-    "tap_loop": 0.3,
-    "lone_tap": 0.3,
-    "widened_tap": 0.1,
-    "shifted_tap": 0.05,
-    "far_tap": 0.1,
-    "halving_store": 0.5,
-    "sweep_step": 0.5,
-    "lone_sweep_step": 0.5,
-    "division": 0.5,
-    "compact_step": 0.5,
-    "transposed": 1.0,
-    "transposed_bytes": 0.5,
-    "finish_point": 2.0,
-    "finish_float": 0.3,
-    "finish_integer": 1.0,
-    "finish_table": 0.5,
-    "far_buffer": 0.3,
-    "costly_tap": 0.3,
-    "scalar": 1.0,
+    "tile": 200.0,
+    "call": 19.0,
+    "point": 0.2,
+    "looped_point": 1.5,
+    "narrow_point": 0.53,
+    "unrolled_tap": 0.26,
+    "unrolled_store": 0.27,
+    "looped_tap": 0.28,
+    "looped_store": 0.84,
+    "tap_loop": 0.4,
+    "lone_tap": 1.0,
+    "shifted_tap": 0.02,
+    "far_tap": 0.06,
+    "halving_store": 0.65,
+    "turned_point": 2.2,
+    "turned_vector": 0.3,
+    "turned_tap": 0.33,
+    "sweep_step": 0.37,
+    "lone_sweep_step": 0.75,
+    "division": 0.11,
+    "compact_step": 0.66,
+    "transposed": 0.87,
+    "transposed_bytes": 0.1,
+    "finish_point": 0.2,
+    "finish_float": 0.9,
+    "finish_integer": 0.55,
+    "finish_table": 0.96,
+    "far_buffer": 0.045,
+    "costly_tap": 0.21,
+    "scalar": 0.44,
 }
-"""Per count. `python -m benchmarks.calibrate` fits these."""
+"""Per count, after `python -m benchmarks.calibrate`. Counts that its layers seldom reach are set by hand."""
 
-_EXTRA_WORK = {"arg": 1, "arg_nan": 2, "best_nan": 1, "dequantize": 2, "square": 0.3, "power": 20}
+_EXTRA_WORK = {"arg": 1, "arg_nan": 2, "best_nan": 1, "best_watch": 0.4, "dequantize": 2, "square": 0.3, "power": 20}
 _GENERAL = 4  # the general kernels' time for one value, in units of "scalar"
 
 
@@ -74,21 +77,24 @@ class _Tally:
         reduction: Reduction = self.problem.recipe.of_input if of_input else self.problem.recipe.of_partials
         if "box" not in (self.problem.kernels if of_input else self.problem.partial_kernels):
             self.count["scalar"] += _GENERAL * taps * min(self.width, self.lanes * self.columns)
-        self.count["widened_tap"] += taps * (size_of(reduction.in_type) < self.acc)
         self.count["costly_tap"] += taps * (_EXTRA_WORK.get(reduction.combine, 0) + _EXTRA_WORK.get(reduction.load, 0))
 
-    def box(self, of_input: bool, points: float, lanes: float, outer: float, inner: float, carries: bool = False) -> float:
+    def box(
+        self, of_input: bool, points: float, lanes: float, outer: float, inner: float, carries: bool = False
+    ) -> float:
         """Return the vectors stored."""
         vectors = points * math.ceil(lanes / self.width)
         common = "halve" in (self.problem.kernels if of_input else self.problem.partial_kernels)
-        unrolled = common and not carries and ((outer == 1 and inner <= 5) or outer == inner <= 3)
+        unrolled = common and not carries and ((outer == 1 and inner <= 5) or (outer in (2, 3) and inner in (2, 3)))
         kind = "unrolled" if unrolled else "looped"
         self.count["narrow_point" if lanes < self.width else "point"] += points
-        self.count[f"{kind}_tap"] += vectors * (outer * inner + carries)
+        slides = unrolled and outer == inner == 3 and lanes >= 4 * self.lanes >= 4 * self.width
+        self.count[f"{kind}_tap"] += vectors * (5 if slides else outer * inner + carries)
+        self.count["looped_point"] += points * (not unrolled and lanes > self.width)
         self.count[f"{kind}_store"] += vectors
         self.count["tap_loop"] += 0 if unrolled else vectors * outer
         if not unrolled and self.rows * self.columns < 4:
-            self.count["lone_tap"] += points * math.ceil(lanes % (4 * self.width) / self.width) * outer * inner
+            self.count["lone_tap"] += points * (0 < lanes % (4 * self.width) <= self.width) * outer * inner
         self.taps(of_input, vectors * outer * inner)
         return vectors
 
@@ -115,10 +121,21 @@ class _Tally:
         x, method = self.x, self.method
         edges = 0 if method.pads else self.columns if x.adaptive else x.edges / self.tiles[X]
         inside = max(self.columns - edges, 0)
-        packed = self.whole and (self.problem.packed_src or not of_input) and (self.problem.packed_dst or not method.fuses)
+        packed = (
+            self.whole and (self.problem.packed_src or not of_input) and (self.problem.packed_dst or not method.fuses)
+        )
         outer, inner = (1, x.ksize) if height == 1 else (x.ksize, height)
         self.count["call"] += calls * (1 if method.pads else self.runs(X))
-        stored = self.box(of_input, self.rows * edges, self.lanes, *((1, _mean_taps(x)) if height == 1 else (_mean_taps(x), height)))
+        if method.turns:
+            vectors = self.rows * self.columns * ceil_div(x.most_taps, self.width)
+            self.count["turned_point"] += self.rows * self.columns
+            self.count["turned_vector"] += vectors
+            self.count["turned_tap"] += vectors * height
+            self.taps(of_input, vectors * height)
+            return
+        stored = self.box(
+            of_input, self.rows * edges, self.lanes, *((1, _mean_taps(x)) if height == 1 else (_mean_taps(x), height))
+        )
         if method.halves:
             halved = self.rows * math.ceil(inside / self.width)
             stored += halved
@@ -171,7 +188,9 @@ class _Tally:
         vectors = points * math.ceil(self.rows * self.columns * self.lanes / points / width)
         simple = problem.recipe.trivial
         self.count["finish_point"] += points
-        self.count["finish_float" if simple else "finish_integer"] += vectors * (1 if simple else max(1, 4 // problem.out_size))
+        self.count["finish_float" if simple else "finish_integer"] += vectors * (
+            1 if simple else max(1, 4 // problem.out_size)
+        )
         self.count["finish_table"] += vectors * max(1, 4 // problem.out_size) * tabulates
         self.count["division"] += vectors * (simple and problem.recipe.finishings[0].divides)
 

@@ -84,11 +84,11 @@ cdef void number_slice(Worker *w, const View *results, int64_t z) noexcept nogil
                     dst = indices + plane * step[PLANE] + (y.at + row) * step[Y] + x.at * step[X]
                     first = base + plane * number[PLANE] + (y.first + row * y.advance) * number[Y] + x.first * number[X]
                     if w.n[LANE] == 1:
-                        number_line(dst, step[X], src, size, x.n, first, x.advance * number[X], plan.number_scale)
+                        number_line(dst, step[X], src, size, x.n, first, x.advance * number[X], number[X])
                         continue
                     for pixel in range(x.n):
                         number_line(dst + pixel * step[X], step[LANE], src + pixel * results.x, size, w.n[LANE],
-                                    first + pixel * x.advance * number[X], number[LANE], plan.number_scale)
+                                    first + pixel * x.advance * number[X], number[LANE], number[X])
 
 
 cdef inline int64_t tile_offset(const Worker *w, const int64_t *step, bint spatial) noexcept nogil:

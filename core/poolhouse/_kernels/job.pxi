@@ -52,7 +52,8 @@ cdef class InstructionSet:
 
     def kernels(self, recipe):
         cdef ph_reducers found = reduction_of(self.isa, recipe).kernels
-        offered = {"box": found.box != general_box, "halve": found.halve != NULL, "sweep": found.sweep != NULL}
+        offered = {"box": found.box != general_box, "halve": found.halve != NULL, "turn": found.turn != NULL,
+                   "sweep": found.sweep != NULL}
         return frozenset(name for name in offered if offered[name])
 
     def finishes(self, recipe):

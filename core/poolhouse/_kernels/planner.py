@@ -27,7 +27,9 @@ def schedules(
 
 def job_of(schedule: Schedule, threads: int) -> driver.Job:
     made = schedule.problem.recipe
-    return driver.Job(schedule.problem.isa, schedule.for_driver(), made.of_input, made.of_partials, made.finishings, threads)
+    return driver.Job(
+        schedule.problem.isa, schedule.for_driver(), made.of_input, made.of_partials, made.finishings, threads
+    )
 
 
 def _best_job(layer: Layer, strides: Sequence[int], out_strides: Sequence[int], careful: bool) -> driver.Job:

@@ -2,15 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
-from .._arithmetic import Arithmetic
+from .._arithmetic import Arithmetic, within
 from .._dialects.rules import UNSCALED, Rounding
 from .._layer import Layer
-from .._types import DTYPES, RANGES, float32, is_float
-
-_LONGEST_FLOAT32_SUM = 256
-"""A fast sum adds columns, then their totals. Past this many terms in either, it accumulates in float64."""
+from .._types import DTYPES, RANGES, is_float
 
 
 @dataclass(frozen=True)
@@ -83,11 +79,6 @@ def size_of(name: str) -> int:
     return 16 if name == "int128" else DTYPES[name].itemsize
 
 
-def _within(bounds: tuple[Any, Any], outer: tuple[Any, Any]) -> tuple[Any, Any]:
-    """One clamp that does what `bounds` and then `outer` do."""
-    return min(max(bounds[0], outer[0]), outer[1]), min(max(bounds[1], outer[0]), outer[1])
-
-
 def _extreme_reduction(layer: Layer, careful: bool) -> Reduction:
     rules = layer.arithmetic
     numbered, kind = layer.numbering is not None, rules.in_type
@@ -102,7 +93,8 @@ def _extreme_reduction(layer: Layer, careful: bool) -> Reduction:
     if numbered and not is_float(kind) and not rules.roundings and not _distinct_as_floats(rules):
         scale, zero = rules.given or (0.0, 0)
         reduction = replace(reduction, acc_type="float64", load="dequantize", scale=scale, zero=zero)
-    if combine.startswith("arg") and math.prod(axis.size for axis in layer.spatial_axes) >= 2**31:
+    steps = layer.numbering or {}
+    if steps and sum((layer.axes[letter].size - 1) * steps[letter] for letter in "DHW") // steps["W"] >= 2**31:
         reduction = replace(reduction, acc_type="float64" if is_float(reduction.acc_type) else "int64")
     return reduction
 
@@ -123,18 +115,17 @@ def _sum_reduction(layer: Layer, taps: int) -> Reduction:
             wider = [name for name in wider if name != ("int16" if kind == "uint8" else "uint16")]
             fitting = (name for name in wider if RANGES[name][0] <= lowest and highest <= RANGES[name][1])
             return Reduction("add", kind, next(fitting, "int128"))
-    depth, height, width = (layer.axes[letter].most_taps for letter in "DHW")
     load = "dequantize" if rules.given else "plain"
     if rules.power:
         load = "square" if rules.power.p == 2 else "power"
-    narrow = is_float(kind) and load != "power" and max(depth * height, width) <= _LONGEST_FLOAT32_SUM
+    narrow = is_float(kind) and load != "power" and not layer.long_sums
     acc_type = "float32" if rules.pooled_type != "float64" and (narrow or rules.row_major) else "float64"
     scale, zero = rules.given or (0.0, 0)
     p, magnitude = (rules.power.p, rules.power.magnitude) if rules.power else (0.0, False)
     return Reduction("add", kind, acc_type, load, magnitude=magnitude, power=p, zero=zero, scale=scale)
 
 
-def _exact_finishing(layer: Layer, base: Finishing, rounding: Rounding, bounds: tuple[float, float]) -> Finishing:
+def _exact_finishing(layer: Layer, base: Finishing, rounding: Rounding) -> Finishing:
     rules = layer.arithmetic
     per_tap, per_divisor, post = -(rules.given or UNSCALED).zero_point, rounding.per_divisor, rounding.post
     padded = rules.counts_padding and any(axis.before or axis.after for axis in layer.spatial_axes)
@@ -142,7 +133,7 @@ def _exact_finishing(layer: Layer, base: Finishing, rounding: Rounding, bounds: 
         per_tap = per_divisor = 0
     if rules.is_extreme and rounding.formula == "exact" and per_tap == -post:
         per_tap = post = 0
-    q_lo, q_hi = _within(bounds, rules.clamp)
+    q_lo, q_hi = rules.stored_bounds()
     lowest, highest = RANGES[rules.in_type]
     is_mean = rules.op == "avg" and not rules.fixed_divisor and rules.given == rules.wanted
     return replace(
@@ -162,28 +153,18 @@ def _exact_finishing(layer: Layer, base: Finishing, rounding: Rounding, bounds: 
 
 def _real_finishing(layer: Layer, base: Finishing) -> Finishing:
     rules = layer.arithmetic
-    lo, hi = _within(rules.finite, rules.activation)
+    lo, hi = within(rules.finite, rules.activation)
     q_lo, q_hi = rules.clamp if rules.integer_result else (0, 0)
     if not rules.integer_result:
-        lo, hi = _within((lo, hi), rules.clamp)
+        lo, hi = within((lo, hi), rules.clamp)
     made = replace(base, formula=rules.to_integer, lo=lo, hi=hi, post=base.out_zero, q_lo=q_lo, q_hi=q_hi)
     if rules.power:
         made = replace(made, root=rules.power.p, gain=rules.power.gain if rules.power.gain != 1 else 0)
     if rules.given and not is_float(base.acc_type):  # dequantizing keeps the order, so it can wait until now
         made = replace(made, in_scale=rules.given.scale, per_tap=-rules.given.zero_point)
         if rules.given == rules.wanted and _distinct_as_floats(rules):  # and quantizing undoes it
-            bounds = _quantized(rules, rules.activation[0]), _quantized(rules, rules.activation[1])
-            return _exact_finishing(layer, base, Rounding("exact", post=base.out_zero), bounds)
+            return _exact_finishing(layer, base, Rounding("exact", post=base.out_zero))
     return made
-
-
-def _quantized(rules: Arithmetic, value: float) -> float:
-    scale, zero_point = rules.wanted or UNSCALED
-    if math.isinf(value):
-        return value
-    if rules.to_integer == "half_up":
-        return zero_point + math.floor(float32(float32(value * float32(1 / scale)) + 0.5))
-    return zero_point + round(float32(value / scale))
 
 
 def _with_bits(layer: Layer, finishing: Finishing, taps: int) -> Finishing:
@@ -209,22 +190,24 @@ def recipe(layer: Layer, careful: bool = False) -> Recipe:
     )
     grouped = 0
     if rules.roundings:
-        first = last = _exact_finishing(layer, base, rules.roundings.rest, rules.stored_activation())
+        first = last = _exact_finishing(layer, base, rules.roundings.rest)
         if rules.roundings.first and rules.roundings.grouped and out_zero:  # at a zero point of 0 they agree
-            first = _exact_finishing(layer, base, rules.roundings.first, rules.stored_activation())
-            last, grouped = (first, 0) if rules.roundings.grouped == layer.axes["C"].size else (last, rules.roundings.grouped)
+            first = _exact_finishing(layer, base, rules.roundings.first)
+            last, grouped = (
+                (first, 0) if rules.roundings.grouped == layer.axes["C"].size else (last, rules.roundings.grouped)
+            )
     else:
         first = last = _real_finishing(layer, base)
 
     real = is_float(acc_type)
     neutral = (-math.inf, math.inf) if real else RANGES.get(acc_type, (0, 0))
-    lo, hi = (last.lo, last.hi) if real else _within((last.q_lo, last.q_hi), neutral)
+    lo, hi = (last.lo, last.hi) if real else within((last.q_lo, last.q_hi), neutral)
     seed: float = 0
     clamps = (lo, hi) != neutral
     if rules.is_extreme:
-        seed = ((lo, hi) if real else neutral)[reduction.lowest]
-        if real:  # the seed is one side of the clamp
-            clamps = math.isfinite((hi, lo)[reduction.lowest])
+        seed = neutral[reduction.lowest]
+        if real and reduction.combine != "best_watch":  # the seed can be one side of the clamp
+            seed, clamps = (lo, hi)[reduction.lowest], math.isfinite((hi, lo)[reduction.lowest])
     reduction = replace(reduction, seed=seed, lo=lo, hi=hi)
     partials = {"add": "add", "best_nan": "best_nan"}.get(reduction.combine, "best")
     if real:

@@ -40,10 +40,14 @@ cdef inline void run_box(Worker *w, const Reduction *reduction, ph_box *box) noe
     w.saw_nan |= reduction.kernels.box(box)
 
 
-cdef void run_halving(Worker *w, const Reduction *reduction, ph_box *box, const Taps *zyx) noexcept nogil:
+cdef inline void columns_outermost(ph_box *box, const Taps *zyx) noexcept nogil:
     use_taps(box, 0, zyx + 2)
     use_taps(box, 1, zyx)
     use_taps(box, 2, zyx + 1)
+
+
+cdef void run_halving(Worker *w, const Reduction *reduction, ph_box *box, const Taps *zyx) noexcept nogil:
+    columns_outermost(box, zyx)
     box.grid.lanes, box.grid.n[2] = box.grid.n[2], 1
     simplify(&box.grid, 2 * reduction.in_size, w.program.acc_size)
     w.saw_nan |= reduction.kernels.halve(box)
@@ -80,13 +84,13 @@ cdef void reduce_windows(Worker *w, const Reduction *reduction, const View *src,
     cdef int64_t i, j
     start_box(&box, reduction, limit)
     box.slack, box.clamp = not plan.fuses, plan.fuses and plan.clamps
-    zyx[0] = taps_of(axis, z, src.z, axis[1].size * axis[2].size)
+    zyx[0] = taps_of(axis, z, src.z, plan.mark_step[0])
     for i in range(ys.n):
         y = ys.run + i
-        zyx[1] = taps_of(axis + 1, y, src.y, axis[2].size)
+        zyx[1] = taps_of(axis + 1, y, src.y, plan.mark_step[1])
         for j in range(xs.n):
             x = xs.run + j
-            zyx[2] = taps_of(axis + 2, x, src.x, 1)
+            zyx[2] = taps_of(axis + 2, x, src.x, plan.mark_step[2])
             span_runs(&box.grid, w, src, dst, y, x)
             box.grid.src += z.first * src.z
             box.twin = plan.buffers.marks - plan.buffers.results
@@ -98,6 +102,10 @@ cdef void reduce_windows(Worker *w, const Reduction *reduction, const View *src,
                 w.saw_nan |= general_windows(&box, zyx)
             elif plan.halves and x.advance == 2 and x.n > 1 and 2 <= x.taps <= 3 and y.taps and z.taps:
                 run_halving(w, reduction, &box, zyx)
+            elif plan.turns and y.taps and z.taps:
+                columns_outermost(&box, zyx)
+                simplify(&box.grid, 0, 0)
+                w.saw_nan |= reduction.kernels.turn(&box)
             elif plan.dense and x.advance == axis[2].stride and x.n > 2:
                 run_dense(w, reduction, &box, x)
             else:
@@ -136,6 +144,7 @@ cdef void reduce_columns(Worker *w, const View *src, const char *limit, const Vi
             run_sweep(w, reduction, &sweep, Y)
             return
     start_box(&box, reduction, limit)
+    box.slack = w.plan.spills
     for i in range(w.y_runs.n):
         y = w.y_runs.run + i
         span_runs(&box.grid, w, src, columns, y, &x)

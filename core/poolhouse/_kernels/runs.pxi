@@ -1,8 +1,9 @@
 # The windows of an axis, as runs of like windows. The inside of an image is one run.
 
-ctypedef struct Axis:
+ctypedef struct Axis:  # as in _windows.py
     int64_t size, outputs, ksize, stride, dilation, before, after
     bint adaptive
+    int64_t whole, parts, phase
     bint replicates      # a tap outside the input reads the nearest cell
     bint counts_padding  # in the divisor
 
@@ -22,9 +23,10 @@ ctypedef struct Runs:
 cdef Run window_at(const Axis *axis, int64_t index) noexcept nogil:
     cdef Run run = Run(0, 1, 0, 0, 0, 0, False, False)
     cdef int64_t start = index * axis.stride - axis.before, skipped, stop
+    cdef int128 share = axis.phase + <int128>index * axis.whole
     if axis.adaptive:
-        run.first = <int64_t>(<int128>index * axis.size // axis.outputs)
-        run.taps = <int64_t>((<int128>(index + 1) * axis.size + axis.outputs - 1) // axis.outputs) - run.first
+        run.first = <int64_t>(share // axis.parts)
+        run.taps = <int64_t>((share + axis.whole + axis.parts - 1) // axis.parts) - run.first
         run.share = run.taps
         return run
     skipped, stop = taps_before(axis, start, 0), taps_before(axis, start, axis.size)

@@ -33,6 +33,8 @@ class Method:
     """Share the work of overlapping windows (vector/sweep.hpp)."""
     halves: bool = False
     """Use the stride-2 kernel for single values."""
+    turns: bool = False
+    """Use the kernel for wide windows over single values (vector/turn.hpp)."""
     dense: bool = False
     """Visit whole windows at stride 1, and then drop what the stride skips."""
     fuses: bool = False
@@ -109,14 +111,23 @@ def methods(problem: Problem) -> Iterator[Method]:
     can_fuse = recipe.trivial and "box" in problem.kernels and not recipe.of_input.combine.startswith("arg")
     fusings = (False, True) if can_fuse and not irregular else (False,)
     can_halve = problem.lanes == 1 and x.stride == 2 and x.dilation == 1 and x.ksize in (2, 3)
+    can_turn = problem.lanes == 1 and x.dilation == 1 and x.ksize >= 4
     shuffles = problem.isa.shuffles or (x.stride == 2 and pixel in (1, 2, 4, 8))
     can_compact = not x.adaptive and pixel <= min(16, vector - 1) and x.stride * pixel <= 64 and shuffles
 
     for fuses in fusings:
         yield Method(fuses=fuses)
         in_order = not recipe.ordered or z.ksize == y.ksize == 1
-        if can_halve and "halve" in problem.kernels and problem.packed_src and in_order and (problem.packed_dst or not fuses):
+        if (
+            can_halve
+            and "halve" in problem.kernels
+            and problem.packed_src
+            and in_order
+            and (problem.packed_dst or not fuses)
+        ):
             yield Method(halves=True, fuses=fuses)
+        if can_turn and "turn" in problem.kernels and problem.packed_src and in_order:
+            yield Method(turns=True, fuses=fuses)
     if can_compact and x.stride > 1 and problem.packed_src and not problem.arrangement.gathers:
         yield Method(dense=True)
     if recipe.ordered or irregular:
@@ -130,6 +141,8 @@ def methods(problem: Problem) -> Iterator[Method]:
         for fuses in fusings:
             halves = can_halve and "halve" in problem.partial_kernels and (problem.packed_dst or not fuses)
             yield replace(base, halves=halves, fuses=fuses)
+            if can_turn and "turn" in problem.partial_kernels and y.ksize > y.stride:
+                yield replace(base, turns=True, fuses=fuses)
             if can_pad and x.edges and not (fuses and problem.varies(x)):
                 yield replace(base, pads=True, halves=halves, fuses=fuses)
             if _overlaps(x) and pixel >= vector and "sweep" in problem.partial_kernels:
@@ -158,7 +171,7 @@ def _even(size: int, most: int, unit: int = 1) -> int:
 def extent(axis: Axis, outputs: int, padded: bool = False) -> int:
     """The most cells that some neighbouring outputs read."""
     if axis.adaptive:
-        return min(axis.size, outputs * axis.size // axis.outputs + 2)
+        return min(axis.size, outputs * axis.whole // axis.parts + 2)
     cells = (outputs - 1) * axis.stride + axis.span
     return cells if padded else min(axis.size, cells)
 
@@ -237,8 +250,25 @@ class Schedule:
         return problem.varies(problem.axes[X]) and problem.finishes and packed and narrow and not problem.copies
 
     @property
+    def spills(self) -> bool:
+        """A row of the column buffer is less than a vector, and gets the room of one."""
+        problem = self.problem
+        size = extent(problem.axes[X], self.tile[X]) * problem.lanes * problem.recipe.acc_size
+        return (
+            size < problem.isa.vector_bytes
+            and problem.packed_src
+            and not (self.method.pads or problem.arrangement.gathers)
+        )
+
+    @property
     def column_pitch(self) -> int:
-        size = extent(self.problem.axes[X], self.tile[X], self.method.pads) * self.tile[LANE] * self.problem.recipe.acc_size
+        size = (
+            extent(self.problem.axes[X], self.tile[X], self.method.pads)
+            * self.tile[LANE]
+            * self.problem.recipe.acc_size
+        )
+        if self.spills:
+            return self.problem.isa.vector_bytes
         return size if size < 256 else ceil_div(size, 32) * 32
 
     def runs(self, dimension: int) -> int:
@@ -295,9 +325,10 @@ class Schedule:
             "dst_step": [dimension.dst for dimension in dimensions],
             "index_step": [dimension.index for dimension in dimensions],
             "number": [dimension.number for dimension in dimensions],
-            "number_scale": dimensions[X].number,
+            "mark_step": [dimension.number // (dimensions[X].number or 1) for dimension in dimensions[Z:LANE]],
             "gathers": problem.arrangement.gathers,
             "stages": problem.stages,
+            "spills": self.spills,
             "clamps": recipe.clamps,
             "copies": problem.copies,
             "tabulates": self.tabulates,

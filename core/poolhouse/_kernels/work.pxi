@@ -17,9 +17,9 @@ ctypedef struct Schedule:
     int64_t dst_step[6]
     int64_t index_step[6]
     int64_t number[6]  # what one step along each input dimension adds to an index
-    int64_t number_scale
-    bint gathers, stages, separable, pads, sweeps_y, sweeps_x, halves, dense, fuses, clamps, copies, tabulates
-    bint nested, numbered, counts_taps, counts_shares
+    int64_t mark_step[3]  # the same for z, y and x, in units of number[X]
+    bint gathers, stages, separable, pads, sweeps_y, sweeps_x, halves, turns, dense, fuses, clamps, copies, tabulates
+    bint spills, nested, numbered, counts_taps, counts_shares
     int64_t divisor, rows_per_pass, column_pitch
     int passes
     int64_t pass_taps[64]
@@ -95,14 +95,14 @@ cdef inline Run each_of(int64_t n) noexcept nogil:
 
 
 cdef void simplify(ph_grid *grid, int src_size, int dst_size) noexcept nogil:
-    """Make the inner loops as long as the strides allow, and the run of lanes too."""
+    """Make the inner loops as long as the strides allow; and the run of lanes too, unless the sizes are 0."""
     cdef int loop, top = 3
     cdef int64_t n, src_step, dst_step
     for loop in range(2, -1, -1):
         n, src_step, dst_step = grid.n[loop], grid.src_step[loop], grid.dst_step[loop]
         if n == 1:
             continue
-        if top == 3 and src_step == grid.lanes * src_size and dst_step == grid.lanes * dst_size:
+        if top == 3 and src_size and src_step == grid.lanes * src_size and dst_step == grid.lanes * dst_size:
             grid.lanes *= n
         elif top < 3 and src_step == grid.n[top] * grid.src_step[top] and dst_step == grid.n[top] * grid.dst_step[top]:
             grid.n[top] *= n

@@ -32,21 +32,15 @@ void compact(const ph_grid *grid, int keep, int every) {
     });
 }
 
-// Squares of 16 bytes a side, as many one below the other as V holds. Interleaving log2(side) times transposes one.
+// Squares of 16 bytes a side, as many one below the other as V holds.
 template <class V> void transpose_blocks(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows, i64 columns) {
     constexpr int ITEM = sizeof(Lane<V>), SIDE = 16 / ITEM;
     each_vector(rows, COUNT<V>, [&](i64 row) LAMBDA {
         for (i64 next = 0; next < columns; next += SIDE) {
             const i64 column = next + SIDE > columns ? columns - SIDE : next;
-            V line[SIDE], mixed[SIDE];
+            V line[SIDE];
             UNROLL for (int i = 0; i < SIDE; i++) line[i] = read_blocks<V>(src + (row + i) * src_step + column * ITEM, SIDE * src_step);
-            UNROLL for (int round = 1; round < SIDE; round *= 2) {
-                UNROLL for (int i = 0; i < SIDE / 2; i++) {
-                    mixed[2 * i] = shuffle<Zip<0>>(line[i], line[i + SIDE / 2]);
-                    mixed[2 * i + 1] = shuffle<Zip<1>>(line[i], line[i + SIDE / 2]);
-                }
-                UNROLL for (int i = 0; i < SIDE; i++) line[i] = mixed[i];
-            }
+            transpose_in_blocks(line);
             UNROLL for (int i = 0; i < SIDE; i++) write(dst + (column + i) * dst_step + row * ITEM, line[i]);
         }
     });

@@ -58,6 +58,7 @@ template <class In_, class Acc_, int Combine, bool Lowest = false, int Load = PH
     // The state after one tap.
     INLINE State first(V x) const {
         if constexpr (ARG) return {x, V{}};
+        else if constexpr (Combine == PH_BEST_WATCH) return {x, x};
         else if constexpr (is_real<Acc>) return {combine(seed, x), x};
         else return {x, V{}};
     }
@@ -74,15 +75,19 @@ template <class In_, class Acc_, int Combine, bool Lowest = false, int Load = PH
         }
     }
 
+    INLINE void watch(V sum) {
+        if constexpr (Combine == PH_BEST_WATCH) watched += sum;
+    }
+
     INLINE V result(const State &state) {
-        if constexpr (Combine == PH_BEST_WATCH) watched = (V)((Marks)watched | (state.aside != state.aside));
+        watch(state.aside);
         return state.value;
     }
 
     INLINE int saw_nan() const {
         int any = 0;
         if constexpr (Combine == PH_BEST_WATCH) {
-            UNROLL for (int i = 0; i < BYTES / 8; i++) any |= ((Vec<i64>)watched)[i] != 0;
+            UNROLL for (int i = 0; i < BYTES / 8; i++) any |= ((Vec<i64>)(watched != watched))[i] != 0;
         }
         return any;
     }
@@ -95,7 +100,7 @@ template <class R> struct Epilogue {
     const V lo, hi, divisor;
 
     INLINE Epilogue(const ph_reduction &how, bool clamp, double by)
-        : clamps(clamp), divides(R::ROUNDS && by != 0), lo(splat<V>(read<typename R::Acc>(how.lo))),
+        : clamps(clamp), divides(R::ROUNDS && read<i64>(&by)), lo(splat<V>(read<typename R::Acc>(how.lo))),
           hi(splat<V>(read<typename R::Acc>(how.hi))), divisor(R::ROUNDS ? splat<V>(by) : V{}) {}
 
     INLINE V operator()(V value) const {

@@ -76,6 +76,10 @@ template <class V, int Size = sizeof(V) / 2> INLINE void write_some(char *to, co
 // The same as a call, for loops where inlining it would only cost compile time.
 template <class V> __attribute__((noinline)) void write_some_apart(char *to, V value, i64 bytes) { write_some(to, value, bytes); }
 
+template <int Bytes> INLINE void prefetch(const char *from) {
+    UNROLL for (int line = 0; line < Bytes; line += 64) __builtin_prefetch(from + line);
+}
+
 template <class V, class T> INLINE V splat(T value) { return static_cast<Lane<V>>(value) - V{}; }
 
 template <class Rule, class V, size_t... I> INLINE V shuffle_by(V a, V b, std::index_sequence<I...>) {
@@ -141,6 +145,19 @@ template <class To, class From> __attribute__((noinline)) Vec<To> load_before(co
     char padded[BYTES] = {};
     if (from < limit) std::memcpy(padded, from, limit - from < BYTES ? limit - from : BYTES);
     return load<To, From>(padded);
+}
+
+// Transpose each square of 16 bytes a side, in as many lines as it is wide, by interleaving log2(side) times.
+template <class V> INLINE void transpose_in_blocks(V *line) {
+    constexpr int SIDE = 16 / sizeof(Lane<V>);
+    V mixed[SIDE];
+    UNROLL for (int round = 1; round < SIDE; round *= 2) {
+        UNROLL for (int i = 0; i < SIDE / 2; i++) {
+            mixed[2 * i] = shuffle<Zip<0>>(line[i], line[i + SIDE / 2]);
+            mixed[2 * i + 1] = shuffle<Zip<1>>(line[i], line[i + SIDE / 2]);
+        }
+        UNROLL for (int i = 0; i < SIDE; i++) line[i] = mixed[i];
+    }
 }
 
 // NaN passes.

@@ -40,15 +40,6 @@ INLINE Vec<u16> low_halves(Ints a, Ints b) { return shuffle<Unzip<0>>((Vec<u16>)
 INLINE Vec<u8> low_bytes(Vec<u16> a, Vec<u16> b) { return shuffle<Unzip<0>>((Vec<u8>)a, (Vec<u8>)b); }
 INLINE Vec<u8> low_bytes(Ints a, Ints b, Ints c, Ints d) { return low_bytes(low_halves(a, b), low_halves(c, d)); }
 
-INLINE Vec<u16> multiply_high(Vec<u16> a, Vec<u16> b) {
-#ifdef __x86_64__
-    return (Vec<u16>)_mm_mulhi_epu16((__m128i)a, (__m128i)b);
-#else
-    using Wide = Vec<u32, 8>;
-    return __builtin_convertvector(__builtin_convertvector(a, Wide) * __builtin_convertvector(b, Wide) >> 16, Vec<u16>);
-#endif
-}
-
 #ifdef PH_NEON
 
 constexpr bool SHUFFLES = true;

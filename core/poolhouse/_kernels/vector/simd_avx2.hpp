@@ -45,7 +45,6 @@ INLINE Ints nearest(Floats v) { return (Ints)_mm256_cvtps_epi32(v); }
 INLINE Floats fused(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE Floats square_root(Floats v) { return _mm256_sqrt_ps(v); }
 INLINE Doubles square_root(Doubles v) { return _mm256_sqrt_pd(v); }
-INLINE Vec<u16> multiply_high(Vec<u16> a, Vec<u16> b) { return (Vec<u16>)_mm256_mulhi_epu16((__m256i)a, (__m256i)b); }
 
 template <class V> INLINE V in_order(V v) { return (V)_mm256_permute4x64_epi64((__m256i)v, 0xD8); }
 

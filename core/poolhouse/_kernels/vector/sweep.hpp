@@ -44,7 +44,7 @@ template <class R, int U> INLINE void sweep_lanes(const ph_sweep &sweep, R &redu
 
 // Needs a vector's worth of lanes and a depth of at least 1.
 template <class R> int sweep(const ph_sweep *given) {
-    const ph_sweep sweep = *given;
+    const ph_sweep &sweep = *given;
     R reducer(*sweep.how);
     const Epilogue<R> last_touch(*sweep.how, sweep.clamp, 0);
     constexpr i64 L = R::L, IN = sizeof(typename R::In), ACC = sizeof(typename R::Acc);

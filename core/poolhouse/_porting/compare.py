@@ -1,0 +1,138 @@
+"""One input through several dialects: who agrees, and why the others do not."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from .._dialects import DIALECTS
+from .._errors import PoolError, refusal
+from .._layer import Layer, checked, resolve
+from .._params import Keywords, Params
+from .._types import Array, as_array, type_name
+from .outcome import Outcome, Tolerance, run
+from .slips import find_slips
+
+_RULES = {
+    "divisor": ("counts_padding",),
+    "NaN": ("nan", "finite"),
+    "border": ("replicates_border",),
+    "lp formula": ("power", "divides"),
+}
+"""A cause, and the fields of Arithmetic behind it. What is left when all of these are alike is rounding."""
+
+_DETAILS = {
+    "divisor": "One counts padded cells in the divisor and the other does not; count_include_pad sets this.",
+    "NaN": "They treat NaN or infinity differently.",
+    "border": "One reads the nearest cell for a tap outside the input, which shows with dilation.",
+    "lp formula": "Their lp differs: a norm or a mean, with or without abs().",
+    "rounding": "They round the same real result to different integers.",
+    "output type": "One returns floats and the other integers; they are compared in real units.",
+    "output scale": "The outputs have different scales or zero points.",
+    "indices": "They number or choose the indices differently.",
+    "output size": "The shapes differ.",
+}
+
+
+def _names(given: Any) -> list[str]:
+    names = list(DIALECTS) if given is None else [given] if isinstance(given, str) else given
+    if not (isinstance(names, list | tuple) and names and all(str(name).lower() in DIALECTS for name in names)):
+        raise refusal("dialects", f"a list of some of {', '.join(DIALECTS)}", given)
+    return list(dict.fromkeys(name.lower() for name in names))
+
+
+def shared_params(params: Params, layer: Layer) -> dict[str, Any]:
+    """The parameters with the defaults that decide the windows filled in, so that every dialect sees one layer."""
+    windows = layer.windows
+    shared = params.model_dump(exclude_unset=True) | {"data_format": windows.data_format}
+    if windows.output_size or windows.channel_window > 1:
+        return shared
+    shared |= {"ksize": list(windows.ksize), "strides": list(windows.strides), "dilations": list(windows.dilations)}
+    return shared | ({"explicit_paddings": list(map(list, windows.pads))} if windows.padding == "EXPLICIT" else {})
+
+
+def _causes(ours: Layer, theirs: Layer, x: Array, mine: Outcome, reference: Outcome, close: Tolerance) -> list[str]:
+    """Adopt the other dialect's rules one at a time; those that change the answer are the causes."""
+    causes = []
+    for cause, fields in _RULES.items():
+        rules = replace(ours.arithmetic, **{name: getattr(theirs.arithmetic, name) for name in fields})
+        strands = any(axis.has_empty_window() for axis in ours.spatial_axes)  # both accept it, so neither rule differs
+        if rules != ours.arithmetic and not strands and not (cause == "NaN" and not mine.is_float and rules.roundings):
+            ours = replace(ours, arithmetic=rules)
+            before, mine = mine, run(ours, x)
+            causes += [] if close.agree(before, mine) else [cause]
+    if mine.is_float != reference.is_float:
+        causes.append("output type")
+    elif mine.quantization != reference.quantization and not mine.is_float:
+        causes.append("output scale")
+    elif not close.agree(mine, reference):
+        causes.append("rounding")
+    return causes
+
+
+def _described(causes: list[str]) -> list[dict[str, str]]:
+    return [{"cause": cause, "detail": _DETAILS[cause]} for cause in causes]
+
+
+def _same_indices(ours: Outcome, theirs: Outcome) -> bool:
+    return ours.indices is None or theirs.indices is None or np.array_equal(ours.indices, theirs.indices)
+
+
+def _groups(outcomes: dict[str, Outcome], close: Tolerance) -> list[list[str]]:
+    groups: list[list[str]] = []
+    for name, outcome in outcomes.items():
+        alike = (
+            one for one in groups if close.agree(outcome, outcomes[one[0]]) and _same_indices(outcome, outcomes[one[0]])
+        )
+        if group := next(alike, None):
+            group.append(name)
+        else:
+            groups.append([name])
+    return groups
+
+
+def compare(
+    x: Any, *, dialects: Sequence[str] | None = None, expected: Any = None, **params: Unpack[Keywords]
+) -> dict[str, Any]:
+    """Pool `x` in several dialects (all, by default), and measure each against the request's own or `expected`.
+
+    `groups` lists the dialects that agree. `dialects` has, for each, its `differences`, `max_difference`,
+    `first_difference` and `causes`, or why it `refused`. With `expected`, `matches` lists the dialects that give it; if
+    none does, `slips` names the usual mistakes that do.
+    """
+    given, x, names = checked(params), as_array(x), _names(dialects)
+    own = resolve(given, x.shape, type_name(x.dtype))
+    shared, close = shared_params(given, own), Tolerance.of(own, x)
+    variants: dict[str, tuple[dict[str, Any], Layer]] = {}
+    report: dict[str, dict[str, Any]] = {name: {} for name in names}
+    for name in sorted(names, key=lambda name: name != given.dialect):
+        try:
+            variant = shared | {"dialect": name}
+            variants[name] = variant, resolve(checked(variant), x.shape, x.dtype.name)
+        except PoolError as error:
+            report[name] = {"refused": str(error), "parameter": error.parameter}
+    outcomes = {name: run(layer, x) for name, (_, layer) in variants.items()}
+    answer: dict[str, Any] = {"reference": given.dialect, "groups": _groups(outcomes, close), "dialects": report}
+
+    model: Layer | None = own
+    if expected is None:
+        reference = outcomes.get(given.dialect) or run(own, x)
+    else:
+        values = as_array(expected, "expected")
+        type_name(values.dtype, "expected")
+        reference = Outcome(values, own.arithmetic.wanted or own.arithmetic.given)
+        matches = [name for name in names if name in outcomes and close.agree(outcomes[name], reference)]
+        slips = [] if matches else find_slips(variants, x, reference, close)
+        answer |= {"reference": "expected", "matches": matches, "slips": slips}
+        model = variants[matches[0]][1] if matches else None
+
+    for name, outcome in outcomes.items():
+        causes = [] if outcome.values.shape == reference.values.shape else ["output size"]
+        if model and not close.agree(outcome, reference):
+            causes += _causes(variants[name][1], model, x, outcome, reference, close)
+        causes += [] if _same_indices(outcome, reference) else ["indices"]
+        slipped = [{"cause": slip["cause"], "detail": f"As if {slip['detail']}."} for slip in answer.get("slips", [])]
+        report[name] = {"shape": list(outcome.values.shape), "dtype": outcome.values.dtype.name}
+        report[name] |= close.gap(outcome, reference) | {"causes": _described(causes) + slipped}
+    return answer

@@ -1,0 +1,94 @@
+"""How one output element came about."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from .._errors import refusal
+from .._execute import execute
+from .._geometry import spatial
+from .._layer import Layer, checked, resolve
+from .._params import Keywords, plain
+from .._types import Array, as_array, is_float, type_name
+from .._windows import Axis, count_below
+from .steps import Window, narrate
+
+MOST_CELLS = 1024
+
+
+def _checked_index(given: Any, shape: tuple[int, ...]) -> list[int]:
+    index = plain(given)
+    if type(index) is int and 0 <= index < math.prod(shape):
+        return [index // math.prod(shape[at + 1 :]) % size for at, size in enumerate(shape)]
+    fits = isinstance(index, list) and len(index) == len(shape)
+    if not fits or not all(type(at) is int and -size <= at < size for at, size in zip(index, shape, strict=True)):
+        raise refusal("index", f"an element of the output, whose shape is {list(shape)}", given)
+    return [at % size for at, size in zip(index, shape, strict=True)]
+
+
+def _cells_read(axis: Axis, taps: range, replicates: bool) -> Array:
+    inside = taps[count_below(taps, 0) : count_below(taps, axis.size)]
+    ends = [0] * (replicates and taps[0] < 0), [axis.size - 1] * (replicates and taps[-1] >= axis.size)
+    return np.concatenate([ends[0], np.arange(inside.start, inside.stop, inside.step), ends[1]]).astype(np.intp)
+
+
+def _number(value: Any, dtype: str) -> float | int:
+    return float(value) if is_float(dtype) else int(value)
+
+
+def _cell(layer: Layer, x: Array, position: tuple[int, ...]) -> dict[str, Any]:
+    places = [(at, layer.axes[letter]) for at, letter in zip(position, layer.windows.data_format, strict=True)]
+    kind = "input" if all(0 <= at < axis.size for at, axis in places) else "padding"
+    if any(at >= axis.size + axis.after for at, axis in places):
+        kind = "overhang"
+    nearest = tuple(min(max(at, 0), axis.size - 1) for at, axis in places)
+    is_read = kind == "input" or layer.arithmetic.replicates_border
+    value = _number(x[nearest], layer.arithmetic.in_type) if is_read else None
+    return {"position": list(position), "kind": kind, "value": value}
+
+
+def explain(x: Any, *, index: int | Sequence[int], **params: Unpack[Keywords]) -> dict[str, Any]:
+    """The window and the arithmetic behind one element of `pool(x, **params)`.
+
+    `index` has one integer per output axis, or is a row-major position. The answer has the `value`; the window's
+    `cells` (the first 1024), each with its `position` in the input, its `kind` (input, padding or overhang) and its
+    `value`; their `counts` by kind; the `sum` and the `divisor` where they apply; and the `steps` that lead to the value.
+    """
+    given, x = checked(params), as_array(x)
+    layer = resolve(given, x.shape, type_name(x.dtype))
+    rules, letters = layer.arithmetic, layer.windows.data_format
+    place = _checked_index(index, layer.output_shape)
+    output = dict(zip(layer.windows.output_format, place, strict=True))
+    axes = [layer.axes[letter] for letter in letters]
+    taps = [axis.taps(output[letter]) for axis, letter in zip(axes, letters, strict=True)]
+    on_input = [count_below(one, axis.size) - count_below(one, 0) for one, axis in zip(taps, axes, strict=True)]
+    padded = math.prod(count_below(one, axis.size + axis.after) for one, axis in zip(taps, axes, strict=True))
+    divisor = rules.fixed_divisor or (padded if rules.counts_padding else math.prod(on_input))
+
+    part, cells, shift = layer.cropped({letter: range(at, at + 1) for letter, at in output.items()})
+    result = execute(part, x[cells])
+    value = _number((result[0] if layer.numbering else result).ravel()[0], rules.out_type)
+    read = x[np.ix_(*(_cells_read(axis, one, rules.replicates_border) for axis, one in zip(axes, taps, strict=True)))]
+    sides = [on_input[letters.index(letter)] for letter in spatial(letters)]
+    steps = narrate(layer, Window(read.ravel(), sides, divisor, output.get("C", 0)))
+    steps.append({"step": "result", "detail": f"stored as {rules.out_type}", "value": value})
+    positions = itertools.islice(itertools.product(*(one[:MOST_CELLS] for one in taps)), MOST_CELLS)
+    answer = {
+        "value": value,
+        "dtype": rules.out_type,
+        "dialect": given.dialect,
+        "index": place,
+        "cells": [_cell(layer, x, position) for position in positions],
+        "counts": {
+            "input": math.prod(on_input),
+            "padding": padded - math.prod(on_input),
+            "overhang": math.prod(map(len, taps)) - padded,
+        },
+        "sum": next((step["value"] for step in steps if step["step"] == "sum"), None),
+        "divisor": divisor if rules.divides else None,
+        "steps": steps,
+    }
+    return answer | ({"source_index": int(result[1].ravel()[0]) + shift} if layer.numbering else {})

@@ -1,0 +1,263 @@
+"""A layer as a chain of steps that a target has, with the reasons why its answer may differ."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from .._arithmetic import within
+from .._dialects import DIALECTS
+from .._dialects.rules import UNSCALED, Average, Roundings
+from .._geometry import spatial
+from .._layer import Layer, numbering_of
+from .._types import RANGES, is_float
+from .._windows import Axis
+from .matching import Match, cannot, correction, matches, nested, shares
+from .targets.target import Kind, Pool, Step, Target
+
+_TIES = "the two round differently, so a result may be one step off where the exact value is at or near a half"
+
+
+class Lowering:
+    def __init__(self, layer: Layer, target: Target, activation: str) -> None:
+        self.layer, self.rules, self.target, self.activation = layer, layer.arithmetic, target, activation
+        self.steps: list[Step] = []
+        self.reasons: list[str] = []
+        self.dtype = self.rules.in_type
+        self.stored = self._stays_in_integers()
+        space = spatial(layer.windows.data_format)
+        if space == "W" and (1 not in target.ranks or self.stored):
+            space = "HW"
+        if len(space) not in target.ranks:
+            raise cannot(target, "it has no 3-D pooling")
+        self.letters = f"NC{space}" if target.channels_first else f"N{space}C"
+        self.axes: list[Axis] = [layer.axes[letter] for letter in space]
+
+        self._arrange(layer.windows.data_format, self.letters)
+        if self.stored:
+            self._pool_integers()
+        else:
+            self._pool_floats()
+        self._arrange(self.letters, layer.windows.output_format)
+        theirs = numbering_of(DIALECTS[target.name].numbering, layer.axes)
+        if layer.numbering and any(
+            theirs[at] != layer.numbering[at] for at, axis in layer.axes.items() if axis.size > 1
+        ):
+            self.reasons.append(f"{target.name} numbers its indices another way")
+
+    def _add(self, kind: Kind, value: Any = None, dtype: str | None = None) -> None:
+        self.dtype = dtype or self.dtype
+        self.steps.append(Step(kind, value, self.dtype))
+
+    def _cast(self, dtype: str) -> None:
+        if dtype != self.dtype:
+            self._add("cast", dtype, dtype)
+
+    def _arrange(self, have: str, want: str) -> None:
+        for letter in [letter for letter in have if letter not in want]:
+            self._add("squeeze", have.index(letter))
+            have = have.replace(letter, "")
+        shared = [letter for letter in want if letter in have]
+        if shared != list(have):
+            self._add("transpose", [have.index(letter) for letter in shared])
+        for at, letter in enumerate(want):
+            if letter not in have:
+                self._add("expand", at)
+
+    def _stays_in_integers(self) -> bool:
+        rules, target = self.rules, self.target
+        types = {"max": target.integer_maxima, "avg": target.integer_averages}.get(rules.op, ())
+        kept = rules.given == rules.wanted and rules.in_type == rules.out_type and rules.in_type in types
+        symmetric = rules.in_type != "int16" or target.name != "tflite" or not (rules.given or UNSCALED).zero_point
+        return kept and symmetric and (rules.op == "max" or rules.given is not None or target.name != "pytorch")
+
+    def _plain(self, op: str) -> Pool:
+        rules, windows = self.rules, self.layer.windows
+        return Pool(
+            op,
+            [axis.ksize for axis in self.axes],
+            [axis.stride for axis in self.axes],
+            [axis.dilation if axis.ksize > 1 else 1 for axis in self.axes],
+            p=rules.power.p if rules.power and op == "lp" else 2.0,
+            channel_window=windows.channel_window,
+            indices=self.layer.numbering is not None,
+            quantization=(rules.given or UNSCALED) if self.stored else None,
+            channels_last=windows.data_format.endswith("C"),
+        )
+
+    def _matches(self, op: str) -> list[Match]:
+        plain = self._plain(op)
+        divisor = 1 if self.rules.op == "sum" else self.rules.fixed_divisor
+        forms = [replace(plain, divisor=divisor), plain] if divisor else [plain]
+        found = [match for form in forms for match in matches(self.layer, self.axes, form, self.target)]
+        if not found and op != "lp":
+            raise cannot(self.target, f"its pooling lacks {self.target.lacks}")
+        return found
+
+    def _average(self) -> tuple[Match, float, dict[int, list[float]]]:
+        corrected = [(match, *correction(self.layer, self.axes, match, self.target)) for match in self._matches("avg")]
+        return min(corrected, key=lambda one: (len(one[2]), one[1] != 1))
+
+    def _emit(self, match: Match, pad_value: float, last: bool) -> bool:
+        """Return whether the activation is fused. It can be if the operator is the `last` step that changes values."""
+        if any(map(any, match.pads)):
+            self._add("pad", (match.pads, pad_value, match.pool.op == "max"))
+        same_bounds = not self.stored or self.rules.roundings is not None
+        fuses = last and self.target.fuses_activation and same_bounds
+        self._add("pool", replace(match.pool, activation=self.activation) if fuses else match.pool)
+        return fuses
+
+    def _clip(self, bounds: tuple[Any, Any], neutral: tuple[Any, Any] = (-math.inf, math.inf)) -> None:
+        if bounds != neutral:
+            self._add("clip", bounds)
+
+    def _free_of_ties(self) -> bool:
+        """An average over an odd number of cells is never near a half, so every rounding gives the same."""
+        rules, (lowest, highest) = self.rules, RANGES[self.rules.in_type]
+        divisors = (
+            [{rules.fixed_divisor}]
+            if rules.fixed_divisor
+            else [set(shares(axis, rules.counts_padding)) for axis in self.axes]
+        )
+        taps = max(math.prod(axis.ksize for axis in self.axes), rules.fixed_divisor or 0)
+        odd = all(share % 2 for axis in divisors for share in axis) and taps**2 * (highest - lowest) <= 2**22
+        truncates = rules.roundings is not None and rules.roundings.rest.formula == "truncate"
+        return rules.op == "avg" and rules.given == rules.wanted and odd and not truncates
+
+    def _target_roundings(self, pool: Pool) -> Roundings:
+        rule, channels = DIALECTS[self.target.name].quantized_average, self.layer.axes["C"].size
+        assert rule and pool.quantization
+        shape = channels, pool.channels_last or channels == 1, len(self.axes)
+        adaptive = bool(pool.output_size), set(pool.output_size) == {1}, bool(pool.divisor)
+        return rule(Average(pool.quantization, pool.quantization, *shape, *adaptive))
+
+    def _pool_integers(self) -> None:
+        rules = self.rules
+        if rules.op == "max":
+            match, pad_value = self._matches("max")[0], RANGES[self.dtype][0]
+        else:
+            (match, factor, tables), pad_value = self._average(), (rules.given or UNSCALED).zero_point
+            if factor != 1 or tables:
+                raise cannot(
+                    self.target, "its integer average has no such divisor; it divides by the cells that it reads"
+                )
+            cells = math.prod(axis.size for axis in self.axes)
+            is_global = len(self.axes) == 3 and match.pool.output_size
+            if self.target.name == "pytorch" and (cells == 1 or (is_global and match.pool.channels_last)):
+                self.reasons.append("PyTorch's kernel for this shape departs from its own rounding rules")
+            elif self._target_roundings(match.pool) != rules.roundings and not self._free_of_ties():
+                self.reasons.append(_TIES)
+        fused = self._emit(match, pad_value, last=True)
+        self._clip(rules.clamp if fused else rules.stored_bounds(), RANGES[self.dtype])
+
+    def _to_floats(self, keeps_units: bool) -> None:
+        rules, target = self.rules, self.target
+        if not target.floats:
+            raise cannot(target, "it takes the max or avg of uint8, and keeps the input's scale and zero point")
+        if "bfloat16" in (rules.in_type, rules.out_type) and target.name in ("onnx", "tflite"):
+            raise cannot(target, "its Python interface has no bfloat16")
+        if rules.given and not keeps_units:
+            if rules.in_type not in target.quantizes:
+                raise cannot(target, f"it does not dequantize {rules.in_type}")
+            self._add("dequantize", rules.given, "float32")
+            return
+        is_wide = rules.in_type in ("float64", "int32", "int64")
+        self._cast("float64" if is_wide and "float64" in target.floats else "float32")
+        if rules.in_type == "int64" or (is_wide and self.dtype == "float32"):
+            self.reasons.append(f"{target.name} pools it as {self.dtype}, which does not hold every {rules.in_type}")
+
+    def _native_lp(self) -> Match | None:
+        """The target's own lp operator, if it is the layer's formula."""
+        rules, style = self.rules, DIALECTS[self.target.name].lp
+        assert rules.power
+        if rules.power.magnitude != (style != "signed") and rules.power.p % 2:
+            return None
+        for match in self._matches("lp"):
+            factor, tables = correction(self.layer, self.axes, match, self.target)
+            whole = not any(axis.edges for axis in self.axes) and factor == math.prod(axis.ksize for axis in self.axes)
+            if (factor, tables) == (1, {}) if style == "mean" else (whole or not rules.divides):
+                return match
+        return None
+
+    def _sum_floats(self, last: bool) -> tuple[bool, bool]:
+        """Return whether the activation is fused, and whether the sum and division are the frameworks' usual ones."""
+        power = self.rules.power
+        if power and (native := self._native_lp()):
+            return self._emit(native, 0.0, last), False
+        if power:
+            if power.magnitude and power.p % 2:
+                self._add("abs")
+            self._add("power", power.p)
+        match, factor, tables = self._average()
+        is_direct = factor == 1 and not tables and not power
+        fused = self._emit(match, 0.0, last and is_direct)
+        if factor != 1:
+            self._add("multiply", factor)
+        for at, ratios in tables.items():
+            self._add("multiply", nested(ratios, len(self.axes) - at - self.target.channels_first))
+        if power and power.p != 1:
+            self._add("power", 1 / power.p)
+        return fused, is_direct and not match.pool.output_size
+
+    def _pool_floats(self) -> None:
+        rules = self.rules
+        keeps_units = rules.is_extreme and rules.given == rules.wanted and rules.in_type == rules.out_type
+        keeps_units = keeps_units and not is_float(rules.in_type)
+        self._to_floats(keeps_units)
+        if rules.is_extreme:
+            flips = [Step("negate", None, self.dtype)] * (rules.op == "min")
+            self.steps += flips
+            fused, same_bits = self._emit(self._matches("max")[0], -math.inf, not flips and not keeps_units), True
+            self.steps += flips
+        else:
+            fused, same_bits = self._sum_floats(last=not rules.roundings)
+            if rules.row_major and not same_bits and not rules.integer_result:
+                self.reasons.append("the sum is not taken in row-major order and divided once, so last bits may differ")
+        if keeps_units:
+            self._clip(rules.stored_bounds(), RANGES[rules.in_type])
+            self._cast(rules.out_type)
+        elif rules.integer_result:
+            self._to_integers(fused, same_bits)
+        else:
+            self._clip(rules.clamp if fused else within(rules.activation, rules.clamp))
+            if rules.pooled_type in ("float16", "bfloat16"):
+                self._cast(rules.pooled_type)
+            elif not rules.is_extreme and (self.dtype, rules.pooled_type, rules.out_type) == (
+                "float32",
+                "float64",
+                "float64",
+            ):
+                self.reasons.append(f"{self.target.name} sums it in float32")
+            self._cast(rules.out_type)
+
+    def _to_integers(self, fused: bool, same_bits: bool) -> None:
+        rules, target = self.rules, self.target
+        is_narrow = rules.pooled_type in ("float16", "bfloat16")
+        same_bits = same_bits and (rules.is_extreme or (rules.row_major and not is_narrow)) and not rules.roundings
+        if not rules.wanted:
+            truncates = (
+                rules.to_integer == "real" if not rules.roundings else rules.roundings.rest.formula == "truncate"
+            )
+            if not truncates:
+                self._add("round")
+            lo, hi = rules.stored_bounds()
+            self._clip((float(lo), float(hi)))
+            self._cast(rules.out_type)
+            small = (
+                not is_float(rules.in_type)
+                and math.prod(axis.ksize for axis in self.axes) * RANGES[rules.in_type][1] < 2**20
+            )
+            is_right = (rules.op == "sum" and small) or self._free_of_ties() or rules.is_extreme
+            if not ((same_bits or is_right) and (self.dtype != "int64" or rules.in_type != "float64")):
+                self.reasons.append(_TIES)
+            return
+        stored = rules.in_type if is_float(rules.out_type) else rules.out_type
+        if stored not in target.quantizes or stored == "int32":
+            raise cannot(target, f"it does not quantize to {stored}")
+        self._cast("float32")
+        self._add("quantize", rules.wanted, stored)
+        self._clip(rules.stored_bounds(), RANGES[stored])
+        if is_float(rules.out_type):
+            self._add("dequantize", rules.wanted, "float32")
+            self._cast(rules.out_type)
+        if not (same_bits and rules.to_integer == target.quantizer) and not self._free_of_ties():
+            self.reasons.append(_TIES)

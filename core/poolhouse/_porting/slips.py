@@ -1,0 +1,141 @@
+"""The usual mistakes in a port, each as a way to compute the wrong answer on purpose."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._dialects.rules import UNSCALED
+from .._errors import PoolError
+from .._geometry import spatial
+from .._layer import Layer, checked, resolve
+from .._types import Array, is_float
+from .outcome import Outcome, Tolerance, run
+
+
+@dataclass(frozen=True)
+class Slip:
+    cause: str
+    detail: str
+    change: dict[str, Any] = field(default_factory=dict)
+    """Parameters that reproduce it, where any can."""
+    misreads: bool = False
+    """The input's bytes are taken to be in the layout of `change`, and so are the output's."""
+
+
+def _other_layout(letters: str) -> str:
+    batch, space = "N" * ("N" in letters), spatial(letters)
+    return f"{batch}C{space}" if letters.endswith("C") else f"{batch}{space}C"
+
+
+def _padding_slips(layer: Layer) -> Iterator[Slip]:
+    windows = layer.windows
+    pads = [[axis.after, axis.before] for axis in layer.spatial_axes]
+    if windows.padding == "EXPLICIT" and any(before != after for before, after in pads):
+        yield Slip("padding side", "the padding is on the other side", {"explicit_paddings": pads})
+    for mode in ("SAME_LOWER", "SAME", "VALID"):
+        if mode != windows.padding:
+            change = {"padding": mode} | ({"explicit_paddings": None} if windows.padding == "EXPLICIT" else {})
+            if mode == "VALID" or windows.padding == "VALID":
+                yield Slip("padding", f"the padding is {mode}", change)
+            else:
+                yield Slip("padding side", f"the padding is on the other side, as in {mode}", change)
+    half = [[axis.span // 2] * 2 for axis in layer.spatial_axes]
+    if windows.padding.startswith("SAME"):
+        change = {"padding": "EXPLICIT", "explicit_paddings": half}
+        yield Slip("padding side", "half a window of padding on each side stands in for SAME", change)
+
+
+def _parameter_slips(layer: Layer) -> Iterator[Slip]:
+    windows, rules = layer.windows, layer.arithmetic
+    if not windows.output_size and windows.channel_window == 1:
+        if rules.divides:
+            how = "is left out of" if rules.counts_padding else "is counted in"
+            yield Slip("divisor", f"the padding {how} the divisor", {"count_include_pad": not rules.counts_padding})
+        way = "down" if windows.ceil_mode else "up"
+        yield Slip("ceil_mode", f"the output size is rounded {way}", {"ceil_mode": not windows.ceil_mode})
+        yield from _padding_slips(layer)
+        for strides in ([1] * len(windows.ksize), list(windows.ksize)):
+            if strides != list(windows.strides):
+                yield Slip("strides", f"the strides took another framework's default, {strides}", {"strides": strides})
+        if (windows.ksize, windows.strides) != (windows.ksize[::-1], windows.strides[::-1]):
+            change = {"ksize": list(windows.ksize[::-1]), "strides": list(windows.strides[::-1])}
+            yield Slip("layout", "the window's axes are swapped", change)
+    if "C" in windows.data_format and windows.channel_window == 1:
+        other = _other_layout(windows.data_format)
+        for letters in {other, windows.data_format} - {windows.output_format}:
+            yield Slip("layout", f"the output is laid out as {letters}", {"output_format": letters})
+        both = {"data_format": other, "output_format": other}
+        yield Slip("layout", f"the input's axes are taken for {other}", both)
+        yield Slip("layout", f"the input's bytes are taken for {other}, without a transpose", both, misreads=True)
+
+
+_ROUNDINGS: list[tuple[str, str, Callable[[Array, int], Array]]] = [
+    ("truncation", "the result is truncated toward zero", lambda y, zero: np.trunc(y + zero)),
+    ("truncation", "the result is truncated toward the zero point", lambda y, zero: np.trunc(y) + zero),
+    ("truncation", "the result is truncated downward, as by a shift", lambda y, zero: np.floor(y) + zero),
+    ("rounding", "halves are rounded up", lambda y, zero: np.floor(y + 0.5) + zero),
+    ("rounding", "halves are rounded to even", lambda y, zero: np.rint(y + zero)),
+    (
+        "rounding",
+        "halves are rounded away from the zero point",
+        lambda y, zero: np.trunc(y + np.copysign(0.5, y)) + zero,
+    ),
+]
+
+
+def _rounding_slips(params: dict[str, Any], layer: Layer, x: Array) -> Iterator[tuple[Slip, Outcome]]:
+    rules = layer.arithmetic
+    if is_float(rules.out_type) or is_float(rules.in_type) or rules.power:
+        return
+    given, wanted = rules.given or UNSCALED, rules.wanted or UNSCALED
+    bare = {name: value for name, value in params.items() if not name.startswith(("input_", "output_", "activation"))}
+    bare |= {"output_size": params.get("output_size"), "output_format": layer.windows.output_format}
+    real = run(resolve(checked(bare), x.shape, "float64"), x.astype(np.float64) - given.zero_point).values
+    real *= given.scale / wanted.scale
+    for cause, detail, rounded in _ROUNDINGS:
+        values = np.clip(rounded(real, wanted.zero_point), *rules.stored_bounds())
+        yield Slip(cause, detail), Outcome(values.astype(np.int64), rules.wanted)
+
+
+def _reproduces(params: dict[str, Any], slips: tuple[Slip, ...], x: Array, expected: Outcome, close: Tolerance) -> bool:
+    changed = params | {name: value for slip in slips for name, value in slip.change.items()}
+    misreads, shape = any(slip.misreads for slip in slips), expected.values.shape
+    if misreads:
+        x = x.reshape([x.shape[params["data_format"].index(letter)] for letter in changed["data_format"]])
+    try:
+        layer = resolve(checked(changed), x.shape, x.dtype.name)
+    except PoolError:
+        return False
+    if (sorted(layer.output_shape) != sorted(shape)) if misreads else (layer.output_shape != shape):
+        return False
+    outcome = run(layer, x)
+    return close.agree(Outcome(outcome.values.reshape(shape), outcome.quantization), expected)
+
+
+def find_slips(
+    variants: dict[str, tuple[dict[str, Any], Layer]], x: Array, expected: Outcome, close: Tolerance
+) -> list[dict[str, Any]]:
+    """Every single slip that gives `expected`, in the first dialect that has one; else pairs, in the first dialect."""
+
+    def report(dialect: str, *slips: Slip) -> dict[str, Any]:
+        return {
+            "dialect": dialect,
+            "cause": " and ".join(slip.cause for slip in slips),
+            "detail": ", and ".join(slip.detail for slip in slips),
+            "change": {name: value for slip in slips for name, value in slip.change.items()},
+        }
+
+    for dialect, (params, layer) in variants.items():
+        found = [slip for slip in _parameter_slips(layer) if _reproduces(params, (slip,), x, expected, close)]
+        if not found and layer.output_shape == expected.values.shape:
+            found = [slip for slip, outcome in _rounding_slips(params, layer, x) if close.agree(outcome, expected)]
+        if found:
+            return [report(dialect, slip) for slip in found]
+    for dialect, (params, layer) in itertools.islice(variants.items(), 1):
+        for pair in itertools.combinations(_parameter_slips(layer), 2):
+            if not pair[0].change.keys() & pair[1].change.keys() and _reproduces(params, pair, x, expected, close):
+                return [report(dialect, *pair)]
+    return []

@@ -1,0 +1,177 @@
+"""The arithmetic of one window, redone a step at a time so that each can be shown."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from .._arithmetic import Arithmetic
+from .._dialects.rules import UNSCALED, Rounding
+from .._kernels.recipe import recipe
+from .._layer import Layer
+from .._types import Array, float32, is_float, rounded_to
+
+Step = tuple[str, str, Any]
+"""A name, what was done, and the value after it."""
+
+_NAN_RULES = {
+    "skipped": "NaN is skipped",
+    "propagates": "any NaN gives NaN",
+    "kept_if_first": "NaN counts only as the first tap",
+}
+
+
+@dataclass(frozen=True)
+class Window:
+    values: Array
+    """The cells that are read, in row-major order."""
+    sides: list[int]
+    divisor: int
+    channel: int
+
+
+def _whole(value: float) -> int:
+    return int(np.clip(np.nan_to_num(value), -1e30, 1e30))
+
+
+def _divided(rounding: Rounding, t: int, window: Window, divisor: int) -> Iterator[Step]:
+    if rounding.formula in ("away", "even", "truncate"):
+        exact = Fraction(t, divisor)
+        yield "divide", f"{t} / {divisor}", float(exact)
+        away = math.floor(abs(exact) + Fraction(1, 2)) * (1 if t >= 0 else -1)
+        ways = {"away": ("half away from zero", away), "even": ("half to even", round(exact))}
+        yield "round", *ways.get(rounding.formula, ("toward zero", math.trunc(exact)))
+        return
+    real = float(np.float32(t))
+    if rounding.formula == "quotient":
+        y, detail = float32(real / float32(divisor)), f"{t} / {divisor}"
+    else:
+        factor = float32(rounding.above / float32(rounding.below * float32(divisor)))
+        origin = f"{rounding.above:.9g} / ({rounding.below:.9g} * {divisor})"
+        if rounding.formula == "per_axis":
+            factor, origin = 1.0, " / ".join(map(str, [1, *window.sides]))
+            for side in window.sides:
+                factor = float32(factor / float32(side))
+        product = real * factor if rounding.formula == "fused" else float32(real * factor)
+        y = float32(product + rounding.pre)
+        added = f" + {rounding.pre}{', fused' * (rounding.formula == 'fused')}" if rounding.pre else ""
+        detail = f"{t} * ({origin}){added}"
+    yield "scale", f"{detail}, in float32", y
+    yield "round", "half to even", _whole(np.rint(y))
+
+
+def _exact_steps(rules: Arithmetic, window: Window) -> Iterator[Step]:
+    assert rules.roundings
+    first = rules.roundings.first if window.channel < rules.roundings.grouped else None
+    rounding, zero = first or rules.roundings.rest, (rules.given or UNSCALED).zero_point
+    less = f", each less the zero point {zero}" if zero else ""
+    if rules.is_extreme:
+        q = int(getattr(window.values, rules.op)()) - zero
+    else:  # in two halves, as int64 could overflow
+        wide = window.values.astype(np.int64)
+        q = (int((wide >> 32).sum()) << 32) + int((wide & 0xFFFFFFFF).sum(dtype=np.uint64)) - zero * wide.size
+    yield rules.op if rules.is_extreme else "sum", f"of {window.values.size} cells{less}", q
+    divisor = window.divisor if rules.divides else 1
+    if rounding.per_divisor:
+        q += rounding.per_divisor * divisor
+        yield "zero point", f"add {rounding.per_divisor} * {divisor}: the sum of the stored values", q
+    if rounding.formula != "exact":
+        steps = list(_divided(rounding, q, window, divisor))
+        yield from steps
+        q = steps[-1][2]
+    if rounding.post:
+        q += rounding.post
+        yield "zero point", f"add {rounding.post}", q
+    lo, hi = rules.stored_activation()
+    if lo > -math.inf:
+        q = int(min(max(q, lo), hi))
+        yield "activation", f"clamp to [{lo}, {hi}] in stored units", q
+    yield from _integer_ending(rules, q)
+
+
+def _integer_ending(rules: Arithmetic, q: int) -> Iterator[Step]:
+    q = min(max(q, rules.clamp[0]), rules.clamp[1])
+    yield "clamp", f"to {list(rules.clamp)}", q
+    if rules.wanted and is_float(rules.out_type):
+        scale, zero = rules.wanted
+        yield "dequantize", f"({q} - {zero}) * {scale:.9g}", float32(float32(q - zero) * scale)
+
+
+def _extreme(rules: Arithmetic, values: Array) -> Step:
+    sign, lost = 1 if rules.op == "max" else -1, np.isnan(values)
+    best = sign * float((sign * values[~lost]).max(initial=-np.inf))
+    if lost.any() and (rules.nan == "propagates" or (rules.nan == "kept_if_first" and lost[0])):
+        best = math.nan
+    return rules.op, f"of {values.size} cells" + (f"; {_NAN_RULES[rules.nan]}" if lost.any() else ""), best
+
+
+def _summed(layer: Layer, window: Window, values: Array) -> Iterator[Step]:
+    rules, power = layer.arithmetic, layer.arithmetic.power
+    kind = "float32" if recipe(layer).of_input.acc_type == "float32" else "float64"
+    what = f"of {values.size} cells"
+    if power:
+        values = (np.abs(values) if power.magnitude else values) ** power.p
+        what = f"of {'abs(x)' if power.magnitude else 'x'} ** {power.p:g} over {values.size} cells"
+    terms = values.astype(kind)
+    if terms.size and not rules.row_major:
+        terms = terms.reshape(-1, window.sides[-1]).cumsum(0)[-1]
+    y = float(terms.cumsum()[-1]) if terms.size else 0.0
+    yield "sum", f"{what}, {'in row-major order' if rules.row_major else 'by columns'}, in {kind}", y
+    if rules.divides:
+        y = rounded_to(y / rounded_to(window.divisor, kind), kind)
+        yield "divide", f"by {window.divisor}", y
+    if power and power.gain != 1:
+        y = rounded_to(y * power.gain, kind)
+        yield "scale", f"by the window's {power.gain} cells", y
+    if power and power.p != 1:
+        root = math.nan if y < 0 else float(np.float64(y) ** (1 / power.p))
+        yield "root", f"to the power 1 / {power.p:g}", rounded_to(root, kind)
+
+
+def _real_steps(layer: Layer, window: Window) -> Iterator[Step]:
+    rules, values = layer.arithmetic, window.values
+    if rules.given:
+        scale, zero = rules.given
+        values = (values.astype(np.longdouble) - zero).astype(np.float32) * np.float32(scale)
+        yield "dequantize", f"(x - {zero}) * {scale:.9g} for each cell, in float32", None
+    values = values.astype(np.float64)
+    steps = [_extreme(rules, values)] if rules.is_extreme else list(_summed(layer, window, values))
+    yield from steps
+    y = rounded_to(steps[-1][2], rules.pooled_type)
+    if y != steps[-1][2] and not math.isnan(y):
+        yield "round", f"to {rules.pooled_type}", y
+    clamps = [("clamp", rules.finite, math.isinf(y)), ("activation", rules.activation, True)]
+    for name, (lo, hi), matters in clamps + [("clamp", rules.clamp, not rules.integer_result)]:
+        if matters and (lo, hi) != (-math.inf, math.inf):
+            y = float(np.clip(y, lo, hi))
+            yield name, f"to [{lo:.9g}, {hi:.9g}]", y
+    if rules.integer_result:
+        yield from _quantized(rules, y)
+
+
+def _quantized(rules: Arithmetic, y: float) -> Iterator[Step]:
+    scale, zero = rules.wanted or UNSCALED
+    if rules.to_integer == "half_up":
+        y = float32(float32(y) * float32(1 / scale))
+        yield "scale", f"by 1 / {scale:.9g}, in float32", y
+        q, way = _whole(np.floor(float32(y + 0.5))), "half up"
+    elif rules.to_integer == "real":
+        q, way = _whole(y), "toward zero"
+    else:
+        if rules.wanted:
+            y = float32(float32(y) / scale)
+            yield "scale", f"divide by {scale:.9g}, in float32", y
+        q, way = _whole(np.rint(y)), "half to even"
+    yield "round", way, q
+    if zero:
+        yield "zero point", f"add {zero}", q + zero
+    yield from _integer_ending(rules, q + zero)
+
+
+def narrate(layer: Layer, window: Window) -> list[dict[str, Any]]:
+    with np.errstate(all="ignore"):
+        steps = _exact_steps(layer.arithmetic, window) if layer.arithmetic.roundings else _real_steps(layer, window)
+        return [{"step": name, "detail": detail, "value": value} for name, detail, value in steps]

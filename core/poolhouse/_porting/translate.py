@@ -1,0 +1,59 @@
+"""The same layer in another framework."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from numpy.typing import DTypeLike
+
+from .._dialects import DIALECTS
+from .._errors import PoolError, refusal
+from .._layer import Layer, checked, resolve
+from .._params import Keywords
+from .._types import is_float, type_name
+from .lowering import Lowering
+from .shape import checked_shape, stand_in
+from .targets import TARGETS
+
+_TRIAL_SIZES = 12
+"""An unknown size is tried at this many values, which covers every remainder of the strides in common use."""
+
+
+def _notes(layer: Layer, source: str, to: str) -> list[str]:
+    ours, theirs = DIALECTS[source], DIALECTS[to]
+    differs = ours.finite_results != theirs.finite_results or (layer.arithmetic.is_extreme and ours.nan != theirs.nan)
+    if is_float(layer.arithmetic.in_type) and differs:
+        return [f"{source} and {to} treat NaN and infinities differently; `exact` speaks of finite input."]
+    return []
+
+
+def translate(
+    shape: Sequence[int | None], dtype: DTypeLike = "float32", *, to: str, **params: Unpack[Keywords]
+) -> dict[str, Any]:
+    """The layer that `pool` would run on this shape and type, written for the framework `to`.
+
+    The answer has the `operators`, each with its `name` and `attributes`, and a `snippet` of Python that defines
+    `pool(x)`. It is `exact` if, on finite input, the snippet gives the same integers and extremes, and the same float
+    sums but for their order; if not, `reasons` says why. What the target cannot express is refused, naming `to`.
+    """
+    given, sizes, in_type = checked(params), checked_shape(shape), type_name(dtype)
+    if not isinstance(to, str) or to.lower() not in TARGETS:
+        raise refusal("to", f"one of {', '.join(TARGETS)}", to)
+    target = TARGETS[to.lower()]
+    layers = [
+        resolve(given, stand_in(given, sizes, extra), in_type) for extra in range(_TRIAL_SIZES if None in sizes else 1)
+    ]
+    trials = [Lowering(layer, target, given.activation) for layer in layers]
+    operators, *others = ([target.operator(step) for step in trial.steps] for trial in trials)
+    if any(other != operators for other in others):
+        raise PoolError(
+            "input", f"input must have known spatial sizes, as this layer's {target.name} form depends on them."
+        )
+    reasons = list(dict.fromkeys(reason for trial in trials for reason in trial.reasons))
+    return {
+        "to": target.name,
+        "operators": [{"name": operator.name, "attributes": operator.attributes} for operator in operators],
+        "snippet": target.snippet(operators, trials[0].steps, in_type),
+        "exact": not reasons,
+        "reasons": [f"Not exact: {reason}." for reason in reasons],
+        "notes": _notes(layers[0], given.dialect, target.name),
+    }

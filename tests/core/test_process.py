@@ -1,0 +1,80 @@
+"""The core inside a process: its imports, its instruction set, its threads and fork."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import poolhouse
+from poolhouse._machine import cpu_quota
+
+WORK = """
+import os, sys, numpy as np, poolhouse
+x = np.random.default_rng(0).random((4, 128, 128, 32), np.float32)
+run = lambda: poolhouse.pool(x, op="avg", ksize=3, strides=1, threads=3)
+"""
+
+
+def python(code, **env):
+    return subprocess.run(
+        [sys.executable, "-c", WORK + code], env=os.environ | env, capture_output=True, text=True, timeout=120
+    )
+
+
+def test_the_core_loads_no_web_framework():
+    loaded = python("run(); print(*sys.modules)").stdout.split()
+    assert "poolhouse" in loaded
+    assert not {"fastapi", "starlette", "uvicorn", "httpx", "dask", "poolhouse_service", "poolhouse_client"} & set(
+        loaded
+    )
+
+
+def test_every_instruction_set_can_be_forced_and_gives_the_same_bits():
+    code = "import zlib; print(poolhouse.info()['isa'], zlib.crc32(run()))"
+    names, sums = zip(
+        *(python(code, POOLHOUSE_ISA=isa).stdout.split() for isa in poolhouse.info()["available_isas"]), strict=True
+    )
+    assert list(names) == poolhouse.info()["available_isas"]
+    assert len(set(sums)) == 1
+    assert "POOLHOUSE_ISA must be" in python("run()", POOLHOUSE_ISA="mmx").stderr
+
+
+def test_threads_work_after_fork():
+    code = "want = run()\nif os.fork() == 0: os._exit(7 if (run() == want).all() else 1)\nprint(os.wait()[1] >> 8, (run() == want).all())"
+    assert python(code).stdout.split() == ["7", "True"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and affinity")
+def test_threads_follow_affinity_and_sleep_when_idle():
+    code = """
+import time
+tasks = lambda: set(os.listdir("/proc/self/task"))
+before = tasks(); run(); workers = tasks() - before
+while any(open(f"/proc/self/task/{task}/stat").read().rpartition(") ")[2][0] != "S" for task in workers): time.sleep(0.01)
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+print(len(workers), poolhouse.info()["threads"])
+"""
+    assert python(code).stdout.split() == ["2", "1"]
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "quota"),
+    [
+        ("0::/pod/box", {"pod/cpu.max": "150000 100000", "pod/box/cpu.max": "max 100000"}, 1.5),
+        ("0::/", {"cpu.max": "50000 100000"}, 0.5),
+        (
+            "3:memory:/a\n2:cpu,cpuacct:/docker/a",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "300", "cpu,cpuacct/cpu.cfs_period_us": "100"},
+            3,
+        ),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, float("inf")),
+    ],
+)
+def test_the_cpu_quota_of_a_container(tmp_path, groups, files, quota):
+    for name, text in (
+        {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": groups}
+    ).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpu_quota(tmp_path) == quota

@@ -1,0 +1,42 @@
+"""Bad requests and the parameter that each must name: (parameter, input type, what is added to a max of ksize 2)."""
+
+Q = {"input_scale": 0.5}
+REFUSALS = [
+    ("op", "float32", {"op": None}),
+    ("op", "float32", {"op": "median"}),
+    ("dialect", "float32", {"dialect": ["onnx"]}),
+    ("ksize", "float32", {"ksize": None}),
+    ("ksize", "float32", {"ksize": True}),
+    ("ksize", "float32", {"ksize": "two"}),
+    ("ksize", "float32", {"ksize": 10**30}),
+    ("ksize", "float32", {"ksize": [2, 2, 2, 1]}),
+    ("ksize", "float32", {"ksize": 5}),
+    ("ksize", "float32", {"ksize": 2**40, "padding": "SAME"}),
+    ("kernel_size", "float32", {"kernel_size": 2}),
+    ("self", "float32", {"self": 2}),
+    ("strides", "float32", {"strides": 0}),
+    ("dilations", "float32", {"dilations": 9, "padding": "SAME"}),
+    ("explicit_paddings", "float32", {"explicit_paddings": [1, 0, 1, 0], "dialect": "onnx"}),
+    ("explicit_paddings", "float32", {"explicit_paddings": 2}),
+    ("explicit_paddings", "float32", {"explicit_paddings": [[1, 0], 1]}),
+    ("explicit_paddings", "float32", {"explicit_paddings": 10**9, "op": "avg", "count_include_pad": True}),
+    ("output_size", "float32", {"output_size": 1}),
+    ("output_size", "float32", {"ksize": None, "output_size": 10**9}),
+    ("ceil_mode", "float32", {"ceil_mode": 2}),
+    ("p", "float32", {"op": "lp", "p": 0}),
+    ("data_format", "float32", {"data_format": "HWC"}),
+    ("output_format", "float32", {"output_format": "NCCW"}),
+    ("input_scale", "float32", Q),
+    ("input_scale", "uint8", {"input_scale": 1e-40}),
+    ("input_scale", "uint8", {"input_scale": float("nan")}),
+    ("input_zero_point", "uint8", Q | {"input_zero_point": 256}),
+    ("output_scale", "uint8", Q | {"dialect": "tflite", "output_scale": 1}),
+    ("output_zero_point", "uint8", Q | {"output_zero_point": 1}),
+    ("input_range", "uint8", {"input_range": [1, -1]}),
+    ("input_range", "uint8", Q | {"input_range": [-1, 1]}),
+    ("output_range", "float32", {"output_range": [-1, 1]}),
+    ("output_min", "uint8", {"output_min": 9, "output_max": 8}),
+    ("output_max", "uint8", {"output_max": 2.5}),
+]
+REFUSALS = [(name, dtype, {"op": "max", "ksize": 2} | extra) for name, dtype, extra in REFUSALS]
+SHAPE = (1, 4, 4, 2)
