@@ -1,0 +1,92 @@
+"""The application of one worker process."""
+
+import asyncio
+import contextlib
+import signal
+import sys
+import traceback
+from collections.abc import AsyncIterator
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.staticfiles import StaticFiles
+
+import poolhouse
+from poolhouse import PoolError
+
+from . import _schemas
+from ._gateway import Gateway, Service
+from ._problems import Problem, overloaded
+from ._routes import inference, operations, pool, porting
+from ._settings import from_environment
+from ._wire.forms import JSON
+from ._wire.json_out import document
+
+
+def _as_problem(error: Exception) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, PoolError):
+        return Problem(422, error.parameter, str(error))
+    if isinstance(error, HTTPException):
+        parameter = "method" if error.status_code == 405 else "path"
+        return Problem(
+            error.status_code, parameter, f"{error.detail}: /docs lists the routes.", dict(error.headers or {})
+        )
+    if isinstance(error, ClientDisconnect):
+        return Problem(400, "body", "The client left before the answer.")
+    return (
+        overloaded() if isinstance(error, MemoryError) else Problem(500, "service", "The service failed; see its log.")
+    )
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    problem = _as_problem(error)
+    status, detail = problem.status, str(problem)
+    if status != 500:
+        traceback.clear_frames(error.__traceback__)  # they hold the body, which must go when its share does
+    if request.scope["path"].startswith("/v2"):
+        return Response(document({"error": detail}), 400 if status == 422 else status, problem.headers, JSON)
+    fields = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+    return Response(document(fields | {"parameter": problem.parameter}), status, problem.headers, _schemas.PROBLEM)
+
+
+def _drain_on_sigterm(service: Service) -> None:
+    """Fail readiness and keep serving for a while; only then let uvicorn stop accepting, and finish what it has."""
+    loop, stop = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM)
+    assert callable(stop)
+
+    def drain(number: int, frame: Any) -> None:
+        service.draining = True
+        loop.call_soon_threadsafe(loop.call_later, service.settings.drain_seconds, stop, number, None)
+
+    signal.signal(signal.SIGTERM, drain)
+
+
+def create_app() -> Gateway:
+    service = Service(from_environment())
+    sys.setswitchinterval(0.001)  # the event loop waits this long for the GIL, many times per request
+
+    @contextlib.asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        _drain_on_sigterm(service)
+        with service.executor:
+            yield
+
+    app = FastAPIOffline(
+        title="poolhouse",
+        summary="Pooling as TensorFlow, TFLite, QNNPACK, PyTorch and ONNX each compute it.",
+        version=poolhouse.info()["version"],
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        lifespan=lifespan,
+        routes=[route for module in (pool, porting, operations, inference) for route in module.router.routes],
+        exception_handlers=dict.fromkeys([PoolError, HTTPException, ClientDisconnect, MemoryError, Exception], _refuse),
+    )
+    app.mount("/playground", StaticFiles(packages=[(__package__, "playground")]))
+    app.openapi()["components"] = _schemas.components()
+    return Gateway(app, service)

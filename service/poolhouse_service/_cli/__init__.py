@@ -1,0 +1,39 @@
+"""The `poolhouse` command."""
+
+import importlib.metadata
+import sys
+
+from poolhouse import PoolError
+from poolhouse._params import ALLOWED, unknown_name
+
+from . import pool, porting, serve
+from .flags import Parser, tidied
+
+
+def _run(words: list[str]) -> None:
+    parser = Parser(
+        prog="poolhouse", description="Pooling as TensorFlow, TFLite, QNNPACK, PyTorch and ONNX each compute it."
+    )
+    parser.add_argument("--version", action="version", version=importlib.metadata.version("poolhouse"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (serve, pool, porting):
+        module.add_commands(commands)
+    args, unknown = parser.parse_known_args(tidied(words))
+    if unknown and unknown[0].startswith("--") and "op" in args:
+        raise unknown_name(unknown[0][2:].partition("=")[0].replace("-", "_"), list(ALLOWED))
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    args.run(args)
+
+
+def main() -> int:
+    try:
+        _run(sys.argv[1:])
+    except KeyboardInterrupt:
+        return 130
+    except (PoolError, OSError, MemoryError) as error:
+        where = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        line = "".join(letter if letter.isprintable() else " " for letter in str(where) or "out of memory")
+        print(f"poolhouse: error: {line}", file=sys.stderr)
+        return 2 if isinstance(error, PoolError) else 1
+    return 0

@@ -1,0 +1,51 @@
+"""The library's parameters as flags."""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from poolhouse import PoolError
+from poolhouse._params import Params
+
+from .._wire.text import from_text
+
+_SWITCHES = ("ceil_mode", "count_include_pad", "return_indices")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise PoolError("arguments", f"{message} (see `{self.prog} --help`)")
+
+
+def add_parameters(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the layer", "A list is 3,3 and pairs are 0:1,0:1.")
+    for name, field in Params.model_fields.items():
+        optional: dict[str, Any] = (
+            {"nargs": "?", "const": "true", "metavar": "BOOL"} if name in _SWITCHES else {"metavar": "VALUE"}
+        )
+        group.add_argument(flag(name), help=field.description, **optional)
+
+
+def values(args: argparse.Namespace, names: Iterable[str] = Params.model_fields) -> dict[str, Any]:
+    return from_text((name, text) for name in names if (text := getattr(args, name)) is not None)
+
+
+def tidied(words: list[str]) -> list[str]:
+    """--data_format is --data-format, and a value such as -1,1 stays with its flag."""
+    tidy: list[str] = []
+    for word in words:
+        name, equals, value = word.partition("=")
+        if word.startswith("--"):
+            tidy.append(name.replace("_", "-") + equals + value)
+        elif word[:1] == "-" and word[1:2] in tuple("0123456789.") and tidy and tidy[-1].startswith("--"):
+            tidy[-1] += f"={word}"
+        else:
+            tidy.append(word)
+    return tidy

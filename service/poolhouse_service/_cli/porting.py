@@ -1,0 +1,87 @@
+"""`poolhouse shape`, `explain`, `compare`, `translate`, `parse` and `info`. Each prints the JSON of its route."""
+
+import argparse
+import functools
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from poolhouse._errors import refusal
+
+from .._wire.json_out import document
+from . import files, flags
+from .engine import add_url, engine
+from .pool import add_input, read_input
+
+_Question = Callable[[Any, argparse.Namespace], dict[str, Any]]
+
+
+def _shape(library: Any, args: argparse.Namespace) -> Any:
+    return library.output_shape(flags.values(args, ["shape"])["shape"], args.dtype, **flags.values(args))
+
+
+def _translate(library: Any, args: argparse.Namespace) -> Any:
+    return library.translate(flags.values(args, ["shape"])["shape"], args.dtype, to=args.to, **flags.values(args))
+
+
+def _explain(library: Any, args: argparse.Namespace) -> Any:
+    x, params = read_input(args)
+    return library.explain(x, **flags.values(args, ["index"]), **params)
+
+
+def _compare(library: Any, args: argparse.Namespace) -> Any:
+    x, params = read_input(args)
+    expected = files.read(args.expected, args.expected_dtype)[0] if args.expected else None
+    return library.compare(x, expected=expected, **flags.values(args, ["dialects"]), **params)
+
+
+def _parse(library: Any, args: argparse.Namespace) -> Any:
+    try:
+        attributes = args.attributes and json.loads(args.attributes)
+    except (ValueError, RecursionError):
+        raise refusal("attributes", "a JSON object", args.attributes) from None
+    text = sys.stdin.buffer.read().decode(errors="replace") if args.text == "-" else args.text
+    return library.parse(text, dialect=args.dialect, operator=args.operator, attributes=attributes)
+
+
+def _print(question: _Question, args: argparse.Namespace) -> None:
+    with engine(args.url) as library:
+        answer = question(library, args)
+    if getattr(args, "snippet", False):
+        print("".join(f"# {line}\n" for line in answer["reasons"] + answer["notes"]) + answer["snippet"], end="")
+    else:
+        print(document(answer, indent=2).decode())
+
+
+def _add_shape(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--shape", required=True, help="the input's, as in 1,112,112,64; ? is an unknown size")
+    parser.add_argument("--dtype", default="float32", help="the input's (default: float32)")
+    add_url(parser)
+    flags.add_parameters(parser)
+
+
+def add_commands(commands: Any) -> None:
+    def command(name: str, summary: str, question: _Question, add_flags: Callable[[Any], None]) -> Any:
+        parser = commands.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(run=functools.partial(_print, question))
+        add_flags(parser)
+        return parser
+
+    command("shape", "the output's shape and the padding applied", _shape, _add_shape)
+    explain = command("explain", "how one output element came about", _explain, add_input)
+    explain.add_argument("--index", required=True, help="the element, as in 0,1,1,0")
+    compare = command("compare", "which dialects agree, and why the others do not", _compare, add_input)
+    compare.add_argument("--dialects", help="as in tflite,pytorch (default: all)")
+    compare.add_argument("--expected", type=Path, metavar="FILE", help="your own output")
+    compare.add_argument("--expected-dtype", help="bfloat16, for a .npy file of type V2")
+    translate = command("translate", "the same layer in another framework", _translate, _add_shape)
+    translate.add_argument("--to", required=True, metavar="DIALECT")
+    translate.add_argument("--snippet", action="store_true", help="print only the Python code")
+    parse = command("parse", "a framework's layer as parameters", _parse, add_url)
+    parse.add_argument("text", nargs="?", help="a line of MLIR, or - for standard input")
+    parse.add_argument("--dialect")
+    parse.add_argument("--operator", help="as in MaxPool2d")
+    parse.add_argument("--attributes", metavar="JSON")
+    command("info", "the version, instruction set, threads and limits", lambda library, args: library.info(), add_url)

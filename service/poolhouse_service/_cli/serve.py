@@ -1,0 +1,73 @@
+"""`poolhouse serve`."""
+
+import argparse
+import contextlib
+import os
+import signal
+import tempfile
+from typing import Any
+
+import uvicorn
+from pydantic import ValidationError
+
+import poolhouse
+
+from .._logs import logging_config
+from .._protocol import KEEP_ALIVE_SECONDS
+from .._settings import Settings
+from .flags import flag
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser(
+        "serve", help="run the service", description="Each flag is also a POOLHOUSE_* variable."
+    )
+    for name, field in Settings.model_fields.items():
+        default = "" if field.default is None else f" (default: {field.default})"
+        parser.add_argument(flag(name), metavar="VALUE", help=f"{field.description}{default}")
+    parser.set_defaults(run=_serve)
+
+
+def _settings(args: argparse.Namespace) -> Settings:
+    """Flags become variables, which is how they reach the workers."""
+    given = {name: value for name in Settings.model_fields if (value := getattr(args, name)) is not None}
+    os.environ.update({f"POOLHOUSE_{name.upper()}": value for name, value in given.items()})
+    try:
+        return Settings()
+    except ValidationError as error:
+        name, reason = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"]
+    source = flag(name) if name in given else f"POOLHOUSE_{name.upper()}"
+    raise poolhouse.PoolError(
+        name, f"{source}: {'expected keys separated by commas' if name == 'api_key' else reason}."
+    )
+
+
+def _serve(args: argparse.Namespace) -> None:
+    settings = _settings(args)
+    poolhouse.info()  # a wrong POOLHOUSE_ISA is reported here, and not by every worker
+    signal.signal(signal.SIGTERM, lambda number, frame: exit_cleanly())
+    with contextlib.ExitStack() as stack:
+        if settings.workers > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="poolhouse-")
+            )
+        uvicorn.run(
+            "poolhouse_service._app:create_app",
+            factory=True,
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            http="poolhouse_service._protocol:GuardedProtocol",
+            ws="none",
+            lifespan="on",
+            proxy_headers=False,
+            server_header=False,
+            access_log=False,
+            log_config=logging_config(settings.log_level),
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        )
+
+
+def exit_cleanly() -> None:
+    """uvicorn raises the signal again once it has drained."""
+    raise SystemExit(0)

@@ -1,0 +1,91 @@
+"""What surrounds every request: its id, its share of memory, its log line and its metrics."""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+import poolhouse
+
+from . import _metrics
+from ._admission import Budget, Share
+from ._logs import log_request
+from ._settings import Settings
+
+_REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
+
+
+def digest(key: bytes) -> bytes:
+    """Keys are compared as digests, so that the time does not even depend on their length."""
+    return hashlib.sha256(key.strip()).digest()
+
+
+class Service:
+    """The state of one worker process."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.budget = settings, Budget(settings)
+        self.threads: int = settings.threads or max(1, poolhouse.info()["threads"] // settings.workers)
+        self.executor = ThreadPoolExecutor(max(2, self.threads), "poolhouse")
+        self.keys = [digest(key) for key in os.fsencode(settings.api_key).split(b",")] if settings.api_key else []
+        self.draining = False
+
+
+class Visit:
+    """The state of one request."""
+
+    def __init__(self, service: Service, scope: Scope, receive: Receive, send: Send) -> None:
+        self.service, self.share, self.receive, self._send = service, Share(service.budget), receive, send
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        given = self.headers.get(b"x-request-id")
+        self.id = given if given and _REQUEST_ID.fullmatch(given) else os.urandom(8).hex().encode()
+        self.unread = b"transfer-encoding" in self.headers or self.headers.get(b"content-length", b"0") != b"0"
+        self.stalled = False
+        self.status = 499  # until there is an answer: the client left
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            added = [(b"x-request-id", self.id), (b"x-content-type-options", b"nosniff")]
+            if self.unread or self.service.draining:
+                added.append((b"connection", b"close"))
+            message["headers"] = [*message["headers"], *added]
+        elif self.unread and not self.stalled and not message.get("more_body"):
+            await self._send({**message, "more_body": True})
+            await self._discard_body()
+            message = {"type": "http.response.body"}
+        await self._send(message)
+
+    async def _discard_body(self) -> None:
+        """Closing on a client that is still sending would reset the connection, and lose it the answer."""
+        self.share.release()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self.service.settings.body_timeout):
+                while (await self.receive()).get("more_body"):
+                    pass
+
+
+class Gateway:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self.app, self.service = app, service
+        self.logs = service.settings.log_level in ("debug", "info")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        started = time.perf_counter()
+        scope["visit"] = visit = Visit(self.service, scope, receive, send)
+        try:
+            await self.app(scope, receive, visit.send)
+        finally:
+            visit.share.release()
+            seconds = time.perf_counter() - started
+            _metrics.record(getattr(scope.get("route"), "path", "other"), visit.status, seconds)
+            if self.logs:
+                fields = {"request_id": visit.id.decode(), "method": scope["method"], "path": scope["path"][:200]}
+                log_request(fields | {"status": visit.status, "seconds": round(seconds, 6)})

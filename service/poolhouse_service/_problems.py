@@ -1,0 +1,21 @@
+"""Refusals that HTTP has a status of its own for. Any other PoolError is a 422."""
+
+from poolhouse import PoolError
+
+
+class Problem(PoolError):
+    def __init__(self, status: int, parameter: str, detail: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(parameter, detail)
+        self.status, self.headers = status, headers
+
+
+def malformed(detail: str, parameter: str = "body") -> Problem:
+    return Problem(400, parameter, detail)
+
+
+def too_large(parameter: str, what: str, limit: int, setting: str) -> Problem:
+    return Problem(413, parameter, f"{parameter} asks too much: {what}, and the limit ({setting}) is {limit}.")
+
+
+def overloaded() -> Problem:
+    return Problem(503, "body", "The service has no room for this request now; try again.", {"Retry-After": "1"})

@@ -1,0 +1,50 @@
+"""The routes for probes, monitoring and people."""
+
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+
+import poolhouse
+
+from .. import _metrics, _schemas
+from .._problems import Problem
+
+router = APIRouter()
+_LIBRARY = poolhouse.info()
+_PAGE = (Path(__file__).parents[1] / "playground" / "index.html").read_bytes()
+_NOTHING_FROM_ELSEWHERE = "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; frame-ancestors 'none'"
+
+
+@router.get("/healthz")
+async def healthz() -> dict[str, str]:
+    """Liveness. It stays true while the service drains."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz", responses=_schemas.problems(503))
+async def readyz(request: Request) -> dict[str, str]:
+    """Readiness. It fails from SIGTERM on."""
+    if request.scope["visit"].service.draining:
+        raise Problem(503, "service", "The service is shutting down.", {"Retry-After": "1"})
+    return {"status": "ready"}
+
+
+@router.get("/info")
+async def info(request: Request) -> dict[str, Any]:
+    """The version, the instruction set, the threads for one request, and the limits."""
+    service = request.scope["visit"].service
+    return _LIBRARY | {"threads": service.threads, "limits": _LIBRARY["limits"] | service.settings.limits()}
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics() -> Response:
+    """Prometheus metrics, summed over the workers."""
+    return Response(_metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/", include_in_schema=False)
+async def playground() -> Response:
+    return HTMLResponse(_PAGE, headers={"Content-Security-Policy": _NOTHING_FROM_ELSEWHERE})

@@ -1,0 +1,1 @@
+"""Tensors and parameters to and from bytes. Nothing here does I/O."""

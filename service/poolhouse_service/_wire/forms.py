@@ -1,0 +1,34 @@
+"""Which form a body has, and which its answer takes."""
+
+import functools
+
+import mimeparse
+
+from poolhouse._errors import shown
+
+from .._problems import Problem
+from .binary import NPY_MAGIC
+
+JSON, NPY, RAW, NPZ = "application/json", "application/x-npy", "application/octet-stream", "application/x-npz"
+_UNSAID = ("", "application/x-www-form-urlencoded", "text/plain")  # what curl and browsers send unless told
+
+
+def form_of(content_type: str, body: memoryview, query: bytes) -> str:
+    named = content_type.partition(";")[0].strip().lower()
+    if named in (JSON, NPY, RAW):
+        return NPY if body[:6] == NPY_MAGIC and b"shape=" not in query else named
+    if named in _UNSAID and body[:6] == NPY_MAGIC:
+        return NPY
+    if named in _UNSAID and not query:
+        return JSON
+    raise Problem(415, "Content-Type", f"Content-Type must be {JSON}, {NPY} or {RAW}; got {shown(content_type)}.")
+
+
+@functools.lru_cache(64)
+def answer_form(accept: str, own: str) -> str:
+    """The request's own form, unless Accept prefers another of ours."""
+    try:
+        best = mimeparse.best_match([*(form for form in (NPZ, RAW, NPY, JSON) if form != own), own], accept.lower())
+    except ValueError:
+        raise Problem(400, "Accept", f"Accept must list media types; got {shown(accept)}.") from None
+    return str(best or own)

@@ -1,0 +1,67 @@
+"""JSON answers. Tensors are written a slice at a time, so that the GIL is never held for long."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+import orjson
+import pybase64
+
+from poolhouse._types import Array, is_float, type_name
+
+from .binary import Piece, raw
+
+_SLICE = 1 << 14
+_MISREAD = b"7.038531e-26", b"7.0385307e-26"
+"""The one float32 whose shortest digits, read as a double and then narrowed, give its neighbour; and safe digits."""
+
+
+def widest(dtype: str, as_base64: bool) -> int:
+    """The most bytes that one element takes."""
+    return 11 if as_base64 else {"float64": 25, "int64": 21, "int32": 12}.get(dtype, 17 if is_float(dtype) else 7)
+
+
+def _word(value: float) -> str:
+    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+
+
+def _numbers(values: Array) -> bytes:
+    if values.dtype.itemsize == 2 and values.dtype.kind not in "iu":
+        values = values.astype(np.float32)
+    text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    if values.dtype == np.float32:
+        text = text.replace(*_MISREAD)
+    if b"n" not in text:
+        return text
+    odd = values[~np.isfinite(values)]  # orjson wrote these as null
+    words = np.array([b'"NaN"', b'"Infinity"', b'"-Infinity"'], object)[(odd > 0) + 2 * (odd < 0)]
+    return text.replace(b"null", b"%b") % tuple(words)
+
+
+def data_pieces(array: Array) -> list[Piece]:
+    flat = array.reshape(-1)
+    pieces = [
+        (b"," if start else b"[") + _numbers(flat[start : start + _SLICE]) for start in range(0, flat.size, _SLICE)
+    ]
+    return [*(pieces or [b"["]), b"]"]
+
+
+def tensor_pieces(array: Array, as_base64: bool) -> list[Piece]:
+    head = orjson.dumps({"shape": array.shape, "dtype": type_name(array.dtype)})[:-1]
+    if as_base64:
+        return [head, b',"b64":"', pybase64.b64encode(raw(array)), b'"}']
+    return [head, b',"data":', *data_pieces(array), b"}"]
+
+
+def _spelled(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _spelled(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_spelled(item) for item in value]
+    return _word(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def document(value: Any, indent: int | None = None) -> bytes:
+    """Any small answer. Its integers may pass 64 bits, which orjson refuses."""
+    return json.dumps(_spelled(value), indent=indent).encode()

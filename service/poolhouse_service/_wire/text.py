@@ -1,0 +1,65 @@
+"""Parameters written as text, in a query, on the command line or by an inference client: `3,3` and `0:1,0:1`."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import parse_qsl
+
+from poolhouse import PoolError
+
+from .._problems import malformed
+
+_WORDS = {"true": True, "false": False, "null": None, "none": None, "": None, "?": None}
+_NAMED = {
+    "op",
+    "dialect",
+    "padding",
+    "summation",
+    "data_format",
+    "output_format",
+    "activation",
+    "output_dtype",
+    "dtype",
+    "to",
+}
+
+
+def _scalar(text: str) -> Any:
+    for read in (int, float):
+        try:
+            return read(text)
+        except ValueError:
+            continue
+    return _WORDS.get(text.strip().lower(), text)
+
+
+def _value(name: str, text: str) -> Any:
+    if name in _NAMED:
+        return None if text.lower() in ("", "null") else text
+    if text.startswith(("[", "(")):
+        try:
+            return json.loads(text.replace("(", "[").replace(")", "]"))
+        except (ValueError, RecursionError):
+            return text
+    items = [[_scalar(side) for side in item.split(":")] if ":" in item else _scalar(item) for item in text.split(",")]
+    return items if len(items) > 1 or ":" in text or name in ("shape", "dialects") else items[0]
+
+
+def from_text(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """A name that is repeated makes a list."""
+    texts: dict[str, list[str]] = {}
+    for name, text in pairs:
+        texts.setdefault(name, []).append(text.strip())
+    return {name: _value(name, ",".join(parts)) for name, parts in texts.items()}
+
+
+def from_query(query: bytes) -> dict[str, Any]:
+    try:
+        return from_text(parse_qsl(query.decode("latin-1"), keep_blank_values=True, max_num_fields=200))
+    except ValueError:
+        raise malformed("query must have at most 200 fields.", "query") from None
+
+
+def refuse_query(query: bytes) -> None:
+    for name in from_query(query) if query else ():
+        raise PoolError(name[:60], "With a JSON body, parameters go in the body, not in the query.")

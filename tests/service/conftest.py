@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def http(server):
+    return server.http

@@ -1,0 +1,99 @@
+import gzip
+import json
+
+import pytest
+
+from tests.servers import Server, eventually
+
+from .bodies import FOUR, IDENTITY, JSON, RAW, TINY, head, refusal
+
+MIB = 1 << 20
+HELD = "poolhouse_inflight_bytes"
+
+
+@pytest.fixture(scope="module")
+def small():
+    with Server(
+        "--max-body-bytes", "1MiB", "--max-json-depth", "6", env={"POOLHOUSE_MAX_INFLIGHT_BYTES": str(4 * MIB)}
+    ) as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("extra", "name"),
+    [
+        ({"op": "avg", "count_include_pad": True, "explicit_paddings": 10**5}, "explicit_paddings"),
+        ({"ksize": 10**6, "padding": "SAME"}, "ksize"),
+        ({"ksize": None, "output_size": 10**5}, "output_size"),
+    ],
+)
+@pytest.mark.parametrize("route", ["/pool", "/compare"])
+def test_a_tiny_request_cannot_ask_for_much(http, route, extra, name):
+    assert refusal(http.post(route, json=TINY | extra)) == (413, name)
+
+
+def test_the_limits_are_reported(small):
+    limits = small.http.get("/info").json()["limits"]
+    assert (limits["max_body_bytes"], limits["max_inflight_bytes"], limits["max_json_depth"]) == (MIB, 4 * MIB, 6)
+
+
+def test_a_long_body_is_refused_before_it_is_sent(small):
+    with small.connect() as connection:
+        connection.sendall(head(10**12))
+        assert connection.recv(4096).startswith(b"HTTP/1.1 413")
+
+
+def test_a_long_body_in_any_disguise(small):
+    spaces = b" " * (8 * MIB)
+    assert refusal(small.http.post("/pool", content=spaces, headers=JSON)) == (413, "body")
+    assert refusal(small.http.post("/pool", content=iter([spaces]), headers=JSON)) == (413, "body")
+    assert refusal(small.http.post("/pool", content=gzip.compress(spaces), headers={"Content-Encoding": "gzip"})) == (
+        413,
+        "body",
+    )
+
+
+def test_json_depth(small):
+    assert small.http.post("/pool", json=TINY | {"input": {"data": [[[[1], [2]], [[3], [4]]]]}}).json() == FOUR
+    assert "max_json_depth" in small.http.post("/pool", json=TINY | {"input": {"data": [[[[[1]]]]]}}).json()["detail"]
+
+
+def test_what_could_never_fit_is_not_told_to_retry(small):
+    body = json.dumps(IDENTITY | {"input": {"dtype": "float64", "data": [0] * 450_000}}, separators=(",", ":"))
+    assert refusal(small.http.post("/pool", content=body)) == (413, "input")
+
+
+def test_admission_counts_bytes_and_a_client_that_leaves_frees_them(small):
+    def send():
+        return small.http.post(
+            f"/pool?op=max&ksize=1&data_format=W&dtype=uint8&shape={MIB}", content=bytes(MIB), headers=RAW
+        )
+
+    with small.connect() as holder:
+        holder.sendall(head(MIB) + b"partial")
+        eventually(lambda: small.metric(HELD) > MIB)
+        reply = send()
+        assert (refusal(reply)[0], reply.headers["Retry-After"]) == (503, "1")
+        assert small.http.post("/pool", json=TINY).json() == FOUR
+    eventually(lambda: small.metric(HELD) == 0)
+    assert send().content == bytes(MIB)
+
+
+def test_clients_that_stall_are_dropped():
+    with Server("--body-timeout", "0.5") as server:
+        with server.connect() as connection:
+            connection.sendall(head(100) + b"partial")
+            assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408")
+        with server.connect() as connection:
+            connection.sendall(b"GET /healthz HTTP/1.1\r\nHos")
+            assert connection.recv(100) == b""
+        with server.connect() as connection:  # never reads its 64 MB
+            connection.sendall(head(1, "/pool?op=max&output_size=64000000&data_format=W&dtype=uint8&shape=1") + b"x")
+            assert connection.recv(12) == b"HTTP/1.1 200"
+            eventually(lambda: server.metric(HELD) == 0)
+
+
+def test_endless_headers_are_refused(server):
+    with server.connect() as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nX-Long: " + b"a" * 70_000)
+        assert connection.recv(12) == b"HTTP/1.1 400"
