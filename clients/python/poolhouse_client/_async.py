@@ -1,0 +1,81 @@
+"""Drives flows with asyncio."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, Self
+
+import httpx
+import tenacity
+
+from . import _methods
+from ._base import Base, checked, reaching
+from ._errors import PoolhouseError
+from ._flows import Flow
+from ._methods import awaited
+from ._wire import Call
+
+
+async def _pieces(call: Call) -> AsyncIterator[bytes]:
+    for piece in call.pieces():
+        yield piece
+
+
+class AsyncClient(Base):
+    """Client, for asyncio."""
+
+    pool = awaited(_methods.pool)
+    output_shape = awaited(_methods.output_shape)
+    explain = awaited(_methods.explain)
+    compare = awaited(_methods.compare)
+    translate = awaited(_methods.translate)
+    parse = awaited(_methods.parse)
+    info = awaited(_methods.info)
+    metrics = awaited(_methods.metrics)
+    healthy = awaited(_methods.healthy)
+    ready = awaited(_methods.ready)
+
+    def _open(self, **options: Any) -> None:
+        self._http = httpx.AsyncClient(**options)
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
+
+    async def _send(self, call: Call) -> httpx.Response:
+        with reaching(self._http):
+            body = _pieces(call) if call.method == "POST" else None
+            return checked(
+                await self._http.request(call.method, call.path, params=call.query, headers=call.headers, content=body)
+            )
+
+    async def _run_all(self, flows: Iterator[Flow[None]]) -> None:
+        async def take_turns() -> None:
+            for flow in flows:
+                await self._run(flow)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(self._concurrency):
+                    group.create_task(take_turns())
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _run(self, flow: Flow[Any]) -> Any:
+        try:
+            step = next(flow)
+            while True:
+                try:
+                    if isinstance(step, Call):
+                        step = flow.send(await tenacity.AsyncRetrying(**self._policy(step))(self._send, step))
+                    else:
+                        await self._run_all(step)
+                        step = next(flow)
+                except PoolhouseError as error:
+                    step = flow.throw(error)
+        except StopIteration as done:
+            return done.value

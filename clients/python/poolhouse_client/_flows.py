@@ -1,0 +1,124 @@
+"""What each method asks of the service, without I/O, so that both clients drive the same logic.
+
+A flow is a generator. It yields a Call and is sent its response, or yields flows to be run side by side.
+"""
+
+import math
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any, TypeVar
+
+import ml_dtypes  # noqa: F401 - teaches NumPy the name bfloat16
+import numpy as np
+from tqdm import tqdm
+
+from . import _wire
+from ._errors import LimitError, PoolError, UnavailableError
+from ._wire import Array, Call
+
+T = TypeVar("T")
+Flow = Generator["Call | Iterator[Flow[None]]", Any, T]
+
+_SMALL = 1 << 20
+"""Up to this size a request is simply tried; the limits are looked up only if it is refused."""
+_PART = 16 << 20
+"""The most that one part of a batch sends, and gets back."""
+
+
+def document(call: Call) -> Flow[dict[str, Any]]:
+    return _wire.document((yield call))
+
+
+def post(path: str, fields: Mapping[str, Any]) -> Flow[dict[str, Any]]:
+    return (yield from document(_wire.json_call(path, fields)))
+
+
+def with_tensors(path: str, fields: Mapping[str, Any], **tensors: Any) -> Flow[dict[str, Any]]:
+    encoded = {name: _wire.tensor(value, name) for name, value in tensors.items() if value is not None}
+    return (yield from post(path, {**fields, **encoded}))
+
+
+def text(path: str) -> Flow[str]:
+    return str((yield Call("GET", path)).text)
+
+
+def probe(path: str) -> Flow[bool]:
+    try:
+        yield Call("GET", path)
+    except UnavailableError:
+        return False
+    return True
+
+
+def _checked_out(out: Any, shape: list[int], dtype: str) -> Array:
+    if out is None:
+        return np.empty(shape, dtype)
+    if (
+        not isinstance(out, np.ndarray)
+        or (list(out.shape), out.dtype.name) != (shape, dtype)
+        or not out.flags.writeable
+    ):
+        raise PoolError("out", f"out must be a writable NumPy array, {dtype} of shape {shape}.")
+    return out
+
+
+def _whole(x: Array, out: Any, params: Mapping[str, Any]) -> Flow[list[Array]]:
+    values, *indices = _wire.arrays((yield _wire.pool_call(x, params)))
+    out = _checked_out(out, list(values.shape), values.dtype.name)
+    out[...] = values
+    return [out, *indices]
+
+
+def _items_per_part(x: Array, about: dict[str, Any], limits: dict[str, int], concurrency: int) -> int:
+    """A part's output is encoded once more if it has indices, and parts that travel together share the memory."""
+    each = np.dtype(about["dtype"]).itemsize + 8 * ("index_steps" in about)
+    output = math.prod(about["shape"]) * each
+    loads = [
+        x.nbytes / min(limits["max_body_bytes"], _PART),
+        output / min(limits["max_output_bytes"], _PART),
+        about["taps"] / limits["max_taps"],
+        (2 * x.nbytes + 3 * output) * concurrency / limits["max_inflight_bytes"],
+    ]
+    return max(1, int(len(x) / max(*loads, 1)))
+
+
+def _in_parts(x: Array, out: Any, params: Mapping[str, Any], concurrency: int, progress: bool) -> Flow[list[Array]]:
+    about = yield from post("shape", {**params, "input": {"shape": x.shape, "dtype": x.dtype.name}})
+    if not about["params"]["data_format"].startswith("N") or not x.size:
+        return (yield from _whole(x, out, params))
+    limits = (yield from document(Call("GET", "info")))["limits"]
+    items, before = _items_per_part(x, about, limits, concurrency), about["params"]["output_format"].index("N")
+    results = [_checked_out(out, about["shape"], about["dtype"])]
+    results += [np.empty(about["shape"], np.int64)] if "index_steps" in about else []
+    source = x.copy() if np.may_share_memory(x, results[0]) else x
+
+    def part(start: int, stop: int) -> Flow[None]:
+        try:
+            answers = _wire.arrays((yield _wire.pool_call(source[start:stop], params)))
+        except LimitError:  # a proxy's limit, which /info does not know
+            if stop - start == 1:
+                raise
+            yield from part(start, (start + stop) // 2)
+            yield from part((start + stop) // 2, stop)
+            return
+        for indices in answers[1:]:
+            indices += start * about["index_steps"][0]
+        for result, answer in zip(results, answers, strict=True):
+            result[(*[slice(None)] * before, slice(start, stop))] = answer
+        bar.update(stop - start)
+
+    with tqdm(total=len(x), unit="item", disable=not progress) as bar:
+        yield (part(start, min(start + items, len(x))) for start in range(0, len(x), items))
+    return results
+
+
+def pool(x: Any, out: Any, params: Mapping[str, Any], concurrency: int, progress: bool) -> Flow[Any]:
+    x, results = _wire.as_array(x), None
+    _wire.pool_call(x, params)  # what cannot be sent is refused alike at any size
+    if x.nbytes <= _SMALL and not progress:
+        try:
+            results = yield from _whole(x, out, params)
+        except LimitError:
+            if len(x) < 2:
+                raise
+    results = results or (yield from _in_parts(x, out, params, concurrency, progress))
+    return tuple(results) if len(results) > 1 else results[0]

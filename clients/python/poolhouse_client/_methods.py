@@ -1,0 +1,102 @@
+"""The methods of both clients, each written once as a flow."""
+
+import functools
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
+
+from numpy.typing import DTypeLike
+
+from . import _flows, _wire
+from ._base import Base
+from ._flows import Flow
+from ._keywords import Keywords
+from ._wire import Array
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Document = dict[str, Any]
+
+
+def blocking(method: Callable[Concatenate[Any, P], Flow[T]]) -> Callable[Concatenate[Any, P], T]:
+    @functools.wraps(method)
+    def run(self: Any, /, *args: P.args, **keywords: P.kwargs) -> Any:
+        return self._run(method(self, *args, **keywords))
+
+    return run
+
+
+def awaited(method: Callable[Concatenate[Any, P], Flow[T]]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    @functools.wraps(method)
+    async def run(self: Any, /, *args: P.args, **keywords: P.kwargs) -> Any:
+        return await self._run(method(self, *args, **keywords))
+
+    return run
+
+
+def pool(
+    self: Base, /, x: Any, *, out: Array | None = None, progress: bool = False, **params: Unpack[Keywords]
+) -> Flow[Any]:
+    """Pool an array, a nested list or a CPU tensor. Returns an array, or `(values, indices)` with `return_indices`.
+
+    A large batch is split, sent side by side and joined, with a bar if `progress`. With a memory-mapped `x` and `out`,
+    memory stays flat. If the call fails, `out` may be partly written.
+    """
+    return _flows.pool(x, out, params, self._concurrency, progress)
+
+
+def output_shape(
+    self: Base, /, shape: Sequence[int | None], dtype: DTypeLike = "float32", **params: Unpack[Keywords]
+) -> Flow[Document]:
+    """The output's `shape` and `dtype`, the resolved `params` and `warnings`. None is an unknown size."""
+    return _flows.post("shape", {**params, "input": {"shape": shape, "dtype": dtype}})
+
+
+def explain(self: Base, /, x: Any, *, index: int | Sequence[int], **params: Unpack[Keywords]) -> Flow[Document]:
+    """The `value` of one output element, the `cells` of its window and the `steps` that lead to it."""
+    return _flows.with_tensors("explain", {**params, "index": index}, input=x)
+
+
+def compare(
+    self: Base, /, x: Any, *, dialects: Sequence[str] | None = None, expected: Any = None, **params: Unpack[Keywords]
+) -> Flow[Document]:
+    """Which dialects agree, and why the others do not; with `expected`, the `matches` or the `slips` that give it."""
+    return _flows.with_tensors("compare", {**params, "dialects": dialects}, input=x, expected=expected)
+
+
+def translate(
+    self: Base, /, shape: Sequence[int | None], dtype: DTypeLike = "float32", *, to: str, **params: Unpack[Keywords]
+) -> Flow[Document]:
+    """The same layer in the framework `to`: its `operators`, a `snippet`, whether it is `exact`, and `reasons`."""
+    return _flows.post("translate", {**params, "to": to, "input": {"shape": shape, "dtype": dtype}})
+
+
+def parse(
+    self: Base,
+    text: str | None = None,
+    *,
+    dialect: str | None = None,
+    operator: str | None = None,
+    attributes: Mapping[str, Any] | None = None,
+) -> Flow[Document]:
+    """A line of MLIR, or a framework's operator and attributes, as `params` for `pool`."""
+    return _flows.post("parse", {"text": text, "dialect": dialect, "operator": operator, "attributes": attributes})
+
+
+def info(self: Base) -> Flow[Document]:
+    """The service's version, instruction set, threads and `limits`."""
+    return _flows.document(_wire.Call("GET", "info"))
+
+
+def metrics(self: Base) -> Flow[str]:
+    """The service's Prometheus metrics, as text."""
+    return _flows.text("metrics")
+
+
+def healthy(self: Base) -> Flow[bool]:
+    """Whether the service is alive."""
+    return _flows.probe("healthz")
+
+
+def ready(self: Base) -> Flow[bool]:
+    """Whether the service wants requests."""
+    return _flows.probe("readyz")

@@ -1,0 +1,68 @@
+"""Drives flows with blocking I/O and threads."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self
+
+import httpx
+import tenacity
+
+from . import _methods
+from ._base import Base, checked, reaching
+from ._errors import PoolhouseError
+from ._flows import Flow
+from ._methods import blocking
+from ._wire import Call
+
+
+class Client(Base):
+    """The functions of the poolhouse library, answered by a service. One client serves any number of threads."""
+
+    pool = blocking(_methods.pool)
+    output_shape = blocking(_methods.output_shape)
+    explain = blocking(_methods.explain)
+    compare = blocking(_methods.compare)
+    translate = blocking(_methods.translate)
+    parse = blocking(_methods.parse)
+    info = blocking(_methods.info)
+    metrics = blocking(_methods.metrics)
+    healthy = blocking(_methods.healthy)
+    ready = blocking(_methods.ready)
+
+    def _open(self, **options: Any) -> None:
+        self._http = httpx.Client(**options)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _send(self, call: Call) -> httpx.Response:
+        with reaching(self._http):
+            body = call.pieces() if call.method == "POST" else None
+            return checked(
+                self._http.request(call.method, call.path, params=call.query, headers=call.headers, content=body)
+            )
+
+    def _run_all(self, flows: Iterator[Flow[None]]) -> None:
+        with ThreadPoolExecutor(self._concurrency) as threads:
+            list(threads.map(self._run, flows))  # a failure cancels those that have not begun
+
+    def _run(self, flow: Flow[Any]) -> Any:
+        try:
+            step = next(flow)
+            while True:
+                try:
+                    if isinstance(step, Call):
+                        step = flow.send(tenacity.Retrying(**self._policy(step))(self._send, step))
+                    else:
+                        self._run_all(step)
+                        step = next(flow)
+                except PoolhouseError as error:
+                    step = flow.throw(error)
+        except StopIteration as done:
+            return done.value

@@ -1,0 +1,139 @@
+"""Arrays and parameters to requests, and answers back. Nothing here does I/O."""
+
+import base64
+import contextlib
+import io
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import PoolError, ServiceError
+
+Array = NDArray[Any]
+_PIECE = 1 << 20
+_WORDS = ("NaN", "Infinity", "-Infinity")
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request, which can be sent again."""
+
+    method: str
+    path: str
+    query: Mapping[str, str] = field(default_factory=dict)
+    content_type: str = "application/json"
+    body: bytes | Array = b""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        size = len(self.body) if isinstance(self.body, bytes) else self.body.nbytes
+        return {"Content-Type": self.content_type, "Content-Length": str(size)} if self.method == "POST" else {}
+
+    def pieces(self) -> Iterator[bytes]:
+        yield from [self.body] if isinstance(self.body, bytes) else _little_endian(self.body)
+
+
+def _little_endian(array: Array) -> Iterator[bytes]:
+    """Row-major, a piece at a time, so that a mapped or strided array is never copied whole."""
+    if array.nbytes <= _PIECE:
+        yield (array if array.dtype.byteorder != ">" else array.byteswap()).tobytes()
+    elif len(array) == 1:
+        yield from _little_endian(array[0])
+    else:
+        rows = max(1, _PIECE * len(array) // array.nbytes)
+        for start in range(0, len(array), rows):
+            yield from _little_endian(array[start : start + rows])
+
+
+def as_array(x: Any, parameter: str = "input") -> Array:
+    if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray):
+        raise PoolError(parameter, f"{parameter} must be a plain array (fill its masked cells first).")
+    try:
+        if hasattr(x, "detach"):  # PyTorch hands NumPy neither a tensor with gradients nor bfloat16
+            x = x.detach()
+            if str(x.dtype) == "torch.bfloat16":
+                return np.asarray(x.float()).astype(ml_dtypes.bfloat16)
+        array = np.asarray(x)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise PoolError(
+            parameter, f"{parameter} must be an array, a rectangular list or a CPU tensor: {error}"
+        ) from None
+    if array.dtype.kind not in "fiu" and array.dtype.name != "bfloat16":
+        raise PoolError(parameter, f"{parameter} must be of floats or integers; got {array.dtype.name}.")
+    return array
+
+
+def _plain(name: str, value: Any) -> Any:
+    if isinstance(value, np.dtype | type):
+        return np.dtype(value).name
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(name, item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _plain(name, item) for key, item in value.items()}
+    if not isinstance(value, str | int | float | None):
+        raise PoolError(name, f"{name} must be a number, a name or a list; got {type(value).__name__}.")
+    return value
+
+
+def pool_call(x: Array, params: Mapping[str, Any]) -> Call:
+    if taken := params.keys() & {"shape", "dtype", "input_pixel_stride"}:
+        raise PoolError(min(taken), f"{min(taken)} is not a parameter; it comes from the array.")
+    values = {name: _plain(name, value) for name, value in params.items() if value is not None}
+    query = {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
+    return Call(
+        "POST", "pool", query | {"shape": str(list(x.shape)), "dtype": x.dtype.name}, "application/octet-stream", x
+    )
+
+
+def json_call(path: str, fields: Mapping[str, Any]) -> Call:
+    return Call("POST", path, body=json.dumps({name: _plain(name, value) for name, value in fields.items()}).encode())
+
+
+def tensor(x: Any, parameter: str = "input") -> dict[str, Any]:
+    array = as_array(x, parameter)
+    return {
+        "shape": array.shape,
+        "dtype": array.dtype.name,
+        "b64": base64.b64encode(b"".join(_little_endian(array))).decode(),
+    }
+
+
+@contextlib.contextmanager
+def _reading(response: httpx.Response) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, ValueError, TypeError) as error:
+        raise ServiceError(f"{response.url.host} did not answer as poolhouse does: {error!r}") from error
+
+
+def arrays(response: httpx.Response) -> list[Array]:
+    """The output, and the indices if there are any. The output may be read-only."""
+    with _reading(response):
+        name = response.headers["Poolhouse-Dtype"]
+        dtype = np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+        if response.headers["Content-Type"] == "application/x-npz":
+            with np.load(io.BytesIO(response.content)) as both:
+                return [both["output"].view(dtype), both["indices"]]
+        shape = [int(size) for size in response.headers["Poolhouse-Shape"].split(",")]
+        return [np.frombuffer(response.content, dtype).reshape(shape)]
+
+
+def _revived(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: item if name == "cause" else _revived(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_revived(item) for item in value]
+    return float(value) if value in _WORDS else value
+
+
+def document(response: httpx.Response) -> dict[str, Any]:
+    with _reading(response):
+        return dict(_revived(response.json()))
