@@ -1,4 +1,4 @@
-"""Pooling the slow and obvious way: one window at a time, all images and channels at once. Shares no code with poolhouse.
+"""Pooling the slow and obvious way: one window at a time, for all images and channels. Shares no code with poolhouse.
 
 It takes parameters in their fullest form: a list per spatial axis, nested pairs and a data_format.
 """

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ._dialects import Dialect
-from ._dialects.rules import UNSCALED, Average, NanRule, Quantization, Rounding, Roundings
+from ._dialects.rules import UNSCALED, Average, Dialect, NanRule, Quantization, Rounding, Roundings
 from ._errors import refusal
 from ._geometry import Windowing, counts_padding
 from ._params import Params

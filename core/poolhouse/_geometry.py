@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _windows
-from ._dialects import Dialect
+from ._dialects.rules import Dialect
 from ._errors import PoolError, refusal, shown
 from ._params import ALLOWED, Params
 from ._windows import Axis

@@ -27,7 +27,7 @@ def cpu_quota(root: Path = Path("/")) -> float:
     """The CPUs that this process's control groups allow it, in version 1 or 2; the tightest ancestor decides."""
     quota = math.inf
     for line in _words(root / "proc/self/cgroup"):
-        _, controllers, path = (line.split(":", 2) + ["", ""])[:3]
+        _, controllers, path = [*line.split(":", 2), "", ""][:3]
         if controllers and "cpu" not in controllers.split(","):
             continue
         group = Path(path.lstrip("/"))

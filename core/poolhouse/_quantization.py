@@ -2,8 +2,7 @@
 
 import math
 
-from ._dialects import Dialect
-from ._dialects.rules import Quantization
+from ._dialects.rules import Dialect, Quantization
 from ._errors import PoolError, refusal
 from ._params import Params
 from ._types import RANGES, float32, is_float

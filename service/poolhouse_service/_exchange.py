@@ -82,6 +82,7 @@ async def _receive_body(visit: Visit) -> memoryview:
     share.take(declared, "body")
     body = np.empty(declared, np.uint8).data if declared > _SMALL_BODY else bytearray(declared)
     size = 0
+    visit.unread = True  # even an empty body is one message
     while visit.unread:
         message = await visit.receive()
         if message["type"] == "http.disconnect":
@@ -124,10 +125,12 @@ async def _on_a_thread(visit: Visit, work: Callable[[], Reply]) -> Reply:
             return work()
 
     future = visit.service.executor.submit(timed)
-    gone = asyncio.ensure_future(visit.receive())
-    gone.add_done_callback(
-        lambda gone: not gone.cancelled() and gone.result()["type"] == "http.disconnect" and future.cancel()
-    )
+
+    async def cancel_if_gone() -> None:
+        await visit.receive()  # the body has been read, so the next message is the disconnect
+        future.cancel()
+
+    gone = asyncio.ensure_future(cancel_if_gone())
     try:
         return await asyncio.wrap_future(future)
     except asyncio.CancelledError:
@@ -136,7 +139,6 @@ async def _on_a_thread(visit: Visit, work: Callable[[], Reply]) -> Reply:
         raise
     finally:
         gone.cancel()
-        del future  # it holds any exception, whose traceback holds this frame, and so the body
 
 
 async def answer(request: Request, prepare: Callable[[Exchange], Work]) -> Reply:

@@ -41,5 +41,5 @@ def exposition() -> bytes:
         return generate_latest(REGISTRY)
     _forget_dead_workers(_SHARED)
     registry = CollectorRegistry()
-    multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    multiprocess.MultiProcessCollector(registry)
     return generate_latest(registry)

@@ -188,7 +188,7 @@ def _query_parameters() -> list[dict[str, Any]]:
             "in": "query",
             "description": f"Binary bodies only. {field['description']}",
             "schema": {"type": "string"}
-            | {"enum": one["enum"] for one in field.get("anyOf", [field]) if "enum" in one},
+            | next(({"enum": one["enum"]} for one in field.get("anyOf", [field]) if "enum" in one), {}),
         }
         for name, field in fields.items()
     ]

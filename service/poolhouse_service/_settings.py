@@ -13,26 +13,38 @@ _MIB = 1 << 20
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="POOLHOUSE_", frozen=True)
 
-    host: str = Field("127.0.0.1", min_length=1, description="the address to listen on")
-    port: int = Field(8000, ge=0, le=65535, description="the port to listen on")
-    workers: int = Field(1, ge=1, description="processes; each has its own max-inflight-bytes")
-    threads: int | None = Field(None, ge=1, le=256, description="threads for one request (default: CPUs / workers)")
+    host: str = Field(default="127.0.0.1", min_length=1, description="the address to listen on")
+    port: int = Field(default=8000, ge=0, le=65535, description="the port to listen on")
+    workers: int = Field(default=1, ge=1, description="processes; each has its own max-inflight-bytes")
+    threads: int | None = Field(
+        default=None, ge=1, le=256, description="threads for one request (default: CPUs / workers)"
+    )
     api_key: str | None = Field(
-        None,
+        default=None,
         pattern=r"^\s*[^,\s]+(\s*,\s*[^,\s]+)*\s*$",
         description="keys, separated by commas, for the routes that compute",
     )
-    max_body_bytes: _Bytes = Field(ByteSize(256 * _MIB), description="the largest request body, also once inflated")
-    max_output_bytes: _Bytes = Field(ByteSize(256 * _MIB), description="the largest output tensor, with its indices")
-    max_taps: int = Field(2**32, ge=1, description="the most work in a request: outputs times the cells of a window")
-    max_inflight_bytes: _Bytes = Field(ByteSize(1024 * _MIB), description="the memory that all requests hold together")
-    max_json_depth: int = Field(16, ge=3, le=32, description="the deepest nesting of a JSON body")
-    body_timeout: float = Field(
-        30, gt=0, le=86400, description="seconds to send headers or a body, or to read an answer"
+    max_body_bytes: _Bytes = Field(
+        default=ByteSize(256 * _MIB), description="the largest request body, also once inflated"
     )
-    drain_seconds: float = Field(2, ge=0, le=86400, description="how long to keep serving, unready, after SIGTERM")
+    max_output_bytes: _Bytes = Field(
+        default=ByteSize(256 * _MIB), description="the largest output tensor, with its indices"
+    )
+    max_taps: int = Field(
+        default=2**32, ge=1, description="the most work in a request: outputs times the cells of a window"
+    )
+    max_inflight_bytes: _Bytes = Field(
+        default=ByteSize(1024 * _MIB), description="the memory that all requests hold together"
+    )
+    max_json_depth: int = Field(default=16, ge=3, le=32, description="the deepest nesting of a JSON body")
+    body_timeout: float = Field(
+        default=30, gt=0, le=86400, description="seconds to send headers or a body, or to read an answer"
+    )
+    drain_seconds: float = Field(
+        default=2, ge=0, le=86400, description="how long to keep serving, unready, after SIGTERM"
+    )
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = Field(
-        "info", description="debug, info (a line per request), warning or error"
+        default="info", description="debug, info (a line per request), warning or error"
     )
 
     def limits(self) -> dict[str, Any]:

@@ -41,7 +41,11 @@ def test_every_instruction_set_can_be_forced_and_gives_the_same_bits():
 
 
 def test_threads_work_after_fork():
-    code = "want = run()\nif os.fork() == 0: os._exit(7 if (run() == want).all() else 1)\nprint(os.wait()[1] >> 8, (run() == want).all())"
+    code = """
+want = run()
+if os.fork() == 0: os._exit(7 if (run() == want).all() else 1)
+print(os.wait()[1] >> 8, (run() == want).all())
+"""
     assert python(code).stdout.split() == ["7", "True"]
 
 
@@ -51,7 +55,8 @@ def test_threads_follow_affinity_and_sleep_when_idle():
 import time
 tasks = lambda: set(os.listdir("/proc/self/task"))
 before = tasks(); run(); workers = tasks() - before
-while any(open(f"/proc/self/task/{task}/stat").read().rpartition(") ")[2][0] != "S" for task in workers): time.sleep(0.01)
+state = lambda task: open(f"/proc/self/task/{task}/stat").read().rpartition(") ")[2][0]
+while any(state(task) != "S" for task in workers): time.sleep(0.01)
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 print(len(workers), poolhouse.info()["threads"])
 """

@@ -1,20 +1,15 @@
 """What both clients share: their settings and their retry policy."""
 
 import contextlib
-import functools
 import os
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
-from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
+from collections.abc import Iterator
+from typing import Any
 
 import httpx
 import tenacity
-from numpy.typing import DTypeLike
 
-from . import _flows, _wire
 from ._errors import PoolError, UnavailableError, error_of
-from ._flows import Flow
-from ._keywords import Keywords
-from ._wire import Array, Call
+from ._wire import Call
 
 _BACKOFF = tenacity.wait_random_exponential(multiplier=0.1, max=10)
 _LONGEST_ADVICE = 60

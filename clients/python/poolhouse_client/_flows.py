@@ -100,8 +100,8 @@ def _in_parts(x: Array, out: Any, params: Mapping[str, Any], concurrency: int, p
             yield from part(start, (start + stop) // 2)
             yield from part((start + stop) // 2, stop)
             return
-        for indices in answers[1:]:
-            indices += start * about["index_steps"][0]
+        if len(answers) > 1:
+            answers[1] += start * about["index_steps"][0]
         for result, answer in zip(results, answers, strict=True):
             result[(*[slice(None)] * before, slice(start, stop))] = answer
         bar.update(stop - start)

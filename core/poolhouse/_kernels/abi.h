@@ -67,8 +67,8 @@ typedef struct {
     int slack;                    /* a whole vector may be stored where fewer lanes are due */
     int clamp;                    /* to how->lo and how->hi */
     double divisor;               /* floats only; 0 for none */
-    int64_t mark_step[3];         /* PH_ARG: how far each tap loop moves the position */
-    int64_t twin;                 /* PH_ARG: positions are stored this far after the values */
+    int64_t mark_step[3];         /* PH_ARG: what each tap loop adds to the index */
+    int64_t twin;                 /* PH_ARG: indices, less the first tap's, are stored this far after the values */
 } ph_box;
 
 /* Overlapping windows along one axis: output i covers cells first[i] up to end[i], and both only rise. */
@@ -114,6 +114,7 @@ typedef struct {
     ph_box_fn box;
     ph_box_fn halve; /* lanes are two input values apart, and taps[0] is 2 or 3 adjacent values */
     ph_box_fn turn;  /* one lane, and taps[0] is any number of adjacent values */
+    ph_box_fn fold;  /* the same, in any order, for at least a vector of them */
     ph_sweep_fn sweep;
 } ph_reducers;
 
@@ -131,6 +132,8 @@ typedef struct {
 
 /* The instruction sets of this CPU, lowest first, then NULL. */
 const ph_isa *ph_isa_at(int index);
+
+enum { PH_MOST_THREADS = 256 };
 
 /* Call work(context, worker) on this thread and on up to threads - 1 others; return when all have returned. */
 void ph_parallel(void (*work)(void *, int), void *context, int threads);

@@ -6,6 +6,7 @@ cdef extern from "abi.h" nogil:
     enum:
         PH_F32, PH_F64, PH_F16, PH_BF16, PH_I8, PH_U8, PH_I16, PH_U16, PH_I32, PH_I64, PH_I128
         PH_ADD, PH_BEST, PH_BEST_WATCH, PH_BEST_NAN, PH_ARG, PH_ARG_NAN
+        PH_MOST_THREADS
         PH_PLAIN, PH_DEQUANTIZE, PH_SQUARE, PH_POWER
         PH_EXACT, PH_AWAY, PH_EVEN, PH_TRUNCATE, PH_SCALE, PH_FUSED, PH_PER_AXIS, PH_QUOTIENT
         PH_REAL, PH_NEAREST, PH_QUANTIZE, PH_HALF_UP
@@ -74,6 +75,7 @@ cdef extern from "abi.h" nogil:
         ph_box_fn box
         ph_box_fn halve
         ph_box_fn turn
+        ph_box_fn fold
         ph_sweep_fn sweep
 
     ctypedef struct ph_isa:

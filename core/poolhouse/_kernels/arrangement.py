@@ -16,7 +16,7 @@ class Dimension(NamedTuple):
     axis: Axis
     src: int = 0
     dst: int = 0
-    index: int = 0
+    indices: int = 0
     number: int = 0
 
 

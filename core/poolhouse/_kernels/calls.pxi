@@ -68,7 +68,7 @@ cdef class Binding:
         return (out, indices) if self.numbered else out
 
 
-MOST_THREADS = 256
+MOST_THREADS = PH_MOST_THREADS
 
 
 cdef class Caller:
@@ -85,7 +85,7 @@ cdef class Caller:
 
     def __call__(self, x, out=None, threads=None):
         cdef Binding binding
-        if cnp.PyArray_CheckExact(x) and (threads is None or type(threads) is int and 1 <= threads <= MOST_THREADS):
+        if cnp.PyArray_CheckExact(x) and (threads is None or type(threads) is int and 1 <= threads <= PH_MOST_THREADS):
             for binding in self.recent:
                 if binding.fits(x, out):
                     return binding.run(x, out, threads)

@@ -26,6 +26,8 @@ NANOSECONDS = {
     "turned_point": 2.2,
     "turned_vector": 0.3,
     "turned_tap": 0.33,
+    "folded_point": 6.0,
+    "folded_row": 1.5,
     "sweep_step": 0.37,
     "lone_sweep_step": 0.75,
     "division": 0.11,
@@ -126,6 +128,13 @@ class _Tally:
         )
         outer, inner = (1, x.ksize) if height == 1 else (x.ksize, height)
         self.count["call"] += calls * (1 if method.pads else self.runs(X))
+        if method.folds:
+            taps = self.rows * self.columns * ceil_div(x.most_taps, self.width) * height
+            self.count["folded_point"] += self.rows * self.columns
+            self.count["folded_row"] += self.rows * self.columns * height
+            self.count["turned_tap"] += taps
+            self.taps(of_input, taps)
+            return
         if method.turns:
             vectors = self.rows * self.columns * ceil_div(x.most_taps, self.width)
             self.count["turned_point"] += self.rows * self.columns

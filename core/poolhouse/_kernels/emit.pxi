@@ -50,18 +50,20 @@ cdef void finish_slice(Worker *w, const View *src, const View *dst) noexcept nog
 
 
 cdef inline void number_line(char *dst, int64_t dst_step, const char *marks, int mark_size, int64_t n,
-                             int64_t number, int64_t step, int64_t scale) noexcept nogil:
+                             int64_t number, int64_t step) noexcept nogil:
     cdef int64_t i
-    if mark_size == 4:
+    if mark_size == 4 and dst_step == 8:  # the usual case, in a form that the compiler vectorizes
         for i in range(n):
-            (<int64_t *>(dst + i * dst_step))[0] = number + i * step + (<const int32_t *>marks)[i] * scale
+            (<int64_t *>dst)[i] = number + (<const int32_t *>marks)[i]
+            number += step
     else:
         for i in range(n):
-            (<int64_t *>(dst + i * dst_step))[0] = number + i * step + (<const int64_t *>marks)[i] * scale
+            (<int64_t *>(dst + i * dst_step))[0] = number + i * step + (
+                (<const int32_t *>marks)[i] if mark_size == 4 else (<const int64_t *>marks)[i])
 
 
 cdef void number_slice(Worker *w, const View *results, int64_t z) noexcept nogil:
-    """Turn positions within windows into the dialect's indices."""
+    """Add the index of each window's first tap to what the kernels found."""
     cdef const Schedule *plan = w.plan
     cdef const int64_t *step = plan.index_step
     cdef const int64_t *number = plan.number
@@ -84,11 +86,11 @@ cdef void number_slice(Worker *w, const View *results, int64_t z) noexcept nogil
                     dst = indices + plane * step[PLANE] + (y.at + row) * step[Y] + x.at * step[X]
                     first = base + plane * number[PLANE] + (y.first + row * y.advance) * number[Y] + x.first * number[X]
                     if w.n[LANE] == 1:
-                        number_line(dst, step[X], src, size, x.n, first, x.advance * number[X], number[X])
+                        number_line(dst, step[X], src, size, x.n, first, x.advance * number[X])
                         continue
                     for pixel in range(x.n):
                         number_line(dst + pixel * step[X], step[LANE], src + pixel * results.x, size, w.n[LANE],
-                                    first + pixel * x.advance * number[X], number[LANE], number[X])
+                                    first + pixel * x.advance * number[X], number[LANE])
 
 
 cdef inline int64_t tile_offset(const Worker *w, const int64_t *step, bint spatial) noexcept nogil:

@@ -53,7 +53,7 @@ cdef class InstructionSet:
     def kernels(self, recipe):
         cdef ph_reducers found = reduction_of(self.isa, recipe).kernels
         offered = {"box": found.box != general_box, "halve": found.halve != NULL, "turn": found.turn != NULL,
-                   "sweep": found.sweep != NULL}
+                   "fold": found.fold != NULL, "sweep": found.sweep != NULL}
         return frozenset(name for name in offered if offered[name])
 
     def finishes(self, recipe):
@@ -100,10 +100,13 @@ cdef class Job:
     cpdef bint run(self, cnp.ndarray x, cnp.ndarray out, cnp.ndarray indices, int threads) except -1:
         """Fill arrays of the shapes and strides that were scheduled. True if a NaN may have been skipped."""
         cdef Call call
-        threads = min(threads, self.useful_threads)
+        cdef int seat
+        threads = max(1, min(threads, self.useful_threads, <int>PH_MOST_THREADS))
         call.program, call.src, call.limit = &self.program, cnp.PyArray_BYTES(x), end_of(x)
         call.dst, call.indices = cnp.PyArray_BYTES(out), NULL if indices is None else cnp.PyArray_BYTES(indices)
-        call.next_item = call.done = call.saw_nan = 0
+        call.threads, call.done, call.saw_nan = threads, 0, 0
+        for seat in range(threads):
+            call.taken[seat][0] = 0
         call.batch = self.program.items if threads == 1 else max(1, self.program.items // (16 * threads))
         with nogil:
             ph_parallel(take_tiles, &call, threads)

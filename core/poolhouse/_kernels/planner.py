@@ -37,7 +37,7 @@ def _best_job(layer: Layer, strides: Sequence[int], out_strides: Sequence[int], 
     time, schedule = min(timed, key=lambda pair: pair[0])
     threads = int(min(time // _THREAD_NANOSECONDS, driver.MOST_THREADS))
     if threads > 1:
-        schedule.split(min(threads, 16))
+        schedule.split(min(2 * threads, 16))
     return job_of(schedule, threads)
 
 

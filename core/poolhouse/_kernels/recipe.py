@@ -94,7 +94,7 @@ def _extreme_reduction(layer: Layer, careful: bool) -> Reduction:
         scale, zero = rules.given or (0.0, 0)
         reduction = replace(reduction, acc_type="float64", load="dequantize", scale=scale, zero=zero)
     steps = layer.numbering or {}
-    if steps and sum((layer.axes[letter].size - 1) * steps[letter] for letter in "DHW") // steps["W"] >= 2**31:
+    if steps and sum((layer.axes[letter].size - 1) * steps[letter] for letter in "DHW") >= 2**31:
         reduction = replace(reduction, acc_type="float64" if is_float(reduction.acc_type) else "int64")
     return reduction
 

@@ -84,13 +84,13 @@ cdef void reduce_windows(Worker *w, const Reduction *reduction, const View *src,
     cdef int64_t i, j
     start_box(&box, reduction, limit)
     box.slack, box.clamp = not plan.fuses, plan.fuses and plan.clamps
-    zyx[0] = taps_of(axis, z, src.z, plan.mark_step[0])
+    zyx[0] = taps_of(axis, z, src.z, plan.number[Z])
     for i in range(ys.n):
         y = ys.run + i
-        zyx[1] = taps_of(axis + 1, y, src.y, plan.mark_step[1])
+        zyx[1] = taps_of(axis + 1, y, src.y, plan.number[Y])
         for j in range(xs.n):
             x = xs.run + j
-            zyx[2] = taps_of(axis + 2, x, src.x, plan.mark_step[2])
+            zyx[2] = taps_of(axis + 2, x, src.x, plan.number[X])
             span_runs(&box.grid, w, src, dst, y, x)
             box.grid.src += z.first * src.z
             box.twin = plan.buffers.marks - plan.buffers.results
@@ -102,10 +102,10 @@ cdef void reduce_windows(Worker *w, const Reduction *reduction, const View *src,
                 w.saw_nan |= general_windows(&box, zyx)
             elif plan.halves and x.advance == 2 and x.n > 1 and 2 <= x.taps <= 3 and y.taps and z.taps:
                 run_halving(w, reduction, &box, zyx)
-            elif plan.turns and y.taps and z.taps:
+            elif (plan.turns or (plan.folds and fills_a_vector(w, x.taps))) and y.taps and z.taps:
                 columns_outermost(&box, zyx)
                 simplify(&box.grid, 0, 0)
-                w.saw_nan |= reduction.kernels.turn(&box)
+                w.saw_nan |= (reduction.kernels.turn if plan.turns else reduction.kernels.fold)(&box)
             elif plan.dense and x.advance == axis[2].stride and x.n > 2:
                 run_dense(w, reduction, &box, x)
             else:

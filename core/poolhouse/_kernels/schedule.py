@@ -34,7 +34,8 @@ class Method:
     halves: bool = False
     """Use the stride-2 kernel for single values."""
     turns: bool = False
-    """Use the kernel for wide windows over single values (vector/turn.hpp)."""
+    folds: bool = False
+    """Use one of the kernels for wide windows over single values (vector/turn.hpp)."""
     dense: bool = False
     """Visit whole windows at stride 1, and then drop what the stride skips."""
     fuses: bool = False
@@ -128,6 +129,8 @@ def methods(problem: Problem) -> Iterator[Method]:
             yield Method(halves=True, fuses=fuses)
         if can_turn and "turn" in problem.kernels and problem.packed_src and in_order:
             yield Method(turns=True, fuses=fuses)
+        if can_turn and "fold" in problem.kernels and problem.packed_src and x.ksize * pixel >= vector:
+            yield Method(folds=True, fuses=fuses)
     if can_compact and x.stride > 1 and problem.packed_src and not problem.arrangement.gathers:
         yield Method(dense=True)
     if recipe.ordered or irregular:
@@ -323,9 +326,8 @@ class Schedule:
             "tile": self.tile,
             "src_step": [dimension.src for dimension in dimensions],
             "dst_step": [dimension.dst for dimension in dimensions],
-            "index_step": [dimension.index for dimension in dimensions],
+            "index_step": [dimension.indices for dimension in dimensions],
             "number": [dimension.number for dimension in dimensions],
-            "mark_step": [dimension.number // (dimensions[X].number or 1) for dimension in dimensions[Z:LANE]],
             "gathers": problem.arrangement.gathers,
             "stages": problem.stages,
             "spills": self.spills,

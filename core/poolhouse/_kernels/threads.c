@@ -1,6 +1,8 @@
 /* A small thread pool: it starts lazily, sleeps when idle and is reset in a forked child.
  * One job runs on it at a time; a caller that finds it busy works alone. */
+#define _GNU_SOURCE
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -19,6 +21,7 @@ static struct {
     atomic_int inside; /* workers that have taken, or are trying to take, a seat */
     atomic_int sleepers, waiting;
     int started;
+    pthread_t workers[PH_MOST_THREADS];
     void (*work)(void *, int);
     void *context;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -78,9 +81,22 @@ static void start_workers(int wanted) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (pthread_t thread; pool.started < wanted && !pthread_create(&thread, NULL, serve, NULL); pool.started++)
-        pthread_detach(thread);
+    while (pool.started < wanted && !pthread_create(&pool.workers[pool.started], NULL, serve, NULL)) pool.started++;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+/* Linux often wakes a thread on its waker's CPU, where the two would take turns. So workers may use any other. */
+static void keep_workers_apart(int renew) {
+#ifdef __linux__
+    static cpu_set_t given;
+    cpu_set_t others;
+    int own = sched_getcpu();
+    if (own < 0 || sched_getaffinity(0, sizeof others, &others)) return;
+    if (CPU_COUNT(&others) > 1) CPU_CLR(own, &others);
+    if (!renew && CPU_EQUAL(&others, &given)) return;
+    given = others;
+    for (int i = 0; i < pool.started; i++) pthread_setaffinity_np(pool.workers[i], sizeof others, &others);
+#endif
 }
 
 void ph_parallel(void (*work)(void *, int), void *context, int threads) {
@@ -88,7 +104,9 @@ void ph_parallel(void (*work)(void *, int), void *context, int threads) {
         work(context, 0);
         return;
     }
-    if (pool.started < threads - 1) start_workers(threads - 1);
+    int grows = pool.started < threads - 1;
+    if (grows) start_workers(threads - 1);
+    keep_workers_apart(grows);
     pool.work = work;
     pool.context = context;
     pool.seats = threads - 1;

@@ -107,7 +107,8 @@ cdef void take_tiles(void *context, int seat) noexcept nogil:
     cdef Call *call = <Call *>context
     cdef const Buffers *buffers = &call.program.plan.buffers
     cdef char *memory = <char *>malloc(buffers.end + 63)
-    cdef int64_t first, item, stop
+    cdef int64_t first, item, end, done = 0
+    cdef int turn, owner
     cdef Worker w
     if not memory:
         return
@@ -117,13 +118,17 @@ cdef void take_tiles(void *context, int seat) noexcept nogil:
     w.x_runs.run, w.x_alike.run = <Run *>(w.scratch + buffers.x_runs), <Run *>(w.scratch + buffers.x_alike)
     w.start[Y] = w.start[X] = w.n[LANE] = -1
     w.saw_nan = 0
-    while True:
-        first = __atomic_fetch_add(&call.next_item, call.batch, __ATOMIC_RELAXED)
-        stop = min(first + call.batch, call.program.items)
-        if first >= stop:
-            break
-        for item in range(first, stop):
-            run_item(&w, item)
-        __atomic_fetch_add(&call.done, stop - first, __ATOMIC_RELAXED)
+    for turn in range(call.threads):  # its own range first, which is still in its cache from the last call
+        owner = (seat + turn) % call.threads
+        end = call.program.items * (owner + 1) // call.threads
+        while True:
+            first = call.program.items * owner // call.threads
+            first += __atomic_fetch_add(call.taken[owner], call.batch, __ATOMIC_RELAXED)
+            if first >= end:
+                break
+            for item in range(first, min(first + call.batch, end)):
+                run_item(&w, item)
+                done += 1
+    __atomic_fetch_add(&call.done, done, __ATOMIC_RELAXED)
     __atomic_fetch_add(&call.saw_nan, w.saw_nan, __ATOMIC_RELAXED)
     free(memory)

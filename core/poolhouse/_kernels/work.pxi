@@ -17,8 +17,7 @@ ctypedef struct Schedule:
     int64_t dst_step[6]
     int64_t index_step[6]
     int64_t number[6]  # what one step along each input dimension adds to an index
-    int64_t mark_step[3]  # the same for z, y and x, in units of number[X]
-    bint gathers, stages, separable, pads, sweeps_y, sweeps_x, halves, turns, dense, fuses, clamps, copies, tabulates
+    bint gathers, stages, separable, pads, sweeps_y, sweeps_x, halves, turns, folds, dense, fuses, clamps, copies, tabulates
     bint spills, nested, numbered, counts_taps, counts_shares
     int64_t divisor, rows_per_pass, column_pitch
     int passes
@@ -52,7 +51,9 @@ ctypedef struct Call:
     const char *limit
     char *dst
     char *indices
-    int64_t next_item, batch, done, saw_nan
+    int threads
+    int64_t batch, done, saw_nan
+    int64_t taken[PH_MOST_THREADS][8]  # items of each thread's own range; a cache line apart
 
 
 ctypedef struct View:

@@ -55,7 +55,7 @@ def explain(x: Any, *, index: int | Sequence[int], **params: Unpack[Keywords]) -
 
     `index` has one integer per output axis, or is a row-major position. The answer has the `value`; the window's
     `cells` (the first 1024), each with its `position` in the input, its `kind` (input, padding or overhang) and its
-    `value`; their `counts` by kind; the `sum` and the `divisor` where they apply; and the `steps` that lead to the value.
+    `value`; their `counts` by kind; the `sum` and the `divisor` where they apply; and the `steps` to the value.
     """
     given, x = checked(params), as_array(x)
     layer = resolve(given, x.shape, type_name(x.dtype))

@@ -24,6 +24,9 @@ class Lowering:
         self.reasons: list[str] = []
         self.dtype = self.rules.in_type
         self.stored = self._stays_in_integers()
+        sides = (self.rules.in_type, self.rules.given), (self.rules.out_type, self.rules.wanted)
+        if target.name == "tflite" and any(kind == "int16" and side and side.zero_point for kind, side in sides):
+            raise cannot(target, "its int16 has a zero point of 0")
         space = spatial(layer.windows.data_format)
         if space == "W" and (1 not in target.ranks or self.stored):
             space = "HW"
@@ -63,12 +66,20 @@ class Lowering:
             if letter not in have:
                 self._add("expand", at)
 
+    def _keeps_units(self) -> bool:
+        """Whether the result is of integers that mean what the input's do."""
+        rules = self.rules
+        survive = rules.roundings is not None or rules.in_type not in ("int32", "int64")  # a trip through float32
+        return (
+            rules.given == rules.wanted and rules.in_type == rules.out_type and not is_float(rules.in_type) and survive
+        )
+
     def _stays_in_integers(self) -> bool:
         rules, target = self.rules, self.target
         types = {"max": target.integer_maxima, "avg": target.integer_averages}.get(rules.op, ())
-        kept = rules.given == rules.wanted and rules.in_type == rules.out_type and rules.in_type in types
-        symmetric = rules.in_type != "int16" or target.name != "tflite" or not (rules.given or UNSCALED).zero_point
-        return kept and symmetric and (rules.op == "max" or rules.given is not None or target.name != "pytorch")
+        if target.name == "pytorch":  # its integer averages are quantized ones, and its adaptive max takes only floats
+            types = () if (rules.given is None if rules.op == "avg" else self.layer.windows.output_size) else types
+        return self._keeps_units() and rules.in_type in types
 
     def _plain(self, op: str) -> Pool:
         rules, windows = self.rules, self.layer.windows
@@ -81,6 +92,7 @@ class Lowering:
             channel_window=windows.channel_window,
             indices=self.layer.numbering is not None,
             quantization=(rules.given or UNSCALED) if self.stored else None,
+            overfills=any(axis.ksize > axis.size for axis in self.axes),
             channels_last=windows.data_format.endswith("C"),
         )
 
@@ -181,6 +193,8 @@ class Lowering:
     def _sum_floats(self, last: bool) -> tuple[bool, bool]:
         """Return whether the activation is fused, and whether the sum and division are the frameworks' usual ones."""
         power = self.rules.power
+        if power and not power.magnitude and power.p % 2 and self.target.name == "tflite":
+            self.reasons.append("a negative sum gives NaN, which TFLite's operators do not always pass on")
         if power and (native := self._native_lp()):
             return self._emit(native, 0.0, last), False
         if power:
@@ -200,8 +214,7 @@ class Lowering:
 
     def _pool_floats(self) -> None:
         rules = self.rules
-        keeps_units = rules.is_extreme and rules.given == rules.wanted and rules.in_type == rules.out_type
-        keeps_units = keeps_units and not is_float(rules.in_type)
+        keeps_units = rules.is_extreme and self._keeps_units()
         self._to_floats(keeps_units)
         if rules.is_extreme:
             flips = [Step("negate", None, self.dtype)] * (rules.op == "min")
@@ -251,11 +264,12 @@ class Lowering:
                 self.reasons.append(_TIES)
             return
         stored = rules.in_type if is_float(rules.out_type) else rules.out_type
-        if stored not in target.quantizes or stored == "int32":
+        if stored not in target.quantizes:
             raise cannot(target, f"it does not quantize to {stored}")
         self._cast("float32")
+        if rules.stored_bounds() != RANGES[stored]:
+            self._add("clip", tuple((q - rules.wanted.zero_point) * rules.wanted.scale for q in rules.stored_bounds()))
         self._add("quantize", rules.wanted, stored)
-        self._clip(rules.stored_bounds(), RANGES[stored])
         if is_float(rules.out_type):
             self._add("dequantize", rules.wanted, "float32")
             self._cast(rules.out_type)

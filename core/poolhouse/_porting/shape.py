@@ -104,7 +104,7 @@ def output_shape(
     fixed = set(space) if windows.output_size else set()
     sized = not windows.padding.startswith("SAME") or all(layer.axes[at].stride == 1 for at in unknown & set(space))
     unread = {letter: _unread(layer.axes[letter]) for letter in space if letter not in unknown}
-    answer = {
+    answer: dict[str, Any] = {
         "shape": [None if at in unknown - fixed else layer.axes[at].outputs for at in windows.output_format],
         "dtype": layer.arithmetic.out_type,
         "params": resolved_params(given, layer, sized),

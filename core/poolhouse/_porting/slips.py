@@ -37,7 +37,9 @@ def _padding_slips(layer: Layer) -> Iterator[Slip]:
         yield Slip("padding side", "the padding is on the other side", {"explicit_paddings": pads})
     for mode in ("SAME_LOWER", "SAME", "VALID"):
         if mode != windows.padding:
-            change = {"padding": mode} | ({"explicit_paddings": None} if windows.padding == "EXPLICIT" else {})
+            change: dict[str, Any] = {"padding": mode} | (
+                {"explicit_paddings": None} if windows.padding == "EXPLICIT" else {}
+            )
             if mode == "VALID" or windows.padding == "VALID":
                 yield Slip("padding", f"the padding is {mode}", change)
             else:

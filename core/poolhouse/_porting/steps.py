@@ -144,7 +144,7 @@ def _real_steps(layer: Layer, window: Window) -> Iterator[Step]:
     if y != steps[-1][2] and not math.isnan(y):
         yield "round", f"to {rules.pooled_type}", y
     clamps = [("clamp", rules.finite, math.isinf(y)), ("activation", rules.activation, True)]
-    for name, (lo, hi), matters in clamps + [("clamp", rules.clamp, not rules.integer_result)]:
+    for name, (lo, hi), matters in [*clamps, ("clamp", rules.clamp, not rules.integer_result)]:
         if matters and (lo, hi) != (-math.inf, math.inf):
             y = float(np.clip(y, lo, hi))
             yield name, f"to [{lo:.9g}, {hi:.9g}]", y

@@ -6,7 +6,7 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from poolhouse import PoolError
 from poolhouse._types import Array
@@ -30,11 +30,11 @@ def _pixels(data: bytes) -> Array:
 
 
 def decode(data: bytes) -> Array:
-    """Rows, columns and maybe channels, upright. A palette becomes its colours: an average of its indices means nothing."""
+    """Rows, columns and maybe channels, upright. A palette becomes its colours, as its indices are no quantities."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return _pixels(data)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise PoolError("input", "this image is damaged, or of a kind that cannot be read.") from None
     except (OSError, ValueError, RuntimeError, SyntaxError, Image.DecompressionBombError) as error:
         raise PoolError("input", f"this image cannot be read: {error}") from None

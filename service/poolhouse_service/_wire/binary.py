@@ -58,7 +58,7 @@ def _parse_header(header: bytes) -> tuple[Any, bool, np.dtype[Any]]:
 def read_npy(body: memoryview, dtype: Any = None) -> Array:
     """`dtype` must agree with the file. It is needed for bfloat16, which .npy records as V2."""
     if body[:6] != NPY_MAGIC or len(body) < 12:
-        hint = " This is a zip file, such as .npz." if body[:2] == b"PK" else ""
+        hint = " This is a zip file, such as .npz." if bytes(body[:2]) == b"PK" else ""
         raise malformed(f"input must be a .npy file, as numpy.save writes it.{hint}", "input")
     start = 10 if body[6] == 1 else 12
     start += min(int.from_bytes(body[8:start], "little"), _LONGEST_HEADER)

@@ -1,5 +1,6 @@
 """JSON bodies. The tensors' bulk is cut out and read by the scanner; the standard parser gets the rest."""
 
+import itertools
 import json
 import math
 import re
@@ -36,7 +37,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
         names = sorted(name for name, _ in pairs)
-        twice = next(a for a, b in zip(names, names[1:], strict=False) if a == b)
+        twice = next(a for a, b in itertools.pairwise(names) if a == b)
         raise malformed(f"body gives {shown(twice)} twice.", twice[:60].encode(errors="replace").decode())
     return found
 
@@ -50,7 +51,8 @@ class Document:
     def __init__(self, body: memoryview, share: Share) -> None:
         self._share = share
         self._spans: dict[str, memoryview] = {}
-        rest, done = [], 0
+        rest: list[binary.Piece] = []
+        done = 0
         for start, stop in self._skim(body):
             mark = f"{_MARK}{len(self._spans)}"
             self._spans[mark] = body[start:stop]

@@ -66,9 +66,10 @@ function show({ body, bodyOf, comparison, answers }) {
     return answerView(name, report, output, differs, (index, cell) => explain(bodyOf(name), index, cell), shade);
   });
   $("answers").replaceChildren(...cards);
-  const groups = comparison.groups.map((names) => names.join(" = ")).join("  |  ");
+  const alike = comparison.groups.filter((names) => names.length > 1).map((names) => names.join(" = "));
+  const groups = alike.length ? alike.join("; ") : "No two dialects agree";
   const size = image ? ` The image is pooled at ${image.shape[2]}×${image.shape[1]}.` : "";
-  $("summary").textContent = `Who agrees: ${groups}. Marked cells differ from ${comparison.reference}; point at a cell, or tab to it.${size}`;
+  $("summary").textContent = `${groups}. Marked cells differ from ${comparison.reference}; point at a cell, or tab to it.${size}`;
   request = body;
   $("code").textContent = asCode(request);
   $("copied").textContent = "";

@@ -4,10 +4,14 @@ import poolhouse
 
 TYPE = "!quant.uniform<i8<-127:127>:f32, 2.5e-01:-1>"
 TFL = (
-    '%0 = "tfl.average_pool_2d"(%arg0) <{filter_height = 3 : i32, filter_width = 6 : i32, fused_activation_function = "RELU6",'
-    f' padding = "VALID", stride_h = 3 : i32, stride_w = 1 : i32}}> : (tensor<1x6x6x16x{TYPE}>) -> tensor<1x2x1x16x{TYPE}> loc("a.b")'
+    '%0 = "tfl.average_pool_2d"(%arg0) <{filter_height = 3 : i32, filter_width = 6 : i32,'
+    ' fused_activation_function = "RELU6", padding = "VALID", stride_h = 3 : i32, stride_w = 1 : i32}>'
+    f' : (tensor<1x6x6x16x{TYPE}>) -> tensor<1x2x1x16x{TYPE}> loc("a.b")'
 )
-TF = '"tf.MaxPool3D"(%x) {T = f32, data_format = "NDHWC", device = "", ksize = [1, 2, 3, 3, 1], padding = "SAME", strides = [1, 2, 2, 2, 1]}'
+TF = (
+    '"tf.MaxPool3D"(%x) {T = f32, data_format = "NDHWC", device = "",'
+    ' ksize = [1, 2, 3, 3, 1], padding = "SAME", strides = [1, 2, 2, 2, 1]}'
+)
 
 
 def test_a_quantized_line_of_tfl():

@@ -143,6 +143,7 @@ template <class R, int Width, int Rows> struct HalvingWindow {
         typename R::State state[PARTS];
         UNROLL for (int part = 0; part < PARTS; part++) state[part] = reducer.first(tap(src, part));
         auto take_row = [&](const char *row) LAMBDA {
+            if constexpr (Rows) prefetch<64>(row + 1536);
             UNROLL for (int part = 0; part < PARTS; part++) R::take(state[part], tap(row, part));
         };
         UNROLL for (int row = 1; row < Rows; row++) take_row(src + row * row_step);

@@ -14,7 +14,7 @@ template <class In, class Acc> ph_reducers sums_of(int load) {
             if constexpr (small_integer) {
                 if (load == PH_DEQUANTIZE) return kit<Reducer<In, Acc, PH_ADD, false, PH_DEQUANTIZE>>();
             } else {
-                if (load == PH_PLAIN) return kit<Reducer<In, Acc, PH_ADD>, same<In, float> && same<Acc, float>>();
+                if (load == PH_PLAIN) return kit<Reducer<In, Acc, PH_ADD>, same<Acc, float>>();
             }
         }
     } else if constexpr (!is_real<In> && !is_real<Acc> && sizeof(Acc) > 1) {

@@ -1,5 +1,4 @@
-// Wide windows over single values. Lanes run along each window's rows while its columns are reduced; then the
-// columns of as many windows as a vector has lanes are transposed, and combined in their usual order.
+// Wide windows over single values, where lanes run along each window's rows.
 #pragma once
 
 #include "reducer.hpp"
@@ -24,6 +23,7 @@ template <class V> INLINE void transpose_square(V (&line)[COUNT<V>]) {
     }
 }
 
+// As many windows as a vector has lanes: reduce their columns, transpose, and combine the columns in their usual order.
 template <class R, bool Bounded> INLINE typename R::V turned_windows(const ph_box &box, R &reducer, const char *const *src) {
     using V = typename R::V;
     constexpr i64 L = R::L, IN = sizeof(typename R::In);
@@ -69,6 +69,46 @@ template <class R> int turning_box(const ph_box *box) {
         UNROLL for (int point = 0; point < L; point++) write(dst[point], values[point]);
         held = 0;
         furthest = box->grid.src;
+    });
+    return reducer.saw_nan();
+}
+
+template <int By> struct Rotate {
+    static constexpr int at(int i, int n, int) { return (i + By) % n; }
+};
+
+template <class R, int By = R::L / 2> INLINE typename R::V folded(typename R::V v) {
+    if constexpr (By == 0) return v;
+    else return folded<R, By / 2>(R::combine(v, shuffle<Rotate<By>>(v, v)));
+}
+
+// Where the order does not matter, one window at a time will do: along its rows, and then across the lanes.
+// Needs rows of at least a vector.
+template <class R> int folding_box(const ph_box *box) {
+    using V = typename R::V;
+    constexpr i64 L = R::L, IN = sizeof(typename R::In);
+    R reducer(*box->how);
+    const Epilogue<R> last_touch(*box->how, box->clamp, box->divisor);
+    const i64 width = box->taps[0];
+    typename R::Marks is_new;  // in the last vector of a row, which overlaps the one before
+    for (int lane = 0; lane < L; lane++) is_new[lane] = -(lane >= (L - width % L) % L);
+    each_point(box->grid, [&](const char *src, char *dst) LAMBDA {
+        typename R::State state[4];
+        UNROLL for (auto &one : state) one = {reducer.seed, V{}};
+        for (i64 slice = 0; slice < box->taps[1]; slice++)
+            for (i64 row = 0; row < box->taps[2]; row++) {
+                const char *const from = src + slice * box->tap_step[1] + row * box->tap_step[2];
+                i64 i = 0;
+                for (; i + 4 * L < width; i += 4 * L) {
+                    UNROLL for (int u = 0; u < 4; u++) R::take(state[u], reducer.tap(from + (i + u * L) * IN));
+                }
+                for (; i + L < width; i += L) R::take(state[0], reducer.tap(from + i * IN));
+                const V last = reducer.tap(from + (width - L) * IN);
+                R::take(state[1], R::ADDS ? (V)((typename R::Marks)last & is_new) : last);
+            }
+        V total = reducer.result(state[0]);
+        UNROLL for (int u = 1; u < 4; u++) total = R::combine(total, reducer.result(state[u]));
+        write(dst, last_touch(folded<R>(total))[0]);
     });
     return reducer.saw_nan();
 }

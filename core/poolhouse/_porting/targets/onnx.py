@@ -44,7 +44,8 @@ def _accepts(pool: Pool) -> bool:
     if pool.divisor or pool.channel_window > 1 or (pool.op == "lp" and not pool.p.is_integer()):
         return False
     if pool.output_size:
-        return set(pool.output_size) == {1} and not pool.indices and not pool.quantization
+        is_global = set(pool.output_size) == {1} and pool.op != "lp"  # onnxruntime lacks opset 22's GlobalLpPool
+        return is_global and not pool.indices and not pool.quantization
     if pool.padding.startswith("SAME"):  # onnxruntime's SAME is not the specification's in these cases
         return not pool.dilated and all(stride <= size for stride, size in zip(pool.strides, pool.ksize, strict=True))
     return all(max(pair) < size for pair, size in zip(pool.pads, pool.ksize, strict=False))
@@ -122,5 +123,4 @@ TARGET = Target(
     operator=_operator,
     snippet=_snippet,
     lacks="uneven adaptive windows, channel windows, and indices with a whole window of padding",
-    quantizes=("int8", "uint8", "int16", "uint16"),
 )

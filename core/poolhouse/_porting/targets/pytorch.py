@@ -18,6 +18,8 @@ def _even_padding(pool: Pool) -> bool:
 def _accepts(pool: Pool) -> bool:
     if pool.op == "max":
         return _even_padding(pool)
+    if len(pool.ksize) == 3 and pool.overfills and (pool.pads or pool.ceil_mode):
+        return False
     if pool.op == "lp":
         return pool.padding == "VALID" and not (pool.dilated or pool.ceil_mode or pool.output_size)
     return (
@@ -57,9 +59,11 @@ def _pool(pool: Pool, engine: str) -> Operator:
         layout = ("channels_last" + "_3d" * (rank == 3)) if pool.channels_last else "contiguous_format"
         code = (
             f'torch.backends.quantized.engine = "{engine}"\n'
-            f"x = torch._make_per_tensor_quantized_tensor(x, {pool.quantization.scale!r}, {pool.quantization.zero_point})\n"
+            f"x = torch._make_per_tensor_quantized_tensor(x, {keywords(pool.quantization._asdict())})\n"
             f"x = x.contiguous(memory_format=torch.{layout})\n{code}.int_repr()"
         )
+    elif pool.quantization:  # the channels-last kernel takes only small images of integers
+        code = f"x = x.clone(memory_format=torch.contiguous_format)\n{code}"
     return Operator(name, attributes, code)
 
 

@@ -33,6 +33,8 @@ class Pool:
     activation: str = "NONE"
     quantization: Quantization | None = None
     """Set if it runs on stored integers."""
+    overfills: bool = False
+    """The window is larger than the input without its padding."""
     channels_last: bool = False
     """How the source lays out memory, on which PyTorch's rounding depends."""
 
@@ -69,7 +71,7 @@ class Target:
     """From the operators, their steps and the input's type."""
     lacks: str
     """What its pooling cannot do, for refusals."""
-    quantizes: tuple[str, ...] = ("int8", "uint8", "int16", "uint16", "int32")
+    quantizes: tuple[str, ...] = ("int8", "uint8", "int16", "uint16")
     quantizer: str = "quantize"
     fuses_activation: bool = False
 

@@ -25,7 +25,8 @@ def pool(x):
     def tensor(dtype, shape=(), quantization=None, value=None):
         tensors.append(table("Tensor", shape=list(shape), type=getattr(schema.TensorType, dtype.upper())))
         if quantization:
-            tensors[-1].quantization = table("QuantizationParameters", scale=quantization[:1], zeroPoint=quantization[1:])
+            scale, zero_point = quantization
+            tensors[-1].quantization = table("QuantizationParameters", scale=[scale], zeroPoint=[zero_point])
         if value is not None:
             tensors[-1].shape, tensors[-1].buffer = list(np.shape(value)), len(buffers)
             buffers.append(table("Buffer", data=np.array(value, dtype).ravel().view(np.uint8)))
@@ -45,7 +46,8 @@ def pool(x):
     builder = flatbuffers.Builder()
     model = table("Model", version=3, operatorCodes=codes, subgraphs=[graph], buffers=buffers)
     builder.Finish(model.Pack(builder), b"TFL3")
-    interpreter = Interpreter(model_content=bytes(builder.Output()), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    kernels = OpResolverType.BUILTIN_REF
+    interpreter = Interpreter(model_content=bytes(builder.Output()), experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
     interpreter.set_tensor(0, x)
     interpreter.invoke()

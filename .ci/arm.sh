@@ -1,0 +1,17 @@
+# The NEON kernels: cross-compiled, and run by Debian's arm64 Python under qemu-user. On Arm, `make test` has run them.
+[ "$(uname -m)" != aarch64 ] || exit 0
+. .ci/stage.bash
+. /etc/os-release
+root=$WORK/arm64
+[ -d "$root" ] || mmdebstrap --quiet --variant=extract --architectures=arm64 --include=python3,libpython3-dev,libstdc++6 \
+  "$VERSION_CODENAME" "$root"
+version=$(readlink "$root/usr/bin/python3" | sed s/python//)
+[ -d "$root/site" ] || pip install -q --target "$root/site" --python-version "$version" --only-binary :all: \
+  --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 ml-dtypes numpy pydantic pytest
+stage arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
+  -DCMAKE_C_FLAGS="-I$root/usr/include/python$version -idirafter $root/usr/include"
+place arm driver poolhouse/_kernels
+emulated() { PYTHONPATH=$WORK/arm:$root/site qemu-aarch64 -cpu cortex-a72 -L "$root" "$root/usr/bin/python3" "$@"; }
+emulated -c 'from poolhouse._machine import instruction_set; assert instruction_set().name == "neon"'
+POOLHOUSE_TEST_CASES=600 emulated -m pytest -q -p no:cacheprovider tests/core/test_kernels.py

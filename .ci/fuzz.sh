@@ -1,0 +1,12 @@
+# The body decoders under atheris, with coverage and AddressSanitizer in the compiled scanner. FUZZ_SECONDS sets how long.
+folder=$WORK/fuzzed
+rm -rf "$folder"
+mkdir -p "$folder"
+cp -r service/poolhouse_service "$folder"
+wire=$folder/poolhouse_service/_wire
+rm -f "$wire"/*.so
+cython -3 -X boundscheck=False,wraparound=False,cdivision=True "$wire/scanner.pyx"
+clang -shared -fPIC -O1 -g -fwrapv -fsanitize=address,fuzzer-no-link "$wire/scanner.c" -o "$wire/scanner.so" \
+  -I"$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
+LD_PRELOAD=$(python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$folder \
+  python -m tests.fuzz.decoders -max_total_time="${FUZZ_SECONDS:-90}" -seed=1 -max_len=600 -artifact_prefix="$WORK/" 2>&1 | tail -n 25

@@ -1,0 +1,1 @@
+"""The servers that benchmarks/service.py measures poolhouse against."""

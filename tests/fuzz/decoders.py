@@ -1,0 +1,96 @@
+"""Fuzz the body decoders with atheris; .ci/fuzz.sh runs this. A body gives an answer or a PoolError, and an array that
+the scanner accepts holds what the standard parser reads from it."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+import numpy as np
+
+import poolhouse
+from tests.service.bodies import TINY, npy
+
+with atheris.instrument_imports(include=["poolhouse_service"]):
+    from poolhouse_service._admission import Budget, Share
+    from poolhouse_service._exchange import Exchange, _inflated
+    from poolhouse_service._routes import inference, pool
+    from poolhouse_service._settings import Settings
+    from poolhouse_service._wire.json_in import Document
+
+SETTINGS = Settings(max_taps=10**5, max_output_bytes=10**5, max_body_bytes=10**6)
+INFER = {
+    "inputs": [{"name": "input", "shape": [2], "datatype": "INT8", "data": [1, 2]}],
+    "parameters": {"op": "max", "ksize": "2", "data_format": "W"},
+}
+
+
+def exact(data):
+    """A buffer with no spare byte, so that AddressSanitizer sees any read past it."""
+    return np.frombuffer(data, np.uint8).copy().data
+
+
+def route(prepare, content_type):
+    def send(data, share):
+        query, _, body = data.partition(b"?")
+        prepare(Exchange(exact(body), query, {b"content-type": content_type}, share, 1)).run()
+
+    return send
+
+
+def numbers(dtype):
+    def compare(data, share):
+        document = Document(exact(b'{"data":' + data + b"}"), share)
+        got = document.numbers("input", document.fields["data"], None, dtype)
+        try:
+            want = np.array(json.loads(b'{"data":' + data + b"}")["data"], object)
+        except ValueError:
+            assert not np.isfinite(got).all()  # spellings of NaN and infinity are all that it takes beyond JSON
+            return
+        if dtype != "int64" or all(isinstance(value, int) for value in want.flat):
+            np.testing.assert_array_equal(
+                got, want.astype(np.float64 if dtype != "int64" else dtype).astype(dtype), strict=True
+            )
+
+    return compare
+
+
+TARGETS = [
+    (route(pool._prepare, b"application/json"), b"?" + json.dumps(TINY).encode()),
+    (
+        route(pool._prepare, b"application/json"),
+        b"?" + json.dumps(TINY | {"input": {"shape": [1, 2, 2, 1], "dtype": "int8", "b64": "AQ+/BA=="}}).encode(),
+    ),
+    (
+        route(pool._prepare, b"application/x-npy"),
+        b"op=avg&ksize=2,2&explicit_paddings=0:1,1:0?" + npy(np.ones((1, 2, 2, 1), ">i2")),
+    ),
+    (
+        route(pool._prepare, b"application/octet-stream"),
+        b"op=max&ksize=1&shape=1,1,2,1&dtype=uint8&input_pixel_stride=2?abc",
+    ),
+    (route(inference._prepare, b""), b"?" + json.dumps(INFER).encode()),
+    (lambda data, share: _inflated(exact(data), "gzip", share), b"x\x9cKLJ\x06\x00\x02M\x01'"),
+    (
+        lambda data, share: poolhouse.parse(data.decode("latin-1")),
+        b'"tf.MaxPool"(%x) {ksize = [1,2,2,1]} : (tensor<1x4x4x1x!quant.uniform<i8:f32, 0.5:1>>) -> tensor<*xf32>',
+    ),
+    *((numbers(dtype), b'[[1.5e3, -20], [16777217.000000001, "NaN"]]') for dtype in ("float16", "float32", "float64")),
+    (numbers("int64"), b"[[9223372036854775807, -1], [2.0, 1e3]]"),
+]
+
+
+def one_input(data):
+    try:
+        TARGETS[data[0] % len(TARGETS) if data else 0][0](data[1:], Share(Budget(SETTINGS)))
+    except poolhouse.PoolError as error:
+        assert error.parameter is not None and str(error)
+
+
+if __name__ == "__main__":
+    corpus = Path(tempfile.mkdtemp())
+    for at, (_, seed) in enumerate(TARGETS):
+        (corpus / str(at)).write_bytes(bytes([at]) + seed)
+    atheris.Setup([*sys.argv, str(corpus)], one_input)
+    atheris.Fuzz()

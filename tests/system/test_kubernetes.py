@@ -1,0 +1,130 @@
+"""The manifests, on a real API server and against the real service."""
+
+import contextlib
+import json
+import shutil
+import subprocess
+
+import pytest
+import yaml
+from pydantic import ByteSize, TypeAdapter
+
+from tests.servers import POOLHOUSE, ROOT, Server, eventually, free_port
+
+MONITOR_TYPE = {
+    "apiVersion": "apiextensions.k8s.io/v1",
+    "kind": "CustomResourceDefinition",
+    "metadata": {"name": "servicemonitors.monitoring.coreos.com"},
+    "spec": {
+        "group": "monitoring.coreos.com",
+        "scope": "Namespaced",
+        "names": {"kind": "ServiceMonitor", "plural": "servicemonitors"},
+        "versions": [
+            {
+                "name": "v1",
+                "served": True,
+                "storage": True,
+                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+            }
+        ],
+    },
+}
+"""A stand-in for the Prometheus Operator's, which checks no field."""
+
+
+@pytest.fixture(scope="module")
+def objects(tmp_path_factory):
+    """By kind, with every component."""
+    folder = shutil.copytree(ROOT / "deploy/kubernetes", tmp_path_factory.mktemp("manifests") / "copy")
+    (folder / "components/api-key/api-key").write_text("sesame\n")
+    (folder / "kustomization.yaml").write_text((folder / "kustomization.yaml").read_text().replace("\n# ", "\n"))
+    return {one["kind"]: one for one in yaml.safe_load_all(subprocess.check_output(["kubectl", "kustomize", folder]))}
+
+
+@pytest.fixture(scope="module")
+def kubectl(tmp_path_factory):
+    folder, (store, peer, port) = tmp_path_factory.mktemp("cluster"), (free_port() for _ in range(3))
+    subprocess.run(["openssl", "genrsa", "-out", folder / "key", "2048"], check=True, capture_output=True)
+    (folder / "tokens").write_text("token,admin,1,system:masters\n")
+    etcd = f"etcd --listen-client-urls=http://127.0.0.1:{store} --advertise-client-urls=http://127.0.0.1:{store}"
+    etcd += f" --listen-peer-urls=http://127.0.0.1:{peer}"
+    api = (
+        f"kube-apiserver --etcd-servers=http://127.0.0.1:{store} --bind-address=127.0.0.1 --secure-port={port}"
+        " --cert-dir=certs --advertise-address=127.0.0.1 --endpoint-reconciler-type=none"
+        " --token-auth-file=tokens --service-cluster-ip-range=10.96.0.0/24"
+        " --service-account-key-file=key --service-account-signing-key-file=key --service-account-issuer=test"
+    )
+
+    def run(*words, given=None):
+        access = [
+            f"--server=https://127.0.0.1:{port}",
+            "--token=token",
+            f"--certificate-authority={folder}/certs/apiserver.crt",
+        ]
+        command = [
+            "kubectl",
+            "--kubeconfig=/dev/null",
+            f"--cache-dir={folder}/cache",
+            *access,
+            "--warnings-as-errors",
+            *map(str, words),
+        ]
+        return subprocess.run(command, input=given and json.dumps(given), capture_output=True, text=True, check=False)
+
+    with contextlib.ExitStack() as stack:
+        log = stack.enter_context((folder / "log").open("w"))
+        for command in (etcd, api):
+            process = stack.enter_context(subprocess.Popen(command.split(), cwd=folder, stdout=log, stderr=log))
+            stack.callback(process.kill)
+        eventually(lambda: run("get", "--raw=/readyz").returncode == 0, 120)
+        levels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
+        run(
+            "apply",
+            "-f-",
+            given={"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "strict", "labels": levels}},
+        )
+        run("create", "serviceaccount", "default", "-n", "strict")
+        run("apply", "-f-", given=MONITOR_TYPE)
+        eventually(lambda: run("get", "servicemonitors").returncode == 0)
+        yield run
+
+
+def test_everything_applies_under_restricted_with_no_warning(kubectl, objects):
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "one"},
+        "spec": objects["Deployment"]["spec"]["template"]["spec"],
+    }
+    assert len(objects) == 8
+    runs = [kubectl("apply", "-n", "strict", "-k", ROOT / "deploy/kubernetes")]
+    runs += [kubectl("apply", "-n", "strict", "-f-", given=one) for one in [*objects.values(), pod]]
+    assert [(run.returncode, run.stderr) for run in runs] == [(0, "")] * len(runs)
+    assert "violates PodSecurity" in kubectl("run", "lax", "-n", "strict", "--image=poolhouse").stderr
+
+
+def test_the_service_runs_as_the_manifest_starts_it(objects):
+    pod = objects["Deployment"]["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    env = {one["name"]: one.get("value", "sesame\n") for one in container["env"]}
+    assert container["args"][-1] == str(container["ports"][0]["containerPort"])
+    with Server(command=[*POOLHOUSE, *container["args"], "--host", "127.0.0.1", "--port", "{port}"], env=env) as server:
+        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+            assert server.http.get(container[probe]["httpGet"]["path"]).status_code == 200
+        assert [
+            server.http.post("/pool", headers={"Authorization": key}).status_code for key in ("", "Bearer sesame")
+        ] == [401, 400]
+        limits = server.http.get("/info").json()["limits"]
+
+    bound = int(env["POOLHOUSE_WORKERS"]) * (limits["max_inflight_bytes"] * 1.25 + (256 << 20))  # docs/service.md
+    assert TypeAdapter(ByteSize).validate_python(container["resources"]["limits"]["memory"] + "B") >= bound
+    drain, readiness = float(env["POOLHOUSE_DRAIN_SECONDS"]), container["readinessProbe"]
+    assert (
+        readiness["periodSeconds"] * readiness["failureThreshold"]
+        < drain
+        < pod["terminationGracePeriodSeconds"] - 2 * limits["body_timeout"]
+    )
+    assert (
+        objects["Ingress"]["metadata"]["annotations"]["nginx.ingress.kubernetes.io/proxy-body-size"]
+        == f"{limits['max_body_bytes'] >> 20}m"
+    )
