@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import signal
 import sys
 import traceback
@@ -14,6 +15,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import poolhouse
 from poolhouse import PoolError
@@ -47,8 +49,9 @@ def _as_problem(error: Exception) -> Problem:
 async def _refuse(request: Request, error: Exception) -> Response:
     problem = _as_problem(error)
     status, detail = problem.status, str(problem)
-    if status != 500:
-        traceback.clear_frames(error.__traceback__)  # they hold the body, which must go when its share does
+    if status == 500:
+        logging.getLogger(__name__).error("Request %s failed.", request.scope["visit"].id.decode(), exc_info=error)
+    traceback.clear_frames(error.__traceback__)  # they hold the body, which must go when its share does
     if request.scope["path"].startswith("/v2"):
         return Response(document({"error": detail}), 400 if status == 422 else status, problem.headers, JSON)
     fields = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
@@ -67,9 +70,25 @@ def _drain_on_sigterm(service: Service) -> None:
     signal.signal(signal.SIGTERM, drain)
 
 
+def _with_shortcut(app: FastAPI) -> ASGIApp:
+    """POST /pool goes straight to its route, as FastAPI's middleware would take a third of a small request's time."""
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        if (scope.get("method"), scope.get("path")) != ("POST", "/pool"):
+            return await app(scope, receive, send)
+        scope["route"], request = pool.router.routes[0], Request(scope, receive)
+        try:
+            response = await pool.pool(request)
+        except Exception as error:
+            response = await _refuse(request, error)
+        await response(scope, receive, send)
+
+    return dispatch
+
+
 def create_app() -> Gateway:
     service = Service(from_environment())
-    sys.setswitchinterval(0.001)  # the event loop waits this long for the GIL, many times per request
+    sys.setswitchinterval(0.0001)  # the event loop may wait this long for the GIL at every read of every socket
 
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -89,4 +108,4 @@ def create_app() -> Gateway:
     )
     app.mount("/playground", StaticFiles(packages=[(__package__, "playground")]))
     app.openapi()["components"] = _schemas.components()
-    return Gateway(app, service)
+    return Gateway(_with_shortcut(app), service)

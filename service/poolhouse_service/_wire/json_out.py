@@ -12,7 +12,7 @@ from poolhouse._types import Array, is_float, type_name
 
 from .binary import Piece, raw
 
-_SLICE = 1 << 14
+_SLICE = 1 << 12
 _MISREAD = b"7.038531e-26", b"7.0385307e-26"
 """The one float32 whose shortest digits, read as a double and then narrowed, give its neighbour; and safe digits."""
 

@@ -107,10 +107,14 @@ def skim(const unsigned char[::1] body, int most_depth, int64_t most_rest):
 
 
 def most_values(const unsigned char[::1] text):
-    cdef int64_t commas = 0, i
+    cdef int64_t commas = 0, start = 0, i
+    cdef unsigned char few  # a byte, so that the compiler counts a vector at a time
     with nogil:
-        for i in range(text.shape[0]):
-            commas += text[i] == c','
+        while start < text.shape[0]:
+            few = 0
+            for i in range(start, min(start + 240, text.shape[0])):
+                few += text[i] == c','
+            commas, start = commas + few, start + 240
     return commas + 1
 
 
@@ -150,10 +154,19 @@ cdef inline bint is_digit(unsigned char c) noexcept nogil:
     return <unsigned char>(c - c'0') < 10
 
 
-cdef inline Text read_digits(Text at, Decimal *number, int step) noexcept nogil:
+cdef inline Text read_digits(Text at, Text end, Decimal *number, int step) noexcept nogil:
     """`step` is what a digit that is kept does to the exponent: 0 before the point, -1 after it."""
     cdef Text start = at
-    cdef uint64_t digits = number.digits
+    cdef uint64_t digits = number.digits, eight, each = 0x0101010101010101
+    while step and end - at > 8 and digits < 100000000000ULL:  # eight digits at once, while they are sure to fit
+        memcpy(&eight, at, 8)
+        eight ^= 0x30 * each
+        if (eight | (eight + 0x06 * each)) & (0xF0 * each):
+            break
+        eight = (eight * 10 + (eight >> 8)) & 0x00FF00FF00FF00FFULL
+        eight = (eight * 100 + (eight >> 16)) & 0x0000FFFF0000FFFFULL
+        digits = digits * 100000000 + <uint32_t>(eight * 10000 + (eight >> 32))
+        at += 8
     while is_digit(at[0]) and digits < 1000000000000000000ULL:
         digits = digits * 10 + (at[0] - c'0')
         at += 1
@@ -166,7 +179,7 @@ cdef inline Text read_digits(Text at, Decimal *number, int step) noexcept nogil:
     return at if at > start else NULL
 
 
-cdef inline Text read_decimal(Text at, Decimal *number) noexcept nogil:
+cdef inline Text read_decimal(Text at, Text end, Decimal *number) noexcept nogil:
     """NULL if there is none. The text's closing bracket stops every loop."""
     cdef int64_t power = 0
     cdef bint down
@@ -174,9 +187,9 @@ cdef inline Text read_decimal(Text at, Decimal *number) noexcept nogil:
     at += number.negative
     if at[0] == c'0' and is_digit(at[1]):
         return NULL
-    at = read_digits(at, number, 0)
+    at = read_digits(at, end, number, 0)
     if at and at[0] == c'.':
-        at = read_digits(at + 1, number, -1)
+        at = read_digits(at + 1, end, number, -1)
     if at and at[0] | 32 == c'e':
         down = at[1] == c'-'
         at += 1 + (down or at[1] == c'+')
@@ -275,7 +288,7 @@ def read_values(const unsigned char[::1] text, unsigned char[::1] out, int size,
             if depth != rank or at[0] == c'[':
                 fault = RAGGED
             elif not (opened and at[0] == c']'):
-                at = read_decimal(token, &number)
+                at = read_decimal(token, end, &number)
                 if at and overflow:
                     real = as_double(&number, size)
                     fault = RANGE if fabs(real) >= overflow else 0
