@@ -32,6 +32,13 @@ def test_a_tiny_request_cannot_ask_for_much(http, route, extra, name):
     assert refusal(http.post(route, json=TINY | extra)) == (413, name)
 
 
+def test_compare_counts_the_work_that_a_large_expected_output_asks_for(http):
+    x = {"shape": [300, 300], "data": [0] * 90_000}
+    body = {"input": x, "op": "avg", "ksize": 300, "padding": "SAME", "data_format": "HW"}
+    assert http.post("/compare", json=body).is_success
+    assert refusal(http.post("/compare", json=body | {"expected": x})) == (413, "ksize")
+
+
 def test_the_limits_are_reported(small):
     limits = small.http.get("/info").json()["limits"]
     assert (limits["max_body_bytes"], limits["max_inflight_bytes"], limits["max_json_depth"]) == (MIB, 4 * MIB, 6)

@@ -3,6 +3,7 @@
 A flow is a generator. It yields a Call and is sent its response, or yields flows to be run side by side.
 """
 
+import contextlib
 import math
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, TypeVar
@@ -114,11 +115,10 @@ def _in_parts(x: Array, out: Any, params: Mapping[str, Any], concurrency: int, p
 def pool(x: Any, out: Any, params: Mapping[str, Any], concurrency: int, progress: bool) -> Flow[Any]:
     x, results = _wire.as_array(x), None
     _wire.pool_call(x, params)  # what cannot be sent is refused alike at any size
-    if x.nbytes <= _SMALL and not progress:
-        try:
+    if x.shape[:1] <= (1,):  # nothing to split
+        results = yield from _whole(x, out, params)
+    elif x.nbytes <= _SMALL and not progress:
+        with contextlib.suppress(LimitError):
             results = yield from _whole(x, out, params)
-        except LimitError:
-            if len(x) < 2:
-                raise
     results = results or (yield from _in_parts(x, out, params, concurrency, progress))
     return tuple(results) if len(results) > 1 else results[0]

@@ -73,7 +73,8 @@ def _compare(document: Document, share: Share) -> dict[str, Any]:
     dialects, tensor = document.fields.pop("dialects", None), document.fields.pop("expected", None)
     x, layer = _input_and_layer(document)
     expected = None if tensor is None else document.tensor("expected", tensor)[0]
-    share.take_layer(layer, _COMPARE_RUNS, bytes_per_output=192)
+    growth = 1 if expected is None else expected.size // max(math.prod(layer.output_shape), 1)  # slips give its shape
+    share.take_layer(layer, _COMPARE_RUNS * max(growth, 1), bytes_per_output=192)
     share.take(24 * x.size + (0 if expected is None else 64 * expected.size), "input")
     return poolhouse.compare(x, dialects=dialects, expected=expected, **document.fields)
 

@@ -1,0 +1,46 @@
+"""Every example in the README and the docs: `pycon` blocks as doctests, and `console` blocks in a shell."""
+
+import doctest
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from poolhouse._params import Params
+from poolhouse_service._settings import Settings
+from tests.servers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUN_BY_CI = {"make serve\n": "tests/system/test_quick_start.py", "make test\n": ".ci/run"}
+
+
+def blocks(page, kind, url=""):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    assert {name for name, _ in found} <= {"pycon", "console", "sh"}
+    return [text.replace("http://127.0.0.1:8000", url) for name, text in found if name == kind]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples(page, server, tmp_path):
+    test = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon", server.url)), {}, page.name, None, 0)
+    assert doctest.DocTestRunner().run(test).failed == 0
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
+    for command, want in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console", server.url)), re.MULTILINE):
+        run = subprocess.run(command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True)
+        printed = (run.stdout + run.stderr).replace("Unprocessable Content", "Unprocessable Entity")  # Python 3.13
+        assert printed.rstrip() == want.rstrip(), command
+    assert set(blocks(page, "sh")) <= set(RUN_BY_CI)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    assert [link for link in re.findall(r"\]\(([^)#]+)", page.read_text()) if not (page.parent / link).exists()] == []
+
+
+def test_every_parameter_and_setting_is_documented():
+    library, service = ((ROOT / "docs" / name).read_text() for name in ("library.md", "service.md"))
+    assert [name for name in Params.model_fields if f"`{name}`" not in library] == []
+    assert [name for name in Settings.model_fields if f"`--{name.replace('_', '-')}`" not in service] == []
