@@ -55,3 +55,11 @@ def test_adaptive_windows_in_qnnpack_are_not_stretched():
     """8 cells in 3 windows are 0:3, 2:6 and 5:8, as in PyTorch. Two recorded `extras` cases read the first as 0:4."""
     x = np.array([0, 1, 2, 9, 0, 0, 0, 5], np.float32)
     assert poolhouse.pool(x, op="max", output_size=3, dialect="qnnpack", data_format="W").tolist() == [2, 9, 5]
+
+
+def test_the_lowest_zero_point():
+    x, layer = (
+        np.array([-(2**63) + 5, -(2**63) + 8]),
+        {"input_scale": 1, "input_zero_point": -(2**63), "output_zero_point": 0},
+    )
+    assert poolhouse.pool(x, op="sum", ksize=2, data_format="W", dialect="qnnpack", **layer).tolist() == [13]

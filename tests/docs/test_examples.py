@@ -28,7 +28,9 @@ def test_examples(page, server, tmp_path):
     test = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon", server.url)), {}, page.name, None, 0)
     assert doctest.DocTestRunner().run(test).failed == 0
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
-    for command, want in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console", server.url)), re.MULTILINE):
+    for command, want in re.findall(
+        r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console", server.url)), re.MULTILINE
+    ):
         run = subprocess.run(command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True)
         printed = (run.stdout + run.stderr).replace("Unprocessable Content", "Unprocessable Entity")  # Python 3.13
         assert printed.rstrip() == want.rstrip(), command

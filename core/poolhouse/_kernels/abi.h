@@ -25,18 +25,18 @@ enum { PH_PLAIN, PH_DEQUANTIZE, PH_SQUARE, PH_POWER };
 
 /* How an accumulator becomes a result. `t` is the biased integer sum and `y` the real result. */
 enum {
-    PH_EXACT,     /* t */
-    PH_AWAY,      /* t / D, half away from zero */
-    PH_EVEN,      /* t / D, half to even */
-    PH_TRUNCATE,  /* t / D, toward zero */
-    PH_SCALE,     /* rne(t * m + pre), m = above / (below * D) */
-    PH_FUSED,     /* rne(fma(t, m, pre)) */
-    PH_PER_AXIS,  /* rne(t * r), r = 1 / depth / height / width */
-    PH_QUOTIENT,  /* rne(t / D) in float32 */
-    PH_REAL,      /* y, cast to the output type */
-    PH_NEAREST,   /* rne(y) */
-    PH_QUANTIZE,  /* rne(y / out_scale) */
-    PH_HALF_UP    /* floor(y * (1 / out_scale) + 0.5) */
+    PH_EXACT,    /* t */
+    PH_AWAY,     /* t / D, half away from zero */
+    PH_EVEN,     /* t / D, half to even */
+    PH_TRUNCATE, /* t / D, toward zero */
+    PH_SCALE,    /* rne(t * m + pre), m = above / (below * D) */
+    PH_FUSED,    /* rne(fma(t, m, pre)) */
+    PH_PER_AXIS, /* rne(t * r), r = 1 / depth / height / width */
+    PH_QUOTIENT, /* rne(t / D) in float32 */
+    PH_REAL,     /* y, cast to the output type */
+    PH_NEAREST,  /* rne(y) */
+    PH_QUANTIZE, /* rne(y / out_scale) */
+    PH_HALF_UP   /* floor(y * (1 / out_scale) + 0.5) */
 };
 
 /* Three nested loops, outermost first, around a run of `lanes` adjacent values. */
@@ -49,9 +49,9 @@ typedef struct {
 
 typedef struct {
     int combine, load, lowest, in_type, acc_type;
-    int magnitude;              /* PH_POWER takes abs() first */
+    int magnitude; /* PH_POWER takes abs() first */
     double power;
-    int64_t zero;               /* real = (stored - zero) * scale, in float32; scale 0 means not quantized */
+    int64_t zero; /* real = (stored - zero) * scale, in float32; scale 0 means not quantized */
     float scale;
     char seed[16], lo[8], hi[8]; /* values of the accumulator's type */
 } ph_reduction;
@@ -83,15 +83,15 @@ typedef struct {
 
 typedef struct {
     int formula, acc_type, pooled_type, out_type;
-    int divides;                     /* whether D applies; if not, it is 1 */
-    int bits;                        /* abs(t) is below 2 ** bits */
-    int saturates;                   /* whether a result can fall outside [q_lo, q_hi] */
-    int64_t per_tap, per_divisor;    /* t = sum + per_tap * taps + per_divisor * D */
+    int divides;                  /* whether D applies; if not, it is 1 */
+    int bits;                     /* abs(t) is below 2 ** bits */
+    int saturates;                /* whether a result can fall outside [q_lo, q_hi] */
+    int64_t in_zero, per_divisor; /* t = sum - in_zero * taps + per_divisor * D */
     float above, below, pre;
-    int64_t post;                    /* added to every rounded integer */
-    float in_scale;                  /* y = t * in_scale for an integer accumulator; 0 for none */
-    double gain, root;               /* y = (sum / D * gain) ** (1 / root); 0 for none */
-    double lo, hi;                   /* clamp of y */
+    int64_t post;      /* added to every rounded integer */
+    float in_scale;    /* y = t * in_scale for an integer accumulator; 0 for none */
+    double gain, root; /* y = (sum / D * gain) ** (1 / root); 0 for none */
+    double lo, hi;     /* clamp of y */
     float out_scale;
     int64_t out_zero, q_lo, q_hi;
 } ph_finishing;

@@ -51,7 +51,7 @@ cdef extern from "abi.h" nogil:
 
     ctypedef struct ph_finishing:
         int formula, acc_type, pooled_type, out_type, divides, bits, saturates
-        int64_t per_tap, per_divisor
+        int64_t in_zero, per_divisor
         float above, below, pre
         int64_t post
         float in_scale

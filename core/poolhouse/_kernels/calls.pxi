@@ -18,7 +18,8 @@ cdef class Signature:
         if cnp.PyArray_NDIM(array) != self.rank:
             return False
         for axis in range(self.rank):
-            if cnp.PyArray_DIM(array, axis) != self.shape[axis] or cnp.PyArray_STRIDE(array, axis) != self.strides[axis]:
+            if (cnp.PyArray_DIM(array, axis) != self.shape[axis]
+                    or cnp.PyArray_STRIDE(array, axis) != self.strides[axis]):
                 return False
         return <object>cnp.PyArray_DESCR(array) is self.dtype or array.dtype == self.dtype
 

@@ -156,7 +156,7 @@ cdef inline void finish_one(const ph_finish *call, const char *src, char *dst) n
     cdef double y
     cdef float one = 1, half = 0.5
     if how.acc_type >= PH_I8:
-        q = read_integer(src, how.acc_type) + <int128>how.per_tap * call.taps + <int128>how.per_divisor * call.divisor
+        q = read_integer(src, how.acc_type) - <int128>how.in_zero * call.taps + <int128>how.per_divisor * call.divisor
     if how.formula < PH_REAL:
         q = integer_result(call, q)
     else:

@@ -9,8 +9,9 @@ from .._types import DTYPES
 from . import driver
 from .arrangement import arrangements, packed_strides
 from .cost import nanoseconds
+from .methods import Problem, methods
 from .recipe import recipe
-from .schedule import Problem, Schedule, methods
+from .schedule import Schedule
 
 _THREAD_NANOSECONDS = 15_000
 """The least work that is worth waking a thread for."""

@@ -34,7 +34,7 @@ class Finishing:
     divides: bool
     bits: int
     saturates: bool = True
-    per_tap: int = 0
+    in_zero: int = 0
     per_divisor: int = 0
     above: float = 1.0
     below: float = 1.0
@@ -127,12 +127,12 @@ def _sum_reduction(layer: Layer, taps: int) -> Reduction:
 
 def _exact_finishing(layer: Layer, base: Finishing, rounding: Rounding) -> Finishing:
     rules = layer.arithmetic
-    per_tap, per_divisor, post = -(rules.given or UNSCALED).zero_point, rounding.per_divisor, rounding.post
+    in_zero, per_divisor, post = (rules.given or UNSCALED).zero_point, rounding.per_divisor, rounding.post
     padded = rules.counts_padding and any(axis.before or axis.after for axis in layer.spatial_axes)
-    if per_tap == -per_divisor and not (padded or rules.fixed_divisor):  # D is the number of taps
-        per_tap = per_divisor = 0
-    if rules.is_extreme and rounding.formula == "exact" and per_tap == -post:
-        per_tap = post = 0
+    if in_zero == per_divisor and not (padded or rules.fixed_divisor):  # D is the number of taps
+        in_zero = per_divisor = 0
+    if rules.is_extreme and rounding.formula == "exact" and in_zero == post:
+        in_zero = post = 0
     q_lo, q_hi = rules.stored_bounds()
     lowest, highest = RANGES[rules.in_type]
     is_mean = rules.op == "avg" and not rules.fixed_divisor and rules.given == rules.wanted
@@ -140,7 +140,7 @@ def _exact_finishing(layer: Layer, base: Finishing, rounding: Rounding) -> Finis
         base,
         formula=rounding.formula,
         saturates=not (is_mean and q_lo <= lowest and highest <= q_hi),
-        per_tap=per_tap,
+        in_zero=in_zero,
         per_divisor=per_divisor,
         above=rounding.above,
         below=rounding.below,
@@ -161,7 +161,7 @@ def _real_finishing(layer: Layer, base: Finishing) -> Finishing:
     if rules.power:
         made = replace(made, root=rules.power.p, gain=rules.power.gain if rules.power.gain != 1 else 0)
     if rules.given and not is_float(base.acc_type):  # dequantizing keeps the order, so it can wait until now
-        made = replace(made, in_scale=rules.given.scale, per_tap=-rules.given.zero_point)
+        made = replace(made, in_scale=rules.given.scale, in_zero=rules.given.zero_point)
         if rules.given == rules.wanted and _distinct_as_floats(rules):  # and quantizing undoes it
             return _exact_finishing(layer, base, Rounding("exact", post=base.out_zero))
     return made
@@ -173,7 +173,7 @@ def _with_bits(layer: Layer, finishing: Finishing, taps: int) -> Finishing:
     divisor = (rules.fixed_divisor or window) if rules.divides else 1
     largest = 0
     if not is_float(finishing.acc_type):
-        largest = max(abs(bound + extra) for bound in RANGES[rules.in_type] for extra in (0, finishing.per_tap))
+        largest = max(abs(bound - extra) for bound in RANGES[rules.in_type] for extra in (0, finishing.in_zero))
         largest = largest * taps + abs(finishing.per_divisor) * divisor
     return replace(finishing, bits=largest.bit_length() if divisor < 2**24 else 128)
 
@@ -213,7 +213,7 @@ def recipe(layer: Layer, careful: bool = False) -> Recipe:
     if real:
         trivial = last.formula == "real" and not last.root and acc_type == last.pooled_type == last.out_type
     else:
-        trivial = last.formula == "exact" and acc_type == last.out_type and not (last.per_tap or last.post)
+        trivial = last.formula == "exact" and acc_type == last.out_type and not (last.in_zero or last.post)
     return Recipe(
         of_input=reduction,
         of_partials=Reduction(partials, acc_type, acc_type, lowest=reduction.lowest, seed=seed, lo=lo, hi=hi),
@@ -222,6 +222,6 @@ def recipe(layer: Layer, careful: bool = False) -> Recipe:
         ordered=reduction.combine.startswith("arg") or (reduction.combine == "add" and real and rules.row_major),
         trivial=trivial,
         clamps=clamps,
-        counts_taps=not rules.is_extreme and (last.per_tap != 0 or last.formula == "per_axis"),
+        counts_taps=not rules.is_extreme and (last.in_zero != 0 or last.formula == "per_axis"),
         counts_shares=rules.divides and not rules.fixed_divisor,
     )

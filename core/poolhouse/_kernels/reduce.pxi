@@ -167,34 +167,47 @@ cdef void reduce_columns(Worker *w, const View *src, const char *limit, const Vi
                 done += most
 
 
-cdef View reduce_flat(Worker *w, const View *columns) noexcept nogil:
-    """Reduce padded rows along x as one long row. Each pass widens the windows of the one before."""
+cdef void widen_rows(Worker *w, const char *cells, int64_t used, int64_t apart, char *result) noexcept nogil:
+    """Each pass widens the windows of the one before, in the other half of `ping`; the last fills `used` bytes."""
     cdef const Schedule *plan = w.plan
-    cdef const Axis *axis = plan.axis + 2
-    cdef const char *cells = w.scratch + plan.buffers.columns
-    cdef int64_t width = 1, apart = axis.dilation * columns.x, rows = w.n[PLANE] * w.n[Y]
-    cdef int64_t used = (rows - 1) * columns.y + ((w.n[X] - 1) * axis.stride + 1) * columns.x
-    cdef View result = View(<char *>cells, columns.plane, 0, columns.y, columns.x)
+    cdef int64_t width = 1, half = (plan.buffers.pong - plan.buffers.ping) // 128 * 64
     cdef ph_box box
     cdef int index, loop
     start_box(&box, &w.program.of_partials, w.scratch + plan.buffers.end)
     for loop in range(3):
         set_loop(&box.grid, loop, 1, 0, 0)
+    box.grid.src = cells
     for index in range(plan.passes):
-        box.grid.src = result.at
-        box.grid.dst = result.at = w.scratch + (plan.buffers.pong if index & 1 else plan.buffers.ping)
+        box.grid.dst = result if index == plan.passes - 1 else w.scratch + plan.buffers.ping + index % 2 * half
         set_taps(&box, 2, plan.pass_taps[index], width * apart, 0)
         width *= plan.pass_taps[index]
         box.carry = cells + width * apart if plan.pass_carries[index] else NULL
         width += plan.pass_carries[index]
-        box.grid.lanes = (used + (axis.ksize - width) * apart) // w.program.acc_size
+        box.grid.lanes = (used + (plan.axis[2].ksize - width) * apart) // w.program.acc_size
         w.program.of_partials.kernels.box(&box)
+        box.grid.src = box.grid.dst
+
+
+cdef View reduce_flat(Worker *w, const View *columns) noexcept nogil:
+    """Reduce padded rows along x, as many as the cache holds at once, as if they were one long row."""
+    cdef const Schedule *plan = w.plan
+    cdef const Axis *axis = plan.axis + 2
+    cdef int64_t rows = w.n[PLANE] * w.n[Y], row = 0, last_row = ((w.n[X] - 1) * axis.stride + 1) * columns.x
+    cdef View result = View(w.scratch + plan.buffers.pong, columns.plane, 0, columns.y, columns.x)
+    cdef ph_grid kept
+    while row < rows:
+        widen_rows(w, w.scratch + plan.buffers.columns + row * columns.y,
+                   (min(plan.flat_rows, rows - row) - 1) * columns.y + last_row, axis.dilation * columns.x,
+                   result.at + row * columns.y)
+        row += plan.flat_rows
     if axis.stride > 1:
-        box.grid.src, box.grid.lanes = result.at, w.n[X]
+        kept.src, kept.lanes = result.at, w.n[X]
         result = results_view(w, 0)
-        box.grid.dst = result.at
-        set_loop(&box.grid, 2, rows, columns.y, result.y)
-        w.program.isa.compact(&box.grid, columns.x, columns.x * axis.stride)
+        kept.dst = result.at
+        set_loop(&kept, 0, 1, 0, 0)
+        set_loop(&kept, 1, 1, 0, 0)
+        set_loop(&kept, 2, rows, columns.y, result.y)
+        w.program.isa.compact(&kept, columns.x, columns.x * axis.stride)
     return result
 
 

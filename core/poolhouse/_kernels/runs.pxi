@@ -71,7 +71,8 @@ cdef void find_runs(const Axis *axis, int64_t begin, int64_t count, Runs *runs) 
 
 cdef inline Run as_finished(Run run, bint counts_taps, bint counts_shares) noexcept nogil:
     """The run as the finisher sees it: one cell per output, and 1 for what the formula does not use."""
-    return Run(run.at, run.n, run.at, 1, run.taps if counts_taps else 1, run.share if counts_shares else 1, False, False)
+    cdef int64_t taps = run.taps if counts_taps else 1, share = run.share if counts_shares else 1
+    return Run(run.at, run.n, run.at, 1, taps, share, False, False)
 
 
 cdef void join_alike(const Runs *runs, bint counts_taps, bint counts_shares, Runs *joined) noexcept nogil:

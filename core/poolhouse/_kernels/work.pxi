@@ -1,4 +1,4 @@
-# A job as the driver sees it. schedule.py fills in the Schedule and says what its choices mean.
+# A job as the driver sees it. schedule.py fills in the Schedule; methods.py says what its choices mean.
 
 cdef enum:
     OUTER, PLANE, Z, Y, X, LANE  # the six dimensions of every job
@@ -17,9 +17,10 @@ ctypedef struct Schedule:
     int64_t dst_step[6]
     int64_t index_step[6]
     int64_t number[6]  # what one step along each input dimension adds to an index
-    bint gathers, stages, separable, pads, sweeps_y, sweeps_x, halves, turns, folds, dense, fuses, clamps, copies, tabulates
+    bint separable, pads, sweeps_y, sweeps_x, halves, turns, folds, dense, fuses
+    bint gathers, stages, clamps, copies, tabulates
     bint spills, nested, numbered, counts_taps, counts_shares
-    int64_t divisor, rows_per_pass, column_pitch
+    int64_t divisor, rows_per_pass, flat_rows, column_pitch
     int passes
     int64_t pass_taps[64]
     bint pass_carries[64]

@@ -57,8 +57,7 @@ def _causes(ours: Layer, theirs: Layer, x: Array, mine: Outcome, reference: Outc
     causes = []
     for cause, fields in _RULES.items():
         rules = replace(ours.arithmetic, **{name: getattr(theirs.arithmetic, name) for name in fields})
-        strands = any(axis.has_empty_window() for axis in ours.spatial_axes)  # both accept it, so neither rule differs
-        if rules != ours.arithmetic and not strands and not (cause == "NaN" and not mine.is_float and rules.roundings):
+        if rules != ours.arithmetic:
             ours = replace(ours, arithmetic=rules)
             before, mine = mine, run(ours, x)
             causes += [] if close.agree(before, mine) else [cause]

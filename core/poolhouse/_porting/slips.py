@@ -99,7 +99,11 @@ def _rounding_slips(params: dict[str, Any], layer: Layer, x: Array) -> Iterator[
     real *= given.scale / wanted.scale
     for cause, detail, rounded in _ROUNDINGS:
         values = np.clip(rounded(real, wanted.zero_point), *rules.stored_bounds())
-        yield Slip(cause, detail), Outcome(values.astype(np.int64), rules.wanted)
+        with np.errstate(
+            invalid="ignore"
+        ):  # near the ends of int64, which float64 cannot hold, it simply will not match
+            values = values.astype(np.int64)
+        yield Slip(cause, detail), Outcome(values, rules.wanted)
 
 
 def _reproduces(params: dict[str, Any], slips: tuple[Slip, ...], x: Array, expected: Outcome, close: Tolerance) -> bool:

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import os
 import signal
+import sys
 import tempfile
 from typing import Any
 
@@ -45,7 +46,7 @@ def _settings(args: argparse.Namespace) -> Settings:
 def _serve(args: argparse.Namespace) -> None:
     settings = _settings(args)
     poolhouse.info()  # a wrong POOLHOUSE_ISA is reported here, and not by every worker
-    signal.signal(signal.SIGTERM, lambda number, frame: exit_cleanly())
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))  # uvicorn raises it again once it has drained
     with contextlib.ExitStack() as stack:
         if settings.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
@@ -66,8 +67,3 @@ def _serve(args: argparse.Namespace) -> None:
             log_config=logging_config(settings.log_level),
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
         )
-
-
-def exit_cleanly() -> None:
-    """uvicorn raises the signal again once it has drained."""
-    raise SystemExit(0)

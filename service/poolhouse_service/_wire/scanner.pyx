@@ -80,7 +80,8 @@ def skim(const unsigned char[::1] body, int most_depth, int64_t most_rest):
                 if value < end and value[0] == c'"' and is_key(at + 1, close, b"b64"):
                     close = string_end(value, end)
                 elif value < end and value[0] == c'[' and (
-                    is_key(at + 1, close, b"data") or is_key(at + 1, close, b"input") or is_key(at + 1, close, b"expected")
+                    is_key(at + 1, close, b"data") or is_key(at + 1, close, b"input")
+                    or is_key(at + 1, close, b"expected")
                 ):
                     close = array_end(value, end, most_depth - depth)
                 else:

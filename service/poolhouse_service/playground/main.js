@@ -16,7 +16,9 @@ function showError(error) {
   $("error").hidden = !error;
   if (!error) return;
   $("error").textContent = error instanceof Refusal ? error.message : `The service did not answer: ${error.message}`;
-  const field = form.elements.namedItem({ input: "grid", Authorization: "key" }[error.parameter] ?? error.parameter ?? "");
+  const field = form.elements.namedItem(
+    { input: "grid", Authorization: "key" }[error.parameter] ?? error.parameter ?? "",
+  );
   field?.setAttribute("aria-invalid", "true");
   const folded = field?.closest("details");
   if (folded) folded.open = true;
@@ -59,7 +61,10 @@ function show({ body, bodyOf, comparison, answers }) {
     const { output, real } = answers[name] ?? {};
     const differs = (at) => {
       const [a, b] = [real(output.data[at]), reference.real(reference.output.data[at])];
-      const close = Number.isFinite(b) && (output.dtype.includes("float") || reference.output.dtype.includes("float")) ? 1e-5 * Math.abs(b) : 0;
+      const close =
+        Number.isFinite(b) && (output.dtype.includes("float") || reference.output.dtype.includes("float"))
+          ? 1e-5 * Math.abs(b)
+          : 0;
       return report.differences > 0 && !(Object.is(a, b) || Math.abs(a - b) <= close);
     };
     const shade = (value) => real(value) / (body.input_scale ?? 1) + (body.input_zero_point ?? 0);
@@ -69,7 +74,8 @@ function show({ body, bodyOf, comparison, answers }) {
   const alike = comparison.groups.filter((names) => names.length > 1).map((names) => names.join(" = "));
   const groups = alike.length ? alike.join("; ") : "No two dialects agree";
   const size = image ? ` The image is pooled at ${image.shape[2]}×${image.shape[1]}.` : "";
-  $("summary").textContent = `${groups}. Marked cells differ from ${comparison.reference}; point at a cell, or tab to it.${size}`;
+  $("summary").textContent =
+    `${groups}. Marked cells differ from ${comparison.reference}; point at a cell, or tab to it.${size}`;
   request = body;
   $("code").textContent = asCode(request);
   $("copied").textContent = "";
@@ -78,7 +84,8 @@ function show({ body, bodyOf, comparison, answers }) {
 
 async function refresh() {
   const turn = ++refreshes;
-  for (const field of form.querySelectorAll("[name$=_scale], [name$=_zero_point]")) field.disabled = $("dtype").value.includes("float");
+  for (const field of form.querySelectorAll("[name$=_scale], [name$=_zero_point]"))
+    field.disabled = $("dtype").value.includes("float");
   await new Promise((resolve) => setTimeout(resolve, 120));
   if (turn !== refreshes) return;
   const found = await gather().catch((error) => error);
@@ -104,7 +111,10 @@ async function copy(format) {
   if (!request) return;
   $("code").textContent = asCode(request);
   getSelection().selectAllChildren($("code"));
-  const copied = await navigator.clipboard?.writeText(asCode(request)).then(() => true, () => false);
+  const copied = await navigator.clipboard?.writeText(asCode(request)).then(
+    () => true,
+    () => false,
+  );
   $("copied").textContent = copied ? "Copied." : "Selected: press Ctrl-C.";
 }
 

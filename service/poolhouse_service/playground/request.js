@@ -12,16 +12,23 @@ const MOST_CELLS = 1024;
 const LONGEST_SIDE = 96;
 
 export function gridTensor(text, dtype) {
-  const lines = text.replace(/\]\s*,?/g, "\n").replaceAll("[", "").replaceAll("\u2212", "-").split("\n");
+  const lines = text
+    .replace(/\]\s*,?/g, "\n")
+    .replaceAll("[", "")
+    .replaceAll("\u2212", "-")
+    .split("\n");
   const rows = lines.map((line) => line.split(/[\s,;]+/).filter(Boolean)).filter((row) => row.length);
   if (!rows.length) throw new Refusal("input", "Type a grid of numbers, a row per line.");
   const uneven = rows.findIndex((row) => row.length !== rows[0].length);
-  if (uneven > 0) throw new Refusal("input", `Row ${uneven + 1} has ${rows[uneven].length} values, and row 1 has ${rows[0].length}.`);
-  if (rows.length * rows[0].length > MOST_CELLS) throw new Refusal("input", `The grid may have ${MOST_CELLS} cells at most.`);
+  if (uneven > 0)
+    throw new Refusal("input", `Row ${uneven + 1} has ${rows[uneven].length} values, and row 1 has ${rows[0].length}.`);
+  if (rows.length * rows[0].length > MOST_CELLS)
+    throw new Refusal("input", `The grid may have ${MOST_CELLS} cells at most.`);
   const data = rows.flat().map((word) => {
     if (Object.hasOwn(WORDS, word.toLowerCase())) return WORDS[word.toLowerCase()];
     if (!Number.isFinite(Number(word))) throw new Refusal("input", `"${word}" in the grid is not a number.`);
-    if (dtype === "int64" && Math.abs(word) > Number.MAX_SAFE_INTEGER) throw new Refusal("input", `${word} is too large for a browser to keep exact.`);
+    if (dtype === "int64" && Math.abs(word) > Number.MAX_SAFE_INTEGER)
+      throw new Refusal("input", `${word} is too large for a browser to keep exact.`);
     return Number(word);
   });
   return { shape: [1, rows.length, rows[0].length, 1], dtype, data };
@@ -40,7 +47,14 @@ export async function imageTensor(file) {
 }
 
 function valueOf(text) {
-  const scalar = (word) => (word === "true" ? true : word === "false" ? false : word.trim() && Number.isFinite(Number(word)) ? Number(word) : word);
+  const scalar = (word) =>
+    word === "true"
+      ? true
+      : word === "false"
+        ? false
+        : word.trim() && Number.isFinite(Number(word))
+          ? Number(word)
+          : word;
   const items = text.split(",").map((item) => (item.includes(":") ? item.split(":").map(scalar) : scalar(item)));
   return items.length > 1 || text.includes(":") ? items : items[0];
 }
@@ -74,6 +88,8 @@ export function asPython({ input, ...params }) {
     "from poolhouse_client import Client",
     "",
     `x = np.array([${data.join(", ")}], "${input.dtype}").reshape(${input.shape.join(", ")})`,
-    `y = Client(${literal(new URL(".", location).href)}).pool(x, ${Object.entries(params).map(([name, value]) => `${name}=${literal(value)}`).join(", ")})`,
+    `y = Client(${literal(new URL(".", location).href)}).pool(x, ${Object.entries(params)
+      .map(([name, value]) => `${name}=${literal(value)}`)
+      .join(", ")})`,
   ].join("\n");
 }

@@ -16,7 +16,9 @@ template <class R> struct AnyWindow {
     INLINE explicit AnyWindow(const ph_box &b) : box(b), reducer(*b.how), last_touch(*b.how, b.clamp, b.divisor) {}
 
     // Where the vectors that go together start, in bytes after the first.
-    struct Spread { i64 src[4], dst[4]; };
+    struct Spread {
+        i64 src[4], dst[4];
+    };
 
     static INLINE Spread along_lanes(i64 last) {
         const i64 second = last < L ? last : L, third = last < 2 * L ? last : 2 * L;
@@ -37,7 +39,8 @@ template <class R> struct AnyWindow {
                 i64 mark = i * box.mark_step[0] + j * box.mark_step[1];
                 for (i64 k = box.taps[2]; k; k--, tap += box.tap_step[2], mark += box.mark_step[2]) {
                     if constexpr (Streams) prefetch<4 * L * IN>(tap + 768);
-                    UNROLL for (int u = 0; u < U; u++) R::take(state[u], reducer.template tap<Bounded>(tap + at.src[u], box.limit), mark);
+                    UNROLL for (int u = 0; u < U; u++)
+                        R::take(state[u], reducer.template tap<Bounded>(tap + at.src[u], box.limit), mark);
                 }
             }
             if (R::ROUNDS && box.nested) {
@@ -59,13 +62,15 @@ template <class R> struct AnyWindow {
 
     // Four vectors are neighbours within a point's lanes for as long as those last, and then of four points.
     INLINE int run() {
-        const i64 lanes = box.grid.lanes, points = box.grid.n[2], src_step = box.grid.src_step[2], dst_step = box.grid.dst_step[2];
+        const i64 lanes = box.grid.lanes, points = box.grid.n[2], src_step = box.grid.src_step[2],
+                  dst_step = box.grid.dst_step[2];
         const i64 whole = lanes / (4 * L) * (4 * L);
         const bool has_ragged = lanes - whole > (points < 4 ? L : 2 * L);
         const i64 body = has_ragged ? lanes : whole;
         const bool overlaps = lanes >= L && !box.carry;  // a carry must not be added twice
         const Spread ragged = along_lanes(lanes - whole - L);
-        const Spread along_points = {{0, src_step, 2 * src_step, 3 * src_step}, {0, dst_step, 2 * dst_step, 3 * dst_step}};
+        const Spread along_points = {{0, src_step, 2 * src_step, 3 * src_step},
+                                     {0, dst_step, 2 * dst_step, 3 * dst_step}};
         i64 reach = L * IN;
         for (int axis = 0; axis < 3; axis++) reach += box.taps[axis] ? (box.taps[axis] - 1) * box.tap_step[axis] : 0;
         each_row(box.grid, [&](const char *src, char *dst) LAMBDA {
@@ -74,7 +79,8 @@ template <class R> struct AnyWindow {
                 for (i64 point = 0; body && point < group; point++) {
                     const char *from = src + point * src_step;
                     char *to = dst + point * dst_step;
-                    for (i64 i = 0; i < whole; i += 4 * L) reduce<4, false, true>(from + i * IN, to + i * ACC, along_lanes(3 * L), BYTES);
+                    for (i64 i = 0; i < whole; i += 4 * L)
+                        reduce<4, false, true>(from + i * IN, to + i * ACC, along_lanes(3 * L), BYTES);
                     if (has_ragged) reduce<4, false, true>(from + whole * IN, to + whole * ACC, ragged, BYTES);
                 }
                 for (i64 i = body; i < lanes; i += L) {
@@ -108,7 +114,8 @@ template <class R, int Outer, int Inner, bool Nested = false> struct SmallWindow
     INLINE i64 reach() const { return (Outer - 1) * outer + (Inner - 1) * inner + R::L * sizeof(typename R::In); }
 
     template <bool Bounded> INLINE typename R::V at(R &reducer, const char *src, const char *limit) const {
-        auto tap = [&](int i, int j) LAMBDA { return reducer.template tap<Bounded>(src + i * outer + j * inner, limit); };
+        auto tap = [&](int i, int j)
+                       LAMBDA { return reducer.template tap<Bounded>(src + i * outer + j * inner, limit); };
         auto state = reducer.first(tap(0, 0));
         UNROLL for (int i = 0; i < Outer; i++) {
             if (Nested && i) {
@@ -132,14 +139,16 @@ template <class R, int Width, int Rows> struct HalvingWindow {
     const i64 slices, slice_step, rows, row_step;
 
     INLINE explicit HalvingWindow(const ph_box &box)
-        : slices(Rows ? 1 : box.taps[1]), slice_step(box.tap_step[1]), rows(Rows ? Rows : box.taps[2]), row_step(box.tap_step[2]) {}
+        : slices(Rows ? 1 : box.taps[1]),
+          slice_step(box.tap_step[1]),
+          rows(Rows ? Rows : box.taps[2]),
+          row_step(box.tap_step[2]) {}
     INLINE i64 reach() const { return (slices - 1) * slice_step + (rows - 1) * row_step + (2 * R::L + Width - 2) * IN; }
 
     template <bool Bounded> INLINE V at(R &reducer, const char *src, const char *limit) const {
         constexpr int PARTS = 2 * (Width - 1);
-        auto tap = [&](const char *row, int part) LAMBDA {
-            return reducer.template tap<Bounded>(row + (part % 2 * R::L + part / 2) * IN, limit);
-        };
+        auto tap = [&](const char *row, int part)
+                       LAMBDA { return reducer.template tap<Bounded>(row + (part % 2 * R::L + part / 2) * IN, limit); };
         typename R::State state[PARTS];
         UNROLL for (int part = 0; part < PARTS; part++) state[part] = reducer.first(tap(src, part));
         auto take_row = [&](const char *row) LAMBDA {
@@ -176,8 +185,9 @@ template <class R, class Window> __attribute__((noinline)) int small_box(const p
         const i64 reach = window.reach();
         const bool slack = box->slack;
         each_point(box->grid, [&](const char *src, char *dst) LAMBDA {
-            auto value = last_touch(__builtin_expect(limit - src >= reach, 1) ? window.template at<false>(reducer, src, nullptr)
-                                                                             : window.template at<true>(reducer, src, limit));
+            auto value =
+                last_touch(__builtin_expect(limit - src >= reach, 1) ? window.template at<false>(reducer, src, nullptr)
+                                                                     : window.template at<true>(reducer, src, limit));
             if (slack) write(dst, value);
             else write_some(dst, value, lanes * ACC);
         });
@@ -204,7 +214,8 @@ template <class R> __attribute__((noinline)) int sliding_box(const ph_box *box, 
                     column[x] = reducer.result(state);
                 }
                 UNROLL for (int x = 0; x < 4; x++)
-                    write(dst + (first + i + x * pixel) * ACC, last_touch(R::combine(R::combine(column[x], column[x + 1]), column[x + 2])));
+                    write(dst + (first + i + x * pixel) * ACC,
+                          last_touch(R::combine(R::combine(column[x], column[x + 1]), column[x + 2])));
             });
         }
     });
@@ -215,7 +226,8 @@ template <class R, int Outer, int Inner> INLINE int planar_box(const ph_box *box
     if constexpr (Outer == 3 && Inner == 3) {
         constexpr i64 IN = sizeof(typename R::In);
         const i64 across = box->tap_step[R::ROUNDS ? 0 : 2], down = box->tap_step[R::ROUNDS ? 2 : 0];
-        if ((box->nested || !R::ROUNDS) && across >= R::L * IN && across % IN == 0 && box->grid.lanes * IN >= 4 * across)
+        if ((box->nested || !R::ROUNDS) && across >= R::L * IN && across % IN == 0 &&
+            box->grid.lanes * IN >= 4 * across)
             return sliding_box<R>(box, across, down);
     }
     if constexpr (R::ROUNDS) {
@@ -242,7 +254,8 @@ template <class R> int unrolled_box(const ph_box *box) {
 
 template <class R> int halving_box(const ph_box *box) {
     const i64 rows = box->taps[1] == 1 ? box->taps[2] : 0;
-    if (box->taps[0] == 2) return rows == 2 ? small_box<R, HalvingWindow<R, 2, 2>>(box) : small_box<R, HalvingWindow<R, 2, 0>>(box);
+    if (box->taps[0] == 2)
+        return rows == 2 ? small_box<R, HalvingWindow<R, 2, 2>>(box) : small_box<R, HalvingWindow<R, 2, 0>>(box);
     return rows == 3 ? small_box<R, HalvingWindow<R, 3, 3>>(box) : small_box<R, HalvingWindow<R, 3, 0>>(box);
 }
 

@@ -22,7 +22,8 @@ template <int Formula> INLINE Ints wide_quotient(Ints t, Ints divisor) {
     std::memcpy(parts, &t, sizeof t);
     std::memcpy(divisors, &divisor, sizeof divisor);
     UNROLL for (int i = 0; i < 2; i++) {
-        Doubles q = Formula == PH_EVEN ? doubles_of(parts[i]) / doubles_of(divisors[i]) : doubles_of(parts[i]) * ((1 + 0x1p-40) / doubles_of(divisors[i]));
+        Doubles q = Formula == PH_EVEN ? doubles_of(parts[i]) / doubles_of(divisors[i])
+                                       : doubles_of(parts[i]) * ((1 + 0x1p-40) / doubles_of(divisors[i]));
         parts[i] = convert<Half>(Formula == PH_TRUNCATE ? q : q + SHIFTER - SHIFTER);
     }
     return read<Ints>(parts);
@@ -37,8 +38,13 @@ template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher 
     float above, below;
 
     INLINE explicit Finisher(const ph_finish &call)
-        : how(*call.how), lo(splat<Floats>(how.lo)), hi(splat<Floats>(how.hi)), q_lo(splat<Floats>(how.q_lo - how.post)),
-          q_hi(splat<Floats>(how.q_hi - how.post)), above(how.above), below(how.below) {
+        : how(*call.how),
+          lo(splat<Floats>(how.lo)),
+          hi(splat<Floats>(how.hi)),
+          q_lo(splat<Floats>(how.q_lo - how.post)),
+          q_hi(splat<Floats>(how.q_hi - how.post)),
+          above(how.above),
+          below(how.below) {
         if (how.formula == PH_PER_AXIS) above = 1.0f / call.length[0] / call.length[1];
         if (Formula == PH_AWAY || Formula == PH_TRUNCATE) above = 1 + 0x1p-20f, below = 1;
     }
@@ -46,7 +52,7 @@ template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher 
     INLINE Windows windows(Ints taps, Ints divisor, Ints width) const {
         Floats real = convert<Floats>(divisor);
         Floats multiplier = above / (how.formula == PH_PER_AXIS ? convert<Floats>(width) : below * real);
-        return {taps * i32(how.per_tap) + divisor * i32(how.per_divisor), divisor, real, multiplier};
+        return {divisor * i32(how.per_divisor) - taps * i32(how.in_zero), divisor, real, multiplier};
     }
 
     INLINE Floats real_result(const char *src, const Windows &w) const {
@@ -148,7 +154,8 @@ template <class Out> void finish_doubles(const ph_finish *call) {
             if (how.divides) y /= shares ? divisor * doubles_of(read<Vec<i32, L>>(shares + i)) : divisor;
             if (how.gain != 0) y *= how.gain;
             if (how.root == 2) y = square_root(y);
-            else if (how.root != 0 && how.root != 1) y = y < 0 ? splat<Doubles>(__builtin_nan("")) : any_power(y, 1 / how.root);
+            else if (how.root != 0 && how.root != 1)
+                y = y < 0 ? splat<Doubles>(__builtin_nan("")) : any_power(y, 1 / how.root);
             const auto result = convert<Vec<Out, L>>(clamped(y, lo, hi));
             if (i + L <= lanes) write(dst + i * sizeof(Out), result);
             else write_some(dst + i * sizeof(Out), result, (lanes - i) * sizeof(Out));
@@ -165,7 +172,8 @@ template <class Acc, class Out> ph_finish_fn to_integers(const ph_finishing &how
     }
     if constexpr (!is_real<Acc> && sizeof(Acc) > sizeof(Out)) {
         if (how.formula == PH_FUSED) return finish<Acc, Out, PH_FUSED>;
-        if (how.formula == PH_QUOTIENT || (how.formula == PH_EVEN && how.bits <= 22)) return finish<Acc, Out, PH_QUOTIENT>;
+        if (how.formula == PH_QUOTIENT || (how.formula == PH_EVEN && how.bits <= 22))
+            return finish<Acc, Out, PH_QUOTIENT>;
         if (how.formula == PH_AWAY && how.bits <= 18) return finish<Acc, Out, PH_AWAY>;
         if (how.formula == PH_TRUNCATE && how.bits <= 18) return finish<Acc, Out, PH_TRUNCATE>;
     }
@@ -181,7 +189,8 @@ template <class Acc> ph_finish_fn finisher_of(const ph_finishing &how) {
     const bool direct = how.formula == PH_REAL && how.pooled_type == how.out_type;
     if constexpr (same<Acc, double>) {
         if (direct && how.out_type == PH_F32) return finish_doubles<float>;
-        if (direct && how.out_type == PH_F64 && (how.root == 0 || how.root == 1 || how.root == 2)) return finish_doubles<double>;
+        if (direct && how.out_type == PH_F64 && (how.root == 0 || how.root == 1 || how.root == 2))
+            return finish_doubles<double>;
     } else if constexpr (same<Acc, float> || (!is_real<Acc> && sizeof(Acc) <= 4)) {
         if (how.root != 0 && how.root != 2) return nullptr;
         if (how.formula == PH_REAL) {

@@ -19,7 +19,8 @@ template <class R, bool Common = false> ph_reducers kit() {
     }
     if constexpr (!R::ROUNDS && !R::ARG) found.sweep = sweep<R>;
     // The order of a float64 sum does not show in a narrower result.
-    constexpr bool any_order = !R::ROUNDS || (same<typename R::Acc, double> && !same<typename R::In, double> && is_real<typename R::In>);
+    constexpr bool any_order =
+        !R::ROUNDS || (same<typename R::Acc, double> && !same<typename R::In, double> && is_real<typename R::In>);
     if constexpr (any_order && !R::ARG && SHUFFLES) found.fold = folding_box<R>;
     return found;
 }

@@ -23,7 +23,8 @@ void compact(const ph_grid *grid, int keep, int every) {
     u8 order[2][16];
     std::memset(order, 255, sizeof order);
     for (int pixel = 0; pixel < pixels; pixel++)
-        for (int byte = 0; byte < keep; byte++) order[pixel >= fit][pixel * keep + byte] = (pixel < fit ? pixel : pixel - fit) * every + byte;
+        for (int byte = 0; byte < keep; byte++)
+            order[pixel >= fit][pixel * keep + byte] = (pixel < fit ? pixel : pixel - fit) * every + byte;
     const Block near = read<Block>(order[0]), far = read<Block>(order[1]);
     const i64 lanes = grid->lanes, apart = fit * every, src_step = pixels * every, dst_step = pixels * keep;
     each_point(*grid, [&](const char *src, char *dst) LAMBDA {
@@ -33,13 +34,15 @@ void compact(const ph_grid *grid, int keep, int every) {
 }
 
 // Squares of 16 bytes a side, as many one below the other as V holds.
-template <class V> void transpose_blocks(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows, i64 columns) {
+template <class V>
+void transpose_blocks(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows, i64 columns) {
     constexpr int ITEM = sizeof(Lane<V>), SIDE = 16 / ITEM;
     each_vector(rows, COUNT<V>, [&](i64 row) LAMBDA {
         for (i64 next = 0; next < columns; next += SIDE) {
             const i64 column = next + SIDE > columns ? columns - SIDE : next;
             V line[SIDE];
-            UNROLL for (int i = 0; i < SIDE; i++) line[i] = read_blocks<V>(src + (row + i) * src_step + column * ITEM, SIDE * src_step);
+            UNROLL for (int i = 0; i < SIDE; i++) line[i] =
+                read_blocks<V>(src + (row + i) * src_step + column * ITEM, SIDE * src_step);
             transpose_in_blocks(line);
             UNROLL for (int i = 0; i < SIDE; i++) write(dst + (column + i) * dst_step + row * ITEM, line[i]);
         }
@@ -48,22 +51,31 @@ template <class V> void transpose_blocks(const char *src, i64 src_step, char *ds
 
 template <class T> void transpose_items(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows, i64 columns) {
     constexpr int SIDE = 16 / sizeof(T);
-    if (columns >= SIDE && rows >= LANES<T>) return transpose_blocks<Vec<T>>(src, src_step, dst, dst_step, rows, columns);
-    if (columns >= SIDE && rows >= SIDE) return transpose_blocks<Vec<T, SIDE>>(src, src_step, dst, dst_step, rows, columns);
+    if (columns >= SIDE && rows >= LANES<T>)
+        return transpose_blocks<Vec<T>>(src, src_step, dst, dst_step, rows, columns);
+    if (columns >= SIDE && rows >= SIDE)
+        return transpose_blocks<Vec<T, SIDE>>(src, src_step, dst, dst_step, rows, columns);
     for (i64 column = 0; column < columns; column++)
-        for (i64 row = 0; row < rows; row++) write(dst + column * dst_step + row * sizeof(T), read<T>(src + row * src_step + column * sizeof(T)));
+        for (i64 row = 0; row < rows; row++)
+            write(dst + column * dst_step + row * sizeof(T), read<T>(src + row * src_step + column * sizeof(T)));
 }
 
 void transpose(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows, i64 columns, int item) {
-    auto move = item == 1 ? transpose_items<u8> : item == 2 ? transpose_items<u16> : item == 4 ? transpose_items<u32> : transpose_items<u64>;
+    auto move = item == 1   ? transpose_items<u8>
+                : item == 2 ? transpose_items<u16>
+                : item == 4 ? transpose_items<u32>
+                            : transpose_items<u64>;
     move(src, src_step, dst, dst_step, rows, columns);
 }
 
-ph_reducers reducers(const ph_reduction *how) { return how->combine == PH_ADD ? PH_SPACE::sums(how) : PH_SPACE::extremes(how); }
+ph_reducers reducers(const ph_reduction *how) {
+    return how->combine == PH_ADD ? PH_SPACE::sums(how) : PH_SPACE::extremes(how);
+}
 
 }  // namespace
 
 #define PH_QUOTE_(name) #name
 #define PH_QUOTE(name) PH_QUOTE_(name)
 
-extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA), BYTES, SHUFFLES, reducers, PH_SPACE::finisher, compact, transpose};
+extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA),   BYTES,   SHUFFLES, reducers,
+                                                PH_SPACE::finisher, compact, transpose};

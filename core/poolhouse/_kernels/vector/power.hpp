@@ -13,7 +13,8 @@ INLINE Doubles log_of(Doubles x) {
     const Bits exponent = ((Bits)x + (0x3FF0000000000000 - 0x3FE6A09E667F3BCD)) >> 52;  // splits at sqrt(2)
     const Doubles mantissa = (Doubles)((Bits)x - ((exponent - 1023) << 52));
     const Doubles t = (mantissa - 1) / (mantissa + 1), t2 = t * t, t4 = t2 * t2;
-    const Doubles series = (2 + t2 * (2.0 / 3)) + t4 * (2.0 / 5 + t2 * (2.0 / 7)) + t4 * t4 * (2.0 / 9 + t2 * (2.0 / 11));
+    const Doubles series =
+        (2 + t2 * (2.0 / 3)) + t4 * (2.0 / 5 + t2 * (2.0 / 7)) + t4 * t4 * (2.0 / 9 + t2 * (2.0 / 11));
     return ((Doubles)(exponent + (Bits)splat<Doubles>(SHIFTER)) - (SHIFTER + 1023)) * LN2 + t * series;
 }
 
@@ -26,8 +27,11 @@ INLINE Doubles exp_of(Doubles x) {
 
 __attribute__((noinline)) Doubles any_power(Doubles x, double p) {
     const Doubles infinity = splat<Doubles>(__builtin_inf()), exponent = log_of(x) * p, usual = exp_of(exponent);
-    const auto vanishes = (exponent < -707) | (x < 0x1p-1022), overflows = (exponent > 709) | (x == infinity) | (x == -infinity);
-    const Doubles unusual = overflows & (x == x) & ((x > 0) | (x == -infinity)) ? infinity : x >= 0 ? Doubles{} : splat<Doubles>(__builtin_nan(""));
+    const auto vanishes = (exponent < -707) | (x < 0x1p-1022),
+               overflows = (exponent > 709) | (x == infinity) | (x == -infinity);
+    const Doubles unusual = overflows & (x == x) & ((x > 0) | (x == -infinity)) ? infinity
+                            : x >= 0                                            ? Doubles{}
+                                                                                : splat<Doubles>(__builtin_nan(""));
     return vanishes | overflows | (x != x) ? unusual : usual;
 }
 

@@ -15,7 +15,9 @@ template <class In_, class Acc_, int Combine, bool Lowest = false, int Load = PH
     static constexpr bool ADDS = Combine == PH_ADD, ROUNDS = ADDS && is_real<Acc>;
 
     // `aside` is the best tap's position for ARG; for PH_BEST_WATCH it is a sum, which any NaN poisons.
-    struct State { V value, aside; };
+    struct State {
+        V value, aside;
+    };
 
     const ph_reduction &how;
     const V seed;
@@ -100,8 +102,11 @@ template <class R> struct Epilogue {
     const V lo, hi, divisor;
 
     INLINE Epilogue(const ph_reduction &how, bool clamp, double by)
-        : clamps(clamp), divides(R::ROUNDS && read<i64>(&by)), lo(splat<V>(read<typename R::Acc>(how.lo))),
-          hi(splat<V>(read<typename R::Acc>(how.hi))), divisor(R::ROUNDS ? splat<V>(by) : V{}) {}
+        : clamps(clamp),
+          divides(R::ROUNDS && read<i64>(&by)),
+          lo(splat<V>(read<typename R::Acc>(how.lo))),
+          hi(splat<V>(read<typename R::Acc>(how.hi))),
+          divisor(R::ROUNDS ? splat<V>(by) : V{}) {}
 
     INLINE V operator()(V value) const {
         if constexpr (R::ROUNDS) {

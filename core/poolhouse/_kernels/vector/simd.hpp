@@ -35,19 +35,25 @@ using i32 = int32_t;
 using u32 = uint32_t;
 using i64 = int64_t;
 using u64 = uint64_t;
-struct f16 { u16 bits; };
-struct bf16 { u16 bits; };
+struct f16 {
+    u16 bits;
+};
+struct bf16 {
+    u16 bits;
+};
 
 template <class A, class B> constexpr bool same = std::is_same_v<A, B>;
 template <class T> constexpr bool is_real = !std::is_integral_v<T>;
 template <class T> constexpr int LANES = BYTES / sizeof(T);
 
-template <class T, int N> struct VectorOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
+template <class T, int N> struct VectorOf {
+    typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
 template <class T, int N = LANES<T>> using Vec = typename VectorOf<T, N>::type;
 template <class V> using Lane = std::decay_t<decltype(V{}[0])>;
 template <class V> constexpr int COUNT = sizeof(V) / sizeof(Lane<V>);
-template <int Size>
-using Int = std::conditional_t<Size == 1, i8, std::conditional_t<Size == 2, i16, std::conditional_t<Size == 4, i32, i64>>>;
+template <int Size> using Int =
+    std::conditional_t<Size == 1, i8, std::conditional_t<Size == 2, i16, std::conditional_t<Size == 4, i32, i64>>>;
 
 using Floats = Vec<float>;
 using Doubles = Vec<double>;
@@ -74,7 +80,9 @@ template <class V, int Size = sizeof(V) / 2> INLINE void write_some(char *to, co
 }
 
 // The same as a call, for loops where inlining it would only cost compile time.
-template <class V> __attribute__((noinline)) void write_some_apart(char *to, V value, i64 bytes) { write_some(to, value, bytes); }
+template <class V> __attribute__((noinline)) void write_some_apart(char *to, V value, i64 bytes) {
+    write_some(to, value, bytes);
+}
 
 template <int Bytes> INLINE void prefetch(const char *from) {
     UNROLL for (int line = 0; line < Bytes; line += 64) __builtin_prefetch(from + line);
@@ -98,7 +106,9 @@ template <class Rule, class V> INLINE V shuffle(V a, V b) {
 
 // Interleave the low or high halves of each 16-byte block.
 template <int High> struct Zip {
-    static constexpr int at(int i, int n, int block) { return i / block * block + High * block / 2 + i % block / 2 + i % 2 * n; }
+    static constexpr int at(int i, int n, int block) {
+        return i / block * block + High * block / 2 + i % block / 2 + i % 2 * n;
+    }
 };
 
 // The even or odd lanes of each 16-byte block: a's, then b's. `in_order` joins the blocks' results.

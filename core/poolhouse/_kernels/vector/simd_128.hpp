@@ -45,9 +45,13 @@ INLINE Vec<u8> low_bytes(Ints a, Ints b, Ints c, Ints d) { return low_bytes(low_
 constexpr bool SHUFFLES = true;
 
 INLINE Floats load_halves(const char *from) { return (Floats)vcvt_f32_f16(read<float16x4_t>(from)); }
-INLINE Vec<u16> halves_of(Floats a, Floats b) { return (Vec<u16>)vcvt_high_f16_f32(vcvt_f16_f32((float32x4_t)a), (float32x4_t)b); }
+INLINE Vec<u16> halves_of(Floats a, Floats b) {
+    return (Vec<u16>)vcvt_high_f16_f32(vcvt_f16_f32((float32x4_t)a), (float32x4_t)b);
+}
 INLINE Ints nearest(Floats v) { return (Ints)vcvtnq_s32_f32((float32x4_t)v); }
-INLINE Floats fused(Floats a, Floats b, Floats c) { return (Floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b); }
+INLINE Floats fused(Floats a, Floats b, Floats c) {
+    return (Floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+}
 INLINE Floats square_root(Floats v) { return (Floats)vsqrtq_f32((float32x4_t)v); }
 INLINE Doubles square_root(Doubles v) { return (Doubles)vsqrtq_f64((float64x2_t)v); }
 INLINE Block pick(Block v, Block from) { return (Block)vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)from); }

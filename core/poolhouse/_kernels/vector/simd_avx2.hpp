@@ -25,7 +25,8 @@ template <class To, class From> INLINE Vec<To> widen(const char *from) {
     if constexpr (bytes == 16) v = read<__m128i>(from);
     else v = _mm_cvtsi64_si128(read<Int<bytes>>(from));
     if constexpr (sizeof(From) == 4) return (Vec<To>)_mm256_cvtepi32_epi64(v);
-    else if constexpr (sizeof(From) == 2 && sizeof(To) == 4) return (Vec<To>)(sign ? _mm256_cvtepi16_epi32(v) : _mm256_cvtepu16_epi32(v));
+    else if constexpr (sizeof(From) == 2 && sizeof(To) == 4)
+        return (Vec<To>)(sign ? _mm256_cvtepi16_epi32(v) : _mm256_cvtepu16_epi32(v));
     else if constexpr (sizeof(From) == 2) return (Vec<To>)(sign ? _mm256_cvtepi16_epi64(v) : _mm256_cvtepu16_epi64(v));
     else if constexpr (sizeof(To) == 2) return (Vec<To>)(sign ? _mm256_cvtepi8_epi16(v) : _mm256_cvtepu8_epi16(v));
     else if constexpr (sizeof(To) == 4) return (Vec<To>)(sign ? _mm256_cvtepi8_epi32(v) : _mm256_cvtepu8_epi32(v));
@@ -38,7 +39,8 @@ INLINE Floats load_halves(const char *from) { return _mm256_cvtph_ps(read<__m128
 
 // Two vectors of floats as one of float16 bits.
 INLINE Vec<u16> halves_of(Floats a, Floats b) {
-    return (Vec<u16>)_mm256_set_m128i(_mm256_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT), _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+    return (Vec<u16>)_mm256_set_m128i(_mm256_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT),
+                                      _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
 }
 
 INLINE Ints nearest(Floats v) { return (Ints)_mm256_cvtps_epi32(v); }
@@ -58,8 +60,10 @@ INLINE Vec<u8> low_bytes(Vec<u16> a, Vec<u16> b) {
 
 // The lanes must fit in 16 bits, signed.
 INLINE Vec<u8> low_bytes(Ints a, Ints b, Ints c, Ints d) {
-    auto pair = [](Ints x, Ints y) LAMBDA { return (__m256i)((Vec<u16>)_mm256_packs_epi32((__m256i)x, (__m256i)y) & 0xFF); };
-    return (Vec<u8>)_mm256_permutevar8x32_epi32(_mm256_packus_epi16(pair(a, b), pair(c, d)), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    auto pair = [](Ints x, Ints y)
+                    LAMBDA { return (__m256i)((Vec<u16>)_mm256_packs_epi32((__m256i)x, (__m256i)y) & 0xFF); };
+    return (Vec<u8>)_mm256_permutevar8x32_epi32(_mm256_packus_epi16(pair(a, b), pair(c, d)),
+                                                _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
 // Byte i is v[from[i]], or 0 where from[i] is 255.

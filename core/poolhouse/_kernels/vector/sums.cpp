@@ -18,8 +18,11 @@ template <class In, class Acc> ph_reducers sums_of(int load) {
             }
         }
     } else if constexpr (!is_real<In> && !is_real<Acc> && sizeof(Acc) > 1) {
-        constexpr bool holds = sizeof(Acc) > 2 ? sizeof(In) < sizeof(Acc) : sizeof(In) == 1 && std::is_signed_v<In> == std::is_signed_v<Acc>;
-        if constexpr (holds || same<In, Acc>) return kit<Reducer<In, Acc, PH_ADD>, sizeof(Acc) == 2 || (same<Acc, i32> && (same<In, i32> || same<In, i16>))>();
+        constexpr bool holds = sizeof(Acc) > 2 ? sizeof(In) < sizeof(Acc)
+                                               : sizeof(In) == 1 && std::is_signed_v<In> == std::is_signed_v<Acc>;
+        if constexpr (holds || same<In, Acc>)
+            return kit<Reducer<In, Acc, PH_ADD>,
+                       sizeof(Acc) == 2 || (same<Acc, i32> && (same<In, i32> || same<In, i16>))>();
     }
     return {};
 }

@@ -7,16 +7,16 @@
 
 namespace {
 
-template <class R, int U> INLINE void sweep_lanes(const ph_sweep &sweep, R &reducer, const Epilogue<R> &last_touch, const char *src, char *dst) {
+template <class R, int U>
+INLINE void sweep_lanes(const ph_sweep &sweep, R &reducer, const Epilogue<R> &last_touch, const char *src, char *dst) {
     using V = typename R::V;
     typename R::State state[U];
-    auto restart = [&]() LAMBDA {
-        UNROLL for (int u = 0; u < U; u++) state[u] = {reducer.seed, V{}};
-    };
+    auto restart = [&]() LAMBDA { UNROLL for (int u = 0; u < U; u++) state[u] = {reducer.seed, V{}}; };
     auto take = [&](i64 cell) LAMBDA {
         const char *tap = src + cell * sweep.cell_step;
         i64 left = sweep.depth;
         do {
+            if constexpr (U > 1) prefetch<U * R::L * sizeof(typename R::In)>(tap + 256);  // what a later call takes
             UNROLL for (int u = 0; u < U; u++) R::take(state[u], reducer.tap(tap + u * R::L * sizeof(typename R::In)));
             tap += sweep.depth_step;
         } while (__builtin_expect(--left, 0));

@@ -24,7 +24,8 @@ template <class V> INLINE void transpose_square(V (&line)[COUNT<V>]) {
 }
 
 // As many windows as a vector has lanes: reduce their columns, transpose, and combine the columns in their usual order.
-template <class R, bool Bounded> INLINE typename R::V turned_windows(const ph_box &box, R &reducer, const char *const *src) {
+template <class R, bool Bounded>
+INLINE typename R::V turned_windows(const ph_box &box, R &reducer, const char *const *src) {
     using V = typename R::V;
     constexpr i64 L = R::L, IN = sizeof(typename R::In);
     V total = reducer.seed;
@@ -44,8 +45,7 @@ template <class R, bool Bounded> INLINE typename R::V turned_windows(const ph_bo
             }
         }
         transpose_square(line);
-        UNROLL for (int i = 0; i < L; i++)
-            if (column + i < box.taps[0]) total = R::combine(total, line[i]);
+        UNROLL for (int i = 0; i < L; i++) if (column + i < box.taps[0]) total = R::combine(total, line[i]);
     }
     return total;
 }
@@ -54,7 +54,8 @@ template <class R> int turning_box(const ph_box *box) {
     constexpr i64 L = R::L, IN = sizeof(typename R::In);
     R reducer(*box->how);
     const Epilogue<R> last_touch(*box->how, box->clamp, box->divisor);
-    const i64 reach = (box->taps[0] + L - 1) * IN + (box->taps[1] - 1) * box->tap_step[1] + (box->taps[2] - 1) * box->tap_step[2];
+    const i64 reach =
+        (box->taps[0] + L - 1) * IN + (box->taps[1] - 1) * box->tap_step[1] + (box->taps[2] - 1) * box->tap_step[2];
     const char *src[L], *furthest = box->grid.src;
     char *dst[L];
     i64 held = 0, left = box->grid.n[0] * box->grid.n[1] * box->grid.n[2];
