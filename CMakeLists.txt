@@ -17,7 +17,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 # Contraction would make instruction sets round differently. Unused vector lanes hold anything, so they may wrap.
 add_compile_options(-ffp-contract=off -fwrapv -fno-math-errno -fno-strict-aliasing)
 if(POOLHOUSE_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -fno-inline -DPH_SANITIZE")
   add_compile_options(-fsanitize=${POOLHOUSE_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${POOLHOUSE_SANITIZE})
 endif()

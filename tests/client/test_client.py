@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import gc
 import http.server
 import inspect
 import pickle
@@ -116,11 +117,13 @@ def test_what_cannot_be_split_or_authorized(connect, strict):
         connect(strict.url).pool(X[:1], **HALVE)
 
 
-def test_mapped_arrays_keep_memory_flat(connect, server, tmp_path, monkeypatch):
+def test_mapped_arrays_keep_memory_flat(connect, server, tmp_path, monkeypatch, request):
     monkeypatch.setattr(_flows, "_PART", 1 << 19)
     x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (256, 64, 64, 16))
     x[:] = np.arange(256).reshape(-1, 1, 1, 1)
     out, client = np.lib.format.open_memmap(tmp_path / "y.npy", "w+", x.dtype, x.shape), connect(server.url)
+    gc.disable()  # a part must be freed at once, not when the collector next runs
+    request.addfinalizer(gc.enable)
     tracemalloc.start()
     assert client.pool(x, out=out, op="max", ksize=1) is out
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,6 +1,7 @@
 """Drives flows with asyncio."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import httpx
 import tenacity
 
 from . import _methods
-from ._base import Base, checked, reaching
+from ._base import Base, checked, reaching, request_for
 from ._errors import PoolhouseError
 from ._flows import Flow
 from ._methods import awaited
@@ -48,10 +49,9 @@ class AsyncClient(Base):
 
     async def _send(self, call: Call) -> httpx.Response:
         with reaching(self._http):
-            body = _pieces(call) if call.method == "POST" else None
-            return checked(
-                await self._http.request(call.method, call.path, params=call.query, headers=call.headers, content=body)
-            )
+            request = request_for(self._http, call, _pieces(call))
+            async with contextlib.aclosing(await self._http.send(request, stream=True)) as response:
+                return checked(response, [piece async for piece in response.aiter_raw()])
 
     async def _run_all(self, flows: Iterator[Flow[None]]) -> None:
         async def take_turns() -> None:

@@ -76,7 +76,16 @@ def reaching(http: httpx.Client | httpx.AsyncClient) -> Iterator[None]:
         raise UnavailableError(f"No answer from {http.base_url.netloc.decode()}: {error!r}") from error
 
 
-def checked(response: httpx.Response) -> httpx.Response:
+def request_for(http: httpx.Client | httpx.AsyncClient, call: Call, body: Any) -> httpx.Request:
+    content = body if call.method == "POST" else None
+    return http.build_request(call.method, call.path, params=call.query, headers=call.headers, content=content)
+
+
+def checked(streamed: httpx.Response, pieces: list[bytes]) -> httpx.Response:
+    """The body goes into a new response, as a streamed one is in a reference cycle and would keep it for long."""
+    response = httpx.Response(
+        streamed.status_code, headers=streamed.headers, content=b"".join(pieces), request=streamed.request
+    )
     if not response.is_success:
         raise error_of(response)
     return response

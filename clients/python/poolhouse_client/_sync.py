@@ -1,5 +1,6 @@
 """Drives flows with blocking I/O and threads."""
 
+import contextlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
@@ -8,7 +9,7 @@ import httpx
 import tenacity
 
 from . import _methods
-from ._base import Base, checked, reaching
+from ._base import Base, checked, reaching, request_for
 from ._errors import PoolhouseError
 from ._flows import Flow
 from ._methods import blocking
@@ -43,10 +44,9 @@ class Client(Base):
 
     def _send(self, call: Call) -> httpx.Response:
         with reaching(self._http):
-            body = call.pieces() if call.method == "POST" else None
-            return checked(
-                self._http.request(call.method, call.path, params=call.query, headers=call.headers, content=body)
-            )
+            request = request_for(self._http, call, call.pieces())
+            with contextlib.closing(self._http.send(request, stream=True)) as response:
+                return checked(response, list(response.iter_raw()))
 
     def _run_all(self, flows: Iterator[Flow[None]]) -> None:
         with ThreadPoolExecutor(self._concurrency) as threads:

@@ -29,10 +29,10 @@ __attribute__((noinline)) Doubles any_power(Doubles x, double p) {
     const Doubles infinity = splat<Doubles>(__builtin_inf()), exponent = log_of(x) * p, usual = exp_of(exponent);
     const auto vanishes = (exponent < -707) | (x < 0x1p-1022),
                overflows = (exponent > 709) | (x == infinity) | (x == -infinity);
-    const Doubles unusual = overflows & (x == x) & ((x > 0) | (x == -infinity)) ? infinity
-                            : x >= 0                                            ? Doubles{}
-                                                                                : splat<Doubles>(__builtin_nan(""));
-    return vanishes | overflows | (x != x) ? unusual : usual;
+    const Doubles unusual = (overflows & ((x > 0) | (x == -infinity))) ? infinity
+                            : x >= 0                                   ? Doubles{}
+                                                                       : splat<Doubles>(__builtin_nan(""));
+    return (vanishes | overflows | (x != x)) ? unusual : usual;
 }
 
 // `whole` is p if that is a small integer, else 0.

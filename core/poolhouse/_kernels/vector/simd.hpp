@@ -9,8 +9,12 @@
 
 #include "../abi.h"
 
-#define INLINE inline __attribute__((always_inline))
+#ifdef PH_SANITIZE  // instrumenting every inlined copy takes many minutes
+#define LAMBDA
+#else
 #define LAMBDA __attribute__((always_inline))
+#endif
+#define INLINE inline LAMBDA
 #define UNROLL _Pragma("GCC unroll 16")
 
 #if defined(__x86_64__)
