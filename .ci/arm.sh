@@ -10,7 +10,8 @@ version=$(readlink "$root/usr/bin/python3" | sed s/python//)
   --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 ml-dtypes numpy pydantic pytest
 stage arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
   -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
-  -DCMAKE_C_FLAGS="-I$root/usr/include/python$version -idirafter $root/usr/include"
+  -DPython_INCLUDE_DIR="$root/usr/include/python$version" -DPython_NumPy_INCLUDE_DIR="$root/site/numpy/_core/include" \
+  -DCMAKE_C_FLAGS="-idirafter $root/usr/include"
 place arm driver poolhouse/_kernels
 emulated() { PYTHONPATH=$WORK/arm:$root/site qemu-aarch64 -cpu cortex-a72 -L "$root" "$root/usr/bin/python3" "$@"; }
 emulated -c 'from poolhouse._machine import instruction_set; assert instruction_set().name == "neon"'
