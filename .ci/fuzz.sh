@@ -1,4 +1,4 @@
-# The body decoders under atheris, with coverage and AddressSanitizer in the compiled scanner. FUZZ_SECONDS sets how long.
+# The body decoders under atheris, with coverage and AddressSanitizer in the compiled scanner. FUZZ_RUNS sets how many.
 folder=$WORK/fuzzed
 rm -rf "$folder"
 mkdir -p "$folder"
@@ -9,4 +9,4 @@ cython -3 -X boundscheck=False,wraparound=False,cdivision=True "$wire/scanner.py
 clang -shared -fPIC -O1 -g -fwrapv -fsanitize=address,fuzzer-no-link "$wire/scanner.c" -o "$wire/scanner.so" \
   -I"$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 LD_PRELOAD=$(python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$folder \
-  python -m tests.fuzz.decoders -max_total_time="${FUZZ_SECONDS:-90}" -seed=1 -max_len=600 -artifact_prefix="$WORK/" 2>&1 | tail -n 25
+  python -m tests.fuzz.decoders -runs="${FUZZ_RUNS:-200000}" -seed=1 -max_len=600 -artifact_prefix="$WORK/" 2>&1 | tail -n 25

@@ -42,6 +42,8 @@ def route(prepare, content_type):
 def numbers(dtype):
     def compare(data, share):
         document = Document(exact(b'{"data":' + data + b"}"), share)
+        if len(document.fields) > 1:  # another field's bulk would go unread here
+            return
         got = document.numbers("input", document.fields["data"], None, dtype)
         try:
             want = np.array(json.loads(b'{"data":' + data + b"}")["data"], object)

@@ -44,6 +44,12 @@ def test_npy_as_a_process(tmp_path, server, remote):
     assert [file.name for file in tmp_path.iterdir()] == ["x.npy"]
 
 
+def test_an_empty_batch(run):
+    np.save("x.npy", X[:0])
+    assert run("pool", "x.npy", "y.npy", *HALVE) == (0, "", "")
+    assert np.load("y.npy").shape == (0, 3, 4, 3)
+
+
 def test_random_layers_in_many_steps(run, monkeypatch):
     monkeypatch.setattr(pool, "_STEP_TAPS", 200)
     for x, p, want in accepted(range(120)):

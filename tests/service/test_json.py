@@ -105,6 +105,11 @@ def test_a_bad_body(http, body):
     assert refusal(http.post("/pool", content=body, headers=JSON)) == (400, "body")
 
 
+@pytest.mark.parametrize("content_type", ["application/x-npy", "application/octet-stream"])
+def test_json_under_a_binary_type(http, content_type):
+    assert http.post("/pool", content=CLEAN, headers={"Content-Type": content_type}).json() == FOUR
+
+
 def test_nothing_is_silently_dropped(http):
     assert refusal(http.post("/pool", content=CLEAN[:-1] + ', "ksize": 1}')) == (400, "ksize")
     assert refusal(http.post("/pool?strides=1", json=TINY)) == (422, "strides")

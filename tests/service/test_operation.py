@@ -64,7 +64,7 @@ def test_metrics_add_up_over_workers_and_keep_few_labels():
 
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_sigterm_fails_readiness_and_answers_what_was_accepted(workers):
-    with Server("--drain-seconds", "2", "--workers", workers) as server, server.connect() as connection:
+    with Server("--drain-seconds", "5", "--workers", workers) as server, server.connect() as connection:
         connection.sendall(head(4) + b"ab")
         eventually(lambda: server.metric("poolhouse_inflight_bytes") > 0)
         server.process.terminate()

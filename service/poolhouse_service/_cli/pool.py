@@ -1,6 +1,7 @@
 """`poolhouse pool IN OUT`."""
 
 import argparse
+import math
 import signal
 import sys
 from pathlib import Path
@@ -12,8 +13,9 @@ from tqdm import tqdm
 import poolhouse
 from poolhouse import PoolError
 from poolhouse._execute import execute
+from poolhouse._machine import MEMORY_BYTES
 from poolhouse._plan import layer_of, plan_for
-from poolhouse._types import Array
+from poolhouse._types import DTYPES, Array
 from poolhouse._windows import ceil_div
 
 from . import files, flags
@@ -45,27 +47,30 @@ def add_commands(commands: Any) -> None:
     parser.set_defaults(run=_pool)
 
 
-def _in_steps(x: Array, params: dict[str, Any], out: Array, threads: int | None) -> Array:
+def _in_steps(x: Array, params: dict[str, Any], out: Array, threads: int | None) -> Any:
     """Pool a slab of the output at a time, along the outermost axis that is long enough."""
     layer = layer_of(plan_for(params), x)
     steps = max(ceil_div(layer.taps, _STEP_TAPS), ceil_div(x.nbytes, 1 << 28))
     letter = max(layer.windows.data_format, key=lambda letter: min(layer.axes[letter].outputs, steps))
     whole = {name: range(axis.outputs) for name, axis in layer.axes.items()}
     length = ceil_div(len(whole[letter]), steps)
+    indices = np.empty(out.shape if layer.numbering else 0, np.int64)
     for start in tqdm(whole[letter][::length], unit="slab", delay=1, disable=None, leave=False):
-        part, cells, _ = layer.cropped(whole | {letter: whole[letter][start : start + length]})
+        part, cells, shift = layer.cropped(whole | {letter: whole[letter][start : start + length]})
         slab = tuple(
             slice(start, start + length) if at == letter else slice(None) for at in layer.windows.output_format
         )
-        execute(part, x[cells], out[slab], threads)
-    return out
+        result = execute(part, x[cells], out[slab], threads)
+        if layer.numbering:
+            indices[slab] = result[1] + shift
+    return (out, indices) if layer.numbering else out
 
 
-def _compute(args: argparse.Namespace, x: Array, params: dict[str, Any], out: Array | None) -> Any:
+def _compute(args: argparse.Namespace, x: Array, params: dict[str, Any], out: Array) -> Any:
     with engine(args.url) as library:
         if args.url:
             return library.pool(x, out=out, progress=sys.stderr.isatty(), **params)
-        if out is not None and x.size:
+        if x.size:
             return _in_steps(x, params, out, args.threads)
         return library.pool(x, threads=args.threads, **params)
 
@@ -86,16 +91,17 @@ def _pool(args: argparse.Namespace) -> None:
     with files.replacing(args.output) as draft:
         if suffix == ".npy":
             _compute(args, x, params, files.mapped_npy(draft, about["shape"], about["dtype"]))
-        elif suffix == ".npz":
-            result = _compute(args, x, params, None)
+            return
+        if math.prod(about["shape"]) * DTYPES[about["dtype"]].itemsize > MEMORY_BYTES:
+            raise PoolError(
+                "OUT", f"OUT must be .npy for an output of shape {about['shape']}, which is larger than memory."
+            )
+        result = _compute(args, x, params, np.empty(about["shape"], DTYPES[about["dtype"]]))
+        if suffix == ".npz":
             arrays: Any = (
-                dict(zip(("output", "indices"), result, strict=True))
-                if isinstance(result, tuple)
-                else {"output": result}
+                {"output": result[0], "indices": result[1]} if isinstance(result, tuple) else {"output": result}
             )
             with draft.open("wb") as file:
                 np.savez(file, **arrays)
         else:
-            draft.write_bytes(
-                files.images().encode(_compute(args, x, params, np.empty(about["shape"], about["dtype"])), suffix)
-            )
+            draft.write_bytes(files.images().encode(result, suffix))

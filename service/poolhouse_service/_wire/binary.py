@@ -19,6 +19,7 @@ from .._problems import malformed
 
 Piece = bytes | memoryview
 NPY_MAGIC = b"\x93NUMPY"
+_CURL = " (With curl, use --data-binary: -d damages the file.)"
 _LONGEST_HEADER = 10_000  # NumPy's own limit
 
 warnings.filterwarnings("ignore", "Reading `.npy` or `.npz` file required additional header parsing")
@@ -52,13 +53,15 @@ def _parse_header(header: bytes) -> tuple[Any, bool, np.dtype[Any]]:
         # Format 3 differs from 2 only in how it encodes the names of a structured type's fields.
         return (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(stream)
     except Exception:  # NumPy lets its tokenizer's and parser's many errors through
-        raise malformed("input must be a .npy file of format 1 to 3; its header cannot be read.", "input") from None
+        raise malformed(
+            f"input must be a .npy file of format 1 to 3, with a readable header.{_CURL}", "input"
+        ) from None
 
 
 def read_npy(body: memoryview, dtype: Any = None) -> Array:
     """`dtype` must agree with the file. It is needed for bfloat16, which .npy records as V2."""
     if body[:6] != NPY_MAGIC or len(body) < 12:
-        hint = " This is a zip file, such as .npz." if bytes(body[:2]) == b"PK" else ""
+        hint = " This is a zip file, such as .npz." if bytes(body[:2]) == b"PK" else _CURL
         raise malformed(f"input must be a .npy file, as numpy.save writes it.{hint}", "input")
     start = 10 if body[6] == 1 else 12
     start += min(int.from_bytes(body[8:start], "little"), _LONGEST_HEADER)

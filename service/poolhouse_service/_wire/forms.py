@@ -15,6 +15,8 @@ _UNSAID = ("", "application/x-www-form-urlencoded", "text/plain")  # what curl a
 
 def form_of(content_type: str, body: memoryview, query: bytes) -> str:
     named = content_type.partition(";")[0].strip().lower()
+    if named in (NPY, RAW) and not query and bytes(body[:64]).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        return JSON  # a binary body is of no use without a query
     if named in (JSON, NPY, RAW):
         return NPY if body[:6] == NPY_MAGIC and b"shape=" not in query else named
     if named in _UNSAID and body[:6] == NPY_MAGIC:
