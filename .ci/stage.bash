@@ -11,4 +11,4 @@ stage() {
 }
 
 # `place NAME MODULE PACKAGE_FOLDER` adds a compiled module, under a name that any CPython loads.
-place() { cp "$WORK/$1.build/$2".*.so "$WORK/$1/$3/$2.so"; }
+place() { cp "$WORK/$1.build/$2"*.so "$WORK/$1/$3/$2.so"; }
