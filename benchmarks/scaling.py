@@ -45,6 +45,7 @@ def threads():
                 f"{times[1] / times[2]:.2f}x",
             ]
         )
+    time.sleep(0.1)  # the time that a running thread has used is counted late
     idle = time.process_time()
     time.sleep(1)
     idle = time.process_time() - idle
