@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ByteSize, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from poolhouse._kernels.driver import MOST_THREADS
+
 _Bytes = Annotated[ByteSize, Field(gt=0)]
 _MIB = 1 << 20
 
@@ -17,7 +19,7 @@ class Settings(BaseSettings):
     port: int = Field(default=8000, ge=0, le=65535, description="the port to listen on")
     workers: int = Field(default=1, ge=1, description="processes; each has its own max-inflight-bytes")
     threads: int | None = Field(
-        default=None, ge=1, le=256, description="threads for one request (default: CPUs / workers)"
+        default=None, ge=1, le=MOST_THREADS, description="threads for one request (default: CPUs / workers)"
     )
     api_key: str | None = Field(
         default=None,

@@ -8,7 +8,6 @@ import math
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, TypeVar
 
-import ml_dtypes  # noqa: F401 - teaches NumPy the name bfloat16
 import numpy as np
 from tqdm import tqdm
 
@@ -83,6 +82,7 @@ def _items_per_part(x: Array, about: dict[str, Any], limits: dict[str, int], con
 
 
 def _in_parts(x: Array, out: Any, params: Mapping[str, Any], concurrency: int, progress: bool) -> Flow[list[Array]]:
+    _wire.pool_call(x, params)  # what cannot be sent is refused alike at any size
     about = yield from post("shape", {**params, "input": {"shape": x.shape, "dtype": x.dtype.name}})
     if not about["params"]["data_format"].startswith("N") or not x.size:
         return (yield from _whole(x, out, params))
@@ -114,7 +114,6 @@ def _in_parts(x: Array, out: Any, params: Mapping[str, Any], concurrency: int, p
 
 def pool(x: Any, out: Any, params: Mapping[str, Any], concurrency: int, progress: bool) -> Flow[Any]:
     x, results = _wire.as_array(x), None
-    _wire.pool_call(x, params)  # what cannot be sent is refused alike at any size
     if x.shape[:1] <= (1,):  # nothing to split
         results = yield from _whole(x, out, params)
     elif x.nbytes <= _SMALL and not progress:

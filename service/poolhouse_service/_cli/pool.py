@@ -13,11 +13,13 @@ from tqdm import tqdm
 import poolhouse
 from poolhouse import PoolError
 from poolhouse._execute import execute
+from poolhouse._kernels.driver import MOST_THREADS
 from poolhouse._machine import MEMORY_BYTES
 from poolhouse._plan import layer_of, plan_for
 from poolhouse._types import DTYPES, Array
 from poolhouse._windows import ceil_div
 
+from .._wire.binary import named
 from . import files, flags
 from .engine import add_url, engine
 
@@ -79,8 +81,8 @@ def _pool(args: argparse.Namespace) -> None:
     suffix = args.output.suffix.lower()
     if suffix not in (".npy", ".npz", *files.IMAGE_SUFFIXES):
         raise PoolError("OUT", f"OUT must end in .npy, .npz, {', '.join(files.IMAGE_SUFFIXES)}; got {args.output}.")
-    if args.threads is not None and not 1 <= args.threads <= 256:
-        raise PoolError("threads", f"threads must be from 1 to 256; got {args.threads}.")
+    if args.threads is not None and not 1 <= args.threads <= MOST_THREADS:
+        raise PoolError("threads", f"threads must be from 1 to {MOST_THREADS}; got {args.threads}.")
     x, params = read_input(args)
     about = poolhouse.output_shape(x.shape, x.dtype, **params)
     if about["params"]["return_indices"] and suffix != ".npz":
@@ -98,10 +100,7 @@ def _pool(args: argparse.Namespace) -> None:
             )
         result = _compute(args, x, params, np.empty(about["shape"], DTYPES[about["dtype"]]))
         if suffix == ".npz":
-            arrays: Any = (
-                {"output": result[0], "indices": result[1]} if isinstance(result, tuple) else {"output": result}
-            )
             with draft.open("wb") as file:
-                np.savez(file, **arrays)
+                np.savez(file, **named(result))
         else:
             draft.write_bytes(files.images().encode(result, suffix))

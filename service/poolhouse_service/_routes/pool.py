@@ -29,8 +29,7 @@ def admit(exchange: Exchange, layer: Layer, as_text: bool, as_base64: bool = Fal
 
 
 def outputs(exchange: Exchange, plan: Plan, x: Array) -> dict[str, Array]:
-    result = plan(binary.native(x), None, exchange.threads)
-    return {"output": result[0], "indices": result[1]} if isinstance(result, tuple) else {"output": result}
+    return binary.named(plan(binary.native(x), None, exchange.threads))
 
 
 def is_small(layer: Layer) -> bool:

@@ -128,6 +128,11 @@ class _Pieces(io.RawIOBase):
         return len(self.pieces[-1])
 
 
+def named(result: Array | tuple[Array, Array]) -> dict[str, Any]:
+    """What `pool` returned, under the names that every form of an answer uses."""
+    return {"output": result[0], "indices": result[1]} if isinstance(result, tuple) else {"output": result}
+
+
 def npz_pieces(arrays: Mapping[str, Any]) -> list[Piece]:
     file: Any = _Pieces()
     np.savez(file, **arrays)
