@@ -1,4 +1,4 @@
-"""Time every layer on poolhouse, on each framework and as a plain copy, on one thread, in one run."""
+"""Time every layer on poolhouse, on each framework and as a plain copy, in one run."""
 
 import argparse
 import functools
@@ -10,17 +10,17 @@ import numpy as np
 
 import poolhouse
 
-from .layers import MODELS, generated, sample
+from .layers import groups, sample
 from .peers import litert, onnxruntime, openvino, pytorch, tensorflow
-from .timing import best_times, geometric_mean, machine
+from .timing import best_times, machine, summary, wait_for_idle_threads
 
 PEERS = {
-    "LiteRT": litert.prepare,
-    "ONNX Runtime": onnxruntime.prepare,
-    "OpenVINO": openvino.prepare,
-    "PyTorch": pytorch.prepare,
-    "QNNPACK": functools.partial(pytorch.prepare, engine="qnnpack"),
-    "TensorFlow": tensorflow.prepare,
+    "LiteRT": (litert, {}),
+    "ONNX Runtime": (onnxruntime, {}),
+    "OpenVINO": (openvino, {}),
+    "PyTorch": (pytorch, {}),
+    "QNNPACK": (pytorch, {"engine": "qnnpack"}),
+    "TensorFlow": (tensorflow, {}),
 }
 
 
@@ -30,24 +30,36 @@ def agrees(layer, theirs, ours):
     return theirs.shape == ours.shape and np.abs(theirs.astype(np.float64) - ours).max() <= tolerance
 
 
-def measure(layer):
-    """Microseconds by name. A peer that cannot run the layer, or gets it wrong, is left out."""
-    x, plan = sample(layer.shape, layer.dtype), poolhouse.Plan(**layer.params)
-    y = plan(x)
-    calls = {"poolhouse": functools.partial(plan, x, y.copy(), 1)}
-    for name, prepare in PEERS.items():
+def working_forms(name, layer, x, y, threads):
+    """A peer's calls by form, without those that it cannot run or gets wrong."""
+    (peer, options), calls = PEERS[name], {}
+    for form in peer.GLOBAL_FORMS if layer.is_global_average else ["window"]:
         try:
-            run, fetch = prepare(layer, x)
+            run, fetch = peer.prepare(layer, x, threads, form, **options)
             run()
         except Exception as error:  # each framework has its own way to say "unsupported"
-            print(f"  {name} cannot run {layer}: {str(error)[:80]!r}", file=sys.stderr)
+            print(f"  {name} ({form}) cannot run {layer}: {str(error)[:80]!r}", file=sys.stderr)
             continue
         if agrees(layer, fetch(), y):
-            calls[name] = run
+            calls[form] = run
         else:
-            print(f"  {name} gives another answer for {layer}", file=sys.stderr)
+            print(f"  {name} ({form}) gives another answer for {layer}", file=sys.stderr)
+    return calls
+
+
+def measure(layer, threads=1):
+    """Microseconds by name, each peer in its quickest form. The copy is on one thread."""
+    x, plan = sample(layer.shape, layer.dtype), poolhouse.Plan(**layer.params)
+    y = plan(x, threads=threads)
+    timed = functools.partial(best_times, before_turn=wait_for_idle_threads) if threads > 1 else best_times
+    calls = {"poolhouse": functools.partial(plan, x, y.copy(), threads)}
+    for name in PEERS:
+        forms = working_forms(name, layer, x, y, threads)
+        trial = timed(forms, seconds=0.003, rounds=2) if len(forms) > 1 else forms
+        if forms:
+            calls[name] = forms[min(trial, key=trial.get)]
     source = np.ones((x.nbytes + y.nbytes) // 2, np.uint8)
-    return best_times(calls | {"copy": functools.partial(np.copyto, source.copy(), source)})
+    return timed(calls | {"copy": functools.partial(np.copyto, source.copy(), source)}, seconds=0.015)
 
 
 def fastest_peer(times):
@@ -61,22 +73,28 @@ def speedup(times):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2026)
-    parser.add_argument("--count", type=int, default=100, help="seeded layers, after those of real models")
+    parser.add_argument("--count", type=int, default=100, help="layers in the generated group")
+    parser.add_argument("--groups", nargs="+", choices=list(groups()), default=list(groups()))
+    parser.add_argument("--threads", type=int, default=1, help="for poolhouse and for every peer")
     parser.add_argument("--save", type=Path, help="a JSON file for `python -m benchmarks.report`")
     args = parser.parse_args()
-    rows = []
-    for layer in MODELS + generated(args.count, args.seed):
-        times = measure(layer)
-        peer, gain = fastest_peer(times), speedup(times)
-        rows.append({"name": layer.name, "layer": str(layer), "times": times, "peer": peer, "speedup": gain})
-        print(
-            f"{layer.name:12} {layer!s:54} {times['poolhouse']:8.1f} {peer:>12} {times[peer]:8.1f} {gain:6.2f}x",
-            flush=True,
-        )
-    gains = [row["speedup"] for row in rows]
-    print(f"{machine()}: geometric mean {geometric_mean(gains):.2f}x, least {min(gains):.2f}x")
+    rows, layers = [], groups(args.count, args.seed)
+    for group in args.groups:
+        for layer in layers[group]:
+            times = measure(layer, args.threads)
+            peer, gain = fastest_peer(times), speedup(times)
+            row = {"group": group, "name": layer.name, "layer": str(layer)}
+            rows.append(row | {"times": times, "peer": peer, "speedup": gain})
+            print(
+                f"{layer.name:22} {layer!s:64} {times['poolhouse']:8.1f} {peer:>12} {times[peer]:8.1f} {gain:6.2f}x",
+                flush=True,
+            )
+    print(f"{machine()}; threads: {args.threads}")
+    for group, (count, mean, least) in summary(rows).items():
+        print(f"{group}: {count} layers, geometric mean {mean:.2f}x, least {least:.2f}x")
     if args.save:
-        args.save.write_text(json.dumps({"machine": machine(), "peers": list(PEERS), "rows": rows}))
+        run = {"machine": machine(), "threads": args.threads, "peers": list(PEERS), "rows": rows}
+        args.save.write_text(json.dumps(run))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
-"""Write docs/layers.md and docs/speedup.svg from a file that `python -m benchmarks.kernels --save` made."""
+"""Write docs/layers.md and docs/speedup.svg from the files that `python -m benchmarks.kernels --save` made."""
 
+import argparse
 import json
-import sys
 from pathlib import Path
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from .layers import MODELS
-from .timing import geometric_mean, table
+from .timing import summary, table
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -29,28 +28,47 @@ def chart(rows):
         figure.savefig(DOCS / "speedup.svg", metadata={"Date": None})
 
 
-def main():
-    run = json.loads(Path(sys.argv[1]).read_text())
-    rows, columns = run["rows"], ["poolhouse", *run["peers"], "copy"]
-    groups = {"real models": rows[: len(MODELS)], "the generator": rows[len(MODELS) :]}
-    gains = {name: [row["speedup"] for row in group] for name, group in groups.items()}
-    summary = [[name, len(one), f"**{geometric_mean(one):.1f}x**", f"{min(one):.2f}x"] for name, one in gains.items()]
+def summary_table(runs):
+    summaries = [summary(run["rows"]) for run in runs]
+    header = ["group", "count", "geometric mean", "least", "mean, two threads", "least, two threads"]
+    lines = [
+        [group, count, *(cell for one in summaries for cell in (f"**{one[group][1]:.1f}x**", f"{one[group][2]:.2f}x"))]
+        for group, (count, _, _) in summaries[0].items()
+    ]
+    return table(header[: 2 + 2 * len(runs)], lines)
+
+
+def group_table(runs, group):
+    columns = ["poolhouse", *runs[0]["peers"], "copy"]
     lines = [
         [
             row["name"],
             row["layer"],
             *(f"{row['times'][name]:.1f}" if name in row["times"] else "" for name in columns),
-            f"{row['speedup']:.2f}x",
+            *(f"{one['speedup']:.2f}x" for one in (row, *others)),
         ]
-        for row in rows
+        for row, *others in zip(*(run["rows"] for run in runs), strict=True)
+        if row["group"] == group
     ]
+    return table(["", "layer", *columns, *["speedup", "on two threads"][: len(runs)]], lines)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("one", type=Path, help="a run on one thread")
+    parser.add_argument("two", type=Path, nargs="?", help="a run of the same layers on two threads")
+    args = parser.parse_args()
+    runs = [json.loads(path.read_text()) for path in (args.one, args.two) if path]
+    rows = runs[0]["rows"]
+    for threads, run in enumerate(runs, 1):
+        if run["threads"] != threads or [row["layer"] for row in run["rows"]] != [row["layer"] for row in rows]:
+            parser.error("expected a run on one thread, then one of the same layers on two")
+    sections = "".join(f"\n## {group.capitalize()}\n\n{group_table(runs, group)}\n" for group in summary(rows))
     (DOCS / "layers.md").write_text(
-        f"# Every timed layer\n\nMicroseconds on one thread ({run['machine']}); sizes are N, C, H, W.\n"
+        f"# Every timed layer\n\nMicroseconds on one thread ({runs[0]['machine']}); sizes are N, C, H, W.\n"
         "A blank is a peer that cannot run the layer, or gives another answer.\n"
         "[performance.md](performance.md) has the method.\n\n"
-        "Speed over each layer's fastest peer:\n\n"
-        f"{table(['layers from', 'count', 'geometric mean', 'least'], summary)}\n\n"
-        f"{table(['', 'layer', *columns, 'speedup'], lines)}\n"
+        f"Speed over each layer's fastest peer:\n\n{summary_table(runs)}\n{sections}"
     )
     chart(rows)
 

@@ -9,11 +9,22 @@ from pathlib import Path
 import poolhouse
 
 
-def best_times(calls, seconds=0.03, rounds=3):
+def wait_for_idle_threads(longest=0.5):
+    """Sleep until this process's workers have stopped spinning."""
+    until = time.perf_counter() + longest
+    while time.perf_counter() < until:
+        used = time.process_time()
+        time.sleep(0.005)  # longer than a scheduler's tick, at which other threads' time is added
+        if time.process_time() - used < 0.001:
+            return
+
+
+def best_times(calls, seconds=0.03, rounds=3, before_turn=lambda: None):
     """The best time of each call, in microseconds. They take turns, so that a noisy moment hits all alike."""
     best = dict.fromkeys(calls, math.inf)
     for _ in range(rounds):
         for name, call in calls.items():
+            before_turn()
             until = time.perf_counter() + seconds
             for count in range(100_000):
                 start = time.perf_counter()
@@ -27,6 +38,14 @@ def best_times(calls, seconds=0.03, rounds=3):
 
 def geometric_mean(values):
     return statistics.geometric_mean(list(values))
+
+
+def summary(rows):
+    """Each group's count, geometric mean and least speedup."""
+    gains = {}
+    for row in rows:
+        gains.setdefault(row["group"], []).append(row["speedup"])
+    return {group: (len(one), geometric_mean(one), min(one)) for group, one in gains.items()}
 
 
 def machine():

@@ -3,6 +3,8 @@
 import numpy as np
 from onnx import helper, numpy_helper
 
+from ..layers import pair
+
 
 def chain(shape, dtype, steps, outputs=1):
     """Each step is (operator, constant inputs, attributes). The last one may have a second output."""
@@ -20,21 +22,24 @@ def chain(shape, dtype, steps, outputs=1):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 22)], ir_version=10)
 
 
-def of_layer(layer):
+def of_layer(layer, form="window"):
     attributes = {
-        "kernel_shape": [layer.ksize] * 2,
-        "strides": [layer.stride] * 2,
-        "pads": [pair[side] for side in (0, 1) for pair in layer.pads],
+        "kernel_shape": pair(layer.ksize),
+        "strides": pair(layer.stride),
+        "pads": [sides[side] for side in (0, 1) for sides in layer.pads],
+        "ceil_mode": int(layer.ceil_mode),
     }
-    if layer.op == "max":
-        steps = [("MaxPool", [], attributes)]
-    elif layer.nchw[2:] == (layer.ksize, layer.ksize) and layer.padding == "VALID":
+    if form == "mean":
+        steps = [("ReduceMean", [np.int64(layer.spatial_axes)], {})]
+    elif form == "global":
         steps = [("GlobalAveragePool", [], {})]
+    elif layer.op == "max":
+        steps = [("MaxPool", [], attributes)]
     else:
-        steps = [("AveragePool", [], attributes | {"count_include_pad": int(layer.padding == "HALF")})]
+        steps = [("AveragePool", [], attributes | {"count_include_pad": int(layer.counts_padding)})]
     if layer.op == "avg" and layer.dtype != "float32":
         constants = [np.float32(layer.quantization[0]), np.array(layer.quantization[1], layer.dtype)]
         steps = [("DequantizeLinear", constants, {}), *steps, ("QuantizeLinear", constants, {})]
-    if layer.layout == "NHWC":
+    if layer.layout == "NHWC" and form != "mean":
         steps = [("Transpose", [], {"perm": [0, 3, 1, 2]}), *steps, ("Transpose", [], {"perm": [0, 2, 3, 1]})]
     return chain(layer.shape, layer.dtype, steps)

@@ -4,12 +4,14 @@ import onnxruntime
 
 from .onnx_model import of_layer
 
+GLOBAL_FORMS = ["window", "global", "mean"]
 
-def prepare(layer, x):
+
+def prepare(layer, x, threads, form):
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(of_layer(layer).SerializeToString(), options)
+    session = onnxruntime.InferenceSession(of_layer(layer, form).SerializeToString(), options)
     y = session.run(None, {"x": x})[0]
     binding = session.io_binding()
     binding.bind_cpu_input("x", x)

@@ -8,12 +8,14 @@ sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its stub, and rep
 
 import openvino  # noqa: E402
 
+GLOBAL_FORMS = ["window", "global", "mean"]
 CORE = openvino.Core()
-SETTINGS = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
 
 
-def prepare(layer, x):
-    model = CORE.compile_model(CORE.read_model(of_layer(layer).SerializeToString()), "CPU", SETTINGS)
+def prepare(layer, x, threads, form):
+    graph = CORE.read_model(of_layer(layer, form).SerializeToString())
+    model = CORE.compile_model(graph, "CPU", SETTINGS | {"INFERENCE_NUM_THREADS": threads})
     request = model.create_infer_request()
     request.set_input_tensor(openvino.Tensor(x, shared_memory=True))
     return lambda: request.infer(share_outputs=True), lambda: request.get_output_tensor().data

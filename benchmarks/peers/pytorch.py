@@ -6,11 +6,13 @@ import warnings
 import torch
 from torch.nn import functional
 
-torch.set_num_threads(1)
+GLOBAL_FORMS = ["window", "global", "mean"]
+
 warnings.filterwarnings("ignore", message=".*quantized.*")
 
 
-def prepare(layer, x, engine="x86"):
+def prepare(layer, x, threads, form, engine="x86"):
+    torch.set_num_threads(threads)
     tensor = torch.from_numpy(x)
     if layer.dtype != "float32":
         tensor = torch._make_per_tensor_quantized_tensor(tensor, *layer.quantization)
@@ -20,13 +22,16 @@ def prepare(layer, x, engine="x86"):
         tensor = tensor.permute(0, 3, 1, 2)
     # ceil_mode stands in for SAME's odd cell at the end.
     window = layer.ksize, layer.stride, [before for before, _ in layer.pads]
-    ceil_mode = any(before != after for before, after in layer.pads)
+    ceil_mode = layer.ceil_mode or any(before != after for before, after in layer.pads)
     if layer.op == "max":
         pool = functools.partial(functional.max_pool2d, tensor, *window, ceil_mode=ceil_mode)
-    elif layer.nchw[2:] == (layer.ksize, layer.ksize) and layer.padding == "VALID":
+    elif form == "mean":
+        pool = functools.partial(torch.mean, tensor, (2, 3), True)
+    elif form == "global":
         pool = functools.partial(functional.adaptive_avg_pool2d, tensor, 1)
     else:
-        pool = functools.partial(functional.avg_pool2d, tensor, *window, ceil_mode, layer.padding != "SAME")
+        counted = layer.counts_padding or layer.padding == "VALID"
+        pool = functools.partial(functional.avg_pool2d, tensor, *window, ceil_mode, counted)
 
     def run():
         if layer.dtype != "float32" and torch.backends.quantized.engine != engine:

@@ -2,24 +2,40 @@
 
 import tensorflow as tf
 
-tf.config.threading.set_intra_op_parallelism_threads(1)
+from ..layers import pair
+from .padding import valid_or_same
+
+GLOBAL_FORMS = ["window", "mean"]
+
 tf.config.threading.set_inter_op_parallelism_threads(1)
 
 
-def prepare(layer, x):
+def _pool(layer):
+    """A function of an NHWC tensor."""
+    pads, padding = valid_or_same(layer)
+    window = {"ksize": [1, *pair(layer.ksize), 1], "strides": [1, *pair(layer.stride), 1], "padding": padding}
+    if layer.op == "max":
+        if pads:
+            window |= {"padding": "EXPLICIT", "explicit_paddings": [0, 0, *pads[0], *pads[1], 0, 0]}
+        return lambda y: tf.raw_ops.MaxPool(input=y, **window)
+    if not pads:
+        return lambda y: tf.raw_ops.AvgPool(value=y, **window)
+    cells = tf.constant([[0, 0], *pads, [0, 0]])
+    return lambda y: tf.raw_ops.AvgPool(value=tf.raw_ops.Pad(input=y, paddings=cells), **window)
+
+
+def prepare(layer, x, threads, form):
+    tf.config.threading.set_intra_op_parallelism_threads(threads)  # a process can have only one value
     if layer.op == "avg" and layer.dtype != "float32":
         raise NotImplementedError("TensorFlow averages only floats")
-    tensor, turns = tf.constant(x), layer.layout == "NCHW"
-    pads = [[0, 0], *layer.pads, [0, 0]]
-    window = {"ksize": [1, layer.ksize, layer.ksize, 1], "strides": [1, layer.stride, layer.stride, 1]}
+    tensor, pool = tf.constant(x), None if form == "mean" else _pool(layer)
+    axes, there, back = map(tf.constant, (layer.spatial_axes, [0, 2, 3, 1], [0, 3, 1, 2]))
 
     def run():
-        y = tf.transpose(tensor, [0, 2, 3, 1]) if turns else tensor
-        if layer.op == "max":
-            y = tf.nn.max_pool2d(y, **window, padding=pads if layer.padding == "HALF" else layer.padding)
-        else:
-            y = tf.pad(y, pads) if layer.padding == "HALF" else y
-            y = tf.raw_ops.AvgPool(value=y, **window, padding=layer.padding.replace("HALF", "VALID"))
-        return tf.transpose(y, [0, 3, 1, 2]) if turns else y
+        if form == "mean":
+            return tf.raw_ops.Mean(input=tensor, axis=axes, keep_dims=True)
+        if layer.layout == "NHWC":
+            return pool(tensor)
+        return tf.raw_ops.Transpose(x=pool(tf.raw_ops.Transpose(x=tensor, perm=there)), perm=back)
 
     return run, lambda: run().numpy()

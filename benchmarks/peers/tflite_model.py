@@ -25,16 +25,14 @@ class Chain:
         if constant is not None:
             tensor.buffer = len(self.buffers)
             self.buffers.append(_table("Buffer", data=constant.ravel().view(np.uint8)))
-        elif self.quantization:
+        if self.quantization and dtype == self.dtype:
             scale, zero_point = self.quantization
             tensor.quantization = _table("QuantizationParameters", scale=[scale], zeroPoint=[zero_point])
         self.tensors.append(tensor)
         return len(self.tensors) - 1
 
-    def _add(self, name, shape, constant=None, **fields):
-        inputs = [self.last]
-        if constant is not None:
-            inputs.append(self._tensor(np.shape(constant), np.array(constant, np.int32)))
+    def _add(self, name, shape, *constants, **fields):
+        inputs = [self.last, *(self._tensor(constant.shape, constant) for constant in constants)]
         self.last, code = self._tensor(shape), getattr(schema.BuiltinOperator, name)
         self.operators.append(
             _table("Operator", opcodeIndex=len(self.codes), inputs=inputs, outputs=[self.last], **fields)
@@ -46,11 +44,22 @@ class Chain:
         return self.tensors[self.last].shape
 
     def transpose(self, order):
-        self._add("TRANSPOSE", [self.shape[axis] for axis in order], order)
+        self._add("TRANSPOSE", [self.shape[axis] for axis in order], np.int32(order))
 
-    def pad(self, pairs):
+    def pad(self, pairs, lowest=False):
+        """With a real zero, or with the type's lowest value."""
         pairs = [[0, 0], *pairs, [0, 0]]
-        self._add("PAD", [size + sum(pair) for size, pair in zip(self.shape, pairs, strict=True)], pairs)
+        shape = [size + sum(pair) for size, pair in zip(self.shape, pairs, strict=True)]
+        if lowest:
+            limits = np.finfo(self.dtype) if self.dtype.kind == "f" else np.iinfo(self.dtype)
+            self._add("PADV2", shape, np.int32(pairs), np.array([limits.min], self.dtype))
+        else:
+            self._add("PAD", shape, np.int32(pairs))
+
+    def mean(self, axes):
+        shape = [1 if axis in axes else size for axis, size in enumerate(self.shape)]
+        kind, options = schema.BuiltinOptions.ReducerOptions, _table("ReducerOptions", keepDims=True)
+        self._add("MEAN", shape, np.int32(axes), builtinOptionsType=kind, builtinOptions=options)
 
     def pool(self, op, ksize, strides, padding, activation="NONE"):
         options = _table(
