@@ -51,15 +51,19 @@ def measure(layer, threads=1):
     """Microseconds by name, each peer in its quickest form. The copy is on one thread."""
     x, plan = sample(layer.shape, layer.dtype), poolhouse.Plan(**layer.params)
     y = plan(x, threads=threads)
-    timed = functools.partial(best_times, before_turn=wait_for_idle_threads) if threads > 1 else best_times
+    settle = wait_for_idle_threads if threads > 1 else lambda: None
     calls = {"poolhouse": functools.partial(plan, x, y.copy(), threads)}
     for name in PEERS:
         forms = working_forms(name, layer, x, y, threads)
-        trial = timed(forms, seconds=0.003, rounds=2) if len(forms) > 1 else forms
-        if forms:
+        if len(forms) > 1:
+            settle()
+            trial = best_times(forms, seconds=0.003, rounds=2)
             calls[name] = forms[min(trial, key=trial.get)]
+        elif forms:
+            (calls[name],) = forms.values()
     source = np.ones((x.nbytes + y.nbytes) // 2, np.uint8)
-    return timed(calls | {"copy": functools.partial(np.copyto, source.copy(), source)}, seconds=0.015)
+    calls["copy"] = functools.partial(np.copyto, source.copy(), source)
+    return best_times(calls, seconds=0.012, before_turn=settle)
 
 
 def fastest_peer(times):

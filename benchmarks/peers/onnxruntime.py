@@ -10,6 +10,8 @@ GLOBAL_FORMS = ["window", "global", "mean"]
 def prepare(layer, x, threads, form):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    # Its workers still spin from one call to the next, but not for 50 ms into the turn of another peer.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "2000")
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(of_layer(layer, form).SerializeToString(), options)
     y = session.run(None, {"x": x})[0]
