@@ -59,12 +59,12 @@ print(os.wait()[1], run().tobytes() == want.tobytes())
 
 
 def test_a_child_plans_while_its_parent_was_planning():
-    """The parent's other thread is held inside a property of a layer at the moment of the fork."""
+    """The parent's other thread is held while it makes a layer, at the moment of the fork."""
     code = """
 import signal, threading
 inside, forked = threading.Event(), threading.Event()
 def hold(frame, event, arg):
-    if frame.f_code.co_name == "output_shape":
+    if frame.f_code.co_qualname == "Layer.__post_init__":
         inside.set(); forked.wait()
 threading.settrace(hold); threading.Thread(target=run).start(); threading.settrace(None)
 assert inside.wait(60)

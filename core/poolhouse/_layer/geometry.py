@@ -1,4 +1,4 @@
-"""From the user's words about windows to one Axis per spatial axis."""
+"""From the user's words about windows to one Axis per axis."""
 
 import functools
 import math
@@ -174,11 +174,17 @@ def windowing(params: Params, dialect: Dialect, rank: int) -> Windowing:
     )
 
 
-def checked_axis(params: Params, dialect: Dialect, windows: Windowing, index: int, size: int) -> Axis:
-    letter = spatial(windows.data_format)[index]
+def checked_axis(params: Params, dialect: Dialect, windows: Windowing, letter: str, size: int) -> Axis:
+    if letter == "N":
+        return Axis(size, size)
+    if letter == "C":
+        window = windows.channel_window
+        if size % window:
+            raise refusal("ksize", f"a divisor of the {size} channels on the channel axis", params.ksize)
+        return Axis(size, size // window, window, window)
     if size == 0:
         raise PoolError("input", f"input must have at least one cell on every spatial axis; {letter} is empty.")
-    axis = windows.axis(index, size)
+    axis = windows.axis(spatial(windows.data_format).index(letter), size)
     if axis.outputs < 1:
         padded = size + axis.before + axis.after
         raise PoolError(

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from .._cached import cached_property
-from .._errors import PoolError, refusal
+from .._errors import PoolError
 from .._frameworks import DIALECTS
+from .._frameworks.dialect import Dialect
 from .._types import DTYPES
 from .arithmetic import Arithmetic, Kind, arithmetic, check_numbers
 from .geometry import Windowing, check_windows, checked_axis, spatial, windowing
@@ -16,7 +17,7 @@ from .params import Params, validate
 from .windows import Axis
 
 _LONGEST_FLOAT32_SUM = 256
-_ONE = Axis(1, 1)
+_UNIT_AXES = dict.fromkeys("NCDHW", Axis(1, 1))
 
 
 class Block(NamedTuple):
@@ -31,9 +32,12 @@ class Block(NamedTuple):
     """What its indices lack, to be those of the whole input."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layer:
-    """Layers are values: equal ones, such as the inner blocks of a large layer, are planned once."""
+    """Layers are values, and never changed: equal ones, such as the inner blocks of a large layer, are planned once.
+
+    Every new shape makes one, so it is not `frozen`, which is slow, and works out at once what every call needs.
+    """
 
     windows: Windowing
     arithmetic: Arithmetic
@@ -44,33 +48,35 @@ class Layer:
     long_sums: bool
     """A fast float sum adds columns, then their totals. If either is long, float32 would lose digits."""
 
+    def __post_init__(self) -> None:
+        self.tensor_types = {"output": self.arithmetic.out_type}
+        """The tensors that it gives, by name. Each has the output's shape."""
+        size = DTYPES[self.arithmetic.out_type].itemsize
+        if self.index_steps:
+            self.tensor_types["indices"] = "int64"
+            size += DTYPES["int64"].itemsize
+        shape = []
+        for letter in self.windows.output_format:
+            outputs = self.axes[letter].outputs
+            shape.append(outputs)
+            size *= outputs or 1
+        self.output_shape = tuple(shape)
+        self.output_bytes = size
+        """Of all its tensors. An empty axis counts as one cell, as NumPy does when it checks a shape."""
+
     def __hash__(self) -> int:
-        return hash((self.arithmetic.op, *self.axes.values()))
+        """Of a few fields, as it is taken for every new shape."""
+        return hash((self.arithmetic.op, self.axes["D"], self.axes["H"], self.axes["W"]))
 
     @cached_property
     def spatial_axes(self) -> list[Axis]:
         return [self.axes[letter] for letter in spatial(self.windows.data_format)]
 
-    @cached_property
-    def output_shape(self) -> tuple[int, ...]:
-        return tuple([self.axes[letter].outputs for letter in self.windows.output_format])
-
-    @cached_property
-    def tensor_types(self) -> dict[str, str]:
-        """The tensors that it gives, by name. Each has the output's shape."""
-        return {"output": self.arithmetic.out_type} | ({"indices": "int64"} if self.index_steps else {})
-
-    @cached_property
-    def output_bytes(self) -> int:
-        """Of all its tensors. An empty axis counts as one cell, as NumPy does when it checks a shape."""
-        each = sum([DTYPES[name].itemsize for name in self.tensor_types.values()])
-        return math.prod(filter(None, self.output_shape)) * each
-
-    @cached_property
+    @property
     def scratch_bytes(self) -> int:
         """What wide windows add to each thread's buffers, which otherwise fit a cache: a few windows' worth of rows."""
         w = self.axes["W"]
-        if w.span <= 256 or w.size <= 256:
+        if w.size <= 256 or w.span <= 256:
             return 0
         column = 256 * min(self.axes["C"].size, 32)
         # Past 16 MiB, buffers pay only where many windows overlap.
@@ -119,17 +125,25 @@ def checked(keywords: Mapping[str, Any]) -> Params:
     return params
 
 
-def _channel_axis(params: Params, windows: Windowing, channels: int) -> Axis:
-    window = windows.channel_window
-    if channels % window:
-        raise refusal("ksize", f"a divisor of the {channels} channels on the channel axis", params.ksize)
-    return Axis(channels, channels // window, window, window)
-
-
 def index_steps_of(index_order: str, axes: Mapping[str, Axis]) -> dict[str, int]:
     order = {"channels_last": "DHWC", "per_plane": "DHW", "channels_first": "NCDHW"}[index_order]
     steps = {letter: math.prod(axes[later].size for later in order[at + 1 :]) for at, letter in enumerate(order)}
     return {letter: steps.get(letter, 0) for letter in axes}
+
+
+class _Rank:
+    """What inputs with this many axes share. A new shape often differs from an earlier one in one size only."""
+
+    def __init__(self, params: Params, dialect: Dialect, rank: int) -> None:
+        self.windows = windows = windowing(params, dialect, rank)
+        self.arithmetic = functools.lru_cache(64)(functools.partial(arithmetic, params, dialect, windows))
+        axis, letters = functools.partial(checked_axis, params, dialect, windows), windows.data_format
+        self.axes = [
+            (letter, letters.index(letter), functools.lru_cache(64)(functools.partial(axis, letter)))
+            for letter in "NC" + spatial(letters)
+            if letter in letters
+        ]
+        """In the order of checking: each letter, its place in a shape, and what gives its Axis for a size."""
 
 
 class Resolver:
@@ -137,25 +151,23 @@ class Resolver:
 
     def __init__(self, params: Params) -> None:
         self._params, self._dialect = params, DIALECTS[params.dialect]
-        self._windows = functools.cache(functools.partial(windowing, params, self._dialect))
-        self._arithmetic = functools.lru_cache(64)(self._new_arithmetic)
-
-    def _new_arithmetic(self, rank: int, in_type: str, channels: int) -> Arithmetic:
-        return arithmetic(self._params, self._dialect, self._windows(rank), in_type, channels)
+        self._gives_indices = params.return_indices
+        self._ranks: dict[int, _Rank] = {}
 
     def __call__(self, shape: Sequence[int], in_type: str) -> Layer:
-        params, dialect, windows = self._params, self._dialect, self._windows(len(shape))
-        sizes = dict(zip(windows.data_format, shape, strict=True))
-        batch, channels = sizes.get("N", 1), sizes.get("C", 1)
-        axes = {"N": Axis(batch, batch), "C": _channel_axis(params, windows, channels), "D": _ONE, "H": _ONE, "W": _ONE}
-        for index, letter in enumerate(spatial(windows.data_format)):
-            axes[letter] = checked_axis(params, dialect, windows, index, sizes[letter])
-        index_steps = index_steps_of(dialect.index_order, axes) if params.return_indices else None
-        numbers = self._arithmetic(len(shape), in_type, channels)
+        rank = self._ranks.get(len(shape))
+        if rank is None:
+            rank = self._ranks[len(shape)] = _Rank(self._params, self._dialect, len(shape))
+        axes = _UNIT_AXES.copy()
+        for letter, at, axis_of in rank.axes:
+            axes[letter] = axis_of(shape[at])
+        index_steps = index_steps_of(self._dialect.index_order, axes) if self._gives_indices else None
+        numbers = rank.arithmetic(in_type, axes["C"].size)
         long_sums = numbers.kind is Kind.SUM and (
-            max(axes["D"].most_taps * axes["H"].most_taps, axes["W"].most_taps) > _LONGEST_FLOAT32_SUM
+            axes["D"].most_taps * axes["H"].most_taps > _LONGEST_FLOAT32_SUM
+            or axes["W"].most_taps > _LONGEST_FLOAT32_SUM
         )
-        return Layer(windows, numbers, axes, index_steps, long_sums)
+        return Layer(rank.windows, numbers, axes, index_steps, long_sums)
 
 
 def resolve(params: Params, shape: Sequence[int], in_type: str) -> Layer:

@@ -42,7 +42,7 @@ class Axis(NamedTuple):
     @property
     def most_taps(self) -> int:
         """The most that a window has on the input."""
-        return min(self.ksize, ceil_div(self.size, self.dilation))
+        return self.ksize if self.ksize * self.dilation <= self.size else ceil_div(self.size, self.dilation)
 
     @property
     def edges(self) -> int:
@@ -100,7 +100,7 @@ def _floor_sum(count: int, step: int, start: int, divisor: int) -> int:
 
 
 def sliding(size: int, ksize: int, stride: int, dilation: int, pads: tuple[int, int], ceil_mode: bool) -> Axis:
-    room = size + sum(pads) - (ksize - 1) * dilation - 1
+    room = size + pads[0] + pads[1] - (ksize - 1) * dilation - 1
     outputs = (ceil_div(room, stride) if ceil_mode else room // stride) + 1
     if ceil_mode and (outputs - 1) * stride >= size + pads[0]:
         outputs -= 1
