@@ -14,7 +14,7 @@ class Essentials(NamedTuple):
 
     arithmetic: Arithmetic
     taps: int
-    """The most that a window reads."""
+    """The most that a window reads. This and the next are 1 where no recipe depends on them."""
     window: int
     """The most that it counts, in the divisor."""
     pads_count: bool
@@ -27,14 +27,18 @@ class Essentials(NamedTuple):
 def essentials(layer: Layer) -> Essentials:
     arithmetic, steps, axes = layer.arithmetic, layer.index_steps, layer.axes
     d, h, w = axes["D"], axes["H"], axes["W"]
-    taps = d.most_taps * h.most_taps * w.most_taps if arithmetic.kind is Kind.SUM else 1
-    counts = arithmetic.counts_padding
+    counts, cells = arithmetic.counts_padding, d.ksize * h.ksize * w.ksize
+    if arithmetic.kind is not Kind.SUM or (is_float(arithmetic.in_type) and cells < 2**24):
+        taps = window = 1  # their number bounds only sums of integers, and divisors that float32 cannot hold
+    else:
+        taps = d.most_taps * h.most_taps * w.most_taps
+        window = cells if counts else taps
     last_index = sum((axes[letter].size - 1) * steps[letter] for letter in "DHW") if steps else 0
     return Essentials(
         arithmetic,
         taps,
-        d.ksize * h.ksize * w.ksize if counts else taps,
-        counts and any(axis.before or axis.after for axis in (d, h, w)),
+        window,
+        counts and bool(d.before or d.after or h.before or h.after or w.before or w.after),
         layer.long_sums,
         0 if not steps else 4 if last_index < 2**31 else 8,
         arithmetic.roundings is not None and arithmetic.roundings.grouped == axes["C"].size,
