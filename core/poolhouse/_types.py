@@ -59,6 +59,10 @@ def type_name(dtype: Any, parameter: str = "input") -> str:
     return name
 
 
+def type_of(x: Array) -> str:
+    return _NAMES.get(x.dtype) or type_name(x.dtype)
+
+
 def as_array(x: Any, parameter: str = "input") -> Array:
     if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray):
         raise refusal(parameter, "a plain array (fill its masked cells first)", "a masked array")

@@ -41,19 +41,19 @@ def execute(
         _check_out(out, layer)
     if (out is None or layer.index_steps) and layer.output_bytes > MEMORY_BYTES:
         raise layer.too_large("bytes of output", layer.output_bytes, MEMORY_BYTES)
-    is_direct = out is not None and _usable(out) and not np.may_share_memory(x, out)
-    tensors = {
-        name: out if name == "output" and out is not None and is_direct else np.zeros(layer.output_shape, DTYPES[kind])
-        for name, kind in layer.tensor_types.items()
-    }
+    tensors = {"output": out} if out is not None and _usable(out) and not np.may_share_memory(x, out) else {}
+    for name, kind in layer.tensor_types.items():
+        if name not in tensors:
+            tensors[name] = np.zeros(layer.output_shape, DTYPES[kind])
+    output = tensors["output"]
     if x.size:
         x = x if _usable(x) else np.array(x, DTYPES[layer.arithmetic.in_type], order="C")
-        binding = bind(layer, x.strides, tensors["output"].strides)
-        binding.fill(x, tensors["output"], tensors.get("indices"), threads)
+        binding = bind(layer, x.shape, x.strides, output.strides)
+        binding.fill(x, output, tensors.get("indices"), threads)
         if remember:
             remember(binding)
-    if out is not None and not is_direct:
-        out[...] = tensors["output"]
+    if out is not None and out is not output:
+        out[...] = output
         tensors["output"] = out
     return tensors
 

@@ -13,13 +13,13 @@ from .._kernels import Caller, fingerprint
 from .._layer.layer import Layer, Resolver, checked
 from .._layer.params import Keywords
 from .._machine import MOST_THREADS
-from .._types import Array, as_array, type_name
+from .._types import Array, as_array, type_of
 from .execute import as_result, execute
 
 
 def _thread_count(threads: Any) -> int | None:
-    if threads is None:
-        return None
+    if threads is None or (type(threads) is int and 1 <= threads <= MOST_THREADS):
+        return threads
     if isinstance(threads, bool) or not isinstance(threads, int | np.integer) or threads < 1:
         raise refusal("threads", "a positive integer", threads)
     return min(operator.index(threads), MOST_THREADS)
@@ -48,18 +48,22 @@ class Plan(Caller):
         return functools.partial(Plan, **self._keywords()), ()
 
     def _layer_of(self, x: Array) -> Layer:
-        return self._layer(x.shape, type_name(x.dtype))
+        return self._layer(x.shape, type_of(x))
 
     def _call(self, x: Any, out: Any, threads: Any) -> Any:
         threads = _thread_count(threads)
-        if isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ())):
-            from .dask import pool_lazily  # noqa: PLC0415 - Dask is optional
-
-            if out is not None:
-                raise refusal("out", "unset for a Dask array, whose result is lazy", type(out).__name__)
-            return as_result(pool_lazily(x, self._params, threads))
-        x = as_array(x)
+        if type(x) is not np.ndarray:
+            if isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ())):
+                return self._call_lazily(x, out, threads)
+            x = as_array(x)
         return as_result(execute(self._layer_of(x), x, out, threads, self._remember))
+
+    def _call_lazily(self, x: Any, out: Any, threads: int | None) -> Any:
+        from .dask import pool_lazily  # noqa: PLC0415 - Dask is optional
+
+        if out is not None:
+            raise refusal("out", "unset for a Dask array, whose result is lazy", type(out).__name__)
+        return as_result(pool_lazily(x, self._params, threads))
 
 
 _plans: dict[Any, Plan] = {}

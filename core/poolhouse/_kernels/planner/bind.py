@@ -40,8 +40,9 @@ def _job(layer: Layer, strides: tuple[int, ...], out_strides: tuple[int, ...], c
 
 
 @functools.lru_cache(256)
-def bind(layer: Layer, strides: tuple[int, ...], out_strides: tuple[int, ...]) -> Binding:
-    job = functools.partial(_job, layer, strides, out_strides)
-    x = Signature(DTYPES[layer.arithmetic.in_type], [layer.axes[at].size for at in layer.windows.data_format], strides)
+def bind(layer: Layer, shape: tuple[int, ...], strides: tuple[int, ...], out_strides: tuple[int, ...]) -> Binding:
+    job = _job(layer, strides, out_strides, False)
+    careful = functools.partial(_job, layer, strides, out_strides, True)
+    x = Signature(DTYPES[layer.arithmetic.in_type], shape, strides)
     out = Signature(DTYPES[layer.arithmetic.out_type], layer.output_shape, out_strides)
-    return Binding(job(False), functools.partial(job, True), default_threads, x, out)
+    return Binding(job, careful, default_threads, x, out)
