@@ -14,7 +14,7 @@ from poolhouse._kernels.planner.weights import NANOSECONDS, table_of
 from poolhouse._layer.layer import checked, resolve
 from poolhouse._types import DTYPES
 
-from .layers import generated, sample
+from .layers import generated, groups, sample
 from .timing import best_times, geometric_mean
 
 NAMES = [(table, name) for table, weights in NANOSECONDS.items() for name in weights]
@@ -59,11 +59,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=500)
     draw, results = random.Random(0), []
-    for layer in generated(parser.parse_args().count, seed=1):  # not the layers that are reported
+    for layer in generated(parser.parse_args().count, seed=1):  # not the generated layers that are reported
         extra = draw.choice(VARIATIONS) if draw.random() < 0.15 else {}
         dtype = draw.choice(["float16", "float64"]) if layer.dtype == "float32" and draw.random() < 0.1 else layer.dtype
         padded = dataclasses.replace(layer, padding="SAME") if "dilations" in extra else layer
         results.append(measure(padded, extra, dtype))
+    results += [measure(layer, {}, layer.dtype) for layer in groups(0)["tuning"]]
     results = list(filter(None, results))
     present = np.array([NANOSECONDS[table][name] for table, name in NAMES])
     for label, weights in (("present", present), ("fitted", fit(results, present))):

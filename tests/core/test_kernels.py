@@ -49,10 +49,8 @@ def check_every_schedule(x, p, draw, want, near=16 << 10, far=256 << 10):
     for isa in SETS:
         for careful in (False, True) if reference.is_float(x.dtype) and p["op"] in ("max", "min") else (False,):
             kernels = compiled.Kernels(isa, recipe(essentials(layer), careful))
-            for job, name, _ in compiled.every_job(
-                kernels, layer, x.strides, strides, lambda: draw.choice([1, 1, 4, 50]), {"near": near, "far": far}
-            ):
-                got, saw_nan = run_job(job, name, x, layer, like, axis, extra, draw.choice([1, 3]))
+            for job, name, _ in compiled.every_job(kernels, layer, x.strides, strides, {"near": near, "far": far}):
+                got, saw_nan = run_job(job, name, x, layer, like, axis, extra, draw.choice([1, 1, 3, 16]))
                 note = f"{isa.name} {name} {x.shape} {p}"
                 if saw_nan:
                     assert not careful, note

@@ -66,7 +66,11 @@ typedef struct {
     double divisor;               /* floats only; 0 for none */
     int64_t index_step[3];        /* PH_ARG: what each tap loop adds to the index */
     int64_t indices_offset;       /* PH_ARG: indices, less the first tap's, are stored this far after the values */
+    int64_t before, cells;        /* halving and joined: a row's values of padding at its start, and of input */
+    int divides_by_taps;          /* joined: the divisor is further multiplied by a window's taps on input */
 } ph_box;
+
+enum { PH_TALL_VECTORS = 16 }; /* the shortest run of lanes for which loads are aligned */
 
 /* Overlapping windows along one axis: output i covers cells first[i] up to end[i], and both only rise. */
 typedef struct {
@@ -114,6 +118,7 @@ typedef void (*ph_finish_fn)(const ph_finish *);
 typedef struct {
     ph_box_fn box;
     ph_box_fn halving;     /* lanes are two input values apart, and taps[0] is 2 or 3 adjacent values; few rows */
+    ph_box_fn joined;      /* lanes are short rows, end to end; reads up to 128 bytes on either side of them */
     ph_box_fn transposing; /* one lane, and taps[0] is any number of adjacent values */
     ph_box_fn horizontal;  /* the same, for at least a vector of them; a float sum takes one row */
     ph_sweep_fn sweep;

@@ -8,7 +8,7 @@ cdef extern from "abi.h" nogil:
     enum:
         PH_F32, PH_F64, PH_F16, PH_BF16, PH_I8, PH_U8, PH_I16, PH_U16, PH_I32, PH_I64, PH_I128
         PH_ADD, PH_BEST, PH_BEST_WATCH, PH_BEST_NAN, PH_ARG, PH_ARG_NAN
-        PH_MOST_THREADS
+        PH_MOST_THREADS, PH_TALL_VECTORS
         PH_PLAIN, PH_DEQUANTIZE, PH_SQUARE, PH_POWER
         PH_REAL, PH_NEAREST, PH_QUANTIZE, PH_HALF_UP, PH_FORMULA_COUNT
 
@@ -46,7 +46,8 @@ cdef extern from "abi.h" nogil:
         int slack, clamp
         double divisor
         int64_t index_step[3]
-        int64_t indices_offset
+        int64_t indices_offset, before, cells
+        int divides_by_taps
 
     ctypedef struct ph_sweep:
         ph_grid grid
@@ -82,6 +83,7 @@ cdef extern from "abi.h" nogil:
     ctypedef struct ph_reducers:
         ph_box_fn box
         ph_box_fn halving
+        ph_box_fn joined
         ph_box_fn transposing
         ph_box_fn horizontal
         ph_sweep_fn sweep

@@ -47,6 +47,7 @@ cpdef enum Across:  # how its columns are
     DENSE        # at stride 1, where lanes run along the row; then drop what the stride skips
     FLAT         # the same for the padded column buffer as one long row, in passes that widen the windows
     SWEEP        # overlapping windows pool their work
+    JOINED       # short rows of the column buffer, end to end, at stride 1; taps that cross into another are masked
 
 
 ctypedef struct Method:  # planner/methods.pxi says which are right for a layer
@@ -59,6 +60,11 @@ ctypedef struct Method:  # planner/methods.pxi says which are right for a layer
 cdef enum:  # the buffers in a thread's scratch memory, in order
     Y_RUNS, Y_ALIKE, X_RUNS, X_ALIKE, Y_BOUNDS, X_BOUNDS, TAP_TABLE, DIVISOR_TABLE
     GATHERED, COLUMN_BUFFER, PING, PONG, RESULTS, RESULT_INDICES, STAGED, END
+
+
+ctypedef struct Caches:
+    int64_t near  # a buffer of this size stays in the first-level cache, beside the input that streams through it
+    int64_t far   # and one of this size in the second
 
 
 ctypedef struct Schedule:
@@ -80,6 +86,7 @@ ctypedef struct Schedule:
     int64_t tiles[6]  # how many there are
     int64_t buffer[END + 1]  # where each starts
     bint tabulates  # whole rows are finished at once, with a divisor for each lane
+    bint masks      # the kernel sees to a row's borders, so that no window is special
     bint spills     # a row of the column buffer is less than a vector, and gets the room of one
     int64_t column_pitch, rows_per_pass, flat_rows
     int passes      # of FLAT: each joins some windows of the last, and if it carries, one more cell

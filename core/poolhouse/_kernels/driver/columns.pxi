@@ -10,13 +10,13 @@ cdef void run_sweep(Worker *w, const Reducer *reducer, ph_sweep *sweep, int dime
 cdef void reduce_rows_in_passes(Worker *w, ph_box *box, int64_t rows, int64_t y_step, int64_t z_step) noexcept nogil:
     """A few rows at a time, each pass going on from the results of the last."""
     cdef const char *top = box.grid.src
-    cdef int64_t depth, done
+    cdef int64_t depth, done, per_pass = ceil_div(rows, ceil_div(rows, w.s.rows_per_pass))
     set_taps(box, 1, 1, 0, 0)
     for depth in range(w.z_run.taps):
         done = 0
         while done < rows:
             box.grid.src = top + depth * z_step + done * y_step
-            set_taps(box, 2, min(w.s.rows_per_pass, rows - done), y_step, 0)
+            set_taps(box, 2, min(per_pass, rows - done), y_step, 0)
             w.saw_nan |= w.recipe.of_input.loops.box(box)
             box.carry = box.grid.dst
             done += box.taps[2]
@@ -104,7 +104,7 @@ cdef View reduce_across(Worker *w, const View *columns, const View *dst) noexcep
     """Each output row now reads one row of the buffer."""
     cdef const Schedule *s = w.s
     cdef Run z = each_of(1), rows = each_of(w.n[Y]), x = each_of(1)
-    cdef Runs ys = Runs(&rows, 1), xs = w.x_runs
+    cdef Runs ys = Runs(&rows, 1)
     cdef ph_sweep sweep
     cdef View target
     if s.method.across == FLAT:
@@ -116,11 +116,8 @@ cdef View reduce_across(Worker *w, const View *columns, const View *dst) noexcep
         sweep.depth, sweep.depth_step = 1, 0
         run_sweep(w, &w.recipe.of_partials, &sweep, X)
         return target
-    if s.method.pads:  # every window is whole, so a row is one run
-        x = Run(0, w.n[X], w.x_origin, s.axis[X].stride, s.axis[X].ksize, xs.run[0].divisor, False, False)
-        xs = Runs(&x, 1)
     if s.method.fuses:  # the divisor must be that of the input's rows; no formula counts taps here, so these read one
         ys, z.divisor = w.y_alike, w.z_run.divisor
-    target = target_view(w, dst, ys.n * xs.n)
-    reduce_windows(w, &w.recipe.of_partials, columns, buffer_at(w, END), &target, &z, &ys, &xs)
+    target = target_view(w, dst, ys.n * (1 if s.method.pads or s.masks else w.x_runs.n))
+    reduce_windows(w, &w.recipe.of_partials, columns, buffer_at(w, END), &target, &z, &ys, &w.x_runs)
     return target

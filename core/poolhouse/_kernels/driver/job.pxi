@@ -15,23 +15,31 @@ cdef class Job:
 
     cdef Schedule schedule
     cdef object kernels  # owns the schedule's recipe
+    cdef Caches caches
     cdef int64_t items
     cdef int useful_threads
 
     cpdef bint run(self, cnp.ndarray x, cnp.ndarray out, cnp.ndarray indices, int threads) except -1:
         """Fill arrays of the shapes and strides that were scheduled. True if a NaN may have been skipped."""
         cdef Call call
+        cdef Schedule shared
         cdef int seat
         threads = max(1, min(threads, self.useful_threads, <int>PH_MOST_THREADS))
         call.schedule, call.items, call.src, call.limit = &self.schedule, self.items, cnp.PyArray_BYTES(x), end_of(x)
+        if 1 < threads and self.items < 2 * threads:  # smaller tiles cost something, so one thread never gets them
+            shared = self.schedule
+            split(&shared, threads)
+            lay_out(&shared, self.caches)
+            call.schedule, call.items = &shared, <int64_t>count_tiles(&shared)
+            threads = min(threads, call.items)
         call.dst, call.indices = cnp.PyArray_BYTES(out), NULL if indices is None else cnp.PyArray_BYTES(indices)
         call.threads, call.done, call.saw_nan = threads, 0, 0
         for seat in range(threads):
             call.taken[seat][0] = 0
-        call.batch = self.items if threads == 1 else max(1, self.items // (16 * threads))
+        call.batch = call.items if threads == 1 else max(1, call.items // (16 * threads))
         with nogil:
-            ph_parallel(take_tiles, &call, threads, self.schedule.buffer[END], checkpoint)
-        if call.done < self.items:
+            ph_parallel(take_tiles, &call, threads, call.schedule.buffer[END], checkpoint)
+        if call.done < call.items:
             raise MemoryError("no memory for the pooling kernels' row buffers")
         return call.saw_nan != 0
 

@@ -46,12 +46,22 @@ cdef inline void columns_outermost(ph_box *box, const Taps *zyx) noexcept nogil:
     use_taps(box, 2, zyx + 1)
 
 
-cdef void run_halving(Worker *w, const Reducer *reducer, ph_box *box, const Taps *zyx) noexcept nogil:
+cdef void run_halving(Worker *w, const Reducer *reducer, ph_box *box, const Taps *zyx, const Run *x) noexcept nogil:
     """The outputs of a row become the lanes."""
+    cdef const Axis *axis = w.s.axis + X
     columns_outermost(box, zyx)
     box.grid.lanes, box.grid.n[2] = box.grid.n[2], 1
-    simplify(&box.grid, 2 * reducer.in_size, w.recipe.acc_size)
+    simplify(&box.grid, 0 if w.s.masks else 2 * reducer.in_size, w.recipe.acc_size)
+    box.before = axis.before if w.s.masks and not w.start[X] else 0
+    box.cells = w.x_end - x.first if w.s.masks else 2 * (box.grid.lanes - 1) + x.taps
     w.saw_nan |= reducer.loops.halving(box)
+
+
+cdef void run_joined(Worker *w, const Reducer *reducer, ph_box *box) noexcept nogil:
+    box.before, box.cells = w.s.axis[X].before * w.n[LANE], w.n[X] * w.n[LANE]
+    box.divides_by_taps = w.s.method.fuses and w.x_alike.n > 1
+    simplify(&box.grid, reducer.in_size, w.recipe.acc_size)
+    reducer.loops.joined(box)
 
 
 cdef void run_dense(Worker *w, const Reducer *reducer, ph_box *box, const Run *x) noexcept nogil:
@@ -78,8 +88,10 @@ cdef void run_rectangle(Worker *w, const Reducer *reducer, ph_box *box, const Ta
     cdef Across across = w.s.method.across if zyx[0].count and zyx[1].count else PLAIN
     if zyx[0].leads or zyx[0].trails or zyx[1].leads or zyx[1].trails or x.leads or x.trails:
         w.saw_nan |= general_windows(box, zyx)
-    elif across == HALVING and x.advance == 2 and x.n > 1 and 2 <= x.taps <= 3:
-        run_halving(w, reducer, box, zyx)
+    elif across == HALVING and x.advance == 2 and (x.n > 1 or w.s.masks) and 2 <= x.taps <= 3:
+        run_halving(w, reducer, box, zyx, x)
+    elif across == JOINED:
+        run_joined(w, reducer, box)
     elif across == TRANSPOSING or (across == HORIZONTAL and fills_a_vector(w, x.taps)):
         columns_outermost(box, zyx)
         simplify(&box.grid, 0, 0)
@@ -101,6 +113,10 @@ cdef void reduce_windows(Worker *w, const Reducer *reducer, const View *src, con
     cdef Taps zyx[3]
     cdef ph_box box
     cdef int64_t i, j
+    cdef Run row = Run(0, w.n[X], w.x_origin, s.axis[X].stride, s.axis[X].ksize, 1, False, False)
+    cdef Runs one_run = Runs(&row, 1)
+    if s.method.pads or s.masks:  # every window is whole, so a row is one run
+        row.divisor, xs = xs.run[0].divisor if w.x_alike.n == 1 else 1, &one_run
     start_box(&box, w, reducer, limit)
     box.slack, box.clamp = not s.method.fuses, s.method.fuses and w.recipe.clamps
     zyx[0] = taps_of(s.axis + Z, z, src.z, s.index_step[Z])

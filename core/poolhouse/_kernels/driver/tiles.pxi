@@ -1,4 +1,4 @@
-# The outermost loops: threads take tiles. Tiles do not depend on the thread count, so neither do results.
+# The outermost loops: threads take tiles. No result depends on how they are cut.
 
 cdef void prepare_rows(Worker *w) noexcept nogil:
     cdef const Schedule *s = w.s

@@ -3,7 +3,8 @@
 
 cpdef enum Count:
     TILE, CALL, POINT, LOOPED_POINT, NARROW_POINT
-    UNROLLED_TAP, UNROLLED_STORE, LOOPED_TAP, LOOPED_STORE, TAP_LOOP, LONE_TAP, SHIFTED_TAP, FAR_TAP, HALVING_STORE
+    UNROLLED_TAP, UNROLLED_STORE, LOOPED_TAP, LOOPED_STORE, TAP_LOOP, LONE_TAP, SHIFTED_TAP, FAR_TAP
+    HALVING_ROW, HALVING_STORE, TALL_TAP, TALL_STORE, JOINED_TAP, JOINED_STORE
     TRANSPOSING_POINT, TRANSPOSING_VECTOR, WIDE_TAP, HORIZONTAL_POINT, HORIZONTAL_ROW, SWEEP_STEP, LONE_SWEEP_STEP
     DIVISION, COMPACT_STEP, TRANSPOSED, TRANSPOSED_BYTES
     FINISH_POINT, FINISH_FLOAT, FINISH_INTEGER, FINISH_TABLE, FAR_BUFFER, COSTLY_TAP, SCALAR
@@ -55,8 +56,11 @@ cdef double count_box(Tally *t, const Reducer *reducer, double points, double la
     add(t, NARROW_POINT if lanes < t.width else POINT, points)
     if reducer.loops.halving and is_small and not carries:  # a reducer that can halve is unrolled too
         slides = outer == inner == 3 and lanes >= 4 * t.lanes >= 4 * t.width
-        add(t, UNROLLED_TAP, vectors * (5 if slides else outer * inner))
+        add(t, UNROLLED_TAP, vectors * (4 if slides else outer * inner))
         add(t, UNROLLED_STORE, vectors)
+    elif reducer.loops.halving and outer == 1 and lanes >= PH_TALL_VECTORS * t.width:
+        add(t, TALL_TAP, (vectors + 2 * points) * (inner + carries))
+        add(t, TALL_STORE, vectors)
     else:
         add(t, LOOPED_TAP, vectors * (outer * inner + carries))
         add(t, LOOPED_POINT, points * (lanes > t.width))
@@ -104,11 +108,11 @@ cdef void count_windows(Tally *t, const Reducer *reducer, double height, double 
     cdef const Axis *x = s.axis + X
     cdef Method m = s.method
     cdef bint of_input = m.down == WHOLE
-    cdef double edges = 0 if m.pads else t.columns if x.adaptive else <double>x.edges / s.tiles[X]
-    cdef double inside = max(t.columns - edges, 0), stored, halved
+    cdef double edges = 0 if m.pads or s.masks else t.columns if x.adaptive else <double>x.edges / s.tiles[X]
+    cdef double inside = max(t.columns - edges, 0), stored, halved, loads
     cdef double outer = 1 if height == 1 else x.ksize, inner = x.ksize if height == 1 else height
     cdef bint packed = t.whole and (s.packed_src or not of_input) and (s.packed_dst or not m.fuses)
-    add(t, CALL, calls * (1 if m.pads else mean_runs(s, X)))
+    add(t, CALL, calls * (1 if m.pads or s.masks else mean_runs(s, X)))
     if m.across in (TRANSPOSING, HORIZONTAL):
         count_wide_windows(t, reducer, height)
         return
@@ -117,10 +121,15 @@ cdef void count_windows(Tally *t, const Reducer *reducer, double height, double 
     if m.across == HALVING:
         halved = t.rows * ceil(inside / t.width)
         stored += halved
-        add(t, POINT, t.rows)
+        add(t, HALVING_ROW, t.rows)
         add(t, HALVING_STORE, halved * (x.ksize - 1))
-        add(t, UNROLLED_TAP, halved * 2 * (x.ksize - 1) * height)
-        count_taps(t, reducer, halved * 2 * (x.ksize - 1) * height)
+        loads = halved * height * min(x.ksize, ceil(2 * inside / t.width))
+        add(t, UNROLLED_TAP, loads)
+        count_taps(t, reducer, loads)
+    elif m.across == JOINED:
+        stored += ceil(t.rows * t.columns * t.lanes / t.width) + (calls - 1) * s.tile[PLANE] / 2
+        add(t, JOINED_TAP, stored * x.ksize)
+        add(t, JOINED_STORE, stored)
     elif m.across == DENSE or (x.stride == 1 and packed):  # a row is one run of lanes
         stored += count_box(t, reducer, t.rows * (inside > 0), inside * x.stride * t.lanes, outer, inner, False)
     else:
@@ -138,12 +147,14 @@ cdef void count_columns_and_across(Tally *t) noexcept:
     cdef const Reducer *of_input = &s.recipe.of_input
     cdef const Reducer *of_partials = &s.recipe.of_partials
     cdef double cells = extent(s.axis + X, s.tile[X], False), depth = mean_taps(s.axis + Z), stored
-    cdef double points = 1 if t.whole and s.packed_src else cells, lanes = cells * t.lanes / points
+    cdef double points = 1 if t.whole and s.packed_src else cells, lanes = cells * t.lanes / points, joined = 1
     if s.method.down == SWEPT:
         count_sweep(t, of_input, s.tile[PLANE] * points, lanes, Y, depth)
     else:
         add(t, CALL, mean_runs(s, Y))
-        count_box(t, of_input, t.rows * points, lanes, 1, s.axis[Y].most_taps * depth, False)
+        if points == 1 and s.axis[Y].stride == 1 and s.column_pitch == lanes * s.recipe.acc_size:  # the rows join too
+            joined = s.tile[Y] / mean_runs(s, Y)
+        count_box(t, of_input, t.rows * points / joined, lanes * joined, 1, s.axis[Y].most_taps * depth, False)
     if s.method.across == FLAT:
         for at in range(s.passes):
             stored = count_box(t, of_partials, 1, t.rows * s.column_pitch / s.recipe.acc_size, 1, s.pass_taps[at],

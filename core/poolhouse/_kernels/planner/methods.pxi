@@ -49,6 +49,21 @@ cdef bint can_pad(const Schedule *s) noexcept:
     return not x.adaptive and x.span <= 2 * x.size + 64 and not (x.replicates and has_empty_window)
 
 
+cdef bint can_mask_halving(const Schedule *s) noexcept:
+    cdef const Axis *x = s.axis + X
+    cdef bint is_narrow = x.before <= x.ksize - 2 and x.end - x.span < x.size
+    return x.edges and is_narrow and not is_irregular(s) and not (s.method.fuses and varies(s, X))
+
+
+cdef bint can_join(const Schedule *s) noexcept:
+    """The limits are those of `joined_rows`, whose lanes count their place in a row in as little as a byte."""
+    cdef const Axis *x = s.axis + X
+    cdef bint keeps_size = x.stride == x.dilation == 1 and x.outputs == x.size and not x.adaptive
+    cdef bint is_short = <double>x.size * s.axis[LANE].size <= 64 and <double>x.ksize * pixel_bytes(s) <= 128
+    return (keeps_size and is_short and 0 <= x.before < x.ksize and s.recipe.of_partials.loops.joined != NULL
+            and not s.gathers and (s.packed_dst or not s.method.fuses))
+
+
 cdef bint down_is_right(const Schedule *s) noexcept:
     if s.method.down == WHOLE:
         return not s.method.pads
@@ -68,12 +83,14 @@ cdef bint across_is_right(const Schedule *s) noexcept:
     cdef bint in_order = not s.recipe.ordered or window_rows(s) == 1
     if m.across == FLAT:
         return m.pads and can_pad(s) and not m.fuses and pixel < 2 * vector and (x.stride == 1 or can_compact(s))
-    if m.pads and not (m.across in (PLAIN, HALVING) and can_pad(s) and x.edges and not (m.fuses and varies(s, X))):
+    if m.pads and not (m.across == PLAIN and can_pad(s) and x.edges and not (m.fuses and varies(s, X))):
         return False
     if m.across in (PLAIN, HALVING):
         halves = (by_values and in_order and reducer.loops.halving != NULL and x.stride == 2 and x.ksize in (2, 3)
                   and (s.packed_dst or not m.fuses) and (window_rows(s) <= MOST_HALVED_ROWS or not whole))
         return halves if m.across == HALVING else whole or not halves  # over the column buffer, halving always wins
+    if m.across == JOINED:
+        return not whole and can_join(s)
     if m.across == TRANSPOSING:
         return (by_values and in_order and reducer.loops.transposing != NULL and x.ksize >= 4
                 and (whole or s.axis[Y].ksize > s.axis[Y].stride))

@@ -4,12 +4,12 @@ cdef enum:
     THREAD_NANOSECONDS = 15000  # the least work that is worth waking a thread for
 
 cdef Caches CACHES = Caches(16 << 10, 256 << 10)
-cdef int METHODS = 3 * 7 * 2 * 2  # Down, Across, pads and fuses
+cdef int METHODS = 3 * 8 * 2 * 2  # Down, Across, pads and fuses
 
 
 cdef bint try_method(Schedule *s, int method, Caches caches, double most_scratch) noexcept:
     """Make `s` the schedule of this method, if that is right and small enough. The first always is."""
-    s.method = Method(<Down>(method // 28), <Across>(method // 4 % 7), method // 2 % 2, method % 2)
+    s.method = Method(<Down>(method // 32), <Across>(method // 4 % 8), method // 2 % 2, method % 2)
     if not is_right(s):
         return False
     if s.gathers:
@@ -19,14 +19,10 @@ cdef bint try_method(Schedule *s, int method, Caches caches, double most_scratch
     return lay_out(s, caches) <= most_scratch or (method == 0 and not s.gathers)
 
 
-cdef Job job_of(Kernels kernels, const Schedule *s, Caches caches, int64_t parts, int threads):
+cdef Job job_of(Kernels kernels, const Schedule *s, Caches caches, int threads):
     cdef Job job = Job.__new__(Job)
-    job.kernels, job.schedule = kernels, s[0]
-    if parts > 1:
-        split(&job.schedule, parts)
-        lay_out(&job.schedule, caches)
+    job.kernels, job.schedule, job.caches, job.useful_threads = kernels, s[0], caches, max(1, threads)
     job.items = <int64_t>count_tiles(&job.schedule)
-    job.useful_threads = max(1, min(threads, job.items))
     return job
 
 
@@ -47,11 +43,11 @@ def best_job(choices, layer, tuple strides, tuple out_strides):
                     if time < least or best_kernels is None:
                         least, best, best_kernels = time, s, kernels
     threads = <int>min(least / THREAD_NANOSECONDS, PH_MOST_THREADS)
-    return job_of(best_kernels, &best, CACHES, min(2 * threads, 16) if threads > 1 else 1, threads)
+    return job_of(best_kernels, &best, CACHES, threads)
 
 
-def every_job(Kernels kernels, layer, tuple strides, tuple out_strides, parts=lambda: 1, Caches caches=CACHES):
-    """For tests and calibration: each job that best_job weighs, cut into `parts()`, with its description and counts."""
+def every_job(Kernels kernels, layer, tuple strides, tuple out_strides, Caches caches=CACHES):
+    """For tests and calibration: each job that best_job weighs, with its description and counts."""
     cdef Tensor tensor = tensor_of(layer, strides, out_strides)
     cdef Schedule s
     cdef Tally tally
@@ -63,5 +59,5 @@ def every_job(Kernels kernels, layer, tuple strides, tuple out_strides, parts=la
                 flags = " pads" * s.method.pads + " fuses" * s.method.fuses + " gathers" * gathers
                 counts = {Count(at).name.lower(): tally.count[at] for at in range(<int>COUNTS)}
                 name = f"{Down(s.method.down).name} {Across(s.method.across).name}{flags} {s.tile}"
-                found.append((job_of(kernels, &s, caches, parts(), PH_MOST_THREADS), name, counts))
+                found.append((job_of(kernels, &s, caches, PH_MOST_THREADS), name, counts))
     return found

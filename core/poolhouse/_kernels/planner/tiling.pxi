@@ -4,12 +4,7 @@ cdef enum:
     SLACK = 256  # after every buffer: kernels read and write whole vectors
     FIXED_SCRATCH = 4 << 20  # bytes for each thread, beside what the layer says that its windows need
     LONGEST_TILE = 8192
-    ROWS_PER_PASS = 8  # the prefetcher follows only a few rows at once
-
-
-ctypedef struct Caches:
-    int64_t near  # a buffer of this size stays in the first-level cache, beside the input that streams through it
-    int64_t far   # and one of this size in the second
+    ROWS_PER_PASS = 12  # the prefetcher follows only a few rows at once
 
 
 cdef int64_t evened(int64_t size, double most, int64_t unit) noexcept:
@@ -65,7 +60,8 @@ cdef void cut_tile(Schedule *s, Caches caches) noexcept:
     cdef int64_t room = caches.near if buffered else 4 * caches.near
     if lanes * acc > 256:  # only so many that the smallest useful tile fits the second cache
         lanes = evened(lanes, max(caches.far / (fewest_rows * row_bytes(s, fewest_columns, 1)), 128 // acc), 128 // acc)
-    if row_bytes(s, columns, lanes) > 2 * room or columns > LONGEST_TILE:  # a whole row is worth some excess
+    # A whole row is worth some excess.
+    if s.method.across != JOINED and (row_bytes(s, columns, lanes) > 2 * room or columns > LONGEST_TILE):
         fit = room // (lanes * acc) // (x.stride if buffers_cells(s) else 1)
         columns = evened(x.outputs, max(min(fit, LONGEST_TILE), fewest_columns), 1)
     # Two buffers have this many rows, and both must fit.
@@ -94,11 +90,11 @@ cdef double count_tiles(Schedule *s) noexcept:
     return total
 
 
-cdef void split(Schedule *s, int64_t parts) noexcept:
-    """Shrink the tiles, from the outside in, until there are enough for all threads."""
+cdef void split(Schedule *s, int threads) noexcept:
+    """Shrink the tiles, from the outside in, until there are two for each thread."""
     cdef int64_t lane_unit = (s.recipe.isa.vector_bytes if s.gathers else 512) // s.recipe.in_size, more, length
-    for dimension in range(LANE if s.gathers else PLANE, 6):
-        more = <int64_t>ceil(parts / count_tiles(s))
+    for dimension in range(LANE if s.gathers else PLANE, X if s.method.across == JOINED else 6):
+        more = <int64_t>ceil(threads * (1 if dimension == LANE else 2) / count_tiles(s))  # cut lanes stream badly
         if more > 1:
             length = evened(s.axis[dimension].outputs, s.tile[dimension] // more, lane_unit if dimension == LANE else 1)
             s.tile[dimension] = min(s.tile[dimension], length)
@@ -144,7 +140,8 @@ cdef double lay_out(Schedule *s, Caches caches) noexcept:
     cdef bint packed_results = s.stages or (s.packed_dst and s.tile[LANE] == s.axis[LANE].size)
     cdef bint long_rows = <double>extent(s.axis + X, s.tile[X], False) * s.tile[LANE] * r.in_size >= 1024
     s.tabulates = varies(s, X) and r.vector_finish and packed_results and pixel <= 128 and not r.copies
-    s.spills = cells * pixel_bytes(s) < vector and s.packed_src and not (m.pads or s.gathers)
+    s.spills = cells * pixel_bytes(s) < vector and s.packed_src and not (m.pads or s.gathers or m.across == JOINED)
+    s.masks = m.across == JOINED or (m.across == HALVING and can_mask_halving(s))
     pitch = vector if s.spills else pitch if pitch < 256 else ceil(pitch / vector) * vector
     s.column_pitch = <int64_t>min(pitch, 1e18)
     s.flat_rows = <int64_t>min(rows, max(1, floor(caches.near / 2 / pitch)))

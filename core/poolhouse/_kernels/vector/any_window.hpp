@@ -26,8 +26,7 @@ template <class R> struct AnyWindow {
     }
 
     // U windows at once, of which `bytes` are stored. The stores come last, so they may overlap each other.
-    template <int U, bool Bounded = false, bool Streams = false>
-    INLINE void reduce(const char *src, char *dst, const Spread &at, i64 bytes) {
+    template <int U, bool Bounded = false> TUNED void reduce(const char *src, char *dst, const Spread &at, i64 bytes) {
         typename R::State state[U];
         V total[U] = {};
         UNROLL for (int u = 0; u < U; u++) {
@@ -39,7 +38,6 @@ template <class R> struct AnyWindow {
                 const char *tap = src + i * box.tap_step[0] + j * box.tap_step[1];
                 i64 index = i * box.index_step[0] + j * box.index_step[1];
                 repeat(box.pace, box.taps[2], [&]() LAMBDA {
-                    if constexpr (Streams) prefetch<4 * L * IN>(tap + 768);
                     UNROLL for (int u = 0; u < U; u++)
                         R::take(state[u], reducer.template tap<Bounded>(tap + at.src[u], box.limit), index);
                     tap += box.tap_step[2], index += box.index_step[2];
@@ -64,11 +62,11 @@ template <class R> struct AnyWindow {
 
     // The first `lanes` of one point, four neighbouring vectors at a time. The last of them may overlap.
     INLINE void reduce_within_point(const char *src, char *dst, i64 lanes) {
-        const i64 whole = lanes / (4 * L) * (4 * L);
-        for (i64 i = 0; i < whole; i += 4 * L)
-            reduce<4, false, true>(src + i * IN, dst + i * ACC, along_lanes(3 * L), BYTES);
-        if (lanes > whole)
-            reduce<4, false, true>(src + whole * IN, dst + whole * ACC, along_lanes(lanes - whole - L), BYTES);
+        Spread at = along_lanes(3 * L);
+        for (i64 i = 0; i < lanes; i += 4 * L) {
+            if (i + 4 * L > lanes) at = along_lanes(lanes - i - L);
+            reduce<4>(src + i * IN, dst + i * ACC, at, BYTES);
+        }
     }
 
     // One vector each of up to four points. `reach` is how far a window's loads go, which the limit may cut short.
@@ -108,5 +106,53 @@ template <class R> struct AnyWindow {
 };
 
 template <class R> __attribute__((noinline)) int any_box(const ph_box *box) { return AnyWindow<R>(*box).run(); }
+
+// Windows that are one line of taps, over a long run of lanes: the input streams through, in aligned loads.
+template <class R> struct TallWindow {
+    using V = typename R::V;
+    static constexpr i64 L = R::L, IN = sizeof(typename R::In), ACC = sizeof(typename R::Acc);
+    const ph_box &box;
+    R reducer;
+    const Epilogue<R> last_touch;
+
+    INLINE explicit TallWindow(const ph_box &b) : box(b), reducer(*b.how), last_touch(*b.how, b.clamp, b.divisor) {}
+
+    // U vectors, `apart` lanes from each other.
+    template <int U> INLINE void reduce(V (&values)[U], const char *src, const char *carry, i64 apart) {
+        const i64 step = box.tap_step[2];
+        typename R::State state[U];
+        UNROLL for (int u = 0; u < U; u++) state[u] = {carry ? read<V>(carry + u * apart * ACC) : reducer.seed, V{}};
+        repeat(box.pace, box.taps[2], [&]() LAMBDA {
+            UNROLL for (int u = 0; u < U; u++) R::take(state[u], reducer.tap(src + u * apart * IN));
+            src += step;
+        });
+        UNROLL for (int u = 0; u < U; u++) values[u] = last_touch(reducer.result(state[u]));
+    }
+
+    INLINE int run() {
+        const i64 lanes = box.grid.lanes;
+        each_point(box.grid, [&](const char *src, char *dst) LAMBDA {
+            const char *const carry = box.carry ? box.carry + (dst - box.grid.dst) : nullptr;
+            i64 i = unaligned<L * IN, typename R::In>(src);
+            auto advance = [&](auto &values) LAMBDA {
+                for (constexpr i64 U = sizeof values / BYTES; i + U * L <= lanes; i += U * L) {
+                    reduce(values, src + i * IN, carry ? carry + i * ACC : nullptr, L);
+                    UNROLL for (int u = 0; u < U; u++) write(dst + (i + u * L) * ACC, values[u]);
+                }
+            };
+            // The two ends overlap the rest. So they are reduced first, while the carry is untouched, and stored last.
+            V ends[2], eight[8], two[2], one[1];
+            reduce(ends, src, carry, lanes - L);
+            advance(eight), advance(two), advance(one);
+            write(dst, ends[0]), write(dst + (lanes - L) * ACC, ends[1]);
+        });
+        return reducer.saw_nan();
+    }
+};
+
+template <class R> __attribute__((noinline)) int tall_or_any_box(const ph_box *box) {
+    const bool is_tall = box->taps[0] == 1 && box->taps[1] == 1 && box->grid.lanes >= PH_TALL_VECTORS * R::L;
+    return is_tall ? TallWindow<R>(*box).run() : any_box<R>(box);
+}
 
 }  // namespace

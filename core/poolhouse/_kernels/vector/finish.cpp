@@ -127,44 +127,73 @@ template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher 
     }
 };
 
-// A mean over 2, 4, 8 ... cells is a shift, in the accumulator's own lanes: far less work than a trip through floats.
+// A mean that can be taken in the accumulator's own lanes is far less work than a trip through floats.
+template <class Acc> bool is_plain_mean(const ph_finish &call) {
+    return !call.tap_table && !call.how->saturates && call.divisor >= 2 && call.grid.lanes >= 2 * LANES<Acc>;
+}
+
+// Over 2, 4, 8 ... cells it is a shift.
 template <class Acc> bool is_a_shift(const ph_finish &call) {
     const ph_finishing &how = *call.how;
     const float divisor = call.divisor;
-    const bool divides = how.formula == PH_SCALE ? how.pre == 0 && how.above / (how.below * divisor) == 1 / divisor
-                                                 : how.formula == PH_AWAY || how.formula == PH_EVEN;
-    return divides && !call.tap_table && !how.saturates && how.bits <= (sizeof(Acc) == 2 ? 14 : 22) &&
-           call.divisor >= 2 && call.divisor <= 256 && !(call.divisor & (call.divisor - 1)) &&
-           call.grid.lanes >= 2 * LANES<Acc>;
+    if (call.divisor > 256 || call.divisor & (call.divisor - 1) || how.bits > (sizeof(Acc) == 2 ? 14 : 22))
+        return false;
+    if (how.formula == PH_SCALE) return how.above / (how.below * divisor) == 1 / divisor;
+    return how.formula == PH_AWAY || how.formula == PH_EVEN;
 }
 
-template <class Signed, bool Away> void finish_by_shift(const ph_finish &call) {
-    using V = Vec<Signed>;
+// Over a few bytes it is a product, if ties go away from zero or there are none. An odd divisor keeps every quotient
+// 1/126 or more from a tie, so all formulas that round to the nearest agree, whatever their float32 steps lose.
+bool is_a_product(const ph_finish &call) {
     const ph_finishing &how = *call.how;
-    const int shift = __builtin_ctzll(call.divisor);
-    const V bias = splat<V>(call.divisor * how.per_divisor - call.taps * how.in_zero), post = splat<V>(how.post);
-    const V almost_half = splat<V>(call.divisor / 2 - 1);
-    auto rounded = [&](const char *from) LAMBDA {
-        const V t = read<V>(from) + bias;
-        const V tie_goes_up = (Away ? ~t >> (8 * sizeof(Signed) - 1) : t >> shift) & 1;
-        return ((t + almost_half + tie_goes_up) >> shift) + post;
-    };
+    if (call.divisor > 63) return false;
+    if (how.formula == PH_AWAY) return true;
+    if (call.divisor % 2 == 0) return false;
+    if (how.formula != PH_SCALE && how.formula != PH_FUSED) return how.formula == PH_EVEN || how.formula == PH_QUOTIENT;
+    return __builtin_fabs(how.above / (how.below * call.divisor) * call.divisor - 1) < 1e-6;
+}
+
+template <class Signed, class Mean> INLINE void finish_in_lanes(const ph_finish &call, i64 post, Mean mean) {
+    using V = Vec<Signed>;
+    const V bias = splat<V>(call.divisor * call.how->per_divisor - call.taps * call.how->in_zero);
     const i64 lanes = call.grid.lanes;
     each_point(call.grid, [&](const char *src, char *dst) LAMBDA {
         each_vector(lanes, 2 * LANES<Signed>, [&](i64 i) LAMBDA {
-            const V a = rounded(src + i * sizeof(Signed)), b = rounded(src + i * sizeof(Signed) + BYTES);
-            if constexpr (sizeof(Signed) == 2) write(dst + i, low_bytes((Vec<u16>)a, (Vec<u16>)b));
-            else write(dst + 2 * i, low_halves(a, b));
+            const char *const from = src + i * sizeof(Signed);
+            const V a = mean(read<V>(from) + bias), b = mean(read<V>(from + BYTES) + bias);
+            if constexpr (sizeof(Signed) == 2) write(dst + i, low_bytes((Vec<u16>)a, (Vec<u16>)b) + u8(post));
+            else write(dst + 2 * i, low_halves(a, b) + u16(post));
         });
+    });
+}
+
+template <class Signed> void finish_by_shift(const ph_finish &call) {
+    using V = Vec<Signed>;
+    const int shift = __builtin_ctzll(call.divisor);
+    const i64 pre = call.how->pre, post = call.how->post + pre;
+    const V half = splat<V>(call.divisor / 2), odd_pre = splat<V>(pre & 1);
+    if (call.how->formula == PH_AWAY)
+        return finish_in_lanes<Signed>(
+            call, post, [&](V t) LAMBDA { return (t + half + (t >> (8 * sizeof(Signed) - 1))) >> shift; });
+    finish_in_lanes<Signed>(call, post,
+                            [&](V t) LAMBDA { return (t + (half - 1) + ((t >> shift ^ odd_pre) & 1)) >> shift; });
+}
+
+// A mean is within 256 of zero, so t + 256 D is positive and under 2^15. There a 16-bit reciprocal is exact.
+void finish_by_product(const ph_finish &call) {
+    using V = Vec<i16>;
+    const int divisor = call.divisor, shift = 31 - __builtin_clz(divisor - 1);
+    const V offset = splat<V>(256 * divisor + divisor / 2), is_even = splat<V>(divisor % 2 - 1);
+    const auto reciprocal = splat<Vec<u16>>((1 << (16 + shift)) / divisor + 1);
+    finish_in_lanes<i16>(call, call.how->post + i64(call.how->pre), [&](V t) LAMBDA {
+        return (V)(high_half((Vec<u16>)(t + offset + (t >> 15 & is_even)), reciprocal) >> shift);  // only its low byte
     });
 }
 
 template <class Acc, class Out, int Formula, bool Wide = false> void finish(const ph_finish *call) {
     if constexpr (!is_real<Acc> && !is_real<Out> && sizeof(Acc) == 2 * sizeof(Out)) {
-        using Signed = Int<sizeof(Acc)>;
-        if (is_a_shift<Acc>(*call))
-            return call->how->formula == PH_AWAY ? finish_by_shift<Signed, true>(*call)
-                                                 : finish_by_shift<Signed, false>(*call);
+        if (is_plain_mean<Acc>(*call) && is_a_shift<Acc>(*call)) return finish_by_shift<Int<sizeof(Acc)>>(*call);
+        if (sizeof(Out) == 1 && is_plain_mean<Acc>(*call) && is_a_product(*call)) return finish_by_product(*call);
     }
     const Finisher<Acc, Out, Formula, Wide> finisher(*call);
     const i32 taps = call->taps, divisor = call->divisor;

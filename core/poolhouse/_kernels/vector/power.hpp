@@ -37,7 +37,6 @@ __attribute__((noinline)) Doubles any_power(Doubles x, double p) {
 
 // `whole` is p if that is a small integer, else 0.
 INLINE Doubles power(Doubles x, double p, u32 whole) {
-    if (whole == 3) return x * x * x;
     if (!whole) return any_power(x, p);
     Doubles result = whole & 1 ? x : splat<Doubles>(1);
     while (whole >>= 1) {

@@ -13,6 +13,8 @@ template <class In_, class Acc_, int Combine, bool Lowest = false, int Load = PH
     static constexpr int L = LANES<Acc>;
     static constexpr bool ARG = Combine == PH_ARG || Combine == PH_ARG_NAN;
     static constexpr bool PLAIN = Load == PH_PLAIN && Combine != PH_BEST_NAN;
+    static constexpr bool WATCHES = Combine == PH_BEST_WATCH, POWERS = Load == PH_POWER,
+                          DEQUANTIZES = Load == PH_DEQUANTIZE;
     static constexpr bool ADDS = Combine == PH_ADD, ROUNDS = ADDS && is_real<Acc>;
 
     struct Watched {

@@ -16,6 +16,12 @@
 #define LAMBDA __attribute__((always_inline))
 #endif
 #define INLINE inline LAMBDA
+// Inlined for speed, except in the baseline: few CPUs run that, and inlining takes most of a build's time.
+#if defined(PH_AVX512) || defined(PH_AVX2) || defined(PH_NEON)
+#define TUNED INLINE
+#else
+#define TUNED __attribute__((noinline))
+#endif
 #define UNROLL _Pragma("GCC unroll 16")
 
 #if defined(__x86_64__)
@@ -129,6 +135,11 @@ template <int Odd> struct Unzip {
     }
 };
 
+// The lanes from First on.
+template <int First> struct From {
+    static constexpr int at(int i, int, int) { return i + First; }
+};
+
 }  // namespace
 
 #if defined(PH_AVX512)
@@ -163,8 +174,16 @@ template <class To, class From> INLINE Vec<To> load(const char *from) {
     }
 }
 
+// One value, in every lane.
+template <class To, class From> INLINE Vec<To> load_copies(const char *from) {
+    using Bits = Int<sizeof(From)>;
+    const auto copies = splat<Vec<Bits>>(read<Bits>(from));
+    return load<To, From>(reinterpret_cast<const char *>(&copies));
+}
+
 // `load` that reads nothing at or after `limit`.
 template <class To, class From> __attribute__((noinline)) Vec<To> load_before(const char *from, const char *limit) {
+    if (limit - from >= BYTES) return load<To, From>(from);
     char padded[BYTES] = {};
     if (from < limit) std::memcpy(padded, from, limit - from < BYTES ? limit - from : BYTES);
     return load<To, From>(padded);
@@ -181,6 +200,20 @@ INLINE void transpose_in_blocks(V *line) {
         }
         UNROLL for (int i = 0; i < SIDE; i++) line[i] = mixed[i];
     }
+}
+
+template <class V, size_t... I> INLINE V numbered(std::index_sequence<I...>) { return V{I...}; }
+template <class V> INLINE V lane_numbers() { return numbered<V>(std::make_index_sequence<COUNT<V>>{}); }
+
+// A mask of the first `count` lanes.
+template <class Bits> INLINE Bits first_lanes(i64 count) {
+    return lane_numbers<Bits>() < splat<Bits>(count < 0 ? 0 : count < COUNT<Bits> ? count : COUNT<Bits>);
+}
+
+// The values before the first that is aligned for a load of `Bytes`. One that straddles two cache lines costs two,
+// and NumPy does not align its arrays to them.
+template <int Bytes, class T> INLINE i64 unaligned(const char *from) {
+    return -reinterpret_cast<uintptr_t>(from) % Bytes / sizeof(T);
 }
 
 // NaN passes.

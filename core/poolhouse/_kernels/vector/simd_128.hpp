@@ -40,6 +40,12 @@ INLINE Vec<u16> low_halves(Ints a, Ints b) { return shuffle<Unzip<0>>((Vec<u16>)
 INLINE Vec<u8> low_bytes(Vec<u16> a, Vec<u16> b) { return shuffle<Unzip<0>>((Vec<u8>)a, (Vec<u8>)b); }
 INLINE Vec<u8> low_bytes(Ints a, Ints b, Ints c, Ints d) { return low_bytes(low_halves(a, b), low_halves(c, d)); }
 
+INLINE Vec<u16> high_half(Vec<u16> a, Vec<u16> b) {
+    using Products = Vec<u32, 8>;
+    const Products products = __builtin_convertvector(a, Products) * __builtin_convertvector(b, Products);
+    return __builtin_convertvector(products >> 16, Vec<u16>);
+}
+
 #ifdef PH_NEON
 
 constexpr bool SHUFFLES = true;

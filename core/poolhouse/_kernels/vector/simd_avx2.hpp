@@ -43,6 +43,9 @@ INLINE Vec<u16> halves_of(Floats a, Floats b) {
                                       _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
 }
 
+// Of each product.
+INLINE Vec<u16> high_half(Vec<u16> a, Vec<u16> b) { return (Vec<u16>)_mm256_mulhi_epu16((__m256i)a, (__m256i)b); }
+
 INLINE Ints nearest(Floats v) { return (Ints)_mm256_cvtps_epi32(v); }
 INLINE Floats fused(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE Floats square_root(Floats v) { return _mm256_sqrt_ps(v); }

@@ -38,6 +38,7 @@ INLINE Vec<u16> halves_of(Floats a, Floats b) {
     return (Vec<u16>)_mm512_inserti64x4(low, _mm512_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT), 1);
 }
 
+INLINE Vec<u16> high_half(Vec<u16> a, Vec<u16> b) { return (Vec<u16>)_mm512_mulhi_epu16((__m512i)a, (__m512i)b); }
 INLINE Ints nearest(Floats v) { return (Ints)_mm512_cvtps_epi32(v); }
 INLINE Floats fused(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE Floats square_root(Floats v) { return _mm512_sqrt_ps(v); }

@@ -31,55 +31,71 @@ template <class V> INLINE void transpose_square(V (&line)[COUNT<V>]) {
 }
 
 // As many windows as a vector has lanes: reduce their columns, transpose, and combine the columns in their usual order.
-template <class R, bool Bounded>
-INLINE typename R::V transposed_windows(const ph_box &box, R &reducer, const char *const *src) {
+// The columns are taken four vectors at a time and window by window, so that the input is read in its own order.
+template <class R> INLINE typename R::V transposed_windows(const ph_box &box, R &reducer, const char *const *src) {
     using V = typename R::V;
-    constexpr i64 L = R::L, IN = sizeof(typename R::In);
-    V total = reducer.seed;
-    for (i64 column = 0; column < box.taps[0]; column += L) {
-        V line[L];
-        UNROLL for (int point = 0; point < L; point++) line[point] = reducer.seed;
-        for (i64 slice = 0; slice < box.taps[1]; slice++) {
-            i64 offset = column * IN + slice * box.tap_step[1];
-            repeat(box.pace, box.taps[2], [&]() LAMBDA {
-                V seen{};
-                UNROLL for (int point = 0; point < L; point++) {
-                    const V x = reducer.template tap<Bounded>(src[point] + offset, box.limit);
-                    line[point] = R::combine(line[point], x);
-                    seen = point ? seen + x : x;
+    constexpr i64 L = R::L, IN = sizeof(typename R::In), MOST = 8, U = L < 4 ? L : 4;
+    const i64 width = box.taps[0], row_step = box.tap_step[2];
+    const char *const safe = box.limit - (box.taps[1] - 1) * box.tap_step[1] - (box.taps[2] - 1) * row_step - L * IN;
+    V total = reducer.seed, columns[L * MOST];
+    for (i64 start = 0; start < width; start += MOST * L) {
+        const i64 vectors = width - start < MOST * L ? (width - start + L - 1) / L : MOST;
+        for (i64 next = 0, point = 0, vector = 0; next < L * vectors; next += U) {
+            const char *top[U];
+            bool is_safe = true;
+            typename R::State state[U];
+            UNROLL for (int u = 0; u < U; u++) {
+                top[u] = src[point] + (start + vector * L) * IN, state[u] = {reducer.seed, V{}};
+                is_safe &= top[u] <= safe;
+                if (++vector == vectors) vector = 0, point++;
+            }
+            auto reduce = [&](auto bounded) LAMBDA {
+                for (i64 slice = 0; slice < box.taps[1]; slice++) {
+                    i64 offset = slice * box.tap_step[1];
+                    repeat(box.pace, box.taps[2], [&]() LAMBDA {
+                        UNROLL for (int u = 0; u < U; u++)
+                            R::take(state[u], reducer.template tap<bounded>(top[u] + offset, box.limit));
+                        offset += row_step;
+                    });
                 }
-                reducer.watch(seen);
-                offset += box.tap_step[2];
-            });
+            };
+            __builtin_expect(is_safe, 1) ? reduce(std::false_type{}) : reduce(std::true_type{});
+            UNROLL for (int u = 0; u < U; u++) columns[next + u] = reducer.result(state[u]);
         }
-        transpose_square(line);
-        UNROLL for (int i = 0; i < L; i++) if (column + i < box.taps[0]) total = R::combine(total, line[i]);
+        for (i64 vector = 0; vector < vectors; vector++) {
+            V line[L];
+            UNROLL for (int point = 0; point < L; point++) line[point] = columns[point * vectors + vector];
+            transpose_square(line);
+            const i64 left = width - start - vector * L;
+            UNROLL for (int i = 0; i < L; i++) if (i < left) total = R::combine(total, line[i]);
+        }
     }
     return total;
 }
 
 template <class R> int transposing_box(const ph_box *box) {
-    constexpr i64 L = R::L, IN = sizeof(typename R::In);
+    constexpr i64 L = R::L, ACC = sizeof(typename R::Acc);
     R reducer(*box->how);
     const Epilogue<R> last_touch(*box->how, box->clamp, box->divisor);
-    const i64 reach =
-        (box->taps[0] + L - 1) * IN + (box->taps[1] - 1) * box->tap_step[1] + (box->taps[2] - 1) * box->tap_step[2];
-    assert(box->grid.lanes == 1 && box->taps[1] && box->taps[2] && !box->carry);
-    const char *src[L], *furthest = box->grid.src;
+    const ph_grid &grid = box->grid;
+    assert(grid.lanes == 1 && box->taps[1] && box->taps[2] && !box->carry);
+    const char *src[L];
     char *dst[L];
-    i64 held = 0, left = box->grid.n[0] * box->grid.n[1] * box->grid.n[2];
-    each_point(box->grid, [&](const char *from, char *to) LAMBDA {
-        furthest = from > furthest ? from : furthest;
-        src[held] = from;
-        dst[held++] = to;
-        if (--left && held < L) return;
-        for (; held < L; held++) src[held] = from, dst[held] = to;
-        const auto values =
-            last_touch(box->limit - furthest >= reach ? transposed_windows<R, false>(*box, reducer, src)
-                                                      : transposed_windows<R, true>(*box, reducer, src));
-        UNROLL for (int point = 0; point < L; point++) write(dst[point], values[point]);
-        held = 0;
-        furthest = box->grid.src;
+    i64 held = 0, left = grid.n[0] * grid.n[1] * grid.n[2];
+    each_row(grid, [&](const char *from, char *to) LAMBDA {
+        const i64 src_step = grid.src_step[2], dst_step = grid.dst_step[2];
+        for (i64 points = grid.n[2]; points;) {
+            const i64 taken = points < L - held ? points : L - held;
+            for (const i64 stop = held + taken; held < stop; from += src_step, to += dst_step)
+                src[held] = from, dst[held++] = to;
+            points -= taken, left -= taken;
+            if (left && held < L) return;
+            for (; held < L; held++) src[held] = src[0], dst[held] = dst[0];
+            const auto values = last_touch(transposed_windows(*box, reducer, src));
+            if (taken == L && dst_step == ACC) write(dst[0], values);
+            else UNROLL for (int point = 0; point < L; point++) write(dst[point], values[point]);
+            held = 0;
+        }
     });
     return reducer.saw_nan();
 }
