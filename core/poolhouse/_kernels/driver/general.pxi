@@ -22,7 +22,8 @@ cdef inline double real_tap(const char *source, const ph_reduction *how) noexcep
     if how.load == PH_SQUARE:
         return x * x
     if how.load == PH_POWER:
-        return pow(fabs(x) if how.magnitude else x, how.power)
+        x = fabs(x) if how.magnitude else x
+        return sqrt(x) if how.power == 0.5 else pow(x, how.power)  # the two differ on -inf
     return x
 
 
@@ -109,7 +110,7 @@ cdef inline double real_result(const ph_finish *call, double y) noexcept nogil:
     if how.gain:
         y = rounded_to(y * rounded_to(how.gain, working), working)
     if how.root and how.root != 1:
-        y = rounded_to(NAN if y < 0 else sqrt(y) if how.root == 2 else root_of(y, how.root), working)
+        y = rounded_to(sqrt(y) if how.root == 2 else root_of(y, how.root), working)
     y = rounded_to(y, how.pooled_type)
     return how.lo if y < how.lo else how.hi if y > how.hi else y
 
@@ -138,7 +139,7 @@ cdef inline void finish_one(const ph_finish *call, const char *src, char *dst) n
             write_real(dst, how.out_type, y)
             return
         if how.formula == PH_QUANTIZE:
-            y = rintf(<float>y / how.out_scale)
+            y = rintf(<float>y / how.out_scale + how.pre)
         elif how.formula == PH_HALF_UP:
             y = floorf(<float>y * (one / how.out_scale) + half)
         q = ph_saturated(rint(y) if how.formula == PH_NEAREST else trunc(y))

@@ -12,7 +12,7 @@ template <class To, class V> INLINE To convert(V v) { return __builtin_convertve
 // What the windows of one vector column.
 struct Windows {
     Ints bias, divisor;
-    Floats real_divisor, multiplier;
+    Floats real_divisor, multiplier, offset;
 };
 
 // t / D where float32 is too narrow for t. A nudge far below 1 / (2D) settles ties without moving anything else.
@@ -36,6 +36,7 @@ template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher 
     const ph_finishing how;
     const Floats lo, hi, q_lo, q_hi;
     float above, below;
+    ph_fixed_point fixed_point{};
 
     INLINE explicit Finisher(const ph_finish &call)
         : how(*call.how),
@@ -46,13 +47,29 @@ template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher 
           above(how.above),
           below(how.below) {
         if (how.formula == PH_PER_AXIS) above = 1.0f / call.length[0] / call.length[1];
+        if (Formula == PH_REQUANTIZE) fixed_point = ph_requantizer(call.how, call.divisor);
+        assert(Formula != PH_REQUANTIZE || !call.tap_table);
         if (Formula == PH_AWAY || Formula == PH_TRUNCATE) above = 1 + 0x1p-20f, below = 1;
     }
 
     INLINE Windows windows(Ints taps, Ints divisor, Ints width) const {
         Floats real = convert<Floats>(divisor);
         Floats multiplier = above / (how.formula == PH_PER_AXIS ? convert<Floats>(width) : below * real);
-        return {divisor * i32(how.per_divisor) - taps * i32(how.in_zero), divisor, real, multiplier};
+        Floats offset = splat<Floats>(how.pre);
+        if (Formula == PH_SCALE && how.formula == PH_AFFINE) {
+            multiplier = 1 / real * above;
+            offset -= below * real * multiplier;
+        }
+        return {divisor * i32(how.per_divisor) - taps * i32(how.in_zero), divisor, real, multiplier, offset};
+    }
+
+    // Clamped, as it may not fit.
+    INLINE Ints requantized(Ints t) const {
+        using Longs = Vec<i64, N>;
+        const Longs high = (convert<Longs>(t) * (fixed_point.multiplier << fixed_point.left) + (1 << 30)) >> 31;
+        const int right = fixed_point.right;
+        const Longs result = right ? (high + (i64(1) << (right - 1)) + (high >> 63)) >> right : high;
+        return convert<Ints>(clamped(result, splat<Longs>(-(1 << 20)), splat<Longs>(1 << 20)));
     }
 
     INLINE Floats real_result(const char *src, const Windows &w) const {
@@ -74,13 +91,15 @@ template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher 
         if constexpr (FROM_REAL) {
             v = real_result(src, w);
             v = v == v ? v : Floats{};
-            v = Formula == PH_QUANTIZE ? v / how.out_scale : v * (1 / how.out_scale) + 0.5f;
+            v = Formula == PH_QUANTIZE ? v / how.out_scale + how.pre : v * (1 / how.out_scale) + 0.5f;
         } else {
             Ints t = load<i32, Acc>(src) + w.bias;
             if constexpr (Wide) t = wide_quotient<Formula>(t, w.divisor);
-            if constexpr (Wide || Formula == PH_EXACT) return clamped(t, convert<Ints>(q_lo), convert<Ints>(q_hi));
+            if constexpr (Formula == PH_REQUANTIZE) t = requantized(t);
+            if constexpr (Wide || Formula == PH_EXACT || Formula == PH_REQUANTIZE)
+                return clamped(t, convert<Ints>(q_lo), convert<Ints>(q_hi));
             v = convert<Floats>(t);
-            if constexpr (Formula == PH_SCALE) v = v * w.multiplier + how.pre;
+            if constexpr (Formula == PH_SCALE) v = v * w.multiplier + w.offset;
             else if constexpr (Formula == PH_FUSED) v = fused(v, w.multiplier, splat<Floats>(how.pre));
             else if constexpr (Formula == PH_QUOTIENT) v /= w.real_divisor;
             else v *= w.multiplier;
@@ -221,8 +240,7 @@ template <class Out> void finish_doubles(const ph_finish *call) {
             if (how.divides) y /= divisors ? divisor * doubles_of(read<Vec<i32, L>>(divisors + i)) : divisor;
             if (how.gain != 0) y *= how.gain;
             if (how.root == 2) y = square_root(y);
-            else if (how.root != 0 && how.root != 1)
-                y = y < 0 ? splat<Doubles>(__builtin_nan("")) : any_power(y, 1 / how.root);
+            else if (how.root != 0 && how.root != 1) y = any_power(y, 1 / how.root);
             const auto result = convert<Vec<Out, L>>(clamped(y, lo, hi));
             if (i + L <= lanes) write(dst + i * sizeof(Out), result);
             else write_some(dst + i * sizeof(Out), result, (lanes - i) * sizeof(Out));
@@ -235,9 +253,12 @@ template <class Acc, class Out> ph_finish_fn to_integers(const ph_finishing &how
     if (how.formula == PH_HALF_UP) return finish<Acc, Out, PH_HALF_UP>;
     if constexpr (!is_real<Acc> && sizeof(Acc) >= sizeof(Out)) {
         if (how.formula == PH_EXACT) return finish<Acc, Out, PH_EXACT>;
-        if (how.formula == PH_SCALE || how.formula == PH_PER_AXIS) return finish<Acc, Out, PH_SCALE>;
+        if (how.formula == PH_SCALE || how.formula == PH_PER_AXIS || how.formula == PH_AFFINE)
+            return finish<Acc, Out, PH_SCALE>;
     }
     if constexpr (!is_real<Acc> && sizeof(Acc) > sizeof(Out)) {
+        if (how.formula == PH_REQUANTIZE && how.bits + ph_requantizer(&how, 1).left <= 31)
+            return finish<Acc, Out, PH_REQUANTIZE>;
         if (how.formula == PH_FUSED) return finish<Acc, Out, PH_FUSED>;
         if (how.formula == PH_QUOTIENT || (how.formula == PH_EVEN && how.bits <= 22))
             return finish<Acc, Out, PH_QUOTIENT>;

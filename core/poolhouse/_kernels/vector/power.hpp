@@ -37,7 +37,7 @@ __attribute__((noinline)) Doubles any_power(Doubles x, double p) {
 
 // `whole` is p if that is a small integer, else 0.
 INLINE Doubles power(Doubles x, double p, u32 whole) {
-    if (!whole) return any_power(x, p);
+    if (!whole) return p == 0.5 ? square_root(x) : any_power(x, p);  // the two differ on -inf
     Doubles result = whole & 1 ? x : splat<Doubles>(1);
     while (whole >>= 1) {
         x *= x;
