@@ -88,6 +88,9 @@ def test_random_layers(first):
         ((70, 20, 20), "CHW", [13, 13], [3, 1]),
         ((1, 300, 2), "CHW", [290, 1], [5, 1]),  # a float64 accumulator
         ((1, 3, 260), "CHW", [1, 101], [1, 1]),
+        ((1, 27, 5, 272), "NHWC", [27, 5], [27, 5]),  # tall windows over aligned lanes, in passes
+        ((1, 4, 21, 64), "NHWC", [3, 3], [1, 1]),  # columns slide along a row, in several stretches
+        ((19, 3, 150), "CHW", [3, 150], [3, 150]),  # more columns than are transposed at once
     ],
 )
 def test_layers_past_the_real_thresholds(shape, layout, ksize, strides, op, dtype):
@@ -154,13 +157,38 @@ def test_no_layout_changes_a_long_sum(shape, dtype):
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16"])
 @pytest.mark.parametrize("dialect", ["tflite", "qnnpack", "pytorch", "tensorflow"])
 @pytest.mark.parametrize(
-    ("shape", "ksize"), [((6, 301, 1), [2, 2]), ((9, 150, 3), [2, 2]), ((9, 9, 70), [4, 4]), ((2, 259, 1), [1, 2])]
+    ("shape", "ksize"),
+    [
+        ((6, 301, 1), [2, 2]),
+        ((9, 150, 3), [2, 2]),
+        ((9, 9, 70), [4, 4]),
+        ((2, 259, 1), [1, 2]),
+        ((3, 9, 200), [3, 3]),
+        ((3, 8, 200), [3, 2]),
+        ((7, 9, 200), [7, 9]),
+    ],
 )
-def test_means_that_are_shifts(shape, ksize, dialect, dtype):
+def test_means_in_the_accumulators_own_lanes(shape, ksize, dialect, dtype):
     for seed, quantization in enumerate([{}, {"input_scale": 0.3}, {"input_scale": 0.3, "input_zero_point": 101}]):
         draw = random.Random(seed)
         x, p = values(draw, shape, dtype), {"op": "avg", "dialect": dialect, "ksize": ksize, "data_format": "HWC"}
         check_every_schedule(x, p | quantization, draw, reference.pool(x, **p, **quantization))
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("max", "float32"), ("avg", "float32"), ("min", "int8"), ("avg", "uint8")])
+@pytest.mark.parametrize(
+    ("ksize", "stride", "pads"),
+    [(3, 2, [1, 1]), (3, 2, [0, 1]), (3, 2, [1, 0]), (3, 2, [0, 2]), (2, 2, [0, 1]), (3, 1, [1, 1]), (4, 1, [1, 2])],
+)
+def test_masked_borders_at_every_place_in_a_vector(ksize, stride, pads, op, dtype):
+    draw = random.Random(0)
+    for width in [3, 4, 7, 8, 9, 15, 16, 17, 31, 32, 33, 34, 63, 64, 65, 127, 128, 129, 130]:
+        x = values(draw, (2, 4, width), dtype, specials=False)
+        p = {"op": op, "data_format": "CHW", "ksize": ksize, "strides": stride, "explicit_paddings": [pads, pads]}
+        p["count_include_pad"] = draw.random() < 0.5
+        got = poolhouse.pool(x, **p)
+        assert_agrees(got, reference.pool(x, **p), x, p)
+        check_every_schedule(x, p, draw, got)
 
 
 @pytest.mark.parametrize("op", ["max", "min"])

@@ -70,8 +70,6 @@ template <class R, int Width, int Rows> struct HalvingRow {
 
     // The windows from output `at` on.
     template <bool Bounded> INLINE V windows(const char *src, i64 at, bool masks) {
-        // Rows that are read by turns defeat the CPU's own prefetcher, so later ones are fetched in memory's order.
-        if (Rows && lanes >= L) prefetch<4 * L * IN>(src + 4 * at * IN + ahead);
         if constexpr (PAIRS && !Bounded) {
             if (!masks) return sums_of_pairs(src + 2 * at * IN);
         }
@@ -88,11 +86,18 @@ template <class R, int Width, int Rows> struct HalvingRow {
         return R::combine(R::combine(even, odd), shuffle<From<1>>(even, outer));
     }
 
-    template <bool Bounded> INLINE void run(const char *src, char *dst) {
-        for (i64 at = 0; at < last; at += L) write(dst + at * ACC, last_touch(windows<Bounded>(src, at, false)));
-        const V value = last_touch(windows<Bounded>(src, last, ends_outside));
-        if (lanes >= L || (slack && !Bounded)) write(dst + last * ACC, value);
+    template <bool Bounded> INLINE void run_short(const char *src, char *dst) {
+        const V value = last_touch(windows<Bounded>(src, 0, ends_outside));
+        if (slack && !Bounded) write(dst, value);
         else write_some(dst, value, lanes * ACC);
+    }
+
+    template <bool Bounded> INLINE void run_long(const char *src, char *dst) {
+        each_vector(lanes, L, [&](i64 at) LAMBDA {
+            // Rows that are read by turns defeat the CPU's own prefetcher, so later ones are fetched in memory's order.
+            if constexpr (Rows) prefetch<4 * L * IN>(src + 4 * at * IN + ahead);
+            write(dst + at * ACC, last_touch(windows<Bounded>(src, at, ends_outside && at == last)));
+        });
     }
 };
 
@@ -100,7 +105,8 @@ template <class R, int Width, int Rows> struct HalvingRow {
 template <class R, int Width>
 __attribute__((noinline, cold)) int last_row(const ph_box *box, const char *src, char *dst) {
     HalvingRow<R, Width, 0> row(*box);
-    row.template run<true>(src, dst);
+    if (row.lanes < R::L) row.template run_short<true>(src, dst);
+    else row.template run_long<true>(src, dst);
     return row.reducer.saw_nan();
 }
 
@@ -108,10 +114,15 @@ template <class R, int Width, int Rows> __attribute__((noinline)) int halving_ro
     HalvingRow<R, Width, Rows> row(*box);
     const char *const safe = box->limit - row.reach();
     bool is_cut_short = false;
-    each_point(box->grid, [&](const char *src, char *dst) LAMBDA {
-        if (__builtin_expect(src <= safe, 1)) row.template run<false>(src, dst);
-        else is_cut_short = true;
-    });
+    auto each_safe_row = [&](auto run) LAMBDA {
+        each_point(box->grid, [&](const char *src, char *dst) LAMBDA {
+            if (__builtin_expect(src <= safe, 1)) run(src, dst);
+            else is_cut_short = true;
+        });
+    };
+    if (row.lanes < R::L)
+        each_safe_row([&](const char *src, char *dst) LAMBDA { row.template run_short<false>(src, dst); });
+    else each_safe_row([&](const char *src, char *dst) LAMBDA { row.template run_long<false>(src, dst); });
     int saw_nan = row.reducer.saw_nan();
     if (is_cut_short)
         each_point(box->grid, [&](const char *src, char *dst) LAMBDA {

@@ -31,55 +31,80 @@ template <class V> INLINE void transpose_square(V (&line)[COUNT<V>]) {
 }
 
 // As many windows as a vector has lanes: reduce their columns, transpose, and combine the columns in their usual order.
-// The columns are taken four vectors at a time and window by window, so that the input is read in its own order.
-template <class R> INLINE typename R::V transposed_windows(const ph_box &box, R &reducer, const char *const *src) {
+template <class R> struct TransposedWindows {
     using V = typename R::V;
-    constexpr i64 L = R::L, IN = sizeof(typename R::In), MOST = 8, U = L < 4 ? L : 4;
-    const i64 width = box.taps[0], row_step = box.tap_step[2];
-    const char *const safe = box.limit - (box.taps[1] - 1) * box.tap_step[1] - (box.taps[2] - 1) * row_step - L * IN;
-    V total = reducer.seed, columns[L * MOST];
-    for (i64 start = 0; start < width; start += MOST * L) {
-        const i64 vectors = width - start < MOST * L ? (width - start + L - 1) / L : MOST;
-        for (i64 next = 0, point = 0, vector = 0; next < L * vectors; next += U) {
-            const char *top[U];
-            bool is_safe = true;
-            typename R::State state[U];
-            UNROLL for (int u = 0; u < U; u++) {
-                top[u] = src[point] + (start + vector * L) * IN, state[u] = {reducer.seed, V{}};
-                is_safe &= top[u] <= safe;
-                if (++vector == vectors) vector = 0, point++;
-            }
-            auto reduce = [&](auto bounded) LAMBDA {
-                for (i64 slice = 0; slice < box.taps[1]; slice++) {
-                    i64 offset = slice * box.tap_step[1];
-                    repeat(box.pace, box.taps[2], [&]() LAMBDA {
-                        UNROLL for (int u = 0; u < U; u++)
-                            R::take(state[u], reducer.template tap<bounded>(top[u] + offset, box.limit));
-                        offset += row_step;
-                    });
+    static constexpr i64 L = R::L, IN = sizeof(typename R::In);
+    const ph_box &box;
+    R reducer;
+    const char *const safe;  // the last place from which a whole vector of columns can be read
+
+    INLINE explicit TransposedWindows(const ph_box &b)
+        : box(b),
+          reducer(*b.how),
+          safe(b.limit - (b.taps[1] - 1) * b.tap_step[1] - (b.taps[2] - 1) * b.tap_step[2] - L * IN) {}
+
+    // U vectors of columns.
+    template <int U, bool Bounded> INLINE void reduce(const char *const *top, V *columns) {
+        const i64 row_step = box.tap_step[2];
+        V value[U];
+        UNROLL for (int u = 0; u < U; u++) value[u] = reducer.seed;
+        for (i64 slice = 0; slice < box.taps[1]; slice++) {
+            i64 offset = slice * box.tap_step[1];
+            repeat(box.pace, box.taps[2], [&]() LAMBDA {
+                V seen{};
+                UNROLL for (int u = 0; u < U; u++) {
+                    const V x = reducer.template tap<Bounded>(top[u] + offset, box.limit);
+                    value[u] = R::combine(value[u], x);
+                    seen = u ? seen + x : x;
                 }
-            };
-            __builtin_expect(is_safe, 1) ? reduce(std::false_type{}) : reduce(std::true_type{});
-            UNROLL for (int u = 0; u < U; u++) columns[next + u] = reducer.result(state[u]);
+                reducer.watch(seen);
+                offset += row_step;
+            });
         }
-        for (i64 vector = 0; vector < vectors; vector++) {
-            V line[L];
-            UNROLL for (int point = 0; point < L; point++) line[point] = columns[point * vectors + vector];
-            transpose_square(line);
-            const i64 left = width - start - vector * L;
-            UNROLL for (int i = 0; i < L; i++) if (i < left) total = R::combine(total, line[i]);
-        }
+        UNROLL for (int u = 0; u < U; u++) columns[u] = value[u];
     }
-    return total;
-}
+
+    static INLINE V joined(V total, V (&line)[L], i64 columns) {
+        transpose_square(line);
+        UNROLL for (int i = 0; i < L; i++) if (i < columns) total = R::combine(total, line[i]);
+        return total;
+    }
+
+    // Wide windows are taken four vectors at a time and one after the other, so that the input is read in its order.
+    INLINE V of(const char *const *src, const char *furthest) {
+        constexpr i64 MOST = 8, U = L < 4 ? L : 4;
+        const i64 width = box.taps[0];
+        V total = reducer.seed, line[L], columns[L * MOST];
+        if (width <= L && furthest <= safe) return reduce<L, false>(src, line), joined(total, line, width);
+        for (i64 start = 0; start < width; start += MOST * L) {
+            const i64 vectors = width - start < MOST * L ? (width - start + L - 1) / L : MOST;
+            for (i64 next = 0, point = 0, vector = 0; next < L * vectors; next += U) {
+                const char *top[U];
+                bool is_safe = true;
+                UNROLL for (int u = 0; u < U; u++) {
+                    top[u] = src[point] + (start + vector * L) * IN;
+                    is_safe &= top[u] <= safe;
+                    if (++vector == vectors) vector = 0, point++;
+                }
+                if (__builtin_expect(is_safe, 1)) reduce<U, false>(top, columns + next);
+                else reduce<U, true>(top, columns + next);
+            }
+            for (i64 vector = 0; vector < vectors; vector++) {
+                UNROLL for (int point = 0; point < L; point++) line[point] = columns[point * vectors + vector];
+                total = joined(total, line, width - start - vector * L);
+            }
+        }
+        return total;
+    }
+};
 
 template <class R> int transposing_box(const ph_box *box) {
     constexpr i64 L = R::L, ACC = sizeof(typename R::Acc);
-    R reducer(*box->how);
+    TransposedWindows<R> windows(*box);
     const Epilogue<R> last_touch(*box->how, box->clamp, box->divisor);
     const ph_grid &grid = box->grid;
     assert(grid.lanes == 1 && box->taps[1] && box->taps[2] && !box->carry);
-    const char *src[L];
+    const char *src[L], *furthest = grid.src;
     char *dst[L];
     i64 held = 0, left = grid.n[0] * grid.n[1] * grid.n[2];
     each_row(grid, [&](const char *from, char *to) LAMBDA {
@@ -89,15 +114,16 @@ template <class R> int transposing_box(const ph_box *box) {
             for (const i64 stop = held + taken; held < stop; from += src_step, to += dst_step)
                 src[held] = from, dst[held++] = to;
             points -= taken, left -= taken;
+            furthest = src[held - 1] > furthest ? src[held - 1] : furthest;
             if (left && held < L) return;
             for (; held < L; held++) src[held] = src[0], dst[held] = dst[0];
-            const auto values = last_touch(transposed_windows(*box, reducer, src));
+            const auto values = last_touch(windows.of(src, furthest));
             if (taken == L && dst_step == ACC) write(dst[0], values);
             else UNROLL for (int point = 0; point < L; point++) write(dst[point], values[point]);
-            held = 0;
+            held = 0, furthest = grid.src;
         }
     });
-    return reducer.saw_nan();
+    return windows.reducer.saw_nan();
 }
 
 template <int By> struct Rotate {
