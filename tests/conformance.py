@@ -9,9 +9,11 @@ RUNNER = ROOT.parent / "shared/conformance/check.py"
 
 
 def check(url):
-    run = subprocess.run([sys.executable, RUNNER, url, "--show", "99"], capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stdout + run.stderr
-    print(run.stdout.splitlines()[-1])
+    for folder in (RUNNER.parent, RUNNER.parent / "runtimes"):
+        command = [sys.executable, RUNNER, url, "--dir", folder, "--show", "99"]
+        run = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert run.returncode == 0, run.stdout + run.stderr
+        print(run.stdout.splitlines()[-1])
 
 
 if __name__ == "__main__":

@@ -58,6 +58,11 @@ def each(function, *arrays):
     return np.frompyfunc(function, len(arrays), 1)(*arrays)
 
 
+def raised(values, power):
+    """As PyTorch does it: a power of 0.5 is a square root, which differs on -inf."""
+    return np.sqrt(values) if power == 0.5 else np.power(values, float(power))
+
+
 def whole(values):
     """Floats as Python integers, toward zero; NaN is 0."""
     return each(int, np.clip(np.nan_to_num(np.asarray(values, np.float64)), -1e30, 1e30))
@@ -111,14 +116,14 @@ class Model:
         kind = F if in_order and self.pooled != np.float64 else np.float64
         power, total = self.p.get("p", 2), np.zeros(self.values.shape[:2], kind)
         for tap in taps:
-            term = tap if self.op != "lp" else (tap if self.dialect == "pytorch" else abs(tap)) ** float(power)
+            term = tap if self.op != "lp" else raised(tap if self.dialect == "pytorch" else abs(tap), power)
             total += term.astype(kind)
         if self.op == "avg" or (self.op == "lp" and self.dialect == "tflite"):
             total = total / kind(divisor)
         if self.op == "lp" and self.dialect == "pytorch" and "ksize" in self.p:
             total = total / kind(divisor) * kind(math.prod(self.p["ksize"]))
         if self.op == "lp" and power != 1:
-            total = np.where(total < 0, np.nan, abs(total.astype(np.float64)) ** (1 / power))
+            total = raised(total.astype(np.float64), 1 / power)
         return total
 
     def exact_average(self, s, d, sides):

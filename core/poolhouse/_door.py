@@ -5,7 +5,7 @@ A request goes through in one direction:
 | step | names |
 | --- | --- |
 | decode | `files`, `from_text`; the element types `Array`, `DTYPES`, `RANGES`, `is_float`, `type_name` |
-| check | `checked`, `Params`, `MOST_THREADS`; the refusals `refusal`, `shown`, `unknown_name` |
+| check | `checked`, `Params`, `RUNTIMES`, `MOST_THREADS`; the refusals `refusal`, `shown`, `unknown_name` |
 | resolve, and learn the cost | `resolver` gives a `Layer`; `Explanation` and `Comparison` resolve their own |
 | compute | `execute`, `execute_in_blocks`; `checkpoint` and its `HOOK` hold the work up or stop it |
 """
@@ -16,6 +16,7 @@ from ._arrays.execute import execute
 from ._arrays.plan import resolver
 from ._checkpoint import HOOK, checkpoint
 from ._errors import refusal, shown
+from ._frameworks import RUNTIMES
 from ._layer.layer import Layer, checked
 from ._layer.params import Params, unknown_name
 from ._layer.text import from_text

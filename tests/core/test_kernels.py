@@ -184,8 +184,8 @@ def test_masked_borders_at_every_place_in_a_vector(ksize, stride, pads, op, dtyp
     draw = random.Random(0)
     for width in [3, 4, 7, 8, 9, 15, 16, 17, 31, 32, 33, 34, 63, 64, 65, 127, 128, 129, 130]:
         x = values(draw, (2, 4, width), dtype, specials=False)
-        p = {"op": op, "data_format": "CHW", "ksize": ksize, "strides": stride, "explicit_paddings": [pads, pads]}
-        p["count_include_pad"] = draw.random() < 0.5
+        p = {"op": op, "dialect": "tensorflow", "data_format": "CHW", "ksize": [ksize] * 2, "strides": [stride] * 2}
+        p |= {"explicit_paddings": [pads, pads], "count_include_pad": draw.random() < 0.5}
         got = poolhouse.pool(x, **p)
         assert_agrees(got, reference.pool(x, **p), x, p)
         check_every_schedule(x, p, draw, got)

@@ -11,6 +11,8 @@ class Keywords(TypedDict, total=False):
     """What to compute over each window."""
     dialect: str | None
     """Whose answer is wanted."""
+    variant: str | None
+    """Which of the framework's own kernels. Default: unfused in onnx, avx2 in pytorch, pool in tflite."""
     ksize: int | Sequence[int] | None
     """The window. Required, unless output_size is given."""
     strides: int | Sequence[int] | None

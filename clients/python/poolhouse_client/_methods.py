@@ -55,7 +55,13 @@ def explain(self: Base, /, x: Any, *, index: int | Sequence[int], **params: Unpa
 
 
 def compare(
-    self: Base, /, x: Any, *, dialects: Sequence[str] | None = None, expected: Any = None, **params: Unpack[Keywords]
+    self: Base,
+    /,
+    x: Any,
+    *,
+    dialects: str | Sequence[str] | None = None,
+    expected: Any = None,
+    **params: Unpack[Keywords],
 ) -> Report:
     """Which dialects agree, and why the others do not; with `expected`, the `matches` or the `slips` that give it."""
     return _flows.with_tensors("compare", {**params, "dialects": dialects}, input=x, expected=expected)

@@ -1,12 +1,45 @@
-"""The registry. Every module here that defines `FRAMEWORK` is a framework; the rest is what they have in common."""
+"""The registry. Every folder here is a framework, and defines `FRAMEWORK`; the modules are what they have in common."""
 
 from importlib import import_module
 from pkgutil import iter_modules
+from typing import Any
 
-from .framework import Framework
+from .._errors import refusal
+from .framework import Framework, Runtime
 
-_modules = [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
-_found = [module.FRAMEWORK for module in _modules if hasattr(module, "FRAMEWORK")]
+_found = [import_module(f"{__name__}.{module.name}").FRAMEWORK for module in iter_modules(__path__) if module.ispkg]
 
-FRAMEWORKS: dict[str, Framework] = {one.dialect.name: one for one in sorted(_found, key=lambda one: one.position)}
-DIALECTS = {name: framework.dialect for name, framework in FRAMEWORKS.items()}
+FRAMEWORKS: dict[str, Framework] = {one.name: one for one in sorted(_found, key=lambda one: one.position)}
+RUNTIMES = {runtime.name: runtime for framework in FRAMEWORKS.values() for runtime in framework.runtimes()}
+_SPELLED = RUNTIMES | {
+    f"{one.dialect.name}/{one.dialect.variant}": one for one in RUNTIMES.values() if one.dialect.variant
+}
+
+
+def runtime_of(dialect: str, variant: str | None) -> Runtime:
+    """For a dialect that is known."""
+    runtime = _SPELLED.get(dialect if variant is None else f"{dialect}/{variant}")
+    if runtime is None:
+        variants = " or ".join(one.variant for one in FRAMEWORKS[dialect].dialects)
+        raise refusal("variant", f"{variants} in {dialect}" if variants else f"unset in {dialect}", variant)
+    return runtime
+
+
+def runtime_named(given: Any, parameter: str) -> Runtime:
+    if not isinstance(given, str) or given.lower() not in _SPELLED:
+        raise refusal(parameter, f"one of {', '.join(RUNTIMES)}", given)
+    return _SPELLED[given.lower()]
+
+
+def runtimes_named(given: Any, parameter: str) -> list[Runtime]:
+    """From one name or a list of them, where `all` stands for every one."""
+    names = [given] if isinstance(given, str) else given
+    known = {*_SPELLED, "all"}
+    if not (
+        isinstance(names, list | tuple)
+        and names
+        and all(isinstance(one, str) and one.lower() in known for one in names)
+    ):
+        raise refusal(parameter, f"all, or a list of some of {', '.join(RUNTIMES)}", given)
+    spelled = [one for name in names for one in (RUNTIMES if name.lower() == "all" else [name.lower()])]
+    return list({_SPELLED[name].name: _SPELLED[name] for name in spelled}.values())

@@ -40,11 +40,28 @@ class Average:
     adaptive: bool = False
     one_cell: bool = False
     fixed_divisor: bool = False
+    in_type: str = "int8"
+
+
+class Fusion(NamedTuple):
+    """One operator that stands in for dequantizing, averaging and quantizing.
+
+    It counts overhang wherever it counts padding, and adds the output's zero point before it rounds.
+    """
+
+    types: tuple[str, ...]
+    """Those that it takes, and gives."""
+    whole_input: Callable[[Average], Roundings]
+    """For a window that is the whole input, which it sums in integers."""
 
 
 @dataclass(frozen=True)
 class Dialect:
     name: str
+    variant: str = ""
+    """Which of the framework's kernels; empty if it has only one kind."""
+    is_global_average: bool = False
+    """It takes no other layer."""
     channels_first: bool = False
     default_ranks: tuple[int, ...] = (4, 5)
     """The numbers of axes for which data_format may be left out."""
@@ -66,6 +83,7 @@ class Dialect:
     """The formula that rounds an average of integers that have no scale."""
     quantized_average: Callable[[Average], Roundings] | None = None
     """None if quantized input is dequantized and pooled as float32."""
+    fusion: Fusion | None = None
     quantizer: Literal["quantize", "half_up"] = "quantize"
     keeps_quantization: bool = True
     """The output has the input's scale and zero point unless the user sets others."""

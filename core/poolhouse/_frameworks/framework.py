@@ -1,11 +1,26 @@
 """All that poolhouse knows of one framework."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from .dialect import Dialect
-from .reading import Attributes, Mlir
+from .reading import Reader
 from .writing import Target
+
+
+class Runtime(NamedTuple):
+    """A framework on one of its variants."""
+
+    name: str
+    """As `onnx/fused`; or on the default variant, as `onnx`."""
+    title: str
+    dialect: Dialect
+    target: Target
+
+    @property
+    def params(self) -> dict[str, str | None]:
+        """Those that choose it."""
+        return {"dialect": self.dialect.name, "variant": self.name.partition("/")[2] or None}
 
 
 class Framework(NamedTuple):
@@ -13,12 +28,20 @@ class Framework(NamedTuple):
     """Its name in a sentence."""
     position: int
     """Its place wherever dialects are listed."""
-    dialect: Dialect
-    """How it computes."""
-    read: Callable[[Attributes, int | None], dict[str, Any]]
-    """Parameters, from an operator's attributes and the rank in its name, if any. A value of None is left out."""
-    target: Target
-    """How a layer is written in it."""
-    mlir: Mlir | None = None
-    operator_prefixes: tuple[str, ...] = ()
-    """What may come before an operator's name, in order: in lower case, without underscores."""
+    dialects: tuple[Dialect, ...]
+    """How it computes, for each variant. The default comes first."""
+    reader: Reader
+    """How its operators become parameters."""
+    targets: Mapping[str, Target]
+    """How a layer is written in it, by variant."""
+    is_compared: bool = True
+    """`compare` reports it without being asked to."""
+
+    @property
+    def name(self) -> str:
+        return self.dialects[0].name
+
+    def runtimes(self) -> Iterator[Runtime]:
+        for at, dialect in enumerate(self.dialects):
+            name = f"{dialect.name}/{dialect.variant}" if at else dialect.name
+            yield Runtime(name, self.title, dialect, self.targets[dialect.variant])

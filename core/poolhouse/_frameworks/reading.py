@@ -1,6 +1,6 @@
 """What a framework's reader works with."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from .._errors import PoolError
@@ -34,6 +34,14 @@ class Attributes:
 
     def same_names(self, *names: str) -> dict[str, Any]:
         return {name: self.take(name) for name in names}
+
+
+class Reader(NamedTuple):
+    read: Callable[[Attributes, int | None], dict[str, Any]]
+    """Parameters, from an operator's attributes and the rank in its name, if any. A value of None is left out."""
+    mlir: Mlir | None = None
+    operator_prefixes: tuple[str, ...] = ()
+    """What may come before an operator's name, in order: in lower case, without underscores."""
 
 
 def data_format(rank: int | None, channels_first: bool) -> str | None:

@@ -38,7 +38,7 @@ def whole(value: float) -> int:
     return int(np.clip(np.nan_to_num(value), -1e30, 1e30))
 
 
-def _half_away(exact: Fraction) -> int:
+def half_away(exact: Fraction) -> int:
     return math.floor(abs(exact) + Fraction(1, 2)) * (1 if exact >= 0 else -1)
 
 
@@ -71,7 +71,7 @@ def _per_axis(rounding: Rounding, t: int, divisor: int, sides: list[int]) -> lis
 
 NARRATIONS: dict[str, Callable[[Rounding, int, int, list[int]], list[Step]]] = {
     "exact": lambda _, t, divisor, sides: [],
-    "away": lambda _, t, divisor, sides: _exactly(t, divisor, "half away from zero", _half_away),
+    "away": lambda _, t, divisor, sides: _exactly(t, divisor, "half away from zero", half_away),
     "even": lambda _, t, divisor, sides: _exactly(t, divisor, "half to even", round),
     "truncate": lambda _, t, divisor, sides: _exactly(t, divisor, "toward zero", math.trunc),
     "quotient": lambda _, t, divisor, sides: _in_float32(f"{t} / {divisor}", float(np.float32(t)) / float32(divisor)),

@@ -12,6 +12,8 @@ from .geometry import Windowing, counts_padding
 from .params import Op, Params
 from .quantization import quantizations, round_half_away
 
+ToInteger = Literal["real", "nearest", "quantize", "quantize_with_zero", "half_up"]
+
 ACTIVATIONS = {"NONE": (-math.inf, math.inf), "RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
 
 
@@ -61,7 +63,7 @@ class Arithmetic:
     pooled_type: str
     row_major: bool
     finite: tuple[float, float]
-    to_integer: Literal["real", "nearest", "quantize", "half_up"]
+    to_integer: ToInteger
 
     activation: tuple[float, float]
     integer_result: bool
@@ -101,6 +103,9 @@ def check_numbers(params: Params) -> None:
     for name, ops in (("p", ["lp"]), ("divisor_override", ["avg"]), ("return_indices", ["max", "min"])):
         if getattr(params, name) and params.op not in ops:
             raise refusal(name, f"unset unless op is {' or '.join(ops)}", getattr(params, name))
+    sizes = params.output_size if isinstance(params.output_size, list) else [params.output_size]
+    if params.runtime.dialect.is_global_average and (params.op != "avg" or set(sizes) != {1}):
+        raise refusal("variant", "unset unless op is avg and output_size is 1: it is a global average", params.variant)
 
 
 def _clamp(params: Params, kind: str) -> tuple[Any, Any]:
@@ -125,7 +130,10 @@ def _quantized_roundings(params: Params, dialect: Dialect, case: Average) -> Rou
     return dialect.quantized_average(Average(case.in_quant, case.out_quant))
 
 
-def arithmetic(params: Params, dialect: Dialect, windows: Windowing, in_type: str, channels: int) -> Arithmetic:
+def arithmetic(
+    params: Params, dialect: Dialect, windows: Windowing, in_type: str, channels: int, is_whole: bool
+) -> Arithmetic:
+    """`is_whole` says that the window is the whole input, where a fused operator could tell."""
     kind, cast = kind_of(params.op), params.output_dtype
     stored = cast if cast and not is_float(cast) else in_type
     in_quant, out_quant = quantizations(params, dialect, in_type, stored)
@@ -133,7 +141,10 @@ def arithmetic(params: Params, dialect: Dialect, windows: Windowing, in_type: st
     plain_integers = not is_float(in_type) and in_quant is None
     pooled_type = "float64" if plain_integers else "float32" if in_quant else in_type
 
-    roundings = None
+    roundings, fixed_divisor = None, params.divisor_override
+    to_integer: ToInteger = (
+        dialect.quantizer if out_quant else "nearest" if plain_integers and not is_float(out_type) else "real"
+    )
     if in_quant and out_quant:
         case = Average(
             in_quant,
@@ -144,8 +155,13 @@ def arithmetic(params: Params, dialect: Dialect, windows: Windowing, in_type: st
             adaptive=bool(windows.output_size),
             one_cell=set(windows.output_size) == {1},
             fixed_divisor=params.divisor_override is not None,
+            in_type=in_type,
         )
         roundings = _quantized_roundings(params, dialect, case)
+        if dialect.fusion and params.op == "avg" and in_type == stored and in_type in dialect.fusion.types:
+            roundings, to_integer = dialect.fusion.whole_input(case) if is_whole else None, "quantize_with_zero"
+            if windows.ceil_mode and counts_padding(params, dialect):  # and so the overhang
+                fixed_divisor = fixed_divisor or math.prod(windows.ksize)
     elif plain_integers and not is_float(out_type) and params.op != "lp":
         roundings = Roundings(Rounding(dialect.plain_average if params.op == "avg" else "exact"))
 
@@ -167,7 +183,7 @@ def arithmetic(params: Params, dialect: Dialect, windows: Windowing, in_type: st
         out_quant=out_quant,
         divides=divides,
         counts_padding=counts_padding(params, dialect),
-        fixed_divisor=params.divisor_override,
+        fixed_divisor=fixed_divisor,
         replicates_border=dialect.replicates_border and kind is Kind.EXTREME,
         nan=nan,
         power=power,
@@ -178,11 +194,7 @@ def arithmetic(params: Params, dialect: Dialect, windows: Windowing, in_type: st
             lowest if dialect.finite_results or (nan, params.op) == ("skipped", "max") else -math.inf,
             highest if dialect.finite_results or (nan, params.op) == ("skipped", "min") else math.inf,
         ),
-        to_integer=dialect.quantizer
-        if out_quant
-        else "nearest"
-        if plain_integers and not is_float(out_type)
-        else "real",
+        to_integer=to_integer,
         activation=ACTIVATIONS[params.activation],
         integer_result=integer_result,
         clamp=_clamp(params, stored if integer_result else pooled_type),

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from .._cached import cached_property
 from .._errors import PoolError
-from .._frameworks import DIALECTS
 from .._frameworks.dialect import Dialect
 from .._types import DTYPES
 from .arithmetic import Arithmetic, Kind, arithmetic, check_numbers
@@ -150,7 +149,7 @@ class Resolver:
     """One set of parameters, for inputs of any shape. What does not depend on their sizes is worked out once."""
 
     def __init__(self, params: Params) -> None:
-        self._params, self._dialect = params, DIALECTS[params.dialect]
+        self._params, self._dialect = params, params.runtime.dialect
         self._gives_indices = params.return_indices
         self._ranks: dict[int, _Rank] = {}
 
@@ -162,7 +161,8 @@ class Resolver:
         for letter, at, axis_of in rank.axes:
             axes[letter] = axis_of(shape[at])
         index_steps = index_steps_of(self._dialect.index_order, axes) if self._gives_indices else None
-        numbers = rank.arithmetic(in_type, axes["C"].size)
+        is_whole = self._dialect.fusion is not None and all(axes[letter].is_whole for letter in "DHW")
+        numbers = rank.arithmetic(in_type, axes["C"].size, is_whole)
         long_sums = numbers.kind is Kind.SUM and (
             axes["D"].most_taps * axes["H"].most_taps > _LONGEST_FLOAT32_SUM
             or axes["W"].most_taps > _LONGEST_FLOAT32_SUM

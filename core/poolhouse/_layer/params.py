@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from .._errors import PoolError, refusal, shown
-from .._frameworks import DIALECTS
+from .._frameworks import FRAMEWORKS, runtime_of
+from .._frameworks.framework import Runtime
 from .._types import RANGES, TYPE_LIST, TypeName, float32, plain, spelled
 
 LARGEST = 2**40
@@ -72,11 +73,12 @@ _SIZES = "an integer from 1 to 2**40, or a list of them: one per spatial axis, o
 _FLAG = "true or false"
 _SCALE = "a positive, finite, normal float32"
 _STORED = "an integer that the stored type holds"
+_VARIANTS = [one.variant for framework in FRAMEWORKS.values() for one in framework.dialects if one.variant]
 _RANGE = "[min, max]: two finite numbers in rising order"
 
 
 def _known_dialect(name: str) -> str:
-    if name not in DIALECTS:
+    if name not in FRAMEWORKS:
         raise ValueError
     return name
 
@@ -88,7 +90,11 @@ class Params(BaseModel):
 
     op: Annotated[Op, _Lower] = _field("What to compute over each window.", _one_of(Op), ...)
     dialect: Annotated[str, _Lower, AfterValidator(_known_dialect)] = _field(
-        "Whose answer is wanted.", "one of " + ", ".join(DIALECTS), "tensorflow", enum=list(DIALECTS)
+        "Whose answer is wanted.", "one of " + ", ".join(FRAMEWORKS), "tensorflow", enum=list(FRAMEWORKS)
+    )
+    variant: Annotated[str, _Lower, Field(json_schema_extra={"enum": [*_VARIANTS]})] | None = _field(
+        "Which of the framework's own kernels. Default: unfused in onnx, avx2 in pytorch, pool in tflite.",
+        "one of " + ", ".join(_VARIANTS),
     )
     ksize: _Sizes | None = _field("The window. Required, unless output_size is given.", _SIZES)
     strides: _Sizes | None = _field("The step between windows. Default: ksize; 1 in onnx.", _SIZES)
@@ -132,6 +138,10 @@ class Params(BaseModel):
     output_max: _Bound | None = _field("The highest result, in stored units.", "a finite number")
     output_dtype: Annotated[TypeName, _Lower] | None = _field("A fused cast.", TYPE_LIST)
 
+    @property
+    def runtime(self) -> Runtime:
+        return runtime_of(self.dialect, self.variant)
+
     @classmethod
     @functools.cache
     def value_schemas(cls) -> dict[str, Any]:
@@ -144,6 +154,7 @@ class Keywords(TypedDict, total=False):
 
     op: str
     dialect: str | None
+    variant: str | None
     ksize: int | Sequence[int] | None
     strides: int | Sequence[int] | None
     dilations: int | Sequence[int] | None
@@ -181,7 +192,7 @@ _ELSEWHERE = {
     "padding": ("auto_pad",),
     "data_format": ("layout", "format"),
     "op": ("mode", "type", "pooling_type", "operation"),
-    "dialect": ("framework", "backend"),
+    "dialect": ("framework", "backend", "runtime"),
     "activation": ("fused_activation_function",),
     "input_scale": ("scale",),
     "input_zero_point": ("zero_point",),
@@ -208,4 +219,5 @@ def validate(keywords: Mapping[str, Any]) -> Params:
         name = str(error.errors(include_input=False)[0]["loc"][0])
     if keywords.get(name) is None:
         raise PoolError(name, f"{name} is required: {ALLOWED[name]}.")
-    raise refusal(name, ALLOWED[name], keywords[name])
+    hint = ", with what follows the slash as variant" * (name == "dialect" and "/" in shown(keywords[name]))
+    raise refusal(name, ALLOWED[name] + hint, keywords[name])

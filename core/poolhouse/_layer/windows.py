@@ -45,6 +45,11 @@ class Axis(NamedTuple):
         return self.ksize if self.ksize * self.dilation <= self.size else ceil_div(self.size, self.dilation)
 
     @property
+    def is_whole(self) -> bool:
+        """Whether its one window is just its cells, with no padding."""
+        return self.ksize == self.span == self.size and self.outputs == 1 and not (self.before or self.after)
+
+    @property
     def edges(self) -> int:
         """How many windows have a tap outside the input."""
         ends = sum(ceil_div(max(outside, 0), self.stride) for outside in (self.before, self.end - self.size))

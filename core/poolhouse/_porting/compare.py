@@ -7,16 +7,18 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .._errors import PoolError, refusal
-from .._frameworks import DIALECTS
+from .._errors import PoolError
+from .._frameworks import FRAMEWORKS, RUNTIMES, runtimes_named
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
 from .._types import Array, as_array, type_name
 from .outcome import Outcome, Tolerance, run
 from .slips import Variants, find_slips
 
+_USUAL = [name for name, framework in FRAMEWORKS.items() if framework.is_compared]
+
 _RUNS = 32
-"""Allows for a run in each dialect, and those that test causes and slips."""
+"""Allows for a run in each runtime, and those that test causes and slips."""
 _WIDEST = np.dtype(np.float64).itemsize
 _INPUT_COPIES = 3
 """Tolerance and the rounding slips each turn the input into real numbers."""
@@ -27,6 +29,7 @@ _EXPECTED_COPIES = 8
 
 _CAUSES = {
     "divisor": ("counts_padding",),
+    "overhang": ("fixed_divisor",),
     "NaN": ("nan", "finite"),
     "border": ("replicates_border",),
     "lp formula": ("power", "divides"),
@@ -35,6 +38,7 @@ _CAUSES = {
 
 _DETAILS = {
     "divisor": "One counts padded cells in the divisor and the other does not; count_include_pad sets this.",
+    "overhang": "One counts the cells that ceil_mode adds past the padding in the divisor, and the other does not.",
     "NaN": "They treat NaN or infinity differently.",
     "border": "One reads the nearest cell for a tap outside the input, which shows with dilation.",
     "lp formula": "Their lp differs: a norm or a mean, with or without abs().",
@@ -47,10 +51,7 @@ _DETAILS = {
 
 
 def _names(given: Any) -> list[str]:
-    names = list(DIALECTS) if given is None else [given] if isinstance(given, str) else given
-    if not (isinstance(names, list | tuple) and names and all(str(name).lower() in DIALECTS for name in names)):
-        raise refusal("dialects", f"a list of some of {', '.join(DIALECTS)}", given)
-    return list(dict.fromkeys(name.lower() for name in names))
+    return _USUAL if given is None else [runtime.name for runtime in runtimes_named(given, "dialects")]
 
 
 def shared_params(params: Params, layer: Layer) -> dict[str, Any]:
@@ -96,11 +97,14 @@ def _groups(outcomes: dict[str, Outcome], close: Tolerance) -> list[list[str]]:
 class Comparison:
     """A layer on an input. Its cost is known before any of it is spent."""
 
-    BYTES_PER_OUTPUT = (2 * len(DIALECTS) + _OUTPUT_COPIES) * _WIDEST
-    """Every dialect's values and indices are kept to the end."""
-
-    def __init__(self, params: Params, x: Array) -> None:
+    def __init__(self, params: Params, x: Array, dialects: Any) -> None:
+        self._names = _names(dialects)
         self._params, self._x, self.layer = params, x, resolve(params, x.shape, type_name(x.dtype))
+
+    @property
+    def bytes_per_output(self) -> int:
+        """Every runtime's values and indices are kept to the end."""
+        return (2 * max(len(self._names), len(_USUAL)) + _OUTPUT_COPIES) * _WIDEST
 
     def runs(self, expected_size: int) -> int:
         """Its work, in runs of the layer. A slip is run only if it gives the shape expected, which may be larger."""
@@ -110,24 +114,25 @@ class Comparison:
         """For the copies of the input, and of what is expected."""
         return (_INPUT_COPIES * self._x.size + _EXPECTED_COPIES * expected_size) * _WIDEST
 
-    def answer(self, dialects: Any, expected: Any) -> dict[str, Any]:
-        params, x, own, names = self._params, self._x, self.layer, _names(dialects)
+    def answer(self, expected: Any) -> dict[str, Any]:
+        params, x, own, names = self._params, self._x, self.layer, self._names
+        own_name = params.runtime.name
         shared, close = shared_params(params, own), Tolerance.of(own, x)
         variants: Variants = {}
         report: dict[str, dict[str, Any]] = {name: {} for name in names}
-        for name in sorted(names, key=lambda name: name != params.dialect):
+        for name in sorted(names, key=lambda name: name != own_name):
             try:
-                variant = shared | {"dialect": name}
-                layer = own if name == params.dialect else resolve(checked(variant), x.shape, x.dtype.name)
+                variant = shared | RUNTIMES[name].params
+                layer = own if name == own_name else resolve(checked(variant), x.shape, x.dtype.name)
                 variants[name] = variant, layer
             except PoolError as error:
                 report[name] = {"refused": str(error), "parameter": error.parameter}
         outcomes = {name: run(layer, x) for name, (_, layer) in variants.items()}
-        answer: dict[str, Any] = {"reference": params.dialect, "groups": _groups(outcomes, close), "dialects": report}
+        answer: dict[str, Any] = {"reference": own_name, "groups": _groups(outcomes, close), "dialects": report}
 
         model: Layer | None = own
         if expected is None:
-            reference = outcomes.get(params.dialect) or run(own, x)
+            reference = outcomes.get(own_name) or run(own, x)
         else:
             values = as_array(expected, "expected")
             type_name(values.dtype, "expected")
@@ -150,13 +155,14 @@ class Comparison:
 
 
 def compare(
-    x: Any, *, dialects: Sequence[str] | None = None, expected: Any = None, **keywords: Unpack[Keywords]
+    x: Any, *, dialects: str | Sequence[str] | None = None, expected: Any = None, **keywords: Unpack[Keywords]
 ) -> dict[str, Any]:
-    """Pool `x` in several dialects (all, by default), and measure each against the request's own or `expected`.
+    """Pool `x` in several runtimes, and measure each against the request's own or `expected`.
+
+    `dialects` names them, or is "all". The default is five frameworks, each on its default variant.
 
     `groups` lists the dialects that agree. `dialects` has, for each, its `differences`, `max_difference`,
     `first_difference` and `causes`, or why it `refused`. With `expected`, `matches` lists the dialects that give it; if
     none does, `slips` names the usual mistakes that do.
     """
-    params, x, names = checked(keywords), as_array(x), _names(dialects)
-    return Comparison(params, x).answer(names, expected)
+    return Comparison(checked(keywords), as_array(x), dialects).answer(expected)

@@ -58,7 +58,7 @@ class Explanation:
     """Only so many of a window's cells are listed."""
 
     def __init__(self, params: Params, x: Array) -> None:
-        self._dialect, self._x, self._layer = params.dialect, x, resolve(params, x.shape, type_name(x.dtype))
+        self._dialect, self._x, self._layer = params.runtime.name, x, resolve(params, x.shape, type_name(x.dtype))
 
     def working_bytes(self) -> int:
         """One window, on one thread. A dilated axis may also read the cell at each of its ends."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, assert_never
 
 from .._frameworks.dialect import UNSCALED, Average, Roundings
-from .._frameworks.framework import Framework
+from .._frameworks.framework import Runtime
 from .._frameworks.writing import Action, ActionKind, Pool
 from .._layer.arithmetic import Arithmetic, Kind, Power, within
 from .._layer.geometry import spatial
@@ -32,9 +32,9 @@ def _truncates(arithmetic: Arithmetic) -> bool:
 class Lowering:
     """Its `actions` rearrange the input, pool it as integers or as floats, and rearrange the result."""
 
-    def __init__(self, layer: Layer, framework: Framework, activation: str) -> None:
+    def __init__(self, layer: Layer, runtime: Runtime, activation: str) -> None:
         self.layer, self.arithmetic, self.activation = layer, layer.arithmetic, activation
-        self.framework, self.target, self.dialect = framework, framework.target, framework.dialect
+        self.runtime, self.target, self.dialect = runtime, runtime.target, runtime.dialect
         self.actions: list[Action] = []
         self.reasons: list[str] = []
         self.dtype = self.arithmetic.in_type  # of the latest action's result
@@ -130,7 +130,7 @@ class Lowering:
         )
         divisor = 1 if arithmetic.op == "sum" else arithmetic.fixed_divisor
         forms = [replace(plain, divisor=divisor), plain] if divisor else [plain]
-        found = [match for form in forms for match in matches(self.layer, self.axes, form, self.framework)]
+        found = [match for form in forms for match in matches(self.layer, self.axes, form, self.runtime)]
         if not found and op != "lp":  # an lp can still be made of powers and an average
             raise Inexpressible(f"its pooling lacks {self.target.lacks}")
         return found
@@ -176,7 +176,7 @@ class Lowering:
         if factor != 1 or tables:
             raise Inexpressible("its integer average has no such divisor; it divides by the cells that it reads")
         if self.target.rounds_irregularly(match.pool, math.prod(axis.size for axis in self.axes)):
-            self.reasons.append(f"{self.framework.title}'s kernel for this shape departs from its own rounding rules")
+            self.reasons.append(f"{self.runtime.title}'s kernel for this shape departs from its own rounding rules")
         elif self._target_roundings(match.pool) != self.arithmetic.roundings and not self._free_of_ties():
             self.reasons.append(_TIES)
         return match
@@ -244,7 +244,7 @@ class Lowering:
         power, may_fuse = self.arithmetic.power, not self.arithmetic.roundings
         if power:
             if power.p % 2 and not power.magnitude and not self.target.passes_nan:
-                title = self.framework.title
+                title = self.runtime.title
                 self.reasons.append(f"a negative sum gives NaN, which {title}'s operators do not always pass on")
             if native := self._native_lp(power):
                 return self._add_pool(native, 0.0, may_fuse), False

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._frameworks import FRAMEWORKS
-from .._frameworks.framework import Framework
+from .._frameworks import RUNTIMES
+from .._frameworks.framework import Runtime
 from .._frameworks.writing import Pool
 from .._layer.layer import Layer
 from .._layer.windows import Axis, count_below, same, sliding
@@ -72,9 +72,9 @@ def _paddings(layer: Layer, axes: list[Axis], plain: Pool) -> Iterator[Pool]:
         yield explicit([[axis.before] * 2 for axis in axes], True)
 
 
-def matches(layer: Layer, axes: list[Axis], plain: Pool, framework: Framework) -> Iterator[Match]:
+def matches(layer: Layer, axes: list[Axis], plain: Pool, runtime: Runtime) -> Iterator[Match]:
     """Operators with the layer's windows, the plainest first. `plain` is the operator without padding."""
-    arithmetic, target = layer.arithmetic, framework.target
+    arithmetic, target = layer.arithmetic, runtime.target
     if layer.windows.output_size:
         adaptive = replace(plain, output_size=[axis.outputs for axis in axes])
         is_ordered = arithmetic.row_major and plain.op == "avg" and not plain.quantization
@@ -85,7 +85,7 @@ def matches(layer: Layer, axes: list[Axis], plain: Pool, framework: Framework) -
     # Padding that repeats the border changes a max only with dilation, or where a window is all padding.
     shows_border = plain.op == "max" and plain.dilated and any(axis.edges for axis in axes)
     replicates = arithmetic.replicates_border and (shows_border or any(axis.has_empty_window() for axis in axes))
-    own_padding = framework.dialect.replicates_border == replicates if shows_border or replicates else True
+    own_padding = runtime.dialect.replicates_border == replicates if shows_border or replicates else True
     for pool in _paddings(layer, axes, plain) if own_padding else ():
         theirs = _axes_of(pool, axes)
         if [(axis.outputs, axis.before) for axis in theirs] == [(axis.outputs, axis.before) for axis in axes]:
@@ -94,7 +94,7 @@ def matches(layer: Layer, axes: list[Axis], plain: Pool, framework: Framework) -
                 if target.accepts(counted) and (counts or not any(axis.has_empty_window() for axis in axes)):
                     yield Match(counted)
     if replicates:
-        able = " or ".join(f"{one.title}'s" for one in FRAMEWORKS.values() if one.dialect.replicates_border)
+        able = " or ".join(f"{one.title}'s" for one in RUNTIMES.values() if one.dialect.replicates_border)
         reason = f"the source reads the nearest cell for taps outside the input, as only {able} padding does"
         raise Inexpressible(reason)
     if target.accepts(plain) and not plain.indices:

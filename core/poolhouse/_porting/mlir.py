@@ -14,8 +14,10 @@ _TYPES = {"f32": "float32", "f64": "float64", "f16": "float16", "bf16": "bfloat1
 _TYPES |= {f"{sign}{bits}": f"int{bits}" for sign in ("i", "si") for bits in (8, 16, 32, 64)}
 _TYPES |= {f"{sign}{bits}": f"uint{bits}" for sign in ("u", "ui") for bits in (8, 16)}
 
-_BY_PREFIX = {one.mlir.prefix: one for one in FRAMEWORKS.values() if one.mlir}
-_EXAMPLES = " or ".join(f"{one.mlir.prefix}.{one.mlir.example}" for one in FRAMEWORKS.values() if one.mlir)
+_BY_PREFIX = {one.reader.mlir.prefix: one for one in FRAMEWORKS.values() if one.reader.mlir}
+_EXAMPLES = " or ".join(
+    f"{one.reader.mlir.prefix}.{one.reader.mlir.example}" for one in FRAMEWORKS.values() if one.reader.mlir
+)
 _OPERATION = re.compile(rf"\b({'|'.join(_BY_PREFIX)})\.(\w*pool\w*)", re.IGNORECASE)
 _VALUE = r'"[^"]*"|\[[^\]]*\]|array<[^>]*>|dense<[^>]*>|[-+\w.]+'
 _ATTRIBUTE = re.compile(rf'\b(\w{{1,64}})"?\s*=\s*({_VALUE})(\s*:\s*(?:tensor<[^>]*>|\w+))?')

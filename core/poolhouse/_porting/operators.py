@@ -17,14 +17,14 @@ _NAME = re.compile(
 
 def params_of(dialect: str, operator: str, given: Mapping[str, Any]) -> dict[str, Any]:
     word = re.split(r"\.|::", operator)[-1].lower().replace("_", "")
-    for prefix in (prefix for framework in FRAMEWORKS.values() for prefix in framework.operator_prefixes):
+    for prefix in (prefix for framework in FRAMEWORKS.values() for prefix in framework.reader.operator_prefixes):
         word = word.removeprefix(prefix)
     name = _NAME.fullmatch(word)
     if not name:
         raise refusal("operator", "a pooling operator, such as MaxPool, AVERAGE_POOL_2D or nn.LPPool2d", operator)
     attributes = Attributes(given)
     found = {"op": _OPS[name["op"]], "dialect": dialect}
-    found |= FRAMEWORKS[dialect].read(attributes, int(name["rank"]) if name["rank"] else None)
+    found |= FRAMEWORKS[dialect].reader.read(attributes, int(name["rank"]) if name["rank"] else None)
     if attributes.left:
         unknown = shown(next(iter(attributes.left)))
         raise PoolError("attributes", f"attributes has {unknown}, which {dialect} pooling lacks.")

@@ -28,12 +28,12 @@ def _contradictions(declared: mlir.Tensor, actual: dict[str, Any]) -> list[str]:
 
 def _from_mlir(text: str) -> dict[str, Any]:
     framework, operator, attributes, operand, result = mlir.read(text)
-    params, warnings = params_of(framework.dialect.name, operator, attributes), []
+    params, warnings = params_of(framework.name, operator, attributes), []
     if operand is None:
         return {"params": _normal(params), "warnings": []}
     if operand.quantization:
         params["input_scale"], params["input_zero_point"] = operand.quantization
-    requantizes = framework.mlir and framework.mlir.requantizes
+    requantizes = framework.reader.mlir and framework.reader.mlir.requantizes
     if result and result.quantization and operand.quantization and requantizes:
         params["output_scale"], params["output_zero_point"] = result.quantization
     elif result and result.quantization != operand.quantization and not requantizes:

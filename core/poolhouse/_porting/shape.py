@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._errors import refusal
-from .._frameworks import DIALECTS
 from .._layer.geometry import Windowing, spatial, windowing
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import LARGEST, Keywords, Params
@@ -16,7 +15,17 @@ from .._types import plain, type_name
 
 Shape = Sequence[int | None]
 _LONGEST_LISTED = 1 << 14
-_KEPT = {"op", "dialect", "divisor_override", "return_indices", "summation", "activation", "output_min", "output_max"}
+_KEPT = {
+    "op",
+    "dialect",
+    "variant",
+    "divisor_override",
+    "return_indices",
+    "summation",
+    "activation",
+    "output_min",
+    "output_max",
+}
 """The parameters that resolving leaves as they are."""
 
 
@@ -29,7 +38,7 @@ def checked_shape(given: Any) -> Shape:
 
 def stand_in(params: Params, shape: Shape, extra: int = 0) -> list[int]:
     """The shape with roomy sizes in place of the unknown ones. `extra` gives other such sizes."""
-    windows = windowing(params, DIALECTS[params.dialect], len(shape))
+    windows = windowing(params, params.runtime.dialect, len(shape))
     roomy = {"N": 1 + extra, "C": windows.channel_window * (1 + 8 * extra)}
     for at, letter in enumerate(spatial(windows.data_format)):
         span = windows.output_size[at] if windows.output_size else windows.ksize[at] * windows.dilations[at]

@@ -40,6 +40,11 @@ def _mapped(function: Callable[[Array], Array], values: Array, dtype: str) -> Ar
     return results
 
 
+def _raised(x: Any, p: float) -> Any:
+    """A square root and a power of 0.5 differ on -inf."""
+    return np.sqrt(x) if p == 0.5 else np.power(x, p)
+
+
 def _added_in_order(terms: Array) -> Array:
     """Along the first axis, as NumPy's own sum does not."""
     total, rows = terms[:1], max(_PIECE // terms[0].size, 1)
@@ -102,7 +107,7 @@ def _summed(layer: Layer, window: Window, values: Array) -> Iterator[Step]:
     dtype = "float32" if accumulator_type(layer) == "float32" else "float64"
     what = f"of {values.size} cells"
     if power:
-        values = _mapped(lambda x: (np.abs(x) if power.magnitude else x) ** power.p, values, "float64")
+        values = _mapped(lambda x: _raised(np.abs(x) if power.magnitude else x, power.p), values, "float64")
         what = f"of {'abs(x)' if power.magnitude else 'x'} ** {power.p:g} over {values.size} cells"
     terms = _mapped(np.asarray, values, dtype)
     if terms.size and not arithmetic.row_major:
@@ -116,7 +121,7 @@ def _summed(layer: Layer, window: Window, values: Array) -> Iterator[Step]:
         y = rounded_to(y * power.gain, dtype)
         yield "scale", f"by the window's {power.gain} cells", y
     if power and power.p != 1:
-        root = math.nan if y < 0 else float(np.float64(y) ** (1 / power.p))
+        root = float(_raised(np.float64(y), 1 / power.p))
         yield "root", f"to the power 1 / {power.p:g}", rounded_to(root, dtype)
 
 
@@ -159,6 +164,10 @@ def _quantized(arithmetic: Arithmetic, y: float) -> Iterator[Step]:
         if arithmetic.out_quant:
             y = float32(float32(y) / scale)
             yield "scale", f"divide by {scale:.9g}, in float32", y
+        if arithmetic.to_integer == "quantize_with_zero" and zero:
+            y = float32(y + zero)
+            yield "zero point", f"add {zero}, in float32", y
+            zero = 0
         q, way = whole(np.rint(y)), "half to even"
     yield "round", way, q
     if zero:

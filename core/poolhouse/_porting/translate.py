@@ -4,8 +4,8 @@ from typing import Any, Unpack
 
 from numpy.typing import DTypeLike
 
-from .._errors import PoolError, refusal
-from .._frameworks import DIALECTS, FRAMEWORKS
+from .._errors import PoolError
+from .._frameworks import RUNTIMES, runtime_named
 from .._layer.arithmetic import Kind
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords
@@ -19,7 +19,7 @@ _TRIAL_SIZES = 12
 
 
 def _notes(layer: Layer, source: str, to: str) -> list[str]:
-    ours, theirs = DIALECTS[source], DIALECTS[to]
+    ours, theirs = RUNTIMES[source].dialect, RUNTIMES[to].dialect
     nan_differs = layer.arithmetic.kind is Kind.EXTREME and ours.nan != theirs.nan
     if is_float(layer.arithmetic.in_type) and (nan_differs or ours.finite_results != theirs.finite_results):
         return [f"{source} and {to} treat NaN and infinities differently; `exact` speaks of finite input."]
@@ -34,16 +34,15 @@ def translate(shape: Shape, dtype: DTypeLike = "float32", *, to: str, **params: 
     sums but for their order; if not, `reasons` says why. What the target cannot express is refused, naming `to`.
     """
     valid, sizes, in_type = checked(params), checked_shape(shape), type_name(dtype)
-    if not isinstance(to, str) or to.lower() not in FRAMEWORKS:
-        raise refusal("to", f"one of {', '.join(FRAMEWORKS)}", to)
-    to = to.lower()
+    runtime = runtime_named(to, "to")
+    to = runtime.name
     extras = range(_TRIAL_SIZES if None in sizes else 1)
     layers = [resolve(valid, stand_in(valid, sizes, extra), in_type) for extra in extras]
     try:
-        trials = [Lowering(layer, FRAMEWORKS[to], valid.activation) for layer in layers]
+        trials = [Lowering(layer, runtime, valid.activation) for layer in layers]
     except Inexpressible as reason:
         raise PoolError("to", f"to: {to} cannot express this layer: {reason}.") from None
-    (operators, snippet), *others = (FRAMEWORKS[to].target.write(trial.actions, in_type) for trial in trials)
+    (operators, snippet), *others = (runtime.target.write(trial.actions, in_type) for trial in trials)
     if any(other != (operators, snippet) for other in others):
         raise PoolError("input", f"input must have known spatial sizes, as this layer's {to} form depends on them.")
     reasons = list(dict.fromkeys(reason for trial in trials for reason in trial.reasons))
@@ -53,5 +52,5 @@ def translate(shape: Shape, dtype: DTypeLike = "float32", *, to: str, **params: 
         "snippet": snippet,
         "exact": not reasons,
         "reasons": [f"Not exact: {reason}." for reason in reasons],
-        "notes": _notes(layers[0], valid.dialect, to),
+        "notes": _notes(layers[0], valid.runtime.name, to),
     }

@@ -72,12 +72,12 @@ def explain(document: Document, share: Share) -> dict[str, Any]:
 def compare(document: Document, share: Share) -> dict[str, Any]:
     """Who agrees on this input, and why the others do not; with `expected`, who gives that."""
     dialects, tensor = document.fields.pop("dialects", None), document.fields.pop("expected", None)
-    comparison = Comparison(*_params_and_input(document))
+    comparison = Comparison(*_params_and_input(document), dialects)
     expected = None if tensor is None else document.tensor("expected", tensor)[0]
     expected_size = 0 if expected is None else expected.size
-    share.take_layer(comparison.layer, comparison.BYTES_PER_OUTPUT, runs=comparison.runs(expected_size))
+    share.take_layer(comparison.layer, comparison.bytes_per_output, runs=comparison.runs(expected_size))
     share.take(comparison.input_bytes(expected_size), "input")
-    return comparison.answer(dialects, expected)
+    return comparison.answer(expected)
 
 
 @_route(routes.TRANSLATE)

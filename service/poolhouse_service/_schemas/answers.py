@@ -8,7 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 from poolhouse._door import Explanation, Params
 
 from .._settings import LIMITS
-from .values import DataFormat, DialectName, Number, Padding, Size, TypeName, named_as
+from .values import DataFormat, DialectName, Number, Padding, RuntimeName, Size, TypeName, named_as
 
 Absent = SkipJsonSchema[None]
 """The field may be left out, but is never null."""
@@ -60,6 +60,7 @@ class ResolvedParams(Answer):
 
     op: Annotated[str, named_as("op")]
     dialect: DialectName
+    variant: Annotated[str, named_as("variant")] | Absent = None
     ksize: list[int] | Absent = None
     strides: list[int] | Absent = None
     dilations: list[int] | Absent = None
@@ -117,7 +118,7 @@ class Step(Answer):
 class ExplainAnswer(Answer):
     value: Number
     dtype: TypeName
-    dialect: DialectName
+    dialect: RuntimeName
     index: list[Size] = Field(description="The output element, with one integer per axis.")
     cells: list[Cell] = Field(description=f"The window's first {Explanation.MOST_CELLS} cells.")
     counts: CellCounts
@@ -162,17 +163,17 @@ class SlipChange(Answer):
 class Slip(Answer):
     """A usual mistake, or a pair of them, that gives `expected`."""
 
-    dialect: DialectName
+    dialect: RuntimeName
     cause: str
     detail: str
     change: SlipChange
 
 
 class CompareAnswer(Answer):
-    reference: str = named_as("dialect", "expected")
-    groups: list[list[DialectName]] = Field(description="The dialects that agree.")
+    reference: RuntimeName | Literal["expected"]
+    groups: list[list[RuntimeName]] = Field(description="The dialects that agree.")
     dialects: dict[str, DialectResult | DialectRefusal] = Field(description="By the dialect's name.")
-    matches: list[DialectName] | Absent = Field(None, description="With `expected`: the dialects that give it.")
+    matches: list[RuntimeName] | Absent = Field(None, description="With `expected`: the dialects that give it.")
     slips: list[Slip] | Absent = Field(None, description="With `expected`; empty if a dialect matches.")
 
 
@@ -190,7 +191,7 @@ class Operator(Answer):
 
 
 class TranslateAnswer(Answer):
-    to: DialectName
+    to: RuntimeName
     operators: list[Operator]
     snippet: str = Field(description="Python that defines pool(x).")
     exact: bool

@@ -1,12 +1,12 @@
 """The bodies of requests. The parameters are the library's own model."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from poolhouse._door import Params
 
-from .values import DialectName, Number, Size, TypeName
+from .values import DialectName, Number, RuntimeName, Size, TypeName
 
 
 class Described(BaseModel):
@@ -37,12 +37,12 @@ class ExplainRequest(PoolRequest):
 
 
 class CompareRequest(PoolRequest):
-    dialects: list[DialectName] | None = Field(None, description="Default: all.")
+    dialects: list[RuntimeName] | Literal["all"] | None = Field(None, description="Default: the five frameworks.")
     expected: Tensor | None = Field(None, description="Your own output, to find the dialect or the slip that gives it.")
 
 
 class TranslateRequest(ShapeRequest):
-    to: DialectName
+    to: RuntimeName
 
 
 class ParseRequest(BaseModel):

@@ -72,7 +72,7 @@ def test_parse_reads_what_translate_writes(to, dtype):
 
 
 def test_generic_code_names_no_framework():
-    names = re.compile("|".join(DIALECTS), re.IGNORECASE)
+    names = re.compile("|".join([*DIALECTS, "tosa"]), re.IGNORECASE)
     sources = list(Path(poolhouse.__file__).with_name("_porting").glob("*.py"))
     assert sources
     assert [source.name for source in sources if names.search(source.read_text(encoding="utf-8"))] == []

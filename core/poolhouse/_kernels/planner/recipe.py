@@ -184,6 +184,8 @@ def _real_finishing(layer: Essentials, base: Finishing) -> Finishing:
     if not arithmetic.integer_result:
         lo, hi = within((lo, hi), arithmetic.clamp)
     made = base._replace(formula=arithmetic.to_integer, lo=lo, hi=hi, post=base.out_zero, q_lo=q_lo, q_hi=q_hi)
+    if made.formula == "quantize_with_zero":
+        made = made._replace(formula="quantize", pre=base.out_zero, post=0)
     if arithmetic.power:
         made = made._replace(root=arithmetic.power.p, gain=arithmetic.power.gain if arithmetic.power.gain != 1 else 0)
     if arithmetic.in_quant and not is_float(base.acc_type):  # dequantizing keeps the order, so it can wait until now
@@ -200,6 +202,8 @@ def _with_bits(layer: Essentials, finishing: Finishing) -> Finishing:
     if not is_float(finishing.acc_type):
         largest = max(abs(bound - extra) for bound in RANGES[arithmetic.in_type] for extra in (0, finishing.in_zero))
         largest = largest * layer.taps + abs(finishing.per_divisor) * divisor
+    if finishing.formula == "reciprocal" and largest < 2**29:  # its error can then move nothing but a tie
+        finishing = finishing._replace(formula="away")
     return finishing._replace(bits=largest.bit_length() if divisor < 2**24 else 128)
 
 

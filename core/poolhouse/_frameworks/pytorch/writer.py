@@ -1,60 +1,10 @@
-"""PyTorch 2.13 on the CPU, with the x86 quantized engine as built for AVX2."""
+"""How a layer is written in PyTorch."""
 
 from collections.abc import Callable
 from typing import Any
 
-from .._types import RANGES, float32
-from .dialect import Average, Dialect, Rounding, Roundings
-from .framework import Framework
-from .reading import Attributes, data_format
-from .writing import Action, Operator, Pool, Target, Translation, as_function, keywords, literal
-
-_GROUP = 8  # channels that one vector holds; the rest take a scalar loop, which rounds another way
-
-
-def _average(case: Average) -> Roundings:
-    ratio, zero = float32(case.in_quant.scale / case.out_quant.scale), case.out_quant.zero_point
-    usual = Rounding("scale", above=ratio, pre=zero)
-    grouped = case.channels - case.channels % _GROUP
-    if case.in_quant != case.out_quant or (case.adaptive and case.fixed_divisor):
-        return Roundings(usual)
-    if not case.adaptive:
-        vectorized = case.channels_last or case.rank == 3
-        return Roundings(usual, Rounding("scale", post=zero), grouped if vectorized else 0)
-    if case.rank == 3 and case.one_cell:
-        return Roundings(Rounding("quotient", per_divisor=zero))
-    if case.channels_last:
-        return Roundings(usual, Rounding("fused", pre=zero), grouped)
-    return Roundings(Rounding("per_axis", per_divisor=zero))
-
-
-DIALECT = Dialect(
-    "pytorch",
-    channels_first=True,
-    counts_padding=True,
-    nan="propagates",
-    nan_with_indices="propagates",
-    index_order="per_plane",
-    lp="signed",
-    plain_average="truncate",
-    quantized_average=_average,
-)
-
-
-def _read(attributes: Attributes, rank: int | None) -> dict[str, Any]:
-    padding = attributes.take("padding")
-    if isinstance(padding, list):
-        padding = padding[0] if len(padding) == 1 else [[pad, pad] for pad in padding]
-    stride = attributes.take("stride")
-    found = attributes.same_names("ceil_mode", "count_include_pad", "divisor_override", "return_indices", "output_size")
-    return found | {
-        "ksize": attributes.take("kernel_size"),
-        "strides": None if stride == [] else stride,
-        "dilations": attributes.take("dilation"),
-        "explicit_paddings": padding or None,
-        "p": attributes.take("norm_type"),
-        "data_format": data_format(rank, True),
-    }
+from ..._types import RANGES
+from ..writing import Action, Operator, Pool, Target, Translation, as_function, keywords, literal
 
 
 def _accepts(pool: Pool) -> bool:
@@ -154,4 +104,5 @@ TARGET = Target(
     rounds_irregularly=_rounds_irregularly,
 )
 
-FRAMEWORK = Framework("PyTorch", 4, DIALECT, _read, TARGET)
+
+TARGETS = {"avx2": TARGET, "avx512": TARGET}

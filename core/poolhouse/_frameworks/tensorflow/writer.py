@@ -1,31 +1,10 @@
-"""TensorFlow 2.22 on the CPU. Quantized input is dequantized; UniformQuantize makes integers again."""
+"""How a layer is written in TensorFlow."""
 
 from typing import Any
 
-from .._errors import refusal
-from .._types import RANGES
-from .dialect import Dialect
-from .framework import Framework
-from .reading import Attributes, Mlir, data_format
-from .writing import Action, Operator, Pool, Target, as_function, keywords, literal
-
-DIALECT = Dialect("tensorflow", channel_windows=True, quantizer="half_up", keeps_quantization=False)
-
-
-def _read(attributes: Attributes, rank: int | None) -> dict[str, Any]:
-    ksize, layout = attributes.take("ksize", "pool_size"), attributes.take("data_format", default="channels_last")
-    if rank is None:
-        rank = {1: 2, 2: 2, 3: 3, 4: 2, 5: 3}.get(len(ksize) if isinstance(ksize, list) else 1)
-    if str(layout).lower() in ("channels_last", "channels_first"):
-        layout = data_format(rank, layout.lower() == "channels_first")
-    padding, pads = attributes.take("padding"), attributes.take("explicit_paddings")
-    if isinstance(padding, list):
-        padding, pads = "EXPLICIT", padding
-    if attributes.take("include_batch_in_index"):
-        raise refusal("attributes", "without include_batch_in_index, as indices have no batch term", True)
-    attributes.take("t", "targmax", "output_dtype", "name", "device", "dtype", "trainable", "keepdims")
-    found = {"ksize": ksize, "strides": attributes.take("strides"), "data_format": layout}
-    return found | {"padding": padding, "explicit_paddings": pads or None}
+from ..._types import RANGES
+from ..reading import data_format
+from ..writing import Action, Operator, Pool, Target, as_function, keywords, literal
 
 
 def _accepts(pool: Pool) -> bool:
@@ -103,4 +82,5 @@ TARGET = Target(
     quantizer="half_up",
 )
 
-FRAMEWORK = Framework("TensorFlow", 1, DIALECT, _read, TARGET, Mlir("tf", "MaxPool", requantizes=True))
+
+TARGETS = {"": TARGET}

@@ -1,42 +1,8 @@
-"""ONNX opset 22 as onnxruntime 1.32 runs it, unfused: DequantizeLinear, the pool, QuantizeLinear."""
+"""How a layer is written in ONNX."""
 
 from typing import Any
 
-from .._errors import refusal
-from .dialect import Dialect
-from .framework import Framework
-from .reading import Attributes, data_format
-from .writing import Action, Operator, Pool, Target, Translation, keywords, literal
-
-DIALECT = Dialect(
-    "onnx",
-    channels_first=True,
-    default_ranks=(3, 4, 5),
-    unit_strides=True,
-    begins_then_ends=True,
-    nan="kept_if_first",
-    index_order="channels_first",
-)
-
-
-def _read(attributes: Attributes, rank: int | None) -> dict[str, Any]:
-    ksize, pads = attributes.take("kernel_shape"), attributes.take("pads")
-    if pads is not None:
-        if not isinstance(pads, list) or len(pads) % 2:
-            raise refusal("attributes", "with pads that list every axis's beginning, then every axis's end", pads)
-        half = len(pads) // 2
-        pads = [list(pair) for pair in zip(pads[:half], pads[half:], strict=True)] if any(pads) else None
-    if attributes.take("storage_order"):
-        raise refusal("attributes", "with storage_order 0, as indices are row-major", 1)
-    padding = attributes.take("auto_pad", default="NOTSET")
-    padding = padding.decode("ascii", "replace") if isinstance(padding, bytes) else padding
-    return attributes.same_names("strides", "dilations", "ceil_mode", "count_include_pad", "p") | {
-        "ksize": ksize,
-        "padding": None if str(padding).upper() == "NOTSET" else padding,
-        "explicit_paddings": pads,
-        "data_format": data_format(len(ksize), True) if isinstance(ksize, list) else None,
-    }
-
+from ..writing import Action, Operator, Pool, Target, Translation, keywords, literal
 
 _TYPE_CODES = {
     "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7, "float16": 10, "float64": 11,
@@ -154,4 +120,5 @@ TARGET = Target(
     integer_maxima=("int8", "uint8"),
 )
 
-FRAMEWORK = Framework("ONNX", 5, DIALECT, _read, TARGET)
+
+TARGETS = {"unfused": TARGET, "fused": TARGET}

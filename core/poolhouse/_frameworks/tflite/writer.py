@@ -1,49 +1,12 @@
-"""LiteRT 2.4.1, reference kernels.
+"""How a layer is written in TFLite.
 
 A snippet writes the flatbuffer of builtin operators itself, as the converter would choose its own scales.
 """
 
 from typing import Any
 
-from .._errors import refusal
-from .dialect import Average, Dialect, Quantization, Rounding, Roundings
-from .framework import Framework
-from .reading import Attributes, Mlir
-from .writing import Action, Operator, Pool, Target, Translation, literal
-
-
-def _average(case: Average) -> Roundings:
-    """The mean of the stored values, so the zero point does not move a tie."""
-    return Roundings(Rounding("away", per_divisor=case.in_quant.zero_point))
-
-
-def _check(in_quant: Quantization, out_quant: Quantization) -> None:
-    """LiteRT would silently ignore the output's quantization."""
-    for name, ours, theirs in zip(("output_scale", "output_zero_point"), in_quant, out_quant, strict=True):
-        if ours != theirs:
-            raise refusal(name, f"the input's ({ours}) in tflite, whose pooling cannot requantize", theirs)
-
-
-DIALECT = Dialect(
-    "tflite",
-    finite_results=True,
-    lp="mean",
-    plain_average="away",
-    quantized_average=_average,
-    check_quantization=_check,
-)
-
-
-def _read(attributes: Attributes, rank: int | None) -> dict[str, Any]:
-    down, across = ("stride_h", "strideh", "stride_height"), ("stride_w", "stridew", "stride_width")
-    return {
-        "ksize": attributes.pair(("filter_height", "filterheight"), ("filter_width", "filterwidth"), None),
-        "strides": attributes.pair(down, across, None),
-        "padding": attributes.take("padding", default="SAME"),  # the schema's default
-        "activation": attributes.take("fused_activation_function", "fusedactivationfunction"),
-        "data_format": "NHWC",
-    }
-
+from ..dialect import Quantization
+from ..writing import Action, Operator, Pool, Target, Translation, literal
 
 _HEAD = """\
 import flatbuffers
@@ -189,4 +152,5 @@ TARGET = Target(
     quantizer="half_away",
 )
 
-FRAMEWORK = Framework("TFLite", 2, DIALECT, _read, TARGET, Mlir("tfl", "average_pool_2d", requantizes=False))
+
+TARGETS = {"pool": TARGET, "mean": TARGET, "mean_xnnpack": TARGET}

@@ -1,0 +1,8 @@
+"""PyTorch 2.13 on the CPU, with the x86 quantized engine."""
+
+from ..framework import Framework
+from .reader import READER
+from .rules import DIALECTS
+from .writer import TARGETS
+
+FRAMEWORK = Framework("PyTorch", 4, DIALECTS, READER, TARGETS)

@@ -1,0 +1,42 @@
+"""How PyTorch computes."""
+
+from dataclasses import replace
+from functools import partial
+
+from ..._types import float32
+from ..dialect import Average, Dialect, Rounding, Roundings
+
+_ADAPTIVE_GROUP = 8
+
+
+def _average(case: Average, group: int) -> Roundings:
+    """Sliding windows take `group` channels to a vector; the rest take a scalar loop, which rounds another way."""
+    ratio, zero = float32(case.in_quant.scale / case.out_quant.scale), case.out_quant.zero_point
+    usual = Rounding("scale", above=ratio, pre=zero)
+    grouped = case.channels - case.channels % (_ADAPTIVE_GROUP if case.adaptive else group)
+    if case.in_quant != case.out_quant or (case.adaptive and case.fixed_divisor):
+        return Roundings(usual)
+    if not case.adaptive:
+        vectorized = case.channels_last or case.rank == 3
+        return Roundings(usual, Rounding("scale", post=zero), grouped if vectorized else 0)
+    if case.rank == 3 and case.one_cell:
+        return Roundings(Rounding("quotient", per_divisor=zero))
+    if case.channels_last:
+        return Roundings(usual, Rounding("fused", pre=zero), grouped)
+    return Roundings(Rounding("per_axis", per_divisor=zero))
+
+
+_DEFAULT = Dialect(
+    "pytorch",
+    variant="avx2",
+    channels_first=True,
+    counts_padding=True,
+    nan="propagates",
+    nan_with_indices="propagates",
+    index_order="per_plane",
+    lp="signed",
+    plain_average="truncate",
+    quantized_average=partial(_average, group=8),
+)
+
+DIALECTS = (_DEFAULT, replace(_DEFAULT, variant="avx512", quantized_average=partial(_average, group=16)))

@@ -1,0 +1,44 @@
+"""How a layer is written in QNNPACK."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..pytorch import writer as pytorch
+from ..writing import Operator, Pool, Target
+
+
+def _accepts(pool: Pool) -> bool:
+    if pool.indices or pool.divisor or pool.ceil_mode or pool.output_size or math.prod(pool.ksize) == 1:
+        return False
+    return pytorch.TARGET.accepts(pool) and (pool.op == "max" or pool.counts_padding or pool.padding == "VALID")
+
+
+def _pooling(pool: Pool) -> Operator:
+    assert pool.quantization
+    (top, bottom), (left, right) = pool.pads or [[0, 0], [0, 0]]
+    sides = {"top": top, "right": right, "bottom": bottom, "left": left}
+    attributes: dict[str, Any] = {f"input_padding_{side}": cells for side, cells in sides.items()}
+    pairs = {"pooling": pool.ksize, "stride": pool.strides} | ({"dilation": pool.dilations} if pool.op == "max" else {})
+    for name, (height, width) in pairs.items():
+        attributes |= {f"{name}_height": height, f"{name}_width": width}
+    for side in ("input", "output") if pool.op == "avg" else ():
+        attributes |= {f"{side}_{name}": value for name, value in pool.quantization._asdict().items()}
+    name = "qnnp_create_max_pooling2d_nhwc_u8" if pool.op == "max" else "qnnp_create_average_pooling2d_nhwc_q8"
+    return Operator(name, attributes, pytorch.pooling(replace(pool, channels_last=True), "qnnpack").code)
+
+
+TARGET = Target(
+    _accepts,
+    partial(pytorch.write, pooling=_pooling),
+    lacks="1x1 and adaptive windows, dilated averages, indices, and any divisor but the whole window",
+    ranks=(2,),
+    channels_first=True,
+    floats=(),
+    integer_maxima=("uint8",),
+    integer_averages=("uint8",),
+)
+
+
+TARGETS = {"": TARGET}

@@ -1,0 +1,8 @@
+"""TensorFlow 2.22 on the CPU. Quantized input is dequantized; UniformQuantize makes integers again."""
+
+from ..framework import Framework
+from .reader import READER
+from .rules import DIALECTS
+from .writer import TARGETS
+
+FRAMEWORK = Framework("TensorFlow", 1, DIALECTS, READER, TARGETS)

@@ -1,0 +1,7 @@
+"""How TensorFlow computes."""
+
+from ..dialect import Dialect
+
+_DIALECT = Dialect("tensorflow", channel_windows=True, quantizer="half_up", keeps_quantization=False)
+
+DIALECTS = (_DIALECT,)

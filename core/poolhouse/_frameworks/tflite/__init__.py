@@ -1,0 +1,8 @@
+"""LiteRT 2.4.1, and TFLite Micro."""
+
+from ..framework import Framework
+from .reader import READER
+from .rules import DIALECTS
+from .writer import TARGETS
+
+FRAMEWORK = Framework("TFLite", 2, DIALECTS, READER, TARGETS)
