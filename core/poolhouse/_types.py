@@ -1,5 +1,6 @@
 """The ten element types."""
 
+import sys
 from typing import Any, Literal, get_args
 
 import ml_dtypes
@@ -49,6 +50,8 @@ def spelled(dtype: Any) -> Any:
     """The lower-case name of a type given as text or as NumPy spells it; anything else as it is."""
     if isinstance(dtype, np.dtype | type):
         return _NAMES.get(dtype) or np.dtype(dtype).name  # type: ignore[arg-type]
+    if type(dtype).__module__ == "torch" and type(dtype).__name__ == "dtype":
+        return str(dtype).removeprefix("torch.").removeprefix("q")  # quint8 is stored as uint8
     return dtype.lower() if isinstance(dtype, str) else dtype
 
 
@@ -67,6 +70,11 @@ def as_array(x: Any, parameter: str = "input") -> Array:
     if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray):
         raise refusal(parameter, "a plain array (fill its masked cells first)", "a masked array")
     try:
+        torch = sys.modules.get("torch")
+        if torch and isinstance(x, torch.Tensor):  # it hands NumPy no tensor with gradients, of bfloat16, or quantized
+            x = x.int_repr() if x.is_quantized else x.detach()
+            if x.dtype == torch.bfloat16:
+                return np.asarray(x.view(torch.int16)).view(DTYPES["bfloat16"])
         return np.asarray(x)
     except (ValueError, TypeError, RuntimeError) as error:
         raise refusal(parameter, f"an array or a rectangular nested list ({error})", type(x).__name__) from None

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from . import _wire
 from ._errors import LimitError, PoolError, UnavailableError
+from ._tensors import as_array, with_own_params
 from ._wire import Array, Call
 
 T = TypeVar("T")
@@ -30,7 +31,7 @@ def post(path: str, fields: Mapping[str, Any]) -> Flow[dict[str, Any]]:
 
 def with_tensors(path: str, fields: Mapping[str, Any], **tensors: Any) -> Flow[dict[str, Any]]:
     encoded = {name: _wire.tensor(value, name) for name, value in tensors.items() if value is not None}
-    return (yield from post(path, {**fields, **encoded}))
+    return (yield from post(path, with_own_params(tensors["input"], fields) | encoded))
 
 
 def probe(path: str) -> Flow[bool]:
@@ -102,7 +103,7 @@ def _in_parts(x: Array, out: Any, params: Mapping[str, Any], concurrency: int, p
 
 
 def pool(x: Any, out: Any, params: Mapping[str, Any], concurrency: int, progress: bool) -> Flow[Any]:
-    x, results = _wire.as_array(x), None
+    params, x, results = with_own_params(x, params), as_array(x), None
     if x.shape[:1] <= (1,):  # nothing to split
         results = yield from _whole(x, out, params)
     elif x.nbytes <= _SMALL and not progress:

@@ -41,6 +41,8 @@ class Keywords(TypedDict, total=False):
     """The input's axes. Has a default for 4 or 5 axes (or 3 in onnx)."""
     output_format: str | None
     """The output's axes: a fused transpose. Default: data_format."""
+    memory_format: str | None
+    """How the tensor lay in PyTorch's memory, which moves its rounding. Default: as data_format."""
     activation: str | None
     """A fused clamp."""
     input_scale: float | None

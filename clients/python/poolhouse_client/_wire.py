@@ -11,11 +11,11 @@ from typing import Any
 import httpx
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
 from ._errors import PoolError, ServiceError
+from ._tensors import Array as Array
+from ._tensors import as_array
 
-Array = NDArray[Any]
 _PIECE = 1 << 20
 _WORDS = ("NaN", "Infinity", "-Infinity")
 
@@ -51,26 +51,11 @@ def _little_endian(array: Array) -> Iterator[bytes]:
             yield from _little_endian(array[start : start + rows])
 
 
-def as_array(x: Any, parameter: str = "input") -> Array:
-    if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray):
-        raise PoolError(parameter, f"{parameter} must be a plain array (fill its masked cells first).")
-    try:
-        if hasattr(x, "detach"):  # PyTorch hands NumPy neither a tensor with gradients nor bfloat16
-            x = x.detach()
-            if str(x.dtype) == "torch.bfloat16":
-                return np.asarray(x.float()).astype(ml_dtypes.bfloat16)
-        array = np.asarray(x)
-    except (ValueError, TypeError, RuntimeError) as error:
-        detail = f"{parameter} must be an array, a rectangular list or a CPU tensor: {error}"
-        raise PoolError(parameter, detail) from None
-    if array.dtype.kind not in "fiu" and array.dtype.name != "bfloat16":
-        raise PoolError(parameter, f"{parameter} must be of floats or integers; got {array.dtype.name}.")
-    return array
-
-
 def _plain(name: str, value: Any) -> Any:
     if isinstance(value, np.dtype | type):
         return np.dtype(value).name
+    if type(value).__module__ == "torch" and type(value).__name__ == "dtype":
+        return str(value).removeprefix("torch.").removeprefix("q")  # quint8 is stored as uint8
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, list | tuple):

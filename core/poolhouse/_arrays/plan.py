@@ -15,6 +15,7 @@ from .._layer.params import Keywords
 from .._machine import MOST_THREADS
 from .._types import Array, as_array, type_of
 from .execute import as_result, execute
+from .tensors import keywords_of
 
 
 def _thread_count(threads: Any) -> int | None:
@@ -55,6 +56,8 @@ class Plan(Caller):
         if type(x) is not np.ndarray:
             if isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ())):
                 return self._call_lazily(x, out, threads)
+            if own := keywords_of(x, self._keywords()):
+                return plan_for(self._keywords() | own)(as_array(x), out, threads)
             x = as_array(x)
         return as_result(execute(self._layer_of(x), x, out, threads, self._remember))
 

@@ -150,7 +150,7 @@ def arithmetic(
             in_quant,
             out_quant,
             channels,
-            channels_last=windows.data_format.endswith("C") or channels == 1,
+            channels_last=windows.channels_last or channels == 1,
             rank=len(windows.ksize),
             adaptive=bool(windows.output_size),
             one_cell=set(windows.output_size) == {1},

@@ -30,6 +30,8 @@ class Windowing:
     output_size: tuple[int, ...]
     """Empty unless the pooling is adaptive."""
     channel_window: int
+    channels_last: bool
+    """In the memory of the framework whose answer is wanted."""
 
     def axis(self, index: int, size: int) -> Axis:
         if self.output_size:
@@ -171,6 +173,7 @@ def windowing(params: Params, dialect: Dialect, rank: int) -> Windowing:
         params.ceil_mode and not padding.startswith("SAME"),
         tuple(output_size * len(letters) if len(output_size) == 1 else output_size),
         ksize["C"],
+        params.memory_format == "channels_last" if params.memory_format else data_format.endswith("C"),
     )
 
 

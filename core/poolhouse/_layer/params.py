@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, TypedDict, get_args
 
@@ -21,6 +22,7 @@ Op = Literal["max", "avg", "lp", "min", "sum"]
 Padding = Literal["VALID", "SAME", "SAME_UPPER", "SAME_LOWER", "EXPLICIT"]
 Activation = Literal["NONE", "RELU", "RELU6", "RELU_N1_TO_1"]
 Summation = Literal["fast", "row_major"]
+MemoryFormat = Literal["contiguous", "channels_last"]
 DataFormat = Literal[
     "NWC", "NCW", "NHWC", "NCHW", "NDHWC", "NCDHW", "WC", "CW", "HWC", "CHW", "DHWC", "CDHW", "W", "HW", "DHW"
 ]
@@ -127,6 +129,10 @@ class Params(BaseModel):
     output_format: Annotated[str, Field(pattern="^[NCDHW]{1,5}$"), _Upper] | None = _field(
         "The output's axes: a fused transpose. Default: data_format.", "the letters of data_format in any order"
     )
+    memory_format: Annotated[MemoryFormat, _Lower] | None = _field(
+        "How the tensor lay in PyTorch's memory, which moves its rounding. Default: as data_format.",
+        _one_of(MemoryFormat),
+    )
     activation: Annotated[Activation, _Upper] = _field("A fused clamp.", _one_of(Activation), "NONE")
     input_scale: _Scale | None = _field("real = scale * (stored - zero point).", _SCALE)
     input_zero_point: _Stored | None = _field("The stored value of a real 0. Default: 0.", _STORED)
@@ -169,6 +175,7 @@ class Keywords(TypedDict, total=False):
     summation: str | None
     data_format: str | None
     output_format: str | None
+    memory_format: str | None
     activation: str | None
     input_scale: float | None
     input_zero_point: int | None
@@ -209,6 +216,15 @@ def unknown_name(name: str, known: Sequence[str]) -> PoolError:
     return PoolError(name[:60], f"{shown(name)} is not a parameter; {hint}")
 
 
+def _hint(name: str, given: Any) -> str:
+    """For a value that belongs to another parameter."""
+    if name == "dialect" and isinstance(given, str) and "/" in given:
+        return " (what follows the slash goes in variant)"
+    if name == "padding" and re.match(r"['(\[]*\d", shown(plain(given))):
+        return " (a number of cells goes in explicit_paddings)"
+    return ""
+
+
 def validate(keywords: Mapping[str, Any]) -> Params:
     for name in keywords:
         if name not in ALLOWED:
@@ -219,5 +235,4 @@ def validate(keywords: Mapping[str, Any]) -> Params:
         name = str(error.errors(include_input=False)[0]["loc"][0])
     if keywords.get(name) is None:
         raise PoolError(name, f"{name} is required: {ALLOWED[name]}.")
-    hint = ", with what follows the slash as variant" * (name == "dialect" and "/" in shown(keywords[name]))
-    raise refusal(name, ALLOWED[name] + hint, keywords[name])
+    raise refusal(name, ALLOWED[name] + _hint(name, keywords[name]), keywords[name])

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from .._arrays.tensors import keywords_of
 from .._errors import PoolError
 from .._frameworks import FRAMEWORKS, RUNTIMES, runtimes_named
 from .._layer.layer import Layer, checked, resolve
@@ -165,4 +166,4 @@ def compare(
     `first_difference` and `causes`, or why it `refused`. With `expected`, `matches` lists the dialects that give it; if
     none does, `slips` names the usual mistakes that do.
     """
-    return Comparison(checked(keywords), as_array(x), dialects).answer(expected)
+    return Comparison(checked({**keywords, **keywords_of(x, keywords)}), as_array(x), dialects).answer(expected)

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from .._arrays.execute import execute_block
+from .._arrays.tensors import keywords_of
 from .._errors import refusal
 from .._layer.geometry import spatial
 from .._layer.layer import Layer, checked, resolve
@@ -106,4 +107,4 @@ def explain(x: Any, *, index: int | Sequence[int], **keywords: Unpack[Keywords])
     `cells` (the first 1024), each with its `position` in the input, its `kind` (input, padding or overhang) and its
     `value`; their `counts` by kind; the `sum` and the `divisor` where they apply; and the `steps` to the value.
     """
-    return Explanation(checked(keywords), as_array(x)).answer(index)
+    return Explanation(checked({**keywords, **keywords_of(x, keywords)}), as_array(x)).answer(index)

@@ -126,7 +126,7 @@ class Lowering:
             indices=self.layer.index_steps is not None,
             quantization=(arithmetic.in_quant or UNSCALED) if self.in_integers else None,
             overfills=any(axis.ksize > axis.size for axis in self.axes),
-            channels_last=windows.data_format.endswith("C"),
+            channels_last=windows.channels_last,
         )
         divisor = 1 if arithmetic.op == "sum" else arithmetic.fixed_divisor
         forms = [replace(plain, divisor=divisor), plain] if divisor else [plain]

@@ -19,6 +19,7 @@ _KEPT = {
     "op",
     "dialect",
     "variant",
+    "memory_format",
     "divisor_override",
     "return_indices",
     "summation",

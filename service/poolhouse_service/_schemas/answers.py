@@ -75,6 +75,7 @@ class ResolvedParams(Answer):
     summation: Annotated[str, named_as("summation")]
     data_format: DataFormat
     output_format: str
+    memory_format: Annotated[str, named_as("memory_format")] | Absent = None
     activation: Annotated[str, named_as("activation")]
     input_scale: float | Absent = None
     input_zero_point: int | Absent = None

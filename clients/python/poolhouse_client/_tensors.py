@@ -1,0 +1,53 @@
+"""Arrays from what callers hold. PyTorch itself is never imported."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import PoolError
+
+Array = NDArray[Any]
+
+
+def _is_tensor(x: Any) -> bool:
+    return isinstance(x, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def as_array(x: Any, parameter: str = "input") -> Array:
+    if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray):
+        raise PoolError(parameter, f"{parameter} must be a plain array (fill its masked cells first).")
+    try:
+        if _is_tensor(x):  # PyTorch hands NumPy no tensor with gradients, of bfloat16, or quantized
+            x = x.int_repr() if x.is_quantized else x.detach()
+            if str(x.dtype) == "torch.bfloat16":
+                return np.asarray(x.float()).astype(ml_dtypes.bfloat16)
+        array = np.asarray(x)
+    except (ValueError, TypeError, RuntimeError) as error:
+        detail = f"{parameter} must be an array, a rectangular list or a CPU tensor: {error}"
+        raise PoolError(parameter, detail) from None
+    if array.dtype.kind not in "fiu" and array.dtype.name != "bfloat16":
+        raise PoolError(parameter, f"{parameter} must be of floats or integers; got {array.dtype.name}.")
+    return array
+
+
+def with_own_params(x: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+    """`params`, and what a PyTorch tensor knows: its scale and zero point, and a layout that moves its rounding."""
+    given = {name: value for name, value in params.items() if value is not None}
+    if not _is_tensor(x):
+        return given
+    torch, own = sys.modules["torch"], {}
+    if x.is_quantized:
+        if x.qscheme() != torch.per_tensor_affine:
+            raise PoolError("input", "input must be quantized per tensor; it has a scale for each channel.")
+        own = {"input_scale": float(np.float32(x.q_scale())), "input_zero_point": x.q_zero_point()}
+        for name in given.keys() & {*own, "input_range"}:
+            if not (isinstance(given[name], int | float | np.number) and np.float32(given[name]) == own.get(name)):
+                raise PoolError(name, f"{name} must be unset, as the tensor has its own scale and zero point.")
+    layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(x.ndim)
+    if layout and x.layout == torch.strided and x.is_contiguous(memory_format=layout):
+        own["memory_format"] = "channels_last"
+    return own | given
