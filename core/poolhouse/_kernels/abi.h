@@ -145,6 +145,9 @@ enum { PH_MOST_THREADS = 256 };
 typedef void (*ph_work_fn)(void *context, int seat, char *scratch, ph_pace *pace);
 typedef int (*ph_checkpoint_fn)(void); /* gives the milliseconds until the next, or -1 to stop the job */
 
+/* Whether it was last asked so lately that a worker, once woken, would stay awake from call to call. */
+int ph_calls_are_close(void);
+
 /* Call `work` on this thread, in seat 0, and on up to threads - 1 others, each with scratch memory of its own; a thread
  * that gets none stays out. Checkpoints run on this thread. Return once all have ended: -1 if stopped, else 0. */
 int ph_parallel(ph_work_fn work, void *context, int threads, int64_t scratch_bytes, ph_checkpoint_fn checkpoint);

@@ -103,6 +103,7 @@ cdef extern from "abi.h" nogil:
     const ph_isa *ph_isa_at(int)
     ctypedef void (*ph_work_fn)(void *, int, char *, ph_pace *) noexcept nogil
     ctypedef int (*ph_checkpoint_fn)() except -1 nogil
+    bint ph_calls_are_close()
     int ph_parallel(ph_work_fn, void *, int, int64_t, ph_checkpoint_fn) except -1
 
 

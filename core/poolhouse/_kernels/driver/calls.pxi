@@ -60,9 +60,9 @@ cdef class Binding:
                 and (end_of(x) <= cnp.PyArray_BYTES(out) or end_of(out) <= cnp.PyArray_BYTES(x)))
 
     cpdef fill(self, cnp.ndarray x, cnp.ndarray out, cnp.ndarray indices, threads):
-        cdef int count = 1
-        if self.job.useful_threads > 1:
-            count = self.default_threads() if threads is None else threads
+        cdef int count = 1 if threads == 1 else self.job.useful_threads()
+        if count > 1:
+            count = min(count, self.default_threads() if threads is None else threads)
         if self.job.run(x, out, indices, count):
             self.careful_job = self.careful_job or self.careful()
             self.careful_job.run(x, out, indices, count)

@@ -1,5 +1,10 @@
 # A schedule as Python sees it.
 
+cdef enum:  # the least work that is worth giving to a thread that sleeps, and to one that is awake
+    WAKING_NANOSECONDS = 15000
+    SHARING_NANOSECONDS = 3500
+
+
 cdef int checkpoint() except -1 with gil:
     """Hear Ctrl-C, and run the caller's hook. Without a hook they are rare, as each may have to wait for the GIL."""
     PyErr_CheckSignals()
@@ -17,14 +22,20 @@ cdef class Job:
     cdef object kernels  # owns the schedule's recipe
     cdef Caches caches
     cdef int64_t items
-    cdef int useful_threads
+    cdef double nanoseconds  # the planner's estimate
+
+    cdef int useful_threads(self) noexcept:
+        cdef double threads = self.nanoseconds / WAKING_NANOSECONDS
+        if threads < 2 and self.nanoseconds >= 2 * SHARING_NANOSECONDS and ph_calls_are_close():
+            return 2
+        return <int>max(1, min(threads, PH_MOST_THREADS))
 
     cpdef bint run(self, cnp.ndarray x, cnp.ndarray out, cnp.ndarray indices, int threads) except -1:
         """Fill arrays of the shapes and strides that were scheduled. True if a NaN may have been skipped."""
         cdef Call call
         cdef Schedule shared
         cdef int seat
-        threads = max(1, min(threads, self.useful_threads, <int>PH_MOST_THREADS))
+        threads = max(1, min(threads, <int>PH_MOST_THREADS))
         call.schedule, call.items, call.src, call.limit = &self.schedule, self.items, cnp.PyArray_BYTES(x), end_of(x)
         if 1 < threads and self.items < 2 * threads:  # smaller tiles cost something, so one thread never gets them
             shared = self.schedule

@@ -112,6 +112,12 @@ static void keep_workers_apart(int renew) {
 #endif
 }
 
+int ph_calls_are_close(void) {
+    static _Atomic int64_t last;
+    const int64_t now = ph_now();
+    return now - atomic_exchange(&last, now) < AWAKE_NANOSECONDS;
+}
+
 int ph_parallel(ph_work_fn work, void *context, int threads, int64_t scratch_bytes, ph_checkpoint_fn checkpoint) {
     ph_job job = {work, context, scratch_bytes, checkpoint, .gate = PTHREAD_MUTEX_INITIALIZER};
     if (threads < 2 || atomic_flag_test_and_set(&pool.busy)) {

@@ -1,8 +1,5 @@
 # Try every arrangement and method that is right for a layer, and keep the cheapest.
 
-cdef enum:
-    THREAD_NANOSECONDS = 15000  # the least work that is worth waking a thread for
-
 cdef Caches CACHES = Caches(16 << 10, 256 << 10)
 cdef int METHODS = 3 * 8 * 2 * 2  # Down, Across, pads and fuses
 
@@ -19,9 +16,9 @@ cdef bint try_method(Schedule *s, int method, Caches caches, double most_scratch
     return lay_out(s, caches) <= most_scratch or (method == 0 and not s.gathers)
 
 
-cdef Job job_of(Kernels kernels, const Schedule *s, Caches caches, int threads):
+cdef Job job_of(Kernels kernels, const Schedule *s, Caches caches, double time):
     cdef Job job = Job.__new__(Job)
-    job.kernels, job.schedule, job.caches, job.useful_threads = kernels, s[0], caches, max(1, threads)
+    job.kernels, job.schedule, job.caches, job.nanoseconds = kernels, s[0], caches, time
     job.items = <int64_t>count_tiles(&job.schedule)
     return job
 
@@ -33,7 +30,7 @@ def best_job(choices, layer, tuple strides, tuple out_strides):
     cdef Kernels kernels, best_kernels = None
     cdef Schedule s, best
     cdef Tally tally
-    cdef int gathers, method, threads
+    cdef int gathers, method
     for kernels in choices:
         s.recipe = &kernels.recipe
         for gathers in range(2):
@@ -42,8 +39,7 @@ def best_job(choices, layer, tuple strides, tuple out_strides):
                     time = nanoseconds(&s, &tally)
                     if time < least or best_kernels is None:
                         least, best, best_kernels = time, s, kernels
-    threads = <int>min(least / THREAD_NANOSECONDS, PH_MOST_THREADS)
-    return job_of(best_kernels, &best, CACHES, threads)
+    return job_of(best_kernels, &best, CACHES, least)
 
 
 def every_job(Kernels kernels, layer, tuple strides, tuple out_strides, Caches caches=CACHES):
@@ -55,9 +51,9 @@ def every_job(Kernels kernels, layer, tuple strides, tuple out_strides, Caches c
     for gathers in range(2):
         for method in range(METHODS if arrange(&s, tensor, gathers) else 0):
             if try_method(&s, method, caches, FIXED_SCRATCH + layer.scratch_bytes):
-                nanoseconds(&s, &tally)
+                time = nanoseconds(&s, &tally)
                 flags = " pads" * s.method.pads + " fuses" * s.method.fuses + " gathers" * gathers
                 counts = {Count(at).name.lower(): tally.count[at] for at in range(<int>COUNTS)}
                 name = f"{Down(s.method.down).name} {Across(s.method.across).name}{flags} {s.tile}"
-                found.append((job_of(kernels, &s, caches, PH_MOST_THREADS), name, counts))
+                found.append((job_of(kernels, &s, caches, time), name, counts))
     return found
