@@ -70,7 +70,9 @@ typedef struct {
     int divides_by_taps;          /* joined: the divisor is further multiplied by a window's taps on input */
 } ph_box;
 
-enum { PH_TALL_VECTORS = 16 }; /* the shortest run of lanes for which loads are aligned */
+/* Loads are aligned in a run of lanes that has so many vectors; and the prefetcher follows only so many rows at once.
+ */
+enum { PH_TALL_VECTORS = 16, PH_TALL_ROWS = 12 };
 
 /* Overlapping windows along one axis: output i covers cells first[i] up to end[i], and both only rise. */
 typedef struct {

@@ -3,7 +3,7 @@
 
 cpdef enum Count:
     TILE, CALL, POINT, LOOPED_POINT, NARROW_POINT
-    UNROLLED_TAP, UNROLLED_STORE, LOOPED_TAP, LOOPED_STORE, TAP_LOOP, LONE_TAP, SHIFTED_TAP, FAR_TAP
+    UNROLLED_TAP, UNROLLED_STORE, LOOPED_TAP, LOOPED_STORE, TAP_LOOP, LONE_TAP, SHIFTED_TAP, FAR_TAP, COLD_TAP
     HALVING_ROW, HALVING_STORE, TALL_TAP, TALL_STORE, JOINED_TAP, JOINED_STORE
     TRANSPOSING_POINT, TRANSPOSING_VECTOR, WIDE_TAP, HORIZONTAL_POINT, HORIZONTAL_ROW, SWEEP_STEP, LONE_SWEEP_STEP
     DIVISION, COMPACT_STEP, TRANSPOSED, TRANSPOSED_BYTES
@@ -17,6 +17,7 @@ ctypedef struct Tally:  # for one slice of one tile
     double width  # accumulators in a vector
     double rows, columns, lanes
     bint whole    # the tile has all lanes
+    bint is_large  # the input comes from beyond the second cache, where loops over taps defeat the prefetcher
 
 
 cdef double GENERAL = 4  # the general kernels' time for one value, in units of SCALAR
@@ -63,6 +64,7 @@ cdef double count_box(Tally *t, const Reducer *reducer, double points, double la
         add(t, TALL_STORE, vectors)
     else:
         add(t, LOOPED_TAP, vectors * (outer * inner + carries))
+        add(t, COLD_TAP, vectors * outer * inner * (t.is_large and reducer == &t.s.recipe.of_input))
         add(t, LOOPED_POINT, points * (lanes > t.width))
         add(t, LOOPED_STORE, vectors)
         add(t, TAP_LOOP, vectors * outer)
@@ -199,11 +201,14 @@ cdef void count_transpose(Tally *t, double rows, double columns, int item) noexc
 
 cdef double nanoseconds(Schedule *s, Tally *t) noexcept:
     """Also leave the whole job's counts in the tally."""
-    cdef double slices = count_tiles(s) * s.tile[Z], total = 0
+    cdef double slices = count_tiles(s) * s.tile[Z], in_bytes = s.recipe.in_size, total = 0
     memset(t, 0, sizeof(Tally))
     t.s, t.width = s, s.recipe.isa.vector_bytes // s.recipe.acc_size
     t.rows, t.columns, t.lanes = <double>s.tile[PLANE] * s.tile[Y], s.tile[X], s.tile[LANE]
     t.whole = s.gathers or s.tile[LANE] == s.axis[LANE].size
+    for at in range(6):
+        in_bytes *= s.axis[at].size
+    t.is_large = in_bytes > 1 << 20 and not s.gathers
     if s.method.down == WHOLE:
         count_windows(t, &s.recipe.of_input, s.axis[Y].most_taps * mean_taps(s.axis + Z), mean_runs(s, Y))
     else:

@@ -4,7 +4,6 @@ cdef enum:
     SLACK = 256  # after every buffer: kernels read and write whole vectors
     FIXED_SCRATCH = 4 << 20  # bytes for each thread, beside what the layer says that its windows need
     LONGEST_TILE = 8192
-    ROWS_PER_PASS = 12  # the prefetcher follows only a few rows at once
 
 
 cdef int64_t evened(int64_t size, double most, int64_t unit) noexcept:
@@ -60,6 +59,8 @@ cdef void cut_tile(Schedule *s, Caches caches) noexcept:
     cdef int64_t room = caches.near if buffered else 4 * caches.near
     if lanes * acc > 256:  # only so many that the smallest useful tile fits the second cache
         lanes = evened(lanes, max(caches.far / (fewest_rows * row_bytes(s, fewest_columns, 1)), 128 // acc), 128 // acc)
+        if 0 < s.axis[LANE].size % lanes * acc < s.recipe.isa.vector_bytes:  # a last tile that fills no vector is slow
+            lanes = min(lanes + 128 // acc, s.axis[LANE].size)
     # A whole row is worth some excess.
     if s.method.across != JOINED and (row_bytes(s, columns, lanes) > 2 * room or columns > LONGEST_TILE):
         fit = room // (lanes * acc) // (x.stride if buffers_cells(s) else 1)
@@ -145,7 +146,7 @@ cdef double lay_out(Schedule *s, Caches caches) noexcept:
     pitch = vector if s.spills else pitch if pitch < 256 else ceil(pitch / vector) * vector
     s.column_pitch = <int64_t>min(pitch, 1e18)
     s.flat_rows = <int64_t>min(rows, max(1, floor(caches.near / 2 / pitch)))
-    s.rows_per_pass = ROWS_PER_PASS if long_rows and not s.gathers else INT64_MAX
+    s.rows_per_pass = PH_TALL_ROWS if long_rows and not s.gathers else INT64_MAX
     choose_passes(s)
 
     size[Y_RUNS] = size[Y_ALIKE] = most_runs(s, Y) * sizeof(Run)

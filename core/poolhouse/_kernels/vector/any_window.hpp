@@ -119,13 +119,21 @@ template <class R> struct TallWindow {
 
     // U vectors, `apart` lanes from each other.
     template <int U> INLINE void reduce(V (&values)[U], const char *src, const char *carry, i64 apart) {
-        const i64 step = box.tap_step[2];
+        const i64 taps = box.taps[2], step = box.tap_step[2];
         typename R::State state[U];
         UNROLL for (int u = 0; u < U; u++) state[u] = {carry ? read<V>(carry + u * apart * ACC) : reducer.seed, V{}};
-        repeat(box.pace, box.taps[2], [&]() LAMBDA {
+        auto take = [&]() LAMBDA {
             UNROLL for (int u = 0; u < U; u++) R::take(state[u], reducer.tap(src + u * apart * IN));
             src += step;
-        });
+        };
+        // The CPU prefetches for a load whose address moves evenly, so each row gets loads of its own.
+        constexpr int UNROLLED = U > 2 ? PH_TALL_ROWS : 0;
+        ph_spend(box.pace, UNROLLED);
+        UNROLL for (int tap = 0; tap < UNROLLED; tap++) {
+            if (tap == taps) break;
+            take();
+        }
+        repeat(box.pace, taps - UNROLLED, take);
         UNROLL for (int u = 0; u < U; u++) values[u] = last_touch(reducer.result(state[u]));
     }
 
@@ -141,9 +149,9 @@ template <class R> struct TallWindow {
                 }
             };
             // The two ends overlap the rest. So they are reduced first, while the carry is untouched, and stored last.
-            V ends[2], eight[8], two[2], one[1];
+            V ends[2], four[4], one[1];
             reduce(ends, src, carry, lanes - L);
-            advance(eight), advance(two), advance(one);
+            advance(four), advance(one);
             write(dst, ends[0]), write(dst + (lanes - L) * ACC, ends[1]);
         });
         return reducer.saw_nan();
