@@ -87,15 +87,15 @@ def main():
         for layer in layers[group]:
             times = measure(layer, args.threads)
             peer, gain = fastest_peer(times), speedup(times)
-            row = {"group": group, "name": layer.name, "layer": str(layer)}
+            row = {"group": group, "name": layer.name, "layer": str(layer), "is_global": layer.is_global_average}
             rows.append(row | {"times": times, "peer": peer, "speedup": gain})
             print(
                 f"{layer.name:22} {layer!s:64} {times['poolhouse']:8.1f} {peer:>12} {times[peer]:8.1f} {gain:6.2f}x",
                 flush=True,
             )
     print(f"{machine()}; threads: {args.threads}")
-    for group, (count, mean, least) in summary(rows).items():
-        print(f"{group}: {count} layers, geometric mean {mean:.2f}x, least {least:.2f}x")
+    for group, one in summary(rows).items():
+        print(f"{group}: {one.count} layers, geometric mean {one.mean:.2f}x, least {one.least:.2f}x")
     if args.save:
         run = {"machine": machine(), "threads": args.threads, "peers": list(PEERS), "rows": rows}
         args.save.write_text(json.dumps(run))

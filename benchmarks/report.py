@@ -30,12 +30,17 @@ def chart(rows):
 
 def summary_table(runs):
     summaries = [summary(run["rows"]) for run in runs]
-    header = ["group", "count", "geometric mean", "least", "mean, two threads", "least, two threads"]
+    header = ["group", "layers", "a copy", "one thread", "two threads"]
     lines = [
-        [group, count, *(cell for one in summaries for cell in (f"**{one[group][1]:.1f}x**", f"{one[group][2]:.2f}x"))]
-        for group, (count, _, _) in summaries[0].items()
+        [
+            group,
+            first.count,
+            f"{first.room:.1f}x",
+            *(f"**{one[group].mean:.1f}x** ({one[group].least:.2f}x, {one[group].behind})" for one in summaries),
+        ]
+        for group, first in summaries[0].items()
     ]
-    return table(header[: 2 + 2 * len(runs)], lines)
+    return table(header[: 3 + len(runs)], lines)
 
 
 def group_table(runs, group):
@@ -63,12 +68,15 @@ def main():
     for threads, run in enumerate(runs, 1):
         if run["threads"] != threads or [row["layer"] for row in run["rows"]] != [row["layer"] for row in rows]:
             parser.error("expected a run on one thread, then one of the same layers on two")
-    sections = "".join(f"\n## {group.capitalize()}\n\n{group_table(runs, group)}\n" for group in summary(rows))
+    groups = dict.fromkeys(row["group"] for row in rows)
+    sections = "".join(f"\n## {group.capitalize()}\n\n{group_table(runs, group)}\n" for group in groups)
     (DOCS / "layers.md").write_text(
         f"# Every timed layer\n\nMicroseconds on one thread ({runs[0]['machine']}); sizes are N, C, H, W.\n"
         "A blank is a peer that cannot run the layer, or gives another answer.\n"
         "[performance.md](performance.md) has the method.\n\n"
-        f"Speed over each layer's fastest peer:\n\n{summary_table(runs)}\n{sections}"
+        "Speed over each layer's fastest peer: the geometric mean, then the least and the number of layers under 0.95x.\n"
+        "*A copy* is what a plain copy of the same bytes would score on one thread.\n\n"
+        f"{summary_table(runs)}\n{sections}"
     )
     chart(rows)
 

@@ -5,6 +5,7 @@ import platform
 import statistics
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import poolhouse
 
@@ -40,12 +41,28 @@ def geometric_mean(values):
     return statistics.geometric_mean(list(values))
 
 
+class Summary(NamedTuple):
+    count: int
+    mean: float
+    least: float
+    behind: int
+    """How many layers are under 0.95x."""
+    room: float
+    """The speedup that a plain copy of the same bytes would have."""
+
+
 def summary(rows):
-    """Each group's count, geometric mean and least speedup."""
-    gains = {}
+    """By group, with the global averages of real architectures apart: they outnumber all their other layers."""
+    parts = {}
     for row in rows:
-        gains.setdefault(row["group"], []).append(row["speedup"])
-    return {group: (len(one), geometric_mean(one), min(one)) for group, one in gains.items()}
+        kind = f", {'global averages' if row['is_global'] else 'windows'}" * (row["group"] in ("tuning", "held-out"))
+        parts.setdefault(row["group"] + kind, []).append(row)
+    found = {}
+    for name, part in parts.items():
+        gains = [row["speedup"] for row in part]
+        room = geometric_mean(row["times"][row["peer"]] / row["times"]["copy"] for row in part)
+        found[name] = Summary(len(part), geometric_mean(gains), min(gains), sum(gain < 0.95 for gain in gains), room)
+    return found
 
 
 def machine():
