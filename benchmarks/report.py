@@ -74,7 +74,7 @@ def main():
         f"# Every timed layer\n\nMicroseconds on one thread ({runs[0]['machine']}); sizes are N, C, H, W.\n"
         "A blank is a peer that cannot run the layer, or gives another answer.\n"
         "[performance.md](performance.md) has the method.\n\n"
-        "Speed over each layer's fastest peer: the geometric mean, then the least and the number of layers under 0.95x.\n"
+        "Speed over each layer's fastest peer: the geometric mean, then the least and how many are under 0.95x.\n"
         "*A copy* is what a plain copy of the same bytes would score on one thread.\n\n"
         f"{summary_table(runs)}\n{sections}"
     )
