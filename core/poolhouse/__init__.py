@@ -8,5 +8,6 @@ from ._porting.explain import explain
 from ._porting.parse import parse
 from ._porting.shape import output_shape
 from ._porting.translate import translate
+from ._porting.vectors import vectors
 
-__all__ = ["Plan", "PoolError", "compare", "explain", "info", "output_shape", "parse", "pool", "translate"]
+__all__ = ["Plan", "PoolError", "compare", "explain", "info", "output_shape", "parse", "pool", "translate", "vectors"]

@@ -15,6 +15,7 @@ from .geometry import Windowing, check_windows, checked_axis, spatial, windowing
 from .params import Params, validate
 from .windows import Axis
 
+INDEX_ORDERS = {"channels_last": "DHWC", "per_plane": "DHW", "channels_first": "NCDHW"}
 _LONGEST_FLOAT32_SUM = 256
 _UNIT_AXES = dict.fromkeys("NCDHW", Axis(1, 1))
 
@@ -125,7 +126,7 @@ def checked(keywords: Mapping[str, Any]) -> Params:
 
 
 def index_steps_of(index_order: str, axes: Mapping[str, Axis]) -> dict[str, int]:
-    order = {"channels_last": "DHWC", "per_plane": "DHW", "channels_first": "NCDHW"}[index_order]
+    order = INDEX_ORDERS[index_order]
     steps = {letter: math.prod(axes[later].size for later in order[at + 1 :]) for at, letter in enumerate(order)}
     return {letter: steps.get(letter, 0) for letter in axes}
 

@@ -1,7 +1,7 @@
 """One input through several dialects: who agrees, and why the others do not."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -12,9 +12,11 @@ from .._errors import PoolError
 from .._frameworks import FRAMEWORKS, RUNTIMES, runtimes_named
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
-from .._types import Array, as_array, type_name
-from .outcome import Outcome, Tolerance, run
-from .slips import Variants, find_slips
+from .._types import Array, as_array, is_float, type_name
+from .diagnosis import Diagnosis, Trial
+from .expected import Expected, is_whole, tensors_of
+from .faults.windows import MOST_TAPS
+from .outcome import Outcome, Tolerance, run, same_indices
 
 _USUAL = [name for name, framework in FRAMEWORKS.items() if framework.is_compared]
 
@@ -22,11 +24,12 @@ _RUNS = 32
 """Allows for a run in each runtime, and those that test causes and slips."""
 _WIDEST = np.dtype(np.float64).itemsize
 _INPUT_COPIES = 3
-"""Tolerance and the rounding slips each turn the input into real numbers."""
+"""Tolerance turns the input into real numbers, and a slip pads it."""
 _OUTPUT_COPIES = 14
 """Allows for the trial outcomes of a cause or a slip, and the temporaries of `Tolerance.gap`."""
 _EXPECTED_COPIES = 8
 """Allows for a slip's outcome in the shape expected, and for measuring it."""
+_WINDOW_COPIES = 12
 
 _CAUSES = {
     "divisor": ("counts_padding",),
@@ -35,7 +38,8 @@ _CAUSES = {
     "border": ("replicates_border",),
     "lp formula": ("power", "divides"),
 }
-"""A cause, and the fields of Arithmetic behind it. What is left when all of these are alike is rounding."""
+"""A cause, and the fields of Arithmetic behind it."""
+_ROUNDING = ("roundings", "to_integer", "row_major", "out_quant")
 
 _DETAILS = {
     "divisor": "One counts padded cells in the divisor and the other does not; count_include_pad sets this.",
@@ -65,7 +69,7 @@ def shared_params(params: Params, layer: Layer) -> dict[str, Any]:
     return shared | ({"explicit_paddings": list(map(list, windows.pads))} if windows.padding == "EXPLICIT" else {})
 
 
-def _causes(ours: Layer, theirs: Layer, x: Array, mine: Outcome, reference: Outcome, close: Tolerance) -> list[str]:
+def causes_of(ours: Layer, theirs: Layer, x: Array, mine: Outcome, reference: Outcome, close: Tolerance) -> list[str]:
     """Adopt the other dialect's rules one at a time; those that change the answer are the causes."""
     causes = []
     for cause, fields in _CAUSES.items():
@@ -79,79 +83,105 @@ def _causes(ours: Layer, theirs: Layer, x: Array, mine: Outcome, reference: Outc
     elif mine.quantization != reference.quantization and not mine.is_float:
         causes.append("output scale")
     elif not close.agree(mine, reference):
-        causes.append("rounding")
+        rounded = replace(ours.arithmetic, **{name: getattr(theirs.arithmetic, name) for name in _ROUNDING})
+        causes += ["rounding"] if close.agree(run(replace(ours, arithmetic=rounded), x), reference) else []
     return causes
 
 
-def _same_indices(ours: Outcome, theirs: Outcome) -> bool:
-    return ours.indices is None or theirs.indices is None or np.array_equal(ours.indices, theirs.indices)
+def described(causes: Iterable[str]) -> list[dict[str, str]]:
+    return [{"cause": cause, "detail": _DETAILS[cause]} for cause in causes]
 
 
 def _groups(outcomes: dict[str, Outcome], close: Tolerance) -> list[list[str]]:
     groups: dict[str, list[str]] = {}  # by their first members
     for name, ours in outcomes.items():
-        alike = (one for one in groups if close.agree(ours, outcomes[one]) and _same_indices(ours, outcomes[one]))
+        alike = (one for one in groups if close.agree(ours, outcomes[one]) and same_indices(ours, outcomes[one]))
         groups.setdefault(next(alike, name), []).append(name)
     return list(groups.values())
+
+
+def _result(
+    layer: Layer, model: Layer | None, x: Array, outcome: Outcome, reference: Outcome, close: Tolerance
+) -> dict[str, Any]:
+    """One runtime's entry. `model` is a layer that gives the reference, if any does."""
+    causes = [] if outcome.values.shape == reference.values.shape else ["output size"]
+    if model and not causes and not close.agree(outcome, reference):
+        causes += causes_of(layer, model, x, outcome, reference, close)
+    causes += ["indices"] if model and not same_indices(outcome, reference) else []
+    result = {"shape": list(outcome.values.shape), "dtype": outcome.values.dtype.name}
+    return result | close.gap(outcome, reference) | {"causes": described(causes)}
+
+
+def _as_expected(params: Params, x: Array, values: Array, indices: Array | None) -> Params:
+    """Indices ask for indices; and fractions for plain integers show that those were pooled as floats."""
+    more: dict[str, Any] = {"return_indices": True} if indices is not None else {}
+    is_plain = not is_float(type_name(x.dtype)) and not (params.input_scale or params.input_range)
+    if is_plain and not params.output_dtype and not is_whole(values):
+        more["output_dtype"] = "float32"
+    return checked(params.model_dump(exclude_unset=True) | more) if more else params
 
 
 class Comparison:
     """A layer on an input. Its cost is known before any of it is spent."""
 
-    def __init__(self, params: Params, x: Array, dialects: Any) -> None:
-        self._names = _names(dialects)
-        self._params, self._x, self.layer = params, x, resolve(params, x.shape, type_name(x.dtype))
+    def __init__(self, params: Params, x: Array, dialects: Any, expected: Any = None) -> None:
+        self._names, self._x = _names(dialects), x
+        self._expected = None if expected is None else tensors_of(expected, params.return_indices)
+        if self._expected:
+            params = _as_expected(params, x, *self._expected)
+        self._params, self.layer = params, resolve(params, x.shape, type_name(x.dtype))
+        self._expected_size = self._expected[0].size if self._expected else 0
 
     @property
     def bytes_per_output(self) -> int:
         """Every runtime's values and indices are kept to the end."""
         return (2 * max(len(self._names), len(_USUAL)) + _OUTPUT_COPIES) * _WIDEST
 
-    def runs(self, expected_size: int) -> int:
+    @property
+    def runs(self) -> int:
         """Its work, in runs of the layer. A slip is run only if it gives the shape expected, which may be larger."""
-        return _RUNS * max(expected_size // max(math.prod(self.layer.output_shape), 1), 1)
+        return _RUNS * max(self._expected_size // max(math.prod(self.layer.output_shape), 1), 1)
 
-    def input_bytes(self, expected_size: int) -> int:
-        """For the copies of the input, and of what is expected."""
-        return (_INPUT_COPIES * self._x.size + _EXPECTED_COPIES * expected_size) * _WIDEST
+    @property
+    def input_bytes(self) -> int:
+        """For the copies of the input, of what is expected, and of the windows that a search for slips gathers."""
+        gathered = _WINDOW_COPIES * min(self.layer.taps, MOST_TAPS) * bool(self._expected)
+        return (_INPUT_COPIES * self._x.size + _EXPECTED_COPIES * self._expected_size + gathered) * _WIDEST
 
-    def answer(self, expected: Any) -> dict[str, Any]:
-        params, x, own, names = self._params, self._x, self.layer, self._names
-        own_name = params.runtime.name
-        shared, close = shared_params(params, own), Tolerance.of(own, x)
-        variants: Variants = {}
-        report: dict[str, dict[str, Any]] = {name: {} for name in names}
-        for name in sorted(names, key=lambda name: name != own_name):
+    def _trials(self) -> dict[str, Trial | PoolError]:
+        """The layer in every runtime that is needed, the request's own first."""
+        own, shared = self._params.runtime.name, shared_params(self._params, self.layer)
+        trials: dict[str, Trial | PoolError] = {own: Trial(shared, self.layer)}
+        for name in [*self._names, *(RUNTIMES if self._expected else ())]:
             try:
-                variant = shared | RUNTIMES[name].params
-                layer = own if name == own_name else resolve(checked(variant), x.shape, x.dtype.name)
-                variants[name] = variant, layer
+                params = shared | RUNTIMES[name].params
+                if name not in trials:
+                    trials[name] = Trial(params, resolve(checked(params), self._x.shape, type_name(self._x.dtype)))
             except PoolError as error:
-                report[name] = {"refused": str(error), "parameter": error.parameter}
-        outcomes = {name: run(layer, x) for name, (_, layer) in variants.items()}
-        answer: dict[str, Any] = {"reference": own_name, "groups": _groups(outcomes, close), "dialects": report}
+                trials[name] = error
+        return trials
 
-        model: Layer | None = own
-        if expected is None:
-            reference = outcomes.get(own_name) or run(own, x)
-        else:
-            values = as_array(expected, "expected")
-            type_name(values.dtype, "expected")
-            reference = Outcome(values, own.arithmetic.out_quant or own.arithmetic.in_quant)
-            matches = [name for name in names if name in outcomes and close.agree(outcomes[name], reference)]
-            slips = [] if matches else find_slips(variants, x, reference, close)
-            answer |= {"reference": "expected", "matches": matches, "slips": slips}
-            model = variants[matches[0]][1] if matches else None
-
-        slipped = [{"cause": slip["cause"], "detail": f"As if {slip['detail']}."} for slip in answer.get("slips", [])]
-        for name, outcome in outcomes.items():
-            causes = [] if outcome.values.shape == reference.values.shape else ["output size"]
-            if model and not close.agree(outcome, reference):
-                causes += _causes(variants[name][1], model, x, outcome, reference, close)
-            causes += [] if _same_indices(outcome, reference) else ["indices"]
-            described = [{"cause": cause, "detail": _DETAILS[cause]} for cause in causes]
-            report[name] = {"shape": list(outcome.values.shape), "dtype": outcome.values.dtype.name}
-            report[name] |= close.gap(outcome, reference) | {"causes": described + slipped}
+    def answer(self) -> dict[str, Any]:
+        x, own, close, tried = self._x, self._params.runtime.name, Tolerance.of(self.layer, self._x), self._trials()
+        trials = {name: trial for name, trial in tried.items() if isinstance(trial, Trial)}
+        outcomes = {name: run(trial.layer, x) for name, trial in trials.items() if name in (own, *self._names)}
+        reported = {name: outcome for name, outcome in outcomes.items() if name in self._names}
+        answer: dict[str, Any] = {"reference": own, "groups": _groups(reported, close), "dialects": {}}
+        diagnosis = None
+        if self._expected:
+            expected = Expected(*self._expected, self.layer, outcomes[own], close)
+            diagnosis = Diagnosis(trials, outcomes, x, expected, self._names)
+            answer |= {"reference": "expected"} | diagnosis.report(close)
+        for name in self._names:
+            trial = tried[name]
+            if isinstance(trial, PoolError):
+                answer["dialects"][name] = {"refused": str(trial), "parameter": trial.parameter}
+            elif diagnosis:
+                reference, model = diagnosis.reference(name), diagnosis.model
+                result = _result(trial.layer, model, x, outcomes[name], reference, diagnosis.expected.close)
+                answer["dialects"][name] = result | {"causes": diagnosis.causes(name) or result["causes"]}
+            else:
+                answer["dialects"][name] = _result(trial.layer, self.layer, x, outcomes[name], outcomes[own], close)
         return answer
 
 
@@ -163,7 +193,9 @@ def compare(
     `dialects` names them, or is "all". The default is five frameworks, each on its default variant.
 
     `groups` lists the dialects that agree. `dialects` has, for each, its `differences`, `max_difference`,
-    `first_difference` and `causes`, or why it `refused`. With `expected`, `matches` lists the dialects that give it; if
-    none does, `slips` names the usual mistakes that do.
+    `first_difference` and `causes`, or why it `refused`. `expected` is your own output, or a pair of that and its
+    indices. `matches` lists the dialects that give it, and `runtimes` every runtime that does. If none does, `slips`
+    names the mistakes that would; and if none would, `pattern` says what the wrong cells have in common.
     """
-    return Comparison(checked({**keywords, **keywords_of(x, keywords)}), as_array(x), dialects).answer(expected)
+    params = checked({**keywords, **keywords_of(x, keywords)})
+    return Comparison(params, as_array(x), dialects, expected).answer()

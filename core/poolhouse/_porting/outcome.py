@@ -10,7 +10,7 @@ from .._checkpoint import checkpoint
 from .._frameworks.dialect import Quantization
 from .._layer.arithmetic import Arithmetic, Kind
 from .._layer.layer import Layer
-from .._types import Array, is_float
+from .._types import Array
 
 _RELATIVE = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
 
@@ -22,12 +22,16 @@ class Outcome(NamedTuple):
 
     @property
     def is_float(self) -> bool:
-        return is_float(self.values.dtype.name)
+        return self.values.dtype.kind not in "iu"
 
     def real(self) -> Array:
         if self.is_float or not self.quantization:
             return self.values.astype(np.float64)
         return (self.values.astype(np.float64) - self.quantization.zero_point) * self.quantization.scale
+
+
+def same_indices(ours: Outcome, theirs: Outcome) -> bool:
+    return ours.indices is None or theirs.indices is None or np.array_equal(ours.indices, theirs.indices)
 
 
 def run(layer: Layer, x: Array) -> Outcome:
@@ -63,22 +67,33 @@ class Tolerance(NamedTuple):
         largest = float(sizes.max(initial=0, where=np.isfinite(sizes)))
         return cls(relative, min(relative, 1e-6) * largest * math.sqrt(taps))
 
+    def _numbers(self, ours: Outcome, theirs: Outcome) -> tuple[Array, Array]:
+        """Integers are compared as stored, unless the other side is of floats."""
+        if ours.is_float or theirs.is_float:
+            return ours.real(), theirs.real()
+        return ours.values.astype(np.int64), theirs.values.astype(np.int64)
+
+    def differs(self, ours: Outcome, theirs: Outcome) -> Array:
+        """For each cell of two outcomes of one shape."""
+        if not (ours.is_float or theirs.is_float):
+            return np.asarray(ours.values != theirs.values)
+        relative = self.relative if ours.is_float == theirs.is_float else max(self.relative, 1e-6)
+        with np.errstate(all="ignore"):
+            return ~np.isclose(*self._numbers(ours, theirs), relative, self.absolute, equal_nan=True)
+
     def gap(self, ours: Outcome, theirs: Outcome) -> dict[str, Any]:
-        """Counts are None for another shape. Integers are compared as stored, unless the other side is of floats."""
+        """Counts are None for another shape."""
         if ours.values.shape != theirs.values.shape:
             return {"differences": None, "max_difference": None, "first_difference": None}
         checkpoint()
+        differs = self.differs(ours, theirs)
         with np.errstate(all="ignore"):
-            if ours.is_float or theirs.is_float:
-                a, b = ours.real(), theirs.real()
-                relative = self.relative if ours.is_float == theirs.is_float else max(self.relative, 1e-6)
-                differs = ~np.isclose(a, b, relative, self.absolute, equal_nan=True)
-            else:
-                a, b = ours.values.astype(np.int64), theirs.values.astype(np.int64)
-                differs = a != b
+            a, b = self._numbers(ours, theirs)
             largest = (np.maximum(a, b) - np.minimum(a, b)).max(initial=0, where=differs).item()
         first = [int(at) for at in np.unravel_index(differs.argmax(), differs.shape)] if differs.any() else None
         return {"differences": int(differs.sum()), "max_difference": largest, "first_difference": first}
 
     def agree(self, ours: Outcome, theirs: Outcome) -> bool:
-        return ours.is_float == theirs.is_float and self.gap(ours, theirs)["differences"] == 0
+        checkpoint()
+        is_alike = (ours.is_float, ours.values.shape) == (theirs.is_float, theirs.values.shape)
+        return is_alike and not self.differs(ours, theirs).any()

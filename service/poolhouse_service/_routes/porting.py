@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 import poolhouse
-from poolhouse._door import Array, Comparison, Explanation, Params, checked, files, unknown_name
+from poolhouse._door import Array, Comparison, Explanation, Params, checked, files, refusal, unknown_name
 
 from .._admission import Share
 from .._exchange import Exchange, Reply, Work, answer
@@ -72,12 +72,17 @@ def explain(document: Document, share: Share) -> dict[str, Any]:
 def compare(document: Document, share: Share) -> dict[str, Any]:
     """Who agrees on this input, and why the others do not; with `expected`, who gives that."""
     dialects, tensor = document.fields.pop("dialects", None), document.fields.pop("expected", None)
-    comparison = Comparison(*_params_and_input(document), dialects)
-    expected = None if tensor is None else document.tensor("expected", tensor)[0]
-    expected_size = 0 if expected is None else expected.size
-    share.take_layer(comparison.layer, comparison.bytes_per_output, runs=comparison.runs(expected_size))
-    share.take(comparison.input_bytes(expected_size), "input")
-    return comparison.answer(expected)
+    indices = document.fields.pop("expected_indices", None)
+    params, x = _params_and_input(document)
+    expected: Any = None if tensor is None else document.tensor("expected", tensor)[0]
+    if indices is not None:
+        if expected is None:
+            raise refusal("expected", "given with expected_indices", None)
+        expected = expected, document.tensor("expected_indices", indices)[0]
+    comparison = Comparison(params, x, dialects, expected)
+    share.take_layer(comparison.layer, comparison.bytes_per_output, runs=comparison.runs)
+    share.take(comparison.input_bytes, "input")
+    return comparison.answer()
 
 
 @_route(routes.TRANSLATE)

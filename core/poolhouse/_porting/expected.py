@@ -1,0 +1,144 @@
+"""An output as people have it: printed, flattened, in floats, with its indices."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._errors import refusal
+from .._layer.layer import Layer
+from .._types import DTYPES, RANGES, Array, as_array, is_float, type_name
+from .outcome import Outcome, Tolerance
+
+_FEWEST_DECIMALS = 2
+"""Numbers with fewer are more likely exact than printed, and are held to four."""
+
+
+def tensors_of(given: Any, gives_indices: bool) -> tuple[Array, Array | None]:
+    """The values, and the indices if `given` is a pair of both. Two numbers in a tuple are values."""
+    is_pair = isinstance(given, tuple | list) and len(given) == 2
+    if is_pair and isinstance(given, tuple):
+        is_pair = gives_indices or all(hasattr(part, "shape") and part.shape for part in given)
+    elif is_pair:
+        is_pair = gives_indices and all(hasattr(part, "shape") and part.shape for part in given)
+    values = as_array(given[0] if is_pair else given, "expected")
+    type_name(values.dtype, "expected")
+    if not is_pair:
+        return values, None
+    indices = as_array(given[1], "expected")
+    with np.errstate(invalid="ignore"):
+        if (
+            indices.size != values.size
+            or indices.dtype.kind not in "iuf"
+            or (indices != indices.astype(np.int64)).any()
+        ):
+            raise refusal("expected", f"given with {values.size} whole numbers as its indices", indices)
+    return values, indices.astype(np.int64).reshape(values.shape)
+
+
+def is_whole(values: Array) -> bool:
+    return not is_float(values.dtype.name) or bool(((values == np.trunc(values)) & (np.abs(values) < 2.0**62)).all())
+
+
+def _printed(values: Array) -> tuple[Tolerance, str] | None:
+    """How closely floats that were printed stand for the true ones."""
+    if values.dtype.name not in ("float32", "float64"):
+        return None
+    numbers = values[np.isfinite(values) & (values != 0)].astype(np.float64)
+    noise = np.abs(numbers) * float(np.finfo(values.dtype).eps)
+
+    def are_multiples(unit: Any) -> bool:
+        return bool((np.abs(np.rint(numbers / unit) * unit - numbers) <= noise).all())
+
+    decimals = next((count for count in range(9) if are_multiples(10.0**-count)), 9)
+    places = 10.0 ** np.floor(np.log10(np.abs(numbers)))
+    digits = next((count for count in range(1, 7) if are_multiples(places * 10.0 ** (1 - count))), 9)
+    # In scientific notation, small and large values have equally many digits, and so not equally many decimals.
+    if 4 <= digits <= 6 and (decimals > 8 or places.max() * 10.0 ** (1 - digits) > 10.0 ** (1 - decimals)):
+        return Tolerance(relative=5 * 10.0**-digits), f"the {digits} digits given"
+    decimals = decimals if decimals >= _FEWEST_DECIMALS else 4
+    return (Tolerance(absolute=0.5 * 10.0**-decimals), f"the {decimals} decimals given") if decimals <= 8 else None
+
+
+def _squeezed(shape: Sequence[int]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+class Expected:
+    """Its `notes` say how it was read, where that is not as it came."""
+
+    def __init__(self, values: Array, indices: Array | None, layer: Layer, own: Outcome, close: Tolerance) -> None:
+        arithmetic = layer.arithmetic
+        self._values, self._indices, self.has_indices = values, indices, indices is not None
+        self._quantization = arithmetic.out_quant or arithmetic.in_quant
+        self.notes: list[str] = []
+        self.close, self.digits = close, ""
+        """With `digits`, `close` allows for a printout's rounding."""
+        if printed := _printed(values):
+            self.close, self.digits = Tolerance(*map(sum, zip(close, printed[0], strict=True))), printed[1]
+        if values.shape != layer.output_shape and self._fits(layer.output_shape):
+            self.notes.append(
+                f"expected has the shape {list(values.shape)}, and is read as {list(layer.output_shape)}."
+            )
+        self._real = (
+            values if is_float(values.dtype.name) else None if self._quantization else values.astype(np.float64)
+        )
+        self._stored = self._as_stored(layer, own)
+
+    def _fits(self, shape: Sequence[int], in_any_order: bool = False) -> bool:
+        given = self._values.shape
+        if len(given) == len(shape):
+            return sorted(given) == sorted(shape) if in_any_order else given == tuple(shape)
+        return math.prod(shape) == self._values.size and (len(given) == 1 or _squeezed(given) == _squeezed(shape))
+
+    def _as_stored(self, layer: Layer, own: Outcome) -> Array | None:
+        """The integers that it stands for. Floats may be those, or the same dequantized: the nearer reading wins."""
+        values, out_type = self._values, layer.arithmetic.out_type
+        if not is_float(values.dtype.name):
+            is_other_sign = values.dtype.name != out_type and values.dtype.name.strip("u") == out_type.strip("u")
+            if (
+                is_other_sign
+                and values.size
+                and not RANGES[out_type][0] <= values.min() <= values.max() <= RANGES[out_type][1]
+            ):
+                self.notes.append(f"expected is of {values.dtype.name}; its bytes are read as {out_type}.")
+                return values.astype(DTYPES[out_type])
+            return values
+        if not (self._quantization or own.quantization or not own.is_float):
+            return None
+        readings = {"the stored integers": values.astype(np.int64)} if is_whole(values) else {}
+        if self._quantization and np.isfinite(values).all():
+            scale, zero_point = self._quantization
+            steps = np.clip(np.rint(values.astype(np.float64) / scale), -(2.0**62), 2.0**62)
+            if self.close.absolute < scale / 4 and np.allclose(values, steps * scale, 1e-6, self.close.absolute):
+                readings["dequantized integers"] = steps.astype(np.int64) + zero_point
+
+        def distance(name: str) -> float:
+            theirs = Outcome(readings[name].ravel(), self._quantization).real()
+            return float(np.abs(theirs - own.real().ravel()).sum()) if self._fits(own.values.shape) else 0
+
+        nearest = min(readings, key=distance, default=None)
+        if nearest and not own.is_float:
+            self.notes.append(f"expected is of floats, which are read as {nearest}.")
+        return readings[nearest] if nearest else None
+
+    def reading(self, layer: Layer, shape: Sequence[int], in_any_order: bool = False) -> Outcome | None:
+        """As an output of this shape, in the layer's kind of type if it can be. None if it has another shape."""
+        if not self._fits(shape, in_any_order):
+            return None
+        whole = self.whole(layer)
+        return Outcome(
+            whole.values.reshape(shape),
+            whole.quantization,
+            None if whole.indices is None else whole.indices.reshape(shape),
+        )
+
+    def whole(self, layer: Layer) -> Outcome:
+        """In the shape that it came in."""
+        first, second = (
+            (self._real, self._stored) if is_float(layer.arithmetic.out_type) else (self._stored, self._real)
+        )
+        values = second if first is None else first
+        assert values is not None
+        return Outcome(values, self._quantization, self._indices)

@@ -1,0 +1,182 @@
+"""The ways in which a port adds, divides and rounds integers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..._frameworks.dialect import UNSCALED, Roundings
+from ..._layer.arithmetic import Arithmetic, Kind
+from ..._layer.layer import Layer
+from ..._layer.windows import Axis
+from ..._types import RANGES, Array, is_float
+from ..outcome import run
+from .windows import Windows, can_gather
+
+
+def is_of_integers(layer: Layer) -> bool:
+    """Whether these faults apply: it takes and gives integers, and its sums fit float64."""
+    arithmetic = layer.arithmetic
+    types = arithmetic.in_type, arithmetic.out_type
+    return can_gather(layer) and not any(map(is_float, types)) and not arithmetic.power
+
+
+class Units(NamedTuple):
+    """A mean of `input - in_zero`, times `ratio`, is `output - out_zero`."""
+
+    ratio: float
+    in_zero: int
+    out_zero: int
+
+    @classmethod
+    def of(cls, arithmetic: Arithmetic) -> "Units":
+        in_quant, out_quant = arithmetic.in_quant or UNSCALED, arithmetic.out_quant or UNSCALED
+        return cls(in_quant.scale / out_quant.scale, in_quant.zero_point, out_quant.zero_point)
+
+    @property
+    def are_kept(self) -> bool:
+        return self.ratio == 1 and self.in_zero == self.out_zero
+
+
+def _half_away(y: Array) -> Array:
+    return np.asarray(np.trunc(y + np.copysign(0.5, y)))
+
+
+def _whole(y: Array) -> Array:
+    return np.asarray(np.clip(y, -(2.0**62), 2.0**62).astype(np.int64))
+
+
+class Rounder(NamedTuple):
+    """An exact quotient, rounded one way."""
+
+    cause: str
+    detail: str
+    rounded: Callable[[Array, int], Array]
+
+    def __call__(self, totals: Array, divisors: Array, units: Units) -> Array:
+        return _whole(self.rounded(totals * units.ratio / divisors, units.out_zero))
+
+
+ROUNDERS = [
+    Rounder("rounding", "halves are rounded up", lambda y, zero: np.floor(y + 0.5) + zero),
+    Rounder("rounding", "halves are rounded away from zero", lambda y, zero: _half_away(y + zero)),
+    Rounder("rounding", "halves are rounded to even", lambda y, zero: np.rint(y + zero)),
+    Rounder("rounding", "halves are rounded away from the zero point", lambda y, zero: _half_away(y) + zero),
+    Rounder("rounding", "halves are rounded to even before the zero point is added", lambda y, zero: np.rint(y) + zero),
+    Rounder("rounding", "halves are rounded down", lambda y, zero: np.ceil(y - 0.5) + zero),
+    Rounder("truncation", "the result is truncated toward zero", lambda y, zero: np.trunc(y + zero)),
+    Rounder("truncation", "the result is truncated toward the zero point", lambda y, zero: np.trunc(y) + zero),
+    Rounder("truncation", "the result is truncated downward, as by a shift", lambda y, zero: np.floor(y) + zero),
+]
+
+
+class HalfThenDivide(NamedTuple):
+    """C's `(sum + D / 2) / D`, which is right only where the sum is not negative."""
+
+    of_stored: bool
+
+    def __call__(self, totals: Array, divisors: Array, units: Units) -> Array:
+        moved = units.in_zero * self.of_stored
+        return _whole(np.trunc((totals + moved * divisors + divisors // 2) / divisors) + units.out_zero - moved)
+
+
+Way = Literal["round", "floor", "ceil"]
+Half = Literal["after", "before", "never"]
+
+
+class Multiplier(NamedTuple):
+    """A division as `sum * M >> shift`."""
+
+    bits: int
+    """After the point; or if `is_normalized`, from M's first 1."""
+    is_normalized: bool
+    way: Way
+    """How M is made whole."""
+    half: Half = "after"
+    """When a half is added: to the product, to the sum, or not at all."""
+    of_stored: bool = False
+    by_magnitude: bool = False
+
+    def fixed_point(self, factors: Array) -> tuple[Array, Array]:
+        """M and the shift."""
+        shifts = np.clip(self.bits - np.frexp(factors)[1] * self.is_normalized, 0, 60).astype(np.int64)
+        scaled = np.ldexp(factors, shifts)
+        return _whole(np.floor(scaled + 0.5) if self.way == "round" else getattr(np, self.way)(scaled)), shifts
+
+    def __call__(self, totals: Array, divisors: Array, units: Units) -> Array:
+        multipliers, shifts = self.fixed_point(units.ratio / divisors)
+        moved = units.in_zero * self.of_stored
+        totals = totals + moved * divisors
+        signs = np.where(totals < 0, -1, 1) if self.by_magnitude else 1
+        products = (totals * signs + divisors // 2 * (self.half == "before")) * multipliers
+        products += (1 << shifts >> 1) * (self.half == "after")
+        return np.asarray((products >> shifts) * signs + units.out_zero - moved)
+
+
+Divider = Rounder | HalfThenDivide | Multiplier
+
+
+class Accumulator(NamedTuple):
+    bits: int
+    is_signed: bool
+    saturates: bool
+    of_stored: bool
+    """It adds the stored values, and not those less the zero point."""
+
+    def totals(self, windows: Windows) -> Array:
+        lowest = -(1 << self.bits - 1) * self.is_signed
+        highest, terms = lowest + (1 << self.bits) - 1, windows.terms
+        added = windows.on_input | (windows.on_padding & windows.layer.arithmetic.counts_padding)
+        offsets = added * (windows.zero_point * self.of_stored)
+        terms = (terms + offsets).reshape(len(terms), -1)
+        if self.saturates:
+            held = _saturated_sums(terms, lowest, highest)
+        else:
+            held = (terms.sum(1) - lowest) % (1 << self.bits) + lowest
+        return np.asarray(held - offsets.sum((1, 2, 3)))
+
+
+def _saturated_sums(terms: Array, lowest: int, highest: int) -> Array:
+    """Left to right. Two steps of "add, then clamp" make one such step, so neighbours are joined until one is left."""
+    padded = np.zeros((len(terms), 1 << (terms.shape[1] - 1).bit_length()), np.int64)
+    padded[:, : terms.shape[1]] = terms
+    adds, lo, hi = padded, np.full_like(padded, lowest), np.full_like(padded, highest)
+    while adds.shape[1] > 1:
+        lo, hi = (np.clip(bound[:, ::2] + adds[:, 1::2], lo[:, 1::2], hi[:, 1::2]) for bound in (lo, hi))
+        adds = adds[:, ::2] + adds[:, 1::2]
+    return np.asarray(np.clip(adds, lo, hi)[:, 0])
+
+
+def in_passes(windows: Windows, letters: str, divider: Divider) -> Array:
+    """An average that is rounded to the input's units after each of these axes but the last."""
+    terms, units = windows.terms, Units.of(windows.layer.arithmetic)
+    for letter in letters:
+        at = "DHW".index(letter)
+        into = units if letter == letters[-1] else Units(1, units.in_zero, units.in_zero)
+        divisors = windows.counted[at].sum(at + 1, keepdims=True)
+        terms = divider(terms.sum(at + 1, keepdims=True), divisors, into) - into.out_zero
+    return terms.ravel() + units.out_zero
+
+
+def unclamped(arithmetic: Arithmetic) -> Arithmetic:
+    return replace(arithmetic, out_type="int64", clamp=RANGES["int64"], activation=(-math.inf, math.inf))
+
+
+def as_the_dialect_divides(layer: Layer, totals: Array, divisors: Array, channels: Array) -> Array:
+    """Before any clamp. The kernels do it, taking each total as a window of one tap."""
+    arithmetic, roundings = unclamped(layer.arithmetic), layer.arithmetic.roundings
+    in_quant = arithmetic.in_quant and arithmetic.in_quant._replace(zero_point=0)
+    is_grouped = channels < (roundings.grouped if roundings and roundings.first else 0)
+    line, results = replace(layer.windows, data_format="W", output_format="W"), np.zeros(len(totals), np.int64)
+    for divisor, grouped in set(zip(divisors.tolist(), is_grouped.tolist(), strict=True)):
+        rounding = None if roundings is None else roundings.first if grouped else roundings.rest
+        if rounding and rounding.formula == "per_axis":  # one tap has no sides
+            rounding = replace(rounding, formula="scale")
+        one_tap = replace(arithmetic, op="avg", kind=Kind.SUM, in_type="int64", in_quant=in_quant, divides=True)
+        one_tap = replace(one_tap, fixed_divisor=divisor, roundings=Roundings(rounding) if rounding else None)
+        chosen = (divisors == divisor) & (is_grouped == grouped)
+        axes = dict.fromkeys("NCDH", Axis(1, 1)) | {"W": Axis(int(chosen.sum()), int(chosen.sum()))}
+        results[chosen] = run(Layer(line, one_tap, axes, None, False), totals[chosen]).values
+    return results

@@ -1,0 +1,99 @@
+"""What the wrong cells have in common, for an output that no slip gives."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..._layer.layer import Layer
+from ..._types import Array
+from ..outcome import Outcome, Tolerance
+from .integers import Units, is_of_integers
+from .windows import Windows, by_letter, in_pieces
+
+_CHANCE = 0.02
+"""A trait is named only if wrong cells that were strewn at random would seldom all have it."""
+
+
+def _is_telling(trait: Array, wrong: Array) -> bool:
+    return bool(trait[wrong].all()) and float(trait.mean()) ** int(wrong.sum()) < _CHANCE
+
+
+def _listed(numbers: Array) -> str:
+    if len(numbers) > 3 and numbers[-1] - numbers[0] == len(numbers) - 1:
+        return f"{numbers[0]} to {numbers[-1]}"
+    return ", ".join(map(str, numbers[:8])) + (", ..." if len(numbers) > 8 else "")
+
+
+def _places(layer: Layer, wrong: Array) -> Iterator[str]:
+    """`wrong` has the axes N, C, D, H and W."""
+    reaches_out, outermost = np.zeros(wrong.shape[2:], bool), np.zeros(wrong.shape[2:], bool)
+    for at, letter in enumerate("DHW"):
+        axis, outputs = layer.axes[letter], np.arange(layer.axes[letter].outputs).reshape(-1, *[1] * (2 - at))
+        starts = outputs * axis.stride - axis.before
+        reaches_out |= ((starts < 0) | (starts + axis.span > axis.size)) & (not axis.adaptive)
+        outermost |= ((outputs == 0) | (outputs == axis.outputs - 1)) & (axis.outputs > 1)
+    if _is_telling(np.broadcast_to(reaches_out, wrong.shape), wrong):
+        yield "Only borders are wrong: the windows that reach past the input."
+    elif _is_telling(np.broadcast_to(outermost, wrong.shape), wrong):
+        yield "Only the borders of the output are wrong."
+    for at, word in enumerate(("images", "channels", "slices", "rows", "columns")):
+        hit, size = np.flatnonzero(wrong.any(tuple({0, 1, 2, 3, 4} - {at}))), wrong.shape[at]
+        # Any so many could have been the ones, so the chance is that of one choice, times the choices.
+        choices = math.lgamma(size + 1) - math.lgamma(len(hit) + 1) - math.lgamma(size - len(hit) + 1)
+        if choices + int(wrong.sum()) * math.log(len(hit) / size) < math.log(_CHANCE):
+            yield f"Only some {word} are wrong: {_listed(hit)} (of {size})."
+
+
+def _sizes(ours: Outcome, theirs: Outcome, wrong: Array) -> Iterator[str]:
+    if ours.is_float or theirs.is_float:
+        if not np.isfinite(theirs.real()[wrong]).any():
+            yield "Every wrong cell is NaN or infinite."
+    else:
+        errors = theirs.values[wrong].astype(np.int64) - ours.values[wrong]
+        if (np.abs(errors) == 1).all():
+            way = " too high" if errors.min() > 0 else " too low" if errors.max() < 0 else ", up or down"
+            yield f"The error is always one step{way}."
+        elif len(errors) > 2 and errors.min() == errors.max():
+            yield f"The error is always {errors[0]:+} steps."
+    values = theirs.values[wrong]
+    if len(values) > 2 and (values == values[0]).all() and not (ours.values[wrong] == ours.values[wrong][0]).all():
+        yield f"Every wrong cell holds {values[0]}."
+
+
+def _sums(layer: Layer, x: Array, wrong: Array) -> Iterator[str]:
+    """`wrong` is flat."""
+    units, is_tie, totals = Units.of(layer.arithmetic), np.zeros(wrong.size, bool), np.zeros(wrong.size, np.int64)
+    stored = np.zeros_like(totals)
+    for cells in in_pieces(layer):
+        windows = Windows(layer, x, cells)
+        totals[cells], stored[cells] = windows.totals, windows.totals + units.in_zero * windows.on_input.sum((1, 2, 3))
+        is_tie[cells] = np.abs(windows.totals * units.ratio / windows.divisors % 1 - 0.5) < 1e-4
+    if _is_telling(is_tie, wrong):
+        yield "Only ties are wrong: the cells whose exact result is at a half."
+    for sums, what in ((stored, "sum"), (totals, "sum, less the zero point,"))[: 1 + bool(units.in_zero)]:
+        for measure, words in ((sums, "{} or more"), (-sums, "{} or less"), (np.abs(sums), "{} or more from zero")):
+            edge = int(measure[wrong].min())
+            if wrong.sum() > 2 and wrong[measure >= edge].mean() > 0.5 and _is_telling(measure >= edge, wrong):
+                bound = words.format(-edge if "less" in words else edge)
+                yield f"Only cells past some sum are wrong: their {what} is {bound}."
+                return
+
+
+def pattern(name: str, layer: Layer, x: Array, ours: Outcome, theirs: Outcome, close: Tolerance) -> list[str]:
+    """Sentences on `theirs`, beside what the runtime `name` gives."""
+    if ours.values.shape != theirs.values.shape:
+        return [f"The shape is {list(theirs.values.shape)}, where {name} gives {list(ours.values.shape)}."]
+    wrong = close.differs(ours, theirs)
+    if not wrong.any():
+        if ours.is_float != theirs.is_float or ours.indices is None or theirs.indices is None:
+            return [f"The values are those of {name}, in another type."]
+        return [
+            f"The values are those of {name}; {(ours.indices != theirs.indices).sum()} of {wrong.size} indices differ."
+        ]
+    largest = close.gap(ours, theirs)["max_difference"]
+    found = [f"{wrong.sum()} of {wrong.size} cells differ from {name}, by at most {largest:.6g}."]
+    found += [*_places(layer, by_letter(wrong, layer.windows.output_format)), *_sizes(ours, theirs, wrong)]
+    if is_of_integers(layer) and layer.arithmetic.op in ("avg", "sum") and not theirs.is_float:
+        found += _sums(layer, x, wrong.ravel())
+    return found

@@ -1,0 +1,172 @@
+"""A port of a layer, faults and all, and a bench that runs one."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._arrays.execute import execute_block
+from ..._errors import PoolError
+from ..._layer.arithmetic import Kind
+from ..._layer.layer import Layer, checked, resolve
+from ..._layer.windows import Axis
+from ..._types import DTYPES, Array, type_of
+from ..outcome import Outcome, run
+from .integers import Accumulator, Divider, Units, as_the_dialect_divides, in_passes, is_of_integers, unclamped
+from .windows import Windows
+
+_SMALL_INPUT = 1 << 21
+"""Up to this many cells, a whole layer runs in about the time that it takes to plan a few of its outputs."""
+
+
+class Port(NamedTuple):
+    """How it departs from the layer. With every default it is right."""
+
+    change: tuple[tuple[str, Any], ...] = ()
+    """Other parameters."""
+    misreads: bool = False
+    """The input's bytes are taken to be in the layout of `change`, and so are the output's."""
+    axes: tuple[tuple[str, Axis], ...] = ()
+    """Windows that no parameters give. A negative `before` skips cells."""
+    extra_windows: str = ""
+    """The axes with one more output, of any value."""
+    fill: int | None = None
+    """The stored value of padding."""
+    fills_overhang: bool = False
+    other_sign: bool = False
+    moves_zero_point: bool = False
+    """With `other_sign`: the zero points' bits are read that way too."""
+    wraps: bool = False
+    accumulator: Accumulator | None = None
+    divider: Divider | None = None
+    passes: str = ""
+    """The axes that are averaged one after the other."""
+
+    @property
+    def before_arithmetic(self) -> "Port":
+        return self._replace(accumulator=None, divider=None, passes="") if self.divider or self.accumulator else self
+
+    def joined(self, other: "Port") -> "Port | None":
+        """None if the two depart in the same respect."""
+        ours, theirs = ({name for name, _ in one.change} for one in (self, other))
+        departures = {name: value for name, value in other._asdict().items() if value != Port._field_defaults[name]}
+        if ours & theirs or any(getattr(self, name) for name in departures.keys() - {"change"}):
+            return None
+        departures["change"] = self.change + other.change
+        return self._replace(**departures)
+
+
+def other_sign(dtype: str) -> str:
+    return dtype.removeprefix("u") if dtype.startswith("u") else f"u{dtype}"
+
+
+def _filled(axis: Axis, with_overhang: bool) -> Axis:
+    """The axis once its padding is part of the input."""
+    after = max(axis.after, axis.end - axis.size) if with_overhang else axis.after
+    return axis._replace(size=axis.before + axis.size + after, before=0, after=0)
+
+
+class Bench:
+    """Runs ports of one layer on one input. It keeps only the latest arrays, so like ports should follow each other."""
+
+    def __init__(self, params: Mapping[str, Any], x: Array) -> None:
+        self._params, self._x = params, x
+        self._resolved = functools.cache(self._resolve)
+        self._prepared = functools.lru_cache(1)(self._prepare)
+        self._whole = functools.lru_cache(1)(self._run)
+        self._gathered: tuple[Port, Array, Windows] | None = None
+
+    def layer(self, port: Port) -> Layer | None:
+        """Its parameters and windows, or None if there is no such layer."""
+        return self._resolved(port.change, port.misreads, port.axes, port.moves_zero_point)
+
+    def _resolve(self, change: Any, misreads: bool, axes: Any, moves_zero_point: bool) -> Layer | None:
+        params, shape, dtype = {**self._params, **dict(change)}, self._x.shape, type_of(self._x)
+        if misreads:
+            shape = tuple(shape[self._params["data_format"].index(letter)] for letter in params["data_format"])
+        if moves_zero_point:
+            dtype, names = other_sign(dtype), {"input_zero_point", "output_zero_point"} & params.keys()
+            params |= {name: np.array(params[name] or 0).astype(dtype).item() for name in names}
+        try:
+            layer = resolve(checked(params), shape, dtype)
+        except PoolError:
+            return None
+        return replace(layer, axes={**layer.axes, **dict(axes)}) if axes else layer
+
+    def _prepare(self, port: Port) -> tuple[Layer, Array]:
+        """A layer that the kernels take, and its input."""
+        layer = self.layer(port)
+        assert layer
+        letters = layer.windows.data_format
+        x = self._x.reshape([layer.axes[letter].size for letter in letters])
+        if port.other_sign:
+            in_type = other_sign(type_of(x))
+            x, layer = x.astype(in_type), replace(layer, arithmetic=replace(layer.arithmetic, in_type=in_type))
+        if any(axis.before < 0 for axis in layer.axes.values()):
+            block = layer.block({})
+            layer, x = block.layer, x[block.reads]
+        if port.fill is not None and layer.arithmetic.kind is Kind.EXTREME:
+            axes = {letter: _filled(axis, port.fills_overhang) for letter, axis in layer.axes.items()}
+            ends = [
+                (layer.axes[at].before, axes[at].size - layer.axes[at].size - layer.axes[at].before) for at in letters
+            ]
+            x, layer = np.pad(x, ends, constant_values=port.fill), replace(layer, axes=axes)
+        return (replace(layer, arithmetic=unclamped(layer.arithmetic)) if port.wraps else layer), x
+
+    def _run(self, port: Port) -> Array:
+        return run(*self._prepared(port)).values.ravel()
+
+    def _by_kernels(self, port: Port, cells: Array | None) -> Array:
+        layer, x = self._prepared(port)
+        if cells is None or len(cells) > 64 or x.size <= _SMALL_INPUT:
+            return self._whole(port) if cells is None else self._whole(port)[cells]
+        values = []
+        for place in zip(*np.unravel_index(cells, layer.output_shape), strict=True):
+            outputs = zip(layer.windows.output_format, map(int, place), strict=True)
+            block = layer.block({letter: range(at, at + 1) for letter, at in outputs})
+            values.append(execute_block(block, x[block.reads], threads=1)["output"].ravel())
+        return np.concatenate(values)
+
+    def windows(self, port: Port, cells: Array) -> Windows:
+        port = port.before_arithmetic
+        if not (self._gathered and self._gathered[0] == port and self._gathered[1] is cells):
+            self._gathered = port, cells, Windows(*self._prepared(port), cells)
+        return self._gathered[2]
+
+    def gathers(self, port: Port) -> bool:
+        """Whether NumPy computes it, a piece of the output at a time, and not the kernels."""
+        layer = self.layer(port)
+        assert layer
+        return bool(port.divider or port.accumulator or (port.fill is not None and layer.arithmetic.kind is Kind.SUM))
+
+    def can_run(self, port: Port) -> bool:
+        layer = self.layer(port)
+        return layer is not None and (is_of_integers(layer) or not self.gathers(port))
+
+    def _by_numpy(self, port: Port, cells: Array) -> Array:
+        windows = self.windows(port, cells)
+        layer, totals = windows.layer, port.accumulator.totals(windows) if port.accumulator else windows.totals
+        if port.fill is not None and layer.arithmetic.kind is Kind.SUM:
+            totals = totals + (port.fill - windows.zero_point) * windows.on_padding.sum((1, 2, 3))
+        if port.divider and port.passes:
+            values = in_passes(windows, port.passes, port.divider)
+        elif port.divider:
+            values = port.divider(totals, windows.divisors, Units.of(layer.arithmetic))
+        else:  # a sum that the fault left alone keeps the kernels' own answer, which may depend on its order
+            values, wrong = self._by_kernels(port.before_arithmetic, cells).astype(np.int64), totals != windows.totals
+            parts = (part[wrong] for part in (totals, windows.divisors, windows.places["C"]))
+            values[wrong] = as_the_dialect_divides(layer, *parts)
+        return np.asarray(np.clip(values, *layer.arithmetic.stored_bounds()))
+
+    def outputs(self, port: Port, cells: Array | None = None) -> Outcome:
+        """Flat: of these output cells, or of all if the kernels compute it."""
+        layer, right = self.layer(port), self.layer(Port())
+        assert layer and right
+        values = (
+            self._by_numpy(port, cells) if cells is not None and self.gathers(port) else self._by_kernels(port, cells)
+        )
+        if port.wraps or port.moves_zero_point:
+            values = values.astype(DTYPES[right.arithmetic.out_type])
+        return Outcome(values, right.arithmetic.out_quant)

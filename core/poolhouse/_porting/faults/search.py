@@ -1,0 +1,152 @@
+"""Which slips, in one runtime, give exactly the output that is expected."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._checkpoint import checkpoint
+from ..._layer.layer import INDEX_ORDERS, Layer, checked
+from ..._types import Array, plain
+from ..expected import Expected
+from ..outcome import Outcome
+from .indices import numberings
+from .integers import Units
+from .port import Bench, Port
+from .slips import Slip, divisor_slips, multiplier_slips, parameter_slips, plain_slips, rounding_slips
+from .windows import in_pieces, window_taps
+
+_PROBE_TAPS = 1 << 13
+_FEWEST_FOR_A_MULTIPLIER = 3
+"""Wrong cells. There are so many multipliers that one or two could fit by chance."""
+
+
+class Story(NamedTuple):
+    """One slip, or two at once."""
+
+    slips: tuple[Slip, ...]
+    port: Port
+
+    def report(self) -> dict[str, Any]:
+        """`change` has the parameters that reproduce it, where any can."""
+        return {
+            "cause": " and ".join(slip.cause for slip in self.slips),
+            "detail": ", and ".join(slip.detail for slip in self.slips),
+            "change": {name: plain(value) for name, value in self.port.change},
+        }
+
+
+def _spread(cells: Array, count: int) -> Array:
+    return cells[np.linspace(0, len(cells) - 1, min(count, len(cells)), dtype=np.intp)]
+
+
+def _pairs(pairs: Iterable[tuple[Slip, Slip]]) -> Iterator[Story]:
+    for one, other in pairs:
+        if port := one.port.joined(other.port):
+            yield Story((one, other), port)
+
+
+class Search:
+    """A story is first tried on a probe: a few cells, of which some are wrong. Most fail there."""
+
+    def __init__(
+        self, params: Mapping[str, Any], x: Array, expected: Expected, multipliers: dict[Any, Slip | None]
+    ) -> None:
+        """`multipliers` is shared among the runtimes: those found so far."""
+        self._bench, self._expected, self._multipliers = Bench(params, x), expected, multipliers
+        self._index_order = INDEX_ORDERS[checked(params).runtime.dialect.index_order]
+        layer = self._bench.layer(Port())
+        assert layer
+        self._layer, self._probes = layer, dict[int, Array]()
+        self._wrong = None
+        if (want := self._wanted(Port())) is not None:
+            self._wrong = np.flatnonzero(expected.close.differs(self._bench.outputs(Port()), want))
+
+    def _wanted(self, port: Port) -> Outcome | None:
+        """What the port must give, flat; None if it cannot, by its shape or type."""
+        layer = self._bench.layer(port)
+        assert layer
+        letters = layer.windows.output_format
+        shape = [size + (at in port.extra_windows) for at, size in zip(letters, layer.output_shape, strict=True)]
+        want = self._expected.reading(self._layer, shape, in_any_order=port.misreads)
+        if want is None or want.is_float != ("float" in self._layer.arithmetic.out_type):
+            return None
+        return Outcome(want.values[tuple(map(slice, layer.output_shape))].ravel(), want.quantization)
+
+    def _probe(self, layer: Layer) -> Array:
+        size = math.prod(layer.output_shape)
+        if size not in self._probes:
+            count = min(max(_PROBE_TAPS // window_taps(layer), 1), 4 if size > 1 << 19 else 24)
+            cells = [np.linspace(0, size - 1, min(count, size), dtype=np.intp)]
+            if self._wrong is not None and size == math.prod(self._layer.output_shape):
+                cells.append(_spread(self._wrong, count))
+            self._probes[size] = np.concatenate(cells)
+        return self._probes[size]
+
+    def _reproduces(self, port: Port) -> bool:
+        checkpoint()
+        layer = self._bench.layer(port)
+        if not layer or not self._bench.can_run(port) or (want := self._wanted(port)) is None or not want.values.size:
+            return False
+        probe = self._probe(layer)
+        for cells in itertools.chain([probe], in_pieces(layer) if self._bench.gathers(port) else [None]):
+            part = want if cells is None else want._replace(values=want.values[cells])
+            differs = self._expected.close.differs(self._bench.outputs(port, cells), part)
+            if differs.any():
+                if cells is not probe:  # the cell that refutes this story will refute its like
+                    cell = differs.argmax() if cells is None else cells[differs.argmax()]
+                    self._probes[want.values.size] = np.append(probe[-63:], cell)
+                return False
+        return True
+
+    def _fitting(self, stories: Iterable[Story]) -> list[Story]:
+        """The first that fits, for each cause. What can mimic a plain rounding is named only where none fits."""
+        found: dict[tuple[str, ...], Story] = {}
+        for story in stories:
+            causes = tuple(slip.cause for slip in story.slips)
+            mimics = story.port.passes and any(one.port.divider for one in found.values())
+            if causes not in found and not mimics and self._reproduces(story.port):
+                found[causes] = story
+        return list(found.values())
+
+    def _by_a_multiplier(self, multipliers: list[Slip], beside: Slip | None) -> list[Story]:
+        """No rule of a runtime but its divisor enters, so the runtimes share the outcome of this long search."""
+        layer = self._bench.layer(beside.port if beside else Port())
+        if not (layer and multipliers and self._wrong is not None and len(self._wrong) >= _FEWEST_FOR_A_MULTIPLIER):
+            return []
+        arithmetic = layer.arithmetic
+        key = arithmetic.counts_padding, arithmetic.fixed_divisor, arithmetic.stored_bounds(), Units.of(arithmetic)
+        change = beside.port.change if beside else ()
+        if key not in self._multipliers:
+            fitting = (slip for slip in multipliers if self._reproduces(slip.port._replace(change=change)))
+            self._multipliers[key] = next(fitting, None)
+        slip = self._multipliers[key]
+        return [Story((beside, slip) if beside else (slip,), slip.port._replace(change=change))] if slip else []
+
+    def _index_stories(self) -> list[Story]:
+        want = self._expected.reading(self._layer, self._layer.output_shape)
+        assert want and want.indices is not None
+        indices = want.indices.ravel()
+        for numbering in numberings(self._layer, self._index_order):
+            pieces = ((cells, self._bench.windows(Port(), cells)) for cells in in_pieces(self._layer))
+            if all(np.array_equal(numbering.indices(windows), indices[cells]) for cells, windows in pieces):
+                return [Story((Slip("indices", numbering.detail, Port()),), Port())]
+        return []
+
+    def stories(self, pairs_parameters: bool) -> list[Story]:
+        """Single slips if any fit; or else pairs, where one is a divisor or a rounding, or both are of parameters."""
+        if self._wrong is not None and not len(self._wrong):
+            return self._index_stories() if self._expected.has_indices else []
+        layer, slips, multipliers = self._layer, list(plain_slips(self._layer)), multiplier_slips(self._layer)
+        singles = (Story((slip,), slip.port) for slip in slips)
+        if found := self._fitting(singles) or self._by_a_multiplier(multipliers, None):
+            return found
+        divisor = next(divisor_slips(layer), None)
+        pairs = itertools.chain(
+            ((divisor, slip) for slip in slips) if divisor else (),
+            itertools.product((slip for slip in slips if not slip.port.divider), rounding_slips(layer)),
+            itertools.combinations(parameter_slips(layer) if pairs_parameters else (), 2),
+        )
+        return self._fitting(_pairs(pairs)) or (self._by_a_multiplier(multipliers, divisor) if divisor else [])

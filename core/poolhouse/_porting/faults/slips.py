@@ -1,0 +1,267 @@
+"""Every mistake that a port of a layer could have. Within a cause, the likelier forms come first."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from ..._layer.arithmetic import Kind
+from ..._layer.geometry import spatial
+from ..._layer.layer import Layer
+from ..._layer.windows import Axis, ceil_div
+from ..._types import DTYPES, RANGES, is_float
+from .integers import ROUNDERS, Accumulator, Half, HalfThenDivide, Multiplier, Units, Way, is_of_integers
+from .port import Port, other_sign
+from .windows import window_taps
+
+_SMALL_COPY = 1 << 16
+"""A padded copy of the input may be twice its size, and so many cells more."""
+_AXIS_NAMES = {"D": "depth", "H": "height", "W": "width"}
+
+
+class Slip(NamedTuple):
+    cause: str
+    detail: str
+    port: Port
+
+
+def _changing(cause: str, detail: str, **change: Any) -> Slip:
+    return Slip(cause, detail, Port(tuple(change.items())))
+
+
+def _has_padding(layer: Layer) -> bool:
+    return any(axis.before or (axis.after and axis.end > axis.size) for axis in layer.spatial_axes)
+
+
+def _has_overhang(layer: Layer) -> bool:
+    return any(axis.end > axis.size + axis.after for axis in layer.spatial_axes)
+
+
+def _slides(layer: Layer) -> bool:
+    return not layer.windows.output_size and layer.windows.channel_window == 1
+
+
+def divisor_slips(layer: Layer) -> Iterator[Slip]:
+    arithmetic = layer.arithmetic
+    if _slides(layer) and arithmetic.divides:
+        how = "is left out of" if arithmetic.counts_padding else "is counted in"
+        yield _changing("divisor", f"the padding {how} the divisor", count_include_pad=not arithmetic.counts_padding)
+
+
+def overhang_slips(layer: Layer) -> Iterator[Slip]:
+    if layer.arithmetic.op == "avg" and not layer.arithmetic.fixed_divisor and _has_overhang(layer):
+        also = " as padding does," * (_has_padding(layer) and not layer.arithmetic.counts_padding)
+        detail = f"the overhang of ceil_mode counts in the divisor,{also} so every window is divided by its full size"
+        yield _changing("overhang", detail, divisor_override=window_taps(layer))
+
+
+def _padding_slips(layer: Layer) -> Iterator[Slip]:
+    windows = layer.windows
+    pads = tuple((axis.after, axis.before) for axis in layer.spatial_axes)
+    if windows.padding == "EXPLICIT" and any(before != after for before, after in pads):
+        yield _changing("padding side", "the padding is on the other side", explicit_paddings=pads)
+    unset = {"explicit_paddings": None} if windows.padding == "EXPLICIT" else {}
+    for mode in ("SAME_LOWER", "SAME", "VALID"):
+        if mode != windows.padding and "VALID" in (mode, windows.padding):
+            yield _changing("padding", f"the padding is {mode}", padding=mode, **unset)
+        elif mode != windows.padding:
+            yield _changing("padding side", f"the padding is on the other side, as in {mode}", padding=mode, **unset)
+    if windows.padding.startswith("SAME"):
+        half = tuple((axis.span // 2,) * 2 for axis in layer.spatial_axes)
+        detail = "half a window of padding on each side stands in for SAME"
+        yield _changing("padding side", detail, padding="EXPLICIT", explicit_paddings=half)
+
+
+def _layout_slips(layer: Layer) -> Iterator[Slip]:
+    windows = layer.windows
+    if _slides(layer) and (windows.ksize, windows.strides) != (windows.ksize[::-1], windows.strides[::-1]):
+        yield _changing(
+            "layout", "the window's axes are swapped", ksize=windows.ksize[::-1], strides=windows.strides[::-1]
+        )
+    if "C" in windows.data_format and windows.channel_window == 1:
+        batch, space = "N" * ("N" in windows.data_format), spatial(windows.data_format)
+        other = f"{batch}C{space}" if windows.data_format.endswith("C") else f"{batch}{space}C"
+        for letters in sorted({other, windows.data_format} - {windows.output_format}):
+            yield _changing("layout", f"the output is laid out as {letters}", output_format=letters)
+        both = (("data_format", other), ("output_format", other))
+        yield Slip("layout", f"the input's axes are taken for {other}", Port(both))
+        yield Slip("layout", f"the input's bytes are taken for {other}, without a transpose", Port(both, misreads=True))
+
+
+def parameter_slips(layer: Layer) -> Iterator[Slip]:
+    """Those that are a right answer to another question."""
+    windows = layer.windows
+    yield from divisor_slips(layer)
+    yield from overhang_slips(layer)
+    if _slides(layer):
+        way = "down" if windows.ceil_mode else "up"
+        yield _changing("ceil_mode", f"the output size is rounded {way}", ceil_mode=not windows.ceil_mode)
+        yield from _padding_slips(layer)
+        for strides in dict.fromkeys([(1,) * len(windows.ksize), windows.ksize]):
+            if strides != windows.strides:
+                detail = f"the strides took another framework's default, {list(strides)}"
+                yield _changing("strides", detail, strides=strides)
+    yield from _layout_slips(layer)
+
+
+def _padding_value_slips(layer: Layer) -> Iterator[Slip]:
+    zero_point = Units.of(layer.arithmetic).in_zero
+    if layer.arithmetic.kind is Kind.SUM:
+        if zero_point and _has_padding(layer):
+            yield Slip("padding value", f"the padding is a stored 0, not the zero point {zero_point}", Port(fill=0))
+        return
+    fills = {zero_point: f"a real 0 (stored as {zero_point})"} | {0: "a stored 0" if zero_point else "0"}
+    padded = math.prod(axis.before + max(axis.end, axis.size + axis.after) for axis in layer.axes.values())
+    if padded > 2 * math.prod(axis.size for axis in layer.axes.values()) + _SMALL_COPY:
+        return
+    for fill, words in fills.items():
+        detail = f"holds {words}, which can win the {layer.arithmetic.op}"
+        if _has_overhang(layer):
+            yield Slip("padding value", f"all past the input {detail}", Port(fill=fill, fills_overhang=True))
+        if _has_padding(layer):
+            yield Slip("padding value", f"the padding {detail}", Port(fill=fill))
+
+
+def _extra_window_slips(layer: Layer) -> Iterator[Slip]:
+    def drops_one(axis: Axis) -> bool:
+        return ceil_div(axis.size + axis.before + axis.after - axis.span, axis.stride) + 1 > axis.outputs
+
+    letters = "".join(letter for letter in spatial(layer.windows.data_format) if drops_one(layer.axes[letter]))
+    if layer.windows.ceil_mode and letters:
+        detail = f"ceil_mode keeps a last window that starts in the padding, on axis {' and '.join(letters)}"
+        yield Slip("extra window", detail, Port(extra_windows=letters))
+
+
+def _adaptive_slips(layer: Layer) -> Iterator[Slip]:
+    axes, letters = layer.spatial_axes, spatial(layer.windows.data_format)
+    if not any(axis.adaptive for axis in axes):
+        return
+    low = tuple(max(axis.size // axis.outputs, 1) for axis in axes)
+    high = tuple(ceil_div(axis.size, axis.outputs) for axis in axes)
+    to_the_end = tuple(max(axis.size - (axis.outputs - 1) * step, 1) for axis, step in zip(axes, low, strict=True))
+    for ksize, strides in dict.fromkeys([(to_the_end, low), (low, low), (high, high), (high, low)]):
+        detail = f"a fixed window of {list(ksize)} with strides {list(strides)} stands in for the adaptive ones"
+        yield _changing("adaptive", detail, output_size=None, ksize=ksize, strides=strides)
+        fixed = [Axis(axis.size, axis.outputs, k, step) for axis, k, step in zip(axes, ksize, strides, strict=True)]
+        if all(axis.taps(axis.outputs - 1).start < axis.size for axis in fixed):  # it keeps the output's size
+            yield Slip("adaptive", detail, Port(axes=tuple(zip(letters, fixed, strict=True))))
+
+
+def _moved(axis: Axis, first: int, last: int) -> Axis | None:
+    """The windows, with their first and last taps moved on by so many."""
+    step = 1 if first == last else axis.dilation
+    moved = axis._replace(before=axis.before - first * step, ksize=axis.ksize + last - first)
+    if axis.end <= axis.size + axis.after:  # what it now reads past the input is padding, and not overhang
+        moved = moved._replace(after=max(axis.after, moved.end - axis.size))
+    is_possible = not axis.adaptive and moved.ksize >= 1 and moved.taps(moved.outputs - 1).start < axis.size
+    return moved if is_possible and not moved.has_empty_window() else None
+
+
+def _window_slips(layer: Layer) -> Iterator[Slip]:
+    moves = {
+        (0, -1): "lacks its last cell",
+        (0, 1): "has a cell too many at its end",
+        (1, 1): "is shifted on by one cell",
+        (-1, -1): "is shifted back by one cell",
+        (1, 0): "lacks its first cell",
+        (-1, 0): "has a cell too many at its start",
+    }
+    space, arithmetic = spatial(layer.windows.data_format), layer.arithmetic
+    for letters, (move, words) in itertools.product(dict.fromkeys([*reversed(space), space]), moves.items()):
+        axes = tuple((letter, axis) for letter in letters if (axis := _moved(layer.axes[letter], *move)))
+        if len(axes) == len(letters) and layer.windows.channel_window == 1:
+            detail = f"the window {words} in {' and '.join(_AXIS_NAMES[letter] for letter in letters)}"
+            yield Slip("window", detail, Port(axes=axes))
+            if arithmetic.op == "avg" and not arithmetic.fixed_divisor:
+                full_size = (("divisor_override", window_taps(layer)),)
+                yield Slip("window", f"{detail}, while the divisor is the full size", Port(full_size, axes=axes))
+
+
+def _type_slips(layer: Layer) -> Iterator[Slip]:
+    arithmetic = layer.arithmetic
+    if not is_float(arithmetic.out_type) and arithmetic.out_type != "int64":
+        yield Slip("wraparound", f"the result is cast to {arithmetic.out_type} without a clamp", Port(wraps=True))
+    if arithmetic.in_type in ("int8", "uint8", "int16", "uint16"):
+        read = f"{arithmetic.in_type} is read as {other_sign(arithmetic.in_type)}"
+        if arithmetic.in_type == arithmetic.out_type:
+            yield Slip("signedness", read, Port(other_sign=True, moves_zero_point=True))
+            yield Slip("signedness", f"{read}, and the result is cast back", Port(other_sign=True, wraps=True))
+        yield Slip("signedness", f"the input's {read}", Port(other_sign=True))
+
+
+def _accumulator_slips(layer: Layer) -> Iterator[Slip]:
+    """From the widest that can overflow."""
+    in_type, zero_point = layer.arithmetic.in_type, Units.of(layer.arithmetic).in_zero
+    if layer.arithmetic.kind is not Kind.SUM or in_type == "int64":
+        return
+    largest = max(abs(bound) for bound in RANGES[in_type]) + abs(zero_point)
+    for bits in range((largest * window_taps(layer)).bit_length(), 8 * DTYPES[in_type].itemsize - 1, -1):
+        for saturates, of_stored, is_signed in itertools.product((False, True), (True, False), (False, True)):
+            if (of_stored or zero_point) and (is_signed or (of_stored and RANGES[in_type][0] == 0)):
+                kind = f"{'a signed' if is_signed else 'an unsigned'} accumulator of {bits} bits"
+                terms = f", adding {'the stored values' if of_stored else 'values less the zero point'}" * bool(
+                    zero_point
+                )
+                detail = f"{kind} {'saturates' if saturates else 'wraps'}{terms}"
+                yield Slip("accumulator", detail, Port(accumulator=Accumulator(bits, is_signed, saturates, of_stored)))
+
+
+def rounding_slips(layer: Layer) -> Iterator[Slip]:
+    if is_of_integers(layer):
+        yield from (Slip(rounder.cause, rounder.detail, Port(divider=rounder)) for rounder in ROUNDERS)
+        if layer.arithmetic.op == "avg" and Units.of(layer.arithmetic).ratio == 1:
+            detail = "half the divisor is added before a division that truncates, even to a negative sum"
+            yield from (Slip("rounding", detail, Port(divider=HalfThenDivide(one))) for one in (True, False))
+
+
+def _pass_slips(layer: Layer) -> Iterator[Slip]:
+    letters = "".join(letter for letter in "WHD" if layer.axes[letter].ksize > 1)
+    if layer.arithmetic.op == "avg" and not layer.arithmetic.fixed_divisor and len(letters) > 1:
+        for rounder, order in itertools.product(ROUNDERS, (letters, letters[::-1])):
+            detail = (
+                f"it averages over {', then '.join(_AXIS_NAMES[at] for at in order)}, and each time {rounder.detail}"
+            )
+            yield Slip("two passes", detail, Port(divider=rounder, passes=order))
+
+
+@functools.lru_cache(8)
+def _multipliers(units: Units, divisor: int, varies: bool, can_be_negative: bool) -> list[Slip]:
+    """From the fewest bits. One that is exact, as for a lone divisor that is a power of two, is no fault."""
+    found, factor = [], units.ratio / divisor
+    for form in itertools.product(range(4, 25), (False, True)[: 1 + varies], get_args(Way)):
+        multiplier = Multiplier(*form)
+        whole, shift = map(int, multiplier.fixed_point(np.array(factor)))
+        if not whole or (math.ldexp(whole, -shift) == factor and not varies):
+            continue
+        precision = f"{multiplier.bits} bits{'' if multiplier.is_normalized else ' after the point'}"
+        detail = f"the division is a multiplier of {precision}: {whole} >> {shift} for a divisor of {divisor}"
+        sums = (True, False) if units.are_kept and units.in_zero else (False,)
+        for rest in itertools.product(get_args(Half), sums, (False, True)[: 1 + can_be_negative]):
+            truncates = ", with nothing added to round" * (rest[0] == "never")
+            found.append(Slip("multiplier", detail + truncates, Port(divider=Multiplier(*form, *rest))))
+    return found
+
+
+def multiplier_slips(layer: Layer) -> list[Slip]:
+    units, arithmetic = Units.of(layer.arithmetic), layer.arithmetic
+    varies = not arithmetic.fixed_divisor and any(axis.edges or axis.adaptive for axis in layer.spatial_axes)
+    divisor = arithmetic.fixed_divisor or window_taps(layer)
+    is_narrow = DTYPES[arithmetic.in_type].itemsize <= 2 and 2**-30 < units.ratio / divisor < 2**8
+    if not (arithmetic.op == "avg" and is_of_integers(layer) and is_narrow):
+        return []
+    return _multipliers(units, divisor, varies, RANGES[arithmetic.in_type][0] < 0 or units.in_zero > 0)
+
+
+def plain_slips(layer: Layer) -> Iterator[Slip]:
+    """All but the multipliers. Those that change least come first."""
+    yield from rounding_slips(layer)
+    yield from parameter_slips(layer)
+    for slips in (_padding_value_slips, _extra_window_slips, _adaptive_slips, _type_slips):
+        yield from slips(layer)
+    if is_of_integers(layer):
+        yield from _accumulator_slips(layer)
+        yield from _pass_slips(layer)
+    yield from _window_slips(layer)

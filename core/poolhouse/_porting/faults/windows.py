@@ -1,0 +1,96 @@
+"""The windows of some output cells as NumPy arrays, for the faults that no kernel has."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..._cached import cached_property
+from ..._checkpoint import checkpoint
+from ..._frameworks.dialect import UNSCALED
+from ..._layer.layer import Layer
+from ..._layer.windows import Axis
+from ..._types import Array
+
+MOST_TAPS = 1 << 18
+"""Of all the windows that are held at once."""
+
+
+def window_taps(layer: Layer) -> int:
+    return math.prod(axis.ksize for axis in layer.axes.values())
+
+
+def can_gather(layer: Layer) -> bool:
+    return window_taps(layer) <= MOST_TAPS and layer.windows.channel_window == 1
+
+
+def in_pieces(layer: Layer) -> Iterator[Array]:
+    """Every output cell, by its row-major position, as many at a time as may be gathered."""
+    size, step = math.prod(layer.output_shape), max(MOST_TAPS // window_taps(layer), 1)
+    for start in range(0, size, step):
+        checkpoint()
+        yield np.arange(start, min(start + step, size))
+
+
+def taps_of(axis: Axis, outputs: Array) -> tuple[Array, Array, Array]:
+    """For each output and tap: its cell, whether that is on the input, and whether on the input or its padding."""
+    outputs, steps = outputs[:, None], np.arange(axis.ksize)
+    if axis.adaptive:
+        cells = (axis.phase + outputs * axis.whole) // axis.parts + steps
+        inside = cells * axis.parts < axis.phase + (outputs + 1) * axis.whole
+        return cells, inside, inside
+    cells = outputs * axis.stride - axis.before + steps * axis.dilation
+    return cells, (cells >= 0) & (cells < axis.size), cells < axis.size + axis.after
+
+
+def by_letter(x: Array, data_format: str) -> Array:
+    """A view with the axes N, C, D, H and W."""
+    letters = data_format + "".join(letter for letter in "NCDHW" if letter not in data_format)
+    return x[(..., *[None] * (5 - x.ndim))].transpose([letters.index(letter) for letter in "NCDHW"])
+
+
+def _spread(by_axis: list[Array]) -> list[Array]:
+    """Arrays of (output, tap) for D, H and W, shaped to broadcast against each other."""
+    d, h, w = by_axis
+    return [d[:, :, None, None], h[:, None, :, None], w[:, None, None, :]]
+
+
+class Windows:
+    """Its arrays have an axis for the output cells, and then one for the taps of each of D, H and W."""
+
+    def __init__(self, layer: Layer, x: Array, outputs: Array) -> None:
+        self.layer, arithmetic = layer, layer.arithmetic
+        places = dict(zip(layer.windows.output_format, np.unravel_index(outputs, layer.output_shape), strict=True))
+        self.places = {letter: places.get(letter, np.zeros_like(outputs)) for letter in "NCDHW"}
+        by_axis = [taps_of(layer.axes[letter], self.places[letter]) for letter in "DHW"]
+        self.cells, inside, padded = (_spread(list(one)) for one in zip(*by_axis, strict=True))
+        self.counted = padded if arithmetic.counts_padding else inside
+        """By axis, the taps that the divisor counts."""
+        self.on_input = inside[0] & inside[1] & inside[2]
+        self.on_padding = padded[0] & padded[1] & padded[2] & ~self.on_input
+        nearest = [np.clip(cells, 0, layer.axes[at].size - 1) for at, cells in zip("DHW", self.cells, strict=True)]
+        planes = [self.places[letter][:, None, None, None] for letter in "NC"]
+        self.values = by_letter(x, layer.windows.data_format)[(*planes, *nearest)]
+        """A tap outside the input holds the nearest cell."""
+        self.zero_point = (arithmetic.in_quant or UNSCALED).zero_point
+
+    @cached_property
+    def terms(self) -> Array:
+        """For integers: each tap less the zero point, and 0 outside the input."""
+        return np.where(self.on_input, self.values.astype(np.int64) - self.zero_point, 0)
+
+    @cached_property
+    def totals(self) -> Array:
+        """For integers: each window's sum or extreme, less the zero point."""
+        op = self.layer.arithmetic.op
+        if op in ("max", "min"):
+            loser = 2**62 if op == "min" else -(2**62)
+            return np.asarray(getattr(self.terms, op)((1, 2, 3), where=self.on_input, initial=loser))
+        return np.asarray(self.terms.sum((1, 2, 3)))
+
+    @cached_property
+    def divisors(self) -> Array:
+        arithmetic = self.layer.arithmetic
+        if arithmetic.fixed_divisor or not arithmetic.divides:
+            return np.full(len(self.values), arithmetic.fixed_divisor or 1)
+        return np.asarray(math.prod(counted.sum((1, 2, 3)) for counted in self.counted))

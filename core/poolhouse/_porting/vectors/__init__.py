@@ -1,0 +1,86 @@
+"""Few, directed cases for a layer, with its answers, and the faults that they are shown to expose."""
+
+import math
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..._errors import PoolError, refusal
+from ..._layer.layer import checked, resolve
+from ..._layer.params import Keywords, Params
+from ..._types import DTYPES, plain, type_name
+from ..compare import shared_params
+from ..faults.windows import MOST_TAPS, window_taps
+from ..outcome import run
+from ..shape import Shape, checked_shape
+from .coverage import coverage
+from .planes import Planes
+
+
+def _integer(name: str, given: Any, lowest: int, highest: int) -> int:
+    value = plain(given)
+    if type(value) is not int or not lowest <= value <= highest:
+        raise refusal(name, f"an integer from {lowest} to {highest}", given)
+    return value
+
+
+class Vectors:
+    """The cases of one layer. Their number and size are known before any is made."""
+
+    MOST_CASES = 4096
+    MOST_CELLS = 1 << 24
+    """Of all the inputs, and of all the outputs."""
+    MOST_WORK = 1 << 30
+    """Taps, in all the cases."""
+
+    def __init__(self, params: Params, shape: Any, dtype: Any, count: Any, seed: Any) -> None:
+        sizes = [size for size in checked_shape(shape) if size]
+        if len(sizes) != len(shape):
+            raise refusal("input", "of a shape whose sizes are all known, and at least 1", shape)
+        self._params, self._shape = params, sizes
+        self.layer = layer = resolve(params, sizes, type_name(dtype))
+        cells = max(math.prod(sizes), math.prod(layer.output_shape))
+        if cells > self.MOST_CELLS:
+            name = "input" if math.prod(sizes) == cells else layer.culprit("cells")
+            raise PoolError(
+                name, f"{name} asks too much: a case has {cells} cells, and the limit is {self.MOST_CELLS}."
+            )
+        if window_taps(layer) > MOST_TAPS:
+            raise layer.too_large("taps", window_taps(layer), MOST_TAPS)
+        if layer.taps > self.MOST_WORK:
+            raise layer.too_large("taps", layer.taps, self.MOST_WORK)
+        most = min(self.MOST_CASES, self.MOST_CELLS // cells, self.MOST_WORK // layer.taps)
+        most = most if count is None else min(most, _integer("count", count, 1, 2**31))
+        self._planes = Planes(layer, most, _integer("seed", seed, 0, 2**32 - 1))
+        self.cases = self._planes.cases
+
+    @property
+    def working_bytes(self) -> int:
+        """The inputs and outputs, their copies as faults are run on them, and the windows that those gather."""
+        cells = self.cases * (math.prod(self._shape) + math.prod(self.layer.output_shape))
+        return 8 * (6 * cells + 12 * min(self.cases * self.layer.taps, MOST_TAPS))
+
+    def answer(self) -> dict[str, Any]:
+        layer, inputs = self.layer, self._planes.inputs()
+        outputs = np.empty((self.cases, *layer.output_shape), DTYPES[layer.arithmetic.out_type])
+        indices = np.empty(outputs.shape if layer.index_steps else 0, np.int64)
+        for at, x in enumerate(inputs):
+            outputs[at], _, found = run(layer, x)
+            if found is not None:
+                indices[at] = found
+        catches, misses = coverage(shared_params(self._params, layer), layer, inputs, self._planes.is_cut_short)
+        tensors = {"inputs": inputs, "outputs": outputs} | ({"indices": indices} if layer.index_steps else {})
+        return tensors | {"catches": catches, "misses": misses, "notes": self._planes.notes}
+
+
+def vectors(
+    shape: Shape, dtype: DTypeLike = "float32", *, count: int | None = None, seed: int = 0, **params: Unpack[Keywords]
+) -> dict[str, Any]:
+    """Test vectors for the layer that `pool` would run on this shape and type.
+
+    The answer has `inputs` and `outputs` (and `indices`), each with one more leading axis, for the cases. `catches`
+    lists the causes of `compare` that they were shown to expose, `misses` gives the reason for each other one, and
+    `notes` says what they cover. `count` caps the cases. The same arguments give the same bytes on every machine.
+    """
+    return Vectors(checked(params), shape, dtype, count, seed).answer()

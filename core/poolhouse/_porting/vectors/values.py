@@ -1,0 +1,133 @@
+"""The values that expose faults: whole planes of them, and the taps of single windows."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._layer.arithmetic import Arithmetic, Kind
+from ..._types import DTYPES, RANGES, Array, is_float
+from ..faults.integers import Units
+
+_FLOAT_STEP = 1 / 16
+"""Floats are multiples of it, up to 128 of them, so every type holds them and their sums are exact in any order."""
+_CANCELLED = 1024
+"""Large enough for a 16-bit float sum to lose the other taps, and no larger, as `compare`'s tolerance grows with it."""
+
+
+class Directed(NamedTuple):
+    """Some windows of one kind."""
+
+    size: int
+    taps: Callable[[Array], Array]
+    """For the numbers of some of them, a row of values each."""
+
+
+class Values:
+    """Draws them as integers, with NumPy's frozen generator, so that they are the same in every version."""
+
+    def __init__(self, arithmetic: Arithmetic, seed: int) -> None:
+        self._arithmetic, self._units, self._random = arithmetic, Units.of(arithmetic), np.random.RandomState(seed)
+        self._is_float = is_float(arithmetic.in_type)
+        lowest, highest = (-128, 127) if self._is_float else RANGES[arithmetic.in_type]
+        self._lowest, self._highest = max(lowest, -(2**31)), min(highest, 2**31 - 1)  # no sum may overflow int64
+
+    def _between(self, lowest: Any, highest: Any, shape: Any) -> Array:
+        return self._random.randint(lowest, highest + 1, shape, np.int64)
+
+    def _stored(self, steps: Array) -> Array:
+        return np.asarray(steps * _FLOAT_STEP if self._is_float else steps).astype(DTYPES[self._arithmetic.in_type])
+
+    def noise(self, shape: tuple[int, ...]) -> Array:
+        return self._stored(self._between(self._lowest, self._highest, shape))
+
+    def planes(self) -> list[Callable[[tuple[int, ...]], Array]]:
+        """What suits any layer, the most telling first: noise, all below a zero, all above it, and the two ends."""
+        lowest, highest, zero = self._lowest, self._highest, self._units.in_zero
+        below, above = (
+            (lowest, max(min(zero, 0) - 1, min(zero - 1, lowest + 7), lowest)),
+            (min(max(zero, 0) + 1, highest), highest),
+        )
+        near = max(zero - 3, lowest), min(zero + 3, highest)
+        ranges = [(lowest, highest), below, above, (highest, highest), (lowest, lowest), near]
+        if self._arithmetic.op == "min":
+            ranges[1:3] = above, below
+
+        def within(bounds: tuple[int, int]) -> Callable[[tuple[int, ...]], Array]:
+            return lambda shape: self._stored(self._between(*bounds, shape))
+
+        def of_both_ends(shape: tuple[int, ...]) -> Array:
+            return self._stored(np.where(self._between(0, 1, shape), highest, lowest))
+
+        return [*map(within, ranges), of_both_ends]
+
+    def _with_sums(self, sums: Array, taps: int) -> Array:
+        """Even shares, from which pairs of taps then give and take at random."""
+        rows = (sums[:, None] + np.arange(taps)) // taps
+        for apart in dict.fromkeys([1, taps // 2] if taps > 1 else []):
+            takers = np.flatnonzero((np.arange(taps - apart) // apart) % 2 == 0)
+            ours, theirs = rows[:, takers], rows[:, takers + apart]
+            moved = self._between(
+                np.maximum(self._lowest - ours, theirs - self._highest),
+                np.minimum(self._highest - ours, theirs - self._lowest),
+                ours.shape,
+            )
+            rows[:, takers], rows[:, takers + apart] = ours + moved, theirs - moved
+        return self._stored(rows)
+
+    def _near_ties(self, taps: int, divisor: int) -> Array:
+        """The sums at which the exact result passes a half, with their neighbours; and both ends."""
+        ratio, zero, _ = self._units
+        least, most = taps * self._lowest, taps * self._highest
+        first, last = (math.floor((end - taps * zero) * ratio / divisor) for end in (least, most))
+        steps = first + np.arange(min(last - first + 1, 1024)) * max((last - first) / 1023, 1) // 1
+        ties = np.clip(np.floor((steps + 0.5) * divisor / ratio) + taps * zero, least, most).astype(np.int64)
+        return np.unique(np.clip([*(ties[:, None] + [-1, 0, 1]).ravel(), least, most], least, most))
+
+    def _sums(self, taps: int, divisor: int, every: bool) -> Directed:
+        least, most = taps * self._lowest, taps * self._highest
+        if every:
+            return Directed(most - least + 1, lambda numbers: self._with_sums(least + numbers, taps))
+        sums = self._near_ties(taps, divisor)
+        return Directed(len(sums), lambda numbers: self._with_sums(sums[numbers], taps))
+
+    def _winners(self, taps: int) -> Directed:
+        """At each tap: one among any values, one among those that would lose to a 0, and one that a later tap ties."""
+        lowest, highest, sign = self._lowest, self._highest, 1 if self._arithmetic.op == "max" else -1
+        zeros = 0, self._units.in_zero
+        losing = max(min(zeros) - 1, lowest + 1) if sign > 0 else min(max(zeros) + 1, highest - 1)
+
+        def rows(numbers: Array) -> Array:
+            kind, tap, every = numbers // taps, numbers % taps, np.arange(len(numbers))
+            worst, best = (lowest, highest)[::sign]
+            # As distances from the worst value, which serve a min as they do a max.
+            winners = self._between(1, np.where(kind == 1, abs(losing - worst), abs(best - worst)), len(numbers))
+            distances = self._between(0, winners[:, None] - 1, (len(numbers), taps))
+            distances[every, tap] = winners
+            distances[every, np.where(kind == 2, self._between(tap, taps - 1, len(numbers)), tap)] = winners
+            return self._stored(worst + sign * distances)
+
+        return Directed(3 * taps, rows)
+
+    def _specials(self, taps: int) -> Directed:
+        """At each tap, and then at all: NaN, each infinity, both at once, and a pair that cancels."""
+        firsts = np.array([np.nan, np.inf, -np.inf, np.inf, _CANCELLED])
+        seconds = np.array([np.nan, np.inf, -np.inf, -np.inf, -_CANCELLED])
+
+        def rows(numbers: Array) -> Array:
+            values = self._between(self._lowest, self._highest, (len(numbers), taps)) * _FLOAT_STEP
+            kind, tap, every = numbers // (taps + 1), numbers % (taps + 1), np.arange(len(numbers))
+            values[every, np.where(kind > 2, tap + taps // 2, tap) % taps] = seconds[kind]
+            values[every, tap % taps] = firsts[kind]
+            values[tap == taps] = firsts[kind[tap == taps], None]
+            return np.asarray(values.astype(DTYPES[self._arithmetic.in_type]))
+
+        return Directed(len(firsts) * (taps + 1), rows)
+
+    def directed(self, taps: int, divisor: int, every_sum: bool) -> list[Directed]:
+        """For the windows that have so many taps on the input, and this divisor."""
+        found = [self._winners(taps)] if self._arithmetic.kind is Kind.EXTREME else []
+        if self._is_float:
+            return [*found, self._specials(taps)]
+        return found or [self._sums(taps, divisor, every_sum)]
