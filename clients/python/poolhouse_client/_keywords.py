@@ -29,8 +29,8 @@ class Keywords(TypedDict, total=False):
     """Padded cells count in the divisor. Default: true in pytorch and qnnpack."""
     divisor_override: int | None
     """A fixed divisor for avg."""
-    output_size: int | Sequence[int] | None
-    """Adaptive pooling to this size; 1 is global pooling."""
+    output_size: int | Sequence[int | None] | None
+    """Adaptive pooling to this size; 1 is global pooling, and null in a list keeps that axis."""
     p: float | None
     """The power of lp. Default: 2."""
     return_indices: bool | None

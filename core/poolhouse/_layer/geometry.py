@@ -28,7 +28,7 @@ class Windowing:
     pads: tuple[tuple[int, int], ...]
     ceil_mode: bool
     output_size: tuple[int, ...]
-    """Empty unless the pooling is adaptive."""
+    """Empty unless the pooling is adaptive. 0 keeps an axis; in a Layer, its size stands there instead."""
     channel_window: int
     channels_last: bool
     """In the memory of the framework whose answer is wanted."""
@@ -158,7 +158,7 @@ def windowing(params: Params, dialect: Dialect, rank: int) -> Windowing:
     _check_channel_window(params, dialect, ksize, strides)
     if math.prod(ksize.values()) > _MOST_TAPS or any(ksize[at] * dilations[at] > _WIDEST for at in letters):
         raise refusal("ksize", "a window of at most 2**53 taps that spans at most 2**60 cells", params.ksize)
-    output_size = _listed(params.output_size) if params.output_size else []
+    output_size = [size or 0 for size in _listed(params.output_size)] if params.output_size else []
     if len(output_size) not in (0, 1, len(letters)):
         raise refusal("output_size", f"one integer, or one for each axis of {letters}", params.output_size)
     padding = params.padding or ("VALID" if params.explicit_paddings in (None, []) else "EXPLICIT")

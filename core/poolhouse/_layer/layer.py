@@ -145,6 +145,13 @@ class _Rank:
         """In the order of checking: each letter, its place in a shape, and what gives its Axis for a size."""
 
 
+def _with_kept_sizes(params: Params, windows: Windowing, shape: Sequence[int]) -> Params:
+    """The input's own sizes in place of None in output_size. An empty axis is left to be refused."""
+    sizes = [shape[windows.data_format.index(letter)] for letter in spatial(windows.data_format)]
+    outputs = [wanted or size or 1 for wanted, size in zip(windows.output_size, sizes, strict=True)]
+    return params.model_copy(update={"output_size": outputs})
+
+
 class Resolver:
     """One set of parameters, for inputs of any shape. What does not depend on their sizes is worked out once."""
 
@@ -157,6 +164,8 @@ class Resolver:
         rank = self._ranks.get(len(shape))
         if rank is None:
             rank = self._ranks[len(shape)] = _Rank(self._params, self._dialect, len(shape))
+        if 0 in rank.windows.output_size:
+            return resolve(_with_kept_sizes(self._params, rank.windows, shape), shape, in_type)
         axes = _UNIT_AXES.copy()
         for letter, at, axis_of in rank.axes:
             axes[letter] = axis_of(shape[at])

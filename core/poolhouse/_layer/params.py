@@ -52,6 +52,7 @@ _Count = Annotated[int, Field(ge=1, le=LARGEST)]
 _Pad = Annotated[int, Field(ge=0, le=LARGEST)]
 _Pair = Annotated[list[_Pad], Field(min_length=2, max_length=2)]
 _Sizes = Annotated[_Count | Annotated[list[_Count], Field(min_length=1, max_length=5)], _Plain]
+_OutputSizes = Annotated[_Count | Annotated[list[_Count | None], Field(min_length=1, max_length=5)], _Plain]
 _Pads = Annotated[
     _Pad | Annotated[list[_Pad], Field(max_length=10)] | Annotated[list[_Pair], Field(max_length=5)], _Plain
 ]
@@ -115,8 +116,9 @@ class Params(BaseModel):
     divisor_override: Annotated[_Count, _Plain] | None = _field(
         "A fixed divisor for avg.", "an integer from 1 to 2**40"
     )
-    output_size: _Sizes | None = _field(
-        "Adaptive pooling to this size; 1 is global pooling.", "an integer from 1 to 2**40, or one per spatial axis"
+    output_size: _OutputSizes | None = _field(
+        "Adaptive pooling to this size; 1 is global pooling, and null in a list keeps that axis.",
+        "an integer from 1 to 2**40, or one per spatial axis",
     )
     p: _Positive | None = _field("The power of lp. Default: 2.", "a positive, finite number")
     return_indices: _Flag = _field("Also return where each maximum or minimum was.", _FLAG, False)
@@ -169,7 +171,7 @@ class Keywords(TypedDict, total=False):
     ceil_mode: bool | None
     count_include_pad: bool | None
     divisor_override: int | None
-    output_size: int | Sequence[int] | None
+    output_size: int | Sequence[int | None] | None
     p: float | None
     return_indices: bool | None
     summation: str | None

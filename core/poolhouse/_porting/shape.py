@@ -42,7 +42,7 @@ def stand_in(params: Params, shape: Shape, extra: int = 0) -> list[int]:
     windows = windowing(params, params.runtime.dialect, len(shape))
     roomy = {"N": 1 + extra, "C": windows.channel_window * (1 + 8 * extra)}
     for at, letter in enumerate(spatial(windows.data_format)):
-        span = windows.output_size[at] if windows.output_size else windows.ksize[at] * windows.dilations[at]
+        span = (windows.output_size[at] or 2) if windows.output_size else windows.ksize[at] * windows.dilations[at]
         roomy[letter] = span * windows.strides[at] + extra
     return [roomy[letter] if size is None else size for letter, size in zip(windows.data_format, shape, strict=True)]
 
@@ -100,7 +100,8 @@ def output_shape(shape: Shape, dtype: DTypeLike = "float32", **keywords: Unpack[
     windows = layer.windows
     unknown = {letter for letter, size in zip(windows.data_format, sizes, strict=True) if size is None}
     space = spatial(windows.data_format)
-    fixed = set(space) if windows.output_size else set()
+    asked = dict(zip(space, windowing(params, params.runtime.dialect, len(sizes)).output_size, strict=False))
+    fixed = {letter for letter in asked if asked[letter]}
     sized = not windows.padding.startswith("SAME") or all(layer.axes[at].stride == 1 for at in unknown & set(space))
     unread = {letter: _unread(layer.axes[letter]) for letter in space if letter not in unknown}
     answer: dict[str, Any] = {
@@ -109,6 +110,8 @@ def output_shape(shape: Shape, dtype: DTypeLike = "float32", **keywords: Unpack[
         "params": resolved_params(params, layer, sized),
         "warnings": [f"No window reads {cells} of axis {letter}." for letter, cells in unread.items() if cells],
     }
+    if kept := unknown & (asked.keys() - fixed):
+        answer["params"]["output_size"] = [None if at in kept else layer.axes[at].outputs for at in space]
     if not unknown:
         answer["taps"] = layer.taps
         if layer.index_steps:

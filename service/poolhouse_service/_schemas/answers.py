@@ -69,7 +69,7 @@ class ResolvedParams(Answer):
     ceil_mode: bool | Absent = None
     count_include_pad: bool
     divisor_override: int | Absent = None
-    output_size: list[int] | Absent = None
+    output_size: list[int | None] | Absent = None
     p: float | Absent = None
     return_indices: bool
     summation: Annotated[str, named_as("summation")]
