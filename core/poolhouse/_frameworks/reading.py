@@ -1,34 +1,102 @@
 """What a framework's reader works with."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .._errors import PoolError
+from .._errors import PoolError, shown
 from .._types import plain
 
 
-class Mlir(NamedTuple):
-    """How MLIR spells a framework's operations."""
+@dataclass(frozen=True)
+class Unstated:
+    """A value that the text refers to but does not give, such as a variable."""
 
-    prefix: str
-    example: str
-    requantizes: bool
-    """The result's type sets the output's scale and zero point. If not, it must repeat the input's."""
+    source: str
+
+
+class Tensor(NamedTuple):
+    shape: list[int | None] | None
+    """None if even the rank is unknown."""
+    dtype: str
+    quantization: tuple[float, int] | None
+
+
+class Operation(NamedTuple):
+    """One use of an operator, as it was written."""
+
+    name: str
+    attributes: Mapping[str, Any]
+    arguments: Sequence[Any] | None = None
+    """Those passed by position, if it is a call."""
+    outputs: int = 1
+    operand: Tensor | None = None
+    result: Tensor | None = None
+    dialect: str | None = None
+    """If the syntax shows it."""
+    warnings: Sequence[str] = ()
+
+
+@dataclass
+class Operator:
+    """An operation with its name taken apart, and what its reader has to say besides parameters."""
+
+    operation: Operation
+    path: list[str]
+    """The modules or namespaces before its name."""
+    name: str
+    op: str | None
+    """None for one of the reader's `other_operators`."""
+    scope: str | None
+    """`global` or `adaptive`."""
+    rank: int | None
+    warnings: list[str] = field(default_factory=list)
+    drops_axes: bool = False
+    """The framework's result lacks the pooled axes."""
+
+    @property
+    def shape(self) -> list[int | None] | None:
+        return self.operation.operand.shape if self.operation.operand else None
+
+
+def _value(given: Any) -> Any:
+    if isinstance(given, bytes):
+        return given.decode(errors="replace")
+    is_short_sequence = isinstance(given, Sequence) and not isinstance(given, str) and len(given) <= 10
+    return plain(list(given) if is_short_sequence else given)
+
+
+def _is_small(value: Any, depth: int = 2) -> bool:
+    """Whether readers can test it and print it without care."""
+    if isinstance(value, list):
+        return depth > 0 and len(value) <= 10 and all(_is_small(item, depth - 1) for item in value)
+    return value.bit_length() <= 64 if isinstance(value, int) else isinstance(value, str | float | None)
 
 
 class Attributes:
     """Hands out each attribute once, so that those left over can be refused."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
-        self.left = {str(name).lower(): plain(value) for name, value in given.items() if value is not None}
+        self.names = {str(_value(name)).lower() for name in given}
+        self.left = {str(_value(name)).lower(): _value(value) for name, value in given.items() if value is not None}
 
     def take(self, *names: str, default: Any = None) -> Any:
-        found = [self.left.pop(name) for name in names if name in self.left]
-        return found[0] if found else default
+        found = {name: self.left.pop(name) for name in names if name in self.left}
+        for name, value in found.items():
+            if isinstance(value, Unstated):
+                raise PoolError("text", f"text must state {name}; it does not give the value of {shown(value.source)}.")
+            if not _is_small(value):
+                raise PoolError("attributes", f"attributes must give {name} as a number, a name or a short list.")
+        return next(iter(found.values()), default)
+
+    def drop(self, *names: str) -> None:
+        """For those that cannot change the answer."""
+        for name in names:
+            self.left.pop(name, None)
 
     def pair(self, height: tuple[str, ...], width: tuple[str, ...], default: int | None) -> list[Any]:
         values = [self.take(*names, default=default) for names in (height, width)]
-        if None in values:
+        if any(value is None for value in values):
             raise PoolError("attributes", f"attributes must include {height[0]} and {width[0]}.")
         return values
 
@@ -36,12 +104,31 @@ class Attributes:
         return {name: self.take(name) for name in names}
 
 
+class Mlir(NamedTuple):
+    """How MLIR spells a framework's operations."""
+
+    prefix: str
+    requantizes: bool
+    """The result's type sets the output's scale and zero point. If not, it must agree with the operation."""
+
+
 class Reader(NamedTuple):
-    read: Callable[[Attributes, int | None], dict[str, Any]]
-    """Parameters, from an operator's attributes and the rank in its name, if any. A value of None is left out."""
+    read: Callable[[Attributes, Operator], dict[str, Any]]
+    """Parameters, from an operator's attributes. A value of None is left out."""
     mlir: Mlir | None = None
+    spelling: str | None = None
+    """A pattern for the whole names, with their paths, that only this framework uses."""
     operator_prefixes: tuple[str, ...] = ()
     """What may come before an operator's name, in order: in lower case, without underscores."""
+    other_operators: tuple[str, ...] = ()
+    """Those whose names do not say what they compute. `read` gives their `op`."""
+    operator_codes: Mapping[int, str] = {}
+    signature: Callable[[Operator], Sequence[str]] = lambda operator: ("input",)
+    """The names of an operator's arguments by position. The tensor is `input`."""
+    from_text: Callable[[str], Operation | None] = lambda text: None
+    """Reads the framework's own syntax; None if the text is not in it."""
+    to_text: Callable[[Any], str | None] = lambda given: None
+    """Writes down one of the framework's objects; None for any other."""
 
 
 def data_format(rank: int | None, channels_first: bool) -> str | None:

@@ -2,38 +2,42 @@
 
 import json
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
-from .._errors import refusal
+from .._errors import PoolError, refusal
 from .._frameworks import FRAMEWORKS
-from .._frameworks.framework import Framework
-
-LONGEST = 16384
+from .._frameworks.reading import Operation, Tensor, Unstated
 
 _TYPES = {"f32": "float32", "f64": "float64", "f16": "float16", "bf16": "bfloat16"}
 _TYPES |= {f"{sign}{bits}": f"int{bits}" for sign in ("i", "si") for bits in (8, 16, 32, 64)}
 _TYPES |= {f"{sign}{bits}": f"uint{bits}" for sign in ("u", "ui") for bits in (8, 16)}
 
 _BY_PREFIX = {one.reader.mlir.prefix: one for one in FRAMEWORKS.values() if one.reader.mlir}
-_EXAMPLES = " or ".join(
-    f"{one.reader.mlir.prefix}.{one.reader.mlir.example}" for one in FRAMEWORKS.values() if one.reader.mlir
+_PREFIX = "|".join(map(re.escape, _BY_PREFIX))
+_OTHERS = "|".join(
+    re.escape(f"{prefix}.{name}") for prefix, one in _BY_PREFIX.items() for name in one.reader.other_operators
 )
-_OPERATION = re.compile(rf"\b({'|'.join(_BY_PREFIX)})\.(\w*pool\w*)", re.IGNORECASE)
-_VALUE = r'"[^"]*"|\[[^\]]*\]|array<[^>]*>|dense<[^>]*>|[-+\w.]+'
+_USED = r'(?="? ?[(%{<])'
+_POOLING = re.compile(rf"\b(?:{_PREFIX})\.\w{{0,32}}pool\w{{0,32}}{_USED}", re.IGNORECASE | re.ASCII)
+_OTHER = re.compile(rf"\b(?:{_OTHERS}){_USED}")
+
+_NAME = r"%[\w.$#-]+"
+_OPERANDS = rf'"? ?(?P<operands>\([^)]*\)|{_NAME}(?: ?, ?{_NAME})*)?'
+_AFTER_NAME = re.compile(_OPERANDS + r"(?P<attributes>(?: ?<?\{(?:[^{}]|\{[^{}]*\})*\}>?)*)")
+_RESULTS = re.compile(rf"({_NAME}(?:, ?{_NAME})*)(?::(\d))? ?= ?[\w. ]*\"?$")
+_VALUE = r'"[^"]*"|\[[^\]]*\]|array<[^>]*>|dense<[^>]*>|#[\w.]+<[^<>=]*>|#[\w.]+(?![\w.<])|[-+\w.]+'
 _ATTRIBUTE = re.compile(rf'\b(\w{{1,64}})"?\s*=\s*({_VALUE})(\s*:\s*(?:tensor<[^>]*>|\w+))?')
+_LISTED_TENSOR = re.compile(r"tensor<(\*|\[[\d?, ]*\]), ?([!\w.]+)>")
 _TENSOR = re.compile(r"tensor<\s*(\*x|(?:(?:\d{1,12}|\?)x)*)\s*(!quant\.uniform<(?:[^<>]|<[^<>]*>)*>|[!\w.]+)\s*>")
 _SCALE_AND_ZERO = r"([-+\d.eE]+)\s*(?::\s*([-+]?\d{1,12}))?"
 _QUANTIZED = re.compile(rf"!quant\.uniform<\s*(\w+)(?:<[^>]*>)?\s*:\s*f32\s*,\s*{_SCALE_AND_ZERO}\s*>")
 
 
-class Tensor(NamedTuple):
-    shape: list[int | None] | None
-    """None if even the rank is unknown."""
-    dtype: str
-    quantization: tuple[float, int] | None
-
-
 def _literal(text: str) -> Any:
+    if enum := re.fullmatch(r"#[\w.]+<(?:\w+ )?(\w+)>", text):
+        return enum[1]
+    if text.startswith("#"):
+        return Unstated(text)
     listed = re.sub(r"\s*:\s*[su]?i\d+", "", re.sub(r"^array<\w+:?(.*)>$", r"[\1]", text, flags=re.DOTALL))
     try:
         return json.loads(re.sub(r"^dense<(.*)>$", r"\1", listed, flags=re.DOTALL))
@@ -41,8 +45,13 @@ def _literal(text: str) -> Any:
         return text
 
 
+def _as_builtin(listed: re.Match[str]) -> str:
+    """`tensor<[1,?],f32>` as `tensor<1x?xf32>`."""
+    return "tensor<" + "x".join([*re.findall(r"\d+|[?*]", listed[1]), listed[2]]) + ">"
+
+
 def _tensor(text: str) -> Tensor | None:
-    found = _TENSOR.search(text)
+    found = _TENSOR.search(_LISTED_TENSOR.sub(_as_builtin, text))
     if not found:
         if "tensor<" in text:
             raise refusal("text", "with tensor types such as tensor<1x?x8x3xf32>", text.strip())
@@ -53,25 +62,63 @@ def _tensor(text: str) -> Tensor | None:
             element, quantization = quantized[1], (float(quantized[2]), int(quantized[3] or 0))
         except ValueError:
             raise refusal("text", "with a number as the scale", quantized[2]) from None
+    if element == "unk":
+        return None
     if element not in _TYPES:
         raise refusal("text", "with float, integer or per-tensor !quant.uniform elements", element)
     shape = None if sizes == "*x" else [None if size == "?" else int(size) for size in sizes.split("x")[:-1]]
     return Tensor(shape, _TYPES[element], quantization)
 
 
-def read(text: Any) -> tuple[Framework, str, dict[str, Any], Tensor | None, Tensor | None]:
-    """The framework, the operator, its attributes, and its operand and result if their types are stated."""
-    if not isinstance(text, str) or len(text) > LONGEST:
-        raise refusal("text", f"a line of MLIR of at most {LONGEST} characters", text)
+def _definitions(code: str) -> dict[str, str]:
+    """What each value of the last function is defined as."""
+    _, *parts = re.split(rf"({_NAME})(?:, {_NAME})? ?= ?(?:[\w.]+ wraps )?", re.split(r"\bfunc\b", code)[-1])
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _scalar_or_dense(name: str, definitions: dict[str, str]) -> Any:
+    definition = definitions.get(name, "")
+    if re.match(r'"?\w+\.constant\.none\b', definition):
+        return None
+    scalar = re.match(r'"?\w+\.constant\.(?:int|bool|float)(?: |"\(\) ?<?\{value = )([-+\w.]+)', definition)
+    dense = re.match(r'"?\w+\.(?:pseudo_)?[cC]onst(?:ant)?\b[^%]*?(dense<[^>]*>)', definition)
+    found = scalar or dense
+    return _literal(found[1]) if found else Unstated(name)
+
+
+def _constant(name: str, definitions: dict[str, str]) -> Any:
+    listed = re.match(r'"?[\w.]+\.ListConstruct\b' + _OPERANDS, definitions.get(name, ""))
+    if not listed:
+        return _scalar_or_dense(name, definitions)
+    items = [_scalar_or_dense(item, definitions) for item in re.findall(_NAME, listed["operands"] or "")[:11]]
+    return next((item for item in items if isinstance(item, Unstated)), items)
+
+
+def _outputs(before: str) -> int:
+    results = _RESULTS.search(before[-256:])
+    return int(results[2] or results[1].count("%")) if results else 1
+
+
+def read(text: str) -> Operation | None:
     code = " ".join(re.sub(r"(?m)(^|\s)//.*$", "", text).split())
-    operations = list(_OPERATION.finditer(code))
-    if len(operations) != 1:
-        raise refusal("text", f"MLIR with exactly one pooling operation, such as {_EXAMPLES}", text)
-    rest = code[operations[0].end() :]
-    groups = re.match(r'"?\s*(?:\([^)]*\))?((?:\s*<?\{[^}]*\}>?)*)', rest)
-    assert groups  # every part is optional
-    attributes = {found[1]: _literal(found[2]) for found in _ATTRIBUTE.finditer(groups[1]) if found[1][0] != "_"}
-    types = rest[groups.end() :]
+    names = list(_POOLING.finditer(code)) or list(_OTHER.finditer(code))
+    if not names:
+        return None
+    if len(names) > 1:
+        raise PoolError("text", f"text must have exactly one pooling operation; it has {len(names)}.")
+    name, before, rest = names[0][0], code[: names[0].start()], code[names[0].end() :]
+    parts = _AFTER_NAME.match(rest)
+    assert parts  # every part is optional
+    written = _ATTRIBUTE.finditer(parts["attributes"])
+    definitions, operands = _definitions(before), re.findall(_NAME, parts["operands"] or "")[:11]
+    types = rest[parts.end() :]
     operand, _, result = types.partition("->") if types.lstrip().startswith(":") else ("", "", "")
-    prefix, operator = operations[0].groups()
-    return _BY_PREFIX[prefix.casefold()], operator, attributes, _tensor(operand), _tensor(result)
+    return Operation(
+        name,
+        {found[1]: _literal(found[2]) for found in written if found[1][0] != "_"},
+        [None, *(_constant(one, definitions) for one in operands[1:])],
+        _outputs(before),
+        _tensor(operand),
+        _tensor(result.partition("%")[0]),
+        _BY_PREFIX[name.rpartition(".")[0].lower()].name,
+    )

@@ -1,33 +1,80 @@
 """A framework's own operator and attributes, as poolhouse's parameters."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._errors import PoolError, refusal, shown
 from .._frameworks import FRAMEWORKS
-from .._frameworks.reading import Attributes
+from .._frameworks.reading import Attributes, Operation, Operator, Reader, Unstated
 
+_LONGEST_NAME = 256
 _OPS = {"max": "max", "avg": "avg", "average": "avg", "lp": "lp", "l2": "lp"}
 _NAME = re.compile(
     r"(?P<scope>global|adaptive)?(?P<op>max|avg|average|lp|l2)pool(?:ing)?(?:(?P<rank>[123])d)?(?:v2)?"
-    r"(?P<indices>withargmax|withindices)?(?:nhwc|nwc)?(?:[qu]8)?"
+    r"(?:withargmax|withindices)?(?:nhwc|nwc)?(?:[qu]8)?"
 )
 
 
-def params_of(dialect: str, operator: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    word = re.split(r"\.|::", operator)[-1].lower().replace("_", "")
-    for prefix in (prefix for framework in FRAMEWORKS.values() for prefix in framework.reader.operator_prefixes):
+def _operator(reader: Reader, operation: Operation) -> Operator | None:
+    *path, name = re.split(r"\.|::", operation.name.removesuffix(".default"))
+    word = name.lower().replace("_", "")
+    if word in reader.other_operators:
+        return Operator(operation, path, name, None, None, None)
+    for prefix in reader.operator_prefixes:
         word = word.removeprefix(prefix)
-    name = _NAME.fullmatch(word)
-    if not name:
-        raise refusal("operator", "a pooling operator, such as MaxPool, AVERAGE_POOL_2D or nn.LPPool2d", operator)
-    attributes = Attributes(given)
-    found = {"op": _OPS[name["op"]], "dialect": dialect}
-    found |= FRAMEWORKS[dialect].reader.read(attributes, int(name["rank"]) if name["rank"] else None)
+    if parts := _NAME.fullmatch(word):
+        rank = int(parts["rank"]) if parts["rank"] else None
+        return Operator(operation, path, name, _OPS[parts["op"]], parts["scope"], rank)
+    return None
+
+
+def is_pooling(name: str) -> bool:
+    return any(_operator(one.reader, Operation(name, {})) for one in FRAMEWORKS.values())
+
+
+def dialect_of(name: str) -> str | None:
+    """The framework that spells an operator so, if only one does."""
+    spellings = {one.name: one.reader.spelling for one in FRAMEWORKS.values() if len(name) <= _LONGEST_NAME}
+    return next((dialect for dialect, spelling in spellings.items() if spelling and re.fullmatch(spelling, name)), None)
+
+
+def _by_name(operation: Operation, signature: Sequence[str]) -> dict[str, Any]:
+    """The attributes and the arguments as one, without the tensor."""
+    arguments = operation.arguments
+    if arguments is None:
+        return dict(operation.attributes)
+    named = dict(zip(signature, arguments, strict=False))
+    if len(named) < len(arguments) or named.keys() & operation.attributes.keys():
+        raise PoolError("text", f"text must give {operation.name} at most {', '.join(signature)}, each once.")
+    named |= operation.attributes
+    if not isinstance(tensor := named.pop("input", None), Unstated | None):
+        raise refusal("text", f"with the name of the input as the first argument of {operation.name}", tensor)
+    return named
+
+
+def _kept_axes(sizes: Any, shape: list[int | None] | None) -> Any:
+    """None in output_size keeps an axis, whose size the input may state."""
+    if not isinstance(sizes, list) or not shape or len(shape) < len(sizes):
+        return sizes
+    return [stated if size is None else size for size, stated in zip(sizes, shape[-len(sizes) :], strict=False)]
+
+
+def read(dialect: str, operation: Operation) -> tuple[dict[str, Any], Operator]:
+    reader = FRAMEWORKS[dialect].reader
+    operator = _operator(reader, operation)
+    if not operator:
+        raise refusal("operator", "a pooling operator, such as MaxPool, AVERAGE_POOL_2D or nn.LPPool2d", operation.name)
+    attributes = Attributes(_by_name(operation, reader.signature(operator)))
+    found = {"op": operator.op, "dialect": dialect} | reader.read(attributes, operator)
     if attributes.left:
         unknown = shown(next(iter(attributes.left)))
         raise PoolError("attributes", f"attributes has {unknown}, which {dialect} pooling lacks.")
-    extra: dict[str, Any] = {"output_size": 1} if name["scope"] == "global" else {}
-    extra |= {"return_indices": True} if name["indices"] else {}
-    return {key: value for key, value in (found | extra).items() if value is not None}
+    found["output_size"] = 1 if operator.scope == "global" else _kept_axes(found.get("output_size"), operator.shape)
+    if "with" in operator.name.lower():
+        found["return_indices"] = True
+    return {key: value for key, value in found.items() if value is not None}, operator
+
+
+def params_of(dialect: str, operator: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    return read(dialect, Operation(operator, given))[0]

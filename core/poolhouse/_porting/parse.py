@@ -5,17 +5,21 @@ from typing import Any
 
 from .._errors import PoolError, refusal
 from .._frameworks import FRAMEWORKS
+from .._frameworks.framework import Framework
+from .._frameworks.reading import Operation, Tensor
 from .._layer.layer import checked
-from . import mlir
-from .operators import params_of
+from .._types import plain
+from . import operators, pasted
 from .shape import output_shape
+
+_DROPS_AXES = "The layer drops the pooled axes, as keepdims is false. pool keeps them, with size 1: squeeze them."
 
 
 def _normal(params: dict[str, Any]) -> dict[str, Any]:
     return checked(params).model_dump(exclude_unset=True)
 
 
-def _contradictions(declared: mlir.Tensor, actual: dict[str, Any]) -> list[str]:
+def _contradictions(declared: Tensor, actual: dict[str, Any]) -> list[str]:
     found = []
     shape = actual["shape"] if declared.shape is None else declared.shape
     pairs = zip(shape, actual["shape"], strict=False)
@@ -26,49 +30,77 @@ def _contradictions(declared: mlir.Tensor, actual: dict[str, Any]) -> list[str]:
     return found
 
 
-def _from_mlir(text: str) -> dict[str, Any]:
-    framework, operator, attributes, operand, result = mlir.read(text)
-    params, warnings = params_of(framework.name, operator, attributes), []
-    if operand is None:
-        return {"params": _normal(params), "warnings": []}
+def _requantizes(framework: Framework, params: dict[str, Any]) -> bool:
+    mlir = framework.reader.mlir
+    return bool(mlir and mlir.requantizes) or checked(params).runtime.dialect.is_global_average
+
+
+def _with_types(
+    framework: Framework, params: dict[str, Any], operand: Tensor, result: Tensor | None, drops_axes: bool
+) -> dict[str, Any]:
+    """The answer for an operation that states its input's type."""
+    warnings, requantizes = [], _requantizes(framework, params)
     if operand.quantization:
-        params["input_scale"], params["input_zero_point"] = operand.quantization
-    requantizes = framework.reader.mlir and framework.reader.mlir.requantizes
+        params = dict(zip(("input_scale", "input_zero_point"), operand.quantization, strict=True)) | params
     if result and result.quantization and operand.quantization and requantizes:
         params["output_scale"], params["output_zero_point"] = result.quantization
-    elif result and result.quantization != operand.quantization and not requantizes:
-        declared = f"The declared result's scale and zero point {result.quantization}"
-        kept = f"{framework.title}'s pooling keeps the input's"
-        warnings.append(f"{declared} contradict the input's {operand.quantization}: {kept}.")
+    elif result and not requantizes:
+        kept = operand.quantization and (
+            params["input_scale"],
+            params.get("output_zero_point", operand.quantization[1]),
+        )
+        if result.quantization != kept:
+            declared = f"The declared result's scale and zero point {result.quantization}"
+            warnings.append(f"{declared} contradict {framework.title}'s pooling, which gives {kept}.")
     params = _normal(params)
-    shape = [None] * len(params["data_format"]) if operand.shape is None else operand.shape
+    shape = [None] * len(params.get("data_format", "NCHW")) if operand.shape is None else operand.shape
     actual = output_shape(shape, operand.dtype, **params)
+    if drops_axes:
+        actual["shape"] = [size for at, size in zip(params["data_format"], actual["shape"], strict=True) if at in "NC"]
     warnings += _contradictions(result, actual) if result else []
     return {"params": params, "input": {"shape": shape, "dtype": operand.dtype}, "warnings": warnings}
 
 
-def parse(
-    text: str | None = None,
-    *,
-    dialect: str | None = None,
-    operator: str | None = None,
-    attributes: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
-    """Read one line of MLIR as `text`, or a `dialect`'s own `operator` and `attributes`.
-
-    The answer has `params` for `pool`, `warnings` (a declared result type that contradicts the attributes is one), and
-    `input`, with its `shape` and `dtype`, if the text states them.
-    """
-    if text is not None:
-        if operator is not None or attributes is not None:
-            raise PoolError("text", "text must be unset when operator or attributes is given.")
-        return _from_mlir(text)
-    if operator is None:
-        raise PoolError("text", "text is required, unless dialect, operator and attributes are given.")
+def _framework(dialect: Any) -> Framework:
     if not isinstance(dialect, str) or dialect.lower() not in FRAMEWORKS:
-        raise refusal("dialect", f"one of {', '.join(FRAMEWORKS)}", dialect)
-    if not isinstance(operator, str):
-        raise refusal("operator", "the operator's name", operator)
+        raise refusal("dialect", f"one of {', '.join(FRAMEWORKS)}, as the layer does not show whose it is", dialect)
+    return FRAMEWORKS[dialect.lower()]
+
+
+def _from_parts(dialect: Any, operator: Any, attributes: Any) -> Operation:
+    name = operator.decode(errors="replace") if isinstance(operator, bytes) else plain(operator)
+    if type(name) is int:
+        name = _framework(dialect).reader.operator_codes.get(name)
+    if not isinstance(name, str):
+        raise refusal("operator", "the name or code of a pooling operator", operator)
     if not isinstance(attributes, Mapping | None):
         raise refusal("attributes", "a mapping of names to values", attributes)
-    return {"params": _normal(params_of(dialect.lower(), operator, attributes or {})), "warnings": []}
+    return Operation(name, attributes or {}, dialect=operators.dialect_of(name) if dialect is None else None)
+
+
+def parse(
+    text: Any = None,
+    *,
+    dialect: str | None = None,
+    operator: str | int | None = None,
+    attributes: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Read one layer: a framework's object, its source, printed form, JSON or MLIR; or an `operator` and `attributes`.
+
+    `dialect` is needed only where the layer does not show whose it is. The answer has `params` for `pool`, `warnings`
+    about all that they do not express or that had to be assumed, and `input`, with its `shape` and `dtype`, if stated.
+    """
+    if text is not None and (operator is not None or attributes is not None):
+        raise PoolError("text", "text must be unset when operator or attributes is given.")
+    if text is None and operator is None:
+        raise PoolError("text", "text is required, unless operator and attributes are given.")
+    operation = _from_parts(dialect, operator, attributes) if text is None else pasted.read(text)
+    framework = _framework(operation.dialect or dialect)
+    params, found = operators.read(framework.name, operation)
+    warnings = [*operation.warnings, *found.warnings, *([_DROPS_AXES] if found.drops_axes else [])]
+    if dialect is not None and str(dialect).lower() != framework.name:
+        warnings.append(f"dialect is not used, as the layer is {framework.title}'s.")
+    if operation.operand is None:
+        return {"params": _normal(params), "warnings": warnings}
+    answer = _with_types(framework, params, operation.operand, operation.result, found.drops_axes)
+    return answer | {"warnings": warnings + answer["warnings"]}

@@ -3,26 +3,65 @@
 from typing import Any
 
 from ..._errors import refusal
-from ..reading import Attributes, Reader, data_format
+from ..reading import Attributes, Mlir, Operator, Reader, Unstated, data_format
+from . import nodes
+
+_QUANTIZATION = {
+    "x_scale": "input_scale",
+    "x_zero_point": "input_zero_point",
+    "y_scale": "output_scale",
+    "y_zero_point": "output_zero_point",
+}
+_SPELLING = r"(onnx(\.|::)|com\.microsoft\.)\w+|(QLinear)?(AveragePool|LpPool|Global(Max|Average|Lp)Pool)"
 
 
-def _read(attributes: Attributes, rank: int | None) -> dict[str, Any]:
-    ksize, pads = attributes.take("kernel_shape"), attributes.take("pads")
-    if pads is not None:
-        if not isinstance(pads, list) or len(pads) % 2:
-            raise refusal("attributes", "with pads that list every axis's beginning, then every axis's end", pads)
-        half = len(pads) // 2
-        pads = [list(pair) for pair in zip(pads[:half], pads[half:], strict=True)] if any(pads) else None
+def _pairs(pads: Any) -> list[list[Any]] | None:
+    if pads is None:
+        return None
+    if not isinstance(pads, list) or len(pads) % 2:
+        raise refusal("attributes", "with pads that list every axis's beginning, then every axis's end", pads)
+    half = len(pads) // 2
+    return [list(pair) for pair in zip(pads[:half], pads[half:], strict=True)] if any(pads) else None
+
+
+def _quantization(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+    """A QLinear operator's scales and zero points are inputs, which a node only names."""
+    unstated = [name for name in _QUANTIZATION if isinstance(attributes.left.get(name), Unstated)]
+    attributes.drop(*unstated)
+    found = {ours: attributes.take(theirs) for theirs, ours in _QUANTIZATION.items()}
+    if unstated or found["input_scale"] is None or found["output_scale"] is None:
+        missing = ", ".join(name for name in found if found[name] is None)
+        operator.warnings.append(f"The node does not hold the values of its inputs: add {missing} to params.")
+    return found | {"variant": "fused"}
+
+
+def _read(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+    if {"nhwc", "nchwc"} & set(operator.path):
+        raise refusal("operator", "outside onnxruntime's domains for its own layouts", operator.operation.name)
     if attributes.take("storage_order"):
         raise refusal("attributes", "with storage_order 0, as indices are row-major", 1)
-    padding = attributes.take("auto_pad", default="NOTSET")
-    padding = padding.decode("ascii", "replace") if isinstance(padding, bytes) else padding
-    return attributes.same_names("strides", "dilations", "ceil_mode", "count_include_pad", "p") | {
+    attributes.drop("onnx_name", "onnx_node_name")
+    ksize, padding = attributes.take("kernel_shape"), attributes.take("auto_pad", default="NOTSET")
+    rank = len(ksize) if isinstance(ksize, list) else len(operator.shape) - 2 if operator.shape else None
+    is_quantized = operator.name.lower().startswith("qlinear")
+    channels_last = is_quantized and attributes.take("channels_last")
+    found = attributes.same_names("strides", "dilations", "ceil_mode", "count_include_pad", "p")
+    found |= _quantization(attributes, operator) if is_quantized else {}
+    return found | {
         "ksize": ksize,
         "padding": None if str(padding).upper() == "NOTSET" else padding,
-        "explicit_paddings": pads,
-        "data_format": data_format(len(ksize), True) if isinstance(ksize, list) else None,
+        "explicit_paddings": _pairs(attributes.take("pads")),
+        "data_format": data_format(rank or 2, False) if channels_last else data_format(rank, True),
+        "return_indices": operator.operation.outputs > 1 or None,
     }
 
 
-READER = Reader(_read)
+READER = Reader(
+    _read,
+    Mlir("onnx", requantizes=True),
+    _SPELLING,
+    operator_prefixes=("qlinear",),
+    signature=lambda operator: ("input", *_QUANTIZATION),
+    from_text=nodes.from_text,
+    to_text=nodes.to_text,
+)

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from ..reading import Attributes, Reader
+from ..reading import Attributes, Operator, Reader
 
 
-def _read(attributes: Attributes, rank: int | None) -> dict[str, Any]:
+def _read(attributes: Attributes, operator: Operator) -> dict[str, Any]:
     attributes.take("channels", "flags")
     found = attributes.same_names("input_scale", "input_zero_point", "output_scale", "output_zero_point")
     found |= attributes.same_names("output_min", "output_max")
-    if rank is None:
+    if operator.rank is None:
         return found | {"data_format": "NWC"}
     pads = []
     for axis, sides in (("height", ("top", "bottom")), ("width", ("left", "right"))):
@@ -24,4 +24,4 @@ def _read(attributes: Attributes, rank: int | None) -> dict[str, Any]:
     }
 
 
-READER = Reader(_read, operator_prefixes=("pytorch", "qnnpcreate"))
+READER = Reader(_read, spelling=r"(pytorch_)?qnnp_create_\w+", operator_prefixes=("pytorch", "qnnpcreate"))

@@ -2,18 +2,51 @@
 
 from typing import Any
 
-from ..reading import Attributes, Mlir, Reader
+from ..._errors import refusal
+from ..reading import Attributes, Mlir, Operator, Reader, data_format
+
+# The flatbuffer's enums.
+_OPERATORS = {1: "AVERAGE_POOL_2D", 12: "L2_POOL_2D", 17: "MAX_POOL_2D", 40: "MEAN"}
+_PADDINGS = {0: "SAME", 1: "VALID"}
+_ACTIVATIONS = {0: "NONE", 1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6", 4: "TANH", 5: "SIGN_BIT"}
 
 
-def _read(attributes: Attributes, rank: int | None) -> dict[str, Any]:
+def _named(given: Any, names: dict[int, str]) -> Any:
+    return names.get(given, given) if type(given) is int else given
+
+
+def _mean(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+    given = attributes.take("axis", "axes")
+    axes = given if isinstance(given, list) else [given]
+    rank = len(operator.shape) if operator.shape else len(axes) + 2
+    operator.drops_axes = not attributes.take("keep_dims", "keepdims")
+    if 3 <= rank <= 5 and all(type(axis) is int and -rank <= axis < rank for axis in axes):
+        for first in (1, 2):
+            if {axis % rank for axis in axes} == set(range(first, first + rank - 2)):
+                layout = data_format(rank - 2, channels_first=first == 2)
+                return {"op": "avg", "variant": "mean", "output_size": 1, "data_format": layout}
+    raise refusal("attributes", "with an axis that lists the spatial axes, such as [1, 2]", given)
+
+
+def _read(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+    attributes.drop("name")
+    if operator.op is None:
+        return _mean(attributes, operator)
     down, across = ("stride_h", "strideh", "stride_height"), ("stride_w", "stridew", "stride_width")
     return {
         "ksize": attributes.pair(("filter_height", "filterheight"), ("filter_width", "filterwidth"), None),
         "strides": attributes.pair(down, across, None),
-        "padding": attributes.take("padding", default="SAME"),  # the schema's default
-        "activation": attributes.take("fused_activation_function", "fusedactivationfunction"),
+        "padding": _named(attributes.take("padding", default=0), _PADDINGS),
+        "activation": _named(attributes.take("fused_activation_function", "fusedactivationfunction"), _ACTIVATIONS),
         "data_format": "NHWC",
     }
 
 
-READER = Reader(_read, Mlir("tfl", "average_pool_2d", requantizes=False))
+READER = Reader(
+    _read,
+    Mlir("tfl", requantizes=False),
+    r"tfl\.\w+|(AVERAGE|MAX|L2)_POOL_2D",
+    other_operators=("mean",),
+    operator_codes=_OPERATORS,
+    signature=lambda operator: ("input",) if operator.op else ("input", "axis"),
+)

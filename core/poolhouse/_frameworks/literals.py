@@ -1,0 +1,58 @@
+"""Values in Python's syntax, or in JSON. The text is parsed, never executed."""
+
+import ast
+import json
+import re
+from typing import Any
+
+from .._errors import refusal
+from .reading import Unstated
+
+_LONGEST = 4096
+_JSON_WORDS = {"true": True, "false": False, "null": None}
+_WARNED_OF = re.compile(r"\\|(?<![\w.])([\d.]+)(?=and|else|for|i[fns]|not|or)")
+"""Python's parser prints warnings about odd escapes, and about a number that touches a keyword."""
+_MALFORMED = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
+
+
+def _tree(text: str) -> ast.expr:
+    if len(text) > _LONGEST:
+        raise ValueError
+    return ast.parse(_WARNED_OF.sub(r"\1 ", text), mode="eval").body
+
+
+def _value(node: ast.expr) -> Any:
+    if isinstance(node, ast.Name) and node.id in _JSON_WORDS:
+        return _JSON_WORDS[node.id]
+    if isinstance(node, ast.Dict):
+        return {
+            ast.literal_eval(key or value): _value(value) for key, value in zip(node.keys, node.values, strict=True)
+        }
+    try:
+        return ast.literal_eval(node)
+    except ValueError:
+        return Unstated(ast.unparse(node))
+
+
+def arguments(text: str) -> tuple[list[Any], dict[str, Any]]:
+    """What stands between a call's parentheses: the arguments by position, and those by name."""
+    try:
+        call = _tree(f"f({text})")
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
+            named = {one.arg: _value(one.value) for one in call.keywords if one.arg}
+            if len(named) == len(call.keywords) and not any(isinstance(one, ast.Starred) for one in call.args):
+                return [_value(one) for one in call.args], named
+    except _MALFORMED:
+        pass
+    raise refusal("text", f"with well-formed arguments, each written out once, in {_LONGEST} characters", text)
+
+
+def mapping(text: str) -> dict[Any, Any]:
+    """A JSON object, or a dictionary as Python prints it."""
+    for read in (json.loads, lambda text: _value(_tree(text))):
+        try:
+            if isinstance(found := read(text), dict):
+                return found
+        except _MALFORMED:
+            continue
+    raise refusal("text", "a well-formed JSON object or dictionary, if it starts as one", text)
