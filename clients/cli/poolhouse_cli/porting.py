@@ -3,6 +3,7 @@
 import argparse
 import functools
 import json
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -42,7 +43,8 @@ def _parse(library: Any, args: argparse.Namespace) -> Any:
     except (ValueError, RecursionError):
         raise refusal("attributes", "a JSON object", args.attributes) from None
     text = sys.stdin.buffer.read().decode(errors="replace") if args.text == "-" else args.text
-    return library.parse(text, dialect=args.dialect, operator=args.operator, attributes=attributes)
+    operator = int(args.operator) if re.fullmatch(r"[0-9]{1,9}", args.operator or "") else args.operator
+    return library.parse(text, dialect=args.dialect, operator=operator, attributes=attributes)
 
 
 def _print(question: _Question, args: argparse.Namespace) -> None:
@@ -79,7 +81,7 @@ def add_commands(commands: Any) -> None:
     translate.add_argument("--to", required=True, metavar="RUNTIME", help="as in tflite or onnx/fused")
     translate.add_argument("--snippet", action="store_true", help="print only the Python code")
     parse = command("parse", "a framework's layer as parameters", _parse, add_url)
-    parse.add_argument("text", nargs="?", help="a line of MLIR, or - for standard input")
+    parse.add_argument("text", nargs="?", help="a layer's source, printed form, JSON or MLIR; - for standard input")
     parse.add_argument("--dialect")
     parse.add_argument("--operator", help="as in MaxPool2d")
     parse.add_argument("--attributes", metavar="JSON")

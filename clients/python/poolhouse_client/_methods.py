@@ -6,7 +6,7 @@ from typing import Any, Concatenate, ParamSpec, Unpack
 
 from numpy.typing import DTypeLike
 
-from . import _flows, _wire
+from . import _flows, _layers, _wire
 from ._base import Base
 from ._flows import Flow, T
 from ._keywords import Keywords
@@ -76,14 +76,15 @@ def translate(
 
 def parse(
     self: Base,
-    text: str | None = None,
+    text: Any = None,
     *,
     dialect: str | None = None,
-    operator: str | None = None,
+    operator: str | int | None = None,
     attributes: Mapping[str, Any] | None = None,
 ) -> Report:
-    """A line of MLIR, or a framework's operator and attributes, as `params` for `pool`."""
-    return _flows.post("parse", {"text": text, "dialect": dialect, "operator": operator, "attributes": attributes})
+    """A framework's layer, as an object, as text, or as its operator and attributes, as `params` for `pool`."""
+    parts = _layers.plain({"dialect": dialect, "operator": operator, "attributes": attributes})
+    return _flows.post("parse", {"text": _layers.as_text(text)} | parts)
 
 
 def info(self: Base) -> Report:

@@ -46,12 +46,12 @@ class TranslateRequest(ShapeRequest):
 
 
 class ParseRequest(BaseModel):
-    """Either `text`, or the other three."""
+    """Either `text`, or `operator` and `attributes`. `dialect` is needed if they do not show the framework."""
 
     model_config = ConfigDict(extra="forbid")
-    text: str | None = Field(None, description="One tf or tfl pooling operation in MLIR.")
+    text: str | None = Field(None, description="One layer: its source, printed form, JSON or MLIR.")
     dialect: DialectName | None = None
-    operator: str | None = None
+    operator: str | int | None = None
     attributes: dict[str, Any] | None = None
 
 
