@@ -136,3 +136,15 @@ def test_pytorchs_lp_of_minus_infinity(power, want, dtype):
     p = {"op": "lp", "p": power, "ksize": [2], "dialect": "pytorch", "data_format": "NCW"}
     assert_same(poolhouse.pool(x, **p), np.full((1, 20, 1), want, dtype))
     np.testing.assert_equal(poolhouse.explain(x, index=0, **p)["steps"][-2]["value"], want)
+
+
+@pytest.mark.parametrize("variant", ["mean", "mean_xnnpack"])
+def test_a_float_mean_keeps_infinity(variant):
+    x = np.array([[np.inf, -np.inf, np.nan], [1, 1, 1]], F).reshape(1, 1, 2, 3)
+    assert_same(poolhouse.pool(x, op="avg", dialect="tflite", variant=variant, output_size=1), x[:, :, :1])
+
+
+def test_a_max_in_tosa_keeps_nan_and_infinity():
+    x = np.array([np.nan, 1, np.inf, np.nan, -np.inf, -np.inf, 1, np.inf], F)
+    got = poolhouse.pool(x, op="max", dialect="tosa", ksize=2, data_format="W")
+    assert_same(got, np.array([np.nan, np.nan, -np.inf, np.inf], F))
