@@ -1,61 +1,58 @@
-"""Each snippet that `translate` writes runs in its framework, and gives the source's answer if called exact."""
+"""Each snippet that `translate` writes runs with default settings, and gives the source's answer if called exact.
+If not, it keeps to the bound that it states."""
 
-import itertools
+import os
 import random
+import subprocess
+import sys
+from pathlib import Path
 
-import numpy as np
 import pytest
-import torch
 
-import poolhouse
-from tests.cases import DIALECTS, assert_agrees, case, values
-from tests.reference import dtype_of
+from poolhouse._frameworks import RUNTIMES
 
-from .test_live import layer
+from . import snippets
 
-
-def layers(source):
-    """Layers that the source's framework has, those that QNNPACK has, and then any that poolhouse takes."""
-    yield from (layer(seed, source) for seed in range(1000, 1080))
-    quantized = {
-        f"{side}_{name}": value for side in ("input", "output") for name, value in (("scale", 0.3), ("zero_point", 9))
-    }
-    for x, p in (layer(seed, "qnnpack") for seed in range(1000, 1040)):
-        yield x, p | quantized | {"dialect": source}
-    for x, p in map(case, range(5000, 6200)):
-        if p["dialect"] == source:
-            yield x, p
+SEEDS = range(int(os.environ.get("SNIPPET_SEEDS", "40")))
 
 
-def as_array(result):
-    if isinstance(result, tuple):
-        return tuple(map(as_array, result))
-    if getattr(result, "dtype", None) is torch.bfloat16:
-        return result.float().numpy().astype(dtype_of("bfloat16"))
-    return np.asarray(result)
+def has_avx512():
+    cpu = Path("/proc/cpuinfo")
+    return cpu.exists() and {"avx512f", "avx512bw", "avx512vl", "avx512dq"} <= set(cpu.read_text().split())
 
 
-@pytest.mark.parametrize(("source", "to"), list(itertools.product(DIALECTS, DIALECTS)))
+@pytest.mark.parametrize("to", [name for name in RUNTIMES if name != "pytorch/avx512"])
+@pytest.mark.parametrize("source", RUNTIMES)
 def test_snippets(source, to):
-    exact, faults = 0, []
-    for x, p in layers(source):
-        x = values(random.Random(0), x.shape, x.dtype.name, specials=False) if "float" in x.dtype.name else x
-        try:
-            want, found = poolhouse.pool(x, **p), poolhouse.translate(x.shape, x.dtype, to=to, **p)
-        except poolhouse.PoolError:
-            continue
-        scope, tensor = {}, x
-        if x.dtype.name == "bfloat16" and to == "pytorch":
-            tensor = torch.from_numpy(x.astype(np.float32)).bfloat16()
-        try:
-            exec(found["snippet"], scope)
-            got = as_array(scope["pool"](tensor))
-            if found["exact"]:
-                assert_agrees(got, want, x, p)
-                exact += 1
-            else:
-                assert found["reasons"] and np.shape(got) == np.shape(want)
-        except Exception as error:  # gathered, to show every kind of fault at once
-            faults.append(f"{x.dtype} {x.shape} {p}: {[one['name'] for one in found['operators']]}: {str(error)[:200]}")
+    exact, faults = snippets.check(source, to, SEEDS)
     assert not faults, "\n".join(faults)
-    assert exact >= 10
+    assert exact >= (1 if to == "qnnpack" else len(SEEDS))
+
+
+@pytest.mark.skipif(not has_avx512(), reason="needs AVX-512")
+def test_pytorch_on_avx512():
+    """PyTorch chooses its kernels once for a process."""
+    command = [sys.executable, "-m", "tests.frameworks.snippets", str(len(SEEDS))]
+    env = os.environ | {"ATEN_CPU_CAPABILITY": "avx512"}
+    done = subprocess.run(command, env=env, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("source", RUNTIMES)
+def test_onnx_is_exact_without_optimization_too(source):
+    def unoptimized(snippet):
+        options = "options = onnxruntime.SessionOptions()\n"
+        options += "options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL\n"
+        assert snippet.count("String())") == 1
+        return snippet.replace("session = ", f"{options}session = ").replace("String())", "String(), options)")
+
+    exact, faults = snippets.check(source, "onnx", SEEDS, unoptimized)
+    assert not faults, "\n".join(faults)
+    assert exact >= len(SEEDS)
+
+
+@pytest.mark.parametrize("to", ["tensorflow", "tflite", "pytorch", "onnx", "tosa"])
+def test_large_tables_of_divisors(to):
+    x = snippets.values(random.Random(0), (1, 40, 50, 3), "uint8")
+    p = {"op": "avg", "dialect": "qnnpack", "ksize": 4, "strides": 1, "padding": "SAME", "count_include_pad": False}
+    assert snippets.check_layer(x, p | {"input_scale": 0.3, "input_zero_point": 9, "output_scale": 0.2}, to)

@@ -9,8 +9,12 @@ from .dialect import Quantization
 
 ActionKind = Literal[
     "expand", "squeeze", "transpose", "pad", "pool", "multiply", "negate", "abs", "power", "clip", "round", "cast",
-    "dequantize", "quantize",
+    "dequantize", "quantize", "add", "divide", "floor", "truncate", "gather", "crop", "total", "add_taps", "renumber",
 ]  # fmt: skip
+
+
+class Inexpressible(Exception):
+    """Why the target cannot express the layer in one way. If it can in none, `translate` makes a refusal of it."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Pool:
     activation: str = "NONE"
     quantization: Quantization | None = None
     """Set if it runs on stored integers."""
+    output_quantization: Quantization | None = None
     overfills: bool = False
     """The window is larger than the input without its padding."""
     channels_last: bool = False
@@ -43,13 +48,62 @@ class Pool:
         return max(self.dilations) > 1
 
 
+class Table(NamedTuple):
+    """A large constant with few different values. Along each axis, every entry is repeated so many times."""
+
+    values: list[Any]
+    repeats: list[list[int]]
+
+
+class Digit(NamedTuple):
+    """One coordinate of an index: `index // step % size`, looked up in `cells` if given, times `weight`."""
+
+    step: int
+    size: int | None
+    cells: list[int] | None
+    weight: int
+
+
+class Renumbering(NamedTuple):
+    """A new index is the sum of the digits, and of the output's position along some axes, each times a weight."""
+
+    digits: list[Digit]
+    places: list[tuple[int, int]]
+    rank: int
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        places = [{"axis": axis, "weight": weight} for axis, weight in self.places]
+        return {"digits": [digit._asdict() for digit in self.digits], "positions": places}
+
+    def code(self, look_up: str, positions: str) -> str:
+        """For an eager framework. The templates take `cells` and `at`, and `axis` and `shape`."""
+        terms = []
+        for step, size, cells, weight in self.digits:
+            at = "indices" + f" // {step}" * (step > 1) + f" % {size}" * bool(size)
+            terms.append((look_up.format(cells=cells, at=at) if cells else at, weight))
+        for axis, weight in self.places:
+            terms.append((positions.format(axis=axis, shape=[-1] + [1] * (self.rank - axis - 1)), weight))
+        return "indices = " + " + ".join(term + f" * {weight}" * (weight != 1) for term, weight in terms)
+
+
+class Ends(NamedTuple):
+    """The input's type, and what the integers of the input and of the result mean."""
+
+    dtype: str
+    in_quant: Quantization | None
+    out_quant: Quantization | None
+
+
 class Action(NamedTuple):
     """One thing that a translation does to its tensor, in no framework's words."""
 
     kind: ActionKind
     value: Any
-    """The axis of expand and squeeze; the order of transpose; the Pool; the factor, exponent, bounds or type; the
-    Quantization; or for pad, the pads by spatial axis, their value, and whether a max reads them."""
+    """The axis of expand and squeeze; the order of transpose; the operand, exponent, bounds or type; the Quantization;
+    the Renumbering; the axis and cells of gather; the axes that total sums; the last cells that crop drops, by spatial
+    axis; the Pool, also for add_taps, which adds its windows' cells in row-major order; or for pad, the pads by spatial
+    axis, their value, and whether a max reads them."""
     dtype: str
     """Of its result."""
 
@@ -76,18 +130,29 @@ Translation = tuple[list[Operator], str]
 
 
 class Target(NamedTuple):
-    accepts: Callable[[Pool], bool]
-    write: Callable[[list[Action], str], Translation]
-    """From the actions and the input's type."""
-    lacks: str
-    """What its pooling cannot do, for refusals."""
+    lacks: Callable[[Pool], str | None]
+    """What keeps it from having this operator, in words for a refusal; None if it has it."""
+    write: Callable[[list[Action], Ends], Translation]
+    also_runs_as: tuple[str, ...] = ()
+    """Runtimes that a user may get in its place. An exact translation is exact on them too."""
+    borrows: tuple[str, ...] = ()
+    """Runtimes whose operators it can run as well."""
+    gathers: bool = True
+    fits_exactly: bool = False
+    """The last window must end on the last cell of the padded input."""
     ranks: tuple[int, ...] = (1, 2, 3)
     """The spatial ranks of its operators. A 1-D layer runs as 2-D where 1 is missing."""
     channels_first: bool = False
 
     floats: tuple[str, ...] = ("float32",)
     """The float types that it pools in."""
-    has_bfloat16: bool = True
+    has_float64: bool = True
+    """For arithmetic other than pooling."""
+    foreign_types: tuple[str, ...] = ()
+    sums_in_order: bool = True
+    """Its float average adds in row-major order, and then divides."""
+    casts_truncate: bool = True
+    """If not, a cast from floats rounds, and it writes the action `truncate`."""
     passes_nan: bool = True
     """A NaN from one operator always comes out of the next."""
     fuses_activation: bool = False
@@ -98,22 +163,50 @@ class Target(NamedTuple):
     """An adaptive max takes `integer_maxima` too."""
     averages_plain_integers: bool = True
     """An average takes `integer_averages` even if they have no scale."""
+    requantizes: Callable[[Quantization, Quantization], bool] = lambda given, wanted: False
+    """Whether an integer average can lead from the one to the other."""
     rounds_irregularly: Callable[[Pool, int], bool] = lambda pool, cells: False
     """Whether an integer average, over a plane of so many cells, departs from the dialect's rounding."""
 
     quantizes: tuple[str, ...] = ("int8", "uint8", "int16", "uint16")
     symmetric: tuple[str, ...] = ()
     """The types whose zero point must be 0."""
-    quantizer: str = "quantize"
+    quantizer: str | None = "quantize"
+    """None if its kernels disagree."""
+    fuses_quantization: bool = False
+    """Its optimizer rewrites what lies between dequantizing and quantizing."""
+
+
+def first_limit(limits: dict[str, Any]) -> str | None:
+    """For `Target.lacks`, from each limit's words and whether it applies."""
+    return next((words for words, applies in limits.items() if applies), None)
 
 
 def literal(value: Any) -> str:
-    """Python source for a number or a nested list of them."""
+    """Python source for a number or a nested list of them, or for a Table."""
+    if isinstance(value, Table):
+        repeats = [f".repeat({counts}, {axis})" for axis, counts in enumerate(value.repeats) if len(counts) > 1]
+        return f"np.array({value.values}){''.join(repeats)}"
     return f'float("{value}")' if isinstance(value, float) and math.isinf(value) else repr(value)
 
 
 def keywords(attributes: dict[str, Any]) -> str:
     return ", ".join(f"{name}={literal(value)}" for name, value in attributes.items())
+
+
+def window_of(pool: Pool) -> dict[str, Any]:
+    return {"window": pool.ksize, "strides": pool.strides, "dilations": pool.dilations}
+
+
+def sum_of_slices(pool: Pool, before: str, after: str) -> str:
+    """`add_taps` for an eager framework, between the subscripts of the other axes."""
+    names = "ijk"[: len(pool.ksize)]
+    slices, loops = [], []
+    for name, size, stride, dilation in zip(names, pool.ksize, pool.strides, pool.dilations, strict=True):
+        last = (size - 1) * dilation
+        slices.append(f"{name} : {name} - {last} or None : {stride}")
+        loops.append(f"for {name} in range(0, {last + 1}, {dilation})")
+    return f"x = sum(x[{before}{', '.join(slices)}{after}] {' '.join(loops)})"
 
 
 def as_function(head: str, first: str, actions: list[Action], write: Callable[[Action, str], Operator]) -> Translation:
@@ -126,4 +219,6 @@ def as_function(head: str, first: str, actions: list[Action], write: Callable[[A
             lines.append(write(action, "indices").code)
         has_indices |= action.makes_indices
     lines.append("return x, indices" if has_indices else "return x")
+    if any(isinstance(action.value, Table) for action in actions):
+        head = f"import numpy as np\n{head}"
     return operators, f"{head}\n\n\ndef pool(x):\n" + "".join(f"    {line}\n" for line in lines)

@@ -1,8 +1,9 @@
 """How a layer is written in ONNX."""
 
+from dataclasses import replace
 from typing import Any
 
-from ..writing import Action, Operator, Pool, Target, Translation, keywords, literal
+from ..writing import Action, Ends, Operator, Pool, Renumbering, Target, Translation, first_limit, keywords, literal, window_of
 
 _TYPE_CODES = {
     "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7, "float16": 10, "float64": 11,
@@ -24,28 +25,62 @@ def add(operator, source, results, *values, **attributes):
 
 
 """
+_ADD_TAPS = """\
+def add_taps(source, results, window, strides, dilations):
+    axes, last = np.arange(len(window)) + 2, (np.array(window) - 1) * dilations
+    total = None
+    for at, tap in enumerate(np.ndindex(*window)):
+        part, starts = f"{results[0]}_tap{at}", np.array(tap) * dilations
+        add("Slice", source, [part], starts, np.where(starts < last, starts - last, 2**62), axes, np.array(strides))
+        if total:
+            nodes.append(helper.make_node("Add", [total, part], [f"{part}_sum"]))
+        total = f"{part}_sum" if total else part
+    add("Identity", total, results)
+
+
+"""
+_RENUMBER = """\
+def renumber(source, result, digits):
+    total = None
+    for at, (step, size, cells, weight) in enumerate(digits):
+        name = f"{result}_digit{at}"
+        add("Div", source, [f"{name}a"], np.array(step))
+        add("Mod", f"{name}a", [f"{name}b"], np.array(size or 2**53))
+        if cells:
+            constants.append(numpy_helper.from_array(np.array(cells), f"{name}_cells"))
+            nodes.append(helper.make_node("Gather", [f"{name}_cells", f"{name}b"], [f"{name}c"]))
+        add("Mul", f"{name}c" if cells else f"{name}b", [name], np.array(weight))
+        if total:
+            nodes.append(helper.make_node("Add", [total, name], [f"{name}_sum"]))
+        total = f"{name}_sum" if total else name
+    add("Identity", total, [result])
+
+
+"""
 _TAIL = """\
 graph = helper.make_graph(nodes, "pool", inputs, outputs, constants)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 22)], ir_version=10)
-
-options = onnxruntime.SessionOptions()  # the optimizer's fused operators round differently
-options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+session = onnxruntime.InferenceSession(model.SerializeToString())
 
 
 def pool(x):
 """
 
 
-def _accepts(pool: Pool) -> bool:
-    if pool.divisor or pool.channel_window > 1 or (pool.op == "lp" and not pool.p.is_integer()):
-        return False
-    if pool.output_size:
-        is_global = set(pool.output_size) == {1} and pool.op != "lp"  # onnxruntime lacks opset 22's GlobalLpPool
-        return is_global and not pool.indices and not pool.quantization
-    if pool.padding.startswith("SAME"):  # onnxruntime's SAME is not the specification's in these cases
-        return not pool.dilated and all(stride <= size for stride, size in zip(pool.strides, pool.ksize, strict=True))
-    return all(max(pair) < size for pair, size in zip(pool.pads, pool.ksize, strict=False))
+def _lacks(pool: Pool) -> str | None:
+    is_global = set(pool.output_size) == {1} and pool.op != "lp"  # onnxruntime lacks opset 22's GlobalLpPool
+    skips = any(stride > size for stride, size in zip(pool.strides, pool.ksize, strict=True))
+    is_wide = any(max(pair) >= size for pair, size in zip(pool.pads, pool.ksize, strict=False))
+    limits = {
+        "channel windows": pool.channel_window > 1,
+        "this divisor": pool.divisor,
+        "a fractional p": not float(pool.p).is_integer(),
+        "adaptive windows": pool.output_size and (not is_global or pool.indices or (pool.quantization and pool.op == "max")),
+        "dilation in a fused average": pool.quantization and pool.op == "avg" and pool.dilated,
+        # onnxruntime's SAME is not the specification's in these cases.
+        "this padding": is_wide or (pool.padding.startswith("SAME") and (pool.dilated or skips)),
+    }
+    return first_limit(limits)
 
 
 def _pool(pool: Pool) -> tuple[str, dict[str, Any]]:
@@ -60,6 +95,11 @@ def _pool(pool: Pool) -> tuple[str, dict[str, Any]]:
         attributes["auto_pad"] = "SAME_UPPER" if pool.padding == "SAME" else pool.padding
     attributes |= {"ceil_mode": 1} if pool.ceil_mode else {}
     return name, attributes | ({"count_include_pad": 1} if pool.counts_padding and pool.op == "avg" else {})
+
+
+def _digits(renumbering: Renumbering) -> str:
+    assert not renumbering.places  # its own indices tell every coordinate
+    return repr([tuple(digit) for digit in renumbering.digits])
 
 
 def _operator(action: Action, in_type: str) -> Operator:
@@ -77,10 +117,18 @@ def _operator(action: Action, in_type: str) -> Operator:
         case "pad":
             pads = [pair[side] for side in (0, 1) for pair in [[0, 0], [0, 0], *value[0]]]
             name, inputs = "Pad", {"pads": (pads, "int64"), "constant_value": (value[1], dtype)}
+        case "gather":
+            name, attributes, inputs = "Gather", {"axis": value[0]}, {"indices": (value[1], "int64")}
+        case "total":
+            name, inputs = "ReduceSum", {"axes": (value, "int64")}
+        case "add_taps":
+            return Operator("Slice, Add", window_of(value), f", {keywords(window_of(value))}")
+        case "renumber":
+            return Operator("Div, Mod, Mul, Add", value.attributes, _digits(value))
         case "expand" | "squeeze":
             name, inputs = "Unsqueeze" if action.kind == "expand" else "Squeeze", {"axes": ([value], "int64")}
-        case "multiply" | "power":
-            name, inputs = "Mul" if action.kind == "multiply" else "Pow", {"B": (value, dtype)}
+        case "multiply" | "power" | "add" | "divide":
+            name, inputs = action.kind[:3].title(), {"B": (value, dtype)}
         case "clip":
             name, inputs = "Clip", {"min": (value[0], dtype), "max": (value[1], dtype)}
         case "dequantize" | "quantize":
@@ -88,18 +136,43 @@ def _operator(action: Action, in_type: str) -> Operator:
             stored = dtype if action.kind == "quantize" else in_type
             inputs = {"scale": (value.scale, "float32"), "zero_point": (value.zero_point, stored)}
         case _:
-            name = {"negate": "Neg", "abs": "Abs", "round": "Round"}[action.kind]
+            name = {"negate": "Neg", "abs": "Abs", "round": "Round", "floor": "Floor"}[action.kind]
     arguments = [f'np.array({literal(constant)}, "{kind}")' for constant, kind in inputs.values()]
     code = "".join(f", {argument}" for argument in [*arguments, keywords(attributes)] if argument)
     return Operator(name, attributes | {key: constant for key, (constant, _) in inputs.items()}, code)
 
 
-def _write(actions: list[Action], dtype: str) -> Translation:
+def _as_nodes(actions: list[Action]) -> list[Action]:
+    """An integer average is three nodes, of which a default session makes one."""
+    nodes = []
+    for action, following in zip(actions, [*actions[1:], None], strict=True):
+        value = action.value
+        if action.kind == "pool" and value.op == "avg" and value.quantization:
+            nodes.append(Action("dequantize", value.quantization, "float32"))
+            nodes.append(Action("pool", replace(value, quantization=None), "float32"))
+            nodes.append(Action("quantize", value.output_quantization, action.dtype))
+        elif action.kind == "pad" and following and following.kind == "pool" and value[1] == 0 and "float" in action.dtype:
+            # The optimizer folds a pad of 0.0 into the operator, even one that is too wide for it.
+            is_wide = any(max(pair) >= size for pair, size in zip(value[0], following.value.ksize, strict=True))
+            nodes.append(action._replace(value=(value[0], -0.0 if is_wide else 0.0, value[2])))
+        else:
+            nodes.append(action)
+    return nodes
+
+
+def _write(actions: list[Action], ends: Ends) -> Translation:
+    actions, dtype = _as_nodes(actions), ends.dtype
     operators = [_operator(action, dtype) for action in actions]
     lines, names = [], ["x"]  # the latest values and, once there are any, the latest indices
     for at, (action, operator) in enumerate(zip(actions, operators, strict=True)):
         made = [f"t{at}", f"indices{at}"] if action.makes_indices else [f"t{at}"]
-        lines.append(f'add("{operator.name}", "{names[0]}", {made}{operator.code})')
+        if action.kind == "renumber":
+            made = [names[0], f"indices{at}"]
+            lines.append(f'renumber("{names[1]}", "{made[1]}", {operator.code})')
+        elif action.kind == "add_taps":
+            lines.append(f'add_taps("{names[0]}", {made}{operator.code})')
+        else:
+            lines.append(f'add("{operator.name}", "{names[0]}", {made}{operator.code})')
         if len(names) > 1 and action.moves_indices:
             made.append(f"indices{at}")
             lines.append(f'add("{operator.name}", "{names[1]}", {made[1:]}{operator.code})')
@@ -108,17 +181,21 @@ def _write(actions: list[Action], dtype: str) -> Translation:
     lines.append(f"outputs = [helper.make_empty_tensor_value_info(name) for name in {names}]")
     run = 'session.run(None, {"x": x})'
     result = f"tuple({run})" if len(names) > 1 else f"{run}[0]"
-    return operators, _HEAD + "".join(f"{line}\n" for line in lines) + _TAIL + f"    return {result}\n"
+    kinds = {action.kind for action in actions}
+    head = _HEAD + _ADD_TAPS * ("add_taps" in kinds) + _RENUMBER * ("renumber" in kinds)
+    return operators, head + "".join(f"{line}\n" for line in lines) + _TAIL + f"    return {result}\n"
 
 
-TARGET = Target(
-    _accepts,
+_FUSED = Target(
+    _lacks,
     _write,
-    lacks="uneven adaptive windows, channel windows, and indices with a whole window of padding",
     channels_first=True,
-    has_bfloat16=False,
+    foreign_types=("bfloat16",),
     integer_maxima=("int8", "uint8"),
+    integer_averages=("int8", "uint8"),
+    averages_plain_integers=False,
+    requantizes=lambda given, wanted: True,
+    fuses_quantization=True,
 )
 
-
-TARGETS = {"unfused": TARGET, "fused": TARGET}
+TARGETS = {"unfused": _FUSED._replace(also_runs_as=("onnx/fused",)), "fused": _FUSED}

@@ -4,19 +4,34 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._types import RANGES
-from ..writing import Action, Operator, Pool, Target, Translation, as_function, keywords, literal
+from ..writing import (
+    Action,
+    Ends,
+    Operator,
+    Pool,
+    Target,
+    Translation,
+    as_function,
+    first_limit,
+    keywords,
+    literal,
+    sum_of_slices,
+    window_of,
+)
 
 
-def _accepts(pool: Pool) -> bool:
+def _lacks(pool: Pool) -> str | None:
     halves = all(pair[0] == pair[1] <= size // 2 for pair, size in zip(pool.pads, pool.ksize, strict=False))
-    has_windows = pool.padding in ("VALID", "EXPLICIT") and halves and pool.channel_window == 1
-    if pool.op == "max":
-        return has_windows
-    if len(pool.ksize) == 3 and pool.overfills and (pool.pads or pool.ceil_mode):
-        return False
-    if pool.op == "lp":
-        return pool.padding == "VALID" and not (pool.dilated or pool.ceil_mode or pool.output_size)
-    return has_windows and not pool.dilated and not (pool.divisor and (len(pool.ksize) == 1 or pool.output_size))
+    is_padded, is_sum = bool(pool.pads or pool.ceil_mode), pool.op != "max"
+    limits = {
+        "channel windows": pool.channel_window > 1,
+        "padding that is uneven or over half a window": pool.padding.startswith("SAME") or not halves,
+        "3-D windows larger than the input": is_sum and len(pool.ksize) == 3 and pool.overfills and is_padded,
+        "dilated averages": is_sum and pool.dilated,
+        "a padded or adaptive lp": pool.op == "lp" and (is_padded or pool.output_size),
+        "this divisor": pool.divisor and (len(pool.ksize) == 1 or pool.output_size),
+    }
+    return first_limit(limits)
 
 
 def _rounds_irregularly(pool: Pool, cells: int) -> bool:
@@ -72,8 +87,21 @@ def _operator(action: Action, x: str) -> Operator:
             rounded = f"torch.round(x / torch.tensor({value.scale!r})) + {value.zero_point}"
             code = f"x = torch.clamp({rounded}, {RANGES[dtype][0]}, {RANGES[dtype][1]}).to(torch.{dtype})"
             return Operator("quantize", value._asdict(), code)
-        case "multiply":
-            return Operator("mul", {"other": value}, f"x = torch.mul(x, torch.tensor({literal(value)}, dtype=x.dtype))")
+        case "multiply" | "add" | "divide":
+            name = action.kind[:3]
+            operand = f"torch.tensor({literal(value)}, dtype=x.dtype)"
+            return Operator(name, {"other": value}, f"x = torch.{name}(x, {operand})")
+        case "gather":
+            axis, cells = value
+            code = f"x = torch.index_select(x, {axis}, torch.tensor({cells}))"
+            return Operator("index_select", {"dim": axis, "index": cells}, code)
+        case "total":
+            return Operator("sum", {"dim": value, "keepdim": True}, f"x = torch.sum(x, {value}, keepdim=True)")
+        case "add_taps":
+            return Operator("slice, add", window_of(value), sum_of_slices(value, ":, :, ", ""))
+        case "renumber":
+            code = value.code("torch.tensor({cells})[{at}]", "torch.arange(indices.shape[{axis}]).reshape({shape})")
+            return Operator("floor_divide, remainder, mul, add", value.attributes, code)
     names = {"expand": "unsqueeze", "transpose": "permute", "power": "pow", "negate": "neg"}
     name = names.get(action.kind, action.kind)
     attribute = {"unsqueeze": "dim", "squeeze": "dim", "permute": "dims", "pow": "exponent"}.get(name)
@@ -82,7 +110,7 @@ def _operator(action: Action, x: str) -> Operator:
     return Operator(name, {}, f"{x} = torch.{name}({x})")
 
 
-def write(actions: list[Action], dtype: str, pooling: Callable[[Pool], Operator] = pooling) -> Translation:
+def write(actions: list[Action], ends: Ends, pooling: Callable[[Pool], Operator] = pooling) -> Translation:
     """Another engine has a `pooling` of its own, and PyTorch's operators around it."""
 
     def operator(action: Action, x: str) -> Operator:
@@ -92,9 +120,8 @@ def write(actions: list[Action], dtype: str, pooling: Callable[[Pool], Operator]
 
 
 TARGET = Target(
-    _accepts,
+    _lacks,
     write,
-    lacks="dilated averages, channel windows, and indices with padding that is uneven or over half a window",
     channels_first=True,
     floats=("float32", "float64"),
     integer_maxima=("int8", "uint8", "int16", "int32", "int64"),
@@ -105,4 +132,4 @@ TARGET = Target(
 )
 
 
-TARGETS = {"avx2": TARGET, "avx512": TARGET}
+TARGETS = {"avx2": TARGET._replace(also_runs_as=("pytorch/avx512",)), "avx512": TARGET}

@@ -6,13 +6,20 @@ from functools import partial
 from typing import Any
 
 from ..pytorch import writer as pytorch
-from ..writing import Operator, Pool, Target
+from ..writing import Operator, Pool, Target, first_limit
 
 
-def _accepts(pool: Pool) -> bool:
-    if pool.indices or pool.divisor or pool.ceil_mode or pool.output_size or math.prod(pool.ksize) == 1:
-        return False
-    return pytorch.TARGET.accepts(pool) and (pool.op == "max" or pool.counts_padding or pool.padding == "VALID")
+def _lacks(pool: Pool) -> str | None:
+    skips_padding = pool.op == "avg" and not pool.counts_padding and pool.padding != "VALID"
+    limits = {
+        "indices": pool.indices,
+        "adaptive windows": pool.output_size,
+        "channel windows": pool.channel_window > 1,
+        "1x1 windows": math.prod(pool.ksize) == 1,
+        "ceil_mode": pool.ceil_mode,
+        "any divisor but the whole window": pool.divisor or skips_padding,
+    }
+    return first_limit(limits) or pytorch.TARGET.lacks(pool)
 
 
 def _pooling(pool: Pool) -> Operator:
@@ -30,9 +37,9 @@ def _pooling(pool: Pool) -> Operator:
 
 
 TARGET = Target(
-    _accepts,
+    _lacks,
     partial(pytorch.write, pooling=_pooling),
-    lacks="1x1 and adaptive windows, dilated averages, indices, and any divisor but the whole window",
+    gathers=False,
     ranks=(2,),
     channels_first=True,
     floats=(),

@@ -4,20 +4,22 @@ from typing import Any
 
 from ..._types import RANGES
 from ..reading import data_format
-from ..writing import Action, Operator, Pool, Target, as_function, keywords, literal
+from ..writing import Action, Operator, Pool, Target, as_function, first_limit, keywords, literal, sum_of_slices, window_of
 
 
-def _accepts(pool: Pool) -> bool:
-    if pool.op == "lp" or pool.divisor or pool.counts_padding or pool.ceil_mode:
-        return False
-    if pool.indices and (len(pool.ksize) != 2 or pool.dilated or pool.output_size or pool.quantization):
-        return False
-    if pool.output_size:
-        return set(pool.output_size) == {1}
-    if pool.dilated:
-        return pool.padding == "VALID" and set(pool.strides) == {1}
+def _lacks(pool: Pool) -> str | None:
     skips = any(stride > size for stride, size in zip(pool.strides, pool.ksize, strict=True))
-    return pool.padding == "VALID" or (pool.padding == "SAME" and not (skips and len(pool.ksize) == 3))
+    is_same = pool.padding == "SAME" and not (skips and len(pool.ksize) == 3) and not pool.dilated
+    limits = {
+        "lp": pool.op == "lp",
+        "this divisor": pool.divisor or pool.counts_padding,
+        "indices in 3-D": pool.indices and len(pool.ksize) == 3,
+        "indices of such windows": pool.indices and (pool.dilated or pool.output_size),
+        "adaptive windows": set(pool.output_size) - {1},
+        "dilation with a stride": pool.dilated and set(pool.strides) != {1},
+        "this padding": pool.ceil_mode or not (pool.padding == "VALID" or is_same),
+    }
+    return first_limit(limits)
 
 
 def _call(name: str, function: str, attributes: dict[str, Any], results: str = "x") -> Operator:
@@ -59,12 +61,25 @@ def _operator(action: Action, x: str) -> Operator:
             rounded = f"tf.floor(x * (1 / tf.constant({value.scale!r})) + 0.5) + {value.zero_point}"
             code = f"x = tf.cast(tf.clip_by_value({rounded}, {RANGES[dtype][0]}, {RANGES[dtype][1]}), tf.{dtype})"
             return Operator("UniformQuantize", value._asdict(), code)
+        case "gather":
+            return _call("GatherV2", "gather", {"indices": value[1], "axis": value[0]})
+        case "total":
+            return _call("Sum", "reduce_sum", {"axis": value, "keepdims": True})
+        case "add_taps":
+            return Operator("StridedSlice, AddV2", window_of(value), sum_of_slices(value, ":, ", ", :"))
+        case "renumber":
+            positions = "tf.reshape(tf.range(tf.shape(indices, tf.int64)[{axis}]), {shape})"
+            code = value.code("tf.gather(tf.constant({cells}, tf.int64), {at})", positions)
+            return Operator("FloorDiv, FloorMod, Mul, AddV2", value.attributes, code)
     argument = literal(value)
     name, attribute, call = {
         "expand": ("ExpandDims", "axis", f"tf.expand_dims({x}, {argument})"),
         "squeeze": ("Squeeze", "axis", f"tf.squeeze({x}, {argument})"),
         "transpose": ("Transpose", "perm", f"tf.transpose({x}, {argument})"),
         "multiply": ("Mul", "y", f"{x} * tf.constant({argument}, {x}.dtype)"),
+        "add": ("AddV2", "y", f"{x} + tf.constant({argument}, {x}.dtype)"),
+        "divide": ("RealDiv", "y", f"{x} / tf.constant({argument}, {x}.dtype)"),
+        "floor": ("Floor", "", f"tf.floor({x})"),
         "power": ("Pow", "y", f"tf.pow({x}, {argument})"),
         "cast": ("Cast", "dtype", f"tf.cast({x}, {argument})"),
         "negate": ("Neg", "", f"-{x}"),
@@ -75,9 +90,8 @@ def _operator(action: Action, x: str) -> Operator:
 
 
 TARGET = Target(
-    _accepts,
-    lambda actions, dtype: as_function("import tensorflow as tf", "x = tf.convert_to_tensor(x)", actions, _operator),
-    lacks="uneven adaptive windows, dilation with a stride, and indices except for plain 2-D windows",
+    _lacks,
+    lambda actions, ends: as_function("import tensorflow as tf", "x = tf.convert_to_tensor(x)", actions, _operator),
     ranks=(2, 3),
     quantizer="half_up",
 )

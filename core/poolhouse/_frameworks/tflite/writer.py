@@ -3,16 +3,17 @@
 A snippet writes the flatbuffer of builtin operators itself, as the converter would choose its own scales.
 """
 
+from functools import partial
 from typing import Any
 
 from ..dialect import Quantization
-from ..writing import Action, Operator, Pool, Target, Translation, literal
+from ..writing import Action, Ends, Operator, Pool, Target, Translation, first_limit, keywords, literal, window_of
 
 _HEAD = """\
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.interpreter import Interpreter
 
 
 def table(kind, **fields):
@@ -22,7 +23,7 @@ def table(kind, **fields):
 
 
 def pool(x):
-    tensors, buffers, operators, codes = [], [table("Buffer")], [], []
+    tensors, buffers, operators, codes, feeds = [], [table("Buffer")], [], [], {0: x}
 
     def tensor(dtype, shape=(), quantization=None, value=None):
         tensors.append(table("Tensor", shape=list(shape), type=getattr(schema.TensorType, dtype.upper())))
@@ -44,23 +45,56 @@ def pool(x):
         return result
 
 """
+_ADD_TAPS = """\
+    def add_taps(source, window, strides, dilations):
+        last, total = (np.array(window) - 1) * dilations, None
+        for tap in np.ndindex(*window):
+            begin = np.array(tap) * dilations
+            limits = [0, *begin, 0], [0, *(begin - last), 0], [1, *strides, 1]
+            to_the_end = sum(1 << axis for axis, end in enumerate(limits[1]) if end == 0)
+            inputs = [source, *(tensor("int32", value=value) for value in limits)]
+            part = add("STRIDED_SLICE", inputs, tensor("float32"), "StridedSliceOptions", endMask=to_the_end)
+            total = part if total is None else add("ADD", [total, part], tensor("float32"), "AddOptions")
+        return total
+
+"""
+_FED = """\
+    def fed(value):  # with axes that are an input, and negative, a default interpreter runs the reference MEAN
+        made = tensor("int32", shape=[len(value)])
+        feeds[made] = np.array(value, "int32")
+        return made
+
+"""
 _TAIL = """\
-    graph = table("SubGraph", tensors=tensors, operators=operators, inputs=[0], outputs=[y])
+    graph = table("SubGraph", tensors=tensors, operators=operators, inputs=list(feeds), outputs=[y])
     builder = flatbuffers.Builder()
     model = table("Model", version=3, operatorCodes=codes, subgraphs=[graph], buffers=buffers)
     builder.Finish(model.Pack(builder), b"TFL3")
-    kernels = OpResolverType.BUILTIN_REF
-    interpreter = Interpreter(model_content=bytes(builder.Output()), experimental_op_resolver_type=kernels)
+    interpreter = Interpreter(model_content=bytes(builder.Output()))
     interpreter.allocate_tensors()
-    interpreter.set_tensor(0, x)
+    for at, value in feeds.items():
+        interpreter.set_tensor(at, value)
     interpreter.invoke()
     return interpreter.get_tensor(y)
 """
 
 
-def _accepts(pool: Pool) -> bool:
-    extras = pool.dilated or pool.ceil_mode or pool.counts_padding or pool.divisor or pool.output_size or pool.indices
-    return pool.padding in ("VALID", "SAME") and not extras and pool.channel_window == 1 and pool.p == 2
+def _lacks(pool: Pool) -> str | None:
+    limits = {
+        "indices": pool.indices,
+        "channel windows": pool.channel_window > 1,
+        "dilation": pool.dilated,
+        "adaptive windows": pool.output_size,
+        "this divisor": pool.counts_padding or pool.divisor,
+        "this padding": pool.ceil_mode or pool.padding not in ("VALID", "SAME"),
+        "any p but 2": pool.p != 2,
+    }
+    return first_limit(limits)
+
+
+def _mean_lacks(pool: Pool) -> str | None:
+    is_global_average = pool.op == "avg" and set(pool.output_size) == {1} and not pool.divisor
+    return None if is_global_average else "all but global averages"
 
 
 def _add(name: str, inputs: list[str], tensor: str, *options: str) -> str:
@@ -86,12 +120,22 @@ def _pool(pool: Pool, tensor: str) -> Operator:
     return Operator(name, attributes | modes, _add(name, ["y"], tensor, options))
 
 
-def _operator(action: Action, tensor: str) -> Operator:
+def _operator(action: Action, tensor: str, feeds_axes: bool) -> Operator:
     def call(name: str, attributes: dict[str, Any], constants: list[str], *options: str) -> Operator:
         return Operator(name, attributes, _add(name, ["y", *constants], tensor, *options))
 
     value = action.value
     match action.kind:
+        case "pool" if value.output_size:
+            axes = "fed([-3, -2])" if feeds_axes and value.quantization else _constant([1, 2])
+            return call("MEAN", {"axis": [1, 2], "keep_dims": True}, [axes], '"ReducerOptions"', "keepDims=True")
+        case "total":
+            return call("SUM", {"axis": value, "keep_dims": True}, [_constant(value)], '"ReducerOptions"', "keepDims=True")
+        case "gather":
+            axis, cells = value
+            return call("GATHER", {"axis": axis, "indices": cells}, [_constant(cells)], '"GatherOptions"', f"axis={axis}")
+        case "add_taps":
+            return Operator("STRIDED_SLICE, ADD", window_of(value), f"add_taps(y, {keywords(window_of(value))})")
         case "pool":
             return _pool(value, tensor)
         case "pad":
@@ -111,8 +155,9 @@ def _operator(action: Action, tensor: str) -> Operator:
             return call("EXPAND_DIMS", {"axis": value}, [_constant(value)])
         case "transpose":
             return call("TRANSPOSE", {"perm": value}, [_constant(value)])
-        case "multiply":
-            return call("MUL", {"y": value}, [_constant(value, tensor)], '"MulOptions"')
+        case "multiply" | "add" | "divide":
+            name = action.kind[:3]
+            return call(name.upper(), {"y": value}, [_constant(value, tensor)], f'"{name.title()}Options"')
         case "power":
             return call("POW", {"y": value}, [_constant(value, tensor)])
     name = "NEG" if action.kind == "negate" else action.kind.upper()
@@ -120,37 +165,52 @@ def _operator(action: Action, tensor: str) -> Operator:
 
 
 def _described(dtype: str, quantization: Quantization | None) -> str:
-    return f'"{dtype}"' + (f", quantization={list(quantization)}" if quantization and "int" in dtype else "")
+    if quantization is None or dtype not in _INTEGERS or (dtype == "int16" and quantization.zero_point):
+        return f'"{dtype}"'
+    return f'"{dtype}", quantization={list(quantization)}'
 
 
-def _write(actions: list[Action], dtype: str) -> Translation:
-    # Scales belong to tensors here, not to operators: the input takes that of the first action that reads one.
-    known = (one.value if one.kind == "dequantize" else getattr(one.value, "quantization", None) for one in actions)
-    quantization = next(filter(None, known), None)
-    calls, operators = [f"tensor({_described(dtype, quantization)}, shape=x.shape)"], []
+def _write(actions: list[Action], ends: Ends, feeds_axes: bool = False) -> Translation:
+    # Scales belong to tensors here, not to operators. Plain integers need one too, to be pooled.
+    pools = [action.value for action in actions if action.kind == "pool"]
+    quantization = ends.in_quant or next((pool.quantization for pool in pools), None)
+    calls, operators = [f"tensor({_described(ends.dtype, quantization)}, shape=x.shape)"], []
     for action in actions:
-        quantization = action.value if action.kind == "quantize" else quantization
-        operators.append(_operator(action, _described(action.dtype, quantization)))
-    calls += [operator.code for operator in operators]
-    return operators, _HEAD + "".join(f"    y = {call}\n" for call in calls) + _TAIL
+        if action.kind == "pool" or "float" in action.dtype:
+            quantization = getattr(action.value, "output_quantization", None) or ends.out_quant
+        operators.append(_operator(action, _described(action.dtype, quantization), feeds_axes))
+    body = "".join(f"    y = {call}\n" for call in calls + [operator.code for operator in operators])
+    return operators, _HEAD + _ADD_TAPS * ("add_taps(" in body) + _FED * ("fed(" in body) + body + _TAIL
 
 
 _INTEGERS = ("int8", "uint8", "int16")
 
-TARGET = Target(
-    _accepts,
+_POOL = Target(
+    _lacks,
     _write,
-    lacks="dilation, uneven adaptive windows, channel windows and indices",
+    borrows=("tflite/mean",),
     ranks=(2,),
-    has_bfloat16=False,
+    has_float64=False,
+    foreign_types=("bfloat16",),
+    sums_in_order=False,
     passes_nan=False,
     fuses_activation=True,
     integer_maxima=_INTEGERS,
     integer_averages=_INTEGERS,
     quantizes=_INTEGERS,
     symmetric=("int16",),
-    quantizer="half_away",
+    quantizer=None,
+)
+_MEAN = _POOL._replace(
+    lacks=_mean_lacks,
+    gathers=False,
+    fuses_activation=False,
+    integer_maxima=(),
+    requantizes=lambda given, wanted: True,
 )
 
-
-TARGETS = {"pool": TARGET, "mean": TARGET, "mean_xnnpack": TARGET}
+TARGETS = {
+    "pool": _POOL,
+    "mean": _MEAN._replace(write=partial(_write, feeds_axes=True), borrows=("tflite",)),
+    "mean_xnnpack": _MEAN._replace(borrows=("tflite", "tflite/mean")),
+}

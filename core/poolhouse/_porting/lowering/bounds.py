@@ -1,0 +1,69 @@
+"""How far from the source's answer a translation can be, if it has the right windows and divisors."""
+
+import math
+from typing import NamedTuple
+
+from ..._frameworks.dialect import UNSCALED
+from ..._layer.layer import Layer
+from ..._types import RANGES, is_float
+
+_STEP_OF = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
+"""The gap between neighbouring values, relative to them."""
+_SMALLEST = {"float16": 2.0**-24}
+_OTHER_ROUNDINGS = 16
+"""More than any chain has besides those of its sum."""
+
+
+class Bound(NamedTuple):
+    """No output is further off than `absolute`, plus `relative` times the largest magnitude in the input."""
+
+    absolute: float
+    relative: float
+
+    def words(self, in_steps: bool) -> str:
+        parts = [f"{self.absolute:g}" + f" step{'s' * (self.absolute != 1)}" * in_steps] if self.absolute else []
+        parts += [f"{self.relative:g} times the largest input"] if self.relative else []
+        return " plus ".join(parts)
+
+
+def _rounded_up(value: float) -> float:
+    """To two digits."""
+    return float(f"{value * 1.05:.1e}")
+
+
+def bound_of(layer: Layer, sums_exactly: bool) -> Bound | None:
+    """Both sides are charged float32's worst error. None where that may be as large as the answer."""
+    arithmetic, power = layer.arithmetic, layer.arithmetic.power
+    taps = 1 if arithmetic.op in ("max", "min") else math.prod(axis.most_taps for axis in layer.spatial_axes)
+    error = (_OTHER_ROUNDINGS + (0 if sums_exactly else taps)) * _STEP_OF["float32"]
+    gain = taps / arithmetic.fixed_divisor if arithmetic.fixed_divisor else 1 if arithmetic.divides else taps
+    if error > 0.1 or (power and not 1 / 8 <= power.p <= 8):
+        return None
+    if power:
+        gain = (gain * power.gain) ** (1 / power.p)
+        cancels = power.p % 2 == 1 and not power.magnitude  # and a root then magnifies what is left
+        error = 2 * error ** (1 / power.p) if cancels else 8 * error * max(1, 1 / power.p)
+    error = error * 1.2 + sum(_STEP_OF.get(kind, 0) for kind in (arithmetic.pooled_type, arithmetic.out_type))
+
+    scale, zero_point = arithmetic.in_quant or UNSCALED
+    out_scale, out_zero_point = arithmetic.out_quant or UNSCALED
+    relative, absolute = error * gain * scale, sum(_SMALLEST.get(kind, 0) for kind in layer.tensor_types.values())
+    absolute += relative * abs(zero_point) + _SMALLEST.get(arithmetic.pooled_type, 0)
+    if not is_float(arithmetic.in_type) and RANGES[arithmetic.in_type][1] < 2**16:
+        absolute, relative = absolute + relative * (RANGES[arithmetic.in_type][1] + 1), 0
+    if not arithmetic.integer_result:
+        return Bound(_rounded_up(absolute), _rounded_up(relative))
+    steps = absolute / out_scale + abs(out_zero_point) * 4 * _STEP_OF["float32"]
+    steps += max(map(abs, arithmetic.stored_bounds())) * _STEP_OF["float32"] * _clamps_wide_integers(layer)
+    if not math.isfinite(steps + relative / out_scale):
+        return None
+    steps = 1 + (math.ceil(steps) if relative and steps > 0.01 else math.floor(steps))
+    if is_float(arithmetic.out_type):
+        return Bound(_rounded_up(steps * out_scale + absolute), _rounded_up(2 * relative))
+    return Bound(steps, _rounded_up(2 * relative / out_scale))
+
+
+def _clamps_wide_integers(layer: Layer) -> bool:
+    """Whether the user's clamp is one that float32 may not hold."""
+    arithmetic = layer.arithmetic
+    return any(2**24 < abs(end) and end not in RANGES[arithmetic.out_type] for end in arithmetic.stored_bounds())

@@ -1,0 +1,199 @@
+"""What every way to translate a layer has in common."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._cached import cached_property
+from ..._frameworks.dialect import Quantization
+from ..._frameworks.framework import Runtime
+from ..._frameworks.writing import Action, ActionKind, Inexpressible, Pool
+from ..._layer.arithmetic import Arithmetic
+from ..._layer.geometry import spatial
+from ..._layer.layer import Layer
+from ..._types import DTYPES, RANGES, float32, is_float
+from .divisors import Runs
+from .indices import renumbering
+from .matching import Match, correction, evened, matches
+from .ties import Ties
+
+NARROW_FLOATS = ("float16", "bfloat16")
+
+
+def keeps_units(arithmetic: Arithmetic) -> bool:
+    """Whether the result is of integers that mean what the input's do."""
+    same_units = (arithmetic.in_type, arithmetic.in_quant) == (arithmetic.out_type, arithmetic.out_quant)
+    lost_in_float32 = arithmetic.roundings is None and arithmetic.in_type in ("int32", "int64")
+    return same_units and not is_float(arithmetic.in_type) and not lost_in_float32
+
+
+class Chain(ABC):
+    """Its `actions` rearrange the input, compute, and rearrange the result. `reasons` say why the answer may differ."""
+
+    def __init__(self, layer: Layer, runtime: Runtime, activation: str, renumbers: bool = True) -> None:
+        self.layer, self.arithmetic, self.activation = layer, layer.arithmetic, activation
+        self.runtime, self.target, self.dialect = runtime, runtime.target, runtime.dialect
+        self.renumbers = renumbers
+        self.actions: list[Action] = []
+        self.reasons: list[str] = []
+        self.is_bounded = True
+        self.sums_exactly = False
+        self.dtype = self.arithmetic.in_type  # of the latest action's result
+        self.stored = self.dtype if is_float(self.arithmetic.out_type) else self.arithmetic.out_type
+        for dtype in (self.dtype, self.arithmetic.out_type):
+            if dtype in self.target.foreign_types:
+                raise Inexpressible(f"its Python interface has no {dtype}")
+        self.space = spatial(layer.windows.data_format)
+        if self.space == "W" and (1 not in self.target.ranks or self._needs_a_plane()):
+            self.space = "HW"
+        if len(self.space) not in self.target.ranks:
+            raise Inexpressible("it has no 3-D pooling")
+        self.axes = [evened(layer.axes[letter]) for letter in self.space]
+        self.taps = math.prod(axis.ksize for axis in self.axes)
+        self.letters = f"NC{self.space}" if self.target.channels_first else f"N{self.space}C"
+
+        self._arrange(layer.windows.data_format, self.letters)
+        self._compute()
+        self._arrange(self.letters, layer.windows.output_format)
+
+    @abstractmethod
+    def _compute(self) -> None:
+        """Add the actions that lead from the input to the result, both in the target's layout."""
+
+    def _needs_a_plane(self) -> bool:
+        return False
+
+    @cached_property
+    def ties(self) -> Ties:
+        return Ties(self.arithmetic, self.axes)
+
+    # Adding actions
+
+    def _add(self, kind: ActionKind, value: Any = None, dtype: str | None = None) -> None:
+        self.dtype = dtype or self.dtype
+        self.actions.append(Action(kind, value, self.dtype))
+
+    def _apply(self, kind: ActionKind, operand: Any) -> None:
+        """Add, multiply or divide, unless that changes nothing."""
+        if operand != (0 if kind == "add" else 1):
+            self._add(kind, operand)
+
+    def _cast(self, dtype: str) -> None:
+        if dtype != self.dtype:
+            self._add("cast", dtype, dtype)
+
+    def _clip(self, bounds: tuple[Any, Any], neutral: tuple[Any, Any] = (-math.inf, math.inf)) -> None:
+        if bounds != neutral:
+            self._add("clip", bounds)
+
+    def _saturate(self) -> None:
+        """Clip floats to the result's bounds. A bound that rounded up would overflow in the cast."""
+        lo, hi = self.arithmetic.stored_bounds()
+        highest = DTYPES[self.dtype].type(hi)
+        if int(highest) > RANGES[self.stored][1]:
+            highest = np.nextafter(highest, DTYPES[self.dtype].type(0))
+        self._clip((float(lo), float(highest)))
+
+    def _arrange(self, have: str, want: str) -> None:
+        kept = list(have)
+        for letter in [letter for letter in have if letter not in want]:
+            self._add("squeeze", kept.index(letter))
+            kept.remove(letter)
+        order = [kept.index(letter) for letter in want if letter in kept]
+        if order != sorted(order):
+            self._add("transpose", order)
+        for at, letter in enumerate(want):
+            if letter not in kept:
+                self._add("expand", at)
+
+    def _runs(self, by_axis: dict[int, Runs], channels: Runs | None = None) -> list[Runs]:
+        """Runs for every axis, in the target's layout."""
+        given = {self.space[at]: runs for at, runs in by_axis.items()} | ({"C": channels} if channels else {})
+        return [given.get(letter, [(1, 1)]) for letter in self.letters]
+
+    # Quantization as plain arithmetic, which no runtime fuses or approximates
+
+    def _scale_up(self, quant: Quantization) -> None:
+        self._cast("float32")
+        self._apply("add", float(-quant.zero_point))
+        self._apply("multiply", quant.scale)
+
+    def _scale_down(self, quant: Quantization) -> None:
+        """From float32 to the result's stored integers, rounded as the source does."""
+        way = self.arithmetic.to_integer
+        if way == "half_up":
+            self._apply("multiply", float32(1 / quant.scale))
+            self._add("add", 0.5)
+        else:
+            self._apply("divide", quant.scale)
+        early = quant.zero_point if way == "quantize_with_zero" else 0
+        self._apply("add", float(early))
+        self._add("floor" if way == "half_up" else "round")
+        self._apply("add", float(quant.zero_point - early))
+        self._saturate()
+
+    # The pooling operator
+
+    def _plain(self, op: str) -> Pool:
+        power, windows = self.arithmetic.power, self.layer.windows
+        return Pool(
+            op,
+            [axis.ksize for axis in self.axes],
+            [axis.stride for axis in self.axes],
+            [axis.dilation if axis.ksize > 1 else 1 for axis in self.axes],
+            p=power.p if power and op == "lp" else 2.0,
+            channel_window=windows.channel_window,
+            indices=self.layer.index_steps is not None,
+            overfills=any(axis.ksize > axis.size for axis in self.axes),
+            channels_last=windows.channels_last,
+        )
+
+    def _matches(self, op: str) -> list[Match]:
+        plain = self._plain(op)
+        divisor = 1 if self.arithmetic.op == "sum" else self.arithmetic.fixed_divisor
+        forms = [replace(plain, divisor=divisor), plain] if divisor else [plain]
+        return matches(self.layer, self.axes, forms, self.runtime)
+
+    def _average(self, counts_overhang: bool = False) -> tuple[Match, float, dict[int, Runs]]:
+        """The average that needs the least correction, with that correction."""
+        corrected = []
+        for match in self._matches("avg"):
+            factor, tables = correction(self.layer, self.axes, match, counts_overhang)
+            if factor == 1 and not tables:
+                return match, factor, tables
+            corrected.append((match, factor, tables))
+        return min(corrected, key=lambda one: (len(one[2]), one[1] != 1))
+
+    def _lay_out(self, match: Match, fill: float) -> None:
+        if any(map(any, match.pads)):
+            self._add("pad", (match.pads, fill, match.pool.op == "max"))
+        for at, cells in match.gathers.items():
+            self._add("gather", (self.letters.index(self.space[at]), cells))
+
+    def _add_pool(self, match: Match, fill: float, may_fuse: bool = False) -> bool:
+        """Return whether the activation is fused, which it may be only if no later action changes values before it."""
+        self._lay_out(match, fill)
+        unread = [0 if at in match.gathers else max(axis.size - axis.end, 0) for at, axis in enumerate(self.axes)]
+        if self.target.fits_exactly and any(unread):
+            self._add("crop", unread)
+        fused = may_fuse and self.target.fuses_activation
+        self._add("pool", replace(match.pool, activation=self.activation) if fused else match.pool)
+        gathers = {self.space[at]: cells for at, cells in match.gathers.items()}
+        if match.pool.indices and (change := renumbering(self.layer, self.letters, self.dialect.index_order, gathers)):
+            if self.renumbers:
+                self._add("renumber", change)
+            else:
+                self.reasons.append(f"{self.dialect.name}'s indices can be renumbered only for known sizes")
+                self.is_bounded = False
+        return fused
+
+    def _extreme(self, may_fuse: bool = False) -> bool:
+        """Of floats. Return whether the activation is fused. A min is a max between two negations."""
+        negations = [Action("negate", None, self.dtype)] if self.arithmetic.op == "min" else []
+        self.actions += negations
+        fused = self._add_pool(self._matches("max")[0], -math.inf, may_fuse and not negations)
+        self.actions += negations
+        return fused

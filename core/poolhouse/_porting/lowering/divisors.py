@@ -1,0 +1,70 @@
+"""The divisors of a layer's outputs, and constants that vary with them, at a cost that long axes do not raise."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._frameworks.writing import Inexpressible, Table
+from ..._layer.arithmetic import Arithmetic
+from ..._layer.windows import Axis, ceil_div, count_below
+
+LONGEST_TABLE = 4096
+_LARGEST_GRID = 256
+
+Runs = list[tuple[Any, int]]
+"""Values along an axis, each with the number of neighbours that have it."""
+
+
+def stretches(axis: Axis) -> Runs:
+    """The first output of each stretch of like windows, and how many it has."""
+    head = axis.outputs if axis.adaptive else min(ceil_div(axis.before, axis.stride), axis.outputs)
+    tail = min(ceil_div(max(axis.end - axis.size, 0), axis.stride), axis.outputs - head)
+    if head + tail > LONGEST_TABLE:
+        raise Inexpressible(f"the divisors would need a table of more than {LONGEST_TABLE} entries")
+    inside = [(head, axis.outputs - head - tail)] if head + tail < axis.outputs else []
+    return [(at, 1) for at in range(head)] + inside + [(at, 1) for at in range(axis.outputs - tail, axis.outputs)]
+
+
+def counted(axis: Axis, output: int, counts_padding: bool) -> int:
+    """This axis's factor of an output's divisor."""
+    lo, hi = (-axis.before, axis.size + axis.after) if counts_padding else (0, axis.size)
+    taps = axis.taps(output)
+    return count_below(taps, hi) - count_below(taps, lo)
+
+
+def merged(runs: Runs) -> Runs:
+    return [(value, sum(n for _, n in like)) for value, like in itertools.groupby(runs, lambda run: run[0])]
+
+
+def sides_of(axes: list[Axis], arithmetic: Arithmetic) -> list[Runs]:
+    """By axis, the factors whose product is an output's divisor."""
+    if arithmetic.fixed_divisor or not arithmetic.divides:
+        return [[((arithmetic.fixed_divisor or 1) if at == 0 else 1, axis.outputs)] for at, axis in enumerate(axes)]
+    counts = arithmetic.counts_padding
+    return [merged([(counted(axis, at, counts), n) for at, n in stretches(axis)]) for axis in axes]
+
+
+def constant(runs: list[Runs], value_of: Callable[..., float]) -> Any:
+    """A number, nested lists or a Table that broadcasts over a tensor whose last axes have these runs."""
+    shape = [len(one) for one in runs]
+    if math.prod(shape) > LONGEST_TABLE:
+        raise Inexpressible(f"the divisors would need a table of more than {LONGEST_TABLE} entries")
+    cells = list(itertools.product(*([value for value, _ in one] for one in runs)))
+    known = {cell: value_of(*cell) for cell in set(cells)}
+    values = np.array([known[cell] for cell in cells], float).reshape(shape)
+    repeats = {}
+    for at, one in enumerate(runs):
+        if (values == values.take([0], at)).all():
+            values = values.take([0], at)
+        else:
+            repeats[at] = [n for _, n in one]
+    if not repeats:
+        return values.item()
+    if math.prod(map(sum, repeats.values())) > (LONGEST_TABLE if len(repeats) == 1 else _LARGEST_GRID):
+        return Table(values.tolist(), [repeats.get(at, [1]) for at in range(len(runs))])
+    for at, counts in repeats.items():
+        values = values.repeat(counts, at)
+    return values.reshape(values.shape[min(repeats) :]).tolist()

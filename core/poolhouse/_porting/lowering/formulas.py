@@ -1,0 +1,42 @@
+"""The constants of the formulas in _kernels/formulas.h, for a window whose divisor has the given sides."""
+
+import math
+from fractions import Fraction
+
+from ..._frameworks.rounding import Rounding, half_away
+from ..._types import float32
+
+IN_FLOAT32 = ("scale", "fused", "per_axis", "affine", "quotient")
+
+
+def factor_of(rounding: Rounding, sides: list[int]) -> float:
+    divisor = float32(math.prod(sides))
+    if rounding.formula == "affine":
+        return float32(float32(1 / divisor) * rounding.above)
+    if rounding.formula != "per_axis":
+        return float32(rounding.above / float32(rounding.below * divisor))
+    factor = 1.0
+    for side in sides:
+        factor = float32(factor / float32(side))
+    return factor
+
+
+def offset_of(rounding: Rounding, sides: list[int]) -> float:
+    if rounding.formula != "affine":
+        return rounding.pre
+    stored_zeros = float32(rounding.below * float32(math.prod(sides)))
+    return float32(rounding.pre - float32(stored_zeros * factor_of(rounding, sides)))
+
+
+def fixed_point(rounding: Rounding, sides: list[int]) -> tuple[float, float]:
+    """The two factors of `requantize`. It rounds half up after the first, and half away from zero after the second."""
+    divisor = math.prod(sides)
+    fraction, exponent = math.frexp(rounding.above / rounding.below)
+    multiplier = half_away(Fraction(fraction) * 2**31)
+    if multiplier == 2**31:
+        multiplier, exponent = 2**30, exponent + 1
+    if exponent < -31:
+        multiplier = exponent = 0
+    extra = min(divisor.bit_length() - 1, 32, 31 + exponent)
+    left, right = max(exponent - extra, 0), max(extra - exponent, 0)
+    return math.ldexp((multiplier << extra) // divisor, left - 31), math.ldexp(1, -right)

@@ -1,0 +1,24 @@
+"""From the indices that a target gives to those of the source."""
+
+from ..._frameworks.writing import Digit, Renumbering
+from ..._layer.layer import Layer, index_steps_of
+from ..._layer.windows import Axis
+
+
+def renumbering(layer: Layer, letters: str, index_order: str, gathers: dict[str, list[int]]) -> Renumbering | None:
+    """For an operator with this layout and numbering, after these gathers. None if the two count alike."""
+    ours = layer.index_steps
+    assert ours
+    axes = {**layer.axes, **{letter: Axis(len(cells), 1) for letter, cells in gathers.items()}}
+    theirs = index_steps_of(index_order, axes)
+    long = [letter for letter in letters if axes[letter].size > 1]
+    if not gathers and all(ours[letter] == theirs[letter] for letter in long):
+        return None
+    slowest = max(long, key=theirs.__getitem__, default="")
+    digits = [
+        Digit(theirs[letter], None if letter == slowest else axes[letter].size, gathers.get(letter), ours[letter])
+        for letter in long
+        if theirs[letter] and ours[letter]
+    ]
+    places = [(letters.index(letter), ours[letter]) for letter in long if ours[letter] and not theirs[letter]]
+    return Renumbering(digits or [Digit(1, 1, None, 1)], places, len(letters))

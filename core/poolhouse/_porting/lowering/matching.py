@@ -1,0 +1,165 @@
+"""Find the operator of a target that has a layer's windows, and what must make up for its divisor."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from ..._frameworks.framework import Runtime
+from ..._frameworks.writing import Inexpressible, Pool
+from ..._layer.layer import Layer
+from ..._layer.windows import Axis, same, sliding
+from .divisors import LONGEST_TABLE, Runs, counted, merged, stretches
+
+
+@dataclass(frozen=True)
+class Match:
+    pool: Pool
+    pads: list[list[int]] = field(default_factory=list)
+    """Added before the operator, which then has no padding of its own."""
+    gathers: dict[int, list[int]] = field(default_factory=dict)
+    """By spatial axis, the cells that are picked after those pads, to lay the windows side by side."""
+
+
+def evened(axis: Axis) -> Axis:
+    """Adaptive windows slide if one cell is left over: each then shares its last cell with the next."""
+    stride, rest = divmod(axis.size, axis.outputs)
+    return Axis(axis.size, axis.outputs, stride + 1, stride) if axis.adaptive and stride and rest == 1 else axis
+
+
+def _axes_of(pool: Pool, axes: list[Axis]) -> list[Axis]:
+    if pool.output_size:
+        return axes
+    windows = [(axis.size, axis.ksize, axis.stride, axis.dilation) for axis in axes]
+    if pool.padding.startswith("SAME"):
+        return [same(*window, lower=pool.padding == "SAME_LOWER") for window in windows]
+    pads = pool.pads or [[0, 0]] * len(axes)
+    return [sliding(*window, (a, b), pool.ceil_mode) for window, (a, b) in zip(windows, pads, strict=True)]
+
+
+def _reach(axes: list[Axis]) -> list[list[int]]:
+    """Pads that hold every tap, so that no ceil_mode is needed."""
+    return [[axis.before, max(axis.end - axis.size, 0)] for axis in axes]
+
+
+def _paddings(layer: Layer, axes: list[Axis], plain: Pool) -> Iterator[Pool]:
+    """The source's own way to pad comes first."""
+    windows = layer.windows
+
+    def explicit(pads: list[list[int]], ceil_mode: bool) -> Pool:
+        if not any(map(any, pads)):
+            return replace(plain, ceil_mode=ceil_mode)
+        return replace(plain, padding="EXPLICIT", pads=pads, ceil_mode=ceil_mode)
+
+    if windows.padding.startswith("SAME"):
+        yield replace(plain, padding=windows.padding)
+    yield explicit([[axis.before, axis.after] for axis in axes], windows.ceil_mode)
+    yield plain
+    yield replace(plain, padding="SAME")
+    yield explicit(_reach(axes), False)
+    yield explicit([[axis.before] * 2 for axis in axes], False)
+    if plain.op != "max" or plain.indices:  # where a separate pad would change the answer
+        yield explicit([[axis.before] * 2 for axis in axes], True)
+
+
+def _padded_by_itself(layer: Layer, axes: list[Axis], plain: Pool, runtime: Runtime) -> Iterator[Pool]:
+    """Operators whose own padding gives the layer's windows, whether the target has them or not."""
+    counts_padding, has_empty_window = layer.arithmetic.counts_padding, any(axis.has_empty_window() for axis in axes)
+    for pool in _paddings(layer, axes, plain):
+        theirs = _axes_of(pool, axes)
+        if [(axis.outputs, axis.before) for axis in theirs] != [(axis.outputs, axis.before) for axis in axes]:
+            continue
+        if runtime.target.fits_exactly and any(one.after > max(one.end - one.size, 0) for one in theirs):
+            continue
+        for counts in (counts_padding, not counts_padding) if plain.op == "avg" else (False,):
+            if counts or not has_empty_window:
+                yield replace(pool, counts_padding=counts and pool.padding != "VALID")
+
+
+def _side_by_side(axis: Axis, op: str, replicates: bool) -> list[int]:
+    """Every window's cells, at one length. A max fills up with cells that it has, and a sum with one past the end."""
+    if axis.outputs * axis.ksize > 2 * LONGEST_TABLE:
+        raise Inexpressible(f"its windows would need a gather of more than {2 * LONGEST_TABLE} cells along an axis")
+    windows = [axis.taps(output) for output in range(axis.outputs)]
+    length, cells = max(map(len, windows)), []
+    for taps in windows:
+        inside = [tap for tap in taps if 0 <= tap < axis.size]
+        if replicates:
+            inside = [min(max(tap, 0), axis.size - 1) for tap in taps]
+        cells += inside + [inside[-1] if op == "max" else axis.size] * (length - len(inside))
+    return cells
+
+
+def gathered(axes: list[Axis], plain: Pool, replicates: bool = False) -> Match:
+    """Any windows, as an operator with no padding and no dilation."""
+    odd = [at for at, axis in enumerate(axes) if axis.adaptive or axis.edges or plain.dilations[at] > 1]
+    gathers = {at: _side_by_side(axes[at], plain.op, replicates) for at in odd}
+    ksize = [len(gathers[at]) // axis.outputs if at in odd else axis.ksize for at, axis in enumerate(axes)]
+    strides = [ksize[at] if at in odd else axis.stride for at, axis in enumerate(axes)]
+    pads = [[0, int(axis.size in gathers.get(at, ()))] for at, axis in enumerate(axes)]
+    return Match(replace(plain, ksize=ksize, strides=strides, dilations=[1] * len(axes)), pads, gathers)
+
+
+def unpadded(axes: list[Axis], plain: Pool) -> Match:
+    """For a sum that is written out, and so can have any dilation."""
+    return gathered(axes, plain) if any(axis.adaptive for axis in axes) else Match(plain, _reach(axes))
+
+
+def _candidates(layer: Layer, axes: list[Axis], plain: Pool, runtime: Runtime, replicates: bool) -> Iterator[Match]:
+    is_uneven = any(axis.adaptive for axis in axes)
+    is_ordered = layer.arithmetic.row_major and plain.op == "avg" and not plain.quantization
+    is_whole = runtime.dialect.is_global_average and all(axis.is_whole for axis in axes)
+    if is_whole or (layer.windows.output_size and (is_uneven or not is_ordered)):
+        yield Match(replace(plain, output_size=[axis.outputs for axis in axes]))
+    if is_uneven:
+        return
+    if runtime.dialect.replicates_border == replicates or not (replicates or _shows_border(axes, plain)):
+        yield from map(Match, _padded_by_itself(layer, axes, plain, runtime))
+    if not replicates and not plain.indices:
+        yield Match(plain, _reach(axes))
+
+
+def _shows_border(axes: list[Axis], plain: Pool) -> bool:
+    """Padding that repeats the border changes a max only with dilation, or where a window is all padding."""
+    return plain.op == "max" and plain.dilated and any(axis.edges for axis in axes)
+
+
+def matches(layer: Layer, axes: list[Axis], forms: list[Pool], runtime: Runtime) -> list[Match]:
+    """Operators with the layer's windows, the plainest first. `forms` are operators without padding."""
+    target, plain = runtime.target, forms[-1]
+    shows_border = _shows_border(axes, plain) or any(axis.has_empty_window() for axis in axes)
+    replicates = layer.arithmetic.replicates_border and shows_border
+    tried = [match for form in forms for match in _candidates(layer, axes, form, runtime, replicates)]
+    if found := [match for match in tried if not target.lacks(match.pool)]:
+        return found
+    if not target.gathers:
+        limit = target.lacks(tried[-1].pool) if tried else "padding that repeats the border"
+        raise Inexpressible(f"its pooling lacks {limit}")
+    if limit := target.lacks(replace(plain, dilations=[1] * len(axes))):
+        raise Inexpressible(f"its pooling lacks {limit}")
+    return [gathered(axes, plain, replicates)]
+
+
+def correction(
+    layer: Layer, axes: list[Axis], match: Match, counts_overhang: bool = False
+) -> tuple[float, dict[int, Runs]]:
+    """What turns the match's average into the layer's result before any root: a factor, and more of them by axis."""
+    arithmetic, pool = layer.arithmetic, match.pool
+    if pool.divisor:
+        return 1.0, {}
+    factor = (arithmetic.power.gain if arithmetic.power else 1) / (arithmetic.fixed_divisor or 1)
+    counts_cells = arithmetic.divides and not arithmetic.fixed_divisor
+    is_full = bool(match.pads) or (counts_overhang and pool.ceil_mode and pool.counts_padding)
+    tables = {}
+    for at, (ours, theirs) in enumerate(zip(axes, axes if match.pads else _axes_of(pool, axes), strict=True)):
+        counts_alike = pool.counts_padding == arithmetic.counts_padding or not ours.edges
+        if counts_cells and not is_full and ours == theirs and counts_alike:
+            continue
+        ratios = []
+        for output, like in stretches(ours):
+            used = pool.ksize[at] if is_full else counted(theirs, output, pool.counts_padding)
+            ratios.append((used / (counted(ours, output, arithmetic.counts_padding) if counts_cells else 1), like))
+        if len(ratios := merged(ratios)) == 1:
+            factor *= ratios[0][0]
+        else:
+            tables[at] = ratios
+    return 1.0 if math.isclose(factor, 1, rel_tol=1e-15) else factor, tables
