@@ -16,7 +16,11 @@ def quantized_average(seed, is_global):
     """A layer such as real models have, where runtimes differ most."""
     draw = random.Random(seed)
     dtype, sizes = draw.choice(["int8", "uint8", "uint8"]), [draw.randint(4, 12) for _ in "HW"]
-    p = {"op": "avg", "input_scale": draw.choice([0.5, draw.uniform(0.01, 3)]), "input_zero_point": draw.randint(0, 127)}
+    p = {
+        "op": "avg",
+        "input_scale": draw.choice([0.5, draw.uniform(0.01, 3)]),
+        "input_zero_point": draw.randint(0, 127),
+    }
     if draw.random() < 0.3:
         p |= {"output_scale": p["input_scale"] * draw.choice([1, 0.7, 2]), "output_zero_point": draw.randint(0, 127)}
     if is_global or draw.random() < 0.25:

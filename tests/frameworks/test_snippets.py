@@ -13,7 +13,7 @@ from poolhouse._frameworks import RUNTIMES
 
 from . import snippets
 
-SEEDS = range(int(os.environ.get("SNIPPET_SEEDS", "40")))
+SEEDS = range(40)
 
 
 def has_avx512():
@@ -49,6 +49,13 @@ def test_onnx_is_exact_without_optimization_too(source):
     exact, faults = snippets.check(source, "onnx", SEEDS, unoptimized)
     assert not faults, "\n".join(faults)
     assert exact >= len(SEEDS)
+
+
+@pytest.mark.parametrize("to", ["onnx", "onnx/fused"])
+def test_a_padded_window_of_the_inputs_size_is_not_global(to):
+    x = snippets.values(random.Random(0), (8, 6, 6, 64), "uint8")
+    p = {"op": "avg", "dialect": "qnnpack", "ksize": 6, "strides": 1, "padding": "SAME", "input_scale": 0.3}
+    assert snippets.check_layer(x, p, to)
 
 
 @pytest.mark.parametrize("to", ["tensorflow", "tflite", "pytorch", "onnx", "tosa"])

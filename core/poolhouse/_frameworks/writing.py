@@ -155,6 +155,8 @@ class Target(NamedTuple):
     """If not, a cast from floats rounds, and it writes the action `truncate`."""
     passes_nan: bool = True
     """A NaN from one operator always comes out of the next."""
+    raises_negatives: bool = True
+    """Its power is defined for a negative base."""
     fuses_activation: bool = False
 
     integer_maxima: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """The same layer in another framework."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, Unpack
 
@@ -34,15 +34,17 @@ def _layers(params: Params, sizes: Shape, in_type: str) -> list[Layer]:
     return [resolve(params, stand_in(params, sizes, extra), in_type) for extra in extras]
 
 
-def _ways(layers: list[Layer], runtime: Runtime, activation: str) -> Iterator[Callable[[Layer], Chain]]:
+def _ways(layers: list[Layer], runtime: Runtime, activation: str) -> Iterator[partial[Chain]]:
     """The plainest first."""
     runtimes = [runtime, *(RUNTIMES[name] for name in runtime.target.borrows)]
     plain: list[tuple[type[Chain], Runtime]] = [
         *((InIntegers, one) for one in runtimes if takes_integers(layers[0], one.target)),
         *((InFloats, one) for one in runtimes),
     ]
-    for way, one in [*plain, *((WrittenOut, one) for one in runtimes)]:
+    for way, one in plain:
         yield partial(way, runtime=one, activation=activation)
+    for one in runtimes:
+        yield partial(WrittenOut, runtime=one, activation=activation)
     for way, one in plain if len(layers) > 1 and layers[0].index_steps else ():
         yield partial(way, runtime=one, activation=activation, renumbers=False)
 
@@ -53,9 +55,10 @@ def _written(chain: Chain) -> Translation:
 
 
 def _choose(layers: list[Layer], runtime: Runtime, activation: str) -> tuple[list[Chain], list[Chain]]:
-    """The chains, one for each layer, of the plainest way that is exact or else of the plainest; and of the plainest."""
+    """A chain for each layer: of the plainest exact way, or else the plainest; and those of the plainest."""
     plainest: list[Chain] = []
-    limits, depends_on_sizes = [], False
+    limits: list[Inexpressible] = []
+    depends_on_sizes = False
     for way in _ways(layers, runtime, activation):
         try:
             chains = [first := way(layers[0])]
@@ -65,7 +68,7 @@ def _choose(layers: list[Layer], runtime: Runtime, activation: str) -> tuple[lis
                     break
                 chains.append(chain)
         except Inexpressible as limit:
-            limits.append(limit)
+            limits += [] if way.keywords["runtime"].dialect.is_global_average else [limit]  # it borrows what it lacks
             continue
         if len(chains) == len(layers):
             plainest = plainest or chains
@@ -75,8 +78,6 @@ def _choose(layers: list[Layer], runtime: Runtime, activation: str) -> tuple[lis
         return plainest, plainest
     if depends_on_sizes:
         raise PoolError("input", f"input must have known sizes, as this layer's {runtime.name} form depends on them.")
-    if runtime.dialect.is_global_average:  # which would be the limit that it names, though it borrows what it lacks
-        return _choose(layers, RUNTIMES[runtime.target.borrows[0]], activation)
     raise PoolError("to", f"to: {runtime.name} cannot express this layer: {limits[0]}.")
 
 
@@ -103,7 +104,9 @@ def _notes(layer: Layer, source: Runtime, to: Runtime) -> list[str]:
     nan_differs = layer.arithmetic.kind is Kind.EXTREME and ours.nan != theirs.nan
     differs = nan_differs or ours.finite_results != theirs.finite_results or not to.target.passes_nan
     if is_float(layer.arithmetic.in_type) and differs:
-        return [f"{to.name} may treat NaN and infinities unlike `pool` in {source.name}; `exact` speaks of finite input."]
+        return [
+            f"{to.name} may treat NaN and infinities unlike `pool` in {source.name}; `exact` speaks of finite input."
+        ]
     return []
 
 
@@ -128,6 +131,8 @@ def translate(shape: Shape, dtype: DTypeLike = "float32", *, to: str, **params: 
     if plainest is not chains:
         names = ", ".join(operator.name for operator in _written(plainest[0])[0])
         notes += [f"The plainer form ({names}) is not exact: {reason}." for reason in _reasons(plainest)]
+    if len(layers) > 1 and valid.op == "avg" and layers[0].arithmetic.out_quant and not valid.output_size:
+        notes.append("Where a size is unknown, `exact` speaks of inputs that are larger than one window.")
     bound = _bound(chains) if reasons else None
     return {
         "to": runtime.name,

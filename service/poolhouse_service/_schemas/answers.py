@@ -191,12 +191,20 @@ class Operator(Answer):
     attributes: dict[str, Attribute] = Field(description="By the target's own names.")
 
 
+class Bound(Answer):
+    """No output is further off than `absolute`, plus `relative` times the largest magnitude in the input."""
+
+    absolute: float
+    relative: float
+
+
 class TranslateAnswer(Answer):
     to: RuntimeName
     operators: list[Operator]
     snippet: str = Field(description="Python that defines pool(x).")
     exact: bool
     reasons: list[str] = Field(description="Why it is not exact.")
+    bound: Bound | None = Field(description="How far off it can be; null if it is exact, or if none is known.")
     notes: list[str]
 
 

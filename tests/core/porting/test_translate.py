@@ -1,15 +1,20 @@
 """The operators that are chosen. tests/frameworks runs the snippets."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
 
 import poolhouse
+from poolhouse._frameworks import RUNTIMES
 from tests.cases import DIALECTS
 
 STEM = {"op": "max", "ksize": 3, "strides": 2, "padding": "SAME"}
 PADDED = {"op": "avg", "dialect": "pytorch", "ksize": 3, "strides": 1, "explicit_paddings": 1}
+HALVES = {"op": "avg", "ksize": 2, "strides": 2, "input_scale": 0.1, "input_zero_point": 1}
+OVERHANG = HALVES | {"ceil_mode": True, "count_include_pad": True}
+GLOBAL = {"op": "avg", "output_size": 1, "input_scale": 0.1, "output_scale": 0.07}
 
 
 def operators(shape, dtype="float32", **params):
@@ -33,17 +38,92 @@ def test_same_becomes_explicit_padding():
     assert operators([1, 8, 8, 3], to="pytorch", **STEM)["pad"] == {"pad": [0, 1, 0, 1], "value": -float("inf")}
 
 
-@pytest.mark.parametrize(("ksize", "exact"), [(2, False), (3, True)])
-def test_rounding_matters_only_where_there_are_halves(ksize, exact):
-    found = poolhouse.translate([1, 8, 9, 9], "int8", to="tflite", **PADDED | {"ksize": ksize, "input_scale": 0.1})
-    assert (found["exact"], "round differently" in " ".join(found["reasons"])) == (exact, not exact)
+def names(shape, dtype="float32", **params):
+    """Of the operators of a translation that must be exact."""
+    found = poolhouse.translate(shape, dtype, **params)
+    assert (found["exact"], found["reasons"], found["bound"]) == (True, [], None)
+    return [one["name"] for one in found["operators"]]
+
+
+@pytest.mark.parametrize(("ksize", "has_halves"), [(2, True), (3, False)])
+def test_rounding_is_written_out_only_where_there_are_halves(ksize, has_halves):
+    layer = PADDED | {"to": "tflite", "ksize": ksize, "input_scale": 0.1}
+    assert ("ROUND" in names([1, 8, 9, 9], "int8", **layer)) == has_halves
+    notes = poolhouse.translate([1, 8, 9, 9], "int8", **layer)["notes"]
+    assert any("at most 1 step" in note for note in notes) == has_halves
+
+
+def test_what_is_not_exact_has_a_bound():
+    found = poolhouse.translate([1, 8, 8, 8], "uint8", to="qnnpack", dialect="tflite", **HALVES)
+    assert (found["exact"], found["bound"]) == (False, {"absolute": 1, "relative": 0})
+    assert "off by at most 1 step" in found["reasons"][0]
+
+
+@pytest.mark.parametrize(
+    ("runtime", "dtype", "layer", "wanted"),
+    [
+        ("tflite", "int8", HALVES, ["AVERAGE_POOL_2D"]),
+        ("tflite/mean", "int8", GLOBAL, ["MEAN", "EXPAND_DIMS", "EXPAND_DIMS"]),
+        ("tflite/mean_xnnpack", "int8", GLOBAL, ["MEAN"]),
+        ("qnnpack", "uint8", HALVES | {"data_format": "NCHW"}, ["qnnp_create_average_pooling2d_nhwc_q8"]),
+        ("pytorch", "uint8", HALVES, ["avg_pool2d"]),
+        ("pytorch/avx512", "uint8", HALVES | {"memory_format": "channels_last"}, ["avg_pool2d"]),
+        ("onnx/fused", "uint8", OVERHANG, ["DequantizeLinear", "AveragePool", "QuantizeLinear"]),
+        ("onnx/fused", "int8", GLOBAL, ["DequantizeLinear", "GlobalAveragePool", "QuantizeLinear"]),
+        ("tosa", "int8", HALVES | {"output_zero_point": 3, "strides": 1}, ["AVG_POOL2D"]),
+    ],
+)
+def test_a_layer_comes_back_plain_in_its_own_runtime(runtime, dtype, layer, wanted):
+    assert names([1, 9, 9, 9], dtype, to=runtime, **layer | RUNTIMES[runtime].params) == wanted
+
+
+def test_a_window_over_the_whole_input_is_a_mean():
+    layer = {"op": "avg", "dialect": "tflite", "ksize": 7, "input_scale": 0.1}
+    assert names([1, 7, 7, 8], "int8", to="tflite/mean_xnnpack", **layer) == ["MEAN"]
+
+
+@pytest.mark.parametrize(("source", "to"), [("onnx", "onnx"), ("onnx", "onnx/fused"), ("onnx/fused", "onnx")])
+def test_what_fusion_would_change_is_kept_from_it(source, to):
+    assert "DequantizeLinear" not in names([1, 1, 3, 3], "uint8", to=to, **OVERHANG | RUNTIMES[source].params)
+
+
+@pytest.mark.parametrize(("channels", "is_plain"), [(8, False), (16, True)])
+def test_pytorch_is_plain_only_where_avx512_agrees(channels, is_plain):
+    layer = HALVES | {"dialect": "pytorch", "memory_format": "channels_last"}
+    assert (names([1, channels, 8, 8], "uint8", to="pytorch", **layer) == ["avg_pool2d"]) == is_plain
+
+
+def test_adaptive_windows_slide_or_are_gathered():
+    layer = {"op": "max", "dialect": "pytorch", "data_format": "NCW", "to": "onnx"}
+    assert operators([1, 2, 5], output_size=2, **layer) == {"MaxPool": {"kernel_shape": [3], "strides": [2]}}
+    assert operators([1, 2, 5], output_size=3, **layer) == {
+        "Gather": {"axis": 2, "indices": [0, 1, 1, 1, 2, 3, 3, 4, 4]},
+        "MaxPool": {"kernel_shape": [3], "strides": [3]},
+    }
+
+
+def test_indices_are_renumbered_where_the_sizes_are_known():
+    layer = {"op": "max", "dialect": "onnx", "ksize": 2, "return_indices": True, "to": "pytorch"}
+    assert len(names([None, 3, 8, 8], **layer)) == 2
+    found = poolhouse.translate([1, 3, None, 8], **layer)
+    assert (found["exact"], found["bound"]) == (False, None)
+
+
+@pytest.mark.parametrize("to", RUNTIMES)
+def test_a_huge_shape_has_a_small_answer(to):
+    layer = HALVES | {"dialect": "qnnpack", "ksize": 4, "explicit_paddings": 2, "count_include_pad": to == "qnnpack"}
+    found = poolhouse.translate([1, 10**6, 10**6, 64], "uint8", to=to, **layer)
+    assert found["exact"] and len(json.dumps(found)) < 10_000
 
 
 @pytest.mark.parametrize(
     ("shape", "params", "name", "words"),
     [
         ([1, 8, 8, 3], {"to": "caffe"}, "to", "one of"),
-        ([1, 8, 8, 3], {"to": "tflite", "dilations": 2}, "to", "dilation"),
+        ([1, 8, 8, 3], {"to": "tflite", "return_indices": True}, "to", "lacks indices.$"),
+        ([1, 8, 8, 3], {"to": "tflite/mean", "return_indices": True}, "to", "tflite/mean .* lacks indices.$"),
+        ([1, 8, 8, 4], {"to": "onnx", "ksize": [1, 1, 1, 2], "strides": None}, "to", "lacks channel windows.$"),
+        ([1, 8, 10**6, 3], {"to": "tflite", "dilations": 2}, "to", "gather of more than"),
         ([1, 8, 8, 8, 3], {"to": "tflite"}, "to", "3-D"),
         ([1, 8, 8, 3], {"to": "qnnpack"}, "to", "uint8"),
         ([1, None, 8, 3], {"to": "pytorch"}, "input", "depends on them"),
@@ -73,6 +153,6 @@ def test_parse_reads_what_translate_writes(to, dtype):
 
 def test_generic_code_names_no_framework():
     names = re.compile("|".join([*DIALECTS, "tosa"]), re.IGNORECASE)
-    sources = list(Path(poolhouse.__file__).with_name("_porting").glob("*.py"))
+    sources = list(Path(poolhouse.__file__).with_name("_porting").rglob("*.py"))
     assert sources
     assert [source.name for source in sources if names.search(source.read_text(encoding="utf-8"))] == []

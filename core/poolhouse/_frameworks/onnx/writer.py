@@ -3,7 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-from ..writing import Action, Ends, Operator, Pool, Renumbering, Target, Translation, first_limit, keywords, literal, window_of
+from ..writing import (
+    Action,
+    Ends,
+    Operator,
+    Pool,
+    Renumbering,
+    Target,
+    Translation,
+    first_limit,
+    keywords,
+    literal,
+    window_of,
+)
 
 _TYPE_CODES = {
     "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7, "float16": 10, "float64": 11,
@@ -75,7 +87,8 @@ def _lacks(pool: Pool) -> str | None:
         "channel windows": pool.channel_window > 1,
         "this divisor": pool.divisor,
         "a fractional p": not float(pool.p).is_integer(),
-        "adaptive windows": pool.output_size and (not is_global or pool.indices or (pool.quantization and pool.op == "max")),
+        "adaptive windows": pool.output_size
+        and (not is_global or pool.indices or (pool.quantization and pool.op == "max")),
         "dilation in a fused average": pool.quantization and pool.op == "avg" and pool.dilated,
         # onnxruntime's SAME is not the specification's in these cases.
         "this padding": is_wide or (pool.padding.startswith("SAME") and (pool.dilated or skips)),
@@ -151,7 +164,13 @@ def _as_nodes(actions: list[Action]) -> list[Action]:
             nodes.append(Action("dequantize", value.quantization, "float32"))
             nodes.append(Action("pool", replace(value, quantization=None), "float32"))
             nodes.append(Action("quantize", value.output_quantization, action.dtype))
-        elif action.kind == "pad" and following and following.kind == "pool" and value[1] == 0 and "float" in action.dtype:
+        elif (
+            action.kind == "pad"
+            and following
+            and following.kind == "pool"
+            and value[1] == 0
+            and "float" in action.dtype
+        ):
             # The optimizer folds a pad of 0.0 into the operator, even one that is too wide for it.
             is_wide = any(max(pair) >= size for pair, size in zip(value[0], following.value.ksize, strict=True))
             nodes.append(action._replace(value=(value[0], -0.0 if is_wide else 0.0, value[2])))

@@ -4,7 +4,18 @@ from typing import Any
 
 from ..._types import RANGES
 from ..reading import data_format
-from ..writing import Action, Operator, Pool, Target, as_function, first_limit, keywords, literal, sum_of_slices, window_of
+from ..writing import (
+    Action,
+    Operator,
+    Pool,
+    Target,
+    as_function,
+    first_limit,
+    keywords,
+    literal,
+    sum_of_slices,
+    window_of,
+)
 
 
 def _lacks(pool: Pool) -> str | None:

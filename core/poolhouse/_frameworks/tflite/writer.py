@@ -59,7 +59,7 @@ _ADD_TAPS = """\
 
 """
 _FED = """\
-    def fed(value):  # with axes that are an input, and negative, a default interpreter runs the reference MEAN
+    def fed(value):  # with its axes as an input, and not kept, a default interpreter runs the reference MEAN
         made = tensor("int32", shape=[len(value)])
         feeds[made] = np.array(value, "int32")
         return made
@@ -77,6 +77,9 @@ _TAIL = """\
     interpreter.invoke()
     return interpreter.get_tensor(y)
 """
+
+
+_REDUCER = '"ReducerOptions"', "keepDims=True"
 
 
 def _lacks(pool: Pool) -> str | None:
@@ -120,20 +123,21 @@ def _pool(pool: Pool, tensor: str) -> Operator:
     return Operator(name, attributes | modes, _add(name, ["y"], tensor, options))
 
 
-def _operator(action: Action, tensor: str, feeds_axes: bool) -> Operator:
+def _operator(action: Action, tensor: str) -> Operator:
     def call(name: str, attributes: dict[str, Any], constants: list[str], *options: str) -> Operator:
         return Operator(name, attributes, _add(name, ["y", *constants], tensor, *options))
 
     value = action.value
     match action.kind:
         case "pool" if value.output_size:
-            axes = "fed([-3, -2])" if feeds_axes and value.quantization else _constant([1, 2])
-            return call("MEAN", {"axis": [1, 2], "keep_dims": True}, [axes], '"ReducerOptions"', "keepDims=True")
+            return call("MEAN", {"axis": [1, 2], "keep_dims": True}, [_constant([1, 2])], *_REDUCER)
         case "total":
-            return call("SUM", {"axis": value, "keep_dims": True}, [_constant(value)], '"ReducerOptions"', "keepDims=True")
+            return call("SUM", {"axis": value, "keep_dims": True}, [_constant(value)], *_REDUCER)
         case "gather":
             axis, cells = value
-            return call("GATHER", {"axis": axis, "indices": cells}, [_constant(cells)], '"GatherOptions"', f"axis={axis}")
+            return call(
+                "GATHER", {"axis": axis, "indices": cells}, [_constant(cells)], '"GatherOptions"', f"axis={axis}"
+            )
         case "add_taps":
             return Operator("STRIDED_SLICE, ADD", window_of(value), f"add_taps(y, {keywords(window_of(value))})")
         case "pool":
@@ -164,13 +168,20 @@ def _operator(action: Action, tensor: str, feeds_axes: bool) -> Operator:
     return call(name, value._asdict() if action.kind.endswith("quantize") else {}, [])
 
 
+def _reference_mean(tensor: str) -> list[Operator]:
+    """A default interpreter has two faster kernels for bytes, and each rounds in its own way."""
+    code = _add("MEAN", ["y", "fed([1, 2])"], tensor, '"ReducerOptions"', "keepDims=False")
+    expand = _operator(Action("expand", 1, ""), tensor)
+    return [Operator("MEAN", {"axis": [1, 2], "keep_dims": False}, code), expand, expand]
+
+
 def _described(dtype: str, quantization: Quantization | None) -> str:
     if quantization is None or dtype not in _INTEGERS or (dtype == "int16" and quantization.zero_point):
         return f'"{dtype}"'
     return f'"{dtype}", quantization={list(quantization)}'
 
 
-def _write(actions: list[Action], ends: Ends, feeds_axes: bool = False) -> Translation:
+def _write(actions: list[Action], ends: Ends, as_reference: bool = False) -> Translation:
     # Scales belong to tensors here, not to operators. Plain integers need one too, to be pooled.
     pools = [action.value for action in actions if action.kind == "pool"]
     quantization = ends.in_quant or next((pool.quantization for pool in pools), None)
@@ -178,7 +189,11 @@ def _write(actions: list[Action], ends: Ends, feeds_axes: bool = False) -> Trans
     for action in actions:
         if action.kind == "pool" or "float" in action.dtype:
             quantization = getattr(action.value, "output_quantization", None) or ends.out_quant
-        operators.append(_operator(action, _described(action.dtype, quantization), feeds_axes))
+        tensor = _described(action.dtype, quantization)
+        if as_reference and action.kind == "pool" and action.dtype in ("int8", "uint8"):
+            operators += _reference_mean(tensor)
+        else:
+            operators.append(_operator(action, tensor))
     body = "".join(f"    y = {call}\n" for call in calls + [operator.code for operator in operators])
     return operators, _HEAD + _ADD_TAPS * ("add_taps(" in body) + _FED * ("fed(" in body) + body + _TAIL
 
@@ -211,6 +226,6 @@ _MEAN = _POOL._replace(
 
 TARGETS = {
     "pool": _POOL,
-    "mean": _MEAN._replace(write=partial(_write, feeds_axes=True), borrows=("tflite",)),
+    "mean": _MEAN._replace(write=partial(_write, as_reference=True), borrows=("tflite",)),
     "mean_xnnpack": _MEAN._replace(borrows=("tflite", "tflite/mean")),
 }

@@ -10,7 +10,7 @@ from tosa_tools import tosa_reference_model as reference
 from tosa_tools import tosa_serializer as ts
 
 Value = namedtuple("Value", "name shape dtype")
-TYPES = {"int8": "INT8", "int16": "INT16", "int32": "INT32", "float16": "FP16", "float32": "FP32"}
+TYPES = {"int8": "INT8", "int16": "INT16", "int32": "INT32", "float16": "FP16", "float32": "FP32", "bool": "BOOL"}
 
 
 def pool(x):
@@ -43,11 +43,13 @@ _HELPERS = """\
         return tensor([y.shape[0], *space, y.shape[3]], y.dtype)
 
     def max_pool(y, kernel, stride, pad):
-        return add("MAX_POOL2D", [y], pooled(y, kernel, stride, pad), kernel, stride, pad, ts.NanPropagationMode.PROPAGATE)
+        result = pooled(y, kernel, stride, pad)
+        return add("MAX_POOL2D", [y], result, kernel, stride, pad, ts.NanPropagationMode.PROPAGATE)
 
     def avg_pool(y, kernel, stride, pad, acc_type, input_zp, output_zp):
         inputs = [y, constant([input_zp], y.dtype), constant([output_zp], y.dtype)]
-        return add("AVG_POOL2D", inputs, pooled(y, kernel, stride, pad), kernel, stride, pad, getattr(ts.DType, acc_type))
+        result = pooled(y, kernel, stride, pad)
+        return add("AVG_POOL2D", inputs, result, kernel, stride, pad, getattr(ts.DType, acc_type))
 
     def unary(name, y):
         return add(name, [y], tensor(y.shape, y.dtype))
@@ -58,22 +60,24 @@ _HELPERS = """\
         shift = [constant([0], "int8")] if name == "MUL" else []
         return add(name, [y, other, *shift], tensor(y.shape, y.dtype))
 
-    def divide(y, divisor):  # there is no such operator, so a product is corrected by its remainder, taken exactly
-        def halves(value):
-            large = binary("MUL", value, 4097.0)
-            high = binary("SUB", large, binary("SUB", large, value))
-            return high, binary("SUB", value, high)
-
+    def divide(y, divisor):  # there is no such operator, so a product is corrected by its exact remainder
         divisor = np.array(divisor, "float32")
-        high = (divisor.view("int32") + 0x800 & ~0xFFF).view("float32")
-        guess = binary("MUL", y, 1 / divisor)
-        for _ in range(2):
-            rest = y
-            for half in halves(guess):
+        high = ((divisor.view("int32") + 0x800) & ~0xFFF).view("float32")
+
+        def remainder(quotient):  # halves of 12 bits have exact products
+            large, rest = binary("MUL", quotient, 4097.0), y
+            top = binary("SUB", large, binary("SUB", large, quotient))
+            for half in (top, binary("SUB", quotient, top)):
                 for part in (high, divisor - high):
                     rest = binary("SUB", rest, binary("MUL", half, part))
-            guess = binary("ADD", guess, binary("MUL", rest, 1 / divisor))
-        return guess
+            return rest
+
+        guess = binary("MUL", y, 1 / divisor)
+        guess = binary("ADD", guess, binary("MUL", remainder(guess), 1 / divisor))
+        rest = remainder(guess)
+        neighbour = binary("ADD", guess, binary("MUL", rest, 1.001 / divisor))
+        is_nearer = add("GREATER", [unary("ABS", rest), unary("ABS", remainder(neighbour))], tensor(y.shape, "bool"))
+        return add("SELECT", [is_nearer, neighbour, guess], tensor(y.shape, y.dtype))
 
     def cast(y, dtype):
         return y if y.dtype == dtype else add("CAST", [y], tensor(y.shape, dtype))
@@ -115,7 +119,7 @@ _HELPERS = """\
         for axis in axes:
             y = add("REDUCE_SUM", [y], tensor([*y.shape[:axis], 1, *y.shape[axis + 1 :]], y.dtype), axis)
         return y
-""".split("\n\n    def ")
+"""
 _TAIL = """\
     block.addOutput(y.name)
     (result,), status = reference.run(graph.serialize(), [np.ascontiguousarray(x).view("{given}")])
@@ -128,7 +132,7 @@ def snippet(calls: list[str], given: str, wanted: str) -> str:
     """`calls` update `y`. The types are those of the graph's input, and of the array that it returns."""
     body = f'    y = tensor(x.shape, "{given}")\n    block.addInput(y.name)\n'
     body += "".join(f"    y = {call}\n" for call in calls)
-    for helper in reversed(_HELPERS):  # each calls only earlier ones
+    for helper in reversed(_HELPERS.split("\n\n    def ")):  # each calls only earlier ones
         text = helper.removeprefix("    def ").rstrip()
         if re.search(rf"\b{text.partition('(')[0]}\(", body):
             body = f"    def {text}\n\n{body}"

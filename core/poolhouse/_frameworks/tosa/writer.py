@@ -3,6 +3,7 @@
 A graph states every tensor's shape, so a snippet builds it for the input that it is given.
 """
 
+import math
 from typing import Any
 
 from ..._types import RANGES
@@ -77,8 +78,10 @@ def _operator(action: Action, have: str) -> Operator:
         case "multiply" | "add" | "power":
             name = action.kind[:3].upper()
             return Operator(name, {"input2": value}, f'binary("{name}", y, {literal(value)})')
+        case "divide" if isinstance(value, float) and math.frexp(value)[0] == 0.5:
+            return _operator(action._replace(kind="multiply", value=1 / value), have)
         case "divide":
-            return Operator("MUL, SUB, ADD", {"divisor": value}, f"divide(y, {literal(value)})")
+            return Operator("MUL, SUB, ADD, ABS, GREATER, SELECT", {"divisor": value}, f"divide(y, {literal(value)})")
         case "negate":
             return Operator("MUL", {"input2": -1.0}, 'binary("MUL", y, -1.0)')
         case "round":
@@ -106,6 +109,7 @@ TARGETS = {
         sums_in_order=False,
         casts_truncate=False,
         passes_nan=False,
+        raises_negatives=False,
         integer_maxima=("int8", "int16"),
         integer_averages=("int8", "int16"),
         requantizes=lambda given, wanted: given.scale == wanted.scale,

@@ -66,4 +66,4 @@ def bound_of(layer: Layer, sums_exactly: bool) -> Bound | None:
 def _clamps_wide_integers(layer: Layer) -> bool:
     """Whether the user's clamp is one that float32 may not hold."""
     arithmetic = layer.arithmetic
-    return any(2**24 < abs(end) and end not in RANGES[arithmetic.out_type] for end in arithmetic.stored_bounds())
+    return any(abs(end) > 2**24 and end not in RANGES[arithmetic.out_type] for end in arithmetic.stored_bounds())

@@ -97,9 +97,12 @@ class InFloats(Chain):
                 self.is_bounded = False
             if native := self._native_lp(power):
                 return self._add_pool(native, 0.0, may_fuse), False
-            if power.p % 2 and power.magnitude:
+            if may_be_nan and not self.target.raises_negatives:
+                raise Inexpressible("it has no power of a negative value")
+            if power.magnitude if power.p % 2 else not self.target.raises_negatives:
                 self._add("abs")
-            self._add("power", power.p)
+            if power.p != 1:
+                self._add("power", power.p)
         match, factor, tables = self._average()
         is_direct = factor == 1 and not tables and not power
         fused = self._add_pool(match, 0.0, may_fuse and is_direct)
@@ -114,7 +117,8 @@ class InFloats(Chain):
         """Return whether the target's sum has the very bits of the source's. Say so where a float result shows it."""
         arithmetic = self.arithmetic
         if not arithmetic.integer_result:
-            if arithmetic.row_major and not is_usual:
+            is_of_plain_integers = not (is_float(arithmetic.in_type) or arithmetic.in_quant or arithmetic.power)
+            if (arithmetic.row_major or is_of_plain_integers) and not is_usual:
                 self.reasons.append("the sum is not taken in row-major order and divided once")
             if self.dtype == "float32" and arithmetic.pooled_type == arithmetic.out_type == "float64":
                 self.reasons.append(f"{self.dialect.name} sums it in float32")

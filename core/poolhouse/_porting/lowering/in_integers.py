@@ -80,8 +80,7 @@ class InIntegers(Chain):
 
     def _reads_whole_input(self, match: Match) -> bool:
         """Whether the operator, after the match's pads and gathers, has one window and no padding of its own."""
-        if any(map(any, match.pool.pads)):
-            return False
-        pads = match.pads or [[0, 0]] * len(self.axes)
-        sizes = [axis.size + sum(pair) for axis, pair in zip(self.axes, pads, strict=True)]
+        if not match.pads:
+            return all(axis.is_whole for axis in self.axes)
+        sizes = [axis.size + sum(pair) for axis, pair in zip(self.axes, match.pads, strict=True)]
         return [len(match.gathers.get(at, range(size))) for at, size in enumerate(sizes)] == match.pool.ksize

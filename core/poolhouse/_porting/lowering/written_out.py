@@ -66,7 +66,10 @@ class WrittenOut(Chain):
             raise Inexpressible("the order of the sum is not fixed")
         if arithmetic.in_quant:
             self._scale_up(arithmetic.in_quant)
-        self._work_in("float64" if arithmetic.pooled_type == "float64" else "float32")
+        # One division of an exact sum gives the same float32 whether or not it goes through float64.
+        is_small = max(self.taps * 2 * RANGES[arithmetic.in_type][1], arithmetic.fixed_divisor or 0) <= _HELD["float32"]
+        is_wide = arithmetic.pooled_type == "float64" and not (is_small and arithmetic.out_type == "float32")
+        self._work_in("float64" if is_wide else "float32")
         if arithmetic.kind is Kind.EXTREME:
             self._pool_extreme()
         else:
