@@ -89,11 +89,11 @@ def check_layer(x, p, to, edit=str):
 
 
 def check(source, to, seeds, edit=str):
-    """The number of exact translations, and the faults, gathered to show every kind at once."""
-    exact, faults = 0, []
+    """Whether each translation that ran is exact; and the faults, gathered to show every kind at once."""
+    exact, faults = [], []
     for x, p in layers(source, seeds):
         try:
-            exact += check_layer(x, p, to, edit)
+            exact.append(check_layer(x, p, to, edit))
         except poolhouse.PoolError:
             continue
         except Exception as error:
@@ -106,5 +106,5 @@ if __name__ == "__main__":
 
     assert torch.backends.cpu.get_cpu_capability() == "AVX512"
     for pair in itertools.product(RUNTIMES, ["pytorch", "pytorch/avx512"]):
-        count, found_faults = check(*pair, range(int(sys.argv[1])))
-        assert count and not found_faults, "\n".join(found_faults)
+        ran, found_faults = check(*pair, range(int(sys.argv[1])))
+        assert any(ran) and not found_faults, "\n".join(found_faults)

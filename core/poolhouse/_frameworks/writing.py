@@ -73,8 +73,11 @@ class Renumbering(NamedTuple):
 
     @property
     def attributes(self) -> dict[str, Any]:
-        places = [{"axis": axis, "weight": weight} for axis, weight in self.places]
-        return {"digits": [digit._asdict() for digit in self.digits], "positions": places}
+        """In lists of integers. A size of 0 takes no remainder."""
+        steps, sizes, cells, weights = map(list, zip(*self.digits, strict=True))
+        attributes = {"steps": steps, "sizes": [size or 0 for size in sizes], "weights": weights}
+        attributes |= {"cells": [one or [] for one in cells]} if any(cells) else {}
+        return attributes | ({"axes_and_weights": list(map(list, self.places))} if self.places else {})
 
     def code(self, look_up: str, positions: str) -> str:
         """For an eager framework. The templates take `cells` and `at`, and `axis` and `shape`."""

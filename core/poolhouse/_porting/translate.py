@@ -1,5 +1,6 @@
 """The same layer in another framework."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, Unpack
@@ -9,7 +10,7 @@ from numpy.typing import DTypeLike
 from .._errors import PoolError
 from .._frameworks import RUNTIMES, runtime_named
 from .._frameworks.framework import Runtime
-from .._frameworks.writing import Ends, Inexpressible, Table, Translation
+from .._frameworks.writing import Ends, Inexpressible, Operator, Table, Translation
 from .._layer.arithmetic import Kind
 from .._layer.geometry import windowing
 from .._layer.layer import Layer, checked, resolve
@@ -43,8 +44,9 @@ def _ways(layers: list[Layer], runtime: Runtime, activation: str) -> Iterator[pa
     ]
     for way, one in plain:
         yield partial(way, runtime=one, activation=activation)
-    for one in runtimes:
-        yield partial(WrittenOut, runtime=one, activation=activation)
+    grows = len({math.prod(axis.ksize for axis in layer.spatial_axes) for layer in layers}) > 1
+    for one in () if grows else runtimes:  # floats would not hold the sum of every such window
+        yield partial[Chain](WrittenOut, runtime=one, activation=activation)
     for way, one in plain if len(layers) > 1 and layers[0].index_steps else ():
         yield partial(way, runtime=one, activation=activation, renumbers=False)
 
@@ -110,8 +112,11 @@ def _notes(layer: Layer, source: Runtime, to: Runtime) -> list[str]:
     return []
 
 
-def _as_data(value: Any) -> Any:
-    return value._asdict() if isinstance(value, Table) else value
+def _as_data(operator: Operator) -> dict[str, Any]:
+    attributes = {}
+    for name, value in operator.attributes.items():
+        attributes |= {name: value.values, "repeats": value.repeats} if isinstance(value, Table) else {name: value}
+    return {"name": operator.name, "attributes": attributes}
 
 
 def translate(shape: Shape, dtype: DTypeLike = "float32", *, to: str, **params: Unpack[Keywords]) -> dict[str, Any]:
@@ -136,10 +141,7 @@ def translate(shape: Shape, dtype: DTypeLike = "float32", *, to: str, **params: 
     bound = _bound(chains) if reasons else None
     return {
         "to": runtime.name,
-        "operators": [
-            {"name": one.name, "attributes": {name: _as_data(value) for name, value in one.attributes.items()}}
-            for one in operators
-        ],
+        "operators": [_as_data(operator) for operator in operators],
         "snippet": snippet,
         "exact": not reasons,
         "reasons": [f"Not exact: {reason}." for reason in reasons],

@@ -31,6 +31,15 @@ def _rounded_up(value: float) -> float:
     return float(f"{value * 1.05:.1e}")
 
 
+def _overflows(layer: Layer, p: float, taps: int) -> bool:
+    """Whether some integers' powers pass float32's range."""
+    arithmetic = layer.arithmetic
+    if is_float(arithmetic.in_type):
+        return False
+    largest = 2 * RANGES[arithmetic.in_type][1] * (arithmetic.in_quant or UNSCALED).scale
+    return p * math.log2(largest) + math.log2(taps) > 127
+
+
 def bound_of(layer: Layer, sums_exactly: bool) -> Bound | None:
     """Both sides are charged float32's worst error. None where that may be as large as the answer."""
     arithmetic, power = layer.arithmetic, layer.arithmetic.power
@@ -38,6 +47,8 @@ def bound_of(layer: Layer, sums_exactly: bool) -> Bound | None:
     error = (_OTHER_ROUNDINGS + (0 if sums_exactly else taps)) * _STEP_OF["float32"]
     gain = taps / arithmetic.fixed_divisor if arithmetic.fixed_divisor else 1 if arithmetic.divides else taps
     if error > 0.1 or (power and not 1 / 8 <= power.p <= 8):
+        return None
+    if power and _overflows(layer, power.p, taps):
         return None
     if power:
         gain = (gain * power.gain) ** (1 / power.p)

@@ -63,8 +63,10 @@ def constant(runs: list[Runs], value_of: Callable[..., float]) -> Any:
             repeats[at] = [n for _, n in one]
     if not repeats:
         return values.item()
+    first = min(repeats)
     if math.prod(map(sum, repeats.values())) > (LONGEST_TABLE if len(repeats) == 1 else _LARGEST_GRID):
-        return Table(values.tolist(), [repeats.get(at, [1]) for at in range(len(runs))])
+        by_axis = [repeats.get(at, [1]) for at in range(first, len(runs))]
+        return Table(values.reshape(values.shape[first:]).tolist(), by_axis)
     for at, counts in repeats.items():
         values = values.repeat(counts, at)
-    return values.reshape(values.shape[min(repeats) :]).tolist()
+    return values.reshape(values.shape[first:]).tolist()
