@@ -42,11 +42,11 @@ def _ways(layers: list[Layer], runtime: Runtime, activation: str) -> Iterator[pa
         *((InIntegers, one) for one in runtimes if takes_integers(layers[0], one.target)),
         *((InFloats, one) for one in runtimes),
     ]
-    for way, one in plain:
-        yield partial(way, runtime=one, activation=activation)
+    # Floats would not hold the sum of a window that grows with an unknown size.
     grows = len({math.prod(axis.ksize for axis in layer.spatial_axes) for layer in layers}) > 1
-    for one in () if grows else runtimes:  # floats would not hold the sum of every such window
-        yield partial[Chain](WrittenOut, runtime=one, activation=activation)
+    written_out: list[tuple[type[Chain], Runtime]] = [] if grows else [(WrittenOut, one) for one in runtimes]
+    for way, one in plain + written_out:
+        yield partial(way, runtime=one, activation=activation)
     for way, one in plain if len(layers) > 1 and layers[0].index_steps else ():
         yield partial(way, runtime=one, activation=activation, renumbers=False)
 
@@ -113,7 +113,7 @@ def _notes(layer: Layer, source: Runtime, to: Runtime) -> list[str]:
 
 
 def _as_data(operator: Operator) -> dict[str, Any]:
-    attributes = {}
+    attributes: dict[str, Any] = {}
     for name, value in operator.attributes.items():
         attributes |= {name: value.values, "repeats": value.repeats} if isinstance(value, Table) else {name: value}
     return {"name": operator.name, "attributes": attributes}
