@@ -66,6 +66,8 @@ def bound_of(layer: Layer, sums_exactly: bool) -> Bound | None:
         return Bound(_rounded_up(absolute), _rounded_up(relative))
     steps = absolute / out_scale + abs(out_zero_point) * 4 * _STEP_OF["float32"]
     steps += max(map(abs, arithmetic.stored_bounds())) * _STEP_OF["float32"] * _clamps_wide_integers(layer)
+    if "int32" in (arithmetic.in_type, arithmetic.out_type):  # a target may saturate before it adds the zero point
+        steps += abs(out_zero_point)
     if not math.isfinite(steps + relative / out_scale):
         return None
     steps = 1 + (math.ceil(steps) if relative and steps > 0.01 else math.floor(steps))
