@@ -69,7 +69,7 @@ class ResolvedParams(Answer):
     ceil_mode: bool | Absent = None
     count_include_pad: bool
     divisor_override: int | Absent = None
-    output_size: list[int] | Absent = None
+    output_size: list[int | None] | Absent = None
     p: float | Absent = None
     return_indices: bool
     summation: Annotated[str, named_as("summation")]
@@ -191,12 +191,20 @@ class Operator(Answer):
     attributes: dict[str, Attribute] = Field(description="By the target's own names.")
 
 
+class Bound(Answer):
+    """No output is further off than `absolute`, plus `relative` times the largest magnitude in the input."""
+
+    absolute: float
+    relative: float
+
+
 class TranslateAnswer(Answer):
     to: RuntimeName
     operators: list[Operator]
     snippet: str = Field(description="Python that defines pool(x).")
     exact: bool
     reasons: list[str] = Field(description="Why it is not exact.")
+    bound: Bound | None = Field(description="How far off it can be; null if it is exact, or if none is known.")
     notes: list[str]
 
 
