@@ -23,5 +23,5 @@ $(VENV)/.testable: $(VENV)/.built requirements/test.txt
 # The image's dependencies. Needs uv.
 LOCK = uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-annotate --custom-compile-command 'make locks'
 locks:
-	$(LOCK) pyproject.toml -o deploy/runtime.lock
+	$(LOCK) pyproject.toml --extra models -o deploy/runtime.lock
 	printf 'cython\nnumpy\nscikit-build-core\n' | $(LOCK) - -o deploy/build.lock

@@ -6,7 +6,7 @@ A request goes through in one direction:
 | --- | --- |
 | decode | `files`, `from_text`; the element types `Array`, `DTYPES`, `RANGES`, `is_float`, `type_name` |
 | check | `checked`, `Params`, `RUNTIMES`, `MOST_THREADS`; the refusals `refusal`, `shown`, `unknown_name` |
-| resolve, and learn the cost | `resolver` gives a `Layer`; `Explanation` and `Comparison` resolve their own |
+| resolve, and learn the cost | `resolver` gives a `Layer`; `Explanation`, `Comparison` and `Audit` resolve their own |
 | compute | `execute`, `execute_in_blocks`; `checkpoint` and its `HOOK` hold the work up or stop it |
 """
 
@@ -21,6 +21,7 @@ from ._layer.layer import Layer, checked
 from ._layer.params import Params, unknown_name
 from ._layer.text import from_text
 from ._machine import MOST_THREADS
+from ._porting.audit import Audit
 from ._porting.compare import Comparison
 from ._porting.explain import Explanation
 from ._types import DTYPES, RANGES, Array, is_float, type_name

@@ -21,7 +21,7 @@ from poolhouse._door import files
 from ._gateway import Gateway, Service
 from ._problems import PROBLEM, Problem, overloaded
 from ._processes import watch_for_the_end
-from ._routes import inference, operations, pool, porting
+from ._routes import audit, inference, operations, pool, porting
 from ._schemas.routes import components
 from ._settings import from_environment
 from ._wire.forms import JSON
@@ -95,7 +95,7 @@ def create_app() -> Gateway:
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
         lifespan=lifespan,
-        routes=[route for module in (pool, porting, operations, inference) for route in module.router.routes],
+        routes=[route for module in (pool, porting, audit, operations, inference) for route in module.router.routes],
         exception_handlers=dict.fromkeys([PoolError, HTTPException, ClientDisconnect, MemoryError, Exception], _refuse),
     )
     app.mount("/playground", StaticFiles(packages=[(__package__, "playground")]))

@@ -184,6 +184,7 @@ def test_shape(api):
         api.ask("/shape", p | {"input": described(x)})
         api.ask("/shape", p | {"input": described(x) | {"shape": [None] * x.ndim}}, status=None)
     api.ask("/shape", {"input": {"shape": [1, 2, 2, 4]}, "op": "max", "ksize": [1, 1, 1, 2]})
+    api.ask("/shape", TINY | {"dialect": "pytorch", "variant": "avx512", "memory_format": "channels_last"})
     assert not api.unseen("ShapeAnswer")
 
 

@@ -8,7 +8,7 @@ from tests.servers import POOLHOUSE, Server, eventually
 
 from .bodies import FOUR, TINY
 
-COMPUTING = ["/pool", "/shape", "/explain", "/compare", "/translate", "/parse", "/v2/models/pool/infer"]
+COMPUTING = ["/pool", "/shape", "/explain", "/compare", "/translate", "/parse", "/audit", "/v2/models/pool/infer"]
 
 
 def test_probes_and_info(http):
@@ -23,6 +23,7 @@ def test_the_schema_has_bounds_and_its_examples_work(http):
     assert "SAME_LOWER" in fields["padding"]["anyOf"][0]["enum"]
     posts = {path.replace("{model}", "pool"): item["post"] for path, item in schema["paths"].items() if "post" in item}
     assert list(posts) == COMPUTING
+    del posts["/audit"]  # its body is a file
     for path, operation in posts.items():
         for example in operation["requestBody"]["content"]["application/json"]["examples"].values():
             assert http.post(path, json=example["value"]).status_code == 200, path

@@ -6,11 +6,11 @@ import sys
 from poolhouse import PoolError
 from poolhouse._door import Params, unknown_name
 
-from . import pool, porting
+from . import audit, pool, porting
 from .flags import Parser, tidied
 
 
-def _run(words: list[str]) -> None:
+def _run(words: list[str]) -> int:
     summary = "Pooling as TensorFlow, TFLite, QNNPACK, PyTorch and ONNX each compute it."
     parser = Parser(prog="poolhouse", description=summary)
     parser.add_argument("--version", action="version", version=importlib.metadata.version("poolhouse"))
@@ -21,19 +21,19 @@ def _run(words: list[str]) -> None:
         from . import serve  # noqa: PLC0415 - no other command should wait for the web stack to load
 
         serve.add_flags(server)
-    for module in (pool, porting):
+    for module in (pool, audit, porting):
         module.add_commands(commands)
     args, unknown = parser.parse_known_args(tidied(words))
     if unknown and unknown[0].startswith("--") and "op" in args:
         raise unknown_name(unknown[0][2:].partition("=")[0].replace("-", "_"), list(Params.model_fields))
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    args.run(args)
+    return args.run(args) or 0
 
 
 def main() -> int:
     try:
-        _run(sys.argv[1:])
+        return _run(sys.argv[1:])
     except KeyboardInterrupt:
         return 130
     except (PoolError, OSError, MemoryError) as error:
@@ -41,4 +41,3 @@ def main() -> int:
         line = "".join(letter if letter.isprintable() else " " for letter in str(where) or "out of memory")
         print(f"poolhouse: error: {line}", file=sys.stderr)
         return 2 if isinstance(error, PoolError) else 1
-    return 0

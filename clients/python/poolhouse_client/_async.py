@@ -30,6 +30,7 @@ class AsyncClient(Base):
     compare = awaited(_methods.compare)
     translate = awaited(_methods.translate)
     parse = awaited(_methods.parse)
+    audit = awaited(_methods.audit)
     info = awaited(_methods.info)
     metrics = awaited(_methods.metrics)
     healthy = awaited(_methods.healthy)

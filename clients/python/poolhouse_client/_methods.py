@@ -1,6 +1,7 @@
 """The methods of both clients, each written once as a flow."""
 
 import functools
+import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec, Unpack
 
@@ -84,6 +85,11 @@ def parse(
 ) -> Report:
     """A line of MLIR, or a framework's operator and attributes, as `params` for `pool`."""
     return _flows.post("parse", {"text": text, "dialect": dialect, "operator": operator, "attributes": attributes})
+
+
+def audit(self: Base, /, model: str | os.PathLike[str] | bytes, *, to: str | Sequence[str] | None = None) -> Report:
+    """The pooling `layers` of a `.tflite` or `.onnx` file, by path or as bytes, each moved to the runtimes `to`."""
+    return _wire.document((yield _wire.audit_call(model, to)))
 
 
 def info(self: Base) -> Report:

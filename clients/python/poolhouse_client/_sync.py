@@ -25,6 +25,7 @@ class Client(Base):
     compare = blocking(_methods.compare)
     translate = blocking(_methods.translate)
     parse = blocking(_methods.parse)
+    audit = blocking(_methods.audit)
     info = blocking(_methods.info)
     metrics = blocking(_methods.metrics)
     healthy = blocking(_methods.healthy)

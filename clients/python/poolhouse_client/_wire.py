@@ -4,8 +4,10 @@ import base64
 import contextlib
 import io
 import json
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -18,6 +20,8 @@ from ._tensors import as_array
 
 _PIECE = 1 << 20
 _WORDS = ("NaN", "Infinity", "-Infinity")
+_TEXTS = ("cause", "name", "operator")
+"""Fields that may hold one of those words as text."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,16 @@ def pool_call(x: Array, params: Mapping[str, Any]) -> Call:
     return Call("POST", "pool", query, "application/octet-stream", x)
 
 
+def audit_call(model: Any, to: Any) -> Call:
+    names = [to] if isinstance(to, str) else ["all"] if to is None else to
+    if not isinstance(names, list | tuple) or not names or not all(name and isinstance(name, str) for name in names):
+        raise PoolError("to", f"to must be the name of a runtime, or a list of them; got {to!r:.60}.")
+    if not isinstance(model, str | os.PathLike | bytes | bytearray | memoryview):
+        raise PoolError("model", f"model must be a path or bytes; got {type(model).__name__}.")
+    body = Path(model).read_bytes() if isinstance(model, str | os.PathLike) else bytes(model)
+    return Call("POST", "audit", {"to": ",".join(names)}, "application/octet-stream", body)
+
+
 def json_call(path: str, fields: Mapping[str, Any]) -> Call:
     return Call("POST", path, body=json.dumps({name: _plain(name, value) for name, value in fields.items()}).encode())
 
@@ -108,7 +122,7 @@ def arrays(response: httpx.Response) -> list[Array]:
 
 def _revived(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: item if name == "cause" else _revived(item) for name, item in value.items()}
+        return {name: item if name in _TEXTS else _revived(item) for name, item in value.items()}
     if isinstance(value, list):
         return [_revived(item) for item in value]
     return float(value) if value in _WORDS else value

@@ -1,7 +1,7 @@
 """One input through several dialects: who agrees, and why the others do not."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -65,7 +65,7 @@ def shared_params(params: Params, layer: Layer) -> dict[str, Any]:
     return shared | ({"explicit_paddings": list(map(list, windows.pads))} if windows.padding == "EXPLICIT" else {})
 
 
-def _causes(ours: Layer, theirs: Layer, x: Array, mine: Outcome, reference: Outcome, close: Tolerance) -> list[str]:
+def causes_of(ours: Layer, theirs: Layer, x: Array, mine: Outcome, reference: Outcome, close: Tolerance) -> list[str]:
     """Adopt the other dialect's rules one at a time; those that change the answer are the causes."""
     causes = []
     for cause, fields in _CAUSES.items():
@@ -81,6 +81,10 @@ def _causes(ours: Layer, theirs: Layer, x: Array, mine: Outcome, reference: Outc
     elif not close.agree(mine, reference):
         causes.append("rounding")
     return causes
+
+
+def described(causes: Iterable[str]) -> list[dict[str, str]]:
+    return [{"cause": cause, "detail": _DETAILS[cause]} for cause in causes]
 
 
 def _same_indices(ours: Outcome, theirs: Outcome) -> bool:
@@ -147,11 +151,10 @@ class Comparison:
         for name, outcome in outcomes.items():
             causes = [] if outcome.values.shape == reference.values.shape else ["output size"]
             if model and not close.agree(outcome, reference):
-                causes += _causes(variants[name][1], model, x, outcome, reference, close)
+                causes += causes_of(variants[name][1], model, x, outcome, reference, close)
             causes += [] if _same_indices(outcome, reference) else ["indices"]
-            described = [{"cause": cause, "detail": _DETAILS[cause]} for cause in causes]
             report[name] = {"shape": list(outcome.values.shape), "dtype": outcome.values.dtype.name}
-            report[name] |= close.gap(outcome, reference) | {"causes": described + slipped}
+            report[name] |= close.gap(outcome, reference) | {"causes": described(causes) + slipped}
         return answer
 
 

@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from poolhouse._door import Params
+from poolhouse._door import RUNTIMES, Params
 
 from .._problems import PROBLEM
 from .._wire.forms import JSON, NPY, NPZ, RAW
-from . import answers, requests
+from . import answers, audit, requests
 
 _MODELS: dict[type[BaseModel], JsonSchemaMode] = {}
 
@@ -26,6 +26,7 @@ def components() -> dict[str, Any]:
 
 
 _REFUSALS = (400, 401, 408, 413, 415, 422, 503)
+_KEYED: dict[str, Any] = {"security": [{}, {"apiKey": []}]}
 
 
 def _errors(form: str, model: type[BaseModel], *statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -38,7 +39,7 @@ def _responses(answer: type[BaseModel], *refusals: int) -> dict[int | str, dict[
 
 def _route(request: type[BaseModel], answer: type[BaseModel], **examples: dict[str, Any]) -> dict[str, Any]:
     body = _content(request) | {"examples": {name: {"value": value} for name, value in examples.items()}}
-    extra = {"requestBody": {"required": True, "content": {JSON: body}}, "security": [{}, {"apiKey": []}]}
+    extra = {"requestBody": {"required": True, "content": {JSON: body}}, **_KEYED}
     return {"responses": _responses(answer, *_REFUSALS), "openapi_extra": extra}
 
 
@@ -79,6 +80,16 @@ EXPLAIN = _route(requests.ExplainRequest, answers.ExplainAnswer, tie=_TIE | {"in
 COMPARE = _route(requests.CompareRequest, answers.CompareAnswer, tie=_TIE)
 TRANSLATE = _route(requests.TranslateRequest, answers.TranslateAnswer, stem=_STEM | {"to": "pytorch"})
 PARSE = _route(requests.ParseRequest, answers.ParseAnswer, pytorch=_MODULE, mlir=_MLIR)
+_TO = {
+    "name": "to",
+    "in": "query",
+    "description": "Runtimes, repeated or separated by commas. Default: all.",
+    "schema": {"type": "array", "items": {"type": "string", "enum": [*RUNTIMES, "all"]}},
+}
+AUDIT: dict[str, Any] = {
+    "responses": _responses(audit.AuditAnswer, *_REFUSALS),
+    "openapi_extra": {"requestBody": {"required": True, "content": {RAW: _BYTES}}, "parameters": [_TO], **_KEYED},
+}
 METRICS: dict[str, Any] = {"responses": {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}}
 
 INFERENCE_ERRORS = _errors(JSON, answers.InferError, 404, 503)

@@ -1,0 +1,145 @@
+"""An audit, for a person to read."""
+
+import textwrap
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+_WIDTH = 120
+_LONGEST_NAME = 48
+_Report = dict[str, Any]
+
+
+def _printable(text: str) -> str:
+    """Names come from the file, and may be in any message."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def _wrapped(text: str, indent: int, first: str = "") -> list[str]:
+    starts = first.ljust(indent), " " * (indent + 2)
+    return textwrap.wrap(_printable(text), _WIDTH, *starts, break_on_hyphens=False)
+
+
+def _name(layer: _Report) -> str:
+    """The end of a long name tells the most."""
+    name: str = layer["name"] or "(no name)"
+    return name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _sizes(sizes: Any) -> str:
+    return "x".join("?" if size is None else str(size) for size in (sizes if isinstance(sizes, list) else [sizes]))
+
+
+def _what(layer: _Report) -> str:
+    params, source = layer["params"], layer["input"]
+    words = [layer["operator"]]
+    if size := params.get("output_size"):
+        words.append("global" if set(_sizes(size).split("x")) == {"1"} else f"to {_sizes(size)}")
+    else:
+        words.append(_sizes(params["ksize"]))
+    for name, word in (("strides", "stride"), ("dilations", "dilation")):
+        if set(_sizes(params.get(name, 1)).split("x")) != {"1"}:
+            words.append(f"{word} {_sizes(params[name])}")
+    if params.get("padding", "").startswith("SAME"):
+        words.append(params["padding"])
+    elif set(str(params.get("explicit_paddings", ""))) & set("123456789"):
+        words.append("padded")
+    words += ["ceil_mode"] * bool(params.get("ceil_mode"))
+    return f"{' '.join(words)}, {source['dtype']} {_sizes(source['shape'])}"
+
+
+def _causes(target: _Report) -> list[str]:
+    return [one["cause"] for one in target.get("causes", [])]
+
+
+def _verdict(layer: _Report, target: _Report) -> str:
+    if "refused" in target:
+        return f"refused: {target['refused'].removesuffix('.')}"
+    if target["exact"]:
+        return "exact"
+    largest, share, why = target["max_difference"], target["differing"], ", ".join(_causes(target))
+    if not largest:
+        return f"{'may differ' if largest is None else 'differs'} ({why})"
+    size = f"{largest:.3g}" if "float" in layer["output"]["dtype"] else _counted(largest, "step")
+    often = f"in {100 * share:.{2 + (share >= 0.995)}g}% of cells" if share >= 1e-4 else "on rare inputs"
+    return f"differs by up to {size} {often} ({why})"
+
+
+def _operator(operator: _Report, target: _Report) -> str:
+    """With the attribute that mends a wrong divisor."""
+    counts = operator["attributes"].get("count_include_pad") if "divisor" in _causes(target) else None
+    return f"{operator['name']}{'' if counts is None else f'(count_include_pad={counts})'}"
+
+
+def _advice(target: _Report) -> str:
+    translation = target["translation"]
+    if "refused" in translation:
+        return f"no translation: {translation['refused'].partition('this layer: ')[2] or translation['refused']}"
+    chain = " > ".join(_operator(operator, target) for operator in translation["operators"])
+    if target.get("exact"):
+        return f"write {chain}" + ("" if translation["exact"] else " (with caveats)")
+    return f"write {chain} (exact)" if translation["exact"] else f"nearest is {chain} (not exact)"
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name, text in pairs:
+        groups.setdefault(text, []).append(name)
+    return groups
+
+
+def _targets(layer: _Report, indent: int, unasked: Collection[str]) -> Iterator[str]:
+    """Runtimes with one verdict share a line. What to write follows it, or goes below if it is not the same for all."""
+    targets = layer["targets"]
+    verdicts = _grouped((name, _verdict(layer, target)) for name, target in targets.items())
+    for verdict, names in sorted(verdicts.items(), key=lambda group: len(targets) > 2 and group[0] != "exact"):
+        label = ", ".join(f"{name} (a default session)" if name in unasked else name for name in names)
+        useful = [name for name in names if "exact" in targets[name] or "exact" in targets[name]["translation"]]
+        advice = _grouped((name, _advice(targets[name])) for name in useful)
+        if list(advice.values()) == [names]:
+            yield from _wrapped(f"{label}: {verdict}; {next(iter(advice))}", indent)
+            continue
+        yield from _wrapped(f"{label}: {verdict}", indent)
+        for text, some in advice.items():
+            yield from _wrapped(f"{', '.join(some)}: {text}", indent + 4)
+
+
+def _summary(answer: _Report, unasked: Collection[str]) -> str:
+    """With several runtimes, a layer counts as changed if any changes it, and else as refused if any refuses it."""
+    layers = [layer["targets"] for layer in answer["layers"]]
+    found = [{one.get("exact") for name, one in targets.items() if name not in unasked} for targets in layers]
+    exact, changed = found.count({True}), sum(False in verdicts for verdicts in found)
+    parts = [f"{exact} exact", f"{changed} changed"]
+    if refused := len(layers) - exact - changed:
+        parts.append(f"{refused} refused")
+    for name in unasked:
+        usual = sum(targets.get(name, targets[name.partition("/")[0]]).get("exact") is False for targets in layers)
+        if any(name in targets for targets in layers):
+            parts.append(f"{usual} changed in {name}")
+    if answer["skipped"]:
+        parts.append(f"{len(answer['skipped'])} more skipped")
+    return f"{_counted(len(layers), 'pooling layer')}: {', '.join(parts)}."
+
+
+def lines(answer: _Report, unasked: Collection[str]) -> Iterator[str]:
+    """`unasked` are runtimes that are shown only where they part from one that was asked for."""
+    indent, details = len(str(len(answer["layers"]))) + 2, {}
+    firsts: dict[str, int] = {}
+    for number, layer in enumerate(answer["layers"], 1):
+        yield from _wrapped(f"{_name(layer)}: {_what(layer)}", indent, f"{number}.")
+        rows = list(_targets(layer, indent, unasked))
+        first = firsts.setdefault("\n".join(rows), number)
+        yield from rows if first == number or len(rows) <= 2 else _wrapped(f"as layer {first}", indent)
+        for note in layer["notes"]:
+            yield from _wrapped(f"note: {note}", indent)
+        details |= {one["cause"]: one["detail"] for to in layer["targets"].values() for one in to.get("causes", [])}
+    for layer in answer["skipped"]:
+        yield from _wrapped(f"skipped {_name(layer)}: {layer['operator']}: {layer['reason']}", 0)
+    if answer["layers"] or answer["skipped"]:
+        yield ""
+    for cause, detail in details.items():
+        yield from _wrapped(f"{cause}: {detail}", 0)
+    yield _summary(answer, unasked)

@@ -1,0 +1,76 @@
+"""The pooling layers of a model file, each moved to other runtimes: whose answer changes, and what to write instead."""
+
+import copy
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..._checkpoint import checkpoint
+from ..._errors import PoolError
+from ..._frameworks import runtimes_named
+from ..._frameworks.framework import Runtime
+from ..._layer.layer import checked
+from ..._models import read
+from ..translate import translate
+from .measure import Meter, measured
+from .moving import Source
+
+
+def _refused(error: PoolError) -> dict[str, Any]:
+    return {"refused": str(error), "parameter": error.parameter}
+
+
+def _translation(layer: dict[str, Any], to: Runtime) -> dict[str, Any]:
+    checkpoint()
+    try:
+        return translate(layer["input"]["shape"], layer["input"]["dtype"], to=to.name, **layer["params"])
+    except PoolError as error:
+        return _refused(error)
+
+
+class Audit:
+    """A model that has been read. Its layers are measured one at a time, so that a caller can count their cost."""
+
+    def __init__(self, model: Any, to: Any, meter: Meter = lambda cells: None) -> None:
+        self._runtimes = runtimes_named("all" if to is None else to, "to")
+        self._meter, found = meter, read(model)
+        self._layers: list[dict[str, Any]] = found["layers"]
+        self.format: str = found["format"]
+        self.skipped: list[dict[str, Any]] = found["skipped"]
+
+    def _judged(self, layer: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+        """Its targets, and notes on what had to be assumed."""
+        source = Source(checked(layer["params"]), layer["input"]["shape"], layer["input"]["dtype"])
+        moved, verdicts = {}, {}
+        for runtime in self._runtimes:
+            try:
+                moved[runtime.name] = source.moved_to(runtime)
+            except PoolError as error:
+                verdicts[runtime.name] = _refused(error)
+        verdicts |= measured(source, moved, self._meter)
+        targets = {to.name: verdicts[to.name] | {"translation": _translation(layer, to)} for to in self._runtimes}
+        return targets, source.notes
+
+    def layers(self) -> Iterator[dict[str, Any]]:
+        """Identical layers are measured once, and share their `targets`."""
+        known: dict[str, tuple[dict[str, Any], list[str]]] = {}
+        for layer in self._layers:
+            checkpoint()
+            key = repr((layer["params"], layer["input"]["shape"], layer["input"]["dtype"]))
+            if key not in known:
+                known[key] = self._judged(layer)
+            targets, notes = known[key]
+            yield layer | {"notes": [*layer["notes"], *notes], "targets": targets}
+
+
+def audit(model: str | os.PathLike[str] | bytes, *, to: str | Sequence[str] | None = None) -> dict[str, Any]:
+    """Move each pooling layer of a `.tflite` or `.onnx` file, given by path or as bytes, to the runtimes `to`.
+
+    The answer has the file's `format`, its `layers` in the graph's order, and those `skipped`, each with a `reason`.
+    A layer's `targets` say, for each runtime (default: all), whether its own pooling gives the `exact` answer; if not,
+    the `max_difference`, the share of cells `differing` and the `causes`; or why it `refused` the layer. Each also has
+    the `translation`: what to write instead.
+    """
+    report = Audit(model, to)
+    layers = [copy.deepcopy(layer) for layer in report.layers()]
+    return {"format": report.format, "layers": layers, "skipped": report.skipped}

@@ -1,0 +1,178 @@
+"""How far other runtimes are from a layer's own, for a bounded amount of work."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._checkpoint import checkpoint
+from ..._layer.arithmetic import Arithmetic
+from ..._layer.layer import Layer
+from ..._types import Array, is_float
+from ..compare import causes_of, described
+from ..outcome import Outcome, Tolerance, run
+from . import inputs
+from .moving import Source
+from .probes import Window, channel_groups, lists_every_window, windows_of
+
+Meter = Callable[[int], None]
+"""Hears how many cells a batch has, before it is pooled in each runtime. It may raise."""
+
+_BATCH_CELLS = 1 << 20
+"""Also the largest window that is measured."""
+_LAYER_CELLS = 1 << 25
+_MOST_WINDOWS = 512
+_SAMPLE_CASES = 2048
+_BATCH_CASES = 1 << 14
+_UNPROVEN = {
+    "cause": "unproven",
+    "detail": "Their arithmetic differs. No difference showed, but the layer is too large or too open to rule one out.",
+}
+
+
+@dataclass
+class _Tally:
+    """What is known of one runtime."""
+
+    largest: float = 0
+    differing: float = 0.0
+    causes: dict[str, None] = field(default_factory=dict)
+    is_open: bool = False
+    """A case that could differ was not tried."""
+
+    def verdict(self) -> dict[str, Any]:
+        if self.is_open and not self.causes:
+            return {"exact": False, "max_difference": None, "differing": None, "causes": [dict(_UNPROVEN)]}
+        measures = {"max_difference": self.largest, "differing": float(f"{self.differing:.3g}")}
+        return {"exact": not self.causes, **measures, "causes": described(self.causes)}
+
+
+class _Pair(NamedTuple):
+    """Two arithmetics that may differ on a window."""
+
+    ours: Arithmetic
+    theirs: Arithmetic
+
+
+_Stakes = dict[_Pair, list[tuple[_Tally, float]]]
+"""For each pair, the runtimes that have it, with the share of their outputs that it decides."""
+
+
+def _part(outcome: Outcome, cases: int) -> Outcome:
+    return outcome._replace(values=outcome.values[..., :cases])
+
+
+def _try(layer: Layer, window: Window, stakes: _Stakes, x: Array, typical: int) -> None:
+    """The first `typical` cases are like activations, and only they count toward the share that differs."""
+    x, cases = np.ascontiguousarray(x), x.shape[-1]
+    references: dict[Arithmetic, tuple[Layer, Outcome]] = {}
+    gives_floats = is_float(layer.arithmetic.out_type)
+    close = Tolerance.of(window.probe(layer, layer.arithmetic, cases), x) if gives_floats else Tolerance()
+    for pair, runtimes in stakes.items():
+        if pair.ours not in references:
+            probe = window.probe(layer, pair.ours, cases)
+            references[pair.ours] = probe, run(probe, x)
+        (own, reference), other = references[pair.ours], window.probe(layer, pair.theirs, cases)
+        outcome = run(other, x)
+        gap = close.gap(outcome, reference)
+        if gap["differences"]:
+            causes = causes_of(other, own, x, outcome, reference, close) or ["rounding"]
+            count = close.gap(_part(outcome, typical), _part(reference, typical))["differences"]
+            for tally, share in runtimes:
+                tally.causes |= dict.fromkeys(causes)
+                tally.largest = max(tally.largest, gap["max_difference"])
+                tally.differing += share * count / max(typical, 1)
+
+
+def _undecided(stakes: _Stakes) -> _Stakes:
+    return {pair: runtimes for pair, runtimes in stakes.items() if not all(tally.causes for tally, _ in runtimes)}
+
+
+def _leave_open(stakes: _Stakes) -> None:
+    for runtimes in stakes.values():
+        for tally, _ in runtimes:
+            tally.is_open = True
+
+
+class _Trials:
+    """The work on one layer."""
+
+    def __init__(self, meter: Meter) -> None:
+        self._meter, self._cells_left = meter, _LAYER_CELLS
+
+    def _spend(self, x: Array) -> Array:
+        self._meter(x.size)
+        self._cells_left -= x.size
+        return x
+
+    def _fits(self, window: Window) -> int:
+        """How many cases a batch may have."""
+        return min(min(_BATCH_CELLS, max(self._cells_left, 0)) // math.prod(window.shape), _BATCH_CASES)
+
+    def sample(self, layer: Layer, window: Window, stakes: _Stakes) -> None:
+        """A rare kind of window gets fewer cases. The ends of the range go along, to show how far off it can be."""
+        if not (most := self._fits(window)):
+            return _leave_open(stakes)
+        cases = math.ceil(min(most, _SAMPLE_CASES) * math.sqrt(window.share))
+        batches = [inputs.activations(window, layer.arithmetic, cases), inputs.ends(window, layer.arithmetic)]
+        _try(layer, window, stakes, self._spend(np.concatenate(batches, axis=-1)), cases)
+
+    def direct(self, layer: Layer, window: Window, stakes: _Stakes) -> None:
+        """Only for runtimes that have shown no difference yet."""
+        if not (stakes := _undecided(stakes)):
+            return
+        if not (most := self._fits(window)):
+            return _leave_open(stakes)
+        if not inputs.are_conclusive(layer.arithmetic):
+            _leave_open(stakes)
+        for x in inputs.directed(window, layer.arithmetic, most):
+            if self._cells_left <= 0:
+                return _leave_open(stakes)
+            _try(layer, window, stakes, self._spend(x), 0)
+            if not (stakes := _undecided(stakes)):
+                return
+
+
+def _stakes(own: Layer, others: list[tuple[_Tally, Layer]], weight: float) -> Iterator[tuple[Window, _Stakes]]:
+    """Each kind of window on which some runtime's arithmetic is not provably the layer's own."""
+    groups = [(tally, *group) for tally, other in others for group in channel_groups(own, other)]
+    is_listed = lists_every_window(own)
+    for at, window in enumerate(windows_of(own)):
+        checkpoint()
+        if at == _MOST_WINDOWS:
+            is_listed = False
+            break
+        stakes: _Stakes = {}
+        for tally, ours, theirs, share in groups:
+            if (theirs := window.aligned(theirs, ours)) != ours:
+                stakes.setdefault(_Pair(ours, theirs), []).append((tally, weight * window.share * share))
+        if stakes:
+            yield window, stakes
+    for tally, ours, theirs, _ in () if is_listed else groups:
+        tally.is_open |= theirs != ours
+
+
+def _numbers_indices_alike(ours: Layer, theirs: Layer) -> bool:
+    steps, others = ours.index_steps or {}, theirs.index_steps or {}
+    return all(steps[letter] == others[letter] for letter in steps if ours.axes[letter].size > 1)
+
+
+def measured(source: Source, moved: dict[str, list[Layer]], meter: Meter) -> dict[str, dict[str, Any]]:
+    """By runtime: `exact`, `max_difference`, `differing` and `causes`."""
+    tallies, trials = {name: _Tally() for name in moved}, _Trials(meter)
+    doubts: list[tuple[Layer, Window, _Stakes]] = []
+    for at, own in enumerate(source.layers):
+        others = [(tallies[name], layers[at]) for name, layers in moved.items()]
+        doubts += [(own, *one) for one in _stakes(own, others, weight=float(at == 0))]
+    for doubt in doubts:
+        trials.sample(*doubt)
+    for doubt in doubts:
+        trials.direct(*doubt)
+        if not source.has_known_divisors and doubt[0].arithmetic.divides and doubt[0].arithmetic.integer_result:
+            _leave_open(doubt[2])
+    for name, layers in moved.items():
+        if not all(map(_numbers_indices_alike, source.layers, layers)):
+            tallies[name].causes["indices"] = None
+    return {name: tally.verdict() for name, tally in tallies.items()}

@@ -1,0 +1,69 @@
+"""A layer of a file, and the same layer in another runtime's own pooling."""
+
+from typing import Any
+
+from ..._errors import PoolError
+from ..._frameworks.framework import Runtime
+from ..._layer.geometry import Windowing, spatial, windowing
+from ..._layer.layer import Layer, checked, resolve
+from ..._layer.params import Params
+from ..compare import shared_params
+from ..shape import Shape
+
+_CHANNELS = 25
+"""Stands in for an unknown count: it fills vectors of 16 and of 8 channels, and leaves one over."""
+_WINDOWS = 8
+"""An axis of unknown size gets about this many windows."""
+_REMAINDERS = 8
+_ADAPTIVE_SIDES = (8, 7, 6)
+_SLIDING = ("ksize", "strides", "dilations", "padding", "explicit_paddings", "ceil_mode")
+
+
+def _sides(windows: Windowing, at: int) -> list[int]:
+    """Sizes for a spatial axis: every remainder of the stride, the first of which needs padding, and one window."""
+    if windows.output_size:
+        return [windows.output_size[at] * side for side in _ADAPTIVE_SIDES]
+    span, stride = (windows.ksize[at] - 1) * windows.dilations[at] + 1, windows.strides[at]
+    return [*(span + _WINDOWS * stride + 1 + extra for extra in range(min(stride, _REMAINDERS))), span]
+
+
+def _stand_ins(windows: Windowing, shape: Shape) -> list[list[int]]:
+    """The shapes to try. The first is the one that shares are measured on."""
+    choices = {"N": [1], "C": [_CHANNELS]}
+    choices |= {letter: _sides(windows, at) for at, letter in enumerate(spatial(windows.data_format))}
+    sizes = [[size] if size else choices[letter] for letter, size in zip(windows.data_format, shape, strict=True)]
+    return [[one[min(at, len(one) - 1)] for one in sizes] for at in range(max(map(len, sizes)))]
+
+
+class Source:
+    """`layers` has the file's layer for each shape that is tried: one, unless a size is unknown."""
+
+    def __init__(self, params: Params, shape: Shape, dtype: str) -> None:
+        windows = windowing(params, params.runtime.dialect, len(shape))
+        self._params, self._dtype, self._shapes = params, dtype, _stand_ins(windows, shape)
+        self.layers = [resolve(params, one, dtype) for one in self._shapes]
+        unknown = [at for at, size in zip(windows.data_format, shape, strict=True) if not size and at != "N"]
+        self._is_sized = set(unknown) <= {"C"}
+        self.has_known_divisors = self._is_sized or not windows.output_size
+        assumed = ", ".join(f"{letter}={self.layers[0].axes[letter].size}" for letter in unknown)
+        self.notes = [f"The file leaves sizes open, so the figures assume {assumed}."] if unknown else []
+
+    def _as_global_average(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        own = self.layers[0]
+        is_whole = self._is_sized and all(axis.is_whole for axis in own.spatial_axes)
+        if own.arithmetic.op != "avg" or not (is_whole or set(own.windows.output_size) == {1}):
+            raise PoolError("to", "This variant only averages a whole input.")
+        return keywords | dict.fromkeys(_SLIDING) | {"output_size": 1}
+
+    def moved_to(self, runtime: Runtime) -> list[Layer]:
+        """With the same windows, scales and zero points, for each of the shapes."""
+        own = self.layers[0]
+        keywords = shared_params(self._params, own) | runtime.params
+        if runtime.dialect.name != self._params.dialect:
+            keywords["count_include_pad"] = None  # its own rule: most have no such switch
+        if (quantization := own.arithmetic.out_quant) and not self._params.output_range:
+            keywords |= {"output_scale": quantization.scale, "output_zero_point": quantization.zero_point}
+        if runtime.dialect.is_global_average:
+            keywords = self._as_global_average(keywords)
+        params = checked(keywords)
+        return [resolve(params, shape, self._dtype) for shape in self._shapes]

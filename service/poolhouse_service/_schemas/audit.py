@@ -1,0 +1,53 @@
+"""The answer of /audit."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from .answers import Answer, Cause, DialectRefusal, ParsedParams, TensorType, TranslateAnswer
+from .values import Number
+
+
+class ModelTensor(TensorType):
+    """A stored tensor: in a quantized ONNX graph, one outside the dequantize and quantize nodes."""
+
+    name: str
+
+
+class _Translated(Answer):
+    translation: TranslateAnswer | DialectRefusal = Field(description="What to write instead, or why nothing will do.")
+
+
+class TargetResult(_Translated):
+    """The layer in the runtime's own pooling. The two measures are null if the cause is `unproven`."""
+
+    exact: bool
+    max_difference: Number | None = Field(description="The largest that was seen, in the output's stored units.")
+    differing: float | None = Field(description="The share of cells that differ, on input like activations.")
+    causes: list[Cause]
+
+
+class TargetRefusal(DialectRefusal, _Translated):
+    """The runtime's own pooling does not take the layer as it is."""
+
+
+class AuditedLayer(Answer):
+    name: str
+    operator: str
+    input: ModelTensor
+    output: ModelTensor
+    params: ParsedParams
+    notes: list[str]
+    targets: dict[str, TargetResult | TargetRefusal] = Field(description="By the runtime's name.")
+
+
+class SkippedLayer(Answer):
+    name: str
+    operator: str
+    reason: str
+
+
+class AuditAnswer(Answer):
+    format: Literal["tflite", "onnx"]
+    layers: list[AuditedLayer] = Field(description="In the graph's order.")
+    skipped: list[SkippedLayer] = Field(description="Pooling that could not be modelled.")
