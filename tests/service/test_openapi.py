@@ -11,6 +11,7 @@ import pytest
 
 import poolhouse
 from tests.cases import DIALECTS, accepted, case
+from tests.small_model import small_model
 
 from .bodies import TINY
 
@@ -228,6 +229,13 @@ def test_translate_at_its_deepest_nesting(api):
     p = {"op": "avg", "ksize": 2, "strides": 1, "padding": "SAME_LOWER", "to": "tensorflow"}
     operators = api.ask("/translate", p | {"input": {"shape": [1, 4, 4, 4, 1]}})["operators"]
     assert max(np.ndim(value) for one in operators for value in one["attributes"].values()) == 4
+
+
+def test_audit(api):
+    schema = api.document["paths"]["/audit"]["post"]["responses"]["200"]["content"]["application/json"]["schema"]
+    for sizes in ((10, 10), ("h", "w"), (1, 1)):  # the last is too small for a layer, which is then skipped
+        api.check(api.http.post("/audit", content=small_model(sizes=sizes)).json(), schema, "/audit")
+    assert {title for title, _ in api.unseen("AuditAnswer")} == {"ParsedParams"}
 
 
 def test_parse(api):

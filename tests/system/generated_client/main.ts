@@ -114,6 +114,23 @@ const repooled = await ok(client.POST("/pool", { body: { ...parsed.params, input
 assert(typeof repooled !== "string");
 same<Schemas["OutputTensor"]>(repooled.output, pooled.output);
 
+// An ONNX file of one padded 3x3 AveragePool on 1x4x10x10.
+const onnx =
+  "CAk6fwpACgF4EgF5GgFhIgtBdmVyYWdlUG9vbCoVCgxrZXJuZWxfc2hhcGVAA0ADoAEHKhEKBHBhZHNAAUABQAFAAaAB" +
+  "BxIBZ1obCgF4EhYKFAgBEhAKAggBCgIIBAoCCAoKAggKYhsKAXkSFgoUCAESEAoCCAEKAggECgIICgoCCApCBAoAEBM=";
+const audited = await ok(
+  client.POST("/audit", {
+    params: { query: { to: ["pytorch", "tflite/mean"] } },
+    body: onnx,
+    bodySerializer: (text) => new Blob([Buffer.from(text, "base64")]),
+    headers: { "Content-Type": "application/octet-stream" },
+  }),
+);
+const { targets } = audited.layers[0];
+assert("exact" in targets.pytorch && "snippet" in targets.pytorch.translation && "refused" in targets["tflite/mean"]);
+same<number | null>(targets.pytorch.differing, 0.36);
+same<boolean>(targets.pytorch.translation.exact, true);
+
 same<"ok">((await ok(client.GET("/healthz"))).status, "ok");
 same<"ready">((await ok(client.GET("/readyz"))).status, "ready");
 const info = await ok(client.GET("/info"));

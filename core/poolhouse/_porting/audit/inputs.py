@@ -16,8 +16,10 @@ from .probes import Window
 _MOST_LEVELS = 1 << 16
 _NEIGHBOURS = (0, 1, -1, 2)
 """The sums around a tie, from the one at or below it."""
-_CLOSEST, _ARRANGEMENTS = 16, 32
-"""In floats, a sum near a tie rounds by how it is spread over the cells. So many such sums get so many spreads."""
+_SPREADS = 1 << 13
+"""In floats, a sum near a tie rounds by how it is spread over the cells. Such sums share this many spreads."""
+_SPREAD_CELLS = 1 << 21
+_EPSILON = 2.0**-24
 _FLOAT_ENDS = -4.0, 4.0
 
 
@@ -53,29 +55,42 @@ def _levels(arithmetic: Arithmetic) -> Array:
     return np.arange(int(lowest), int(highest) + 1)
 
 
-def _sums_at_ties(window: Window, arithmetic: Arithmetic) -> Array:
-    """The sums of stored values around each step of the result. Those nearest to a tie come first, many times."""
+def _repeats(ties: Array, window: Window, arithmetic: Arithmetic) -> Array:
+    """How many spreads each tie gets: none if float32 cannot bridge its gap to a sum, and more the nearer that is."""
+    cells, zero = window.cells(), (arithmetic.in_quant or UNSCALED).zero_point
+    lowest, highest = _ends(arithmetic)
+    one_error = _EPSILON * cells * max(highest - zero, zero - lowest)
+    errors = np.abs(ties - np.rint(ties)) / one_error
+    weights = np.where(errors <= cells + 4, np.floor(2**20 / (1 + errors * errors)) + 1, 0).astype(np.int64)
+    repeats: Array = -(-weights * min(_SPREADS, _SPREAD_CELLS // cells) // max(weights.sum(), 1))
+    return repeats
+
+
+def _sums_at_ties(window: Window, arithmetic: Arithmetic, in_floats: bool) -> list[Array]:
+    """The sums of stored values around each step of the result; and then, many times, those that floats may move."""
     source, result = arithmetic.in_quant or UNSCALED, arithmetic.out_quant or UNSCALED
     (lowest, highest), cells = _ends(arithmetic), window.cells()
     least, most = RANGES[arithmetic.out_type if DTYPES[arithmetic.out_type].itemsize <= 2 else "int16"]
     halves = np.arange(least, most) + 0.5 - result.zero_point
     ties = halves * (result.scale * window.divisor(arithmetic)) / source.scale + cells * source.zero_point
     ties = ties[(cells * lowest - 1 <= ties) & (ties <= cells * highest + 1)]
-    nearness = np.abs(ties - np.rint(ties)) / (np.abs(ties - cells * source.zero_point) + cells)
-    ties = ties[np.lexsort((_bytes(2, len(ties)), nearness))]
-    around = np.floor(ties)[:, None] + _NEIGHBOURS
-    sums = np.concatenate([np.tile(np.rint(ties[:_CLOSEST]), _ARRANGEMENTS), around.ravel()])
-    return np.clip(sums, cells * lowest, cells * highest).astype(np.int64)
+    ties = ties[np.argsort(_bytes(2, len(ties)), kind="stable")]  # so that any batch covers the whole range
+    rounds = [(np.floor(ties)[:, None] + _NEIGHBOURS).ravel()]
+    rounds += [np.repeat(np.rint(ties), _repeats(ties, window, arithmetic))] if in_floats else []
+    return [np.clip(sums, cells * lowest, cells * highest).astype(np.int64) for sums in rounds]
 
 
 def _spread(window: Window, arithmetic: Arithmetic, sums: Array, seed: int) -> Array:
-    """Windows with these sums: level ones, in which pairs of cells then move apart."""
+    """Windows with these sums: level ones, in which pairs of cells then move apart, not at all or as far as they can."""
     (lowest, highest), cells = _ends(arithmetic), window.cells()
     level, left = (part.astype(np.int32) for part in np.divmod(sums, cells))
     values = level + (np.arange(cells, dtype=np.int32)[:, None] < left)
-    room = np.maximum(np.minimum(level - int(lowest), int(highest) - 1 - level), 0) >> _bytes(seed, len(sums)) % 3
+    size, bias = _bytes(seed, 2, len(sums)).astype(np.int32)
+    room = np.maximum(np.minimum(level - int(lowest), int(highest) - 1 - level), 0) >> np.maximum(size % 12 - 4, 0)
     half = cells // 2
-    moves = (_bytes(seed + 1, half, len(sums)) * (2 * room + 1) >> 8) - room
+    # A bias moves one half of the window up and the other down, which makes the largest partial sums.
+    moves = np.clip(_bytes(seed + 1, half, len(sums)) + (bias % 5 - 2) * 96, 0, 255)
+    moves = (moves * (2 * room + 1) >> 8) - room
     values[:half] += moves
     values[half : 2 * half] -= moves
     x = np.zeros((*window.shape, len(sums)), DTYPES[arithmetic.in_type])
@@ -99,15 +114,18 @@ def are_conclusive(arithmetic: Arithmetic) -> bool:
     return _has_steps(arithmetic) and max(sizes) <= _MOST_LEVELS
 
 
-def directed(window: Window, arithmetic: Arithmetic, most: int) -> Iterator[Array]:
-    """In batches of at most so many cases: every value as an extreme, or every tie of a sum with its neighbours."""
+def directed(window: Window, arithmetic: Arithmetic, in_floats: bool, most: int) -> Iterator[Array]:
+    """In batches of at most so many cases: every value as an extreme, or every tie of a sum with its neighbours.
+
+    `in_floats` says that some runtime adds the cells as floats, so that more than their sum matters.
+    """
     if not _has_steps(arithmetic) or not window.cells():
         return
     is_extreme = arithmetic.kind is Kind.EXTREME
-    wanted = _levels(arithmetic) if is_extreme else _sums_at_ties(window, arithmetic)
-    for start in range(0, len(wanted), most):
-        some = wanted[start : start + most]
-        if is_extreme:
-            yield np.broadcast_to(some.astype(DTYPES[arithmetic.in_type]), (*window.shape, len(some)))
-        else:
-            yield _spread(window, arithmetic, some, seed=3 + 2 * start)
+    for wanted in [_levels(arithmetic)] if is_extreme else _sums_at_ties(window, arithmetic, in_floats):
+        for start in range(0, len(wanted), most):
+            some = wanted[start : start + most]
+            if is_extreme:
+                yield np.broadcast_to(some.astype(DTYPES[arithmetic.in_type]), (*window.shape, len(some)))
+            else:
+                yield _spread(window, arithmetic, some, seed=3 + 2 * start)

@@ -127,7 +127,8 @@ class _Trials:
             return _leave_open(stakes)
         if not inputs.are_conclusive(layer.arithmetic):
             _leave_open(stakes)
-        for x in inputs.directed(window, layer.arithmetic, most):
+        in_floats = any(arithmetic.roundings is None for pair in stakes for arithmetic in pair)
+        for x in inputs.directed(window, layer.arithmetic, in_floats, most):
             if self._cells_left <= 0:
                 return _leave_open(stakes)
             _try(layer, window, stakes, self._spend(x), 0)

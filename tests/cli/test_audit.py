@@ -1,0 +1,47 @@
+import json
+import sys
+
+import pytest
+
+import poolhouse
+from poolhouse_cli import main
+from tests.small_model import small_model
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    def command(*words, model=None):
+        (tmp_path / "m.onnx").write_bytes(model or small_model())
+        monkeypatch.setattr(sys, "argv", ["poolhouse", "audit", str(tmp_path / "m.onnx"), *words])
+        return main(), *capsys.readouterr()
+
+    return command
+
+
+def test_json_is_the_librarys_answer(run, server):
+    for remote in ([], ["--url", server.url]):
+        status, text, _ = run("--to", "onnx,tosa", "--to", "pytorch", "--json", *remote)
+        assert (status, json.loads(text)) == (0, poolhouse.audit(small_model(), to=["onnx", "tosa", "pytorch"]))
+
+
+def test_check(run):
+    assert [run("--check", "--to", to)[0] for to in ("onnx/fused", "onnx", "tflite/mean")] == [0, 1, 1]
+    assert run("--to", "tflite")[0] == 0
+
+
+def test_a_default_session_is_shown_where_it_parts_from_onnx(run, server):
+    text = run("--to", "onnx")[1]
+    assert text.count("onnx/fused (a default session): exact") == 1 and "(overhang)" in text
+    assert text.endswith("3 pooling layers: 2 exact, 1 changed, 0 changed in onnx/fused.\n")
+    assert run("--to", "onnx", "--url", server.url)[1] == text
+
+
+def test_any_name_prints_safely_within_the_width(run):
+    text = run(model=small_model(name="x" * 300 + "\x1b[2J\r\n\x9b\u202eend", sizes=("h", "w")))[1]
+    assert all(line.isprintable() and len(line) <= 120 for line in text.split("\n"))
+    assert "?[2J????end" in text and "assume H=" in text
+
+
+def test_a_foreign_file_is_one_line(run):
+    status, text, error = run(model=b"not a model")
+    assert (status, text, error.count("\n")) == (2, "", 1)

@@ -1,0 +1,159 @@
+"""The verdicts, on layers that stand in for what a file would hold."""
+
+import time
+
+import numpy as np
+import pytest
+
+import poolhouse
+from poolhouse._checkpoint import HOOK
+from poolhouse._frameworks import RUNTIMES
+from poolhouse._porting import audit
+
+INT8 = {"op": "avg", "dialect": "tflite", "input_scale": 0.1, "input_zero_point": -128}
+MEAN = INT8 | {"variant": "mean_xnnpack", "output_size": 1, "output_scale": 0.03, "output_zero_point": -128}
+
+
+def described(shape, dtype="int8", **params):
+    tensor = {"name": "x", "shape": list(shape), "dtype": dtype}
+    return {"name": "pool", "operator": "Pool", "input": tensor, "output": tensor, "params": params, "notes": []}
+
+
+@pytest.fixture
+def audited(monkeypatch):
+    def run(*layers, to=None):
+        monkeypatch.setattr(audit, "read", lambda model: {"format": "onnx", "layers": list(layers), "skipped": []})
+        return poolhouse.audit(b"", to=to)["layers"]
+
+    return run
+
+
+@pytest.fixture
+def targets(audited):
+    return lambda *where, to=None, **params: audited(described(*where, **params), to=to)[0]["targets"]
+
+
+def causes(target):
+    return [one["cause"] for one in target["causes"]]
+
+
+def test_an_odd_window_has_no_ties_but_its_borders_do(targets):
+    inside = targets([1, 35, 35, 8], ksize=3, strides=1, **INT8)
+    assert list(inside) == list(RUNTIMES)
+    assert [name for name, one in inside.items() if not one.get("exact")] == ["tflite/mean", "tflite/mean_xnnpack"]
+    padded = targets([1, 35, 35, 8], ksize=3, strides=1, padding="SAME", **INT8)
+    assert (padded["onnx"]["exact"], padded["onnx"]["max_difference"], causes(padded["onnx"])) == (
+        False,
+        1,
+        ["rounding"],
+    )
+    assert 0.003 < padded["onnx"]["differing"] < 0.02
+    assert "divisor" in causes(padded["pytorch"]) and padded["pytorch"]["max_difference"] > 100
+
+
+def test_a_mean_that_requantizes_is_refused_by_pools_that_cannot(targets):
+    found = targets([1, 7, 7, 64], **MEAN)
+    assert found["tflite"]["parameter"] == found["tosa"]["parameter"] == "output_scale"
+    assert found["tflite"]["translation"]["operators"]
+    assert found["tflite/mean_xnnpack"]["exact"]
+    assert set(causes(found["tensorflow"])) <= {"rounding"}
+
+
+def test_a_whole_window_is_a_mean(targets):
+    assert targets([1, 3, 3, 8], ksize=3, to="tflite/mean", **INT8)["tflite/mean"]["max_difference"] in (0, 1)
+    assert targets([1, 4, 4, 8], ksize=3, to="tflite/mean", **INT8)["tflite/mean"]["parameter"] == "to"
+    assert targets([1, 8, None, None], "float32", op="avg", dialect="onnx", output_size=1)["tflite/mean"]["exact"]
+
+
+def test_a_runtime_keeps_its_own_rule_for_padding(targets):
+    p = {"op": "avg", "dialect": "onnx", "ksize": 3, "explicit_paddings": 1, "count_include_pad": True}
+    found = targets([1, 4, 10, 10], "float32", **p)
+    assert (causes(found["tflite"]), found["tflite"]["differing"]) == (["divisor"], 0.36)
+    assert found["tflite"]["translation"]["exact"] and found["pytorch"]["exact"] and found["onnx/fused"]["exact"]
+
+
+def test_overhang_shows_even_if_the_size_is_unknown(audited):
+    p = {"op": "avg", "dialect": "onnx", "variant": "fused", "ksize": 2, "strides": 2, "input_scale": 0.5}
+    (layer,) = audited(described([None, 3, None, None], "uint8", ceil_mode=True, count_include_pad=True, **p))
+    assert "overhang" in causes(layer["targets"]["onnx"])
+    assert layer["notes"] == ["The file leaves sizes open, so the figures assume H=19, W=19."]
+
+
+def test_the_real_channel_count_decides_pytorchs_rounding(targets):
+    p = {"op": "avg", "dialect": "pytorch", "data_format": "NHWC", "ksize": 2, "input_scale": 0.5}
+    found = [targets([1, 4, 4, n], "uint8", input_zero_point=1, **p)["pytorch/avx512"] for n in (1024, 1032)]
+    assert [one["exact"] for one in found] == [True, False]
+    assert 0 < found[1]["differing"] < 8 / 1032
+
+
+def test_indices_and_dilated_borders(targets):
+    p = {"op": "max", "dialect": "onnx", "ksize": 2}
+    assert causes(targets([1, 3, 6, 6], "float32", return_indices=True, **p)["pytorch"]) == ["indices"]
+    found = targets([1, 3, 6, 6], "uint8", dilations=2, explicit_paddings=1, **p)
+    assert causes(found["qnnpack"]) == ["border"] and found["tflite"]["exact"]
+
+
+def random_layer(seed):
+    random = np.random.default_rng(seed)
+    dtype, side = str(random.choice(["int8", "uint8"])), int(random.integers(2, 9))
+    zero = int(random.integers(0, 256)) - 128 * (dtype == "int8")
+    p = {"op": "avg", "data_format": "NHWC", "input_scale": random.uniform(0.01, 0.3), "input_zero_point": zero}
+    p |= RUNTIMES[random.choice(["tflite", "tflite/mean", "tflite/mean_xnnpack", "onnx", "onnx/fused"])].params
+    rescales = (p["dialect"], p["variant"]) != ("tflite", None) and seed % 3
+    p |= {"output_scale": p["input_scale"] * (random.uniform(0.3, 1.2) if rescales else 1), "output_zero_point": zero}
+    if (p["variant"] or "").startswith("mean") or seed % 2:
+        return [1, side, side, 25], dtype, p | {"output_size": 1}
+    padding = str(random.choice(["SAME", "VALID"]))
+    return [1, side + 2, side + 2, 25], dtype, p | {"ksize": min(side, 3), "strides": 2, "padding": padding}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_what_is_called_exact_survives_a_large_sample(targets, seed):
+    shape, dtype, p = random_layer(seed)
+    random, ends = np.random.default_rng(seed), np.iinfo(dtype)
+    levels = random.integers(ends.min, ends.max, (1500, 1, 1, shape[-1]))
+    x = np.clip(levels + random.integers(-40, 41, (1500, *shape[1:])), ends.min, ends.max).astype(dtype)
+    sampled = poolhouse.compare(x, dialects="all", **p)["dialects"]
+    for name, target in targets(shape, dtype, **p).items():
+        if sampled[name].get("differences"):
+            assert not target["exact"] and target["max_difference"], name
+
+
+def test_a_difference_that_activations_miss_is_found(targets):
+    found = [targets([1, 7, 7, 8], to="onnx", **MEAN | {"output_scale": n / 997}) for n in range(60, 90)]
+    rare = [one["onnx"] for one in found if one["onnx"]["differing"] == 0]
+    assert any(not one["exact"] and one["max_difference"] == 1 for one in rare)
+
+
+@pytest.mark.parametrize(
+    ("shape", "p"),
+    [
+        ([2**30, 2**30, 2**30, 2**30], {"ksize": 3, "padding": "SAME"}),
+        ([1, 2**20, 2**20, 8], {"output_size": 1}),
+        ([1, 2**20, 2**20, 8], {"ksize": 301, "strides": 1, "padding": "SAME"}),
+        ([1, 1000, 1000, 8], {"output_size": 1}),
+    ],
+)
+def test_work_is_bounded_and_what_was_not_tried_is_not_exact(monkeypatch, shape, p):
+    found = {"format": "tflite", "layers": [described(shape, **INT8, **p)], "skipped": []}
+    monkeypatch.setattr(audit, "read", lambda model: found)
+    batches = []
+    (layer,) = audit.Audit(b"", ["tflite", "onnx"], batches.append).layers()
+    assert sum(batches) < 2**26 and max(batches, default=0) < 2**22
+    assert layer["targets"]["tflite"]["exact"] and not layer["targets"]["onnx"]["exact"]
+
+
+def test_many_layers_take_seconds_and_can_be_stopped(audited):
+    layers = [described([1, 14, 14, 64], ksize=2, **INT8 | {"input_scale": 1 + at % 30}) for at in range(300)]
+    start = time.process_time()
+    found = audited(*layers)
+    assert time.process_time() - start < 20
+    assert found[0] == found[30] and found[0]["targets"] is not found[30]["targets"]
+
+    def stop():
+        raise TimeoutError
+
+    token = HOOK.set(stop)
+    with pytest.raises(TimeoutError):
+        audited(*layers)
+    HOOK.reset(token)
