@@ -15,8 +15,8 @@ def _printable(text: str) -> str:
 
 
 def _wrapped(text: str, indent: int, first: str = "") -> list[str]:
-    starts = first.ljust(indent), " " * (indent + 2)
-    return textwrap.wrap(_printable(text), _WIDTH, *starts, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(_WIDTH, first.ljust(indent), " " * (indent + 2), break_on_hyphens=False)
+    return wrapper.wrap(_printable(text))
 
 
 def _name(layer: _Report) -> str:
@@ -126,7 +126,8 @@ def _summary(answer: _Report, unasked: Collection[str]) -> str:
 
 def lines(answer: _Report, unasked: Collection[str]) -> Iterator[str]:
     """`unasked` are runtimes that are shown only where they part from one that was asked for."""
-    indent, details = len(str(len(answer["layers"]))) + 2, {}
+    indent = len(str(len(answer["layers"]))) + 2
+    details: dict[str, str] = {}
     firsts: dict[str, int] = {}
     for number, layer in enumerate(answer["layers"], 1):
         yield from _wrapped(f"{_name(layer)}: {_what(layer)}", indent, f"{number}.")

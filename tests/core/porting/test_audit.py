@@ -1,5 +1,6 @@
 """The verdicts, on layers that stand in for what a file would hold."""
 
+import contextlib
 import time
 
 import numpy as np
@@ -9,6 +10,7 @@ import poolhouse
 from poolhouse._checkpoint import HOOK
 from poolhouse._frameworks import RUNTIMES
 from poolhouse._porting import audit
+from tests.cases import accepted
 
 INT8 = {"op": "avg", "dialect": "tflite", "input_scale": 0.1, "input_zero_point": -128}
 MEAN = INT8 | {"variant": "mean_xnnpack", "output_size": 1, "output_scale": 0.03, "output_zero_point": -128}
@@ -117,6 +119,18 @@ def test_what_is_called_exact_survives_a_large_sample(targets, seed):
     for name, target in targets(shape, dtype, **p).items():
         if sampled[name].get("differences"):
             assert not target["exact"] and target["max_difference"], name
+
+
+def test_any_layer_gets_no_kinder_verdict_than_compare_gives(targets):
+    for x, p, _ in accepted(range(300)):
+        if x.size and np.isfinite(x.astype(np.float64)).all() and (p.get("input_scale") or x.dtype.kind != "f"):
+            p = p | {"count_include_pad": None}
+            with contextlib.suppress(poolhouse.PoolError):  # it may have needed to count its padding
+                sampled = poolhouse.compare(x, dialects="all", **p)["dialects"]
+                for name, target in targets(x.shape, x.dtype.name, **p).items():
+                    is_alike = sampled[name].get("dtype") == poolhouse.output_shape(x.shape, x.dtype, **p)["dtype"]
+                    if is_alike and name != "tensorflow" and sampled[name]["causes"]:
+                        assert not target.get("exact"), (name, p)
 
 
 def test_a_difference_that_activations_miss_is_found(targets):

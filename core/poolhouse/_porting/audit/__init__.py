@@ -37,10 +37,9 @@ class Audit:
         self._layers: list[dict[str, Any]] = found["layers"]
         self.format: str = found["format"]
         self.skipped: list[dict[str, Any]] = found["skipped"]
+        """`layers` adds any that it cannot resolve."""
 
-    def _judged(self, layer: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-        """Its targets, and notes on what had to be assumed."""
-        source = Source(checked(layer["params"]), layer["input"]["shape"], layer["input"]["dtype"])
+    def _targets(self, layer: dict[str, Any], source: Source) -> dict[str, Any]:
         moved, verdicts = {}, {}
         for runtime in self._runtimes:
             try:
@@ -48,8 +47,7 @@ class Audit:
             except PoolError as error:
                 verdicts[runtime.name] = _refused(error)
         verdicts |= measured(source, moved, self._meter)
-        targets = {to.name: verdicts[to.name] | {"translation": _translation(layer, to)} for to in self._runtimes}
-        return targets, source.notes
+        return {to.name: verdicts[to.name] | {"translation": _translation(layer, to)} for to in self._runtimes}
 
     def layers(self) -> Iterator[dict[str, Any]]:
         """Identical layers are measured once, and share their `targets`."""
@@ -58,7 +56,12 @@ class Audit:
             checkpoint()
             key = repr((layer["params"], layer["input"]["shape"], layer["input"]["dtype"]))
             if key not in known:
-                known[key] = self._judged(layer)
+                try:
+                    source = Source(checked(layer["params"]), layer["input"]["shape"], layer["input"]["dtype"])
+                except PoolError as error:
+                    self.skipped.append({"name": layer["name"], "operator": layer["operator"], "reason": str(error)})
+                    continue
+                known[key] = self._targets(layer, source), source.notes
             targets, notes = known[key]
             yield layer | {"notes": [*layer["notes"], *notes], "targets": targets}
 

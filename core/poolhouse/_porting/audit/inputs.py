@@ -47,7 +47,7 @@ def activations(window: Window, arithmetic: Arithmetic, cases: int) -> Array:
     level, spread = _bytes(1, 2, cases).astype(np.float32)
     values = (first.astype(np.float32) - second) * (spread / 256 + 0.25) + (level - 128) / 2
     values = np.clip(values * np.float32(max(highest - zero, zero - lowest) / 384) + zero, lowest, highest)
-    return (values if is_float(arithmetic.in_type) else np.rint(values)).astype(DTYPES[arithmetic.in_type])
+    return np.asarray(values if is_float(arithmetic.in_type) else np.rint(values), DTYPES[arithmetic.in_type])
 
 
 def _levels(arithmetic: Arithmetic) -> Array:
@@ -81,7 +81,7 @@ def _sums_at_ties(window: Window, arithmetic: Arithmetic, in_floats: bool) -> li
 
 
 def _spread(window: Window, arithmetic: Arithmetic, sums: Array, seed: int) -> Array:
-    """Windows with these sums: level ones, in which pairs of cells then move apart, not at all or as far as they can."""
+    """Windows with these sums: level ones, in which pairs of cells then move apart, by little or by much."""
     (lowest, highest), cells = _ends(arithmetic), window.cells()
     level, left = (part.astype(np.int32) for part in np.divmod(sums, cells))
     values = level + (np.arange(cells, dtype=np.int32)[:, None] < left)

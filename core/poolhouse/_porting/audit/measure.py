@@ -102,14 +102,14 @@ class _Trials:
     def __init__(self, meter: Meter) -> None:
         self._meter, self._cells_left = meter, _LAYER_CELLS
 
-    def _spend(self, x: Array) -> Array:
-        self._meter(x.size)
-        self._cells_left -= x.size
+    def _spend(self, window: Window, x: Array) -> Array:
+        self._meter(cells := window.cost * x.shape[-1])
+        self._cells_left -= cells
         return x
 
     def _fits(self, window: Window) -> int:
         """How many cases a batch may have."""
-        return min(min(_BATCH_CELLS, max(self._cells_left, 0)) // math.prod(window.shape), _BATCH_CASES)
+        return min(min(_BATCH_CELLS, max(self._cells_left, 0)) // window.cost, _BATCH_CASES)
 
     def sample(self, layer: Layer, window: Window, stakes: _Stakes) -> None:
         """A rare kind of window gets fewer cases. The ends of the range go along, to show how far off it can be."""
@@ -117,7 +117,7 @@ class _Trials:
             return _leave_open(stakes)
         cases = math.ceil(min(most, _SAMPLE_CASES) * math.sqrt(window.share))
         batches = [inputs.activations(window, layer.arithmetic, cases), inputs.ends(window, layer.arithmetic)]
-        _try(layer, window, stakes, self._spend(np.concatenate(batches, axis=-1)), cases)
+        _try(layer, window, stakes, self._spend(window, np.concatenate(batches, axis=-1)), cases)
 
     def direct(self, layer: Layer, window: Window, stakes: _Stakes) -> None:
         """Only for runtimes that have shown no difference yet."""
@@ -131,7 +131,7 @@ class _Trials:
         for x in inputs.directed(window, layer.arithmetic, in_floats, most):
             if self._cells_left <= 0:
                 return _leave_open(stakes)
-            _try(layer, window, stakes, self._spend(x), 0)
+            _try(layer, window, stakes, self._spend(window, x), 0)
             if not (stakes := _undecided(stakes)):
                 return
 

@@ -1,5 +1,6 @@
 """A layer of a file, and the same layer in another runtime's own pooling."""
 
+import contextlib
 from typing import Any
 
 from ..._errors import PoolError
@@ -40,8 +41,13 @@ class Source:
 
     def __init__(self, params: Params, shape: Shape, dtype: str) -> None:
         windows = windowing(params, params.runtime.dialect, len(shape))
-        self._params, self._dtype, self._shapes = params, dtype, _stand_ins(windows, shape)
-        self.layers = [resolve(params, one, dtype) for one in self._shapes]
+        self._params, self._dtype = params, dtype
+        first, *others = _stand_ins(windows, shape)
+        self._shapes, self.layers = [first], [resolve(params, first, dtype)]
+        for other in others:
+            with contextlib.suppress(PoolError):  # a size that the layer cannot have
+                self.layers.append(resolve(params, other, dtype))
+                self._shapes.append(other)
         unknown = [at for at, size in zip(windows.data_format, shape, strict=True) if not size and at != "N"]
         self._is_sized = set(unknown) <= {"C"}
         self.has_known_divisors = self._is_sized or not windows.output_size

@@ -36,6 +36,11 @@ class Window(NamedTuple):
         return tuple(axis.size for axis in self.axes)
 
     @property
+    def cost(self) -> int:
+        """Of one case: its cells, or its taps where padding makes those more."""
+        return math.prod(max(axis.size, axis.ksize) for axis in self.axes)
+
+    @property
     def taps(self) -> tuple[slice, ...]:
         """Its cells on the input."""
         firsts = [axis.taps(0)[count_below(axis.taps(0), 0) :] for axis in self.axes]
