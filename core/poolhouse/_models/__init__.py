@@ -1,0 +1,24 @@
+"""The pooling layers of a model file. Nothing in it is executed, and no other file is opened."""
+
+import importlib
+from typing import Any
+
+from .._errors import PoolError
+from .findings import Findings
+from .source import Model, content_of, format_of
+
+__all__ = ["Model", "read"]
+
+
+def read(model: Model) -> dict[str, Any]:
+    """The `format`, `layers` and `skipped` of a .tflite or .onnx model, given as a path or as its bytes."""
+    content = content_of(model)
+    kind = format_of(content)
+    try:
+        reader = importlib.import_module(f"{__name__}.{kind}.layers")
+    except ModuleNotFoundError:
+        detail = f"model is a .{kind} file, which needs an extra: run `pip install '.[models]'` in a clone."
+        raise PoolError("model", detail) from None
+    findings = Findings()
+    reader.find(content, findings)
+    return {"format": kind, "layers": findings.layers, "skipped": findings.skipped}

@@ -1,0 +1,105 @@
+"""What a reader reports: layers that `pool` accepts, and operators that it cannot model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from .._checkpoint import checkpoint
+from .._errors import PoolError, shown
+from .._frameworks.reading import data_format
+from .._layer.layer import checked, resolve
+from .._types import DTYPES
+from .source import too_large
+
+MOST_OPERATORS = 10_000
+"""Of those that are reported, as layers or as skipped."""
+MOST_TEXT = 1 << 24
+"""The characters of all reported names and notes. A file can use one long name many times."""
+_ANY_SIZE = 1 << 20
+"""Stands for an unknown spatial size while the parameters are checked."""
+
+
+class Unmodelled(Exception):
+    """Why an operator is skipped: a sentence."""
+
+
+class Tensor(NamedTuple):
+    name: str
+    shape: list[int | None] | None
+    dtype: str | None
+
+
+@dataclass
+class Pooling:
+    input: Tensor
+    output_name: str
+    params: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+    keeps_axes: bool = True
+
+
+def rank_of(tensor: Tensor) -> int:
+    if tensor.shape is None:
+        raise Unmodelled("The rank of its input is unknown.")
+    return len(tensor.shape)
+
+
+def reduced_format(tensor: Tensor, axes: Sequence[int], *, channels_first: bool) -> str:
+    """The data_format in which `axes` are the spatial ones: channels last, or first if that is allowed."""
+    rank = rank_of(tensor)
+    reduced = sorted({axis + rank if axis < 0 else axis for axis in axes})
+    for first in (False, True) if channels_first else (False,):
+        if reduced == list(range(1 + first, rank - 1 + first)) and (letters := data_format(rank - 2, first)):
+            return letters
+    raise Unmodelled(f"It reduces axes {shown(reduced)} of {rank}, which are not the spatial axes.")
+
+
+def _output(pooling: Pooling) -> Tensor:
+    """Worked out, as runtimes do: the shape that a file declares may be stale."""
+    shape, dtype, letters = pooling.input.shape, pooling.input.dtype, pooling.params.get("data_format")
+    if dtype not in DTYPES:
+        raise Unmodelled(f"The type of its input is {f'{dtype}, which pool lacks' if dtype else 'unknown'}.")
+    if shape is None or letters is None or len(letters) != len(shape):
+        raise Unmodelled(f"Its input has {rank_of(pooling.input)} axes, which do not suit its window.")
+    sizes = [
+        (1 if at in "NC" else _ANY_SIZE) if size is None else size for at, size in zip(letters, shape, strict=True)
+    ]
+    layer = resolve(checked(pooling.params), sizes, dtype)
+    is_global = "output_size" in pooling.params
+    result = [
+        None if size is None and (at in "NC" or not is_global) else outputs
+        for at, size, outputs in zip(letters, shape, layer.output_shape, strict=True)
+        if pooling.keeps_axes or at in "NC"
+    ]
+    return Tensor(pooling.output_name, result, layer.tensor_types["output"])
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.layers: list[dict[str, Any]] = []
+        self.skipped: list[dict[str, Any]] = []
+        self._text = 0
+
+    def add(self, name: str, operator: str, place: Sequence[str], describe: Callable[[], Pooling]) -> None:
+        """One operator. `place` has the sentences that say where it is, unless that is the main graph."""
+        checkpoint()
+        if len(self.layers) + len(self.skipped) == MOST_OPERATORS:
+            raise too_large(MOST_OPERATORS, "pooling and reducing operators")
+        entry: dict[str, Any] = {"name": name, "operator": operator}
+        try:
+            pooling = describe()
+            output = _output(pooling)
+        except (Unmodelled, PoolError) as error:
+            if isinstance(error, PoolError) and error.parameter == "model":
+                raise
+            reason = str(error) if isinstance(error, Unmodelled) else f"pool refuses it: {error}"
+            entry["reason"] = " ".join([reason, *place])
+            self.skipped.append(entry)
+        else:
+            dropped = [] if pooling.keeps_axes else ["It drops the pooled axes, which pool keeps with one cell each."]
+            entry |= {"input": pooling.input._asdict(), "output": output._asdict(), "params": pooling.params}
+            entry["notes"] = [*place, *pooling.notes, *dropped]
+            self.layers.append(entry)
+        self._text += len(str(entry))
+        if self._text > MOST_TEXT:
+            raise too_large(MOST_TEXT, "characters in the description of its pooling layers")

@@ -1,0 +1,149 @@
+"""The types and shapes of a model's tensors. Run as a program, it infers them: a model in, and JSON out.
+
+onnx's inference is native code that trusts its graph, so it gets a process of its own. That starts sooner if this
+file imports nothing of ours.
+"""
+
+import contextlib
+import json
+import resource
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import onnx
+from onnx.helper import make_node
+
+SECONDS = 20
+_MEMORY = 1 << 30
+_MOST_AXES = 16
+_LIKE_INPUT = (
+    *("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax"),
+    *("Gelu", "FastGelu", "BiasGelu", "QuickGelu", "SkipLayerNormalization"),
+)
+_STAND_INS: dict[str, tuple[str, slice]] = {
+    **dict.fromkeys(_LIKE_INPUT, ("Identity", slice(1))),
+    "QLinearAdd": ("Add", slice(0, 4, 3)),
+    "QLinearMul": ("Mul", slice(0, 4, 3)),
+    "QLinearConcat": ("Concat", slice(2, None, 3)),
+    "QLinearAveragePool": ("AveragePool", slice(1)),
+    "QLinearGlobalAveragePool": ("GlobalAveragePool", slice(1)),
+    "QLinearConv": ("Conv", slice(0, 4, 3)),
+    "QGemm": ("Gemm", slice(0, 4, 3)),
+    "NhwcMaxPool": ("MaxPool", slice(1)),
+    "FusedConv": ("Conv", slice(2)),
+    "FusedGemm": ("Gemm", slice(2)),
+}
+"""For an operator of com.microsoft, the standard one that gives the same shape, and the inputs that it takes."""
+
+Types = dict[str, tuple[int, list[int | None] | None]]
+"""A graph's tensors, by name: the number of the element type, and the shape."""
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[tuple[str, onnx.GraphProto]]:
+    for attribute in node.attribute:
+        for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+            yield attribute.name, graph
+
+
+def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """It, and then all within it, in the file's order."""
+    yield graph
+    for node in graph.node:
+        for _, inner in subgraphs(node):
+            yield from graphs_in(inner)
+
+
+def declared(graph: onnx.GraphProto) -> Types:
+    types: Types = {}
+    for tensor in graph.initializer:
+        is_sound = len(tensor.dims) <= _MOST_AXES and min(tensor.dims, default=0) >= 0
+        types[tensor.name] = tensor.data_type, list(tensor.dims) if is_sound else None
+    for value in (*graph.output, *graph.value_info, *graph.input):
+        kind = value.type.tensor_type
+        if kind.HasField("shape") and len(kind.shape.dim) <= _MOST_AXES:
+            sizes = [dim.dim_value if dim.dim_value > 0 else None for dim in kind.shape.dim]
+            types[value.name] = kind.elem_type, sizes
+        elif kind.elem_type:
+            types.setdefault(value.name, (kind.elem_type, None))
+    return types
+
+
+def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
+    return {attribute.name: attribute for attribute in node.attribute}
+
+
+def _standard(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+    """Nodes that onnx knows, whose output has the type and the shape of this one's."""
+    if node.domain == "ai.onnx" or node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+        node.domain = ""
+    if node.domain != "com.microsoft" or node.op_type not in _STAND_INS or not node.input or not node.output:
+        return [node]
+    given, source, result = _attributes(node), node.input[0], node.output[0]
+    if node.op_type == "QGemm" and len(node.input) < 9:  # its result is of floats
+        return [node]
+    is_last = node.op_type == "NhwcMaxPool" or ("channels_last" in given and given["channels_last"].i)
+    operator, inputs = _STAND_INS[node.op_type]
+    inner = make_node(operator, node.input[inputs], [result])
+    inner.attribute.extend(node.attribute)
+    if not is_last:
+        return [inner]
+    rank = len(given["kernel_shape"].ints) + 2 if "kernel_shape" in given else 4
+    inner.input[0], inner.output[0] = f"{result}/first", f"{result}/pooled"
+    return [
+        make_node("Transpose", [source], inner.input[:1], perm=[0, rank - 1, *range(1, rank - 1)]),
+        inner,
+        make_node("Transpose", inner.output, [result], perm=[0, *range(2, rank), 1]),
+    ]
+
+
+def _round_down(node: onnx.NodeProto) -> bool:
+    """Trades ceil_mode for padding. Before opset 22, onnx counts a last window that onnxruntime drops."""
+    given = _attributes(node)
+    if "ceil_mode" not in given or not given["ceil_mode"].i or "kernel_shape" not in given:
+        return False
+    given["ceil_mode"].i = 0
+    if "auto_pad" in given and given["auto_pad"].s.startswith(b"SAME"):
+        return True
+    kernel = list(given["kernel_shape"].ints)
+    strides, dilations, pads = (
+        list(given[name].ints) if name in given else [default] * count * len(kernel)
+        for name, default, count in (("strides", 1, 1), ("dilations", 1, 1), ("pads", 0, 2))
+    )
+    axes = zip(kernel, strides, dilations, pads[len(kernel) :], strict=False)
+    ends = [min(end + stride - 1, (size - 1) * dilation) for size, stride, dilation, end in axes]
+    window = {"kernel_shape": kernel, "strides": strides, "dilations": dilations, "pads": pads[: len(kernel)] + ends}
+    del node.attribute[:]
+    node.attribute.extend(onnx.helper.make_attribute(name, value) for name, value in window.items())
+    return True
+
+
+def _inferred(model: onnx.ModelProto) -> list[Types]:
+    with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    return [declared(graph) for graph in graphs_in(model.graph)]
+
+
+def _infer(model: onnx.ModelProto) -> list[Types]:
+    rounded = 0
+    for graph in reversed(list(graphs_in(model.graph))):
+        copy = onnx.GraphProto(node=[new for node in graph.node for new in _standard(node)])
+        rounded += sum(map(_round_down, copy.node))
+        del graph.node[:]
+        graph.node.extend(copy.node)
+    found = _inferred(model)
+    if rounded:  # the shapes that the file declares may have that extra window, and they would prevail
+        for graph in graphs_in(model.graph):
+            for value in (*graph.value_info, *graph.output):
+                if value.type.HasField("tensor_type"):
+                    value.type.tensor_type.ClearField("shape")
+        for types, fresh in zip(found, _inferred(model), strict=True):
+            types.update({name: kind for name, kind in fresh.items() if kind[1] is not None})
+    return found
+
+
+if __name__ == "__main__":
+    for limit, most in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_CPU, SECONDS), (resource.RLIMIT_DATA, _MEMORY)):
+        with contextlib.suppress(ValueError, OSError):  # it is lower already
+            resource.setrlimit(limit, (most, most))
+    sys.stdout.write(json.dumps(_infer(onnx.ModelProto.FromString(sys.stdin.buffer.read()))))

@@ -1,0 +1,128 @@
+"""The pooling nodes of an .onnx file."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import onnx
+from onnx import NodeProto
+
+from ..._errors import shown
+from ..._frameworks.reading import data_format
+from ..._porting.operators import params_of
+from ..findings import Findings, Pooling, Tensor, Unmodelled, rank_of, reduced_format
+from . import shapes
+from .functions import inline, name_of
+from .graph import Graph, attributes_of, is_a, operand
+from .inference import Types, declared, graphs_in, subgraphs
+from .quantization import stored
+from .session import surround
+from .wire import skeleton
+
+_POOLS = ("MaxPool", "AveragePool", "LpPool", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
+_REDUCTIONS = {"ReduceMean": "avg", "ReduceMax": "max"}
+_QLINEAR = ("QLinearAveragePool", "QLinearGlobalAveragePool")
+_POOLING_NAME = re.compile("pool|roialign|reducemean|reducemax", re.IGNORECASE)
+_REGIONS = "It pools regions that are given when the model runs."
+_REASONS = {
+    "MaxUnpool": "It scatters values to a larger tensor, which is the reverse of pooling.",
+    "MaxRoiPool": _REGIONS,
+    "RoiAlign": _REGIONS,
+}
+_UNINFERRED = "Shape inference failed on this model, so only the shapes that it declares are known."
+
+
+def _window(operator: str, attributes: dict[str, Any], source: Tensor, channels_last: bool = False) -> Pooling:
+    """The layer of a standard operator with these attributes; its output is yet to be named."""
+    kernel = attributes.get("kernel_shape")
+    if isinstance(kernel, list) and source.shape is None:
+        source = source._replace(shape=[None] * (len(kernel) + 2))
+    if attributes.get("auto_pad") == "":
+        del attributes["auto_pad"]
+    params = params_of("onnx", operator, attributes)
+    params["data_format"] = data_format(rank_of(source) - 2, not channels_last)
+    if operator == "AveragePool":
+        params.setdefault("count_include_pad", 0)
+    params |= {name: bool(params[name]) for name in ("ceil_mode", "count_include_pad") if name in params}
+    if isinstance(kernel, list) and len(kernel) != rank_of(source) - 2:
+        raise Unmodelled(f"Its input has {rank_of(source)} axes, which do not suit its window.")
+    return Pooling(source, "", params)
+
+
+def _pool(node: NodeProto, source: Tensor) -> Pooling:
+    attributes, has_indices = attributes_of(node), any(node.output[1:])
+    if attributes.pop("storage_order", 0) and has_indices:
+        raise Unmodelled("Its indices are column-major (storage_order 1), and pool's are row-major.")
+    pooling = _window(node.op_type, attributes, source)
+    if has_indices:
+        pooling.params["return_indices"] = True
+    return pooling
+
+
+def _reduction(graph: Graph, node: NodeProto, source: Tensor) -> Pooling:
+    attributes = attributes_of(node)
+    axes = graph.constant(operand(node, 1), "list of axes").ravel().tolist() if operand(node, 1) else None
+    axes = attributes.get("axes", []) if axes is None else axes
+    if not isinstance(axes, list) or not all(isinstance(axis, int) for axis in axes):
+        raise Unmodelled("Its axes are not a list of integers.")
+    if not axes:
+        raise Unmodelled(f"It reduces {'no' if attributes.get('noop_with_empty_axes') else 'every'} axis.")
+    if node.op_type == "ReduceMean" and "int" in str(source.dtype):
+        raise Unmodelled("It is a mean of plain integers, whose rounding ONNX does not define.")
+    letters = reduced_format(source, axes, channels_first=True)
+    params = {"op": _REDUCTIONS[node.op_type], "dialect": "onnx", "data_format": letters, "output_size": 1}
+    return Pooling(source, "", params, keeps_axes=bool(attributes.get("keepdims", 1)))
+
+
+def _qlinear(graph: Graph, node: NodeProto, source: Tensor) -> Pooling:
+    attributes = attributes_of(node)
+    channels_last = bool(attributes.pop("channels_last", 0))
+    before, after = stored(graph, source.name, node, 1, "input"), stored(graph, node.output[0], node, 3, "output")
+    source = source._replace(dtype=before.dtype or after.dtype)
+    if source.dtype not in ("int8", "uint8") or after.dtype not in (None, source.dtype):
+        raise Unmodelled("Its input and output are not known to be both int8 or both uint8.")
+    pooling = _window(node.op_type.removeprefix("QLinear"), attributes, source, channels_last)
+    pooling.params |= {"variant": "fused"} | before.params("input") | after.params("output")
+    return pooling
+
+
+def _pooling(graph: Graph, node: NodeProto) -> Pooling:
+    if not is_a(node, *_POOLS, *_REDUCTIONS, *_QLINEAR, "NhwcMaxPool"):
+        unknown = f"It is an operator of the domain {shown(node.domain or 'ai.onnx')} that poolhouse does not model."
+        raise Unmodelled(_REASONS.get(node.op_type, unknown))
+    if not operand(node, 0) or not any(node.output[:1]):
+        raise Unmodelled("It lacks its input or its output.")
+    source = graph.tensor(node.input[0])
+    if node.op_type in _QLINEAR:
+        pooling = _qlinear(graph, node, source)
+    elif node.op_type == "NhwcMaxPool":
+        pooling = _window("MaxPool", attributes_of(node), source, channels_last=True)
+    else:
+        pooling = _reduction(graph, node, source) if node.op_type in _REDUCTIONS else _pool(node, source)
+    pooling.output_name = node.output[0]
+    if node.op_type not in _QLINEAR:
+        surround(graph, node, pooling)
+    return pooling
+
+
+def _search(
+    proto: onnx.GraphProto, outer: Graph | None, types: Iterator[Types], place: list[str], findings: Findings
+) -> None:
+    graph = Graph(proto, next(types), outer)
+    for node in proto.node:
+        here = [*place, node.doc_string] if node.doc_string else place
+        if _POOLING_NAME.search(node.op_type):
+            findings.add(name_of(node), node.op_type, here, functools.partial(_pooling, graph, node))
+        for attribute, body in subgraphs(node):
+            where = f"It is in the {attribute[:60]} of the {node.op_type[:60]} node {shown(name_of(node))}."
+            _search(body, graph, types, [*here, where], findings)
+
+
+def find(content: memoryview, findings: Findings) -> None:
+    model = skeleton(content)
+    inline(model)
+    graphs = list(graphs_in(model.graph))
+    if any(_POOLING_NAME.search(node.op_type) for graph in graphs for node in graph.node):
+        types = shapes.inferred(model)
+        _search(model.graph, None, iter(types or map(declared, graphs)), [] if types else [_UNINFERRED], findings)

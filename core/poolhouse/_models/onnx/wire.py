@@ -1,0 +1,106 @@
+"""A model without its weights. Protobuf would copy them, and lets two bytes become an object of hundreds."""
+
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from ..._checkpoint import checkpoint
+from ..source import damaged, too_large
+
+MOST_FIELDS = 2_000_000
+MOST_BYTES = 1 << 25
+"""Of all that is kept."""
+DEEPEST = 64
+"""Messages within messages. A subgraph takes three."""
+_LARGEST_CONSTANT = 512  # bytes: enough for any scale, axes or shape
+_VARINT, _DELIMITED = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+_UNUSED = {"doc_string", "metadata_props", "training_info", "external_data", "quantization_annotation"}
+_WEIGHTS = {"raw_data", *(f"{kind}_data" for kind in ("float", "double", "int32", "int64", "uint64", "string"))}
+_ELSEWHERE = onnx.TensorProto(data_location=onnx.TensorProto.EXTERNAL).SerializeToString()
+
+
+def _encoded(number: int) -> bytes:
+    groups = [number >> shift & 127 for shift in range(0, number.bit_length() or 1, 7)]
+    return bytes([group | 128 for group in groups[:-1]] + groups[-1:])
+
+
+class _Stripper:
+    def __init__(self, content: memoryview) -> None:
+        self._content, self._fields, self._bytes = content, 0, 0
+
+    def _varint(self, at: int, end: int) -> tuple[int, int]:
+        """Its value, and where it ends."""
+        value = shift = 0
+        while at < end and shift < 70:
+            byte = self._content[at]
+            value, shift, at = value | (byte & 127) << shift, shift + 7, at + 1
+            if byte < 128:
+                return value, at
+        raise damaged("onnx", "a number in it has no end, so it may be truncated")
+
+    def _field(self, at: int, end: int) -> tuple[int, int, int]:
+        """Its tag, and where its value starts and stops."""
+        self._fields += 1
+        if not self._fields % 1024:
+            checkpoint()
+            if self._fields > MOST_FIELDS:
+                raise too_large(MOST_FIELDS, "protobuf fields")
+        tag, start = self._varint(at, end)
+        if tag & 7 == _DELIMITED:
+            size, start = self._varint(start, end)
+        elif tag & 7 == _VARINT:
+            size = self._varint(start, end)[1] - start
+        else:
+            size = _FIXED_SIZES.get(tag & 7, -1)
+        if size < 0 or tag < 8:
+            raise damaged("onnx", f"byte {at} starts no protobuf field")
+        if start + size > end:
+            raise damaged("onnx", f"the field at byte {at} is cut short, so it may be truncated")
+        return tag, start, start + size
+
+    def _kept(self, start: int, stop: int) -> memoryview:
+        self._bytes += stop - start
+        if self._bytes > MOST_BYTES:
+            raise too_large(MOST_BYTES, "bytes apart from its weights")
+        return self._content[start:stop]
+
+    def message(self, descriptor: Any, at: int, end: int, depth: int) -> bytearray:
+        if depth > DEEPEST:
+            raise too_large(DEEPEST, "levels of nested messages")
+        fields, kept, weights, weight = descriptor.fields_by_number, bytearray(), bytearray(), 0
+        while at < end:
+            tag, start, stop = self._field(at, end)
+            field = fields.get(tag >> 3) if tag < 1 << 32 else None
+            if field is None or field.name in _UNUSED:
+                pass
+            elif field.name in _WEIGHTS:
+                weight += stop - at
+                if weight <= _LARGEST_CONSTANT:
+                    weights += self._kept(at, stop)
+            elif field.message_type and tag & 7 == _DELIMITED:
+                inner = self.message(field.message_type, start, stop, depth + 1)
+                kept += _encoded(tag) + _encoded(len(inner)) + inner
+            else:
+                kept += self._kept(at, stop)
+                if field.type == field.TYPE_STRING:
+                    str(self._content[start:stop], "utf-8")  # protobuf would hand out such a name as bytes
+            at = stop
+        return kept + (weights if weight <= _LARGEST_CONSTANT else _ELSEWHERE)
+
+
+def skeleton(content: memoryview) -> onnx.ModelProto:
+    """Large tensors keep their type and shape, and are marked as external. None says where its data is."""
+    model = onnx.ModelProto()
+    try:
+        model.ParseFromString(bytes(_Stripper(content).message(model.DESCRIPTOR, 0, len(content), 0)))
+    except (DecodeError, UnicodeDecodeError):
+        raise damaged("onnx", "a name or a list in it cannot be decoded") from None
+    if model.ir_version < 1 or not model.graph.output:
+        raise damaged("onnx", "it has no graph with an output")
+    if not model.opset_import:
+        if model.ir_version >= 3:
+            raise damaged("onnx", "it names no opset, so it may be truncated")
+        model.opset_import.add(version=1)
+    return model

@@ -1,0 +1,1 @@
+"""Reads .tflite files. Its modules need the `tflite` package."""

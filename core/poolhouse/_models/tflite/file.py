@@ -1,0 +1,97 @@
+"""A flatbuffer's tables, with the checks that its generated readers lack."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tflite
+
+from ..._checkpoint import checkpoint
+from ..findings import Tensor, Unmodelled
+from ..source import damaged, too_large
+
+MOST_TABLES = 500_000
+"""Operators, buffers and the like. Each use of a table counts, as a file can point to one many times."""
+LONGEST_NAME = 1 << 16
+_MOST_AXES = 64
+
+
+def names_of(enum: type) -> dict[int, str]:
+    return {value: name for name, value in vars(enum).items() if name.isupper()}
+
+
+_OPERATORS, _TYPES = names_of(tflite.BuiltinOperator), names_of(tflite.TensorType)
+
+
+def text(raw: bytes | None) -> str:
+    if raw and len(raw) > LONGEST_NAME:
+        raise too_large(LONGEST_NAME, "bytes in one name")
+    return (raw or b"").decode(errors="replace")
+
+
+def item(table: Any, vector: str, index: int) -> Any:
+    if not 0 <= index < getattr(table, f"{vector}Length")():
+        raise damaged("tflite", f"it refers to item {index} of a shorter list of {vector.lower()}")
+    return getattr(table, vector)(index)
+
+
+def tensor_of(table: Any) -> Tensor:
+    vector = "ShapeSignature" if table.ShapeSignatureLength() else "Shape"
+    rank = getattr(table, f"{vector}Length")()
+    if rank > _MOST_AXES:
+        raise damaged("tflite", f"a tensor has {rank} axes")
+    shape = [size if size >= 0 else None for size in map(getattr(table, vector), range(rank))]
+    dtype = _TYPES.get(table.Type(), f"number {table.Type()}").lower()
+    return Tensor(text(table.Name()), shape if rank or table.HasRank() else None, dtype)
+
+
+class File:
+    def __init__(self, content: memoryview) -> None:
+        self._content, self._tables = content, 0
+        self.model = tflite.Model.GetRootAs(content, 0)
+        if self.model.Version() != 3 or not self.model.SubgraphsLength():
+            raise damaged("tflite", "it has no graph of schema version 3")
+        self._operators = [self._operator(code) for code in self.each(self.model, "OperatorCodes")]
+        for buffer in self.each(self.model, "Buffers"):  # the weights may be all that a truncated file lacks
+            self._data(buffer)
+
+    def each(self, table: Any, vector: str) -> Iterator[Any]:
+        count = getattr(table, f"{vector}Length")()
+        if 4 * count > len(self._content):
+            raise damaged("tflite", f"its list of {vector.lower()} is longer than the file")
+        self._tables += count
+        if self._tables > MOST_TABLES:
+            raise too_large(MOST_TABLES, "operators, buffers and subgraphs")
+        for index in range(count):
+            checkpoint()
+            yield getattr(table, vector)(index)
+
+    @staticmethod
+    def _operator(code: Any) -> tuple[str, bool]:
+        number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+        if number == tflite.BuiltinOperator.CUSTOM:
+            return text(code.CustomCode())[:200], True
+        return _OPERATORS.get(number, ""), False
+
+    def operator(self, operation: Any) -> tuple[str, bool]:
+        """Its name, and whether it is a custom one."""
+        index: int = operation.OpcodeIndex()
+        if index >= len(self._operators):
+            raise damaged("tflite", f"it refers to operator {index} of {len(self._operators)}")
+        return self._operators[index]
+
+    def _data(self, buffer: Any) -> memoryview:
+        if buffer.Offset() <= 1:
+            return memoryview(buffer.DataAsNumpy() if buffer.DataLength() else b"")
+        end = buffer.Offset() + buffer.Size()  # large models keep their weights behind the flatbuffer
+        if end > len(self._content):
+            raise damaged("tflite", "its weights end past the end of the file")
+        return self._content[buffer.Offset() : end]
+
+    def axes(self, table: Any) -> list[int]:
+        data, dtype = self._data(item(self.model, "Buffers", table.Buffer())), tensor_of(table).dtype
+        if not data.nbytes:
+            raise Unmodelled("Its axes are not a constant in the file, or are none.")
+        if dtype not in ("int32", "int64") or data.nbytes > 8 * _MOST_AXES:
+            raise Unmodelled("Its axes are not a short list of integers.")
+        return [int(axis) for axis in np.frombuffer(data, np.dtype(dtype).newbyteorder("<"))]
