@@ -13,7 +13,7 @@ test: $(VENV)/.testable
 
 $(VENV)/.built: pyproject.toml clients/python/pyproject.toml CMakeLists.txt $(NATIVE)
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install -q -e '.[images]' -e clients/python
+	$(VENV)/bin/pip install -q -e '.[images,models]' -e clients/python
 	touch $@
 
 $(VENV)/.testable: $(VENV)/.built requirements/test.txt

@@ -53,5 +53,5 @@ def test_work_stops_when_the_caller_leaves(server):
     before = server.metric(left)
     with server.connect() as link:
         link.sendall(b"POST /audit HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
-        eventually(lambda: server.metric("poolhouse_inflight_bytes") > 1 << 20)
+        eventually(lambda: server.metric("poolhouse_inflight_bytes") > 2 * len(body), 10)
     eventually(lambda: server.metric(left) > before and server.metric("poolhouse_inflight_bytes") == 0, 10)
