@@ -34,7 +34,7 @@ class Values:
         self._lowest, self._highest = max(lowest, -(2**31)), min(highest, 2**31 - 1)  # no sum may overflow int64
 
     def _between(self, lowest: Any, highest: Any, shape: Any) -> Array:
-        return self._random.randint(lowest, highest + 1, shape, np.int64)
+        return np.asarray(self._random.randint(lowest, highest + 1, shape, np.int64))
 
     def _stored(self, steps: Array) -> Array:
         return np.asarray(steps * _FLOAT_STEP if self._is_float else steps).astype(DTYPES[self._arithmetic.in_type])
