@@ -8,7 +8,17 @@ from tests.servers import POOLHOUSE, Server, eventually
 
 from .bodies import FOUR, TINY
 
-COMPUTING = ["/pool", "/shape", "/explain", "/compare", "/translate", "/parse", "/audit", "/v2/models/pool/infer"]
+COMPUTING = [
+    "/pool",
+    "/shape",
+    "/explain",
+    "/compare",
+    "/vectors",
+    "/translate",
+    "/parse",
+    "/audit",
+    "/v2/models/pool/infer",
+]
 
 
 def test_probes_and_info(http):

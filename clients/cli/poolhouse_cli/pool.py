@@ -15,8 +15,8 @@ from . import flags
 from .engine import add_url, engine
 
 
-def add_input(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", metavar="IN", type=Path, help="a .npy, PNG, JPEG or TIFF file")
+def add_input(parser: argparse.ArgumentParser, kinds: str = "a .npy, PNG, JPEG or TIFF file") -> None:
+    parser.add_argument("input", metavar="IN", type=Path, help=kinds)
     parser.add_argument("--dtype", help="bfloat16, for a .npy file of type V2")
     add_url(parser)
     flags.add_parameters(parser)

@@ -1,4 +1,4 @@
-"""`poolhouse shape`, `explain`, `compare`, `translate`, `parse` and `info`. Each prints the JSON of its route."""
+"""`poolhouse shape`, `explain`, `translate`, `parse` and `info`. Each prints the JSON of its route."""
 
 import argparse
 import functools
@@ -6,7 +6,6 @@ import json
 import re
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from poolhouse._door import files, refusal
@@ -29,12 +28,6 @@ def _translate(library: Any, args: argparse.Namespace) -> Any:
 def _explain(library: Any, args: argparse.Namespace) -> Any:
     x, keywords = read_input(args)
     return library.explain(x, **flags.values(args, ["index"]), **keywords)
-
-
-def _compare(library: Any, args: argparse.Namespace) -> Any:
-    x, keywords = read_input(args)
-    expected = files.read(args.expected, args.expected_dtype)[0] if args.expected else None
-    return library.compare(x, expected=expected, **flags.values(args, ["dialects"]), **keywords)
 
 
 def _parse(library: Any, args: argparse.Namespace) -> Any:
@@ -73,10 +66,6 @@ def add_commands(commands: Any) -> None:
     command("shape", "the output's shape and the padding applied", _shape, _add_shape)
     explain = command("explain", "how one output element came about", _explain, add_input)
     explain.add_argument("--index", required=True, help="the element, as in 0,1,1,0")
-    compare = command("compare", "which dialects agree, and why the others do not", _compare, add_input)
-    compare.add_argument("--dialects", help="as in tflite,onnx/fused; or all (default: the five frameworks)")
-    compare.add_argument("--expected", type=Path, metavar="FILE", help="your own output")
-    compare.add_argument("--expected-dtype", help="bfloat16, for a .npy file of type V2")
     translate = command("translate", "the same layer in another framework", _translate, _add_shape)
     translate.add_argument("--to", required=True, metavar="RUNTIME", help="as in tflite or onnx/fused")
     translate.add_argument("--snippet", action="store_true", help="print only the Python code")

@@ -28,6 +28,7 @@ class AsyncClient(Base):
     output_shape = awaited(_methods.output_shape)
     explain = awaited(_methods.explain)
     compare = awaited(_methods.compare)
+    vectors = awaited(_methods.vectors)
     translate = awaited(_methods.translate)
     parse = awaited(_methods.parse)
     audit = awaited(_methods.audit)

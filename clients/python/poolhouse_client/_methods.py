@@ -11,6 +11,7 @@ from . import _flows, _layers, _wire
 from ._base import Base
 from ._flows import Flow, T
 from ._keywords import Keywords
+from ._tensors import values_and_indices
 from ._wire import Array
 
 P = ParamSpec("P")
@@ -64,8 +65,28 @@ def compare(
     expected: Any = None,
     **params: Unpack[Keywords],
 ) -> Report:
-    """Which dialects agree, and why the others do not; with `expected`, the `matches` or the `slips` that give it."""
-    return _flows.with_tensors("compare", {**params, "dialects": dialects}, input=x, expected=expected)
+    """Which dialects agree, and why the others do not; with `expected`, the `matches` or the `slips` that give it.
+
+    `expected` is your own output, or a pair of that and its indices.
+    """
+    values, indices = values_and_indices(expected, params.get("return_indices"))
+    fields = {**params, "dialects": dialects}
+    return _flows.with_tensors("compare", fields, input=x, expected=values, expected_indices=indices)
+
+
+def vectors(
+    self: Base,
+    /,
+    shape: Shape,
+    dtype: DTypeLike = "float32",
+    *,
+    count: int | None = None,
+    seed: int = 0,
+    **params: Unpack[Keywords],
+) -> Report:
+    """Test vectors: `inputs`, `outputs` (and `indices`) by case, with their `catches`, `misses` and `notes`."""
+    fields = {**params, "count": count, "seed": seed, "input": {"shape": shape, "dtype": dtype}}
+    return _wire.with_arrays((yield _wire.json_call("vectors", fields)))
 
 
 def translate(

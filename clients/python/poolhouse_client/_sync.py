@@ -23,6 +23,7 @@ class Client(Base):
     output_shape = blocking(_methods.output_shape)
     explain = blocking(_methods.explain)
     compare = blocking(_methods.compare)
+    vectors = blocking(_methods.vectors)
     translate = blocking(_methods.translate)
     parse = blocking(_methods.parse)
     audit = blocking(_methods.audit)

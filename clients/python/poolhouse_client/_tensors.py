@@ -34,6 +34,18 @@ def as_array(x: Any, parameter: str = "input") -> Array:
     return array
 
 
+def values_and_indices(expected: Any, gives_indices: Any) -> tuple[Any, Array | None]:
+    """Tells a pair from two values as the library does."""
+    if not isinstance(expected, tuple | list) or len(expected) != 2:
+        return expected, None
+    are_arrays = all(hasattr(part, "shape") and part.shape for part in expected)
+    is_pair = (gives_indices or are_arrays) if isinstance(expected, tuple) else (gives_indices and are_arrays)
+    if not is_pair:
+        return expected, None
+    indices = as_array(expected[1], "expected")
+    return as_array(expected[0], "expected"), indices.astype(np.int64) if indices.dtype.kind == "u" else indices
+
+
 def with_own_params(x: Any, params: Mapping[str, Any]) -> dict[str, Any]:
     """`params`, and what a PyTorch tensor knows: its scale and zero point, and a layout that moves its rounding."""
     given = {name: value for name, value in params.items() if value is not None}

@@ -20,7 +20,7 @@ from ._tensors import as_array
 
 _PIECE = 1 << 20
 _WORDS = ("NaN", "Infinity", "-Infinity")
-_TEXTS = ("cause", "name", "operator")
+_TEXTS = ("b64", "cause", "name", "operator")
 """Fields that may hold one of those words as text."""
 
 
@@ -108,11 +108,14 @@ def _reading(response: httpx.Response) -> Iterator[None]:
         raise ServiceError(f"{response.url.host} did not answer as poolhouse does: {error!r}") from error
 
 
+def _dtype(name: str) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
 def arrays(response: httpx.Response) -> list[Array]:
     """The output, and the indices if there are any. The output may be read-only."""
     with _reading(response):
-        name = response.headers["Poolhouse-Dtype"]
-        dtype = np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+        dtype = _dtype(response.headers["Poolhouse-Dtype"])
         if response.headers["Content-Type"] == "application/x-npz":
             with np.load(io.BytesIO(response.content)) as both:
                 return [both["output"].view(dtype), both["indices"]]
@@ -131,3 +134,13 @@ def _revived(value: Any) -> Any:
 def document(response: httpx.Response) -> dict[str, Any]:
     with _reading(response):
         return dict(_revived(response.json()))
+
+
+def with_arrays(response: httpx.Response) -> dict[str, Any]:
+    """The answer of /vectors, with its tensors as arrays."""
+    answer = document(response)
+    with _reading(response):
+        for name in ("inputs", "outputs", *answer.keys() & {"indices"}):
+            data = bytearray(base64.b64decode(answer[name]["b64"]))
+            answer[name] = np.frombuffer(data, _dtype(answer[name]["dtype"])).reshape(answer[name]["shape"])
+    return answer

@@ -1,5 +1,8 @@
 """Arrays and reports, to and from bytes and files."""
 
+from .dumps import DUMP_FORMATS, read_dump
+from .folders import replacing_folder
+from .manifests import VECTOR_FORMATS, read_vectors, write_manifest, write_vectors
 from .npy import NotNpy, view_npy
 from .paths import checked_suffix, read, writing
 from .raw import checked_sizes, view, view_pixels

@@ -18,6 +18,7 @@ from .._types import DTYPES, Array
 from .npy import mapped_npy, view_npy
 
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
+IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8", b"II", b"MM")
 
 
 def _images() -> Any:
@@ -35,7 +36,7 @@ def read(path: Path, dtype: str | None = None) -> tuple[Array, str | None]:
         try:
             if start == np.lib.format.MAGIC_PREFIX:
                 return view_npy(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)), dtype), None
-            if not start.startswith((b"\x89PNG", b"\xff\xd8", b"II", b"MM")):
+            if not start.startswith(IMAGE_STARTS):
                 raise PoolError("input", "this is not a .npy, PNG, JPEG or TIFF file.")
             image: Array = _images().decode(start + file.read())
         except PoolError as error:

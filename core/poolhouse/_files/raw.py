@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import PoolError, refusal, shown
-from .._types import Array, plain
+from .._types import DTYPES, Array, plain
 
 
 def checked_sizes(given: Any, parameter: str, label: str) -> tuple[int, ...]:
@@ -24,6 +24,12 @@ def view(data: Any, shape: tuple[int, ...], dtype: np.dtype[Any], parameter: str
         detail = f"{parameter} must have {wanted} bytes to fill {dtype.name} of shape {list(shape)}; got {len(data)}."
         raise PoolError(parameter, detail)
     return np.frombuffer(data, dtype).reshape(shape, order=order)
+
+
+def view_flat(data: bytes, dtype: str, parameter: str) -> Array:
+    if len(data) % DTYPES[dtype].itemsize:
+        raise PoolError(parameter, f"{len(data)} bytes are not a whole number of {dtype} values.")
+    return np.frombuffer(data, DTYPES[dtype])
 
 
 def view_pixels(data: memoryview, sizes: tuple[int, ...], kind: np.dtype[Any], pixel_stride: Any) -> Array:

@@ -1,21 +1,26 @@
-"""The routes that explain, compare and translate. They take and give JSON."""
+"""The routes that explain, compare, make vectors and translate. They take and give JSON."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 import poolhouse
-from poolhouse._door import Array, Comparison, Explanation, Params, checked, files, refusal, unknown_name
+from poolhouse._door import DTYPES, Array, Comparison, Explanation, Params, Vectors, checked, refusal, unknown_name
 
 from .._admission import Share
 from .._exchange import Exchange, Reply, Work, answer
-from .._problems import Problem
+from .._problems import Problem, too_large
 from .._schemas import requests, routes
 from .._wire.forms import JSON, form_of
 from .._wire.json_in import Document
+from .._wire.json_out import report_pieces
 
 router = APIRouter()
+
+_RUNS_PER_CASE = 4
+"""So that the default max_taps admits the most work that the library does."""
 
 
 _Question = Callable[[Document, Share], dict[str, Any]]
@@ -26,7 +31,7 @@ def _prepare(question: _Question, exchange: Exchange) -> Work:
     if form_of(exchange.header(b"content-type"), exchange.body, b"") != JSON:
         raise Problem(415, "Content-Type", f"Content-Type must be {JSON} here; send a tensor's bytes as b64.")
     document = Document(exchange.body, exchange.share)
-    return Work(lambda: Reply([files.as_json(question(document, exchange.share))], JSON))
+    return Work(lambda: Reply(report_pieces(question(document, exchange.share)), JSON))
 
 
 def _route(schema: dict[str, Any]) -> Callable[[_Question], None]:
@@ -83,6 +88,24 @@ def compare(document: Document, share: Share) -> dict[str, Any]:
     share.take_layer(comparison.layer, comparison.bytes_per_output, runs=comparison.runs)
     share.take(comparison.input_bytes, "input")
     return comparison.answer()
+
+
+@_route(routes.VECTORS)
+def vectors(document: Document, share: Share) -> dict[str, Any]:
+    """Few, directed cases for a layer, with its answers, and the faults that they expose."""
+    shape, dtype = _shape_and_type(document)
+    count, seed = document.fields.pop("count", None), document.fields.pop("seed", None)
+    made = Vectors(checked(document.fields), shape, dtype, count, 0 if seed is None else seed)
+    cells = math.prod(axis.size for axis in made.layer.axes.values())
+    size, limit = made.cases * (cells * DTYPES[dtype].itemsize + made.layer.output_bytes), share.settings
+    taps, culprit = made.cases * made.layer.taps * _RUNS_PER_CASE, "count" if made.cases > 1 else "input"
+    if size > limit.max_output_bytes:
+        raise too_large(culprit, f"the cases have {size} bytes", limit.max_output_bytes, "max_output_bytes")
+    if taps > limit.max_taps:
+        raise too_large(culprit, f"the cases need {taps} taps", limit.max_taps, "max_taps")
+    share.take_layer(made.layer, 0)
+    share.take(made.working_bytes + 2 * size, culprit)  # and the answer, as base64
+    return made.answer()
 
 
 @_route(routes.TRANSLATE)

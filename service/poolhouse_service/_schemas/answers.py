@@ -176,6 +176,26 @@ class CompareAnswer(Answer):
     dialects: dict[str, DialectResult | DialectRefusal] = Field(description="By the dialect's name.")
     matches: list[RuntimeName] | Absent = Field(None, description="With `expected`: the dialects that give it.")
     slips: list[Slip] | Absent = Field(None, description="With `expected`; empty if a dialect matches.")
+    runtimes: list[RuntimeName] | Absent = Field(None, description="With `expected`: every runtime that gives it.")
+    pattern: list[str] | Absent = Field(
+        None, description="With `expected`: what its wrong cells share, if no runtime and no slip gives it."
+    )
+    notes: list[str] | Absent = Field(None, description="With `expected`: how it was read.")
+
+
+class CasesTensor(_Sized):
+    """Its first axis is the cases."""
+
+    b64: str = Field(description="Standard base64 of the little-endian bytes.")
+
+
+class VectorsAnswer(Answer):
+    inputs: CasesTensor
+    outputs: CasesTensor
+    indices: CasesTensor | Absent = Field(None, description="With return_indices.")
+    catches: list[str] = Field(description="The causes of /compare that the cases were shown to expose.")
+    misses: dict[str, str] = Field(description="Each other cause, with the reason.")
+    notes: list[str] = Field(description="What the cases cover.")
 
 
 # Each depth is spelled out, as a recursive list becomes TypeScript that does not compile (TS2502).

@@ -39,6 +39,14 @@ class ExplainRequest(PoolRequest):
 class CompareRequest(PoolRequest):
     dialects: list[RuntimeName] | Literal["all"] | None = Field(None, description="Default: the five frameworks.")
     expected: Tensor | None = Field(None, description="Your own output, to find the dialect or the slip that gives it.")
+    expected_indices: Tensor | None = Field(None, description="The indices that go with `expected`.")
+
+
+class VectorsRequest(ShapeRequest):
+    """Every size must be known."""
+
+    count: int | None = Field(None, ge=1, le=2**31, description="The most cases. Default: as many as it takes.")
+    seed: int | None = Field(None, ge=0, le=2**32 - 1, description="Of the noise. Default: 0.")
 
 
 class TranslateRequest(ShapeRequest):

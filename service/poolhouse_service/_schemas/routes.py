@@ -64,6 +64,7 @@ _QUERY = Params.model_json_schema()["properties"] | {
 _MAX = {"input": {"shape": [1, 2, 2, 1], "data": [1, 2, 3, 4]}, "op": "max", "ksize": 2}
 _INT8 = {"shape": [1, 2, 2, 1], "dtype": "int8", "data": [1, 2, 3, 4]}
 _TIE = {"input": _INT8, "op": "avg", "ksize": 2, "dialect": "tflite", "input_scale": 0.5}
+_SMALL = {"shape": [1, 4, 4, 2], "dtype": "int8"}
 _STEM = {"input": {"shape": [1, 112, 112, 64]}, "op": "max", "ksize": 3, "strides": 2, "padding": "SAME"}
 _MODULE = {"dialect": "pytorch", "operator": "MaxPool2d", "attributes": {"kernel_size": 3, "padding": 1}}
 _MLIR = {"text": '"tf.MaxPool"(%x) {ksize = [1, 2, 2, 1], padding = "VALID", strides = [1, 2, 2, 1]}'}
@@ -78,6 +79,7 @@ POOL["responses"][200]["content"] |= {NPY: _BYTES, RAW: _BYTES, NPZ: _BYTES}
 SHAPE = _route(requests.ShapeRequest, answers.ShapeAnswer, stem=_STEM)
 EXPLAIN = _route(requests.ExplainRequest, answers.ExplainAnswer, tie=_TIE | {"index": [0, 0, 0, 0]})
 COMPARE = _route(requests.CompareRequest, answers.CompareAnswer, tie=_TIE)
+VECTORS = _route(requests.VectorsRequest, answers.VectorsAnswer, tie=_TIE | {"input": _SMALL, "count": 4})
 TRANSLATE = _route(requests.TranslateRequest, answers.TranslateAnswer, stem=_STEM | {"to": "pytorch"})
 PARSE = _route(requests.ParseRequest, answers.ParseAnswer, pytorch=_MODULE, mlir=_MLIR)
 _TO = {

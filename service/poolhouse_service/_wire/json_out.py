@@ -1,10 +1,12 @@
 """Tensors in JSON answers. They are written a slice at a time, so that the GIL is never held for long."""
 
+from typing import Any
+
 import numpy as np
 import orjson
 import pybase64
 
-from poolhouse._door import Array, checkpoint, is_float, type_name
+from poolhouse._door import Array, checkpoint, files, is_float, type_name
 
 from .binary import Piece, raw
 
@@ -49,3 +51,12 @@ def tensor_pieces(array: Array, as_base64: bool) -> list[Piece]:
         data, step = raw(array), 3 << 20  # whole groups of three bytes
         return [head, b',"b64":"', *(_base64(data[at : at + step]) for at in range(0, len(data), step)), b'"}']
     return [head, b',"data":', *data_pieces(array), b"}"]
+
+
+def report_pieces(answer: dict[str, Any]) -> list[Piece]:
+    """A porting function's answer. Any arrays among its fields come last, as base64."""
+    arrays = {name: value for name, value in answer.items() if isinstance(value, np.ndarray)}
+    pieces: list[Piece] = [files.as_json({name: answer[name] for name in answer if name not in arrays})[:-1]]
+    for name, array in arrays.items():
+        pieces += [f', "{name}": '.encode(), *tensor_pieces(array, as_base64=True)]
+    return [*pieces, b"}"]

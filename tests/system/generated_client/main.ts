@@ -99,6 +99,20 @@ const rescaled = await ok(
 assert("refused" in rescaled.dialects.tflite);
 same<string>(rescaled.dialects.tflite.parameter, "output_scale");
 
+same<string[] | undefined>(slipped.runtimes, []);
+same<string[] | undefined>(slipped.pattern, []);
+same<string[] | undefined>(slipped.notes, []);
+
+const vectors = await ok(
+  client.POST("/vectors", {
+    body: { input: { shape: [1, 4, 4, 2], dtype: "int8" }, op: "max", ksize: 2, count: 1, seed: 7 },
+  }),
+);
+same<number[]>(vectors.outputs.shape, [1, 1, 2, 2, 2]);
+same<number>(atob(vectors.inputs.b64).length, 32);
+same<boolean>(vectors.catches.includes("adaptive"), false);
+same<boolean>(vectors.misses.adaptive.length > 0, true);
+
 const translated = await ok(client.POST("/translate", { body: { ...stem, to: "pytorch" } }));
 same<string>(translated.to, "pytorch");
 const { pad, value } = translated.operators[1].attributes;

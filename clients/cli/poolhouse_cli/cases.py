@@ -1,0 +1,89 @@
+"""The cases of a vectors folder as one batch, so that one cause must explain them all."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import poolhouse
+from poolhouse import PoolError
+from poolhouse._door import Array, checked, files, is_float
+
+_BY_AXIS = ("ksize", "strides", "dilations", "explicit_paddings", "output_size")
+
+
+def _with_batch_axis(params: dict[str, Any], resolved: dict[str, Any]) -> dict[str, Any]:
+    """For a layout without N. Lists that had an entry for each axis get one for each spatial axis."""
+    letters = resolved["data_format"]
+    added = "N" if "C" in letters else "NC"
+    params = {name: resolved.get(name) if name in _BY_AXIS else value for name, value in params.items()}
+    if "C" in letters and len(resolved.get("ksize", ())) == len(letters):  # it pools channels
+        params |= {name: [1, *resolved[name]] for name in ("ksize", "strides")}
+    return params | {"data_format": added + letters, "output_format": added + resolved["output_format"]}
+
+
+class Cases:
+    def __init__(self, folder: Path) -> None:
+        params, tensors = files.read_vectors(folder)
+        inputs = tensors["inputs"]
+        self.runtime: str = checked(params).runtime.name
+        self._count, self._case_cells, self._output_shape = len(inputs), inputs[0].size, tensors["outputs"].shape
+        resolved = poolhouse.output_shape(inputs.shape[1:], inputs.dtype, **params)["params"]
+        self._params = params if "N" in resolved["data_format"] else _with_batch_axis(params, resolved)
+        letters = self._params.get("data_format", resolved["data_format"])
+        sizes = dict(zip(resolved["data_format"], inputs.shape[1:], strict=True))
+        self._batch = sizes.get("N", 1)
+        self._x = inputs.reshape(-1, *(sizes.get(letter, 1) for letter in letters[1:]))
+        self._about = poolhouse.output_shape(self._x.shape, self._x.dtype, **self._params)
+        self.output_type: str = self._about["dtype"]
+        self._counts_through_batch = bool(self._about.get("index_steps", [0])[0])
+        self._check_recorded(folder, tensors)
+
+    def _check_recorded(self, folder: Path, tensors: dict[str, Array]) -> None:
+        """The verdict must be about the very outputs that the folder holds."""
+        found = poolhouse.pool(self._x, **self._params)
+        values, *indices = found if isinstance(found, tuple) else (found,)
+        with np.errstate(invalid="ignore"):
+            is_same = np.array_equal(values, self._joined(tensors["outputs"]), equal_nan=True)
+        if indices and "indices" in tensors:
+            is_same &= np.array_equal(indices[0], self._joined_indices(tensors["indices"], self._counts_through_batch))
+        if not is_same:
+            raise PoolError("DIR", f"{folder}: the manifest's layer does not give the folder's outputs.")
+
+    def _joined(self, dump: Array) -> Array:
+        """One case after another, as the output of the batch."""
+        shape, at = self._about["shape"], self._about["params"]["output_format"].index("N")
+        if dump.size == math.prod(shape):
+            by_case = dump.reshape(self._count, *shape[:at], self._batch, *shape[at + 1 :])
+            return np.moveaxis(by_case, 0, at).reshape(shape)
+        if at or dump.size % (self._count * self._batch):
+            wanted = f"{math.prod(shape)} values, to fill {list(self._output_shape)}"
+            raise PoolError("expected", f"expected must have {wanted}; got {dump.size}.")
+        return dump.ravel()  # a fault may change the output's size
+
+    def _joined_indices(self, dump: Array, through_batch: bool) -> Array:
+        """Each case counts from 0, where some frameworks count on through the batch."""
+        self._joined(dump)  # refuses a wrong size
+        starts = np.arange(self._count)[:, None] * self._case_cells * through_batch
+        return self._joined(dump.reshape(self._count, -1) + starts)
+
+    def compare(self, library: Any, dump: list[Array], dialects: Any) -> Any:
+        values, params = self._joined(dump[0]), self._params
+        if is_float(values.dtype.name) and not is_float(self.output_type):
+            params = params | {"output_dtype": self.output_type}  # or fractions would be taken to ask for floats
+
+        def answer_for(through_batch: bool) -> Any:
+            expected = (values, self._joined_indices(dump[1], through_batch)) if dump[1:] else values
+            return library.compare(self._x, expected=expected, dialects=dialects, **params)
+
+        answer = answer_for(self._counts_through_batch)
+        if dump[1:] and answer["pattern"]:  # they may be numbered as a framework of the other habit does
+            other = answer_for(not self._counts_through_batch)
+            answer = answer if other["pattern"] or self.runtime in other["runtimes"] else other
+        if "index_steps" in self._about and not dump[1:]:
+            answer["notes"].append("The indices were not judged: give --expected-indices.")
+        if self.runtime not in answer["runtimes"]:
+            which = "N" if self._batch == 1 else f"N // {self._batch}"
+            answer["notes"].append(f"Positions are {self._about['params']['output_format']}, and the case is {which}.")
+        return answer

@@ -1,0 +1,79 @@
+"""`poolhouse compare`, of an input file or a folder of vectors."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import poolhouse
+from poolhouse import PoolError
+from poolhouse._door import Array, checked, files
+
+from . import flags
+from .cases import Cases
+from .engine import engine
+from .pool import add_input, read_input
+from .verdicts import dialect_lines, differs, expected_lines, show
+
+
+def _dump(args: argparse.Namespace, output_type: str) -> list[Array]:
+    """The values, and any indices."""
+    tensors = files.read_dump(args.expected, args.expected_dtype or output_type, args.expected_format)
+    if args.expected_indices:
+        if tensors[1:]:
+            raise PoolError("expected_indices", f"--expected-indices must be unset, as {args.expected} has indices.")
+        tensors.append(files.read_dump(args.expected_indices, "int64", args.expected_format)[-1])
+    return tensors
+
+
+def _dialects(args: argparse.Namespace, own: str) -> Any:
+    """A verdict on a dump is about the request's own runtime, so that one must be measured."""
+    named = flags.values(args, ["dialects"]).get("dialects")
+    if not (args.text and args.expected) or named == ["all"]:
+        return named
+    return [own, *(name for name in named or () if name != own)]
+
+
+def _of_folder(library: Any, args: argparse.Namespace) -> tuple[Any, str]:
+    for name in [*flags.values(args, ["dtype"]), *flags.values(args)]:
+        raise PoolError(name, f"{flags.flag(name)} cannot go with a folder, whose manifest states the layer.")
+    if not args.expected:
+        raise PoolError("expected", "--expected is required with a folder: your block's outputs for its cases.")
+    cases = Cases(args.input)
+    return cases.compare(library, _dump(args, cases.output_type), _dialects(args, cases.runtime)), cases.runtime
+
+
+def _of_file(library: Any, args: argparse.Namespace) -> tuple[Any, str]:
+    x, keywords = read_input(args)
+    own, expected = checked(keywords).runtime.name, None
+    if args.expected:
+        dump = _dump(args, poolhouse.output_shape(x.shape, x.dtype, **keywords)["dtype"])
+        expected = tuple(dump) if dump[1:] else dump[0]
+    return library.compare(x, expected=expected, dialects=_dialects(args, own), **keywords), own
+
+
+def _run(args: argparse.Namespace) -> int:
+    if args.expected_indices and not args.expected:
+        raise PoolError("expected", "--expected is required with --expected-indices.")
+    with engine(args.url) as library:
+        answer, own = (_of_folder if args.input.is_dir() else _of_file)(library, args)
+    if args.text:
+        show(expected_lines(answer, own) if args.expected else dialect_lines(answer))
+    else:
+        print(files.as_json(answer, indent=2).decode())
+    is_different = own not in answer["runtimes"] if args.expected else any(map(differs, answer["dialects"].values()))
+    return int(args.check and is_different)
+
+
+def add_commands(commands: Any) -> None:
+    summary = "which dialects agree, and why the others do not; or what is wrong with your own output"
+    parser = commands.add_parser("compare", help=summary, description=summary)
+    parser.set_defaults(run=_run)
+    add_input(parser, "a .npy, PNG, JPEG or TIFF file, or a folder of `poolhouse vectors`")
+    parser.add_argument("--dialects", help="as in tflite,onnx/fused; or all (default: the five frameworks)")
+    suffixes = ".npy, .npz, .hex, .bin, .h, .txt (decimal) or an image"
+    parser.add_argument("--expected", type=Path, metavar="FILE", help=f"your own output: {suffixes}")
+    parser.add_argument("--expected-indices", type=Path, metavar="FILE", help="its indices; a .bin holds int64")
+    parser.add_argument("--expected-dtype", help="the type of a dump that states none (default: the output's)")
+    parser.add_argument("--expected-format", choices=list(files.DUMP_FORMATS), help="default: by the suffix")
+    parser.add_argument("--text", action="store_true", help="print a short verdict, not JSON")
+    parser.add_argument("--check", action="store_true", help="exit with 1 on a difference")

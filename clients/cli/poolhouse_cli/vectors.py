@@ -1,0 +1,95 @@
+"""`poolhouse vectors DIR`."""
+
+import argparse
+import re
+import signal
+from pathlib import Path
+from typing import Any
+
+from poolhouse import PoolError
+from poolhouse._door import checked, files, read_model, refusal
+
+from . import flags
+from .engine import add_url, engine
+from .verdicts import coverage_lines, show
+
+
+def _forms(given: list[str] | None) -> list[str]:
+    forms = [name.strip().lower() for names in given or files.VECTOR_FORMATS for name in names.split(",")]
+    if not set(forms) <= files.VECTOR_FORMATS.keys():
+        raise refusal("format", f"among {', '.join(files.VECTOR_FORMATS)}", ",".join(forms))
+    return forms
+
+
+def _write(library: Any, args: argparse.Namespace, layer: dict[str, Any], folder: Path, prefix: str) -> list[str]:
+    shape, dtype = layer["input"]["shape"], layer["input"]["dtype"]
+    params = checked(layer["params"]).model_dump(exclude_unset=True)
+    answer = library.vectors(shape, dtype, count=args.count, seed=args.seed, **params)
+    resolved = library.output_shape(shape, dtype, **params)["params"]
+    about = {"params": params, "resolved": resolved, "count": args.count, "seed": args.seed}
+    answer["notes"] = [*layer.get("notes", []), *answer["notes"]]
+    folder.mkdir(exist_ok=True)
+    files.write_vectors(folder, answer, about, _forms(args.format), prefix)
+    return coverage_lines(answer)
+
+
+def _from_flags(library: Any, args: argparse.Namespace, draft: Path) -> list[str]:
+    described = {"shape": flags.values(args, ["shape"])["shape"], "dtype": args.dtype or "float32"}
+    first, *rest = _write(library, args, {"input": described, "params": flags.values(args)}, draft, "poolhouse")
+    return [f"{args.folder}: {first}", *rest]
+
+
+def _sized(layer: dict[str, Any]) -> dict[str, Any]:
+    sizes = dict(zip(layer["params"]["data_format"], layer["input"]["shape"], strict=True))
+    unknown = [letter for letter, size in sizes.items() if size is None]
+    if others := [letter for letter in unknown if letter != "N"]:
+        raise PoolError("model", f"The model leaves the size of {' and '.join(others)} open; use --shape and flags.")
+    shape = [1 if size is None else size for size in sizes.values()]
+    notes = ["The model leaves the batch open; it is 1 here."] if unknown else []
+    return layer | {"input": layer["input"] | {"shape": shape}, "notes": [*layer["notes"], *notes]}
+
+
+def _from_model(library: Any, args: argparse.Namespace, draft: Path) -> list[str]:
+    for name in [*flags.values(args, ["dtype"]), *flags.values(args)]:
+        raise PoolError(name, f"{flags.flag(name)} cannot go with --model, which states its own layers.")
+    model = read_model(args.model)
+    written, skipped, lines = [], model["skipped"], []
+    for at, layer in enumerate(model["layers"]):
+        named = {"name": layer["name"], "operator": layer["operator"]}
+        folder = f"{at:03}_{re.sub('[^A-Za-z0-9]+', '_', layer['name'])[-48:].strip('_') or 'layer'}"
+        try:
+            first, *rest = _write(library, args, _sized(layer), draft / folder, f"poolhouse_{at:03}")
+        except PoolError as error:
+            skipped.append(named | {"reason": str(error)})
+        else:
+            written.append(named | {"folder": folder})
+            lines += [f"{args.folder / folder}: {first}", *rest, ""]
+    reasons = [f"Skipped {one['name']} ({one['operator']}): {one['reason']}" for one in skipped]
+    if not written:
+        raise PoolError("model", " ".join(["model has no pooling layer to make vectors for.", *reasons[:3]]))
+    files.write_manifest(draft, {"layers": written, "skipped": skipped})
+    return [*lines, *reasons, f"Layers: {len(written)} written, {len(skipped)} skipped."]
+
+
+def _run(args: argparse.Namespace) -> None:
+    _forms(args.format)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
+    with files.replacing_folder(args.folder) as draft, engine(args.url) as library:
+        lines = (_from_model if args.model else _from_flags)(library, args, draft)
+    show(lines)
+
+
+def add_commands(commands: Any) -> None:
+    summary = "test vectors that expose the faults of a pooling block"
+    parser = commands.add_parser("vectors", help=summary, description=summary)
+    parser.set_defaults(run=_run)
+    parser.add_argument("folder", metavar="DIR", type=Path, help="new, empty, or holding only earlier vectors")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--shape", help="the input's, as in 1,8,8,4")
+    source.add_argument("--model", type=Path, metavar="FILE", help="every pooling layer of a .tflite or .onnx file")
+    parser.add_argument("--dtype", help="the input's (default: float32)")
+    parser.add_argument("--count", type=int, help="the most cases (default: as many as it takes)")
+    parser.add_argument("--seed", type=int, default=0, help="of the noise (default: 0)")
+    parser.add_argument("--format", action="append", help="npy, bin, hex or c; or several, as in hex,c (default: all)")
+    add_url(parser)
+    flags.add_parameters(parser)

@@ -1,0 +1,69 @@
+"""The answers of `compare` and `vectors`, for a person."""
+
+import textwrap
+from typing import Any
+
+_WIDTH = 120
+_MOST_SLIPS = 3
+
+
+def show(lines: list[str]) -> None:
+    """A model's names may hold anything."""
+    for line in lines:
+        safe = "".join(letter if letter.isprintable() else "?" for letter in line)
+        print(textwrap.fill(safe, _WIDTH, subsequent_indent="    ", break_on_hyphens=False))
+
+
+def coverage_lines(answer: dict[str, Any]) -> list[str]:
+    (cases, *shape), outputs = answer["inputs"].shape, answer["outputs"]
+    sizes = f"{answer['inputs'].dtype.name} {shape} to {outputs.dtype.name} {list(outputs.shape[1:])}"
+    lines = [f"{cases} case{'s' * (cases != 1)}, {sizes}.", *answer["notes"]]
+    lines.append(f"Caught: {', '.join(answer['catches']) or 'nothing'}.")
+    misses = [f"  {cause}: {reason}" for cause, reason in answer["misses"].items()]
+    return [*lines, "Not caught:", *misses] if misses else lines
+
+
+def differs(result: dict[str, Any]) -> bool:
+    """A refusal is not a difference."""
+    return "refused" not in result and (result["differences"] != 0 or bool(result["causes"]))
+
+
+def _gap(result: dict[str, Any]) -> str:
+    if result["differences"] is None:
+        return f"the shapes differ, and it gives {result['shape']}"
+    if not result["differences"]:
+        return "the values are the same"
+    count, first = result["differences"], result["first_difference"]
+    cells = "1 cell differs" if count == 1 else f"{count} cells differ"
+    return f"{cells}, by at most {result['max_difference']:.6g}, first at {first}"
+
+
+def dialect_lines(answer: dict[str, Any]) -> list[str]:
+    lines = [f"Against {answer['reference']}:"]
+    for name, result in answer["dialects"].items():
+        if "refused" in result:
+            lines.append(f"  {name} refuses: {result['refused']}")
+        elif differs(result):
+            lines.append(f"  {name}: {_gap(result)}.")
+            lines += [f"    {one['cause']}: {one['detail']}" for one in result["causes"]]
+        else:
+            lines.append(f"  {name}: the same.")
+    return lines
+
+
+def expected_lines(answer: dict[str, Any], own: str) -> list[str]:
+    """`own` is the request's runtime, which must be among the answer's dialects."""
+    if own in answer["runtimes"]:
+        return [f"PASS: this is the output of {own}.", *answer["notes"]]
+    result = answer["dialects"][own]
+    lines = [f"FAIL against {own}: {_gap(result)}."]
+    if answer["runtimes"]:
+        lines.append(f"It is the output of {', '.join(answer['runtimes'])}.")
+    for at, slip in enumerate(answer["slips"][:_MOST_SLIPS]):
+        where = "" if slip["dialect"] == own else f", in {slip['dialect']}"
+        lines.append(f"{'Or' if at else 'Cause'}: {slip['cause']}{where}: {slip['detail']}.")
+    if not answer["slips"]:
+        lines += [f"Cause: {one['cause']}: {one['detail']}" for one in result["causes"]]
+    if answer["pattern"]:
+        lines += ["No known fault gives it.", *(f"  {sentence}" for sentence in answer["pattern"])]
+    return lines + answer["notes"]

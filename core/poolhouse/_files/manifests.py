@@ -1,0 +1,150 @@
+"""A folder of test vectors, and the manifest that describes it. Every release must open every earlier version."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from .._errors import PoolError, shown
+from .._types import Array, TypeName, type_name
+from .c_arrays import as_header
+from .dumps import read_dump
+from .hexadecimal import as_hex
+from .reports import as_json
+
+MANIFEST = "manifest.json"
+VECTOR_FORMATS = {"npy": ".npy", "bin": ".bin", "hex": ".hex", "c": ".h"}
+"""In the order in which they are preferred for reading."""
+_KIND = "poolhouse vectors"
+_VERSION = 1
+_PLAIN_NAME = r"^\w[\w.-]*$"
+
+
+class _File(BaseModel):
+    name: str = Field(pattern=_PLAIN_NAME)
+    format: Literal["npy", "bin", "hex", "c"]
+    sha256: str
+
+
+class _Tensor(BaseModel):
+    shape: list[int] = Field(min_length=2)
+    dtype: TypeName
+    files: list[_File] = Field(min_length=1)
+
+
+class _Subfolder(BaseModel):
+    folder: str = Field(pattern=_PLAIN_NAME)
+
+
+class _Manifest(BaseModel):
+    """What is read back. A layer's has `params` and `tensors`; a model's has `layers`."""
+
+    params: dict[str, Any] = {}
+    tensors: dict[str, _Tensor] = {}
+    layers: list[_Subfolder] = []
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _write_tensor(path: Path, array: Array, form: str, c_name: str) -> dict[str, str]:
+    with path.open("wb") as file:
+        if form == "npy":
+            np.save(file, array)
+        elif form == "c":
+            file.writelines(as_header(array, c_name))
+        else:
+            file.write(as_hex(array) if form == "hex" else array.tobytes())
+        file.flush()
+        os.fsync(file.fileno())
+    return {"name": path.name, "format": form, "sha256": _sha256(path)}
+
+
+def write_manifest(folder: Path, fields: dict[str, Any]) -> None:
+    with (folder / MANIFEST).open("wb") as file:
+        file.write(as_json({"format": _KIND, "version": _VERSION} | fields, indent=2) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_vectors(folder: Path, answer: dict[str, Any], about: dict[str, Any], forms: list[str], prefix: str) -> None:
+    """`answer` is that of `vectors`, and `about` has `params` and `resolved`. C names start with `prefix`."""
+    tensors = {}
+    for name in (name for name in ("inputs", "outputs", "indices") if name in answer):
+        array, layout = answer[name], about["resolved"]["data_format" if name == "inputs" else "output_format"]
+        tensors[name] = {"shape": array.shape, "dtype": type_name(array.dtype), "layout": layout}
+        tensors[name]["files"] = [
+            _write_tensor(folder / f"{name}{suffix}", array, form, f"{prefix}_{name}")
+            for form, suffix in VECTOR_FORMATS.items()
+            if form in forms
+        ]
+    stored = {"cases": len(answer["inputs"]), "order": "row-major", "byte_order": "little", "tensors": tensors}
+    write_manifest(folder, about | stored | {name: answer[name] for name in ("catches", "misses", "notes")})
+
+
+def _manifest(folder: Path) -> _Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise PoolError("DIR", f"{folder} has no {MANIFEST}, so it is not a folder of `poolhouse vectors`.")
+    try:
+        found = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict) or found.get("format") != _KIND:
+        raise PoolError("DIR", f"{path} is not a manifest of `poolhouse vectors`.")
+    if found.get("version") != _VERSION:
+        detail = f"{path} is of format version {shown(found.get('version'))}, and this release reads {_VERSION}"
+        raise PoolError("DIR", f"{detail}: upgrade poolhouse.")
+    try:
+        return _Manifest.model_validate(found)
+    except ValidationError as error:
+        raise PoolError("DIR", f"{path} is damaged, at {'.'.join(map(str, error.errors()[0]['loc']))}.") from None
+
+
+def _check_unchanged(folder: Path, file: _File) -> None:
+    if _sha256(folder / file.name) != file.sha256:
+        raise PoolError("DIR", f"{folder / file.name} was changed: its SHA-256 is not the manifest's.")
+
+
+def check_ours(folder: Path) -> None:
+    """Refuse a folder that holds anything but what `poolhouse vectors` wrote there."""
+    manifest = _manifest(folder)
+    files = {file.name: file for tensor in manifest.tensors.values() for file in tensor.files}
+    subfolders = {layer.folder for layer in manifest.layers}
+    for path in sorted(folder.iterdir()):
+        if path.name in files:
+            _check_unchanged(folder, files[path.name])
+        elif path.name in subfolders and not path.is_symlink():
+            check_ours(path)
+        elif path.name != MANIFEST:
+            raise PoolError("DIR", f"{path} is not in the manifest.")
+
+
+def _read_tensor(folder: Path, tensor: _Tensor) -> Array:
+    """Copies may have been deleted, but all that are left must be intact: the block may have read any of them."""
+    left = [file for file in tensor.files if (folder / file.name).exists()] or tensor.files
+    for file in left:
+        _check_unchanged(folder, file)
+    array = read_dump(folder / left[0].name, tensor.dtype)[0]
+    try:
+        return array.reshape(tensor.shape)
+    except ValueError:
+        raise PoolError("DIR", f"{folder / left[0].name} does not have the manifest's shape.") from None
+
+
+def read_vectors(folder: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The layer's parameters, and its `inputs`, `outputs` and any `indices`."""
+    manifest = _manifest(folder)
+    if manifest.layers:
+        raise PoolError(
+            "DIR", f"{folder} holds a model's layers; name one, as in {folder / manifest.layers[0].folder}."
+        )
+    if not manifest.tensors.keys() >= {"inputs", "outputs"}:
+        raise PoolError("DIR", f"{folder / MANIFEST} is damaged, at tensors.")
+    return manifest.params, {name: _read_tensor(folder, tensor) for name, tensor in manifest.tensors.items()}
