@@ -6,7 +6,7 @@ A request goes through in one direction:
 | --- | --- |
 | decode | `files`, `from_text`, `read_model`; the element types `Array`, `DTYPES`, `RANGES`, `is_float`, `type_name` |
 | check | `checked`, `Params`, `RUNTIMES`, `MOST_THREADS`; the refusals `refusal`, `shown`, `unknown_name` |
-| resolve, and learn the cost | `resolver` gives a `Layer`; `Explanation`, `Comparison`, `Vectors`, `Audit` have theirs |
+| resolve, and learn the cost | `resolver` gives a `Layer`; so do `Explanation`, `Comparison`, `Vectors`, `Audit` |
 | compute | `execute`, `execute_in_blocks`; `checkpoint` and its `HOOK` hold the work up or stop it |
 """
 

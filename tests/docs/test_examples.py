@@ -14,6 +14,8 @@ from poolhouse_service._settings import Settings
 from tests.servers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDE = ROOT / "docs" / "verifying.md"
+"""It needs a simulator, so tests/system/test_verifying.py runs it."""
 RUN_BY_CI = {"make serve\n": "tests/system/test_quick_start.py", "make test\n": ".ci/run"}
 
 
@@ -23,17 +25,23 @@ def blocks(page, kind, url=""):
     return [text.replace("http://127.0.0.1:8000", url) for name, text in found if name == kind]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def run_console(page, url, folder):
+    """Gives all that the commands printed."""
+    transcript = ""
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
+    for command, want in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console", url)), re.MULTILINE):
+        run = subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True, text=True)
+        printed = (run.stdout + run.stderr).replace("Unprocessable Content", "Unprocessable Entity")  # Python 3.13
+        assert printed.rstrip() == want.rstrip(), command
+        transcript += printed
+    return transcript
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page != GUIDE], ids=lambda page: page.name)
 def test_examples(page, server, tmp_path):
     test = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon", server.url)), {}, page.name, None, 0)
     assert doctest.DocTestRunner().run(test).failed == 0
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
-    for command, want in re.findall(
-        r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console", server.url)), re.MULTILINE
-    ):
-        run = subprocess.run(command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True)
-        printed = (run.stdout + run.stderr).replace("Unprocessable Content", "Unprocessable Entity")  # Python 3.13
-        assert printed.rstrip() == want.rstrip(), command
+    run_console(page, server.url, tmp_path)
     assert set(blocks(page, "sh")) <= set(RUN_BY_CI)
 
 

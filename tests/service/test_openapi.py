@@ -20,7 +20,7 @@ OPERATION_IDS = {
     "parse_parse_post", "healthz_healthz_get", "readyz_readyz_get", "info_info_get", "metrics_metrics_get",
     "server_metadata_v2_get", "server_live_v2_health_live_get", "server_ready_v2_health_ready_get",
     "model_metadata_v2_models__model__get", "model_ready_v2_models__model__ready_get",
-    "infer_v2_models__model__infer_post",
+    "infer_v2_models__model__infer_post", "vectors_vectors_post",
 }  # fmt: skip
 COMPONENTS = {
     "CompareAnswer", "CompareRequest", "Described", "ExplainAnswer", "ExplainRequest", "InferAnswer", "InferError",
@@ -215,7 +215,20 @@ def test_compare(api):
         expected = tensor(poolhouse.pool(x, **p | slip))
         answer = api.ask("/compare", p | {"input": tensor(x), "expected": expected, "dialects": ["onnx"]})
         assert answer["slips" if slip else "matches"], slip
+    values, indices = poolhouse.pool(x, op="max", ksize=2, return_indices=True)
+    pair = {"expected": tensor(values), "expected_indices": tensor(indices)}
+    assert api.ask("/compare", {"input": tensor(x), "op": "max", "ksize": 2} | pair)["runtimes"]
+    noise = {"expected": tensor(np.random.default_rng(1).normal(size=values.size).astype(np.float32))}
+    answer = api.ask("/compare", {"input": tensor(x), "op": "max", "ksize": 2} | noise)
+    assert answer["pattern"] and answer["notes"]
     assert not api.unseen("CompareAnswer")
+
+
+def test_vectors(api):
+    for x, p, _ in accepted(range(60)):
+        api.ask("/vectors", p | {"input": described(x), "count": 2}, status=None)
+    api.ask("/vectors", {"input": {"shape": [1, 2, 2, 1]}, "op": "max", "ksize": 2, "return_indices": True, "seed": 1})
+    assert not api.unseen("VectorsAnswer")
 
 
 @pytest.mark.parametrize("to", DIALECTS)

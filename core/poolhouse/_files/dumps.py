@@ -49,14 +49,14 @@ def _tensors(path: Path, dtype: str, form: str | None) -> list[Array]:
     data = path.read_bytes()
     if data.startswith(MAGIC_PREFIX):
         return [_npy(data, dtype)]
+    if path.suffix.lower() == ".npz":
+        return _npz(path, dtype)
     form = form or next((name for name, ends in DUMP_FORMATS.items() if path.suffix.lower() in ends), None)
     if form == "bin":
         return [view_flat(data, dtype, "expected")]
     if form:
         text = data.decode(json.detect_encoding(data), "replace")
         return [_TEXT_READERS[form]("\n".join(text.splitlines()), dtype)]
-    if data.startswith(b"PK"):
-        return _npz(path, dtype)
     if data.startswith(IMAGE_STARTS):
         return [read(path)[0]]
     detail = "its suffix names no format: use .npy, .npz, .hex, .bin, .h or .txt (decimal), or give --expected-format."

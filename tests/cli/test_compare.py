@@ -1,0 +1,95 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import poolhouse
+
+SAME = "compare x.npy --op max --ksize 1 --data-format W --check --expected"
+"""Its output is its input."""
+
+
+def judged(shell, name, content, x, flags=""):
+    np.save("x.npy", x)
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return shell(f"{SAME} {name} {flags}")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("y.hex", "// 0x00000000\r\nFB\r\n10 /* a\r\nnote */ 0\r\n7_f"),
+        ("y.MEM", "@102 00 7f\n@100 fb 10\n"),
+        ("y.hex", "fffffffb\n00000010\n00000000\n0000007f\n"),
+        ("y.hex", "fb\r10\r00\r7f\r".encode("utf-16")),
+        ("y.bin", b"\xfb\x10\x00\x7f"),
+        ("y.h", "#include <stdint.h>\nconst int8_t y[2][2] = { {-5, 16}, // row\n {0, 127}, };\nint n = 4;"),
+        ("y.c", "unsigned char y[] = {\n  0xfb, 0x10, 0x00, 0x7f\n};\nunsigned int y_len = 4;\n"),
+        ("y.txt", "\ufeff  -5\n  16\n   0\n 127\n\n"),
+        ("y.txt", "array([ -5,  16,\n   0, 127], dtype=int8)"),
+        ("y.txt", "tensor([ -5,  16,   0, 127], device='cuda:0', dtype=torch.int8)"),
+        ("y.txt", "tf.Tensor([ -5  16   0 127], shape=(4,), dtype=int8)"),
+        ("y.txt", "<tf.Tensor: shape=(4,), dtype=int8, numpy=array([-5, 16, 0, 127], dtype=int8)>"),
+        ("y.csv", "# y\n-5.000e+00,1.600e+01\n0.000e+00,1.270e+02\n"),
+    ],
+)
+def test_dumps_as_people_write_them(shell, name, content):
+    assert judged(shell, name, content, np.int8([-5, 16, 0, 127]))[::2] == (0, "")
+    assert judged(shell, name, content, np.int8([-5, 10, 0, 127]))[::2] == (1, "")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("y.hex", "01\nxX\n", "line 2: cell 1 is 'xX'"),
+        ("y.hex", "01 0z", "undriven"),
+        ("y.hex", "01 @2 02", "skip cell @1"),
+        ("y.hex", "01 @0 02", "given twice"),
+        ("y.hex", "0201", "too wide"),
+        ("y.hex", "-1 2", "not a hexadecimal"),
+        ("y.hex", "// nothing", "no values"),
+        ("y.txt", "", "no values"),
+        ("y.txt", "01 02", "not a decimal"),
+        ("y.txt", "1e5 2", "not a decimal"),
+        ("y.txt", "[1 ... 2]", "leaves values out"),
+        ("y.txt", "[[1 2] [3]]", "different lengths"),
+        ("y.txt", "[[1 2]", "inside a bracket"),
+        ("y.csv", "1,5;2,5", "commas and semicolons"),
+        ("y.csv", "1,,2", "empty"),
+        ("y.h", "int a[] = {1}; int b[] = {2};", "has 2"),
+        ("y.h", "int a[] = {0x1, 2};", "mixes"),
+        ("y.dump", "1 2", "names no format"),
+        ("y.npz", "PK12", "not a readable"),
+    ],
+)
+def test_doubtful_dumps_are_refused(shell, name, content, said):
+    status, text, error = judged(shell, name, content, np.int8([1, 2]))
+    assert (status, text) == (2, "") and said in error and name in error
+
+
+def test_the_format_and_the_type_can_be_stated(shell):
+    assert judged(shell, "y.txt", "10 fb", np.int8([16, -5]), "--expected-format hex")[0] == 0
+    assert judged(shell, "y.bin", np.int32([16, -5]).tobytes(), np.int8([16, -5]), "--expected-dtype int32")[0] == 0
+    assert judged(shell, "y.txt", "16 251", np.int8([16, -5]))[0] == 1
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_printed_floats(shell, dtype):
+    x = np.array([0.0123456, -123.4567, 1 / 3, np.nan, -np.inf], dtype)
+    pytorch = f"tensor([{', '.join(f'{one:.4f}' for one in x)}], grad_fn=<MaxBackward0>)"
+    for text in (pytorch, str(x), repr(x), " ".join(map(str, x)), str(x.tolist())):
+        assert judged(shell, "y.txt", text, x, "--dialect pytorch")[::2] == (0, ""), text
+        assert judged(shell, "y.txt", text, x * 1.01, "--dialect pytorch")[0] == 1, text
+
+
+def test_check_and_text_between_dialects(shell):
+    x = np.float32([[1, 2], [3, 4]])
+    np.save("x.npy", x)
+    line = "compare x.npy --op avg --ksize 3 --explicit-paddings 1 --data-format HW"
+    status, text, _ = shell(line)
+    want = poolhouse.compare(x, op="avg", ksize=3, explicit_paddings=1, data_format="HW")
+    assert (status, json.loads(text)) == (0, want)
+    status, text, _ = shell(f"{line} --text --check")
+    assert status == 1 and "  pytorch: 1 cell differs" in text and "    divisor: " in text
+    assert shell(f"{line} --check --dialects onnx")[0] == 0

@@ -1,0 +1,37 @@
+"""docs/verifying.md, which needs Icarus Verilog and a C compiler; and the C headers, as a compiler reads them."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from poolhouse._types import DTYPES
+from tests.docs.test_examples import GUIDE, run_console
+from tests.servers import POOLHOUSE, ROOT
+
+ECHO = """
+#include <stdio.h>
+#include "inputs.h"
+#include "outputs.h"
+int main(void) {
+  fwrite(poolhouse_inputs, sizeof poolhouse_inputs, 1, stdout);
+  fwrite(poolhouse_outputs, sizeof poolhouse_outputs, 1, stdout);
+  return 0;
+}
+"""
+
+
+def test_the_guide(tmp_path):
+    shutil.copytree(ROOT / "examples" / "verifying", tmp_path, dirs_exist_ok=True)
+    assert run_console(GUIDE, "", tmp_path).count("PASS") == 2
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_headers_are_c99_and_exact(tmp_path, dtype):
+    layer = ["--shape", "1,4,4,2", "--dtype", dtype, "--op", "max", "--ksize", "2"]
+    subprocess.run([*POOLHOUSE, "vectors", tmp_path / "v", *layer], check=True, capture_output=True)
+    (tmp_path / "echo.c").write_text(ECHO)
+    strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run(["cc", *strict, "-Iv", "-o", "echo", "echo.c"], cwd=tmp_path, check=True)
+    stored = b"".join((tmp_path / "v" / name).read_bytes() for name in ("inputs.bin", "outputs.bin"))
+    assert subprocess.check_output([tmp_path / "echo"]) == stored
