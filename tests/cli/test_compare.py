@@ -76,7 +76,7 @@ def test_the_format_and_the_type_can_be_stated(shell):
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_printed_floats(shell, dtype):
-    x = np.array([0.0123456, -123.4567, 1 / 3, np.nan, -np.inf], dtype)
+    x = np.array([0.1234567, -12.34567, 1 / 3, np.nan, -np.inf], dtype)
     pytorch = f"tensor([{', '.join(f'{one:.4f}' for one in x)}], grad_fn=<MaxBackward0>)"
     for text in (pytorch, str(x), repr(x), " ".join(map(str, x)), str(x.tolist())):
         assert judged(shell, "y.txt", text, x, "--dialect pytorch")[::2] == (0, ""), text

@@ -66,4 +66,4 @@ def expected_lines(answer: dict[str, Any], own: str) -> list[str]:
         lines += [f"Cause: {one['cause']}: {one['detail']}" for one in result["causes"]]
     if answer["pattern"]:
         lines += ["No known fault gives it.", *(f"  {sentence}" for sentence in answer["pattern"])]
-    return lines + answer["notes"]
+    return [*lines, *answer["notes"]]
