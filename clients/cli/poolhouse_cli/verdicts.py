@@ -9,9 +9,9 @@ _MOST_SLIPS = 3
 
 def show(lines: list[str]) -> None:
     """A model's names may hold anything."""
-    for line in lines:
-        safe = "".join(letter if letter.isprintable() else "?" for letter in line)
-        print(textwrap.fill(safe, _WIDTH, subsequent_indent="    ", break_on_hyphens=False))
+    safe = ("".join(letter if letter.isprintable() else "?" for letter in line) for line in lines)
+    filled = (textwrap.fill(line, _WIDTH, subsequent_indent="    ", break_on_hyphens=False) for line in safe)
+    print("".join(f"{line}\n" for line in filled), end="")  # in one write, so that `| head` breaks no pipe
 
 
 def coverage_lines(answer: dict[str, Any]) -> list[str]:

@@ -99,7 +99,7 @@ const rescaled = await ok(
 assert("refused" in rescaled.dialects.tflite);
 same<string>(rescaled.dialects.tflite.parameter, "output_scale");
 
-same<string[] | undefined>(slipped.runtimes, []);
+same<boolean | undefined>(slipped.runtimes?.includes("pytorch"), true);
 same<string[] | undefined>(slipped.pattern, []);
 same<string[] | undefined>(slipped.notes, []);
 
