@@ -77,8 +77,7 @@ def test_int8_inside_a_model_is_fused_as_uint8():
         for x, p in layers(onnx_averages("int8"), "onnx/fused", 400):
             y = runtimes.onnxruntime(x, p, quantizes_input=True, dequantizes_output=True)
             if y is not None:
-                zero_points = {name: p[name] + 128 for name in ("input_zero_point", "output_zero_point")}
-                yield x.view(np.uint8) ^ 128, p | zero_points, y.view(np.uint8) ^ 128
+                yield x, p | {"as_uint8": True}, y
 
     check("onnx/fused", answers(), 250, unlike="onnx")
 

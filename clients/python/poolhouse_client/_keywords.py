@@ -13,6 +13,8 @@ class Keywords(TypedDict, total=False):
     """Whose answer is wanted."""
     variant: str | None
     """Which of the framework's own kernels. Default: unfused in onnx, avx2 in pytorch, pool in tflite."""
+    as_uint8: bool | None
+    """In onnx/fused: int8 is run as uint8, as onnxruntime does inside a model on x86."""
     ksize: int | Sequence[int] | None
     """The window. Required, unless output_size is given."""
     strides: int | Sequence[int] | None

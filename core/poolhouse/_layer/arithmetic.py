@@ -12,7 +12,7 @@ from .geometry import Windowing, counts_padding
 from .params import Op, Params
 from .quantization import quantizations, round_half_away
 
-ToInteger = Literal["real", "nearest", "quantize", "quantize_with_zero", "half_up"]
+ToInteger = Literal["real", "nearest", "quantize", "half_up"]
 
 ACTIVATIONS = {"NONE": (-math.inf, math.inf), "RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
 
@@ -59,11 +59,13 @@ class Arithmetic:
     power: Power | None
 
     roundings: Roundings | None
-    """Set if the pooling is exact, in integers. If not, the next four apply."""
+    """Set if the pooling is exact, in integers. If not, the next five apply."""
     pooled_type: str
     row_major: bool
     finite: tuple[float, float]
     to_integer: ToInteger
+    early_zero: int
+    """What `quantize` adds before it rounds, and takes off the zero point that it adds afterwards."""
 
     activation: tuple[float, float]
     integer_result: bool
@@ -141,7 +143,7 @@ def arithmetic(
     plain_integers = not is_float(in_type) and in_quant is None
     pooled_type = "float64" if plain_integers else "float32" if in_quant else in_type
 
-    roundings, fixed_divisor = None, params.divisor_override
+    roundings, fixed_divisor, early_zero = None, params.divisor_override, 0
     to_integer: ToInteger = (
         dialect.quantizer if out_quant else "nearest" if plain_integers and not is_float(out_type) else "real"
     )
@@ -159,7 +161,8 @@ def arithmetic(
         )
         roundings = _quantized_roundings(params, dialect, case)
         if dialect.fusion and params.op == "avg" and in_type == stored and in_type in dialect.fusion.types:
-            roundings, to_integer = dialect.fusion.whole_input(case) if is_whole else None, "quantize_with_zero"
+            roundings = dialect.fusion.whole_input(case) if is_whole else None
+            early_zero = 0 if is_whole else out_quant.zero_point - RANGES[in_type][0] * params.as_uint8
             if windows.ceil_mode and counts_padding(params, dialect):  # and so the overhang
                 fixed_divisor = fixed_divisor or math.prod(windows.ksize)
     elif plain_integers and not is_float(out_type) and params.op != "lp":
@@ -195,6 +198,7 @@ def arithmetic(
             highest if dialect.finite_results or (nan, params.op) == ("skipped", "min") else math.inf,
         ),
         to_integer=to_integer,
+        early_zero=early_zero,
         activation=ACTIVATIONS[params.activation],
         integer_result=integer_result,
         clamp=_clamp(params, stored if integer_result else pooled_type),

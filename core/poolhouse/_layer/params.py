@@ -99,6 +99,9 @@ class Params(BaseModel):
         "Which of the framework's own kernels. Default: unfused in onnx, avx2 in pytorch, pool in tflite.",
         "one of " + ", ".join(_VARIANTS),
     )
+    as_uint8: _Flag = _field(
+        "In onnx/fused: int8 is run as uint8, as onnxruntime does inside a model on x86.", _FLAG, False
+    )
     ksize: _Sizes | None = _field("The window. Required, unless output_size is given.", _SIZES)
     strides: _Sizes | None = _field("The step between windows. Default: ksize; 1 in onnx.", _SIZES)
     dilations: _Sizes | None = _field("The step between a window's taps. Default: 1.", _SIZES)
@@ -163,6 +166,7 @@ class Keywords(TypedDict, total=False):
     op: str
     dialect: str | None
     variant: str | None
+    as_uint8: bool | None
     ksize: int | Sequence[int] | None
     strides: int | Sequence[int] | None
     dilations: int | Sequence[int] | None

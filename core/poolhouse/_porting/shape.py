@@ -80,6 +80,7 @@ def resolved_params(params: Params, layer: Layer, sized: bool = True) -> dict[st
     """The same layer with no default left open. Unless `sized`, SAME cannot be spelled out."""
     windows, arithmetic = layer.windows, layer.arithmetic
     found = params.model_dump(include=_KEPT, exclude_none=True) | _window_params(windows, layer, sized)
+    found |= {"as_uint8": True} if params.as_uint8 else {}
     found |= {"data_format": windows.data_format, "output_format": windows.output_format}
     found |= {"count_include_pad": arithmetic.counts_padding, "output_dtype": arithmetic.out_type}
     for side, quantization in (("input", arithmetic.in_quant), ("output", arithmetic.out_quant)):

@@ -164,10 +164,9 @@ def _quantized(arithmetic: Arithmetic, y: float) -> Iterator[Step]:
         if arithmetic.out_quant:
             y = float32(float32(y) / scale)
             yield "scale", f"divide by {scale:.9g}, in float32", y
-        if arithmetic.to_integer == "quantize_with_zero" and zero:
-            y = float32(y + zero)
-            yield "zero point", f"add {zero}, in float32", y
-            zero = 0
+        if arithmetic.early_zero:
+            y, zero = float32(y + arithmetic.early_zero), zero - arithmetic.early_zero
+            yield "zero point", f"add {arithmetic.early_zero}, in float32", y
         q, way = whole(np.rint(y)), "half to even"
     yield "round", way, q
     if zero:

@@ -61,6 +61,7 @@ class ResolvedParams(Answer):
     op: Annotated[str, named_as("op")]
     dialect: DialectName
     variant: Annotated[str, named_as("variant")] | Absent = None
+    as_uint8: bool | Absent = None
     ksize: list[int] | Absent = None
     strides: list[int] | Absent = None
     dilations: list[int] | Absent = None

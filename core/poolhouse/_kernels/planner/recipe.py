@@ -183,9 +183,8 @@ def _real_finishing(layer: Essentials, base: Finishing) -> Finishing:
     q_lo, q_hi = arithmetic.clamp if arithmetic.integer_result else (0, 0)
     if not arithmetic.integer_result:
         lo, hi = within((lo, hi), arithmetic.clamp)
-    made = base._replace(formula=arithmetic.to_integer, lo=lo, hi=hi, post=base.out_zero, q_lo=q_lo, q_hi=q_hi)
-    if made.formula == "quantize_with_zero":
-        made = made._replace(formula="quantize", pre=base.out_zero, post=0)
+    made = base._replace(formula=arithmetic.to_integer, lo=lo, hi=hi, q_lo=q_lo, q_hi=q_hi)
+    made = made._replace(pre=arithmetic.early_zero, post=base.out_zero - arithmetic.early_zero)
     if arithmetic.power:
         made = made._replace(root=arithmetic.power.p, gain=arithmetic.power.gain if arithmetic.power.gain != 1 else 0)
     if arithmetic.in_quant and not is_float(base.acc_type):  # dequantizing keeps the order, so it can wait until now

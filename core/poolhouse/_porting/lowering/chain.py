@@ -129,7 +129,7 @@ class Chain(ABC):
             self._add("add", 0.5)
         else:
             self._apply("divide", quant.scale)
-        early = quant.zero_point if way == "quantize_with_zero" else 0
+        early = self.arithmetic.early_zero
         self._apply("add", float(early))
         self._add("floor" if way == "half_up" else "round")
         self._apply("add", float(quant.zero_point - early))

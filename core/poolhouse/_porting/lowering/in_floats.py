@@ -162,7 +162,7 @@ class InFloats(Chain):
             if arithmetic.stored_bounds() != RANGES[self.stored]:
                 self._add("clip", tuple((q - quant.zero_point) * quant.scale for q in arithmetic.stored_bounds()))
             self._add("quantize", quant, self.stored)
-            same_bits &= arithmetic.to_integer == self.target.quantizer
+            same_bits &= arithmetic.to_integer == self.target.quantizer and not arithmetic.early_zero
             if is_float(arithmetic.out_type):
                 self._add("dequantize", quant, "float32")
         else:

@@ -72,8 +72,9 @@ class InIntegers(Chain):
         elif dialect.fusion and self._reads_whole_input(match):
             theirs = dialect.fusion.whole_input(case)
         else:
-            quantizer = "quantize_with_zero" if dialect.fusion else dialect.quantizer
-            return (not ours and self.arithmetic.to_integer == quantizer) or self.ties.are_absent
+            quantizer = dialect.quantizer, pool.output_quantization.zero_point if dialect.fusion else 0
+            is_same = not ours and (self.arithmetic.to_integer, self.arithmetic.early_zero) == quantizer
+            return is_same or self.ties.are_absent
         if ours:
             return self.ties.agree(ours, theirs, channels)
         return self.ties.are_absent and self.ties.is_nearest(theirs)
