@@ -8,6 +8,8 @@ from .._errors import PoolError, refusal, shown
 
 Model = str | os.PathLike[str] | bytes | bytearray | memoryview
 
+LONGEST_NAME = 1 << 16
+
 _FOREIGN = (
     (0, b"PK\x03\x04", "a zip archive, such as a .pt or .keras file; export the model first"),
     (0, b"\x89HDF", "an HDF5 file, such as Keras's .h5; export the model first"),

@@ -1,7 +1,8 @@
 """One graph: who makes and who reads each tensor, its type, and its value if that is constant."""
 
+import math
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -19,6 +20,11 @@ _SCALARS = {AttributeProto.INT: "i", AttributeProto.FLOAT: "f"}
 _LISTS = {AttributeProto.INTS: "ints", AttributeProto.FLOATS: "floats"}
 
 
+class Versions(NamedTuple):
+    ir: int
+    opset: int
+
+
 def type_named(number: int) -> str | None:
     return _TYPES.get(number)
 
@@ -30,6 +36,10 @@ def is_a(node: NodeProto | None, *operators: str) -> bool:
 def operand(node: NodeProto, index: int) -> str:
     """The name of an input; empty if it is left out."""
     return node.input[index] if index < len(node.input) else ""
+
+
+def result_of(node: NodeProto) -> str:
+    return node.output[0] if node.output else ""
 
 
 def _value(attribute: AttributeProto) -> Any:
@@ -49,7 +59,7 @@ def attributes_of(node: NodeProto) -> dict[str, Any]:
 
 
 def _array(tensor: TensorProto, what: str) -> Array:
-    if len(tensor.dims) > 8 or not all(0 <= size <= _MOST_VALUES for size in tensor.dims):
+    if len(tensor.dims) > 8 or math.prod(max(abs(size), 1) for size in tensor.dims) > _MOST_VALUES:
         raise Unmodelled(f"Its {what} has too many values: pool takes one scale, not one per axis or per block.")
     if tensor.data_location == TensorProto.EXTERNAL:
         raise Unmodelled(f"Its {what} is large, or is external data, which is never opened.")
@@ -57,24 +67,25 @@ def _array(tensor: TensorProto, what: str) -> Array:
         raise Unmodelled(f"Its {what} is not of numbers.")
     try:
         return onnx.numpy_helper.to_array(tensor)
-    except (ValueError, TypeError, KeyError, MemoryError):
+    except (ValueError, TypeError, KeyError):
         raise Unmodelled(f"Its {what} has data that does not fit its shape.") from None
 
 
 class Graph:
-    def __init__(self, proto: onnx.GraphProto, types: Types, outer: "Graph | None") -> None:
-        self._types, self._outer = types, outer
+    def __init__(self, proto: onnx.GraphProto, types: Types, outer: "Graph | None", versions: Versions) -> None:
+        self._types, self._outer, self.opset = types, outer, versions.opset
+        self._has_defaults = versions.ir >= 4  # until then, every initializer had to be an input
         self._initializers = {tensor.name: tensor for tensor in proto.initializer}
         self._inputs = {value.name for value in proto.input}
         self.outputs = {value.name for value in proto.output}
         self.makers: dict[str, NodeProto] = {}
         self.readers: dict[str, list[NodeProto]] = defaultdict(list)
-        """A node also reads what its subgraphs do."""
+        """Once for each input that names it. A node also reads what its subgraphs do."""
         for node in proto.node:
             checkpoint()
             self.makers.update({name: node for name in node.output if name})
             within = [one for _, body in subgraphs(node) for graph in graphs_in(body) for one in graph.node]
-            for name in {name for one in (node, *within) for name in one.input}:
+            for name in (*node.input, *{name for one in within for name in one.input}):
                 self.readers[name].append(node)
 
     def owner(self, name: str) -> "Graph":
@@ -85,6 +96,11 @@ class Graph:
     def only_reader(self, name: str) -> NodeProto | None:
         readers = self.readers[name]
         return readers[0] if len(readers) == 1 and name not in self.outputs else None
+
+    def is_overridable(self, name: str) -> bool:
+        """An initializer that is also an input is only a default."""
+        owner = self.owner(name)
+        return owner._has_defaults and name in owner._inputs
 
     def tensor(self, name: str) -> Tensor:
         number, shape = self.owner(name)._types.get(name, (0, None))

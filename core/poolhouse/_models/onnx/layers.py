@@ -2,22 +2,23 @@
 
 import functools
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import onnx
 from onnx import NodeProto
 
+from ..._checkpoint import checkpoint
 from ..._errors import shown
 from ..._frameworks.reading import data_format
+from ..._layer.layer import checked
 from ..._porting.operators import params_of
 from ..findings import Findings, Pooling, Tensor, Unmodelled, rank_of, reduced_format
 from . import shapes
 from .functions import inline, name_of
-from .graph import Graph, attributes_of, is_a, operand
-from .inference import Types, declared, graphs_in, subgraphs
+from .graph import Graph, Versions, attributes_of, is_a, operand
+from .inference import declared, graphs_in, subgraphs
 from .quantization import stored
-from .session import surround
+from .session import OVERRIDABLE, surround
 from .wire import skeleton
 
 _POOLS = ("MaxPool", "AveragePool", "LpPool", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
@@ -31,6 +32,21 @@ _REASONS = {
     "RoiAlign": _REGIONS,
 }
 _UNINFERRED = "Shape inference failed on this model, so only the shapes that it declares are known."
+
+
+def _check_same(pooling: Pooling) -> None:
+    """Where onnxruntime's SAME is not the specification's, which the dialect follows."""
+    params, shape = checked(pooling.params), pooling.input.shape or []
+    if not str(params.padding).startswith("SAME") or not isinstance(params.ksize, list):
+        return
+    if isinstance(params.dilations, list) and max(params.dilations) > 1:
+        raise Unmodelled("It has SAME padding and dilations, which onnxruntime pads otherwise than ONNX specifies.")
+    sizes = shape[2:] if str(params.data_format).startswith("NC") else shape[1:]
+    strides = params.strides if isinstance(params.strides, list) else []
+    for size, ksize, stride in zip(sizes, params.ksize, strides, strict=False):
+        unread = (stride if size is None else (size - 1) % stride + 1) - ksize
+        if unread >= (3 if params.padding == "SAME_LOWER" else 2):
+            raise Unmodelled("Its SAME padding can be negative, and onnxruntime then shifts the windows.")
 
 
 def _window(operator: str, attributes: dict[str, Any], source: Tensor, channels_last: bool = False) -> Pooling:
@@ -47,7 +63,11 @@ def _window(operator: str, attributes: dict[str, Any], source: Tensor, channels_
     params |= {name: bool(params[name]) for name in ("ceil_mode", "count_include_pad") if name in params}
     if isinstance(kernel, list) and len(kernel) != rank_of(source) - 2:
         raise Unmodelled(f"Its input has {rank_of(source)} axes, which do not suit its window.")
-    return Pooling(source, "", params)
+    if params["data_format"] is None:
+        raise Unmodelled(f"Its input has {rank_of(source)} axes, and pool takes 3 to 5.")
+    pooling = Pooling(source, "", params)
+    _check_same(pooling)
+    return pooling
 
 
 def _pool(node: NodeProto, source: Tensor) -> Pooling:
@@ -103,26 +123,31 @@ def _pooling(graph: Graph, node: NodeProto) -> Pooling:
     pooling.output_name = node.output[0]
     if node.op_type not in _QLINEAR:
         surround(graph, node, pooling)
+    if any(map(graph.is_overridable, node.input[1:5])):
+        pooling.notes.append(OVERRIDABLE)
     return pooling
-
-
-def _search(
-    proto: onnx.GraphProto, outer: Graph | None, types: Iterator[Types], place: list[str], findings: Findings
-) -> None:
-    graph = Graph(proto, next(types), outer)
-    for node in proto.node:
-        here = [*place, node.doc_string] if node.doc_string else place
-        if _POOLING_NAME.search(node.op_type):
-            findings.add(name_of(node), node.op_type, here, functools.partial(_pooling, graph, node))
-        for attribute, body in subgraphs(node):
-            where = f"It is in the {attribute[:60]} of the {node.op_type[:60]} node {shown(name_of(node))}."
-            _search(body, graph, types, [*here, where], findings)
 
 
 def find(content: memoryview, findings: Findings) -> None:
     model = skeleton(content)
     inline(model)
     graphs = list(graphs_in(model.graph))
-    if any(_POOLING_NAME.search(node.op_type) for graph in graphs for node in graph.node):
-        types = shapes.inferred(model)
-        _search(model.graph, None, iter(types or map(declared, graphs)), [] if types else [_UNINFERRED], findings)
+    if not any(_POOLING_NAME.search(node.op_type) for graph in graphs for node in graph.node):
+        return
+    opsets = [one.version for one in model.opset_import if one.domain in ("", "ai.onnx")]
+    versions = Versions(model.ir_version, max(opsets, default=1))
+    inferred = shapes.inferred(model)
+    types = iter(inferred or map(declared, graphs))
+
+    def search(proto: onnx.GraphProto, outer: Graph | None, place: list[str]) -> None:
+        graph = Graph(proto, next(types), outer, versions)
+        for node in proto.node:
+            checkpoint()
+            here = [*place, node.doc_string] if node.doc_string else place
+            if _POOLING_NAME.search(node.op_type):
+                findings.add(name_of(node), node.op_type, here, functools.partial(_pooling, graph, node))
+            for attribute, body in subgraphs(node):
+                where = f"It is in the {attribute[:60]} of the {node.op_type[:60]} node {shown(name_of(node))}."
+                search(body, graph, [*here, where])
+
+    search(model.graph, None, [] if inferred else [_UNINFERRED])

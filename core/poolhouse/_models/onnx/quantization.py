@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from onnx import NodeProto
 
 from ..findings import Unmodelled
-from .graph import Graph, attributes_of, operand, type_named
+from .graph import Graph, attributes_of, operand, result_of, type_named
 
 
 class Stored(NamedTuple):
@@ -13,6 +13,9 @@ class Stored(NamedTuple):
     dtype: str | None
     scale: float
     zero_point: int
+
+    def is_like(self, other: "Stored") -> bool:
+        return (self.dtype, self.scale, self.zero_point) == (other.dtype, other.scale, other.zero_point)
 
     def params(self, side: str) -> dict[str, Any]:
         return {f"{side}_scale": self.scale, f"{side}_zero_point": self.zero_point}
@@ -44,6 +47,6 @@ def quantized(graph: Graph, node: NodeProto) -> Stored:
     given = attributes_of(node)
     if given.get("precision", 0) not in (0, 1):
         raise Unmodelled("Its output is quantized in a precision other than float32.")
-    result = stored(graph, next(iter(node.output), ""), node, 1, "output")
+    result = stored(graph, result_of(node), node, 1, "output")
     number = given.get("output_dtype")
     return result._replace(dtype=result.dtype or (isinstance(number, int) and type_named(number)) or "uint8")

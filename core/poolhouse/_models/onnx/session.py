@@ -1,21 +1,80 @@
-"""What a default onnxruntime session makes of a pooling node and its neighbours."""
+"""What a default onnxruntime session on x86 makes of a pooling node and its quantization."""
 
 from onnx import NodeProto
 
-from ..findings import Pooling
-from .graph import Graph, is_a, operand
-from .quantization import dequantized, quantized
+from ..findings import Pooling, Tensor, Unmodelled
+from .graph import Graph, attributes_of, is_a, operand
+from .neighbours import Side, after, before
+
+OVERRIDABLE = "A constant of it is also an input of the model, so a caller may give another value."
+_AVERAGES = ("AveragePool", "GlobalAveragePool")
+
+
+def _is_whole(pooling: Pooling) -> bool:
+    sizes, params = (pooling.input.shape or [])[2:], pooling.params
+    is_padded = "explicit_paddings" in params or str(params.get("padding")).startswith("SAME")
+    return "output_size" in params or (params["ksize"] == sizes and not is_padded)
+
+
+def _choose_variant(node: NodeProto, pooling: Pooling, source: Side, result: Side) -> None:
+    if {source.stored.dtype, result.stored.dtype} - {"int8", "uint8"}:
+        return
+    if "activation" in result.params:
+        pooling.notes.append("A default session does not fuse it, as a Relu lies between it and its quantization.")
+    elif source.is_unsigned != result.is_unsigned:
+        pooling.notes.append(
+            "A default session on x86 does not fuse it, as it holds one side as int8 and the other as uint8."
+            " It makes uint8 of each int8 tensor that is quantized, dequantized and then used once."
+        )
+    elif "dilations" in attributes_of(node):
+        pooling.notes.append(
+            "A default session fails to load it, as the fused operator has no dilations. These params are unfused."
+        )
+    elif source.stored.dtype != result.stored.dtype:
+        raise Unmodelled("A default session on x86 makes uint8 of its int8 side and fuses it; pool fuses one type.")
+    else:
+        pooling.params["variant"] = "fused"
+        if source.stored.dtype == "int8" and source.is_unsigned and not _is_whole(pooling):
+            pooling.notes.append(
+                "A default session on x86 runs it as uint8, which can round a near half the other way, by one step."
+                " For that answer, add 128 to the input and to both zero points, and take 128 from the result."
+            )
+
+
+def _note_floats(graph: Graph, node: NodeProto, pooling: Pooling) -> None:
+    if is_a(graph.owner(operand(node, 0)).makers.get(operand(node, 0)), "DequantizeLinear"):
+        pooling.notes.append("Its input is dequantized first, but it pools and gives floats.")
+    elif is_a(graph.only_reader(node.output[0]), "QuantizeLinear"):
+        pooling.notes.append("It pools floats, and its output is quantized afterwards.")
 
 
 def surround(graph: Graph, node: NodeProto, pooling: Pooling) -> None:
-    """Takes the dequantize and quantize nodes around `node` into the layer."""
-    before, after = graph.makers.get(operand(node, 0)), graph.only_reader(node.output[0])
-    if before and after and is_a(before, "DequantizeLinear") and is_a(after, "QuantizeLinear"):
-        source, result = dequantized(graph, before), quantized(graph, after)
-        pooling.input = pooling.input._replace(name=source.name, dtype=source.dtype)
-        pooling.output_name = result.name
-        pooling.params |= source.params("input") | result.params("output")
-        if source.dtype != result.dtype:
-            pooling.params["output_dtype"] = result.dtype
-        elif source.dtype in ("int8", "uint8") and node.op_type.endswith("AveragePool"):
-            pooling.params["variant"] = "fused"
+    """Takes the dequantize and quantize nodes around `node` into the layer, if it has both."""
+    found, result = before(graph, node, pooling.params), after(graph, node)
+    if not found or not result:
+        _note_floats(graph, node, pooling)
+        if is_a(graph.makers.get(operand(node, 0)), "Pad"):
+            pooling.notes.append("A Pad comes first, and its cells are part of this input.")
+        return
+    source, floats = found
+    shape = graph.tensor(floats).shape or [None] * len(pooling.params["data_format"])
+    pooling.input = Tensor(source.stored.name, shape, source.stored.dtype)
+    pooling.output_name = result.stored.name
+    pooling.params |= source.params | result.params | source.stored.params("input") | result.stored.params("output")
+    if source.stored.dtype != result.stored.dtype:
+        pooling.params["output_dtype"] = result.stored.dtype
+    if source.params:
+        pooling.notes.append("The Pad in front of it is part of these params, as a default session folds it in.")
+    for name, side in (("input", source), ("output", result)):
+        if side.mover:
+            pooling.notes.append(
+                f"The file has its {name} as floats; a default session quantizes that too,"
+                f" as on the other side of the {side.mover.op_type} node."
+            )
+    if any(graph.is_overridable(name) for side in (source, result) for name in side.node.input[1:3]):
+        pooling.notes.append(OVERRIDABLE)
+    if node.op_type in _AVERAGES:
+        _choose_variant(node, pooling, source, result)
+    is_row_major = node.op_type == "AveragePool" and graph.opset >= 19  # which has a kernel of its own
+    if pooling.params["op"] != "max" and "variant" not in pooling.params and not is_row_major:
+        pooling.notes.append("onnxruntime adds its floats in an order of its own, so a near half can be one step off.")

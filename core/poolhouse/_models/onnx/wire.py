@@ -6,7 +6,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from ..._checkpoint import checkpoint
-from ..source import damaged, too_large
+from ..source import LONGEST_NAME, damaged, too_large
 
 MOST_FIELDS = 2_000_000
 MOST_BYTES = 1 << 25
@@ -82,7 +82,9 @@ class _Stripper:
             elif field.message_type and tag & 7 == _DELIMITED:
                 inner = self.message(field.message_type, start, stop, depth + 1)
                 kept += _encoded(tag) + _encoded(len(inner)) + inner
-            else:
+            elif field.type == field.TYPE_STRING and stop - start > LONGEST_NAME:
+                raise too_large(LONGEST_NAME, "bytes in one name")
+            elif field.type != field.TYPE_BYTES or stop - start <= LONGEST_NAME:  # or else it is a node's payload
                 kept += self._kept(at, stop)
                 if field.type == field.TYPE_STRING:
                     str(self._content[start:stop], "utf-8")  # protobuf would hand out such a name as bytes

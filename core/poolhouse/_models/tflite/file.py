@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Int32Flags
 
 from ..._checkpoint import checkpoint
 from ..findings import Tensor, Unmodelled
-from ..source import damaged, too_large
+from ..source import LONGEST_NAME, damaged, too_large
 
 MOST_TABLES = 500_000
 """Operators, buffers and the like. Each use of a table counts, as a file can point to one many times."""
-LONGEST_NAME = 1 << 16
 _MOST_AXES = 64
+_BUILTIN_CODE_SLOT = 10
 
 
 def names_of(enum: type) -> dict[int, str]:
@@ -68,7 +69,8 @@ class File:
 
     @staticmethod
     def _operator(code: Any) -> tuple[str, bool]:
-        number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+        # The package's BuiltinCode() reads only the old field for small numbers; LiteRT takes the larger of the two.
+        number = max(code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags), code.DeprecatedBuiltinCode())
         if number == tflite.BuiltinOperator.CUSTOM:
             return text(code.CustomCode())[:200], True
         return _OPERATORS.get(number, ""), False

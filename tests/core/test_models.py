@@ -1,0 +1,367 @@
+"""Reading model files, with no runtime. tests/frameworks/test_models.py holds the answers against the runtimes."""
+
+import copy
+import json
+import os
+import random
+import sys
+import tracemalloc
+from pathlib import Path
+
+import flatbuffers
+import numpy as np
+import onnx
+import pytest
+import tflite
+from onnx import helper, numpy_helper
+
+from poolhouse import PoolError, pool
+from poolhouse._checkpoint import HOOK
+from poolhouse._models import findings, read
+from poolhouse._models.onnx import inference, shapes, wire
+
+LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
+SHARED = Path(__file__).parents[3] / "shared/models"
+AVERAGE = "AveragePool<kernel_shape=[2,2]>"
+SCALES = "float s = {0.5}, float r = {0.25}, int8 z = {3}, uint8 u = {7}"
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Saves starting a process for each trusted graph."""
+    monkeypatch.setattr(shapes, "inferred", lambda model: inference._infer(copy.deepcopy(model)))
+
+
+def graph(body, x="float[1,4,8,8] x", constants=SCALES, opset=19, functions=""):
+    opsets = f'["" : {opset}, "com.microsoft" : 1, "local" : 1]'
+    text = f"<ir_version: 10, opset_import: {opsets}> g ({x}) => (float y) <{constants}> {{ {body} }} {functions}"
+    model = onnx.parser.parse_model(text)
+    model.graph.output[0].ClearField("type")
+    return model
+
+
+def found(model):
+    result = read(model if isinstance(model, bytes | Path) else model.SerializeToString())
+    assert json.loads(json.dumps(result, allow_nan=False)) == result
+    return result
+
+
+def only(model, kind="layers"):
+    result = found(model)
+    assert len(result["layers"] + result["skipped"]) == len(result[kind]) == 1, result
+    return result[kind][0]
+
+
+def refused(model):
+    with pytest.raises(PoolError) as caught:
+        read(model)
+    assert caught.value.parameter == "model"
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+def flatbuffer(operator, *, shape=(1, 8, 8, 4), scales=((0.5,), (0.5,)), axes=None, custom=None, graphs=1, uses=1):
+    """One int8 operator, `uses` times in each subgraph. Its batch is unknown."""
+    builder = flatbuffers.Builder()
+
+    def table(kind, **fields):
+        getattr(tflite, f"{kind}Start")(builder)
+        for name, value in fields.items():
+            getattr(tflite, f"{kind}Add{name}")(builder, value)
+        return builder.EndObject()
+
+    def numbers(values, dtype="int32"):
+        return builder.CreateNumpyVector(np.array(values, dtype))
+
+    def tables(items):
+        builder.StartVector(4, len(items), 4)
+        for one in reversed(items):
+            builder.PrependUOffsetTRelative(one)
+        return builder.EndVector()
+
+    def tensor(name, scale):
+        quantization = table("QuantizationParameters", Scale=numbers(scale, "float32"), ZeroPoint=numbers([3], "int64"))
+        sizes = {"Shape": numbers(shape), "ShapeSignature": numbers([-1, *shape[1:]])}
+        name = builder.CreateString(name)
+        return table("Tensor", Name=name, Type=tflite.TensorType.INT8, Quantization=quantization, **sizes)
+
+    data = numbers(np.array(axes or [], "int32").view("uint8"), "uint8")
+    buffers = tables([table("Buffer"), table("Buffer", Data=data)])
+    tensors = [tensor("x", scales[0]), tensor("y", scales[1]), table("Tensor", Type=tflite.TensorType.INT32, Buffer=1)]
+    fields = {"Inputs": numbers([0, 2]), "Outputs": numbers([1])}
+    if "POOL" in operator:
+        window = {"FilterHeight": 3, "FilterWidth": 2, "StrideH": 2, "StrideW": 1, "FusedActivationFunction": 3}
+        fields |= {"BuiltinOptions": table("Pool2DOptions", **window)}
+        fields |= {"BuiltinOptionsType": tflite.BuiltinOptions.Pool2DOptions}
+    operators = tables([table("Operator", **fields)] * uses)
+    subgraphs = tables([table("SubGraph", Tensors=tables(tensors), Operators=operators)] * graphs)
+    name = builder.CreateString(custom or "")
+    codes = tables([table("OperatorCode", BuiltinCode=getattr(tflite.BuiltinOperator, operator), CustomCode=name)])
+    builder.Finish(table("Model", Version=3, OperatorCodes=codes, Subgraphs=subgraphs, Buffers=buffers), b"TFL3")
+    return bytes(builder.Output())
+
+
+def test_a_tflite_pool_from_a_path_or_any_bytes(tmp_path):
+    content, path = flatbuffer("AVERAGE_POOL_2D"), tmp_path / "misnamed.onnx"
+    path.write_bytes(content)
+    window = {"ksize": [3, 2], "strides": [2, 1], "padding": "SAME", "activation": "RELU6", "data_format": "NHWC"}
+    scales = {"input_scale": 0.5, "input_zero_point": 3, "output_scale": 0.5, "output_zero_point": 3}
+    layer = {
+        "name": "y",
+        "operator": "AVERAGE_POOL_2D",
+        "input": {"name": "x", "shape": [None, 8, 8, 4], "dtype": "int8"},
+        "output": {"name": "y", "shape": [None, 4, 8, 4], "dtype": "int8"},
+        "params": {"op": "avg", "dialect": "tflite", **window, **scales},
+        "notes": [],
+    }
+    for model in (path, str(path), content, bytearray(content), memoryview(content)):
+        assert read(model) == {"format": "tflite", "layers": [layer], "skipped": []}
+
+
+def test_tflite_mean_and_other_subgraphs():
+    main, other = found(flatbuffer("MEAN", axes=[-2, 1], scales=([0.5], [0.25]), graphs=2))["layers"]
+    assert (main["params"]["variant"], main["params"]["output_scale"]) == ("mean_xnnpack", 0.25)
+    assert main["output"]["shape"] == [None, 4]
+    assert "drops the pooled axes" in main["notes"][0]
+    assert "subgraph 1" in other["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("operator", "given", "reason"),
+    [
+        ("MEAN", {"axes": [3]}, "not the spatial axes"),
+        ("REDUCE_MAX", {}, "not a constant"),
+        ("MEAN", {"axes": [1, 2], "scales": ([0.5] * 4, [0.5])}, "per axis"),
+        ("AVERAGE_POOL_2D", {"scales": ([0.5], [0.25])}, "cannot requantize"),
+        ("AVERAGE_POOL_2D", {"scales": ([np.nan], [np.nan])}, "input_scale"),
+        ("MAX_POOL_2D", {"shape": (1, 8, 8)}, "3 axes"),
+        ("L2_POOL_2D", {}, "floats only"),
+        ("CUSTOM", {"custom": "FlexAvgPool3D"}, "custom or Flex"),
+        ("STABLEHLO_REDUCE_WINDOW", {}, "function of its own"),
+    ],
+)
+def test_tflite_skips(operator, given, reason):
+    assert reason in only(flatbuffer(operator, **given), "skipped")["reason"]
+
+
+def test_the_light_models(in_process):
+    results = [found(path) for path in LIGHT.glob("*.onnx")]
+    layers = [layer for result in results for layer in result["layers"]]
+    assert (len(layers), [one for result in results for one in result["skipped"]]) == (54, [])
+    for layer in layers:
+        x = np.zeros(layer["input"]["shape"], layer["input"]["dtype"])
+        assert list(pool(x, **layer["params"]).shape) == layer["output"]["shape"]
+
+
+@pytest.mark.parametrize(
+    ("body", "opset", "params", "shape"),
+    [
+        (f"y = {AVERAGE}(x)", 1, {"op": "avg", "count_include_pad": False}, [None, 4, 7, None]),
+        ("y, i = MaxPool<kernel_shape=[3,3]>(x)", 8, {"return_indices": True}, [None, 4, 6, None]),
+        ("y = MaxPool<kernel_shape=[3,3], storage_order=1>(x)", 8, {"op": "max"}, [None, 4, 6, None]),
+        ("y = LpPool<kernel_shape=[8,1], p=1.5>(x)", 1, {"op": "lp", "p": 1.5}, [None, 4, 1, None]),
+        ("y = GlobalLpPool<p=3>(x)", 22, {"p": 3, "output_size": 1}, [None, 4, 1, 1]),
+        ("y = ReduceMean<axes=[-1,2], keepdims=0>(x)", 13, {"op": "avg", "data_format": "NCHW"}, [None, 4]),
+        ("a = Constant<value_ints=[1,2]>() y = ReduceMax(x, a)", 18, {"data_format": "NHWC"}, [None, 1, 1, None]),
+    ],
+)
+def test_onnx_operators(in_process, body, opset, params, shape):
+    layer = only(graph(body, "float[batch,4,8,width] x", opset=opset))
+    assert params.items() <= layer["params"].items()
+    assert layer["output"]["shape"] == shape
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("y, i = MaxPool<kernel_shape=[2,2], storage_order=1>(x)", "column-major"),
+        ("y = MaxUnpool<kernel_shape=[2,2]>(x, x)", "reverse"),
+        ("y = RoiAlign(x, x, x)", "regions"),
+        ("y = local.MaxPool(x)", "domain 'local'"),
+        ("y = ReduceMean(x)", "every axis"),
+        ("a = Constant<value_ints=[1]>() y = ReduceMean(x, a)", "not the spatial axes"),
+        ("a = Shape(x) y = ReduceMean(x, a)", "not a constant"),
+        ("a = local.Mystery(x) y = GlobalMaxPool(a)", "rank of its input is unknown"),
+        ("y = MaxPool<kernel_shape=[9,9]>(x)", "ksize must fit"),
+        ('y = MaxPool<kernel_shape=[2,2], dilations=[2,2], auto_pad="SAME_UPPER">(x)', "SAME padding and dilations"),
+        ('y = MaxPool<kernel_shape=[1,1], strides=[4,4], auto_pad="SAME_UPPER">(x)', "negative"),
+        (
+            "c = Constant<value_floats=[1.0,2.0,3.0,4.0]>() q = QuantizeLinear(x, c) a = DequantizeLinear(q, c)"
+            f" b = {AVERAGE}(a) y = QuantizeLinear(b, s)",
+            "per axis",
+        ),
+    ],
+)
+def test_onnx_skips(in_process, body, reason):
+    assert reason in only(graph(body), "skipped")["reason"]
+
+
+def test_external_data_is_not_opened(tmp_path, monkeypatch):
+    model = graph(f"a = DequantizeLinear(x, s, z) b = {AVERAGE}(a) y = QuantizeLinear(b, r, z)", "int8[1,4,8,8] x")
+    layer = only(model)
+    assert (layer["input"]["name"], layer["output"]["name"], layer["params"]["variant"]) == ("x", "y", "fused")
+    scale = model.graph.initializer[0]
+    scale.ClearField("float_data")
+    scale.data_location = scale.EXTERNAL
+    scale.external_data.add(key="location", value="scale.bin")
+    (tmp_path / "scale.bin").write_bytes(np.float32(0.5).tobytes())
+    monkeypatch.chdir(tmp_path)
+    assert "never opened" in only(model, "skipped")["reason"]
+
+
+def test_shapes_behind_qlinear_operators_and_ceil_mode(in_process):
+    body = """
+        a = com.microsoft.QLinearAdd(x, s, u, x, s, u, s, u)
+        b = com.microsoft.QLinearConcat<axis=3>(s, u, a, s, u, a, s, u)
+        c = com.microsoft.QLinearAveragePool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1,
+            channels_last=1>(b, s, u, r, u)
+        y = com.microsoft.QLinearGlobalAveragePool<channels_last=1>(c, r, u, s, u)
+    """
+    first, second = found(graph(body, "uint8[1,5,6,3] x"))["layers"]
+    assert first["input"] == {"name": "b", "shape": [1, 5, 6, 6], "dtype": "uint8"}
+    assert first["output"] == second["input"] == {"name": "c", "shape": [1, 3, 4, 6], "dtype": "uint8"}
+    assert (second["params"]["variant"], second["params"]["data_format"]) == ("fused", "NHWC")
+
+
+def test_subgraphs_and_functions():
+    function = """<domain: "local", opset_import: ["" : 19]>
+        Shrink <k> (a) => (b) { c = Relu(a) b = MaxPool<kernel_shape: ints = @k>(c) }"""
+    body = """
+        a = local.Shrink<k=[3,3]>(x)
+        y = If<then_branch = one () => (float[1,4,1,1] b) { b = GlobalMaxPool(a) },
+               else_branch = other () => (float[1,4,1,1] c) { c = local.Shrink<k=[6,6]>(a) }>(flag)
+    """
+    layers = found(graph(body, "float[1,4,8,8] x, bool flag", functions=function))["layers"]
+    assert [(one["input"]["shape"][2], one["params"].get("ksize")) for one in layers] == [
+        (8, [3, 3]),
+        (6, None),
+        (6, [6, 6]),
+    ]
+    assert [len(one["notes"]) for one in layers] == [1, 1, 2]
+    assert "else_branch" in layers[2]["notes"][0]
+    assert "'Shrink'" in layers[2]["notes"][1]
+
+
+def test_a_crash_in_inference_leaves_the_declared_shapes(tmp_path, monkeypatch):
+    (tmp_path / "crash.py").write_text("import os, signal\nos.kill(os.getpid(), signal.SIGKILL)")
+    monkeypatch.setattr(inference, "__file__", str(tmp_path / "crash.py"))
+    result = found(graph("a = GlobalMaxPool(x) y = GlobalMaxPool(a)"))
+    assert "inference failed" in result["layers"][0]["notes"][0]
+    assert "inference failed" in result["skipped"][0]["reason"]
+
+
+def test_a_checkpoint_stops_inference(tmp_path, monkeypatch):
+    started = tmp_path / "started"
+    (tmp_path / "hang.py").write_text(
+        f"import os, time\nos.symlink(str(os.getpid()), {str(started)!r})\ntime.sleep(99)"
+    )
+    monkeypatch.setattr(inference, "__file__", str(tmp_path / "hang.py"))
+
+    def stop():
+        if started.is_symlink():
+            raise InterruptedError
+
+    token = HOOK.set(stop)
+    with pytest.raises(InterruptedError):
+        found(graph("y = GlobalMaxPool(x)"))
+    HOOK.reset(token)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(os.readlink(started)), 0)
+
+
+def test_weights_are_not_copied(tmp_path):
+    model = graph("a = Conv(x, w) y = GlobalMaxPool(a)")
+    model.graph.initializer.append(numpy_helper.from_array(np.ones((1 << 18, 4, 2, 2), "float32"), "w"))
+    onnx.save(model, tmp_path / "large.onnx")
+    only(graph("y = GlobalMaxPool(x)"))  # so that imports do not count
+    tracemalloc.start()
+    layer = only(tmp_path / "large.onnx")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert layer["input"]["shape"] == [1, 1 << 18, 7, 7]
+    assert peak < 1 << 20
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"", "empty"),
+        (b"PK\x03\x04" + bytes(30), "zip"),
+        (b"\x89HDF\r\n\x1a\n", "HDF5"),
+        (b"\x93NUMPY\x01\x00", ".npy"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (b"\x14\0\0\0ORTM", ".ort"),
+        (b"really just text", "neither"),
+        (b"\x08\x07", "no graph"),
+        (b"\xff\xff\xff\xffTFL3", "points outside"),
+        (7, "path or the bytes"),
+        ("/", "directory"),
+        (os.devnull, "not a regular file"),
+        ("missing.onnx", "No such file"),
+        ("a\0b", "cannot be read"),
+    ],
+)
+def test_foreign_files(content, words):
+    assert words in refused(content)
+
+
+@pytest.mark.parametrize("kind", ["onnx", "tflite"])
+def test_a_missing_extra_is_named(monkeypatch, kind):
+    content = flatbuffer("MEAN") if kind == "tflite" else graph("y = Relu(x)").SerializeToString()
+    for name in [name for name in sys.modules if name.startswith(f"poolhouse._models.{kind}.")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, kind, None)
+    assert "[models]" in refused(content)
+
+
+def test_limits(monkeypatch):
+    monkeypatch.setattr(findings, "MOST_OPERATORS", 50)
+    assert "50 pooling" in refused(flatbuffer("MAX_POOL_2D", graphs=1000, uses=1000))
+    assert "operators, buffers" in refused(flatbuffer("ADD", uses=500_001))
+    endless = '<domain: "local", opset_import: ["local" : 1]> F (a) => (b) { c = local.F(a) b = local.F(c) }'
+    assert "levels of function calls" in refused(graph("y = local.F(x)", functions=endless).SerializeToString())
+    model = graph("y = Relu(x)")
+    inner = model.graph
+    for _ in range(25):
+        inner = inner.node.add().attribute.add().g
+    assert "nested messages" in refused(model.SerializeToString())
+    monkeypatch.setattr(wire, "MOST_FIELDS", 5000)
+    empty_nodes = helper.make_model(onnx.GraphProto(node=[onnx.NodeProto()] * 9000))
+    assert "protobuf fields" in refused(empty_nodes.SerializeToString())
+
+
+def damage(content, count):
+    """Copies with a few bytes changed."""
+    rng = random.Random(0)
+    for _ in range(count):
+        changed = bytearray(content)
+        for at in rng.choices(range(len(content)), k=rng.choice([1, 1, 2, 8])):
+            changed[at] = rng.choice([0, 255, rng.randrange(256), changed[at] ^ 1 << rng.randrange(8)])
+        yield bytes(changed)
+
+
+def samples():
+    body = f"""
+        q = QuantizeLinear(x, s, z) a = DequantizeLinear(q, s, z) p = Constant<value_ints=[0,0,1,1,0,0,1,1]>()
+        e = Pad(a, p) b = {AVERAGE}(e) f = Relu(b) c = QuantizeLinear(f, r, z)
+        d = com.microsoft.QLinearAveragePool<kernel_shape=[2,2], auto_pad="SAME_UPPER">(c, r, z, s, z)
+        k = Constant<value = int64[2] {{2,3}}>() y = ReduceMax(d, k)
+    """
+    model = graph(body)
+    typed = onnx.shape_inference.infer_shapes(model).SerializeToString()
+    real = [path.read_bytes() for path in SHARED.glob("kws*.tflite")]
+    return [typed, flatbuffer("AVERAGE_POOL_2D"), flatbuffer("MEAN", axes=[1, 2]), *real]
+
+
+def test_damaged_files_are_read_or_refused(monkeypatch):
+    monkeypatch.setattr(shapes, "inferred", lambda model: None)
+    for content in samples():
+        whole, outcomes = found(content), set()
+        for changed in damage(content, 600):
+            try:
+                outcomes.add(found(changed) == whole)
+            except PoolError as error:
+                outcomes.add(error.parameter)
+        assert outcomes - {True, False} == {"model"}
+        for size in range(0, len(content) - 40, len(content) // 100):
+            refused(content[:size])
