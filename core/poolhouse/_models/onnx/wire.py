@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from ..._checkpoint import checkpoint
 from ..source import LONGEST_NAME, damaged, too_large
 
-MOST_FIELDS = 2_000_000
+MOST_FIELDS = 1_000_000
 MOST_BYTES = 1 << 25
 """Of all that is kept."""
 DEEPEST = 64
