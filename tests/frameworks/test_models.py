@@ -147,11 +147,7 @@ def check_quantized(model, shape, folder):
         node, source, made, is_last = next(tap for tap in taps if len(taps) == 1 or layer["name"] in tap[0].name)
         assert (layer["params"].get("variant") == "fused") == node.op_type.startswith("QLinear"), layer
         x, y = (np.moveaxis(values[name], -1, 1) if is_last else values[name] for name in (source, made))
-        if any("add 128" in note for note in layer["notes"]):
-            shifted = {name: layer["params"][name] + 128 for name in ("input_zero_point", "output_zero_point")}
-            unsigned = {side: layer[side] | {"dtype": "uint8"} for side in ("input", "output")}
-            check(layer | unsigned | {"params": layer["params"] | shifted}, x, y)
-        elif layer["input"]["dtype"] == "int8":
+        if layer["input"]["dtype"] == "int8":
             check(layer, *((one ^ 128).view("int8") if one.dtype == "uint8" else one for one in (x, y)))
         else:
             check(layer, x, y)

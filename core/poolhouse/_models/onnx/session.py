@@ -35,10 +35,7 @@ def _choose_variant(node: NodeProto, pooling: Pooling, source: Side, result: Sid
     else:
         pooling.params["variant"] = "fused"
         if source.stored.dtype == "int8" and source.is_unsigned and not _is_whole(pooling):
-            pooling.notes.append(
-                "A default session on x86 runs it as uint8, which can round a near half the other way, by one step."
-                " For that answer, add 128 to the input and to both zero points, and take 128 from the result."
-            )
+            pooling.params["as_uint8"] = True
 
 
 def _note_floats(graph: Graph, node: NodeProto, pooling: Pooling) -> None:
@@ -75,6 +72,8 @@ def surround(graph: Graph, node: NodeProto, pooling: Pooling) -> None:
         pooling.notes.append(OVERRIDABLE)
     if node.op_type in _AVERAGES:
         _choose_variant(node, pooling, source, result)
-    is_row_major = node.op_type == "AveragePool" and graph.opset >= 19  # which has a kernel of its own
+    # Opset 19 has a kernel of its own, and so have images whose channels fill whole vectors.
+    is_blocked = len(shape) == 4 and shape[1] is not None and shape[1] % 16 == 0
+    is_row_major = node.op_type == "AveragePool" and (graph.opset >= 19 or is_blocked)
     if pooling.params["op"] != "max" and "variant" not in pooling.params and not is_row_major:
         pooling.notes.append("onnxruntime adds its floats in an order of its own, so a near half can be one step off.")
