@@ -1,6 +1,7 @@
 """The methods of both clients, each written once as a flow."""
 
 import functools
+import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec, Unpack
 
@@ -85,6 +86,11 @@ def parse(
     """A framework's layer, as an object, as text, or as its operator and attributes, as `params` for `pool`."""
     parts = _layers.plain({"dialect": dialect, "operator": operator, "attributes": attributes})
     return _flows.post("parse", {"text": _layers.as_text(text)} | parts)
+
+
+def audit(self: Base, /, model: str | os.PathLike[str] | bytes, *, to: str | Sequence[str] | None = None) -> Report:
+    """The pooling `layers` of a `.tflite` or `.onnx` file, by path or as bytes, each moved to the runtimes `to`."""
+    return _wire.document((yield _wire.audit_call(model, to)))
 
 
 def info(self: Base) -> Report:
