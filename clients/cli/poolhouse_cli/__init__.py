@@ -11,7 +11,7 @@ from .flags import Parser, tidied
 
 
 def _run(words: list[str]) -> int:
-    summary = "Pooling as TensorFlow, TFLite, QNNPACK, PyTorch and ONNX each compute it."
+    summary = "Pooling as TensorFlow, TFLite, QNNPACK, PyTorch, ONNX and TOSA each compute it."
     parser = Parser(prog="poolhouse", description=summary)
     parser.add_argument("--version", action="version", version=importlib.metadata.version("poolhouse"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
