@@ -19,7 +19,7 @@ RUN_BY_CI = {"make serve\n": "tests/system/test_quick_start.py", "make test\n": 
 
 def blocks(page, kind, url=""):
     found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-    assert {name for name, _ in found} <= {"pycon", "console", "sh"}
+    assert {name for name, _ in found} <= {"pycon", "console", "sh", "text"}
     return [text.replace("http://127.0.0.1:8000", url) for name, text in found if name == kind]
 
 

@@ -185,7 +185,7 @@ def test_shape(api):
         api.ask("/shape", p | {"input": described(x)})
         api.ask("/shape", p | {"input": described(x) | {"shape": [None] * x.ndim}}, status=None)
     api.ask("/shape", {"input": {"shape": [1, 2, 2, 4]}, "op": "max", "ksize": [1, 1, 1, 2]})
-    kernel = {"dialect": "pytorch", "variant": "avx512", "memory_format": "channels_last"}
+    kernel = {"dialect": "pytorch", "variant": "avx512", "memory_format": "channels_last", "as_uint8": True}
     api.ask("/shape", TINY | kernel | {"data_format": "NHWC"})
     assert not api.unseen("ShapeAnswer")
 
