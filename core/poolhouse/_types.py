@@ -72,6 +72,8 @@ def as_array(x: Any, parameter: str = "input") -> Array:
     try:
         torch = sys.modules.get("torch")
         if torch and isinstance(x, torch.Tensor):  # it hands NumPy no tensor with gradients, of bfloat16, or quantized
+            if x.dtype in (torch.quint4x2, torch.quint2x4):
+                raise TypeError(f"{x.dtype} packs several values into a byte")
             x = x.int_repr() if x.is_quantized else x.detach()
             if x.dtype == torch.bfloat16:
                 return np.asarray(x.view(torch.int16)).view(DTYPES["bfloat16"])

@@ -1,6 +1,7 @@
 import json
 import sys
 
+import onnx
 import pytest
 
 import poolhouse
@@ -45,3 +46,9 @@ def test_any_name_prints_safely_within_the_width(run):
 def test_a_foreign_file_is_one_line(run):
     status, text, error = run(model=b"not a model")
     assert (status, text, error.count("\n")) == (2, "", 1)
+
+
+def test_check_fails_where_the_runtime_has_no_operator(run):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 19]>
+        g (int8[1,1,4,4] x) => (int8[1,1,2,2] y) { y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x) }""")
+    assert [run("--check", "--to", to, model=model.SerializeToString())[0] for to in ("tflite", "qnnpack")] == [0, 1]

@@ -23,7 +23,8 @@ def test_both_clients_give_the_librarys_answer(server, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("model", "to", "parameter"), [(3, None, "model"), (b"?", None, "model"), (MODEL, [], "to"), (MODEL, "", "to")]
+    ("model", "to", "parameter"),
+    [(3, None, "model"), (b"?", None, "model"), ("missing.onnx", None, "model"), (MODEL, [], "to"), (MODEL, "", "to")],
 )
 def test_refusals(server, model, to, parameter):
     with Client(server.url) as client, pytest.raises(PoolError) as refused:

@@ -238,3 +238,10 @@ def test_a_session_rewrites_the_graph(tmp_path, name, dtype):
         {{ q = QuantizeLinear(x, s, z) a = DequantizeLinear(q, s, z) {NEIGHBOURS[name]} }}""")
     (layer,) = check_quantized(model, (2, 16, 8, 8), tmp_path)
     assert layer["input"]["dtype"] == dtype
+
+
+def test_sizes_survive_pytorchs_export_of_a_pad(tmp_path):
+    nn = torch.nn
+    network = nn.Sequential(nn.ZeroPad2d((0, 1, 2, 1)), nn.AvgPool2d(3, 2), nn.Conv2d(4, 6, 1), nn.AdaptiveAvgPool2d(1))
+    torch.onnx.export(network, torch.zeros(1, 4, 8, 8), tmp_path / "m.onnx", dynamo=False)
+    assert [one["input"]["shape"] for one in read(tmp_path / "m.onnx")["layers"]] == [[1, 4, 11, 9], [1, 6, 5, 4]]

@@ -68,6 +68,7 @@ def test_what_contradicts_a_tensor_is_refused(engine):
         (x, {"input_zero_point": 0}, "input_zero_point"),
         (x, {"input_range": [0, 1]}, "input_range"),
         (per_channel, {}, "input"),
+        (quantized((1, 2, 2, 2), torch.quint4x2), {}, "input"),
         (torch.ones(1, 2, 2, 2, device="meta"), {}, "input"),
         (torch.ones(1, 2, 2, 2).to_sparse(), {}, "input"),
     ]:

@@ -19,8 +19,15 @@ def _verdict(target: dict[str, Any]) -> Any:
 
 def _drop_if_alike(answer: dict[str, Any], named: str, added: str) -> None:
     for layer in answer["layers"]:
-        if _verdict(layer["targets"][named]) == _verdict(layer["targets"][added]):
+        # The params of a file of this framework are already its default runtime's, and that may not be `added`.
+        is_beside_the_point = layer["params"]["dialect"] == named and "variant" not in layer["params"]
+        if is_beside_the_point or _verdict(layer["targets"][named]) == _verdict(layer["targets"][added]):
             del layer["targets"][added]
+
+
+def _passes(target: dict[str, Any]) -> bool:
+    """A translation that is refused in the name of `to` is one that the runtime has no operator for."""
+    return bool(target.get("exact")) and target["translation"].get("parameter") != "to"
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -33,7 +40,7 @@ def _run(args: argparse.Namespace) -> int:
         _drop_if_alike(answer, named, usual)
     print(files.as_json(answer, indent=2).decode() if args.json else "\n".join(lines(answer, {*added.values()})))
     asked = [one for layer in answer["layers"] for name, one in layer["targets"].items() if name not in added.values()]
-    return int(args.check and not all(target.get("exact") for target in asked))
+    return int(args.check and not all(map(_passes, asked)))
 
 
 def add_commands(commands: Any) -> None:
@@ -43,5 +50,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("model", type=Path, help="a .tflite or .onnx file")
     parser.add_argument("--to", action="append", metavar="RUNTIMES", help="as in onnx or tosa,pytorch (default: all)")
     parser.add_argument("--json", action="store_true", help="print everything, with the snippets")
-    parser.add_argument("--check", action="store_true", help="exit with 1 if a runtime changes or refuses a layer")
+    parser.add_argument(
+        "--check", action="store_true", help="exit with 1 if a runtime changes a layer, or cannot run it"
+    )
     add_url(parser)

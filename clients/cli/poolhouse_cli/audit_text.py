@@ -57,7 +57,9 @@ def _causes(target: _Report) -> list[str]:
 
 def _verdict(layer: _Report, target: _Report) -> str:
     if "refused" in target:
-        return f"refused: {target['refused'].removesuffix('.')}"
+        is_of_scales = target["parameter"] in ("output_scale", "output_zero_point")
+        why = "its pooling cannot make this change of scale or zero point" if is_of_scales else target["refused"]
+        return f"refused: {why.removesuffix('.')}"
     if target["exact"]:
         return "exact"
     largest, share, why = target["max_difference"], target["differing"], ", ".join(_causes(target))
@@ -71,7 +73,7 @@ def _verdict(layer: _Report, target: _Report) -> str:
 def _operator(operator: _Report, target: _Report) -> str:
     """With the attribute that mends a wrong divisor."""
     counts = operator["attributes"].get("count_include_pad") if "divisor" in _causes(target) else None
-    return f"{operator['name']}{'' if counts is None else f'(count_include_pad={counts})'}"
+    return f"{operator['name'].replace(', ', ' > ')}{'' if counts is None else f'(count_include_pad={counts})'}"
 
 
 def _advice(target: _Report) -> str:
@@ -80,7 +82,10 @@ def _advice(target: _Report) -> str:
         return f"no translation: {translation['refused'].partition('this layer: ')[2] or translation['refused']}"
     chain = " > ".join(_operator(operator, target) for operator in translation["operators"])
     if target.get("exact"):
-        return f"write {chain}" + ("" if translation["exact"] else " (with caveats)")
+        # Its arithmetic is the layer's, but its own operator, as it is run by default, may not keep to that.
+        is_long_way = any(note.startswith("The plainer form") for note in translation["notes"])
+        lead = "but not in its plainest form, so write" if is_long_way else "write"
+        return f"{lead} {chain}" + ("" if translation["exact"] else " (with caveats)")
     return f"write {chain} (exact)" if translation["exact"] else f"nearest is {chain} (not exact)"
 
 
@@ -93,12 +98,13 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 
 def _targets(layer: _Report, indent: int, unasked: Collection[str]) -> Iterator[str]:
     """Runtimes with one verdict share a line. What to write follows it, or goes below if it is not the same for all."""
-    targets = layer["targets"]
+    targets, params = layer["targets"], layer["params"]
+    own = params["dialect"] + (f"/{params['variant']}" if "variant" in params else "")
     verdicts = _grouped((name, _verdict(layer, target)) for name, target in targets.items())
     for verdict, names in sorted(verdicts.items(), key=lambda group: len(targets) > 2 and group[0] != "exact"):
         label = ", ".join(f"{name} (a default session)" if name in unasked else name for name in names)
         useful = [name for name in names if "exact" in targets[name] or "exact" in targets[name]["translation"]]
-        advice = _grouped((name, _advice(targets[name])) for name in useful)
+        advice = _grouped((name, "keep it as it is" if name == own else _advice(targets[name])) for name in useful)
         if list(advice.values()) == [names]:
             yield from _wrapped(f"{label}: {verdict}; {next(iter(advice))}", indent)
             continue
@@ -121,7 +127,10 @@ def _summary(answer: _Report, unasked: Collection[str]) -> str:
             parts.append(f"{usual} changed in {name}")
     if answer["skipped"]:
         parts.append(f"{len(answer['skipped'])} more skipped")
-    return f"{_counted(len(layers), 'pooling layer')}: {', '.join(parts)}."
+    asked = [name for name in (layers[0] if layers else ()) if name not in unasked]
+    keeping = [name for name in asked if all(targets[name].get("exact") for targets in layers)]
+    best = f" All are exact in {', '.join(keeping)}." if keeping and keeping != asked else ""
+    return f"{_counted(len(layers), 'pooling layer')}: {', '.join(parts)}.{best}"
 
 
 def lines(answer: _Report, unasked: Collection[str]) -> Iterator[str]:
@@ -143,4 +152,4 @@ def lines(answer: _Report, unasked: Collection[str]) -> Iterator[str]:
         yield ""
     for cause, detail in details.items():
         yield from _wrapped(f"{cause}: {detail}", 0)
-    yield _summary(answer, unasked)
+    yield from _wrapped(_summary(answer, unasked), 0)

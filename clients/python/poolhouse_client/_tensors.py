@@ -22,6 +22,8 @@ def as_array(x: Any, parameter: str = "input") -> Array:
         raise PoolError(parameter, f"{parameter} must be a plain array (fill its masked cells first).")
     try:
         if _is_tensor(x):  # PyTorch hands NumPy no tensor with gradients, of bfloat16, or quantized
+            if str(x.dtype) in ("torch.quint4x2", "torch.quint2x4"):
+                raise TypeError(f"{x.dtype} packs several values into a byte")
             x = x.int_repr() if x.is_quantized else x.detach()
             if str(x.dtype) == "torch.bfloat16":
                 return np.asarray(x.float()).astype(ml_dtypes.bfloat16)

@@ -86,7 +86,10 @@ def audit_call(model: Any, to: Any) -> Call:
         raise PoolError("to", f"to must be the name of a runtime, or a list of them; got {to!r:.60}.")
     if not isinstance(model, str | os.PathLike | bytes | bytearray | memoryview):
         raise PoolError("model", f"model must be a path or bytes; got {type(model).__name__}.")
-    body = Path(model).read_bytes() if isinstance(model, str | os.PathLike) else bytes(model)
+    try:
+        body = Path(model).read_bytes() if isinstance(model, str | os.PathLike) else bytes(model)
+    except (OSError, ValueError) as error:
+        raise PoolError("model", f"model cannot be read: {error}.") from None
     return Call("POST", "audit", {"to": ",".join(names)}, "application/octet-stream", body)
 
 

@@ -9,6 +9,7 @@ from .operators import dialect_of, is_pooling
 
 _STRING = r""""[^"\n]*"|'[^'\n]*'"""
 _CALL = re.compile(r"(?<![\w.])(?<!def )(?<!::)(?!self\.)(\w+(?:(?:\.|::)\w+)*) ?\(")
+_FOREIGN = re.compile(r"(paddle|fluid|mxnet|mx|gluon|mindspore|flax|linen|nnx|jax|haiku|hk|mlx|chainer|oneflow)\.")
 _GRAPH_VALUE = re.compile(r"(?<![\w)\]])%([\w.]+)")
 _GRAPH_CALL = re.compile(r"call_function\[target=([\w.]+)\]\(args = \((.{0,256}?),?\), kwargs = \{([^{}]*)\}\)")
 
@@ -40,6 +41,8 @@ def read(text: str) -> Operation | None:
         return None
     if len(calls) > 1:
         raise PoolError("text", f"text must have exactly one pooling layer; it has {len(calls)}.")
+    if foreign := _FOREIGN.match(calls[0][1]):
+        raise PoolError("text", f"text is a layer of {foreign[1]}, which is not a dialect and has defaults of its own.")
     written = _between_parentheses(code[calls[0].end() :])
     arguments, attributes = literals.arguments(_GRAPH_VALUE.sub(_as_variable, written))
     return Operation(calls[0][1], attributes, arguments, dialect=dialect_of(calls[0][1]))

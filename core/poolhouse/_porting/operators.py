@@ -12,7 +12,7 @@ _LONGEST_NAME = 256
 _OPS = {"max": "max", "avg": "avg", "average": "avg", "lp": "lp", "l2": "lp"}
 _NAME = re.compile(
     r"(?P<scope>global|adaptive)?(?P<op>max|avg|average|lp|l2)pool(?:ing)?(?:(?P<rank>[123])d)?(?:v2)?"
-    r"(?:withargmax|withindices)?(?:nhwc|nwc)?(?:[qu]8)?"
+    r"(?:withargmax|withindices|singleout)?(?:nhwc|nwc)?(?:[qu]8)?"
 )
 
 

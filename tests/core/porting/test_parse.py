@@ -243,7 +243,7 @@ def test_none_in_output_size_keeps_an_axis():
         ("nn.MaxPool2d(2); nn.MaxPool2d(3)", "text", "exactly one"),
         ("nn.MaxPool2d(3, 2", "text", "closing"),
         ("max_pool2d(x, 2)", "dialect", "whose"),
-        ("paddle.nn.MaxPool2D(2)", "dialect", "whose"),
+        ("ops.max_pool2d(x, 2)", "dialect", "whose"),
         ("tf.contrib.layers.max_pool2d(x, 3)", "text", "tf.contrib"),
         ('op_type: "MaxPool" attribute { name: "strides" ints: 2', "text", "whole"),
         ("y = com.ms.internal.nhwc.MaxPool <kernel_shape = [2, 2]> (x)", "operator", "domains"),
@@ -265,3 +265,13 @@ def test_long_junk_is_refused_quickly(start):
             with pytest.raises(poolhouse.PoolError):
                 poolhouse.parse(start + piece * (length // len(piece)) + "x y)}")
             assert time.process_time() - began < 0.5, piece
+
+
+def test_another_frameworks_layer_is_refused_by_name():
+    with pytest.raises(poolhouse.PoolError, match="a layer of paddle"):
+        poolhouse.parse("paddle.nn.AvgPool2D(kernel_size=3, stride=1, padding=1)", dialect="pytorch")
+
+
+def test_onnx_mlirs_own_name_for_a_max():
+    line = '%0 = "onnx.MaxPoolSingleOut"(%arg0) {kernel_shape = [3,3]} : (tensor<5x5x32x32xf32>) -> tensor<*xf32>'
+    assert poolhouse.parse(line)["params"] == {"op": "max", "dialect": "onnx", "ksize": [3, 3], "data_format": "NCHW"}

@@ -6,17 +6,20 @@ file imports nothing of ours.
 
 import contextlib
 import json
+import math
 import resource
 import sys
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx.helper import make_node
 
 SECONDS = 20
 _MEMORY = 1 << 30
 _MOST_AXES = 16
+_MOST_FOLDED = 2 * _MOST_AXES
 _LIKE_INPUT = (
     *("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax"),
     *("Gelu", "FastGelu", "BiasGelu", "QuickGelu", "SkipLayerNormalization"),
@@ -118,6 +121,51 @@ def _round_down(node: onnx.NodeProto) -> bool:
     return True
 
 
+def _sliced(data: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
+    for at, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        axis, step = at if axes is None else axes[at], 1 if steps is None else steps[at]
+        data = data.take(range(data.shape[axis])[start:end:step], axis)
+    return data
+
+
+def _rearranged(node: onnx.NodeProto, parts: list[Any]) -> Any:
+    """The value of a node that only lays out a short list of integers; else None."""
+    given = {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute}
+    match node.op_type:
+        case "ConstantOfShape" if "value" in given and math.prod(parts[0].tolist()) <= _MOST_FOLDED:
+            return np.full(parts[0], onnx.numpy_helper.to_array(given["value"]).item())
+        case "Concat":
+            return np.concatenate(parts, given["axis"])
+        case "Reshape":
+            return parts[0].reshape(parts[1])
+        case "Slice":
+            return _sliced(*parts)
+        case "Transpose":
+            return parts[0].transpose(given.get("perm"))
+        case "Cast" if given["to"] == onnx.TensorProto.INT64:
+            return parts[0]
+    return None
+
+
+def _is_short_list(tensor: onnx.TensorProto) -> bool:
+    is_at_hand = tensor.data_location != onnx.TensorProto.EXTERNAL
+    return is_at_hand and tensor.data_type == onnx.TensorProto.INT64 and math.prod(tensor.dims) <= _MOST_FOLDED
+
+
+def _fold(graph: onnx.GraphProto) -> None:
+    """PyTorch exports the sizes of a Pad as nodes that reorder constants, which inference does not follow."""
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        with contextlib.suppress(ValueError, TypeError, KeyError, IndexError):  # it is then left as it is
+            if node.op_type == "Constant":
+                tensors[node.output[0]] = _attributes(node)["value"].t
+            elif node.input and all(_is_short_list(tensors[name]) for name in node.input):
+                value = _rearranged(node, [onnx.numpy_helper.to_array(tensors[name]) for name in node.input])
+                if value is not None and value.dtype == np.int64 and value.size <= _MOST_FOLDED:
+                    tensors[node.output[0]] = onnx.numpy_helper.from_array(value)
+                    node.CopyFrom(make_node("Constant", [], node.output, value=tensors[node.output[0]]))
+
+
 def _inferred(model: onnx.ModelProto) -> list[Types]:
     with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
@@ -131,6 +179,7 @@ def _infer(model: onnx.ModelProto) -> list[Types]:
         rounded += sum(map(_round_down, copy.node))
         del graph.node[:]
         graph.node.extend(copy.node)
+        _fold(graph)
     found = _inferred(model)
     if rounded:  # the shapes that the file declares may have that extra window, and they would prevail
         for graph in graphs_in(model.graph):
