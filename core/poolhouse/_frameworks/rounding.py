@@ -29,6 +29,17 @@ class Rounding:
     pre: int = 0
     post: int = 0
 
+    def fixed_point(self, divisor: int) -> tuple[int, int, int]:
+        """For `requantize`: above / below / divisor is about the multiplier times 2 ** (left - right - 31)."""
+        fraction, exponent = math.frexp(self.above / self.below)
+        multiplier = half_away(Fraction(fraction) * 2**31)
+        if multiplier == 2**31:
+            multiplier, exponent = 2**30, exponent + 1
+        if exponent < -31:
+            multiplier = exponent = 0
+        extra = min(divisor.bit_length() - 1, 32, 31 + exponent)
+        return (multiplier << extra) // divisor, max(exponent - extra, 0), max(extra - exponent, 0)
+
     def narrate(self, t: int, divisor: int, sides: list[int]) -> list[Step]:
         """The formula's steps for a window with these sides. The last one's value is the integer."""
         return NARRATIONS[self.formula](self, t, divisor, sides)

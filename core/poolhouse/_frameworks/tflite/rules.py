@@ -1,6 +1,5 @@
 """How TFLite computes."""
 
-import math
 from dataclasses import replace
 from fractions import Fraction
 
@@ -49,14 +48,7 @@ def _xnnpack_mean(case: Average) -> Roundings:
 
 
 def _requantized(rounding: Rounding, t: int, divisor: int, sides: list[int]) -> list[Step]:
-    fraction, exponent = math.frexp(rounding.above / rounding.below)
-    multiplier = half_away(Fraction(fraction) * 2**31)
-    if multiplier == 2**31:
-        multiplier, exponent = 2**30, exponent + 1
-    if exponent < -31:
-        multiplier = exponent = 0
-    extra = min(divisor.bit_length() - 1, 32, 31 + exponent)
-    multiplier, left, right = (multiplier << extra) // divisor, max(exponent - extra, 0), max(extra - exponent, 0)
+    multiplier, left, right = rounding.fixed_point(divisor)
     high = ((t << left) * multiplier + 2**30) >> 31
     origin = (
         f"{multiplier} * 2^{left - right - 31} stands for {rounding.above:.9g} / ({rounding.below:.9g} * {divisor})"

@@ -1,9 +1,8 @@
 """The constants of the formulas in _kernels/formulas.h, for a window whose divisor has the given sides."""
 
 import math
-from fractions import Fraction
 
-from ..._frameworks.rounding import Rounding, half_away
+from ..._frameworks.rounding import Rounding
 from ..._types import float32
 
 IN_FLOAT32 = ("scale", "fused", "per_axis", "affine", "quotient")
@@ -30,13 +29,5 @@ def offset_of(rounding: Rounding, sides: list[int]) -> float:
 
 def fixed_point(rounding: Rounding, sides: list[int]) -> tuple[float, float]:
     """The two factors of `requantize`. It rounds half up after the first, and half away from zero after the second."""
-    divisor = math.prod(sides)
-    fraction, exponent = math.frexp(rounding.above / rounding.below)
-    multiplier = half_away(Fraction(fraction) * 2**31)
-    if multiplier == 2**31:
-        multiplier, exponent = 2**30, exponent + 1
-    if exponent < -31:
-        multiplier = exponent = 0
-    extra = min(divisor.bit_length() - 1, 32, 31 + exponent)
-    left, right = max(exponent - extra, 0), max(extra - exponent, 0)
-    return math.ldexp((multiplier << extra) // divisor, left - 31), math.ldexp(1, -right)
+    multiplier, left, right = rounding.fixed_point(math.prod(sides))
+    return math.ldexp(multiplier, left - 31), math.ldexp(1, -right)
