@@ -28,7 +28,7 @@ FAULTS = {
     "padding value": [{"fill": "stored"}, {"fill": "real"}],
     "overhang": [{"divisor": "overhang"}],
     "extra window": [{"ceil": "keep"}],
-    "window": [{"taps": (0, -1)}, {"taps": (0, 1)}, {"taps": (1, 1)}, {"taps": (-1, -1)}],
+    "window": [{"taps": (0, -1), "divisor": "constant"}, {"taps": (0, -1)}, {"taps": (0, 1)}, {"taps": (1, 1)}, {"taps": (-1, -1)}],
     "adaptive": [{"fixed": "cover"}, {"fixed": "floor"}],
     "accumulator": [{"wrap": 0}, {"wrap": 2}, {"saturate": 1}, {"wrap": 8}],
     "wraparound": [{"cast": "wrap"}],
@@ -50,14 +50,14 @@ def need(condition):
 
 
 def windows(n, axis, p, f):
-    """Each window's taps along an axis, and the cells that are input or padding."""
+    """Each window's taps along an axis, and where the padding ends."""
     if "output_size" in p:
         o = p["output_size"][axis]
         if "fixed" not in f:
-            return [range(i * n // o, -(-(i + 1) * n // o)) for i in range(o)], range(n)
+            return [range(i * n // o, -(-(i + 1) * n // o)) for i in range(o)], n
         need(o <= n)
         k = n // o if f["fixed"] == "floor" else n - (o - 1) * (n // o)
-        return [range(i * (n // o), i * (n // o) + k) for i in range(o)], range(n)
+        return [range(i * (n // o), i * (n // o) + k) for i in range(o)], n
     k = p["ksize"][axis]
     s = {"one": 1, "window": k}.get(f.get("stride"), p["strides"][axis])
     a, b = p["explicit_paddings"][axis] if "explicit_paddings" in p else (0, 0)
@@ -73,7 +73,7 @@ def windows(n, axis, p, f):
         count -= 1
     first, last = f.get("taps", (0, 0))
     need(k + last > first)
-    return [range(i * s - a + first, i * s - a + k + last) for i in range(count)], range(-a, n + b)
+    return [range(i * s - a + first, i * s - a + k + last) for i in range(count)], n + b
 
 
 class Block:
@@ -136,13 +136,15 @@ class Block:
 
     def average(self, taps, padded):
         inside = [[i for i in axis if 0 <= i < n] for axis, n in zip(taps, self.x.shape[2:], strict=True)]
-        counted = [[i for i in axis if i in ends] for axis, ends in zip(taps, padded, strict=True)]
+        counted = [[i for i in axis if i < end] for axis, end in zip(taps, padded, strict=True)]
         if not self.counts:
             counted = inside
         if self.f.get("divisor") == "overhang":
-            need(self.counts or not np.any(self.p.get("explicit_paddings", 0)))
+            need(self.p.get("ceil_mode") and (self.counts or not np.any(self.p.get("explicit_paddings", 0))))
             counted = taps
         divisor, cells = math.prod(map(len, counted)), list(itertools.product(*inside))
+        if self.f.get("divisor") == "constant":
+            divisor = math.prod(self.p["ksize"])
         if not divisor:
             return np.full(self.x.shape[:2], self.zo)
         if not self.whole:

@@ -161,6 +161,7 @@ class Comparison:
                 trials[name] = error
         return trials
 
+    @np.errstate(all="ignore")
     def answer(self) -> dict[str, Any]:
         x, own, close, tried = self._x, self._params.runtime.name, Tolerance.of(self.layer, self._x), self._trials()
         trials = {name: trial for name, trial in tried.items() if isinstance(trial, Trial)}

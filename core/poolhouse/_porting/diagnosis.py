@@ -54,12 +54,14 @@ class Diagnosis:
         return [{"cause": one.cause, "detail": f"As if {one.detail}."} for one in stories[0].slips] if stories else []
 
     def _slips(self) -> list[dict[str, Any]]:
-        """Those that change least come first, where another runtime counts as a change. Each is told once."""
+        """Those that change least come first, where another runtime counts as a change. None repeats an earlier one."""
         found = [(name, story) for name, stories in self._stories.items() for story in stories]
         found.sort(key=lambda one: len(one[1].slips) + (one[0] != self._own))
-        told: dict[str, dict[str, Any]] = {}
+        told: dict[frozenset[str], dict[str, Any]] = {}
         for name, story in found:
-            told.setdefault(story.report()["cause"], {"dialect": name} | story.report())
+            causes = frozenset(slip.cause for slip in story.slips)
+            if not any(earlier <= causes for earlier in told):
+                told[causes] = {"dialect": name} | story.report()
         return list(told.values())
 
     def report(self, close: Tolerance) -> dict[str, Any]:

@@ -38,7 +38,10 @@ def tensors_of(given: Any, gives_indices: bool) -> tuple[Array, Array | None]:
 
 
 def is_whole(values: Array) -> bool:
-    return not is_float(values.dtype.name) or bool(((values == np.trunc(values)) & (np.abs(values) < 2.0**62)).all())
+    if not is_float(values.dtype.name):
+        return True
+    wide = values.astype(np.float64)
+    return bool(((wide == np.trunc(wide)) & (np.abs(wide) < 2.0**62)).all())
 
 
 def _printed(values: Array) -> tuple[Tolerance, str] | None:

@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..._frameworks.dialect import UNSCALED, Roundings
+from ..._frameworks.dialect import Roundings
 from ..._layer.arithmetic import Arithmetic, Kind
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis
 from ..._types import RANGES, Array, is_float
 from ..outcome import run
-from .windows import Windows, can_gather
+from .windows import Units, Windows, can_gather
 
 
 def is_of_integers(layer: Layer) -> bool:
@@ -21,23 +21,6 @@ def is_of_integers(layer: Layer) -> bool:
     arithmetic = layer.arithmetic
     types = arithmetic.in_type, arithmetic.out_type
     return can_gather(layer) and not any(map(is_float, types)) and not arithmetic.power
-
-
-class Units(NamedTuple):
-    """A mean of `input - in_zero`, times `ratio`, is `output - out_zero`."""
-
-    ratio: float
-    in_zero: int
-    out_zero: int
-
-    @classmethod
-    def of(cls, arithmetic: Arithmetic) -> "Units":
-        in_quant, out_quant = arithmetic.in_quant or UNSCALED, arithmetic.out_quant or UNSCALED
-        return cls(in_quant.scale / out_quant.scale, in_quant.zero_point, out_quant.zero_point)
-
-    @property
-    def are_kept(self) -> bool:
-        return self.ratio == 1 and self.in_zero == self.out_zero
 
 
 def _half_away(y: Array) -> Array:
@@ -129,7 +112,7 @@ class Accumulator(NamedTuple):
         lowest = -(1 << self.bits - 1) * self.is_signed
         highest, terms = lowest + (1 << self.bits) - 1, windows.terms
         added = windows.on_input | (windows.on_padding & windows.layer.arithmetic.counts_padding)
-        offsets = added * (windows.zero_point * self.of_stored)
+        offsets = added * (windows.units.in_zero * self.of_stored)
         terms = (terms + offsets).reshape(len(terms), -1)
         if self.saturates:
             held = _saturated_sums(terms, lowest, highest)
@@ -151,7 +134,7 @@ def _saturated_sums(terms: Array, lowest: int, highest: int) -> Array:
 
 def in_passes(windows: Windows, letters: str, divider: Divider) -> Array:
     """An average that is rounded to the input's units after each of these axes but the last."""
-    terms, units = windows.terms, Units.of(windows.layer.arithmetic)
+    terms, units = windows.terms, windows.units
     for letter in letters:
         at = "DHW".index(letter)
         into = units if letter == letters[-1] else Units(1, units.in_zero, units.in_zero)

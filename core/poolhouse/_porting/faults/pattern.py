@@ -8,8 +8,8 @@ import numpy as np
 from ..._layer.layer import Layer
 from ..._types import Array
 from ..outcome import Outcome, Tolerance
-from .integers import Units, is_of_integers
-from .windows import Windows, by_letter, in_pieces
+from .integers import is_of_integers
+from .windows import Units, Windows, by_letter, in_pieces
 
 _CHANCE = 0.02
 """A trait is named only if wrong cells that were strewn at random would seldom all have it."""

@@ -14,7 +14,7 @@ from ..._layer.layer import Layer, checked, resolve
 from ..._layer.windows import Axis
 from ..._types import DTYPES, Array, type_of
 from ..outcome import Outcome, run
-from .integers import Accumulator, Divider, Units, as_the_dialect_divides, in_passes, is_of_integers, unclamped
+from .integers import Accumulator, Divider, as_the_dialect_divides, in_passes, is_of_integers, unclamped
 from .windows import Windows
 
 _SMALL_INPUT = 1 << 21
@@ -47,6 +47,10 @@ class Port(NamedTuple):
     @property
     def before_arithmetic(self) -> "Port":
         return self._replace(accumulator=None, divider=None, passes="") if self.divider or self.accumulator else self
+
+    @property
+    def is_only_parameters(self) -> bool:
+        return self == Port(self.change)
 
     def joined(self, other: "Port") -> "Port | None":
         """None if the two depart in the same respect."""
@@ -149,16 +153,16 @@ class Bench:
         windows = self.windows(port, cells)
         layer, totals = windows.layer, port.accumulator.totals(windows) if port.accumulator else windows.totals
         if port.fill is not None and layer.arithmetic.kind is Kind.SUM:
-            totals = totals + (port.fill - windows.zero_point) * windows.on_padding.sum((1, 2, 3))
+            totals = totals + (port.fill - windows.units.in_zero) * windows.on_padding.sum((1, 2, 3))
         if port.divider and port.passes:
             values = in_passes(windows, port.passes, port.divider)
         elif port.divider:
-            values = port.divider(totals, windows.divisors, Units.of(layer.arithmetic))
+            values = port.divider(totals, windows.divisors, windows.units)
         else:  # a sum that the fault left alone keeps the kernels' own answer, which may depend on its order
             values, wrong = self._by_kernels(port.before_arithmetic, cells).astype(np.int64), totals != windows.totals
             parts = (part[wrong] for part in (totals, windows.divisors, windows.places["C"]))
             values[wrong] = as_the_dialect_divides(layer, *parts)
-        return np.asarray(np.clip(values, *layer.arithmetic.stored_bounds()))
+        return np.asarray(np.minimum(np.maximum(values, windows.bounds[0]), windows.bounds[1]))
 
     def outputs(self, port: Port, cells: Array | None = None) -> Outcome:
         """Flat: of these output cells, or of all if the kernels compute it."""

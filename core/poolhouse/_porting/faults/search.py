@@ -1,5 +1,6 @@
 """Which slips, in one runtime, give exactly the output that is expected."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,10 +14,9 @@ from ..._types import Array, plain
 from ..expected import Expected
 from ..outcome import Outcome
 from .indices import numberings
-from .integers import Units
 from .port import Bench, Port
-from .slips import Slip, divisor_slips, multiplier_slips, parameter_slips, plain_slips, rounding_slips
-from .windows import in_pieces, window_taps
+from .slips import Slip, divisor_slips, full_divisor_slips, multiplier_slips, parameter_slips, plain_slips, rounding_slips
+from .windows import Units, in_pieces, window_taps
 
 _PROBE_TAPS = 1 << 13
 _FEWEST_FOR_A_MULTIPLIER = 3
@@ -30,11 +30,12 @@ class Story(NamedTuple):
     port: Port
 
     def report(self) -> dict[str, Any]:
-        """`change` has the parameters that reproduce it, where any can."""
+        """`change` has the parameters that reproduce it, and is empty if parameters alone cannot."""
+        change = self.port.change if self.port.is_only_parameters else ()
         return {
             "cause": " and ".join(slip.cause for slip in self.slips),
             "detail": ", and ".join(slip.detail for slip in self.slips),
-            "change": {name: plain(value) for name, value in self.port.change},
+            "change": {name: plain(value) for name, value in change},
         }
 
 
@@ -60,7 +61,7 @@ class Search:
         layer = self._bench.layer(Port())
         assert layer
         self._layer, self._probes = layer, dict[int, Array]()
-        self._wrong = None
+        self._wrong, self._reading = None, functools.lru_cache(1)(self._read)
         if (want := self._wanted(Port())) is not None:
             self._wrong = np.flatnonzero(expected.close.differs(self._bench.outputs(Port()), want))
 
@@ -68,12 +69,14 @@ class Search:
         """What the port must give, flat; None if it cannot, by its shape or type."""
         layer = self._bench.layer(port)
         assert layer
-        letters = layer.windows.output_format
-        shape = [size + (at in port.extra_windows) for at, size in zip(letters, layer.output_shape, strict=True)]
-        want = self._expected.reading(self._layer, shape, in_any_order=port.misreads)
+        return self._reading(layer.output_shape, layer.windows.output_format, port.extra_windows, port.misreads)
+
+    def _read(self, shape: tuple[int, ...], letters: str, extra_windows: str, in_any_order: bool) -> Outcome | None:
+        with_extra = [size + (letter in extra_windows) for letter, size in zip(letters, shape, strict=True)]
+        want = self._expected.reading(self._layer, with_extra, in_any_order)
         if want is None or want.is_float != ("float" in self._layer.arithmetic.out_type):
             return None
-        return Outcome(want.values[tuple(map(slice, layer.output_shape))].ravel(), want.quantization)
+        return Outcome(want.values[tuple(map(slice, shape))].ravel(), want.quantization)
 
     def _probe(self, layer: Layer) -> Array:
         size = math.prod(layer.output_shape)
@@ -85,12 +88,32 @@ class Search:
             self._probes[size] = np.concatenate(cells)
         return self._probes[size]
 
-    def _reproduces(self, port: Port) -> bool:
+    def _task(self, port: Port) -> tuple[Layer, Outcome] | None:
+        """The port's layer and what it must give, unless it plainly cannot."""
         checkpoint()
         layer = self._bench.layer(port)
-        if not layer or not self._bench.can_run(port) or (want := self._wanted(port)) is None or not want.values.size:
+        want = self._wanted(port) if layer and self._bench.can_run(port) else None
+        return (layer, want) if layer and want and want.values.size else None
+
+    def _is_within_a_step(self, port: Port) -> bool:
+        """On the probe. Any rounding is within a step of the nearest, unless a cast then wraps it."""
+        if not (task := self._task(port)):
             return False
-        probe = self._probe(layer)
+        probe = self._probe(task[0])
+        errors = self._bench.outputs(port, probe).values.astype(np.float64) - task[1].values[probe]
+        return port.wraps or port.moves_zero_point or bool((np.abs(errors) <= 1).all())
+
+    def _with_a_rounding(self, slips: Iterable[Slip]) -> Iterator[Story]:
+        roundings = list(rounding_slips(self._layer))
+        for slip in slips if roundings else ():
+            nearest = slip.port.joined(roundings[0].port)
+            if nearest and self._is_within_a_step(nearest):
+                yield from _pairs((slip, rounding) for rounding in roundings)
+
+    def _reproduces(self, port: Port) -> bool:
+        if not (task := self._task(port)):
+            return False
+        (layer, want), probe = task, self._probe(task[0])
         for cells in itertools.chain([probe], in_pieces(layer) if self._bench.gathers(port) else [None]):
             part = want if cells is None else want._replace(values=want.values[cells])
             differs = self._expected.close.differs(self._bench.outputs(port, cells), part)
@@ -145,8 +168,14 @@ class Search:
             return found
         divisor = next(divisor_slips(layer), None)
         pairs = itertools.chain(
-            ((divisor, slip) for slip in slips) if divisor else (),
-            itertools.product((slip for slip in slips if not slip.port.divider), rounding_slips(layer)),
-            itertools.combinations(parameter_slips(layer) if pairs_parameters else (), 2),
+            _pairs((divisor, slip) for slip in slips) if divisor else (),
+            self._with_a_rounding(slips),
+            _pairs(itertools.combinations(parameter_slips(layer) if pairs_parameters else (), 2)),
         )
-        return self._fitting(_pairs(pairs)) or (self._by_a_multiplier(multipliers, divisor) if divisor else [])
+        last = list(full_divisor_slips(layer))
+        return (
+            self._fitting(pairs)
+            or self._fitting(Story((slip,), slip.port) for slip in last)
+            or self._fitting(self._with_a_rounding(last))
+            or (self._by_a_multiplier(multipliers, divisor) if divisor else [])
+        )

@@ -13,9 +13,9 @@ from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis, ceil_div
 from ..._types import DTYPES, RANGES, is_float
-from .integers import ROUNDERS, Accumulator, Half, HalfThenDivide, Multiplier, Units, Way, is_of_integers
+from .integers import ROUNDERS, Accumulator, Half, HalfThenDivide, Multiplier, Way, is_of_integers
 from .port import Port, other_sign
-from .windows import window_taps
+from .windows import Units, window_taps
 
 _SMALL_COPY = 1 << 16
 """A padded copy of the input may be twice its size, and so many cells more."""
@@ -150,11 +150,11 @@ def _adaptive_slips(layer: Layer) -> Iterator[Slip]:
             yield Slip("adaptive", detail, Port(axes=tuple(zip(letters, fixed, strict=True))))
 
 
-def _moved(axis: Axis, first: int, last: int) -> Axis | None:
+def _moved(axis: Axis, first: int, last: int, pads_more: bool) -> Axis | None:
     """The windows, with their first and last taps moved on by so many."""
     step = 1 if first == last else axis.dilation
     moved = axis._replace(before=axis.before - first * step, ksize=axis.ksize + last - first)
-    if axis.end <= axis.size + axis.after:  # what it now reads past the input is padding, and not overhang
+    if pads_more and axis.end <= axis.size + axis.after:  # what it now reads past the input is padding, and not overhang
         moved = moved._replace(after=max(axis.after, moved.end - axis.size))
     is_possible = not axis.adaptive and moved.ksize >= 1 and moved.taps(moved.outputs - 1).start < axis.size
     return moved if is_possible and not moved.has_empty_window() else None
@@ -169,15 +169,25 @@ def _window_slips(layer: Layer) -> Iterator[Slip]:
         (1, 0): "lacks its first cell",
         (-1, 0): "has a cell too many at its start",
     }
-    space, arithmetic = spatial(layer.windows.data_format), layer.arithmetic
+    space = spatial(layer.windows.data_format)
     for letters, (move, words) in itertools.product(dict.fromkeys([*reversed(space), space]), moves.items()):
-        axes = tuple((letter, axis) for letter in letters if (axis := _moved(layer.axes[letter], *move)))
-        if len(axes) == len(letters) and layer.windows.channel_window == 1:
-            detail = f"the window {words} in {' and '.join(_AXIS_NAMES[letter] for letter in letters)}"
-            yield Slip("window", detail, Port(axes=axes))
-            if arithmetic.op == "avg" and not arithmetic.fixed_divisor:
-                full_size = (("divisor_override", window_taps(layer)),)
-                yield Slip("window", f"{detail}, while the divisor is the full size", Port(full_size, axes=axes))
+        detail = f"the window {words} in {' and '.join(_AXIS_NAMES[letter] for letter in letters)}"
+        forms = (
+            tuple((letter, axis) for letter in letters if (axis := _moved(layer.axes[letter], *move, pads_more)))
+            for pads_more in (True, False)[: 1 + layer.arithmetic.divides]
+        )
+        for axes in dict.fromkeys(forms):
+            if len(axes) == len(letters) and layer.windows.channel_window == 1:
+                yield Slip("window", detail, Port(axes=axes))
+
+
+def full_divisor_slips(layer: Layer) -> Iterator[Slip]:
+    """A wrong window that keeps the right one's divisor: two changes, though one mistake."""
+    if layer.arithmetic.op == "avg" and not layer.arithmetic.fixed_divisor:
+        full_size = (("divisor_override", window_taps(layer)),)
+        for slip in _window_slips(layer):
+            detail = f"{slip.detail}, while the divisor is the full size"
+            yield Slip("window", detail, slip.port._replace(change=full_size))
 
 
 def _type_slips(layer: Layer) -> Iterator[Slip]:

@@ -2,18 +2,37 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._cached import cached_property
 from ..._checkpoint import checkpoint
 from ..._frameworks.dialect import UNSCALED
+from ..._layer.arithmetic import Arithmetic
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis
 from ..._types import Array
 
 MOST_TAPS = 1 << 18
 """Of all the windows that are held at once."""
+
+
+class Units(NamedTuple):
+    """A mean of `input - in_zero`, times `ratio`, is `output - out_zero`."""
+
+    ratio: float
+    in_zero: int
+    out_zero: int
+
+    @classmethod
+    def of(cls, arithmetic: Arithmetic) -> "Units":
+        in_quant, out_quant = arithmetic.in_quant or UNSCALED, arithmetic.out_quant or UNSCALED
+        return cls(in_quant.scale / out_quant.scale, in_quant.zero_point, out_quant.zero_point)
+
+    @property
+    def are_kept(self) -> bool:
+        return self.ratio == 1 and self.in_zero == self.out_zero
 
 
 def window_taps(layer: Layer) -> int:
@@ -72,12 +91,17 @@ class Windows:
         planes = [self.places[letter][:, None, None, None] for letter in "NC"]
         self.values = by_letter(x, layer.windows.data_format)[(*planes, *nearest)]
         """A tap outside the input holds the nearest cell."""
-        self.zero_point = (arithmetic.in_quant or UNSCALED).zero_point
+        self.units = Units.of(arithmetic)
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """For integers: where the result is clamped."""
+        return self.layer.arithmetic.stored_bounds()
 
     @cached_property
     def terms(self) -> Array:
         """For integers: each tap less the zero point, and 0 outside the input."""
-        return np.where(self.on_input, self.values.astype(np.int64) - self.zero_point, 0)
+        return np.where(self.on_input, self.values.astype(np.int64) - self.units.in_zero, 0)
 
     @cached_property
     def totals(self) -> Array:

@@ -61,6 +61,7 @@ class Vectors:
         cells = self.cases * (math.prod(self._shape) + math.prod(self.layer.output_shape))
         return 8 * (6 * cells + 12 * min(self.cases * self.layer.taps, MOST_TAPS))
 
+    @np.errstate(all="ignore")
     def answer(self) -> dict[str, Any]:
         layer, inputs = self.layer, self._planes.inputs()
         outputs = np.empty((self.cases, *layer.output_shape), DTYPES[layer.arithmetic.out_type])

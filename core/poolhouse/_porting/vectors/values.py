@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._layer.arithmetic import Arithmetic, Kind
 from ..._types import DTYPES, RANGES, Array, is_float
-from ..faults.integers import Units
+from ..faults.windows import Units
 
 _FLOAT_STEP = 1 / 16
 """Floats are multiples of it, up to 128 of them, so every type holds them and their sums are exact in any order."""
