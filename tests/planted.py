@@ -33,7 +33,7 @@ FAULTS = {
     "accumulator": [{"wrap": 0}, {"wrap": 2}, {"saturate": 1}, {"wrap": 8}],
     "wraparound": [{"cast": "wrap"}],
     "multiplier": [{"reciprocal": (8, round)}, {"reciprocal": (7, math.floor)}, {"reciprocal": (10, math.ceil)}],
-    "signedness": [{"signed": "other"}],
+    "signedness": [{"signed": "input"}, {"signed": "both"}],
     "two passes": [{"passes": "rows"}, {"passes": "columns"}],
     "indices": [{"number": "other"}, {"winner": "last"}],
 }
@@ -88,6 +88,7 @@ class Block:
         self.counts ^= f.get("divisor") == "other"
         if "signed" in f:
             x = x.view(f"{'u' if x.dtype.kind == 'i' else 'i'}{x.itemsize}")
+        self.written = x.dtype if f.get("signed") == "both" else self.dtype
         self.read, self.x = x.dtype, x.astype(np.int64) if self.whole else x
         self.fill = {"stored": 0, "real": self.zi}.get(f.get("fill"))
 
@@ -95,19 +96,20 @@ class Block:
         sign, sizes = 1 if self.p["op"] == "max" else -1, self.x.shape[2:]
         limits = np.iinfo(self.read) if self.whole else np.finfo(F)
         best, where = np.full(self.x.shape[:2], limits.min if sign > 0 else limits.max, self.x.dtype), None
+        starts_at_first = self.dialect not in ("tensorflow", "tflite") or "return_indices" in self.p
         for cell in itertools.product(*taps):
             if all(0 <= i < n for i, n in zip(cell, sizes, strict=True)):
                 value, place = self.x[(..., *cell)], np.ravel_multi_index(cell, sizes)
                 if where is None:
                     where = np.full(best.shape, place)
-                    if self.dialect not in ("tensorflow", "tflite") or self.p.get("return_indices"):
-                        best = value if self.fill is None else np.where(sign * best > sign * value, best, value)
+                    best = value if starts_at_first else best
                 wins = sign * value >= sign * best if "winner" in self.f else sign * value > sign * best
                 if self.dialect in ("pytorch", "qnnpack", "tosa"):
                     wins |= value != value
                 best, where = np.where(wins, value, best), np.where(wins, place, where)
             elif self.fill is not None:
-                best = np.where(sign * self.fill > sign * best, self.fill, best)
+                is_first, where = starts_at_first and where is None, 0
+                best = np.where(is_first | (sign * self.fill > sign * best), self.fill, best)
         return best, 0 if where is None else where
 
     def add(self, values):
@@ -168,7 +170,7 @@ class Block:
 
     def store(self, y):
         if self.whole and "cast" not in self.f:
-            y = np.clip(y, np.iinfo(self.read).min, np.iinfo(self.read).max)
+            y = np.clip(y, np.iinfo(self.written).min, np.iinfo(self.written).max)
         return y.astype(self.dtype)
 
     def number(self, where):
@@ -189,6 +191,7 @@ def check(x, p, f):
     need(average or "divisor" not in f)
     need((whole and average) or not f.keys() & {"divide", "wrap", "saturate", "reciprocal", "passes"})
     need(not rescales or not f.keys() & {"divide", "reciprocal", "passes"})
+    need(not rescales or f.get("signed") != "both")
     need(whole or not f.keys() & {"cast", "signed"})
     need(p.get("return_indices") or not f.keys() & {"number", "winner"})
     need(not p.get("return_indices") or not f.keys() & {"fill", "layout", "taps", "signed"})

@@ -15,7 +15,7 @@ from .._layer.params import Keywords, Params
 from .._types import Array, as_array, is_float, type_name
 from .diagnosis import Diagnosis, Trial
 from .expected import Expected, is_whole, tensors_of
-from .faults.windows import MOST_TAPS
+from .faults.windows import search_bytes
 from .outcome import Outcome, Tolerance, run, same_indices
 
 _USUAL = [name for name, framework in FRAMEWORKS.items() if framework.is_compared]
@@ -29,7 +29,6 @@ _OUTPUT_COPIES = 14
 """Allows for the trial outcomes of a cause or a slip, and the temporaries of `Tolerance.gap`."""
 _EXPECTED_COPIES = 8
 """Allows for a slip's outcome in the shape expected, and for measuring it."""
-_WINDOW_COPIES = 12
 
 _CAUSES = {
     "divisor": ("counts_padding",),
@@ -145,8 +144,8 @@ class Comparison:
     @property
     def input_bytes(self) -> int:
         """For the copies of the input, of what is expected, and of the windows that a search for slips gathers."""
-        gathered = _WINDOW_COPIES * min(self.layer.taps, MOST_TAPS) * bool(self._expected)
-        return (_INPUT_COPIES * self._x.size + _EXPECTED_COPIES * self._expected_size + gathered) * _WIDEST
+        search = search_bytes(math.prod(self.layer.output_shape), self.layer.taps) if self._expected else 0
+        return (_INPUT_COPIES * self._x.size + _EXPECTED_COPIES * self._expected_size) * _WIDEST + search
 
     def _trials(self) -> dict[str, Trial | PoolError]:
         """The layer in every runtime that is needed, the request's own first."""

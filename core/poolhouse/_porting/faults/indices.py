@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._layer.layer import Layer
-from ..._types import Array
+from ..._types import Array, is_float
 from .windows import Windows, can_gather
 
 _ORDERS = {
@@ -23,23 +23,37 @@ _ORDERS = {
 }
 
 
+def _last(flags: Array) -> Array:
+    return np.asarray(flags.shape[1] - 1 - flags[:, ::-1].argmax(1))
+
+
 class Numbering(NamedTuple):
     order: str
     last_wins: bool
     detail: str
 
-    def indices(self, windows: Windows) -> Array:
-        layer, values = windows.layer, windows.values.astype(np.float64)
-        ranks = np.where(
-            windows.on_input, np.nan_to_num(values if layer.arithmetic.op == "max" else -values, nan=np.inf), -np.inf
+    def _winners(self, windows: Windows) -> Array:
+        """Each window's tap, in row-major order. A NaN wins as it does in the runtime."""
+        arithmetic, values = windows.layer.arithmetic, windows.values.reshape(len(windows.values), -1)
+        is_read = windows.on_input.reshape(values.shape) | arithmetic.replicates_border
+        is_nan = is_read & (values != values)
+        ranks = values.astype(np.float64) if is_float(arithmetic.in_type) else values
+        best = (np.fmax if arithmetic.op == "max" else np.fmin).reduce(
+            np.where(is_read, ranks, np.take_along_axis(ranks, is_read.argmax(1)[:, None], 1)), 1, keepdims=True
         )
-        ranks = ranks.reshape(len(ranks), -1)
-        taps = ranks.shape[1] - 1 - ranks[:, ::-1].argmax(1) if self.last_wins else ranks.argmax(1)
+        is_best = is_read & (ranks == best)
+        taps = _last(is_best) if self.last_wins else is_best.argmax(1)
+        if arithmetic.nan == "propagates":
+            return np.where(is_nan.any(1), _last(is_nan), taps)
+        return np.where(is_nan.any(1) & (is_nan.argmax(1) == is_read.argmax(1)), is_read.argmax(1), taps)
+
+    def indices(self, windows: Windows) -> Array:
+        layer, values, taps = windows.layer, windows.values, self._winners(windows)
         if self.order == "window":
             return np.asarray(taps)
         places, sizes = dict(windows.places), {letter: axis.size for letter, axis in layer.axes.items()}
         for letter, cells, tap in zip("DHW", windows.cells, np.unravel_index(taps, values.shape[1:]), strict=True):
-            places[letter] = cells.reshape(len(taps), -1)[np.arange(len(taps)), tap]
+            places[letter] = cells.reshape(len(taps), -1)[np.arange(len(taps)), tap].clip(0, sizes[letter] - 1)
             if self.order == "padded":
                 places[letter] += layer.axes[letter].before
                 sizes[letter] += layer.axes[letter].before + layer.axes[letter].after

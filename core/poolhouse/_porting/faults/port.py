@@ -1,9 +1,8 @@
 """A port of a layer, faults and all, and a bench that runs one."""
 
-import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +19,21 @@ from .windows import Windows
 _SMALL_INPUT = 1 << 21
 """Up to this many cells, a whole layer runs in about the time that it takes to plan a few of its outputs."""
 
+_T = TypeVar("_T")
+
+
+class Latest(Generic[_T]):
+    """A cache of one value. Unlike `lru_cache` on a method it makes no cycle, so its arrays go with its owner."""
+
+    def __init__(self) -> None:
+        self._held: tuple[Any, _T] | None = None
+
+    def of(self, make: Callable[..., _T], *arguments: Any) -> _T:
+        if self._held is None or self._held[0] != arguments:
+            self._held = None  # make room first
+            self._held = arguments, make(*arguments)
+        return self._held[1]
+
 
 class Port(NamedTuple):
     """How it departs from the layer. With every default it is right."""
@@ -30,8 +44,8 @@ class Port(NamedTuple):
     """The input's bytes are taken to be in the layout of `change`, and so are the output's."""
     axes: tuple[tuple[str, Axis], ...] = ()
     """Windows that no parameters give. A negative `before` skips cells."""
-    extra_windows: str = ""
-    """The axes with one more output, of any value."""
+    empty_windows: tuple[tuple[str, tuple[int, int]], ...] = ()
+    """By axis, how many more outputs it has at the start and the end. They read no input, so may have any value."""
     fill: int | None = None
     """The stored value of padding."""
     fills_overhang: bool = False
@@ -77,16 +91,21 @@ class Bench:
 
     def __init__(self, params: Mapping[str, Any], x: Array) -> None:
         self._params, self._x = params, x
-        self._resolved = functools.cache(self._resolve)
-        self._prepared = functools.lru_cache(1)(self._prepare)
-        self._whole = functools.lru_cache(1)(self._run)
+        self._layers: dict[Any, Layer | None] = {}
+        self._input, self._output = Latest[tuple[Layer, Array]](), Latest[Array]()
         self._gathered: tuple[Port, Array, Windows] | None = None
 
     def layer(self, port: Port) -> Layer | None:
         """Its parameters and windows, or None if there is no such layer."""
-        return self._resolved(port.change, port.misreads, port.axes, port.moves_zero_point)
+        key = port.change, port.misreads, port.axes, port.moves_zero_point
+        if key not in self._layers:
+            self._layers[key] = self._resolve(*key)
+        return self._layers[key]
 
     def _resolve(self, change: Any, misreads: bool, axes: Any, moves_zero_point: bool) -> Layer | None:
+        if axes:
+            plain = self.layer(Port(change, misreads, moves_zero_point=moves_zero_point))
+            return plain and replace(plain, axes={**plain.axes, **dict(axes)})
         params, shape, dtype = {**self._params, **dict(change)}, self._x.shape, type_of(self._x)
         if misreads:
             shape = tuple(shape[self._params["data_format"].index(letter)] for letter in params["data_format"])
@@ -94,10 +113,12 @@ class Bench:
             dtype, names = other_sign(dtype), {"input_zero_point", "output_zero_point"} & params.keys()
             params |= {name: np.array(params[name] or 0).astype(dtype).item() for name in names}
         try:
-            layer = resolve(checked(params), shape, dtype)
+            return resolve(checked(params), shape, dtype)
         except PoolError:
             return None
-        return replace(layer, axes={**layer.axes, **dict(axes)}) if axes else layer
+
+    def _prepared(self, port: Port) -> tuple[Layer, Array]:
+        return self._input.of(self._prepare, port)
 
     def _prepare(self, port: Port) -> tuple[Layer, Array]:
         """A layer that the kernels take, and its input."""
@@ -125,7 +146,8 @@ class Bench:
     def _by_kernels(self, port: Port, cells: Array | None) -> Array:
         layer, x = self._prepared(port)
         if cells is None or len(cells) > 64 or x.size <= _SMALL_INPUT:
-            return self._whole(port) if cells is None else self._whole(port)[cells]
+            whole = self._output.of(self._run, port)
+            return whole if cells is None else whole[cells]
         values = []
         for place in zip(*np.unravel_index(cells, layer.output_shape), strict=True):
             outputs = zip(layer.windows.output_format, map(int, place), strict=True)
@@ -136,6 +158,7 @@ class Bench:
     def windows(self, port: Port, cells: Array) -> Windows:
         port = port.before_arithmetic
         if not (self._gathered and self._gathered[0] == port and self._gathered[1] is cells):
+            self._gathered = None
             self._gathered = port, cells, Windows(*self._prepared(port), cells)
         return self._gathered[2]
 

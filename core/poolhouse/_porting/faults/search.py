@@ -1,6 +1,5 @@
 """Which slips, in one runtime, give exactly the output that is expected."""
 
-import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +13,7 @@ from ..._types import Array, plain
 from ..expected import Expected
 from ..outcome import Outcome
 from .indices import numberings
-from .port import Bench, Port
+from .port import Bench, Latest, Port
 from .slips import Slip, divisor_slips, full_divisor_slips, multiplier_slips, parameter_slips, plain_slips, rounding_slips
 from .windows import Units, in_pieces, window_taps
 
@@ -61,7 +60,7 @@ class Search:
         layer = self._bench.layer(Port())
         assert layer
         self._layer, self._probes = layer, dict[int, Array]()
-        self._wrong, self._reading = None, functools.lru_cache(1)(self._read)
+        self._wrong, self._reading = None, Latest[Outcome | None]()
         if (want := self._wanted(Port())) is not None:
             self._wrong = np.flatnonzero(expected.close.differs(self._bench.outputs(Port()), want))
 
@@ -69,14 +68,22 @@ class Search:
         """What the port must give, flat; None if it cannot, by its shape or type."""
         layer = self._bench.layer(port)
         assert layer
-        return self._reading(layer.output_shape, layer.windows.output_format, port.extra_windows, port.misreads)
+        letters = layer.windows.output_format
+        return self._reading.of(self._read, layer.output_shape, letters, port.empty_windows, port.misreads)
 
-    def _read(self, shape: tuple[int, ...], letters: str, extra_windows: str, in_any_order: bool) -> Outcome | None:
-        with_extra = [size + (letter in extra_windows) for letter, size in zip(letters, shape, strict=True)]
-        want = self._expected.reading(self._layer, with_extra, in_any_order)
+    def _read(self, shape: tuple[int, ...], letters: str, empty_windows: Any, in_any_order: bool) -> Outcome | None:
+        ends = [dict(empty_windows).get(letter, (0, 0)) for letter in letters]
+        whole = tuple(size + sum(more) for size, more in zip(shape, ends, strict=True))
+        want = self._expected.reading(self._layer, whole, in_any_order)
         if want is None or want.is_float != ("float" in self._layer.arithmetic.out_type):
             return None
-        return Outcome(want.values[tuple(map(slice, shape))].ravel(), want.quantization)
+        checked_part = tuple(slice(lead, lead + size) for size, (lead, _) in zip(shape, ends, strict=True))
+        if empty_windows and self._wrong is not None and whole == self._layer.output_shape:
+            is_wrong = np.zeros(whole, bool)
+            is_wrong.flat[self._wrong] = True
+            if not is_wrong[checked_part].any():  # nothing would speak for the slip
+                return None
+        return Outcome(want.values[checked_part].ravel(), want.quantization)
 
     def _probe(self, layer: Layer) -> Array:
         size = math.prod(layer.output_shape)

@@ -132,7 +132,7 @@ def _extra_window_slips(layer: Layer) -> Iterator[Slip]:
     letters = "".join(letter for letter in spatial(layer.windows.data_format) if drops_one(layer.axes[letter]))
     if layer.windows.ceil_mode and letters:
         detail = f"ceil_mode keeps a last window that starts in the padding, on axis {' and '.join(letters)}"
-        yield Slip("extra window", detail, Port(extra_windows=letters))
+        yield Slip("extra window", detail, Port(empty_windows=tuple((letter, (0, 1)) for letter in letters)))
 
 
 def _adaptive_slips(layer: Layer) -> Iterator[Slip]:
@@ -150,14 +150,26 @@ def _adaptive_slips(layer: Layer) -> Iterator[Slip]:
             yield Slip("adaptive", detail, Port(axes=tuple(zip(letters, fixed, strict=True))))
 
 
-def _moved(axis: Axis, first: int, last: int, pads_more: bool) -> Axis | None:
-    """The windows, with their first and last taps moved on by so many."""
+def _moved(axis: Axis, first: int, last: int, pads_more: bool) -> tuple[Axis, tuple[int, int]] | None:
+    """The windows, with their first and last taps moved on by so many; less those at each end that this empties."""
     step = 1 if first == last else axis.dilation
     moved = axis._replace(before=axis.before - first * step, ksize=axis.ksize + last - first)
-    if pads_more and axis.end <= axis.size + axis.after:  # what it now reads past the input is padding, and not overhang
+    if axis.adaptive or moved.ksize < 1:
+        return None
+    if pads_more and axis.end <= axis.size + axis.after:  # what it now reads past the input is padding, not overhang
         moved = moved._replace(after=max(axis.after, moved.end - axis.size))
-    is_possible = not axis.adaptive and moved.ksize >= 1 and moved.taps(moved.outputs - 1).start < axis.size
-    return moved if is_possible and not moved.has_empty_window() else None
+    lead, trail = int(moved.taps(0)[-1] < 0), int(moved.taps(moved.outputs - 1).start >= axis.size)
+    moved = moved._replace(outputs=moved.outputs - lead - trail, before=moved.before - lead * axis.stride)
+    is_possible = moved.outputs >= 1 and moved.taps(moved.outputs - 1).start < axis.size
+    return (moved, (lead, trail)) if is_possible and not moved.has_empty_window() else None
+
+
+def _with_moved_windows(layer: Layer, letters: str, move: tuple[int, int], pads_more: bool) -> Port | None:
+    moved = {letter: one for letter in letters if (one := _moved(layer.axes[letter], *move, pads_more))}
+    if len(moved) < len(letters) or layer.windows.channel_window > 1:
+        return None
+    empty = tuple((letter, ends) for letter, (_, ends) in moved.items() if any(ends))
+    return Port(axes=tuple((letter, axis) for letter, (axis, _) in moved.items()), empty_windows=empty)
 
 
 def _window_slips(layer: Layer) -> Iterator[Slip]:
@@ -172,13 +184,9 @@ def _window_slips(layer: Layer) -> Iterator[Slip]:
     space = spatial(layer.windows.data_format)
     for letters, (move, words) in itertools.product(dict.fromkeys([*reversed(space), space]), moves.items()):
         detail = f"the window {words} in {' and '.join(_AXIS_NAMES[letter] for letter in letters)}"
-        forms = (
-            tuple((letter, axis) for letter in letters if (axis := _moved(layer.axes[letter], *move, pads_more)))
-            for pads_more in (True, False)[: 1 + layer.arithmetic.divides]
-        )
-        for axes in dict.fromkeys(forms):
-            if len(axes) == len(letters) and layer.windows.channel_window == 1:
-                yield Slip("window", detail, Port(axes=axes))
+        paddings = (True, False) if layer.arithmetic.divides else (True,)
+        for port in filter(None, dict.fromkeys(_with_moved_windows(layer, letters, move, one) for one in paddings)):
+            yield Slip("window", detail + " (windows left with no input are not checked)" * bool(port.empty_windows), port)
 
 
 def full_divisor_slips(layer: Layer) -> Iterator[Slip]:
@@ -260,7 +268,8 @@ def multiplier_slips(layer: Layer) -> list[Slip]:
     varies = not arithmetic.fixed_divisor and any(axis.edges or axis.adaptive for axis in layer.spatial_axes)
     divisor = arithmetic.fixed_divisor or window_taps(layer)
     is_narrow = DTYPES[arithmetic.in_type].itemsize <= 2 and 2**-30 < units.ratio / divisor < 2**8
-    if not (arithmetic.op == "avg" and is_of_integers(layer) and is_narrow):
+    is_a_shift = math.frexp(units.ratio / divisor)[0] == 0.5 and all(axis.ksize <= 2 for axis in layer.spatial_axes)
+    if is_a_shift or not (arithmetic.op == "avg" and is_of_integers(layer) and is_narrow):
         return []
     return _multipliers(units, divisor, varies, RANGES[arithmetic.in_type][0] < 0 or units.in_zero > 0)
 

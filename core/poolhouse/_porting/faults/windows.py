@@ -39,6 +39,11 @@ def window_taps(layer: Layer) -> int:
     return math.prod(axis.ksize for axis in layer.axes.values())
 
 
+def search_bytes(outputs: int, taps: int) -> int:
+    """What running slips takes beside the tensors: their lists, and the windows gathered, with their temporaries."""
+    return (4 << 20) + 8 * (12 * min(taps, MOST_TAPS) + 16 * min(outputs, MOST_TAPS))
+
+
 def can_gather(layer: Layer) -> bool:
     return window_taps(layer) <= MOST_TAPS and layer.windows.channel_window == 1
 

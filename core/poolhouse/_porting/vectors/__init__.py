@@ -11,7 +11,7 @@ from ..._layer.layer import checked, resolve
 from ..._layer.params import Keywords, Params
 from ..._types import DTYPES, plain, type_name
 from ..compare import shared_params
-from ..faults.windows import MOST_TAPS, window_taps
+from ..faults.windows import MOST_TAPS, search_bytes, window_taps
 from ..outcome import run
 from ..shape import Shape, checked_shape
 from .coverage import coverage
@@ -58,8 +58,8 @@ class Vectors:
     @property
     def working_bytes(self) -> int:
         """The inputs and outputs, their copies as faults are run on them, and the windows that those gather."""
-        cells = self.cases * (math.prod(self._shape) + math.prod(self.layer.output_shape))
-        return 8 * (6 * cells + 12 * min(self.cases * self.layer.taps, MOST_TAPS))
+        inputs, outputs = self.cases * math.prod(self._shape), self.cases * math.prod(self.layer.output_shape)
+        return 8 * 6 * (inputs + outputs) + search_bytes(outputs, self.cases * self.layer.taps)
 
     @np.errstate(all="ignore")
     def answer(self) -> dict[str, Any]:

@@ -10,51 +10,83 @@ from ..._checkpoint import checkpoint
 from ..._layer.arithmetic import Kind
 from ..._layer.geometry import spatial
 from ..._layer.layer import INDEX_ORDERS, Layer, checked
-from ..._types import Array
+from ..._types import Array, is_float
 from ..faults.indices import numberings
-from ..faults.integers import Divider, Multiplier, is_of_integers
+from ..faults.integers import Divider, Multiplier
 from ..faults.port import Bench, Port
 from ..faults.slips import Slip, multiplier_slips, plain_slips
-from ..faults.windows import in_pieces
+from ..faults.windows import Units, in_pieces, window_taps
 from ..outcome import Outcome, Tolerance, run
 
 _NOT_HERE = {
     "divisor": "no window has padding that could enter a divisor",
-    "padding": "VALID and SAME give the same windows",
-    "padding side": "the windows are the same whichever side takes the odd cell of padding",
+    "padding": "no other padding mode gives another output",
+    "padding side": "the output is the same whichever side takes the odd cell of padding",
     "padding value": "no window has padding where a 0 would change it",
     "ceil_mode": "rounding the output size either way gives the same windows",
-    "overhang": "no average has a window that passes the input and its padding",
+    "overhang": "no average has a window that passes the input and its padding, and a divisor that this would change",
     "extra window": "ceil_mode drops no last window",
-    "strides": "every default for the strides gives these same windows",
-    "window": "no other window gives another answer",
+    "strides": "every default for the strides gives this same output",
+    "window": "no window that is a cell short, long or shifted gives another output",
     "adaptive": "the windows are fixed ones",
-    "layout": "every layout gives the same bytes",
-    "truncation": "every exact result is a whole number",
+    "layout": "no other layout gives other bytes",
+    "truncation": "every exact result is a whole number, or is truncated by the runtime itself",
     "rounding": "no exact result is at a half",
-    "multiplier": "a shift alone divides exactly",
-    "accumulator": "no sum passes the range of the input's own type",
-    "wraparound": "no result falls outside the output's range",
+    "multiplier": "even a multiplier of few bits gives the same results",
+    "accumulator": "an accumulator as narrow as the input's type gives the same results",
+    "wraparound": "no result falls outside the range of an integer output",
     "signedness": "the input is not of 8- or 16-bit integers whose sign could change a result",
-    "two passes": "the window extends along one axis only, or its divisor is fixed",
+    "two passes": "rounding after each axis gives the same results, as when only one has several taps",
     "indices": "the layer gives no indices that could differ",
 }
 """Every cause, and why a layer cannot show it."""
 _OF_INTEGERS = ("truncation", "rounding", "multiplier", "accumulator", "two passes")
 _OF_AVERAGES = ("multiplier", "two passes")
+_OF_SLIDING = ("padding", "padding side", "ceil_mode", "strides", "window")
 _MOST_FORMS = 64
 """Of a multiplier: those of the fewest bits. If none of them shows, one with more will not."""
 
 
-def _reason(cause: str, layer: Layer) -> str:
+def _ruled_out(cause: str, layer: Layer) -> str | None:
+    """Why this kind of layer has no place for it."""
     arithmetic = layer.arithmetic
-    if cause in _OF_INTEGERS and not is_of_integers(layer):
+    if cause in _OF_INTEGERS and (is_float(arithmetic.in_type) or is_float(arithmetic.out_type)):
         return "the layer does not pool integers into integers"
-    if (cause in _OF_AVERAGES and arithmetic.op != "avg") or (
-        cause == "accumulator" and arithmetic.kind is not Kind.SUM
-    ):
-        return f"a {arithmetic.op} has no {'accumulator' if cause == 'accumulator' else 'division'}"
-    return _NOT_HERE[cause]
+    if cause in _OF_AVERAGES and arithmetic.op != "avg":
+        return "the layer is not an average"
+    if cause == "accumulator" and arithmetic.kind is not Kind.SUM:
+        return f"a {arithmetic.op} has no accumulator"
+    return None
+
+
+def _has_a_place(cause: str, layer: Layer) -> bool:
+    """For a cause of which no form was run: whether the layer could have it all the same."""
+    arithmetic, units = layer.arithmetic, Units.of(layer.arithmetic)
+    match cause:
+        case "padding value":
+            is_padded = any(axis.edges for axis in layer.spatial_axes if not axis.adaptive)
+            return is_padded and (arithmetic.kind is Kind.EXTREME or bool(units.in_zero))
+        case "two passes":
+            return sum(axis.ksize > 1 for axis in layer.spatial_axes) > 1
+        case "multiplier":  # a power of two needs only a shift
+            return math.frexp(units.ratio / (arithmetic.fixed_divisor or window_taps(layer)))[0] != 0.5
+    return cause in (*_OF_INTEGERS, "window") or (cause in _OF_SLIDING and layer.windows.channel_window > 1)
+
+
+def _can_hide(params: dict[str, Any], layer: Layer) -> bool:
+    """Whether what follows the pooling can make different results equal."""
+    arithmetic = layer.arithmetic
+    is_clamped = any(params.get(name) is not None for name in ("output_min", "output_max"))
+    is_converted = arithmetic.out_type != arithmetic.in_type or not Units.of(arithmetic).are_kept
+    return is_clamped or is_converted or any(map(math.isfinite, arithmetic.activation))
+
+
+def _miss(cause: str, layer: Layer, was_run: bool, doubts: str) -> str:
+    if reason := _ruled_out(cause, layer):
+        return f"It cannot show: {reason}."
+    if not was_run and _has_a_place(cause, layer):
+        return "It was not tried: no form of it is modelled for this kind of layer."
+    return f"Either {_NOT_HERE[cause]}{doubts}." if was_run and doubts else f"It cannot show: {_NOT_HERE[cause]}."
 
 
 def _rounds(divider: Divider | None) -> bool:
@@ -83,7 +115,7 @@ def _shown(bench: Bench, slips: list[Slip], right: Outcome, close: Tolerance) ->
     for slip in (slip for slip in slips if not bench.gathers(slip.port)):
         theirs = bench.layer(slip.port)
         assert theirs
-        is_resized = slip.port.extra_windows or math.prod(theirs.output_shape) != right.values.size
+        is_resized = slip.port.empty_windows or math.prod(theirs.output_shape) != right.values.size
         if slip.cause not in found and (is_resized or close.differs(bench.outputs(slip.port), right).any()):
             found.add(slip.cause)
     for cells in in_pieces(layer) if gathered else ():
@@ -113,12 +145,10 @@ def coverage(
         if any((numbering.indices(windows) != right.indices.ravel()[cells]).any() for cells, windows in pieces):
             found.add("indices")
             break
-    too_few = {slip.cause for slip in slips} if is_cut_short else set()
+    were_run = {slip.cause for slip in slips}
+    doubts = ", or the output's bounds or steps hide it" * _can_hide(params, layer)
+    doubts += ", or it takes more cases" * is_cut_short
     misses = {
-        cause: f"Either {_reason(cause, layer)}, or it takes more cases."
-        if cause in too_few
-        else f"It cannot show: {_reason(cause, layer)}."
-        for cause in _NOT_HERE
-        if cause not in found
+        cause: _miss(cause, layer, cause in were_run, doubts) for cause in _NOT_HERE if cause not in found
     }
     return [cause for cause in _NOT_HERE if cause in found], misses

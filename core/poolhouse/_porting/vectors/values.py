@@ -32,6 +32,7 @@ class Values:
         self._is_float = is_float(arithmetic.in_type)
         lowest, highest = (-128, 127) if self._is_float else RANGES[arithmetic.in_type]
         self._lowest, self._highest = max(lowest, -(2**31)), min(highest, 2**31 - 1)  # no sum may overflow int64
+        self._zero = min(max(self._units.in_zero, self._lowest), self._highest)
 
     def _between(self, lowest: Any, highest: Any, shape: Any) -> Array:
         return np.asarray(self._random.randint(lowest, highest + 1, shape, np.int64))
@@ -44,7 +45,7 @@ class Values:
 
     def planes(self) -> list[Callable[[tuple[int, ...]], Array]]:
         """What suits any layer, the most telling first: noise, all below a zero, all above it, and the two ends."""
-        lowest, highest, zero = self._lowest, self._highest, self._units.in_zero
+        lowest, highest, zero = self._lowest, self._highest, self._zero
         below, above = (
             (lowest, max(min(zero, 0) - 1, min(zero - 1, lowest + 7), lowest)),
             (min(max(zero, 0) + 1, highest), highest),
@@ -95,7 +96,7 @@ class Values:
     def _winners(self, taps: int) -> Directed:
         """At each tap: one among any values, one among those that would lose to a 0, and one that a later tap ties."""
         lowest, highest, sign = self._lowest, self._highest, 1 if self._arithmetic.op == "max" else -1
-        zeros = 0, self._units.in_zero
+        zeros = 0, self._zero
         losing = max(min(zeros) - 1, lowest + 1) if sign > 0 else min(max(zeros) + 1, highest - 1)
 
         def rows(numbers: Array) -> Array:
