@@ -18,7 +18,7 @@ DIVIDE = {
 }
 FAULTS = {
     "divisor": [{"divisor": "other"}],
-    "padding": [{"padding": "none"}, {"padding": "same"}],
+    "padding": [{"padding": "same"}, {"padding": "none"}],
     "padding side": [{"padding": "swapped"}],
     "ceil_mode": [{"ceil": "other"}],
     "strides": [{"stride": "one"}, {"stride": "window"}],
@@ -28,9 +28,15 @@ FAULTS = {
     "padding value": [{"fill": "stored"}, {"fill": "real"}],
     "overhang": [{"divisor": "overhang"}],
     "extra window": [{"ceil": "keep"}],
-    "window": [{"taps": (0, -1), "divisor": "constant"}, {"taps": (0, -1)}, {"taps": (0, 1)}, {"taps": (1, 1)}, {"taps": (-1, -1)}],
+    "window": [
+        {"taps": (0, -1)},
+        {"taps": (0, -1), "divisor": "constant"},
+        {"taps": (0, 1)},
+        {"taps": (1, 1)},
+        {"taps": (-1, -1)},
+    ],
     "adaptive": [{"fixed": "cover"}, {"fixed": "floor"}],
-    "accumulator": [{"wrap": 0}, {"wrap": 2}, {"saturate": 1}, {"wrap": 8}],
+    "accumulator": [{"wrap": 0}, {"wrap": 2}, {"saturate": 1}, {"wrap": 3}],
     "wraparound": [{"cast": "wrap"}],
     "multiplier": [{"reciprocal": (8, round)}, {"reciprocal": (7, math.floor)}, {"reciprocal": (10, math.ceil)}],
     "signedness": [{"signed": "input"}, {"signed": "both"}],
@@ -88,6 +94,8 @@ class Block:
         self.counts ^= f.get("divisor") == "other"
         if "signed" in f:
             x = x.view(f"{'u' if x.dtype.kind == 'i' else 'i'}{x.itemsize}")
+        if f.get("signed") == "both":
+            self.zi = self.zo = int(np.array(self.zi).astype(x.dtype))
         self.written = x.dtype if f.get("signed") == "both" else self.dtype
         self.read, self.x = x.dtype, x.astype(np.int64) if self.whole else x
         self.fill = {"stored": 0, "real": self.zi}.get(f.get("fill"))
@@ -130,6 +138,9 @@ class Block:
         if "reciprocal" in self.f:
             shift, whole = self.f["reciprocal"]
             return DIVIDE[self.f.get("divide", "up")](total * whole(2**shift / divisor), 2**shift)
+        if "divide" in self.f and self.si != self.so:
+            need((self.si / self.so).is_integer())
+            total = total * int(self.si / self.so)
         if "divide" in self.f or "input_scale" not in self.p or self.dialect in ("tflite", "tosa"):
             return DIVIDE[self.f.get("divide", plain)](total, divisor)
         if self.dialect == "qnnpack":
@@ -190,7 +201,7 @@ def check(x, p, f):
     need(not sliding or "fixed" not in f)
     need(average or "divisor" not in f)
     need((whole and average) or not f.keys() & {"divide", "wrap", "saturate", "reciprocal", "passes"})
-    need(not rescales or not f.keys() & {"divide", "reciprocal", "passes"})
+    need(not rescales or not f.keys() & {"reciprocal", "passes"})
     need(not rescales or f.get("signed") != "both")
     need(whole or not f.keys() & {"cast", "signed"})
     need(p.get("return_indices") or not f.keys() & {"number", "winner"})

@@ -121,7 +121,9 @@ def test_fractions_for_plain_integers_are_a_float_average():
 
 def test_indices_tell_the_dialects_apart():
     p = {"op": "max", "data_format": "NHWC"} | HALVING
-    report = poolhouse.compare(FLOATS, expected=poolhouse.pool(FLOATS, dialect="pytorch", return_indices=True, **p), **p)
+    report = poolhouse.compare(
+        FLOATS, expected=poolhouse.pool(FLOATS, dialect="pytorch", return_indices=True, **p), **p
+    )
     assert (report["matches"], causes(report, "tensorflow")) == (["pytorch"], ["indices"])
 
 

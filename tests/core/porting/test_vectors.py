@@ -83,7 +83,11 @@ def test_any_layer_gets_the_outputs_of_the_reference_and_a_word_on_every_cause()
 
 @pytest.mark.parametrize(
     ("dtype", "more", "checksum"),
-    [("int8", {}, "6c78044610f3e828"), ("float32", {"op": "max"}, "cb4b749c1f031b6c"), ("int16", {"seed": 5}, "815f1a6e16339346")],
+    [
+        ("int8", {}, "6c78044610f3e828"),
+        ("float32", {"op": "max"}, "cb4b749c1f031b6c"),
+        ("int16", {"seed": 5}, "815f1a6e16339346"),
+    ],
 )
 def test_the_bytes_are_fixed(dtype, more, checksum):
     answer = poolhouse.vectors(SHAPE, dtype, **LAYER | more)

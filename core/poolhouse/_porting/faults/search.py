@@ -14,7 +14,15 @@ from ..expected import Expected
 from ..outcome import Outcome
 from .indices import numberings
 from .port import Bench, Latest, Port
-from .slips import Slip, divisor_slips, full_divisor_slips, multiplier_slips, parameter_slips, plain_slips, rounding_slips
+from .slips import (
+    Slip,
+    divisor_slips,
+    full_divisor_slips,
+    multiplier_slips,
+    parameter_slips,
+    plain_slips,
+    rounding_slips,
+)
 from .windows import Units, in_pieces, window_taps
 
 _PROBE_TAPS = 1 << 13

@@ -186,7 +186,9 @@ def _window_slips(layer: Layer) -> Iterator[Slip]:
         detail = f"the window {words} in {' and '.join(_AXIS_NAMES[letter] for letter in letters)}"
         paddings = (True, False) if layer.arithmetic.divides else (True,)
         for port in filter(None, dict.fromkeys(_with_moved_windows(layer, letters, move, one) for one in paddings)):
-            yield Slip("window", detail + " (windows left with no input are not checked)" * bool(port.empty_windows), port)
+            yield Slip(
+                "window", detail + " (windows left with no input are not checked)" * bool(port.empty_windows), port
+            )
 
 
 def full_divisor_slips(layer: Layer) -> Iterator[Slip]:

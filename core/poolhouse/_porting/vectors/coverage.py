@@ -148,7 +148,5 @@ def coverage(
     were_run = {slip.cause for slip in slips}
     doubts = ", or the output's bounds or steps hide it" * _can_hide(params, layer)
     doubts += ", or it takes more cases" * is_cut_short
-    misses = {
-        cause: _miss(cause, layer, cause in were_run, doubts) for cause in _NOT_HERE if cause not in found
-    }
+    misses = {cause: _miss(cause, layer, cause in were_run, doubts) for cause in _NOT_HERE if cause not in found}
     return [cause for cause in _NOT_HERE if cause in found], misses
