@@ -161,8 +161,7 @@ class Block:
         if not divisor:
             return np.full(self.x.shape[:2], self.zo)
         if not self.whole:
-            mean = self.add(self.x[(..., *cell)] for cell in cells) / F(divisor)
-            return np.clip(mean, np.finfo(F).min, np.finfo(F).max) if self.dialect == "tflite" else mean
+            return self.add(self.x[(..., *cell)] for cell in cells) / F(divisor)
         base = 0 if self.dialect == "tflite" else self.zi
         pad = (self.zi if self.fill is None else self.fill) - base
         if "passes" in self.f:
@@ -182,6 +181,8 @@ class Block:
     def store(self, y):
         if self.whole and "cast" not in self.f:
             y = np.clip(y, np.iinfo(self.written).min, np.iinfo(self.written).max)
+        if not self.whole and self.dialect == "tflite":
+            y = np.clip(y, np.finfo(F).min, np.finfo(F).max)
         return y.astype(self.dtype)
 
     def number(self, where):

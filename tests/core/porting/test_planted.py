@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import poolhouse
+from poolhouse._cached import cached_property
 from tests import planted
 from tests.cases import values
 
@@ -84,7 +85,7 @@ class Bench:
         draw, shape = random.Random(seed), [8, *self.shape[1:]]
         self.large = np.concatenate([values(draw, shape, self.dtype, specials=False) for _ in range(8)])
 
-    @functools.cached_property
+    @cached_property
     def vectors(self):
         return poolhouse.vectors(self.shape, self.dtype, count=120, **self.p)
 
@@ -92,11 +93,11 @@ class Bench:
     def x(self):
         return merged(self.vectors["inputs"])
 
-    @functools.cached_property
+    @cached_property
     def right(self):
         return planted.pool(self.x, self.p)
 
-    @functools.cached_property
+    @cached_property
     def right_on_large(self):
         return planted.pool(self.large, self.p)
 
