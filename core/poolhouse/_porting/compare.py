@@ -38,7 +38,7 @@ _CAUSES = {
     "lp formula": ("power", "divides"),
 }
 """A cause, and the fields of Arithmetic behind it."""
-_ROUNDING = ("roundings", "to_integer", "row_major", "out_quant", "integer_result", "clamp")
+_ROUNDING = ("roundings", "to_integer", "early_zero", "row_major", "out_quant", "integer_result", "clamp")
 
 _DETAILS = {
     "divisor": "One counts padded cells in the divisor and the other does not; count_include_pad sets this.",

@@ -56,9 +56,10 @@ def _printed(values: Array) -> tuple[Tolerance, str] | None:
 
     decimals = next((count for count in range(9) if are_multiples(10.0**-count)), 9)
     places = 10.0 ** np.floor(np.log10(np.abs(numbers)))
-    digits = next((count for count in range(1, 7) if are_multiples(places * 10.0 ** (1 - count))), 9)
+    most = min(np.finfo(values.dtype).precision, 9)
+    digits = next((count for count in range(1, most + 1) if are_multiples(places * 10.0 ** (1 - count))), 0)
     # In scientific notation, small and large values have equally many digits, and so not equally many decimals.
-    if 4 <= digits <= 6 and (decimals > 8 or places.max() * 10.0 ** (1 - digits) > 10.0 ** (1 - decimals)):
+    if digits >= 4 and (decimals > 8 or places.max() * 10.0 ** (1 - digits) > 10.0 ** (1 - decimals)):
         return Tolerance(relative=5 * 10.0**-digits), f"the {digits} digits given"
     decimals = decimals if decimals >= _FEWEST_DECIMALS else 4
     return (Tolerance(absolute=0.5 * 10.0**-decimals), f"the {decimals} decimals given") if decimals <= 8 else None

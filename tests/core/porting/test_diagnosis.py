@@ -175,3 +175,9 @@ def test_the_declared_memory_covers_the_peak(shape, dtype, more):
         tracemalloc.stop()
     assert report["pattern"]
     assert peak <= comparison.input_bytes + comparison.bytes_per_output * np.prod(comparison.layer.output_shape)
+
+
+def test_float64_in_numpys_scientific_print():
+    x, layer = np.array([1e-5, 0, 0, 1, 0, 0, 1e4, 0, 0]), {"op": "avg", "ksize": 3, "data_format": "W"}
+    report = poolhouse.compare(x, expected=[3.33333333e-06, 3.33333333e-01, 3.33333333e03], **layer)
+    assert "tensorflow" in report["matches"] and report["notes"] == ["It matches to the 9 digits given."]

@@ -59,9 +59,10 @@ cdef bint can_join(const Schedule *s) noexcept:
     """The limits are those of `joined_rows`, whose lanes count their place in a row in as little as a byte."""
     cdef const Axis *x = s.axis + X
     cdef bint keeps_size = x.stride == x.dilation == 1 and x.outputs == x.size and not x.adaptive
+    cdef bint has_overhang = x.end > x.size + x.after  # which a divisor tells from padding, and the kernel does not
     cdef bint is_short = <double>x.size * s.axis[LANE].size <= 64 and <double>x.ksize * pixel_bytes(s) <= 128
     return (keeps_size and is_short and 0 <= x.before < x.ksize and s.recipe.of_partials.loops.joined != NULL
-            and not s.gathers and (s.packed_dst or not s.method.fuses))
+            and not (s.gathers or has_overhang) and (s.packed_dst or not s.method.fuses))
 
 
 cdef bint down_is_right(const Schedule *s) noexcept:
