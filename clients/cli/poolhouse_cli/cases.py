@@ -81,8 +81,6 @@ class Cases:
         if dump[1:] and answer["pattern"]:  # they may be numbered as a framework of the other habit does
             other = answer_for(not self._counts_through_batch)
             answer = answer if other["pattern"] or self.runtime in other["runtimes"] else other
-        if "index_steps" in self._about and not dump[1:]:
-            answer["notes"].append("The indices were not judged: give --expected-indices.")
         if self.runtime not in answer["runtimes"]:
             which = "N" if self._batch == 1 else f"N // {self._batch}"
             answer["notes"].append(f"Positions are {self._about['params']['output_format']}, and the case is {which}.")

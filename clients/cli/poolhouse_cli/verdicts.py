@@ -1,5 +1,6 @@
 """The answers of `compare` and `vectors`, for a person."""
 
+import math
 import textwrap
 from typing import Any
 
@@ -32,10 +33,12 @@ def _gap(result: dict[str, Any]) -> str:
     if result["differences"] is None:
         return f"the shapes differ, and it gives {result['shape']}"
     if not result["differences"]:
-        return "the values are the same"
+        return "the values are the same, but not their indices or their type"
     count, first = result["differences"], result["first_difference"]
     cells = "1 cell differs" if count == 1 else f"{count} cells differ"
-    return f"{cells}, by at most {result['max_difference']:.6g}, first at {first}"
+    largest = float(result["max_difference"])
+    size = "with a NaN on one side" if math.isnan(largest) else f"by at most {largest:.6g}"
+    return f"{cells}, {size}, first at {first}"
 
 
 def dialect_lines(answer: dict[str, Any]) -> list[str]:
@@ -62,7 +65,7 @@ def expected_lines(answer: dict[str, Any], own: str) -> list[str]:
     for at, slip in enumerate(answer["slips"][:_MOST_SLIPS]):
         where = "" if slip["dialect"] == own else f", in {slip['dialect']}"
         lines.append(f"{'Or' if at else 'Cause'}: {slip['cause']}{where}: {slip['detail']}.")
-    if not answer["slips"]:
+    if not (answer["slips"] or answer["pattern"]):
         lines += [f"Cause: {one['cause']}: {one['detail']}" for one in result["causes"]]
     if answer["pattern"]:
         lines += ["No known fault gives it.", *(f"  {sentence}" for sentence in answer["pattern"])]

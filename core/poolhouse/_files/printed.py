@@ -33,6 +33,8 @@ def number_of(word: str) -> int | float:
         return float(word)
     if word in ("...", "\N{HORIZONTAL ELLIPSIS}"):
         raise PoolError("expected", "the printout leaves values out (...); print all of them, or save a .npy file.")
+    if word.startswith("("):
+        raise PoolError("expected", "it holds a tuple; give the values alone, and any indices with --expected-indices.")
     raise PoolError("expected", f"{shown(word)} is not a decimal number; hexadecimal goes in a .hex file.")
 
 

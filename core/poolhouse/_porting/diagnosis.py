@@ -10,6 +10,8 @@ from .faults.pattern import pattern
 from .faults.search import Search, Story
 from .outcome import Outcome, Tolerance, run, same_indices
 
+_FEW_CELLS = 2
+
 
 class Trial(NamedTuple):
     """The layer in one runtime."""
@@ -69,9 +71,10 @@ class Diagnosis:
         own, notes, slips = self._own, list(self.expected.notes), self._slips()
         if self.expected.digits and self._runtimes and not any(self._gives_it(name, close) for name in self._runtimes):
             notes.append(f"It matches to {self.expected.digits}.")
-        sentences = []
+        layer, outcome, sentences = self._trials[own].layer, self._outcomes[own], []
+        if slips and 0 < (self.expected.close.gap(outcome, self.reference(own))["differences"] or 0) <= _FEW_CELLS:
+            notes.append("So few cells differ that a cause can fit by chance. The cases of `vectors` would settle it.")
         if not (self._runtimes or slips):
-            layer, outcome = self._trials[own].layer, self._outcomes[own]
             sentences = pattern(own, layer, self._x, outcome, self.reference(own), self.expected.close)
         return {
             "matches": self._matches,

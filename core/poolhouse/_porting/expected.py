@@ -9,14 +9,14 @@ import numpy as np
 from .._errors import refusal
 from .._layer.layer import Layer
 from .._types import DTYPES, RANGES, Array, as_array, is_float, type_name
+from .faults.port import other_sign
 from .outcome import Outcome, Tolerance
-
-_FEWEST_DECIMALS = 2
-"""Numbers with fewer are more likely exact than printed, and are held to four."""
 
 
 def tensors_of(given: Any, gives_indices: bool) -> tuple[Array, Array | None]:
     """The values, and the indices if `given` is a pair of both. Two numbers in a tuple are values."""
+    if isinstance(given, str | bytes):
+        raise refusal("expected", "an array or a nested list of numbers", "text")
     is_pair = isinstance(given, tuple | list) and len(given) == 2
     if is_pair and isinstance(given, tuple):
         is_pair = gives_indices or all(hasattr(part, "shape") and part.shape for part in given)
@@ -49,20 +49,36 @@ def _printed(values: Array) -> tuple[Tolerance, str] | None:
     if values.dtype.name not in ("float32", "float64"):
         return None
     numbers = values[np.isfinite(values) & (values != 0)].astype(np.float64)
+    if not numbers.size:  # zeros show no digits, and a dead block gives them
+        return None
     noise = np.abs(numbers) * float(np.finfo(values.dtype).eps)
 
     def are_multiples(unit: Any) -> bool:
         return bool((np.abs(np.rint(numbers / unit) * unit - numbers) <= noise).all())
 
     decimals = next((count for count in range(9) if are_multiples(10.0**-count)), 9)
-    places = 10.0 ** np.floor(np.log10(np.abs(numbers)))
+    exponents = np.floor(np.log10(np.abs(numbers)))
+    places, leading = 10.0**exponents, int(exponents.max())
     most = min(np.finfo(values.dtype).precision, 9)
     digits = next((count for count in range(1, most + 1) if are_multiples(places * 10.0 ** (1 - count))), 0)
     # In scientific notation, small and large values have equally many digits, and so not equally many decimals.
     if digits >= 4 and (decimals > 8 or places.max() * 10.0 ** (1 - digits) > 10.0 ** (1 - decimals)):
         return Tolerance(relative=5 * 10.0**-digits), f"the {digits} digits given"
-    decimals = decimals if decimals >= _FEWEST_DECIMALS else 4
-    return (Tolerance(absolute=0.5 * 10.0**-decimals), f"the {decimals} decimals given") if decimals <= 8 else None
+    if decimals > 8:
+        return None
+    if decimals < 2 or leading + decimals < 1:  # with one decimal or one digit, they are likelier exact than printed
+        decimals = max(4, 2 - leading)
+    return Tolerance(absolute=0.5 * 10.0**-decimals), f"the {decimals} decimals given"
+
+
+def _holds(dtype: str, values: Array) -> bool:
+    return bool(RANGES[dtype][0] <= values.min() and values.max() <= RANGES[dtype][1])
+
+
+def _are_of_other_sign(values: Array, dtype: str) -> bool:
+    """Whether they are these bytes read with the other sign."""
+    other = other_sign(dtype)
+    return values.size > 0 and other in RANGES and _holds(other, values) and not _holds(dtype, values)
 
 
 def _squeezed(shape: Sequence[int]) -> list[int]:
@@ -85,6 +101,8 @@ class Expected:
             self.notes.append(
                 f"expected has the shape {list(values.shape)}, and is read as {list(layer.output_shape)}."
             )
+        if layer.index_steps and indices is None:
+            self.notes.append("The indices were not judged, as none were given.")
         self._real = (
             values if is_float(values.dtype.name) else None if self._quantization else values.astype(np.float64)
         )
@@ -100,14 +118,14 @@ class Expected:
         """The integers that it stands for. Floats may be those, or the same dequantized: the nearer reading wins."""
         values, out_type = self._values, layer.arithmetic.out_type
         if not is_float(values.dtype.name):
-            is_other_sign = values.dtype.name != out_type and values.dtype.name.strip("u") == out_type.strip("u")
-            if (
-                is_other_sign
-                and values.size
-                and not RANGES[out_type][0] <= values.min() <= values.max() <= RANGES[out_type][1]
-            ):
-                self.notes.append(f"expected is of {values.dtype.name}; its bytes are read as {out_type}.")
-                return values.astype(DTYPES[out_type])
+            if _are_of_other_sign(values, out_type):
+                other = other_sign(out_type)
+                if values.dtype.name == other:
+                    self.notes.append(f"expected is of {other}; its bytes are read as {out_type}.")
+                    return values.astype(DTYPES[out_type])
+                self.notes.append(
+                    f"expected does not fit {out_type}. If it shows the bytes as {other}, give it that type."
+                )
             return values
         if not (self._quantization or own.quantization or not own.is_float):
             return None

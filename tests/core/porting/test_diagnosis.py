@@ -103,6 +103,7 @@ RIGHT, RIGHT_BYTES = poolhouse.pool(FLOATS, **LAYER), poolhouse.pool(BYTES, **LA
         (BYTES, {}, RIGHT_BYTES.astype(np.float32), "the stored integers"),
         (BYTES, {"input_scale": 0.3}, RIGHT_BYTES * np.float32(0.3), "dequantized integers"),
         (BYTES, {}, RIGHT_BYTES.view(np.uint8), "read as int8"),
+        (BYTES, {"op": "max", "return_indices": True}, poolhouse.pool(BYTES, **LAYER | {"op": "max"}), "not judged"),
     ],
 )
 def test_expected_is_taken_as_people_have_it(x, more, expected, note):
@@ -181,3 +182,55 @@ def test_float64_in_numpys_scientific_print():
     x, layer = np.array([1e-5, 0, 0, 1, 0, 0, 1e4, 0, 0]), {"op": "avg", "ksize": 3, "data_format": "W"}
     report = poolhouse.compare(x, expected=[3.33333333e-06, 3.33333333e-01, 3.33333333e03], **layer)
     assert "tensorflow" in report["matches"] and report["notes"] == ["It matches to the 9 digits given."]
+
+
+@pytest.mark.parametrize(
+    ("right", "theirs"), [([4e-5, 3e-5], [0, 0]), ([1.3e-4, 2.4e-4], [1e-4, 2e-4]), ([0.034], [0.03])]
+)
+def test_numbers_that_show_one_digit_or_none_are_no_printout(right, theirs):
+    layer = {"op": "max", "ksize": 1, "data_format": "W"}
+    assert poolhouse.compare(np.float32(right), expected=np.float32(theirs), **layer)["runtimes"] == []
+    assert poolhouse.compare(np.float32(theirs), expected=np.float64(theirs), **layer)["runtimes"]
+
+
+def test_a_multiplier_is_shown_for_a_divisor_that_goes_wrong():
+    layer = LAYER | {"ksize": 3}
+    sums, divisors = (poolhouse.pool(one.astype(np.int32), **layer | {"op": "sum"}) for one in (BYTES, BYTES * 0 + 1))
+    theirs = (sums * np.rint(32768 / divisors).astype(int) + 16384) >> 15
+    (slip,) = poolhouse.compare(BYTES, expected=theirs, dialects="tflite", **layer)["slips"]
+    assert "for a divisor of 6. Only halves go wrong" in slip["detail"]
+
+
+def test_a_mean_that_is_rounded_before_it_is_rescaled():
+    layer = LAYER | {"dialect": "onnx", "data_format": "NHWC", "input_scale": 0.5, "output_scale": 0.21}
+    report = poolhouse.compare(
+        BYTES, expected=np.rint(np.rint(MEANS) * 0.5 / 0.21).clip(-128, 127).astype(int), **layer
+    )
+    assert report["slips"][0]["detail"] == "it rounds the mean before it rescales it"
+
+
+def test_a_constant_divisor_of_stored_values_with_another_rounding():
+    report = poolhouse.compare(BYTES, expected=SUMS >> 4, input_scale=0.5, input_zero_point=-5, **LAYER)
+    assert report["slips"][0]["cause"] == "divisor and truncation"
+
+
+def test_a_max_that_starts_from_zero_is_hinted_at():
+    layer = {"op": "max", "ksize": 2}
+    report = poolhouse.compare(BYTES, expected=poolhouse.pool(BYTES, **layer).clip(0), **layer)
+    assert "a max or min starts from" in report["pattern"][-1]
+
+
+def test_indices_from_one_are_described():
+    layer = {"op": "max", "ksize": 2, "return_indices": True}
+    y, indices = poolhouse.pool(FLOATS, **layer)
+    assert poolhouse.compare(FLOATS, expected=(y, indices + 1), **layer)["pattern"][0].endswith("always by +1.")
+
+
+def test_a_cause_from_one_cell_comes_with_a_doubt():
+    report = poolhouse.compare(np.int8([[1, 2], [3, 4]]), expected=[4], op="avg", ksize=2, data_format="HW")
+    assert report["slips"] and "by chance" in report["notes"][-1]
+
+
+def test_bytes_printed_with_the_other_sign_fail_with_a_hint():
+    report = poolhouse.compare(BYTES, expected=RIGHT_BYTES.view(np.uint8).tolist(), **LAYER)
+    assert report["runtimes"] == [] and "bytes as uint8" in report["notes"][0]

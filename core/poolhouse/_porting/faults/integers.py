@@ -50,9 +50,19 @@ ROUNDERS = [
     Rounder("rounding", "halves are rounded to even before the zero point is added", lambda y, zero: np.rint(y) + zero),
     Rounder("rounding", "halves are rounded down", lambda y, zero: np.ceil(y - 0.5) + zero),
     Rounder("truncation", "the result is truncated toward zero", lambda y, zero: np.trunc(y + zero)),
-    Rounder("truncation", "the result is truncated toward the zero point", lambda y, zero: np.trunc(y) + zero),
     Rounder("truncation", "the result is truncated downward, as by a shift", lambda y, zero: np.floor(y) + zero),
+    Rounder("truncation", "the result is truncated toward the zero point", lambda y, zero: np.trunc(y) + zero),
 ]
+
+
+class RoundsFirst(NamedTuple):
+    """The mean is made whole in the input's units, and then rescaled to the nearest."""
+
+    rounder: Rounder
+
+    def __call__(self, totals: Array, divisors: Array, units: Units) -> Array:
+        means = self.rounder(totals, divisors, Units(1, units.in_zero, units.in_zero)) - units.in_zero
+        return _whole(_half_away(means * units.ratio) + units.out_zero)
 
 
 class HalfThenDivide(NamedTuple):
@@ -88,6 +98,15 @@ class Multiplier(NamedTuple):
         scaled = np.ldexp(factors, shifts)
         return _whole(np.floor(scaled + 0.5) if self.way == "round" else getattr(np, self.way)(scaled)), shifts
 
+    def detail(self, units: Units, divisor: int) -> str:
+        whole, shift = map(int, self.fixed_point(np.array(units.ratio / divisor)))
+        precision = f"{self.bits} bits{'' if self.is_normalized else ' after the point'}"
+        truncates = ", with nothing added to round" * (self.half == "never")
+        return (
+            f"the division is a multiplier{truncates}; the narrowest that gives it has {precision}: "
+            f"{whole} >> {shift} for a divisor of {divisor}"
+        )
+
     def __call__(self, totals: Array, divisors: Array, units: Units) -> Array:
         multipliers, shifts = self.fixed_point(units.ratio / divisors)
         moved = units.in_zero * self.of_stored
@@ -98,7 +117,7 @@ class Multiplier(NamedTuple):
         return np.asarray((products >> shifts) * signs + units.out_zero - moved)
 
 
-Divider = Rounder | HalfThenDivide | Multiplier
+Divider = Rounder | RoundsFirst | HalfThenDivide | Multiplier
 
 
 class Accumulator(NamedTuple):

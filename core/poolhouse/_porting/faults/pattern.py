@@ -42,7 +42,7 @@ def _places(layer: Layer, wrong: Array) -> Iterator[str]:
         # Any so many could have been the ones, so the chance is that of one choice, times the choices.
         choices = math.lgamma(size + 1) - math.lgamma(len(hit) + 1) - math.lgamma(size - len(hit) + 1)
         if choices + int(wrong.sum()) * math.log(len(hit) / size) < math.log(_CHANCE):
-            yield f"Only some {word} are wrong: {_listed(hit)} (of {size})."
+            yield f"Only some {word} are wrong: {_listed(hit)} ({len(hit)} of {size})."
 
 
 def _sizes(ours: Outcome, theirs: Outcome, wrong: Array) -> Iterator[str]:
@@ -58,7 +58,10 @@ def _sizes(ours: Outcome, theirs: Outcome, wrong: Array) -> Iterator[str]:
             yield f"The error is always {errors[0]:+} steps."
     values = theirs.values[wrong]
     if len(values) > 2 and (values == values[0]).all() and not (ours.values[wrong] == ours.values[wrong][0]).all():
-        yield f"Every wrong cell holds {values[0]}."
+        held, right = theirs.real()[wrong].flat[0], ours.real()
+        is_bound = np.array_equal(wrong, right < held) or np.array_equal(wrong, right > held)
+        hint = ", and so does all that should pass it: a clamp, or the value that a max or min starts from" * is_bound
+        yield f"Every wrong cell holds {values[0]}{hint}."
 
 
 def _sums(layer: Layer, x: Array, wrong: Array) -> Iterator[str]:
@@ -68,13 +71,14 @@ def _sums(layer: Layer, x: Array, wrong: Array) -> Iterator[str]:
     for cells in in_pieces(layer):
         windows = Windows(layer, x, cells)
         totals[cells], stored[cells] = windows.totals, windows.totals + units.in_zero * windows.on_input.sum((1, 2, 3))
-        is_tie[cells] = np.abs(windows.totals * units.ratio / windows.divisors % 1 - 0.5) < 1e-4
+        is_tie[cells] = windows.are_ties
     if _is_telling(is_tie, wrong):
         yield "Only ties are wrong: the cells whose exact result is at a half."
     for sums, what in ((stored, "sum"), (totals, "sum, less the zero point,"))[: 1 + bool(units.in_zero)]:
         for measure, words in ((sums, "{} or more"), (-sums, "{} or less"), (np.abs(sums), "{} or more from zero")):
             edge = int(measure[wrong].min())
-            if wrong.sum() > 2 and wrong[measure >= edge].mean() > 0.5 and _is_telling(measure >= edge, wrong):
+            is_past = measure >= edge
+            if wrong.sum() > 2 and is_past.mean() < 0.8 and wrong[is_past].mean() > 0.5 and _is_telling(is_past, wrong):
                 bound = words.format(-edge if "less" in words else edge)
                 yield f"Only cells past some sum are wrong: their {what} is {bound}."
                 return
@@ -88,11 +92,12 @@ def pattern(name: str, layer: Layer, x: Array, ours: Outcome, theirs: Outcome, c
     if not wrong.any():
         if ours.is_float != theirs.is_float or ours.indices is None or theirs.indices is None:
             return [f"The values are those of {name}, in another type."]
-        return [
-            f"The values are those of {name}; {(ours.indices != theirs.indices).sum()} of {wrong.size} indices differ."
-        ]
+        errors = (theirs.indices - ours.indices)[theirs.indices != ours.indices]
+        always = f", always by {errors[0]:+}" if len(errors) > 2 and errors.min() == errors.max() else ""
+        return [f"The values are those of {name}; {len(errors)} of {wrong.size} indices differ{always}."]
     largest = close.gap(ours, theirs)["max_difference"]
-    found = [f"{wrong.sum()} of {wrong.size} cells differ from {name}, by at most {largest:.6g}."]
+    size = "with a NaN on one side" if math.isnan(largest) else f"by at most {largest:.6g}"
+    found = [f"{wrong.sum()} of {wrong.size} cells differ from {name}, {size}."]
     found += [*_places(layer, by_letter(wrong, layer.windows.output_format)), *_sizes(ours, theirs, wrong)]
     if is_of_integers(layer) and layer.arithmetic.op in ("avg", "sum") and not theirs.is_float:
         found += _sums(layer, x, wrong.ravel())

@@ -13,6 +13,7 @@ from ..._types import Array, plain
 from ..expected import Expected
 from ..outcome import Outcome
 from .indices import numberings
+from .integers import Multiplier
 from .port import Bench, Latest, Port
 from .slips import (
     Slip,
@@ -23,7 +24,7 @@ from .slips import (
     plain_slips,
     rounding_slips,
 )
-from .windows import Units, in_pieces, window_taps
+from .windows import MOST_TAPS, Units, in_pieces, window_taps
 
 _PROBE_TAPS = 1 << 13
 _FEWEST_FOR_A_MULTIPLIER = 3
@@ -144,10 +145,20 @@ class Search:
         found: dict[tuple[str, ...], Story] = {}
         for story in stories:
             causes = tuple(slip.cause for slip in story.slips)
-            mimics = story.port.passes and any(one.port.divider for one in found.values())
+            mimics = "two passes" in causes and any(one.port.divider for one in found.values())
             if causes not in found and not mimics and self._reproduces(story.port):
                 found[causes] = story
         return list(found.values())
+
+    def _described(self, multiplier: Slip, change: Any) -> Slip:
+        """By a divisor that it gets wrong. At a half, a multiplier of any width can round the wrong way."""
+        assert isinstance(multiplier.port.divider, Multiplier) and self._wrong is not None
+        step = MOST_TAPS // window_taps(self._layer)
+        pieces = (self._wrong[at : at + step] for at in range(0, len(self._wrong), step))
+        only_ties = all(self._bench.windows(Port(change), cells).are_ties.all() for cells in pieces)
+        windows = self._bench.windows(Port(change), self._wrong[:step])
+        detail = multiplier.port.divider.detail(windows.units, int(windows.divisors.max()))
+        return multiplier._replace(detail=detail + ". Only halves go wrong, so more bits may not mend it" * only_ties)
 
     def _by_a_multiplier(self, multipliers: list[Slip], beside: Slip | None) -> list[Story]:
         """No rule of a runtime but its divisor enters, so the runtimes share the outcome of this long search."""
@@ -159,7 +170,7 @@ class Search:
         change = beside.port.change if beside else ()
         if key not in self._multipliers:
             fitting = (slip for slip in multipliers if self._reproduces(slip.port._replace(change=change)))
-            self._multipliers[key] = next(fitting, None)
+            self._multipliers[key] = next((self._described(slip, change) for slip in fitting), None)
         slip = self._multipliers[key]
         return [Story((beside, slip) if beside else (slip,), slip.port._replace(change=change))] if slip else []
 

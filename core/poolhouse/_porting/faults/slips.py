@@ -13,7 +13,7 @@ from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis, ceil_div
 from ..._types import DTYPES, RANGES, is_float
-from .integers import ROUNDERS, Accumulator, Half, HalfThenDivide, Multiplier, Way, is_of_integers
+from .integers import ROUNDERS, Accumulator, Half, HalfThenDivide, Multiplier, RoundsFirst, Way, is_of_integers
 from .port import Port, other_sign
 from .windows import Units, window_taps
 
@@ -192,9 +192,13 @@ def _window_slips(layer: Layer) -> Iterator[Slip]:
 
 
 def full_divisor_slips(layer: Layer) -> Iterator[Slip]:
-    """A wrong window that keeps the right one's divisor: two changes, though one mistake."""
+    """A constant divisor, for a wrong window or a sum of stored values: two changes, though one mistake."""
     if layer.arithmetic.op == "avg" and not layer.arithmetic.fixed_divisor:
         full_size = (("divisor_override", window_taps(layer)),)
+        for slip in _padding_value_slips(layer):
+            yield Slip(
+                "divisor", f"the divisor is the full size, and {slip.detail}", slip.port._replace(change=full_size)
+            )
         for slip in _window_slips(layer):
             detail = f"{slip.detail}, while the divisor is the full size"
             yield Slip("window", detail, slip.port._replace(change=full_size))
@@ -238,30 +242,39 @@ def rounding_slips(layer: Layer) -> Iterator[Slip]:
 
 
 def _pass_slips(layer: Layer) -> Iterator[Slip]:
+    """They do not say how halves go, as a pass with an odd divisor has none."""
     letters = "".join(letter for letter in "WHD" if layer.axes[letter].ksize > 1)
-    if layer.arithmetic.op == "avg" and not layer.arithmetic.fixed_divisor and len(letters) > 1:
-        for rounder, order in itertools.product(ROUNDERS, (letters, letters[::-1])):
-            detail = (
-                f"it averages over {', then '.join(_AXIS_NAMES[at] for at in order)}, and each time {rounder.detail}"
-            )
+    if layer.arithmetic.op != "avg" or layer.arithmetic.fixed_divisor:
+        return
+    rescales = Units.of(layer.arithmetic).ratio != 1
+    for rounder in ROUNDERS:
+        verb = "rounds" if rounder.cause == "rounding" else "truncates"
+        if rescales:
+            yield Slip("two passes", f"it {verb} the mean before it rescales it", Port(divider=RoundsFirst(rounder)))
+        for order in (letters, letters[::-1]) if len(letters) > 1 else ():
+            detail = f"it averages over {', then '.join(_AXIS_NAMES[at] for at in order)}, and {verb} each time"
             yield Slip("two passes", detail, Port(divider=rounder, passes=order))
+            if rescales:
+                yield Slip(
+                    "two passes", f"{detail}, before it rescales", Port(divider=RoundsFirst(rounder), passes=order)
+                )
 
 
 @functools.lru_cache(8)
 def _multipliers(units: Units, divisor: int, varies: bool, can_be_negative: bool) -> list[Slip]:
-    """From the fewest bits. One that is exact, as for a lone divisor that is a power of two, is no fault."""
+    """From the fewest bits. One that is exact for a lone divisor is no fault, and an exact 1 is only a shift.
+
+    Their details are left to the search, which knows the divisors that go wrong.
+    """
     found, factor = [], units.ratio / divisor
     for form in itertools.product(range(4, 25), (False, True)[: 1 + varies], get_args(Way)):
         multiplier = Multiplier(*form)
         whole, shift = map(int, multiplier.fixed_point(np.array(factor)))
-        if not whole or (math.ldexp(whole, -shift) == factor and not varies):
+        if not whole or (math.ldexp(whole, -shift) == factor and (whole == 1 or not varies)):
             continue
-        precision = f"{multiplier.bits} bits{'' if multiplier.is_normalized else ' after the point'}"
-        detail = f"the division is a multiplier of {precision}: {whole} >> {shift} for a divisor of {divisor}"
         sums = (True, False) if units.are_kept and units.in_zero else (False,)
         for rest in itertools.product(get_args(Half), sums, (False, True)[: 1 + can_be_negative]):
-            truncates = ", with nothing added to round" * (rest[0] == "never")
-            found.append(Slip("multiplier", detail + truncates, Port(divider=Multiplier(*form, *rest))))
+            found.append(Slip("multiplier", "", Port(divider=Multiplier(*form, *rest))))
     return found
 
 

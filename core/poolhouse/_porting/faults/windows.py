@@ -123,3 +123,8 @@ class Windows:
         if arithmetic.fixed_divisor or not arithmetic.divides:
             return np.full(len(self.values), arithmetic.fixed_divisor or 1)
         return np.asarray(math.prod(counted.sum((1, 2, 3)) for counted in self.counted))
+
+    @property
+    def are_ties(self) -> Array:
+        """For integers: whether the exact result is at a half."""
+        return np.asarray(np.abs(self.totals * self.units.ratio / self.divisors % 1 - 0.5) < 1e-4)

@@ -67,7 +67,7 @@ def _has_a_place(cause: str, layer: Layer) -> bool:
             is_padded = any(axis.edges for axis in layer.spatial_axes if not axis.adaptive)
             return is_padded and (arithmetic.kind is Kind.EXTREME or bool(units.in_zero))
         case "two passes":
-            return sum(axis.ksize > 1 for axis in layer.spatial_axes) > 1
+            return sum(axis.ksize > 1 for axis in layer.spatial_axes) + (units.ratio != 1) > 1
         case "multiplier":  # a power of two needs only a shift
             return math.frexp(units.ratio / (arithmetic.fixed_divisor or window_taps(layer)))[0] != 0.5
     return cause in (*_OF_INTEGERS, "window") or (cause in _OF_SLIDING and layer.windows.channel_window > 1)
