@@ -46,7 +46,7 @@ def test_refusals(server, shape, more, parameter):
     assert refused.value.parameter == parameter
 
 
-@pytest.mark.parametrize("limit", ["--max-output-bytes=4000", "--max-taps=4000", "--max-inflight-bytes=1MiB"])
+@pytest.mark.parametrize("limit", ["--max-output-bytes=4000", "--max-taps=4000", "--max-inflight-bytes=6MiB"])
 def test_the_services_limits_hold(limit):
     with Server(limit) as server, Client(server.url) as client:
         with pytest.raises(LimitError) as refused:

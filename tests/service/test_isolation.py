@@ -9,6 +9,7 @@ import pytest
 
 from tests.cases import accepted
 from tests.servers import Server
+from tests.small_model import small_model
 
 from .bodies import FOUR, NPY, TINY, npy
 from .wire import UPGRADE, answer, echo_path, post, request
@@ -33,10 +34,13 @@ def test_every_route_ignores_an_offer_to_upgrade(server):
         path = path.replace("{model}", "pool")
         if "get" in item:
             assert exchange(server, request(f"GET {path}", UPGRADE))[0] == 200, path
-            continue
-        for example in item["post"]["requestBody"]["content"]["application/json"]["examples"].values():
-            sent = post(path, json.dumps(example["value"]).encode(), UPGRADE, kind="application/json")
-            assert exchange(server, sent) == (200, server.http.post(path, json=example["value"]).content), path
+        elif path == "/audit":
+            plain = server.http.post(path, content=small_model())
+            assert exchange(server, post(path, small_model(), UPGRADE)) == (200, plain.content)
+        else:
+            for example in item["post"]["requestBody"]["content"]["application/json"]["examples"].values():
+                sent = post(path, json.dumps(example["value"]).encode(), UPGRADE, kind="application/json")
+                assert exchange(server, sent) == (200, server.http.post(path, json=example["value"]).content), path
 
 
 def test_connect_is_refused(server):
