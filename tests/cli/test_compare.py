@@ -31,6 +31,7 @@ def judged(shell, name, content, x, flags=""):
         ("y.txt", "tensor([ -5,  16,   0, 127], device='cuda:0', dtype=torch.int8)"),
         ("y.txt", "tf.Tensor([ -5  16   0 127], shape=(4,), dtype=int8)"),
         ("y.txt", "<tf.Tensor: shape=(4,), dtype=int8, numpy=array([-5, 16, 0, 127], dtype=int8)>"),
+        ("y.csv", '"-5","16"\r\n"0","127"'),
         ("y.csv", "# y\n-5.000e+00,1.600e+01\n0.000e+00,1.270e+02\n"),
     ],
 )
@@ -57,6 +58,9 @@ def test_dumps_as_people_write_them(shell, name, content):
         ("y.txt", "[[1 2]", "inside a bracket"),
         ("y.csv", "1,5;2,5", "commas and semicolons"),
         ("y.csv", "1,,2", "empty"),
+        ("y.csv", "1,#DIV/0!", "#DIV/0!"),
+        ("y.csv", '"1,5"', "not a decimal"),
+        ("y.txt", "(tensor([1, 2]), tensor([0, 1]))", "--expected-indices"),
         ("y.h", "int a[] = {1}; int b[] = {2};", "has 2"),
         ("y.h", "int a[] = {0x1, 2};", "mixes"),
         ("y.dump", "1 2", "names no format"),

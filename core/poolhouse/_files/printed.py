@@ -9,12 +9,13 @@ from .._errors import PoolError, shown
 from .._types import DTYPES, RANGES, Array, is_float
 
 _WRAPPING = re.compile(
-    r"""\#[^\n]*
+    r"""\#(?!N/A|[A-Z/0]+[!?])[^\n]*  # a comment, but not a spreadsheet's error
     | \b(?:dtype|device|grad_fn|requires_grad|shape|size|quantization_scheme|scale|zero_point)
       =(?:\([^()\n]*\)|<[^<>\n]*>|'[^'\n]*'|[\w.+-]+)
     | <tf\.Tensor: | \bnumpy= | \b(?:tf\.Tensor|tensor|(?:np\.)?array|np\.(?:float|u?int)\d+)\( | \)>?""",
     re.VERBOSE,
 )
+_QUOTED = re.compile(r'"([^",;\s]+)"')
 _TOKEN = re.compile(r"[\[\]]|[^\s,;\[\]]+")
 _EMPTY_FIELD = re.compile(r"^\s*[,;]|[,;]\s*[,;]")
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,18})")
@@ -75,7 +76,7 @@ def read_printed(text: str, dtype: str) -> Array:
     """Brackets give the shape; without them it is flat."""
     outermost: list[Any] = []
     open_lists = [outermost]
-    bare = _WRAPPING.sub(" ", text.replace("\N{MINUS SIGN}", "-"))
+    bare = _WRAPPING.sub(" ", _QUOTED.sub(r"\1", text.replace("\N{MINUS SIGN}", "-")))
     for number, line in enumerate(bare.split("\n"), 1):
         try:
             _add_line(line, open_lists)
