@@ -11,6 +11,7 @@ A request goes through in one direction:
 """
 
 from . import _files as files
+from . import _stores as stores
 from ._arrays.blocks import execute_in_blocks
 from ._arrays.execute import execute
 from ._arrays.plan import resolver

@@ -1,0 +1,7 @@
+"""`poolhouse downsample IN OUT`."""
+
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    pass
