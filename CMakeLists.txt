@@ -48,14 +48,20 @@ target_compile_options(compiled PRIVATE
 target_link_libraries(compiled PRIVATE Python::NumPy Threads::Threads m)
 set_target_properties(compiled PROPERTIES LINKER_LANGUAGE C)
 
+set(KERNEL_OPTIONS -fno-exceptions -fno-rtti -Wall -Wextra -Wno-psabi)
+add_library(walk OBJECT ${KERNELS}/gathering/walk.cpp)
+target_compile_options(walk PRIVATE ${KERNEL_OPTIONS})
+target_link_libraries(compiled PRIVATE walk)
+
 # The same sources, once per instruction set. isa.c picks among them at run time.
 function(add_instruction_set name)
   add_library(${name} OBJECT ${VECTOR_SOURCES})
-  target_compile_options(${name} PRIVATE -DPH_ISA=${name} -fno-exceptions -fno-rtti -Wall -Wextra -Wno-psabi ${ARGN})
+  target_compile_options(${name} PRIVATE -DPH_ISA=${name} ${KERNEL_OPTIONS} ${ARGN})
   target_link_libraries(compiled PRIVATE ${name})
 endfunction()
 
 add_instruction_set(baseline)
+list(APPEND VECTOR_SOURCES ${KERNELS}/gathering/strips.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_instruction_set(avx2 -DPH_AVX2 -mavx2 -mfma -mf16c)
   # gcc 12 warns of the unused operand within its own AVX-512 intrinsics.

@@ -15,4 +15,4 @@ stage arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 place arm compiled poolhouse/_kernels
 emulated() { PYTHONPATH=$WORK/arm:$root/site qemu-aarch64 -cpu cortex-a72 -L "$root" "$root/usr/bin/python3" "$@"; }
 emulated -c 'from poolhouse._kernels import instruction_set; assert instruction_set().name == "neon"'
-POOLHOUSE_TEST_CASES=600 emulated -m pytest -q -p no:cacheprovider tests/core/test_kernels.py
+POOLHOUSE_TEST_CASES=600 emulated -m pytest -q -p no:cacheprovider tests/core/test_{kernels,gathering}.py

@@ -1,6 +1,7 @@
 """Pooling as TensorFlow, TFLite, QNNPACK, PyTorch and ONNX each compute it."""
 
 from ._arrays.plan import Plan, pool
+from ._downsampling import downsample, pyramid
 from ._errors import PoolError
 from ._info import info
 from ._porting.audit import audit
@@ -16,11 +17,13 @@ __all__ = [
     "PoolError",
     "audit",
     "compare",
+    "downsample",
     "explain",
     "info",
     "output_shape",
     "parse",
     "pool",
+    "pyramid",
     "translate",
     "vectors",
 ]

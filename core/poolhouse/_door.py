@@ -5,9 +5,11 @@ A request goes through in one direction:
 | step | names |
 | --- | --- |
 | decode | `files`, `from_text`, `read_model`; the element types `Array`, `DTYPES`, `RANGES`, `is_float`, `type_name` |
-| check | `checked`, `Params`, `RUNTIMES`, `MOST_THREADS`; the refusals `refusal`, `shown`, `unknown_name` |
-| resolve, and learn the cost | `resolver` gives a `Layer`; so do `Explanation`, `Comparison`, `Vectors`, `Audit` |
-| compute | `execute`, `execute_in_blocks`; `checkpoint` and its `HOOK` hold the work up or stop it |
+| check | `checked`, `Params`, `checked_downsample`, `DownsampleParams`, `RUNTIMES`, `MOST_THREADS` |
+| refuse | `refusal`, `shown`, `unknown_name` |
+| learn the cost | `resolver` gives a `Layer`; `Downsampling`, `Explanation`, `Comparison`, `Vectors`, `Audit` |
+| compute | `execute`, `execute_in_blocks`, `downsample_in_blocks` |
+| hold the work up, or stop it | `checkpoint` and its `HOOK` |
 """
 
 from . import _files as files
@@ -16,6 +18,8 @@ from ._arrays.blocks import execute_in_blocks
 from ._arrays.execute import execute
 from ._arrays.plan import resolver
 from ._checkpoint import HOOK, checkpoint
+from ._downsampling.eager import downsample_in_blocks
+from ._downsampling.params import DownsampleParams, Downsampling, checked_downsample
 from ._errors import refusal, shown
 from ._frameworks import RUNTIMES
 from ._layer.layer import Layer, checked

@@ -1,4 +1,4 @@
-"""The ten element types."""
+"""The element types."""
 
 import sys
 from typing import Any, Literal, get_args
@@ -12,7 +12,12 @@ from ._errors import refusal
 Array = NDArray[Any]
 Tensors = dict[str, Array]
 """What a layer gives, by name: `output`, and perhaps `indices`."""
-TypeName = Literal["float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16", "int32", "int64"]
+FrameworkType = Literal[
+    "float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16", "int32", "int64"
+]
+"""Those that some framework pools."""
+TypeName = Literal[FrameworkType, "uint32", "uint64", "bool"]
+FRAMEWORK_TYPES = get_args(FrameworkType)
 
 DTYPES: dict[str, np.dtype[Any]] = {
     name: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name) for name in get_args(TypeName)
@@ -28,7 +33,7 @@ def _extremes(name: str) -> tuple[Any, Any]:
     if is_float(name):
         largest = float(ml_dtypes.finfo(DTYPES[name]).max)
         return -largest, largest
-    return int(np.iinfo(name).min), int(np.iinfo(name).max)
+    return (0, 1) if name == "bool" else (int(np.iinfo(name).min), int(np.iinfo(name).max))
 
 
 RANGES = {name: _extremes(name) for name in DTYPES}
@@ -68,7 +73,9 @@ def type_of(x: Array) -> str:
 
 def as_array(x: Any, parameter: str = "input") -> Array:
     if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray):
-        raise refusal(parameter, "a plain array (fill its masked cells first)", "a masked array")
+        raise refusal(
+            parameter, "a plain array (fill its masked cells and give nodata, or use downsample)", "a masked array"
+        )
     try:
         torch = sys.modules.get("torch")
         if torch and isinstance(x, torch.Tensor):  # it hands NumPy no tensor with gradients, of bfloat16, or quantized
@@ -80,6 +87,13 @@ def as_array(x: Any, parameter: str = "input") -> Array:
         return np.asarray(x)
     except (ValueError, TypeError, RuntimeError) as error:
         raise refusal(parameter, f"an array or a rectangular nested list ({error})", type(x).__name__) from None
+
+
+def native(x: Array) -> Array:
+    """`x`; or a copy, if its bytes are swapped or some true is not 1, as in Pillow's arrays."""
+    if x.dtype == bool and x.view(np.uint8).max(initial=0) > 1:
+        return np.asarray(x.view(np.uint8) != 0)
+    return x if x.dtype.isnative else x.astype(x.dtype.newbyteorder())
 
 
 def rounded_to(value: float, name: str) -> float:

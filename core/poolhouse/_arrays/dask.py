@@ -11,7 +11,7 @@ import numpy as np
 from .._errors import refusal
 from .._layer.layer import Layer, resolve
 from .._layer.params import Params
-from .._types import DTYPES, Array, type_name
+from .._types import DTYPES, Array, as_array, type_name
 from .execute import execute_block
 
 
@@ -23,13 +23,19 @@ def _record(layer: Layer) -> np.dtype[Any]:
 
 def _pool_chunk(x: Array, layer: Layer, cuts: dict[str, list[range]], threads: int, block_id: tuple[int, ...]) -> Any:
     block = layer.block({letter: cuts[letter][at] for letter, at in zip(cuts, block_id, strict=True)})
-    tensors = list(execute_block(block, np.asarray(x), threads=threads).values())
+    tensors = list(execute_block(block, as_array(x), threads=threads).values())
     return np.asarray(np.rec.fromarrays(tensors, _record(layer))) if len(tensors) > 1 else tensors[0]
 
 
-def pool_lazily(x: Any, params: Params, threads: int | None) -> dict[str, Any]:
+def check_known_size(x: Any) -> None:
     if any(math.isnan(size) for size in x.shape):
         raise refusal("input", "a Dask array of known size (call compute_chunk_sizes first)", x.shape)
+
+
+def pool_lazily(x: Any, params: Params, threads: int | None) -> dict[str, Any]:
+    check_known_size(x)
+    if np.ma.isMaskedArray(x._meta):  # if Dask does not know of the mask, the chunks are refused as they come
+        as_array(x._meta)
     layer = resolve(params, x.shape, type_name(x.dtype))
     letters, record = layer.windows.data_format, _record(layer)
     if x.size == 0:

@@ -9,18 +9,19 @@ from .._errors import refusal
 from .._kernels import Binding, bind
 from .._layer.layer import Block, Layer
 from .._machine import MEMORY_BYTES
-from .._types import DTYPES, Array, Tensors, spelled
+from .._types import DTYPES, Array, Tensors, native, spelled
+from .gathered import execute_gathered
 
 
 def _usable(array: Array) -> bool:
     return array.dtype.isnative and min(array.strides) >= 0
 
 
-def _check_out(out: Any, layer: Layer) -> None:
+def check_out(out: Any, shape: tuple[int, ...], dtype: str) -> None:
     if not isinstance(out, np.ndarray):
         raise refusal("out", "a NumPy array", type(out).__name__)
-    if out.shape != layer.output_shape or spelled(out.dtype) != layer.arithmetic.out_type:
-        wanted = f"{layer.arithmetic.out_type} of shape {list(layer.output_shape)}"
+    if out.shape != shape or spelled(out.dtype) != dtype:
+        wanted = f"{dtype} of shape {list(shape)}"
         raise refusal("out", wanted, f"{out.dtype.name} of shape {list(out.shape)}")
     if not out.flags.writeable:
         raise refusal("out", "writable", "a read-only array")
@@ -38,7 +39,7 @@ def execute(
     New tensors start cleared. The kernels write every cell; but in the service, the memory was another caller's.
     """
     if out is not None:
-        _check_out(out, layer)
+        check_out(out, layer.output_shape, layer.arithmetic.out_type)
     if (out is None or layer.index_steps) and layer.output_bytes > MEMORY_BYTES:
         raise layer.too_large("bytes of output", layer.output_bytes, MEMORY_BYTES)
     tensors = {"output": out} if out is not None and _usable(out) and not np.may_share_memory(x, out) else {}
@@ -46,8 +47,12 @@ def execute(
         if name not in tensors:
             tensors[name] = np.zeros(layer.output_shape, DTYPES[kind])
     output = tensors["output"]
-    if x.size:
+    if x.size and layer.arithmetic.gathers:
+        execute_gathered(layer, native(x), output, threads)
+    elif x.size:
         x = x if _usable(x) else np.array(x, DTYPES[layer.arithmetic.in_type], order="C")
+        if layer.arithmetic.in_type == "bool":  # whose bytes are checked at every call
+            x, remember = native(x), None
         binding = bind(layer, x.shape, x.strides, output.strides)
         binding.fill(x, output, tensors.get("indices"), threads)
         if remember:

@@ -18,7 +18,7 @@ from .execute import as_result, execute
 from .tensors import keywords_of
 
 
-def _thread_count(threads: Any) -> int | None:
+def thread_count(threads: Any) -> int | None:
     if threads is None or (type(threads) is int and 1 <= threads <= MOST_THREADS):
         return threads
     if isinstance(threads, bool) or not isinstance(threads, int | np.integer) or threads < 1:
@@ -52,7 +52,7 @@ class Plan(Caller):
         return self._layer(x.shape, type_of(x))
 
     def _call(self, x: Any, out: Any, threads: Any) -> Any:
-        threads = _thread_count(threads)
+        threads = thread_count(threads)
         if type(x) is not np.ndarray:
             if isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ())):
                 return self._call_lazily(x, out, threads)

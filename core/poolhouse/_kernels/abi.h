@@ -2,13 +2,14 @@
 #ifndef POOLHOUSE_ABI_H
 #define POOLHOUSE_ABI_H
 
+#include <math.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-enum { PH_F32, PH_F64, PH_F16, PH_BF16, PH_I8, PH_U8, PH_I16, PH_U16, PH_I32, PH_I64, PH_I128 };
+enum { PH_F32, PH_F64, PH_F16, PH_BF16, PH_I8, PH_U8, PH_I16, PH_U16, PH_I32, PH_U32, PH_I64, PH_U64, PH_I128 };
 
 /* How the taps of a window combine. */
 enum {
@@ -98,7 +99,7 @@ typedef struct {
     double gain, root; /* y = (sum / D * gain) ** (1 / root); 0 for none */
     double lo, hi;     /* clamp of y */
     float out_scale;
-    int64_t out_zero, q_lo, q_hi;
+    int64_t out_zero, q_lo, q_hi; /* the last two are unsigned if the output is uint64 */
 } ph_finishing;
 
 /* Accumulators to finish. With tables, lane i has taps * tap_table[i] taps and D = divisor * divisor_table[i]. */
@@ -115,6 +116,10 @@ typedef struct {
 typedef int (*ph_box_fn)(const ph_box *);
 typedef int (*ph_sweep_fn)(const ph_sweep *);
 typedef void (*ph_finish_fn)(const ph_finish *);
+
+struct ph_rule; /* these two are in gathering/gathering.h */
+struct ph_strip;
+typedef int (*ph_strip_fn)(const struct ph_strip *);
 
 /* A NULL member means that the instruction set declines. */
 typedef struct {
@@ -137,6 +142,9 @@ typedef struct {
     int (*compacted)(int keep, int every); /* how many of those one step of `compact` moves */
     void (*transpose)(const char *src, int64_t src_step, char *dst, int64_t dst_step, int64_t rows, int64_t columns,
                       int item);
+    /* The kernel for strips with so many taps. One that takes a number takes every smaller one. NULL in the baseline.
+     */
+    ph_strip_fn (*strips)(const struct ph_rule *, int64_t taps);
 } ph_isa;
 
 /* The instruction sets of this CPU, lowest first, then NULL. */

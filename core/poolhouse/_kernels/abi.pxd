@@ -6,7 +6,7 @@ cdef extern from "abi.h" nogil:
     ctypedef long long int128 "__int128"
 
     enum:
-        PH_F32, PH_F64, PH_F16, PH_BF16, PH_I8, PH_U8, PH_I16, PH_U16, PH_I32, PH_I64, PH_I128
+        PH_F32, PH_F64, PH_F16, PH_BF16, PH_I8, PH_U8, PH_I16, PH_U16, PH_I32, PH_U32, PH_I64, PH_U64, PH_I128
         PH_ADD, PH_BEST, PH_BEST_WATCH, PH_BEST_NAN, PH_ARG, PH_ARG_NAN
         PH_MOST_THREADS, PH_TALL_VECTORS, PH_TALL_ROWS
         PH_PLAIN, PH_DEQUANTIZE, PH_SQUARE, PH_POWER

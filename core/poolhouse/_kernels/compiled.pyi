@@ -2,7 +2,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .._layer.layer import Layer
+from .._layer.windows import Axis
 from .._types import Array
+from .gathering import Rule
 from .planner.recipe import Recipe
 
 class InstructionSet:
@@ -18,6 +20,15 @@ class Kernels:
 class Job: ...
 
 def best_job(choices: Sequence[Kernels], layer: Layer, strides: Sequence[int], out_strides: Sequence[int]) -> Job: ...
+def run_gathering(
+    isa: InstructionSet,
+    rule: Rule,
+    axes: Sequence[Axis],
+    lane_axis: int,
+    packed_axis: int,
+    arrays: Sequence[Array | None],
+    threads: int,
+) -> None: ...
 
 class Signature:
     def __init__(self, dtype: Any, shape: Sequence[int], strides: Sequence[int]) -> None: ...

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, NAN, ceil, fabs, floor, floorf, frexp, isfinite, ldexp, pow, rint, rintf, sqrt, trunc
-from libc.stdint cimport INT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport INT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from abi cimport *
@@ -31,3 +31,5 @@ include "planner/tiling.pxi"
 include "planner/cost.pxi"
 include "planner/kernels.pxi"
 include "planner/search.pxi"
+
+include "gathering/call.pxi"

@@ -44,9 +44,6 @@ static inline ph_fixed_point ph_requantizer(const ph_finishing *how, int64_t div
     return made;
 }
 
-#ifndef __cplusplus
-#include <math.h>
-
 static const char *const ph_formula_names[] = {PH_FORMULAS(PH_NAME)};
 
 /* An integral value as an integer, wide enough to be clamped afterwards. NaN is 0. */
@@ -76,7 +73,7 @@ static inline __int128 ph_by_reciprocal(__int128 t, int64_t divisor) {
 }
 
 static inline __int128 ph_requantized(__int128 t, ph_fixed_point by) {
-    const double size = ldexp(t, by.left);
+    const double size = ldexp((double)t, by.left);
     if (!t || fabs(size) > 0x1p104) return ph_saturated(size);
     const __int128 high = ph_scaled(t * ((__int128)1 << by.left), by.multiplier, 31);
     return ph_quotient(high, (int64_t)1 << by.right, PH_AWAY);
@@ -104,5 +101,4 @@ static inline __int128 ph_integer_result(const ph_finish *call, __int128 t) {
     }
     __builtin_trap(); /* a formula without a case */
 }
-#endif
 #endif

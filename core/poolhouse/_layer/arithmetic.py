@@ -3,12 +3,13 @@
 import enum
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, assert_never
+from typing import Any, Literal, NamedTuple, assert_never
 
 from .._errors import refusal
 from .._frameworks.dialect import UNSCALED, Average, Dialect, NanRule, Quantization, Rounding, Roundings
 from .._types import RANGES, float32, is_float, rounded_to
-from .geometry import Windowing, counts_padding
+from .geometry import Windowing, counts_padding, replicates_border
+from .missing import stored_nodata
 from .params import Op, Params
 from .quantization import quantizations, round_half_away
 
@@ -21,12 +22,13 @@ class Kind(enum.Enum):
     """How the taps of a window become one value. Code that dispatches on it ends in `assert_never`."""
 
     EXTREME = enum.auto()
+    """One of the taps is chosen. A mode and a median count as such."""
     SUM = enum.auto()
 
 
 def kind_of(op: Op) -> Kind:
     match op:
-        case "max" | "min":
+        case "max" | "min" | "mode" | "median":
             return Kind.EXTREME
         case "avg" | "sum" | "lp":
             return Kind.SUM
@@ -40,6 +42,13 @@ class Power:
     p: float
     magnitude: bool
     gain: int = 1
+
+
+class Missing(NamedTuple):
+    nodata: float
+    fill: float
+    """The same value in the output's type."""
+    min_valid: int
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,10 @@ class Arithmetic:
     integer_result: bool
     clamp: tuple[Any, Any]
     """output_min and output_max, or else the range of the result's type."""
+
+    missing: Missing | None = None
+    gathers: bool = False
+    """It runs on the gathering kernels."""
 
     def __hash__(self) -> int:
         """Of a few fields, as it is taken for every new shape."""
@@ -105,6 +118,11 @@ def check_numbers(params: Params) -> None:
     for name, ops in (("p", ["lp"]), ("divisor_override", ["avg"]), ("return_indices", ["max", "min"])):
         if getattr(params, name) and params.op not in ops:
             raise refusal(name, f"unset unless op is {' or '.join(ops)}", getattr(params, name))
+    if params.nodata is None:
+        if (params.min_valid or 1) > 1:
+            raise refusal("min_valid", "1 unless nodata is given", params.min_valid)
+    elif params.op == "lp" or params.return_indices:
+        raise refusal("nodata", "unset with lp or return_indices", params.nodata)
     sizes = params.output_size if isinstance(params.output_size, list) else [params.output_size]
     if params.runtime.dialect.is_global_average and (params.op != "avg" or set(sizes) != {1}):
         raise refusal("variant", "unset unless op is avg and output_size is 1: it is a global average", params.variant)
@@ -132,6 +150,23 @@ def _quantized_roundings(params: Params, dialect: Dialect, case: Average) -> Rou
     return dialect.quantized_average(Average(case.in_quant, case.out_quant))
 
 
+def _check_bool(params: Params, in_type: str, out_type: str) -> None:
+    if out_type == "bool" and (in_type != "bool" or kind_of(params.op) is Kind.SUM):
+        allowed = f"a number's type, such as float32, for the {params.op} of {in_type}"
+        raise refusal("output_dtype", allowed, params.output_dtype)
+
+
+def _missing(params: Params, dialect: Dialect, windows: Windowing, in_type: str, out_type: str) -> Missing | None:
+    if params.nodata is None:
+        return None
+    if kind_of(params.op) is Kind.SUM and (params.input_scale or params.input_range):
+        raise refusal("nodata", f"unset for the {params.op} of quantized values", params.nodata)
+    if dialect.replicates_border and params.op in ("max", "min") and max(windows.dilations) > 1:
+        raise refusal("nodata", f"unset with dilations in {dialect.name}, which reads border cells", params.nodata)
+    nodata = stored_nodata(params.nodata, in_type, "input")
+    return Missing(nodata, stored_nodata(params.nodata, out_type, "output"), params.min_valid or 1)
+
+
 def arithmetic(
     params: Params, dialect: Dialect, windows: Windowing, in_type: str, channels: int, is_whole: bool
 ) -> Arithmetic:
@@ -140,6 +175,12 @@ def arithmetic(
     stored = cast if cast and not is_float(cast) else in_type
     in_quant, out_quant = quantizations(params, dialect, in_type, stored)
     out_type = cast or ("float32" if in_quant and not out_quant else in_type)
+    _check_bool(params, in_type, out_type)
+    missing, ranks = _missing(params, dialect, windows, in_type, out_type), params.op in ("mode", "median")
+    replicates = replicates_border(params, dialect)
+    # The pooling kernels have no vectors for these types.
+    is_wide = in_type in ("uint32", "uint64") and params.op != "lp"
+    gathers = bool(missing or ranks or (is_wide and not (in_quant or replicates or params.return_indices)))
     plain_integers = not is_float(in_type) and in_quant is None
     pooled_type = "float64" if plain_integers else "float32" if in_quant else in_type
 
@@ -174,7 +215,7 @@ def arithmetic(
         divides = rescales or dialect.lp == "mean"
         power = Power(params.p or 2.0, dialect.lp != "signed", math.prod(windows.ksize) if rescales else 1)
 
-    nan = dialect.nan_with_indices if params.return_indices else dialect.nan
+    nan: NanRule = "propagates" if ranks else dialect.nan_with_indices if params.return_indices else dialect.nan
     lowest, highest = RANGES[pooled_type]
     integer_result = out_quant is not None or not is_float(out_type)
     return Arithmetic(
@@ -187,12 +228,12 @@ def arithmetic(
         divides=divides,
         counts_padding=counts_padding(params, dialect),
         fixed_divisor=fixed_divisor,
-        replicates_border=dialect.replicates_border and kind is Kind.EXTREME,
+        replicates_border=replicates,
         nan=nan,
         power=power,
         roundings=roundings,
         pooled_type=pooled_type,
-        row_major=params.summation == "row_major" or (in_quant is not None and params.op == "avg"),
+        row_major=params.summation == "row_major" or gathers or (in_quant is not None and params.op == "avg"),
         finite=(
             lowest if dialect.finite_results or (nan, params.op) == ("skipped", "max") else -math.inf,
             highest if dialect.finite_results or (nan, params.op) == ("skipped", "min") else math.inf,
@@ -202,4 +243,6 @@ def arithmetic(
         activation=ACTIVATIONS[params.activation],
         integer_result=integer_result,
         clamp=_clamp(params, stored if integer_result else pooled_type),
+        missing=missing,
+        gathers=gathers,
     )

@@ -74,7 +74,7 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _formats(params: Params, dialect: Dialect, rank: int) -> tuple[str, str]:
+def _data_format(params: Params, dialect: Dialect, rank: int) -> str:
     data_format: str | None = params.data_format
     if data_format is None:
         if rank not in dialect.default_ranks:
@@ -85,10 +85,7 @@ def _formats(params: Params, dialect: Dialect, rank: int) -> tuple[str, str]:
         data_format = f"NC{letters}" if dialect.channels_first else f"N{letters}C"
     if len(data_format) != rank:
         raise refusal("data_format", f"one letter for each of the input's {rank} axes", data_format)
-    output_format = params.output_format or data_format
-    if sorted(output_format) != sorted(data_format):
-        raise refusal("output_format", f"the letters of {data_format} in any order", output_format)
-    return data_format, output_format
+    return data_format
 
 
 def _by_letter(name: str, given: Any, values: Sequence[Any], data_format: str, neutral: Any) -> dict[str, Any]:
@@ -145,8 +142,27 @@ def _check_channel_window(params: Params, dialect: Dialect, ksize: dict[str, int
         raise refusal("strides", f"the same as ksize ({ksize['C']}) on the channel axis", params.strides)
 
 
+def _with_assumption(error: PoolError, params: Params, dialect: Dialect, data_format: str) -> PoolError:
+    """For a refusal that other letters might have avoided."""
+    if params.data_format:
+        return error
+    return PoolError(
+        error.parameter, f"{error} data_format was not given, so {dialect.name}'s {data_format} is assumed."
+    )
+
+
 def windowing(params: Params, dialect: Dialect, rank: int) -> Windowing:
-    data_format, output_format = _formats(params, dialect, rank)
+    data_format = _data_format(params, dialect, rank)
+    try:
+        return _windowing(params, dialect, data_format)
+    except PoolError as error:
+        raise _with_assumption(error, params, dialect, data_format) from None
+
+
+def _windowing(params: Params, dialect: Dialect, data_format: str) -> Windowing:
+    output_format = params.output_format or data_format
+    if sorted(output_format) != sorted(data_format):
+        raise refusal("output_format", f"the letters of {data_format} in any order", output_format)
     letters = spatial(data_format)
     ksize = _sizes("ksize", params.ksize or 1, data_format)
     strides = ksize
@@ -178,6 +194,13 @@ def windowing(params: Params, dialect: Dialect, rank: int) -> Windowing:
 
 
 def checked_axis(params: Params, dialect: Dialect, windows: Windowing, letter: str, size: int) -> Axis:
+    try:
+        return _axis(params, dialect, windows, letter, size)
+    except PoolError as error:
+        raise _with_assumption(error, params, dialect, windows.data_format) from None
+
+
+def _axis(params: Params, dialect: Dialect, windows: Windowing, letter: str, size: int) -> Axis:
     if letter == "N":
         return Axis(size, size)
     if letter == "C":
@@ -205,7 +228,11 @@ def counts_padding(params: Params, dialect: Dialect) -> bool:
     return dialect.counts_padding if params.count_include_pad is None else params.count_include_pad
 
 
+def replicates_border(params: Params, dialect: Dialect) -> bool:
+    return dialect.replicates_border and params.op in ("max", "min") and params.nodata is None
+
+
 def _needs_a_tap(params: Params, dialect: Dialect) -> bool:
-    if params.op in ("max", "min"):
-        return not dialect.replicates_border
+    if params.op in ("max", "min", "mode", "median"):
+        return not replicates_border(params, dialect)
     return not (params.divisor_override or counts_padding(params, dialect))

@@ -12,7 +12,8 @@ from .._frameworks.dialect import Dialect
 from .._types import DTYPES
 from .arithmetic import Arithmetic, Kind, arithmetic, check_numbers
 from .geometry import Windowing, check_windows, checked_axis, spatial, windowing
-from .params import Params, validate
+from .missing import gathering_bytes
+from .params import Params, validate_as
 from .windows import Axis
 
 INDEX_ORDERS = {"channels_last": "DHWC", "per_plane": "DHW", "channels_first": "NCDHW"}
@@ -75,6 +76,10 @@ class Layer:
     @property
     def scratch_bytes(self) -> int:
         """What wide windows add to each thread's buffers, which otherwise fit a cache: a few windows' worth of rows."""
+        if self.arithmetic.gathers:
+            numbers, taps = self.arithmetic, math.prod(axis.most_taps for axis in self.axes.values())
+            is_finished_apart = numbers.in_quant or numbers.in_type != numbers.out_type  # from values and a mask
+            return gathering_bytes(numbers.op, taps) + (9 * math.prod(self.output_shape) if is_finished_apart else 0)
         w = self.axes["W"]
         if w.size <= 256 or w.span <= 256:
             return 0
@@ -119,7 +124,7 @@ class Layer:
 
 def checked(keywords: Mapping[str, Any]) -> Params:
     """Everything that can be checked without an input."""
-    params = validate(keywords)
+    params = validate_as(Params, keywords)
     check_windows(params)
     check_numbers(params)
     return params

@@ -4,7 +4,7 @@ import difflib
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, TypedDict, get_args
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,11 +14,12 @@ from .._errors import PoolError, refusal, shown
 from .._frameworks import FRAMEWORKS, runtime_of
 from .._frameworks.framework import Runtime
 from .._types import RANGES, TYPE_LIST, TypeName, float32, plain, spelled
+from .missing import NODATA, Nodata
 
 LARGEST = 2**40
 """The most that a size, stride, dilation or padding may be. Products of two then fit 128 bits with room to spare."""
 
-Op = Literal["max", "avg", "lp", "min", "sum"]
+Op = Literal["max", "avg", "lp", "min", "sum", "mode", "median"]
 Padding = Literal["VALID", "SAME", "SAME_UPPER", "SAME_LOWER", "EXPLICIT"]
 Activation = Literal["NONE", "RELU", "RELU6", "RELU_N1_TO_1"]
 Summation = Literal["fast", "row_major"]
@@ -46,13 +47,14 @@ def _flag(value: Any) -> Any:
 
 
 _Plain = BeforeValidator(plain)
-_Lower = BeforeValidator(spelled)
+Lower = BeforeValidator(spelled)
 _Upper = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
-_Count = Annotated[int, Field(ge=1, le=LARGEST)]
+_Size = Annotated[int, Field(ge=1, le=LARGEST)]
+Count = Annotated[_Size, _Plain]
 _Pad = Annotated[int, Field(ge=0, le=LARGEST)]
 _Pair = Annotated[list[_Pad], Field(min_length=2, max_length=2)]
-_Sizes = Annotated[_Count | Annotated[list[_Count], Field(min_length=1, max_length=5)], _Plain]
-_OutputSizes = Annotated[_Count | Annotated[list[_Count | None], Field(min_length=1, max_length=5)], _Plain]
+_Sizes = Annotated[_Size | Annotated[list[_Size], Field(min_length=1, max_length=5)], _Plain]
+_OutputSizes = Annotated[_Size | Annotated[list[_Size | None], Field(min_length=1, max_length=5)], _Plain]
 _Pads = Annotated[
     _Pad | Annotated[list[_Pad], Field(max_length=10)] | Annotated[list[_Pair], Field(max_length=5)], _Plain
 ]
@@ -64,15 +66,16 @@ _Bound = Annotated[_Stored | Annotated[float, Field(allow_inf_nan=False)], _Plai
 _Range = Annotated[list[float], Field(min_length=2, max_length=2), _Plain, AfterValidator(_rising)]
 
 
-def _one_of(values: Any) -> str:
+def one_of(values: Any) -> str:
     return "one of " + ", ".join(get_args(values))
 
 
-def _field(meaning: str, allowed: str, default: Any = None, **schema: Any) -> Any:
+def field(meaning: str, allowed: str, default: Any = None, **schema: Any) -> Any:
     return Field(default, description=meaning, json_schema_extra={"x-allowed": allowed, **schema})
 
 
 _SIZES = "an integer from 1 to 2**40, or a list of them: one per spatial axis, or one per axis"
+COUNT = "an integer from 1 to 2**40"
 _FLAG = "true or false"
 _SCALE = "a positive, finite, normal float32"
 _STORED = "an integer that the stored type holds"
@@ -86,78 +89,90 @@ def _known_dialect(name: str) -> str:
     return name
 
 
-class Params(BaseModel):
-    """A pooling layer. Named values are read in any letter case, and null means unset."""
-
+class Vocabulary(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
-
-    op: Annotated[Op, _Lower] = _field("What to compute over each window.", _one_of(Op), ...)
-    dialect: Annotated[str, _Lower, AfterValidator(_known_dialect)] = _field(
-        "Whose answer is wanted.", "one of " + ", ".join(FRAMEWORKS), "tensorflow", enum=list(FRAMEWORKS)
-    )
-    variant: Annotated[str, _Lower, Field(json_schema_extra={"enum": [*_VARIANTS]})] | None = _field(
-        "Which of the framework's own kernels. Default: unfused in onnx, avx2 in pytorch, pool in tflite.",
-        "one of " + ", ".join(_VARIANTS),
-    )
-    as_uint8: _Flag = _field(
-        "In onnx/fused: int8 is run as uint8, as onnxruntime does inside a model on x86.", _FLAG, False
-    )
-    ksize: _Sizes | None = _field("The window. Required, unless output_size is given.", _SIZES)
-    strides: _Sizes | None = _field("The step between windows. Default: ksize; 1 in onnx.", _SIZES)
-    dilations: _Sizes | None = _field("The step between a window's taps. Default: 1.", _SIZES)
-    padding: Annotated[Padding, _Upper] | None = _field(
-        "Default: EXPLICIT if explicit_paddings is given, else VALID.", _one_of(Padding)
-    )
-    explicit_paddings: _Pads | None = _field(
-        "Cells before and after each axis; in 2-D, [[top, bottom], [left, right]].",
-        "an integer from 0 to 2**40, or before/after pairs of them: one per spatial axis, or one per axis",
-    )
-    ceil_mode: _Flag = _field("Round the output size up.", _FLAG, False)
-    count_include_pad: _Flag | None = _field(
-        "Padded cells count in the divisor. Default: true in pytorch and qnnpack.", _FLAG
-    )
-    divisor_override: Annotated[_Count, _Plain] | None = _field(
-        "A fixed divisor for avg.", "an integer from 1 to 2**40"
-    )
-    output_size: _OutputSizes | None = _field(
-        "Adaptive pooling to this size; 1 is global pooling, and null in a list keeps that axis.",
-        "an integer from 1 to 2**40, or one per spatial axis",
-    )
-    p: _Positive | None = _field("The power of lp. Default: 2.", "a positive, finite number")
-    return_indices: _Flag = _field("Also return where each maximum or minimum was.", _FLAG, False)
-    summation: Annotated[Summation, _Lower] = _field(
-        "fast: any accurate order. row_major: the frameworks' order.", _one_of(Summation), "fast"
-    )
-    data_format: Annotated[DataFormat, _Upper] | None = _field(
-        "The input's axes. Has a default for 4 or 5 axes (or 3 in onnx).", _one_of(DataFormat)
-    )
-    output_format: Annotated[str, Field(pattern="^[NCDHW]{1,5}$"), _Upper] | None = _field(
-        "The output's axes: a fused transpose. Default: data_format.", "the letters of data_format in any order"
-    )
-    memory_format: Annotated[MemoryFormat, _Lower] | None = _field(
-        "How the tensor lay in PyTorch's memory, which moves its rounding. Default: as data_format.",
-        _one_of(MemoryFormat),
-    )
-    activation: Annotated[Activation, _Upper] = _field("A fused clamp.", _one_of(Activation), "NONE")
-    input_scale: _Scale | None = _field("real = scale * (stored - zero point).", _SCALE)
-    input_zero_point: _Stored | None = _field("The stored value of a real 0. Default: 0.", _STORED)
-    output_scale: _Scale | None = _field("Default: the input's; none in tensorflow.", _SCALE)
-    output_zero_point: _Stored | None = _field("Default: the input's; 0 in tensorflow.", _STORED)
-    input_range: _Range | None = _field("A calibration range, in place of the input's scale and zero point.", _RANGE)
-    output_range: _Range | None = _field("A calibration range, in place of the output's scale and zero point.", _RANGE)
-    output_min: _Bound | None = _field("The lowest result, in stored units.", "a finite number")
-    output_max: _Bound | None = _field("The highest result, in stored units.", "a finite number")
-    output_dtype: Annotated[TypeName, _Lower] | None = _field("A fused cast.", TYPE_LIST)
-
-    @property
-    def runtime(self) -> Runtime:
-        return runtime_of(self.dialect, self.variant)
 
     @classmethod
     @functools.cache
     def value_schemas(cls) -> dict[str, Any]:
         """Each parameter's JSON schema; of several forms, such as a value or null, the first."""
-        return {name: field.get("anyOf", [field])[0] for name, field in cls.model_json_schema()["properties"].items()}
+        return {name: one.get("anyOf", [one])[0] for name, one in cls.model_json_schema()["properties"].items()}
+
+    @classmethod
+    @functools.cache
+    def allowed(cls) -> dict[str, str]:
+        """What each parameter may be, in words."""
+        fields: dict[str, Any] = cls.model_fields
+        return {name: one.json_schema_extra["x-allowed"] for name, one in fields.items()}
+
+
+V = TypeVar("V", bound=Vocabulary)
+
+
+class Params(Vocabulary):
+    """A pooling layer. Named values are read in any letter case, and null means unset."""
+
+    op: Annotated[Op, Lower] = field("What to compute over each window.", one_of(Op), ...)
+    dialect: Annotated[str, Lower, AfterValidator(_known_dialect)] = field(
+        "Whose answer is wanted.", "one of " + ", ".join(FRAMEWORKS), "tensorflow", enum=list(FRAMEWORKS)
+    )
+    variant: Annotated[str, Lower, Field(json_schema_extra={"enum": [*_VARIANTS]})] | None = field(
+        "Which of the framework's own kernels. Default: unfused in onnx, avx2 in pytorch, pool in tflite.",
+        "one of " + ", ".join(_VARIANTS),
+    )
+    as_uint8: _Flag = field(
+        "In onnx/fused: int8 is run as uint8, as onnxruntime does inside a model on x86.", _FLAG, False
+    )
+    ksize: _Sizes | None = field("The window. Required, unless output_size is given.", _SIZES)
+    strides: _Sizes | None = field("The step between windows. Default: ksize; 1 in onnx.", _SIZES)
+    dilations: _Sizes | None = field("The step between a window's taps. Default: 1.", _SIZES)
+    padding: Annotated[Padding, _Upper] | None = field(
+        "Default: EXPLICIT if explicit_paddings is given, else VALID.", one_of(Padding)
+    )
+    explicit_paddings: _Pads | None = field(
+        "Cells before and after each axis; in 2-D, [[top, bottom], [left, right]].",
+        "an integer from 0 to 2**40, or before/after pairs of them: one per spatial axis, or one per axis",
+    )
+    ceil_mode: _Flag = field("Round the output size up.", _FLAG, False)
+    count_include_pad: _Flag | None = field(
+        "Padded cells count in the divisor. Default: true in pytorch and qnnpack.", _FLAG
+    )
+    divisor_override: Count | None = field("A fixed divisor for avg.", COUNT)
+    output_size: _OutputSizes | None = field(
+        "Adaptive pooling to this size; 1 is global pooling, and null in a list keeps that axis.",
+        "an integer from 1 to 2**40, or one per spatial axis",
+    )
+    p: _Positive | None = field("The power of lp. Default: 2.", "a positive, finite number")
+    return_indices: _Flag = field("Also return where each maximum or minimum was.", _FLAG, False)
+    summation: Annotated[Summation, Lower] = field(
+        "fast: any accurate order. row_major: the frameworks' order.", one_of(Summation), "fast"
+    )
+    data_format: Annotated[DataFormat, _Upper] | None = field(
+        "The input's axes. Has a default for 4 or 5 axes (or 3 in onnx).", one_of(DataFormat)
+    )
+    output_format: Annotated[str, Field(pattern="^[NCDHW]{1,5}$"), _Upper] | None = field(
+        "The output's axes: a fused transpose. Default: data_format.", "the letters of data_format in any order"
+    )
+    memory_format: Annotated[MemoryFormat, Lower] | None = field(
+        "How the tensor lay in PyTorch's memory, which moves its rounding. Default: as data_format.",
+        one_of(MemoryFormat),
+    )
+    activation: Annotated[Activation, _Upper] = field("A fused clamp.", one_of(Activation), "NONE")
+    input_scale: _Scale | None = field("real = scale * (stored - zero point).", _SCALE)
+    input_zero_point: _Stored | None = field("The stored value of a real 0. Default: 0.", _STORED)
+    output_scale: _Scale | None = field("Default: the input's; none in tensorflow.", _SCALE)
+    output_zero_point: _Stored | None = field("Default: the input's; 0 in tensorflow.", _STORED)
+    input_range: _Range | None = field("A calibration range, in place of the input's scale and zero point.", _RANGE)
+    output_range: _Range | None = field("A calibration range, in place of the output's scale and zero point.", _RANGE)
+    output_min: _Bound | None = field("The lowest result, in stored units.", "a finite number")
+    output_max: _Bound | None = field("The highest result, in stored units.", "a finite number")
+    output_dtype: Annotated[TypeName, Lower] | None = field("A fused cast.", TYPE_LIST)
+    nodata: Nodata | None = field("Cells with this value, which may be NaN, are skipped.", NODATA)
+    min_valid: Count | None = field("A window with fewer cells left gives nodata. Default: 1.", COUNT)
+
+    @property
+    def runtime(self) -> Runtime:
+        return runtime_of(self.dialect, self.variant)
 
 
 class Keywords(TypedDict, total=False):
@@ -192,12 +207,11 @@ class Keywords(TypedDict, total=False):
     output_min: float | None
     output_max: float | None
     output_dtype: DTypeLike | None
+    nodata: float | None
+    min_valid: int | None
 
 
-ALLOWED: dict[str, str] = {
-    name: field.json_schema_extra["x-allowed"]  # type: ignore[index, misc]
-    for name, field in Params.model_fields.items()
-}
+ALLOWED = Params.allowed()
 
 _ELSEWHERE = {
     "ksize": ("kernel_size", "kernel_shape", "kernel", "pool_size", "filter_size", "window", "window_shape", "size"),
@@ -211,6 +225,8 @@ _ELSEWHERE = {
     "input_zero_point": ("zero_point",),
     "output_min": ("qmin",),
     "output_max": ("qmax",),
+    "factors": ("ksize", "block_size", "scale_factors"),
+    "nodata": ("fill_value", "no_data", "missing"),
 }
 
 
@@ -231,14 +247,15 @@ def _hint(name: str, given: Any) -> str:
     return ""
 
 
-def validate(keywords: Mapping[str, Any]) -> Params:
+def validate_as(vocabulary: type[V], keywords: Mapping[str, Any]) -> V:
+    allowed = vocabulary.allowed()
     for name in keywords:
-        if name not in ALLOWED:
-            raise unknown_name(name, list(ALLOWED))
+        if name not in allowed:
+            raise unknown_name(name, list(allowed))
     try:
-        return Params.model_validate({name: value for name, value in keywords.items() if value is not None})
+        return vocabulary.model_validate({name: value for name, value in keywords.items() if value is not None})
     except ValidationError as error:
         name = str(error.errors(include_input=False)[0]["loc"][0])
     if keywords.get(name) is None:
-        raise PoolError(name, f"{name} is required: {ALLOWED[name]}.")
-    raise refusal(name, ALLOWED[name] + _hint(name, keywords[name]), keywords[name])
+        raise PoolError(name, f"{name} is required: {allowed[name]}.")
+    raise refusal(name, allowed[name] + _hint(name, keywords[name]), keywords[name])

@@ -28,7 +28,7 @@ def _side(params: Params, side: str, stored: str, default: Quantization | None) 
     scale, zero_point, bounds = (getattr(params, f"{side}_{name}") for name in ("scale", "zero_point", "range"))
     if bounds is not None and (scale is not None or zero_point is not None):
         raise refusal(f"{side}_range", f"unset when {side}_scale or {side}_zero_point is given", bounds)
-    if is_float(stored) and (scale or bounds):
+    if (is_float(stored) or stored == "bool") and (scale or bounds):
         name = f"{side}_scale" if scale else f"{side}_range"
         raise refusal(name, f"unset for {stored} values, as only integers are quantized", scale or bounds)
     if bounds is not None:

@@ -17,6 +17,7 @@ from .diagnosis import Diagnosis, Trial
 from .expected import Expected, is_whole, tensors_of
 from .faults.windows import search_bytes
 from .outcome import Outcome, Tolerance, run, same_indices
+from .scope import framework_type
 
 _USUAL = [name for name, framework in FRAMEWORKS.items() if framework.is_compared]
 
@@ -124,11 +125,11 @@ class Comparison:
     """A layer on an input. Its cost is known before any of it is spent."""
 
     def __init__(self, params: Params, x: Array, dialects: Any, expected: Any = None) -> None:
-        self._names, self._x = _names(dialects), x
+        self._names, self._x, in_type = _names(dialects), x, framework_type(params, x.dtype)
         self._expected = None if expected is None else tensors_of(expected, params.return_indices)
         if self._expected:
             params = _as_expected(params, x, *self._expected)
-        self._params, self.layer = params, resolve(params, x.shape, type_name(x.dtype))
+        self._params, self.layer = params, resolve(params, x.shape, in_type)
         self._expected_size = self._expected[0].size if self._expected else 0
 
     @property

@@ -76,14 +76,18 @@ class Explanation:
         on_input = [count_below(one, axis.size) - count_below(one, 0) for one, axis in zip(taps, axes, strict=True)]
         inside = math.prod(on_input)
         padded = math.prod(count_below(one, axis.size + axis.after) for one, axis in zip(taps, axes, strict=True))
-        divisor = arithmetic.fixed_divisor or (padded if arithmetic.counts_padding else inside)
 
         block = layer.block({letter: range(at, at + 1) for letter, at in output.items()})
         tensors = execute_block(block, x[block.reads])
         value = _number(tensors["output"].ravel()[0], arithmetic.out_type)
         cells = [_cells_read(axis, one, arithmetic.replicates_border) for axis, one in zip(axes, taps, strict=True)]
         sides = [on_input[letters.index(letter)] for letter in spatial(letters)]
-        steps = narrate(layer, Window(x[np.ix_(*cells)].ravel(), sides, divisor, output.get("C", 0)))
+        values = read = x[np.ix_(*cells)].ravel()
+        if missing := arithmetic.missing:
+            values = read[read == read] if math.isnan(missing.nodata) else read[read != missing.nodata]
+        skipped = read.size - values.size
+        divisor = arithmetic.fixed_divisor or (padded if arithmetic.counts_padding else inside) - skipped
+        steps = narrate(layer, Window(values, sides, divisor, output.get("C", 0), skipped))
         steps.append({"step": "result", "detail": f"stored as {arithmetic.out_type}", "value": value})
         positions = itertools.islice(itertools.product(*(one[: self.MOST_CELLS] for one in taps)), self.MOST_CELLS)
         answer = {

@@ -26,6 +26,8 @@ _KEPT = {
     "activation",
     "output_min",
     "output_max",
+    "nodata",
+    "min_valid",
 }
 """The parameters that resolving leaves as they are."""
 

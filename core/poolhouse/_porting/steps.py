@@ -30,6 +30,8 @@ class Window(NamedTuple):
     sides: list[int]
     divisor: int
     channel: int
+    skipped: int = 0
+    """The cells that were left out, as they hold nodata."""
 
 
 def _mapped(function: Callable[[Array], Array], values: Array, dtype: str) -> Array:
@@ -54,6 +56,21 @@ def _added_in_order(terms: Array) -> Array:
     return np.asarray(total[0])
 
 
+def _exact_sum(values: Array) -> int:
+    """In two halves, as 64 bits could overflow."""
+    wide = values.astype(np.uint64 if values.dtype.kind == "u" else np.int64)
+    return (int((wide >> 32).sum()) << 32) + int((wide & 0xFFFFFFFF).sum(dtype=np.uint64))
+
+
+def _chosen(op: str, values: Array) -> Any:
+    if op == "median":
+        return np.partition(values, (values.size - 1) // 2)[(values.size - 1) // 2]
+    if op == "mode":
+        distinct, counts = np.unique(values, return_counts=True)
+        return distinct[counts.argmax()]
+    return getattr(values, op)()
+
+
 def _exact_steps(arithmetic: Arithmetic, window: Window) -> Iterator[Step]:
     assert arithmetic.roundings
     first = arithmetic.roundings.first if window.channel < arithmetic.roundings.grouped else None
@@ -61,11 +78,10 @@ def _exact_steps(arithmetic: Arithmetic, window: Window) -> Iterator[Step]:
     cells = f"of {window.values.size} cells" + (f", each less the zero point {zero}" if zero else "")
     match arithmetic.kind:
         case Kind.EXTREME:
-            q = int(getattr(window.values, arithmetic.op)()) - zero
+            q = int(_chosen(arithmetic.op, window.values)) - zero
             yield arithmetic.op, cells, q
-        case Kind.SUM:  # in two halves, as int64 could overflow
-            wide = window.values.astype(np.int64)
-            q = (int((wide >> 32).sum()) << 32) + int((wide & 0xFFFFFFFF).sum(dtype=np.uint64)) - zero * wide.size
+        case Kind.SUM:
+            q = _exact_sum(window.values) - zero * window.values.size
             yield "sum", cells, q
         case _:
             assert_never(arithmetic.kind)
@@ -96,7 +112,8 @@ def _integer_ending(arithmetic: Arithmetic, q: int) -> Iterator[Step]:
 
 def _extreme(arithmetic: Arithmetic, values: Array) -> Step:
     sign, lost = 1 if arithmetic.op == "max" else -1, np.isnan(values)
-    best = sign * float((sign * values[~lost]).max(initial=-np.inf))
+    is_ranked = arithmetic.op in ("mode", "median")
+    best = float(_chosen(arithmetic.op, values) if is_ranked else sign * (sign * values[~lost]).max(initial=-np.inf))
     if lost.any() and (arithmetic.nan == "propagates" or (arithmetic.nan == "kept_if_first" and lost[0])):
         best = math.nan
     return arithmetic.op, f"of {values.size} cells" + (f"; {_NAN_RULES[arithmetic.nan]}" if lost.any() else ""), best
@@ -113,7 +130,10 @@ def _summed(layer: Layer, window: Window, values: Array) -> Iterator[Step]:
     if terms.size and not arithmetic.row_major:
         terms = _added_in_order(terms.reshape(-1, window.sides[-1]))
     y = float(_added_in_order(terms)) if terms.size else 0.0
-    yield "sum", f"{what}, {'in row-major order' if arithmetic.row_major else 'by columns'}, in {dtype}", y
+    how = f"{'in row-major order' if arithmetic.row_major else 'by columns'}, in {dtype}"
+    if arithmetic.gathers and not is_float(arithmetic.in_type):
+        y, how = float(_exact_sum(window.values)), f"exactly, and then as {dtype}"
+    yield "sum", f"{what}, {how}", y
     if arithmetic.divides:
         y = rounded_to(y / rounded_to(window.divisor, dtype), dtype)
         yield "divide", f"by {window.divisor}", y
@@ -174,7 +194,15 @@ def _quantized(arithmetic: Arithmetic, y: float) -> Iterator[Step]:
     yield from _integer_ending(arithmetic, q + zero)
 
 
+def _steps(layer: Layer, window: Window) -> Iterator[Step]:
+    if missing := layer.arithmetic.missing:
+        left, needed = window.values.size, missing.min_valid
+        yield "nodata", f"{window.skipped} cells are skipped, which leaves {left}; min_valid is {needed}", None
+        if left < needed:
+            return
+    yield from _exact_steps(layer.arithmetic, window) if layer.arithmetic.roundings else _real_steps(layer, window)
+
+
 def narrate(layer: Layer, window: Window) -> list[dict[str, Any]]:
     with np.errstate(all="ignore"):
-        steps = _exact_steps(layer.arithmetic, window) if layer.arithmetic.roundings else _real_steps(layer, window)
-        return [{"step": name, "detail": detail, "value": value} for name, detail, value in steps]
+        return [{"step": name, "detail": detail, "value": value} for name, detail, value in _steps(layer, window)]

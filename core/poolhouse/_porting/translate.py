@@ -15,12 +15,13 @@ from .._layer.arithmetic import Kind
 from .._layer.geometry import windowing
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
-from .._types import is_float, type_name
+from .._types import is_float
 from .lowering.bounds import Bound, bound_of
 from .lowering.chain import Chain
 from .lowering.in_floats import InFloats
 from .lowering.in_integers import InIntegers, takes_integers
 from .lowering.written_out import WrittenOut
+from .scope import framework_type
 from .shape import Shape, checked_shape, stand_in
 
 _TRIAL_SIZES = 12
@@ -127,7 +128,8 @@ def translate(shape: Shape, dtype: DTypeLike = "float32", *, to: str, **params: 
     and extremes, and the same float sums but for their order; if not, `reasons` says why, and `bound` how far off it
     can be. What the target cannot express is refused, naming `to`.
     """
-    valid, sizes, in_type = checked(params), checked_shape(shape), type_name(dtype)
+    valid, sizes = checked(params), checked_shape(shape)
+    in_type = framework_type(valid, dtype)
     runtime = runtime_named(to, "to")
     layers = _layers(valid, sizes, in_type)
     chains, plainest = _choose(layers, runtime, valid.activation)

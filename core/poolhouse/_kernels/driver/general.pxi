@@ -17,6 +17,8 @@ cdef inline double real_tap(const char *source, const ph_reduction *how) noexcep
         x = read_real(source, how.in_type)
     elif how.scale:
         x = <float>(read_integer(source, how.in_type) - how.zero) * how.scale
+    elif how.in_type == PH_U64:
+        x = <uint64_t>read_integer(source, how.in_type)
     else:
         x = <int64_t>read_integer(source, how.in_type)
     if how.load == PH_SQUARE:
@@ -123,7 +125,7 @@ cdef inline double root_of(double y, double p) noexcept nogil:
 
 cdef inline void finish_one(const ph_finish *call, const char *src, char *dst) noexcept nogil:
     cdef const ph_finishing *how = call.how
-    cdef int128 q = 0
+    cdef int128 q = 0, lo = how.q_lo, hi = how.q_hi
     cdef double y
     cdef float one = 1, half = 0.5
     if how.acc_type >= PH_I8:
@@ -144,7 +146,9 @@ cdef inline void finish_one(const ph_finish *call, const char *src, char *dst) n
             y = floorf(<float>y * (one / how.out_scale) + half)
         q = ph_saturated(rint(y) if how.formula == PH_NEAREST else trunc(y))
     q += how.post
-    q = how.q_lo if q < how.q_lo else how.q_hi if q > how.q_hi else q
+    if how.out_type == PH_U64:
+        lo, hi = <uint64_t>how.q_lo, <uint64_t>how.q_hi
+    q = lo if q < lo else hi if q > hi else q
     if how.out_type < PH_I8:
         write_real(dst, how.out_type, <float>(q - how.out_zero) * how.out_scale)
     else:

@@ -59,5 +59,5 @@ cdef inline const char *end_of(cnp.ndarray array) noexcept:
     cdef const char *end = cnp.PyArray_BYTES(array) + cnp.PyArray_ITEMSIZE(array)
     cdef int axis
     for axis in range(cnp.PyArray_NDIM(array)):
-        end += (cnp.PyArray_DIM(array, axis) - 1) * cnp.PyArray_STRIDE(array, axis)
+        end += (cnp.PyArray_DIM(array, axis) - 1) * max(cnp.PyArray_STRIDE(array, axis), 0)
     return end

@@ -18,7 +18,7 @@ cdef inline int size_of(int kind) noexcept nogil:
         return 1
     if kind == PH_F16 or kind == PH_BF16 or kind == PH_I16 or kind == PH_U16:
         return 2
-    return 4 if kind == PH_F32 or kind == PH_I32 else 16 if kind == PH_I128 else 8
+    return 4 if kind == PH_F32 or kind == PH_I32 or kind == PH_U32 else 16 if kind == PH_I128 else 8
 
 
 cdef inline void move(void *to, const void *source, int size) noexcept nogil:
@@ -45,7 +45,7 @@ cdef inline int128 read_integer(const char *source, int kind) noexcept nogil:
         return cell.i16
     if kind == PH_I32:
         return cell.i32
-    return cell.i128 if kind == PH_I128 else cell.i64
+    return cell.i64 if kind == PH_I64 else cell.i128
 
 
 cdef inline void write_integer(char *to, int kind, int128 value) noexcept nogil:

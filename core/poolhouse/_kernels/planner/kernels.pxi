@@ -2,7 +2,8 @@
 
 CODES = {
     "float32": PH_F32, "float64": PH_F64, "float16": PH_F16, "bfloat16": PH_BF16, "int8": PH_I8, "uint8": PH_U8,
-    "int16": PH_I16, "uint16": PH_U16, "int32": PH_I32, "int64": PH_I64, "int128": PH_I128,
+    "int16": PH_I16, "uint16": PH_U16, "int32": PH_I32, "uint32": PH_U32, "int64": PH_I64, "uint64": PH_U64,
+    "int128": PH_I128, "bool": PH_U8,
     "add": PH_ADD, "best": PH_BEST, "best_watch": PH_BEST_WATCH, "best_nan": PH_BEST_NAN, "arg": PH_ARG,
     "arg_nan": PH_ARG_NAN,
     "plain": PH_PLAIN, "dequantize": PH_DEQUANTIZE, "square": PH_SQUARE, "power": PH_POWER,
@@ -40,7 +41,7 @@ cdef void put_bound(char *to, int kind, value):
     if kind < PH_I8:
         write_real(to, kind, value)
     else:
-        write_integer(to, kind, <int64_t>value)
+        write_integer(to, kind, (<int128><int64_t>(value >> 64) << 64) + <uint64_t>(value % 2**64))
 
 
 cdef int fill_reducer(Reducer *reducer, const ph_isa *isa, reduction) except -1:
@@ -73,7 +74,8 @@ cdef class Kernels:
         fill_reducer(&r.of_first_taps, r.isa, recipe.of_input._replace(combine="best_nan"))
         r.keeps_first_nan = recipe.keeps_first_nan
         for i, finishing in enumerate(recipe.finishings):
-            fields = finishing._asdict().items()
+            bounds = {name: (getattr(finishing, name) + 2**63) % 2**64 - 2**63 for name in ("q_lo", "q_hi")}
+            fields = finishing._replace(**bounds)._asdict().items()
             r.finishing[i] = {name: CODES[value] if type(value) is str else value for name, value in fields}
             r.finisher[i] = r.isa.finisher(&r.finishing[i])
             if not r.finisher[i]:

@@ -8,6 +8,8 @@ from ..._layer.arithmetic import Arithmetic, Kind, within
 from ..._layer.layer import Layer
 from ..._types import DTYPES, RANGES, is_float
 
+_EIGHT_BYTES = {"float32": "float64", "float64": "float64", "uint64": "uint64"}
+
 
 class Essentials(NamedTuple):
     """All that a recipe depends on. Most inputs of one layer agree in it, so a new shape seldom needs a new recipe."""
@@ -123,14 +125,14 @@ def _extreme_reduction(layer: Essentials, careful: bool) -> Reduction:
         scale, zero = arithmetic.in_quant or (0.0, 0)
         reduction = reduction._replace(acc_type="float64", load="dequantize", scale=scale, zero=zero)
     if layer.index_bytes == 8:  # an index has the size of its accumulator
-        reduction = reduction._replace(acc_type="float64" if is_float(reduction.acc_type) else "int64")
+        reduction = reduction._replace(acc_type=_EIGHT_BYTES.get(reduction.acc_type, "int64"))
     return reduction
 
 
 def _distinct_as_floats(arithmetic: Arithmetic) -> bool:
     """Whether different stored integers stay different, and well inside float32, when they become floats."""
     if arithmetic.in_quant is None:
-        return arithmetic.in_type != "int64"
+        return size_of(arithmetic.in_type) < 8
     return size_of(arithmetic.in_type) <= 2 and 1e-30 < arithmetic.in_quant.scale < 1e30
 
 
@@ -140,7 +142,7 @@ def _sum_reduction(layer: Essentials) -> Reduction:
         lowest, highest = (layer.taps * bound for bound in RANGES[kind])
         if arithmetic.roundings or not (arithmetic.in_quant or arithmetic.power or highest >= 2**53):
             wider = [name for name in ("int16", "uint16", "int32", "int64") if size_of(name) > size_of(kind)]
-            wider = [name for name in wider if name != ("int16" if kind == "uint8" else "uint16")]
+            wider = [name for name in wider if name != ("int16" if kind in ("uint8", "bool") else "uint16")]
             fitting = (name for name in wider if RANGES[name][0] <= lowest and highest <= RANGES[name][1])
             return Reduction("add", kind, next(fitting, "int128"))
     load = "dequantize" if arithmetic.in_quant else "plain"
@@ -216,7 +218,7 @@ def _reduction(layer: Essentials, careful: bool) -> Reduction:
 
 
 def accumulator_type(layer: Layer) -> str:
-    return _reduction(essentials(layer), careful=False).acc_type
+    return "float64" if layer.arithmetic.gathers else _reduction(essentials(layer), careful=False).acc_type
 
 
 def _finishings(layer: Essentials, acc_type: str) -> tuple[Finishing, Finishing, int]:

@@ -8,5 +8,11 @@ using namespace PH_SPACE;
 
 static ph_reducers reducers(const ph_reduction *how) { return how->combine == PH_ADD ? sums(how) : extremes(how); }
 
-extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA), BYTES,   SHUFFLES,  reducers,
-                                                finisher,         compact, compacted, transpose};
+#ifdef PH_TUNED
+constexpr auto STRIPS = strips;
+#else
+constexpr auto STRIPS = nullptr;
+#endif
+
+extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA), BYTES,     SHUFFLES,  reducers, finisher,
+                                                compact,          compacted, transpose, STRIPS};

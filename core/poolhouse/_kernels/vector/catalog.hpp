@@ -14,11 +14,12 @@ ph_finish_fn finisher(const ph_finishing *);
 void compact(const ph_grid *, int keep, int every);
 int compacted(int keep, int every);
 void transpose(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows, i64 columns, int item);
+ph_strip_fn strips(const ph_rule *, i64 taps);
 }  // namespace PH_SPACE
 
 namespace {
 
-// choose(T{}) for the C++ type of a type code; an empty result for the 128-bit accumulator.
+// choose(T{}) for the C++ type of a type code; an empty result for those that the general kernels take.
 template <class Choose> auto by_type(int code, Choose choose) -> decltype(choose(float{})) {
     switch (code) {
         case PH_F32: return choose(float{});

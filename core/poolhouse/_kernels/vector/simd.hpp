@@ -18,6 +18,7 @@
 #define INLINE inline LAMBDA
 // Inlined for speed, except in the baseline: few CPUs run that, and inlining takes most of a build's time.
 #if defined(PH_AVX512) || defined(PH_AVX2) || defined(PH_NEON)
+#define PH_TUNED
 #define TUNED INLINE
 #else
 #define TUNED __attribute__((noinline))

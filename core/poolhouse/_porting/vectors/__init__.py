@@ -9,10 +9,11 @@ from numpy.typing import DTypeLike
 from ..._errors import PoolError, refusal
 from ..._layer.layer import checked, resolve
 from ..._layer.params import Keywords, Params
-from ..._types import DTYPES, plain, type_name
+from ..._types import DTYPES, plain
 from ..compare import shared_params
 from ..faults.windows import MOST_TAPS, search_bytes, window_taps
 from ..outcome import run
+from ..scope import framework_type
 from ..shape import Shape, checked_shape
 from .coverage import coverage
 from .planes import Planes
@@ -39,7 +40,7 @@ class Vectors:
         if len(sizes) != len(shape):
             raise refusal("input", "of a shape whose sizes are all known, and at least 1", shape)
         self._params, self._shape = params, sizes
-        self.layer = layer = resolve(params, sizes, type_name(dtype))
+        self.layer = layer = resolve(params, sizes, framework_type(params, dtype))
         cells = max(math.prod(sizes), math.prod(layer.output_shape))
         if cells > self.MOST_CELLS:
             name = "input" if math.prod(sizes) == cells else layer.culprit("cells")

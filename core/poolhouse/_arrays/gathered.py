@@ -1,0 +1,65 @@
+"""A layer on the gathering kernels: a mode, a median, or one whose cells may be missing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._kernels import Rule, bind, gather
+from .._layer.arithmetic import Kind, within
+from .._layer.layer import Layer
+from .._layer.windows import Axis
+from .._types import DTYPES, Array, is_float
+
+
+def _rule(layer: Layer) -> tuple[Rule, bool]:
+    """And whether it gives the result. If not, its values are still to be requantized or cast."""
+    numbers, missing = layer.arithmetic, layer.arithmetic.missing
+    is_padded = any(axis.before or axis.after for axis in layer.axes.values())
+    rule = Rule(
+        numbers.op,
+        numbers.in_type,
+        numbers.out_type,
+        min_valid=0,
+        formula=numbers.roundings.rest.formula if numbers.roundings else "even",
+        nan=numbers.nan,
+        divisor=numbers.fixed_divisor or 0,
+        counts_padding=numbers.counts_padding and is_padded,
+    )
+    if missing:
+        rule = rule._replace(nodata=missing.nodata, fill=missing.fill, min_valid=missing.min_valid)
+    adds, keeps_type = numbers.kind is Kind.SUM, numbers.out_type == numbers.in_type
+    if numbers.roundings and (adds or rule.formula == "exact"):
+        is_whole = adds or (keeps_type and numbers.in_quant == numbers.out_quant)
+        clamp = numbers.stored_bounds()
+    else:
+        is_whole = keeps_type if is_float(numbers.in_type) else adds
+        clamp = within(within(numbers.finite, numbers.activation), numbers.clamp)
+    if not is_whole:
+        rule = rule._replace(out_type=numbers.in_type, fill=0)
+        clamp = numbers.finite if is_float(numbers.in_type) else rule.bounds
+    return rule._replace(clamp=None if clamp == rule.bounds else clamp), is_whole
+
+
+def _finish(layer: Layer, values: Array, output: Array, threads: int | None) -> None:
+    """Each value is a window of its own, whose maximum gets all that the layer does to a result."""
+    numbers = replace(
+        layer.arithmetic, op="max", kind=Kind.EXTREME, divides=False, fixed_divisor=None, nan="propagates", missing=None
+    )
+    windows = replace(layer.windows, data_format=layer.windows.output_format)
+    axes = {letter: Axis(axis.outputs, axis.outputs) for letter, axis in layer.axes.items()}
+    cells = Layer(windows, numbers, axes, None, False)
+    bind(cells, values.shape, values.strides, output.strides).fill(values, output, None, threads)
+
+
+def execute_gathered(layer: Layer, x: Array, output: Array, threads: int | None) -> None:
+    rule, is_whole = _rule(layer)
+    missing, letters = layer.arithmetic.missing, layer.windows.data_format
+    axes, order = [layer.axes[at] for at in letters], [layer.windows.output_format.index(at) for at in letters]
+    if is_whole:
+        gather(rule, axes, (x, None, output.transpose(order), None), threads)
+        return
+    values, lacking = np.zeros(output.shape, DTYPES[rule.out_type]), np.zeros(output.shape, bool)
+    gather(rule, axes, (x, None, values.transpose(order), lacking.transpose(order)), threads)
+    _finish(layer, values, output, threads)
+    if missing:
+        output[lacking] = missing.fill

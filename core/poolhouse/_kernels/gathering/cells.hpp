@@ -1,0 +1,116 @@
+// Single values of every type, and the keys that put them in order.
+#pragma once
+
+#include <cmath>
+#include <limits>
+
+#include "../vector/simd.hpp"
+#include "gathering.h"
+
+namespace {
+
+using i128 = __int128;
+
+inline bool is_float(int type) { return type < PH_I8; }
+inline bool is_unsigned(int type) { return type == PH_U8 || type == PH_U16 || type == PH_U32 || type == PH_U64; }
+inline bool adds(const ph_rule &rule) { return rule.op <= PH_MEAN; }
+inline bool ranks(const ph_rule &rule) { return rule.op >= PH_MODE; }
+inline bool skips(const ph_rule &rule) { return rule.has_nodata || rule.beside_input; }
+
+// choose(T{}) for the C++ type of a type code.
+template <class Choose> INLINE auto with_type(int type, Choose choose) {
+    switch (type) {
+        case PH_F32: return choose(float{});
+        case PH_F64: return choose(double{});
+        case PH_F16: return choose(f16{});
+        case PH_BF16: return choose(bf16{});
+        case PH_I8: return choose(i8{});
+        case PH_U8: return choose(u8{});
+        case PH_I16: return choose(i16{});
+        case PH_U16: return choose(u16{});
+        case PH_I32: return choose(i32{});
+        case PH_U32: return choose(u32{});
+        case PH_I64: return choose(i64{});
+        case PH_U64: return choose(u64{});
+        default: return choose(i128{});
+    }
+}
+
+template <class Choose> INLINE auto with_size(int size, Choose choose) {
+    return size == 1 ? choose(i8{}) : size == 2 ? choose(i16{}) : size == 4 ? choose(i32{}) : choose(i64{});
+}
+
+inline int size_of(int type) {
+    return with_type(type, [](auto value) { return int(sizeof value); });
+}
+
+template <class T> constexpr bool is_whole = std::is_integral_v<T> || same<T, i128>;
+
+// A value as an i128 or a double, either of which holds it exactly.
+template <class T> INLINE auto widest(const char *from) {
+    if constexpr (is_whole<T>) return i128(read<T>(from));
+    else if constexpr (sizeof(T) == 2) return double(load_copies<float, T>(from)[0]);
+    else return double(read<T>(from));
+}
+
+inline double real_at(const char *from, int type) {
+    return with_type(type, [&](auto value) { return double(widest<decltype(value)>(from)); });
+}
+
+// Signed integers that rise as the values do, or as they fall for a minimum; K is one, or a vector of them. The two
+// zeros of a float share a key, and every NaN has the highest.
+template <class Key, bool Real> struct Order {
+    static constexpr Key HIGHEST = std::numeric_limits<Key>::max(), LOWEST = std::numeric_limits<Key>::min();
+    Key flip, infinity, nodata, lo, hi;
+
+    explicit Order(const ph_rule &rule) {
+        const int type = rule.in_type, fraction = type == PH_F64 ? 52 : type == PH_F32 ? 23 : type == PH_F16 ? 10 : 7;
+        const bool falls = rule.op == PH_MIN;
+        flip = Real ? (falls ? LOWEST : 0) : (is_unsigned(type) ? LOWEST : 0) ^ (falls ? -1 : 0);
+        infinity = HIGHEST >> fraction << fraction;
+        nodata = key(read<Key>(rule.nodata));
+        lo = key(read<Key>(falls ? rule.hi : rule.lo));
+        hi = key(read<Key>(falls ? rule.lo : rule.hi));
+    }
+    template <class K> INLINE K key(K bits) const {
+        bits ^= flip;
+        if constexpr (!Real) return bits;
+        const K size = bits & HIGHEST;
+        return size > infinity ? K(K{} + HIGHEST) : bits < 0 ? K(-size) : size;
+    }
+    // Of a result: clamped, unless it is NaN.
+    template <class K> INLINE K bits(K key) const {
+        K kept = key < lo ? K(K{} + lo) : key;
+        kept = kept > hi ? K(K{} + hi) : kept;
+        if constexpr (!Real) return kept ^ flip;
+        const K size = kept < 0 ? K(-kept) : kept, sign = (kept ^ flip) & LOWEST;
+        return key == HIGHEST ? key : size == 0 ? size : K(size | sign);
+    }
+    // The key of a tap of an extreme, given the best so far. That is LOWEST before the first valid tap of floats.
+    template <class K> INLINE K rival(K key, K best, int nan) const {
+        if (!Real || nan == PH_PROPAGATES) return key;
+        const K loser = K{} + Key(LOWEST + 1), of_nan = nan == PH_SKIPPED ? loser : best == LOWEST ? key : loser;
+        return key == HIGHEST ? of_nan : key;
+    }
+};
+
+// choose(Key{}, is_real) for the keys of a type.
+template <class Choose> INLINE auto with_order(int type, Choose choose) {
+    return with_size(size_of(type), [&](auto key) {
+        if constexpr (sizeof key > 1) {
+            if (is_float(type)) return choose(key, std::true_type{});
+        }
+        return choose(key, std::false_type{});
+    });
+}
+
+// Batcher's merge exchange: visit(i, j) for the pairs of places that, put in order one by one, sort `count` values.
+template <class Visit> constexpr void each_exchange(int count, Visit visit) {
+    for (int run = 1; run < count; run *= 2)
+        for (int gap = run; gap; gap /= 2)
+            for (int start = gap % run; start + gap < count; start += 2 * gap)
+                for (int i = start; i < start + gap && i + gap < count; i++)
+                    if (i / (2 * run) == (i + gap) / (2 * run)) visit(i, i + gap);
+}
+
+}  // namespace

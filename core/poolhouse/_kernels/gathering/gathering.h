@@ -1,0 +1,69 @@
+/* The gathering kernels: any windows over any number of axes, where cells may be missing or must be ranked. */
+#ifndef POOLHOUSE_GATHERING_H
+#define POOLHOUSE_GATHERING_H
+
+#include "../abi.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { PH_SUM, PH_MEAN, PH_MAX, PH_MIN, PH_MODE, PH_MEDIAN };
+enum { PH_PROPAGATES, PH_SKIPPED, PH_KEPT_IF_FIRST };
+
+/* A second array, beside the input or the output. A mask is true where a cell is missing. Counts are int64, and say
+ * how many valid cells of some earlier input each cell stands for. */
+enum { PH_NOTHING, PH_MASK, PH_COUNTS };
+enum { PH_INPUT, PH_BESIDE_INPUT, PH_OUTPUT, PH_BESIDE_OUTPUT, PH_ARRAYS };
+enum { PH_MOST_AXES = 64 };
+
+typedef struct ph_rule {
+    int op, in_type, out_type;
+    int formula; /* of formulas.h: how a mean of integers is rounded */
+    int nan;     /* for an extreme; anywhere else it propagates */
+    int beside_input, beside_output;
+    int has_nodata, counts_padding;
+    int wraps;                  /* a sum keeps its low bits, and is not clamped */
+    int clamps;                 /* whether lo and hi are narrower than their type */
+    int64_t min_valid, divisor; /* the divisor is 0 unless it is fixed */
+    char nodata[16];            /* of the input's type */
+    char fill[16];              /* of the output's: what too few valid cells give */
+    char lo[16], hi[16];        /* of the output's for a sum or a mean, and else of the input's */
+} ph_rule;
+
+/* As Axis in _layer/windows.py; `parts` is 0 unless it is adaptive. Steps may be negative. */
+typedef struct {
+    int64_t size, outputs, ksize, stride, dilation, before, after, whole, parts, phase;
+    int64_t step[PH_ARRAYS];
+} ph_axis;
+
+typedef struct {
+    ph_rule rule;
+    int rank;
+    ph_axis axes[PH_MOST_AXES];
+    int lane_axis;   /* its outputs are the lanes of a vector */
+    int packed_axis; /* a few adjacent channels, which travel with each of them; or -1 */
+    char *data[PH_ARRAYS];
+    const char *limit[2]; /* the first byte that must not be read, of the input and of the array beside it */
+} ph_gathering;
+
+/* Neighbouring windows of one shape, with each tap gathered into a row of adjacent values. Every row may be read, and
+ * every result written, up to the next multiple of PH_STRIP_UNIT lanes. */
+enum { PH_STRIP_UNIT = 64, PH_MOST_STRIP_TAPS = 1024, PH_MOST_NARROW_TAPS = 127 };
+typedef struct ph_strip {
+    const ph_rule *rule;
+    const char *const *taps, *const *masks; /* masks may be NULL */
+    int count;
+    int64_t lanes, padding; /* the cells of padding that each divisor counts */
+    const uint8_t *network; /* mode and median: the pairs of places to put in order, ending with 0, 0 */
+    char *values;           /* of the output's type for a sum or a mean, and else of the input's */
+    char *counts;           /* or NULL; integers of the size that the kernel returns */
+} ph_strip;
+
+/* Returns -1 if it was stopped, 1 if there was no memory for it, and else 0. */
+int ph_gather(const ph_gathering *, const ph_isa *, int threads, ph_checkpoint_fn checkpoint);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

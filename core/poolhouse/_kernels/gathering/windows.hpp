@@ -1,0 +1,177 @@
+// One window at a time, of any size, type and rule. It takes the borders, and whatever no strip kernel does.
+#pragma once
+
+#include <algorithm>
+
+#include "cells.hpp"
+
+namespace {
+
+struct Loop {
+    i64 count, step[2];
+};
+
+// The taps that lie on the input, as nested loops in the order of the axes.
+struct Window {
+    char *at[PH_ARRAYS];
+    i64 taps, padding;
+    int depth;
+    Loop loops[PH_MOST_AXES];
+};
+
+// Call visit(cell, beside) at the start of each pass of the loops from `depth` on, in row-major order.
+template <class Visit> INLINE void each_start(const Window &window, int depth, Visit visit) {
+    i64 done[PH_MOST_AXES];
+    std::fill_n(done, depth, 0);
+    const char *cell = window.at[PH_INPUT], *beside = window.at[PH_BESIDE_INPUT];
+    for (int level = 0; level >= 0;) {
+        visit(cell, beside);
+        for (level = depth - 1; level >= 0; level--) {
+            const Loop &loop = window.loops[level];
+            const i64 move = ++done[level] < loop.count ? 1 : 1 - loop.count;
+            cell += move * loop.step[0], beside += move * loop.step[1];
+            if (move == 1) break;
+            done[level] = 0;
+        }
+    }
+}
+
+// Call take(cell) for each tap that is not masked; it says whether that was valid. Returns the count of valid cells.
+template <class Take> INLINE i64 each_tap(const ph_rule &rule, const Window &window, ph_pace *pace, Take take) {
+    if (!window.taps) return 0;
+    const Loop inner = window.loops[window.depth - 1];
+    const int kind = rule.beside_input;
+    i64 valid = 0;
+    each_start(window, window.depth - 1, [&](const char *cell, const char *beside) LAMBDA {
+        repeat(pace, inner.count, [&]() LAMBDA {
+            const i64 weight = kind == PH_NOTHING ? 1 : kind == PH_MASK ? !*beside : read<i64>(beside);
+            if (weight && take(cell)) valid += weight;
+            cell += inner.step[0], beside += inner.step[1];
+        });
+    });
+    return valid;
+}
+
+// The bits of a 16-bit float, in one rounding.
+inline u16 narrowed(double value, int fraction, int bias) {
+    const u16 sign = std::signbit(value) << 15, infinity = 0x7FFF >> fraction << fraction;
+    if (value != value) return 0x7FFF;
+    const int exponent = std::clamp(value ? std::ilogb(value) : -bias, 1 - bias, bias + 1);
+    const double units = std::rint(std::ldexp(std::fabs(value), fraction - exponent));
+    return sign | u16(std::fmin(units + ((exponent + bias - 1) << fraction), infinity));
+}
+
+// Any value as any type. An integer type takes the nearest value that it has, and 0 for NaN.
+template <class Value> void put(char *to, int type, Value value) {
+    with_type(type, [&](auto out) {
+        using Out = decltype(out);
+        if constexpr (same<Out, f16>) {
+            write(to, narrowed(value, 10, 15));
+        } else if constexpr (same<Out, bf16>) {
+            write(to, narrowed(value, 7, 127));
+        } else if constexpr (!is_whole<Out> || same<Out, i128>) {
+            write(to, Out(value));
+        } else {
+            const i128 whole = is_whole<Value> ? i128(value) : ph_saturated(std::rint(double(value)));
+            write(to, Out(std::clamp<i128>(whole, std::numeric_limits<Out>::min(), std::numeric_limits<Out>::max())));
+        }
+    });
+}
+
+inline void convert(char *to, const ph_rule &rule, const char *from) {
+    with_type(rule.in_type, [&](auto in) { put(to, rule.out_type, widest<decltype(in)>(from)); });
+}
+
+inline void put_count(char *to, const ph_rule &rule, i64 valid) {
+    if (rule.beside_output == PH_MASK) *to = valid < rule.min_valid;
+    if (rule.beside_output == PH_COUNTS) write(to, valid);
+}
+
+// Whether the window has a result. If not, it gets the fill.
+inline bool is_enough(const ph_rule &rule, const Window &window, i64 valid) {
+    put_count(window.at[PH_BESIDE_OUTPUT], rule, valid);
+    if (valid < rule.min_valid) std::memcpy(window.at[PH_OUTPUT], rule.fill, size_of(rule.out_type));
+    return valid >= rule.min_valid;
+}
+
+inline void put_total(char *to, const ph_rule &rule, double total, i64 divisor) {
+    const double y = total / divisor;
+    if (!rule.clamps) return put(to, rule.out_type, y);
+    put(to, rule.out_type, std::clamp(y, real_at(rule.lo, rule.out_type), real_at(rule.hi, rule.out_type)));
+}
+
+inline void put_total(char *to, const ph_rule &rule, i128 total, i64 divisor) {
+    if (is_float(rule.out_type)) return put_total(to, rule, double(total), divisor);
+    if (rule.wraps) return write(to, u64(total));
+    if (rule.op == PH_MEAN) {
+        ph_finishing how{};
+        ph_finish call{};
+        how.formula = rule.formula, how.above = how.below = 1;
+        call.how = &how, call.divisor = divisor;
+        total = ph_integer_result(&call, total);
+    }
+    if (rule.clamps) {
+        with_type(rule.out_type, [&](auto out) {
+            total = std::clamp<i128>(total, widest<decltype(out)>(rule.lo), widest<decltype(out)>(rule.hi));
+        });
+    }
+    put(to, rule.out_type, total);
+}
+
+template <class In> void sum_of(const ph_rule &rule, const Window &window, char *, ph_pace *pace) {
+    const auto nodata = widest<In>(rule.nodata);
+    const bool has_nodata = rule.has_nodata, is_nan = nodata != nodata;
+    decltype(+nodata) total = 0;
+    const i64 valid = each_tap(rule, window, pace, [&](const char *cell) LAMBDA {
+        const auto x = widest<In>(cell);
+        if (has_nodata && (is_nan ? x != x : x == nodata)) return false;
+        total += x;
+        return true;
+    });
+    const i64 divisor = rule.op == PH_SUM ? 1 : rule.divisor ? rule.divisor : valid + window.padding;
+    if (is_enough(rule, window, valid)) put_total(window.at[PH_OUTPUT], rule, total, divisor);
+}
+
+template <class Key> Key most_common(const Key *sorted, i64 count, ph_pace *pace) {
+    Key best = sorted[0];
+    for (i64 i = 1, run = 1, longest = 1; i < count; i++) {
+        ph_spend(pace, 1);
+        run = sorted[i] == sorted[i - 1] ? run + 1 : 1;
+        if (run > longest) longest = run, best = sorted[i];
+    }
+    return best;
+}
+
+// An extreme, a mode or a median. The last two sort the window's keys in `room`.
+template <class Key, bool Real> void choice_of(const ph_rule &rule, const Window &window, char *room, ph_pace *pace) {
+    const Order<Key, Real> order(rule);
+    const bool has_nodata = rule.has_nodata, keeps = ranks(rule);
+    const int nan = rule.nan;
+    Key *const keys = reinterpret_cast<Key *>(room), *end = keys, best = order.LOWEST;
+    const i64 valid = each_tap(rule, window, pace, [&](const char *cell) LAMBDA {
+        const Key key = order.key(read<Key>(cell));
+        if (has_nodata && key == order.nodata) return false;
+        best = std::max(best, order.rival(key, best, nan));
+        if (keeps) *end++ = key;
+        return true;
+    });
+    if (!is_enough(rule, window, valid)) return;
+    if (keeps && !(Real && best == order.HIGHEST)) {
+        const auto before = [pace](Key a, Key b) { return ph_spend(pace, 1), a < b; };
+        Key *const middle = keys + (end - keys - 1) / 2;
+        rule.op == PH_MODE ? std::sort(keys, end, before) : std::nth_element(keys, middle, end, before);
+        best = rule.op == PH_MODE ? most_common(keys, end - keys, pace) : *middle;
+    }
+    const Key bits = order.bits(best);
+    if (rule.out_type == rule.in_type) return write(window.at[PH_OUTPUT], bits);
+    convert(window.at[PH_OUTPUT], rule, reinterpret_cast<const char *>(&bits));
+}
+
+using WindowKernel = void (*)(const ph_rule &, const Window &, char *room, ph_pace *);
+
+inline WindowKernel window_kernel(const ph_rule &rule) {
+    if (adds(rule)) return with_type(rule.in_type, [](auto in) { return &sum_of<decltype(in)>; });
+    return with_order(rule.in_type, [](auto key, auto real) { return &choice_of<decltype(key), real>; });
+}
+
+}  // namespace

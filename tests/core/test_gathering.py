@@ -1,0 +1,141 @@
+"""The gathering kernels, on every instruction set, against plain Python. POOLHOUSE_TEST_CASES sets how many seeds."""
+
+import itertools
+import os
+import random
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import poolhouse
+from poolhouse._kernels import gathering, instruction_sets
+from tests import blocks
+from tests.blocks import assert_equal
+
+CASES = int(os.environ.get("POOLHOUSE_TEST_CASES", "1200"))
+
+
+@pytest.fixture
+def on_every_set(monkeypatch):
+    def results(function, *args, **keywords):
+        for isa in instruction_sets():
+            monkeypatch.setattr(gathering, "instruction_set", lambda isa=isa: isa)
+            yield function(*args, **keywords)
+
+    return results
+
+
+@pytest.mark.parametrize("first", range(0, CASES, 100))
+def test_random_blocks(first, on_every_set):
+    for seed in range(first, min(first + 100, CASES)):
+        x, factors, keywords = blocks.case(random.Random(seed))
+        want = blocks.downsample(x, factors, **keywords)
+        for got in on_every_set(poolhouse.downsample, x, factors, **keywords):
+            assert_equal(got, want, (seed, x.shape, x.dtype, factors, keywords))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "uint64"])
+@pytest.mark.parametrize("op", blocks.OPS)
+def test_long_rows_channels_and_threads(op, dtype, on_every_set):
+    """Several strips to a row, written in place; the baseline takes each window alone, and is checked above."""
+    draw = random.Random(0)
+    for shape, factors in [
+        ((31, 20_001), (2, 2)),
+        ((40, 3001, 3), (3, 3, 1)),
+        ((9, 40, 700), (4, 2, 1)),
+        ((64, 4100), (32, 32)),
+        ((6, 6, 6, 2100), (2, 3, 2, 4)),
+        ((300_001, 2), (1, 2)),
+    ]:
+        x = blocks.cells(draw, shape, dtype)
+        for given in (x, np.ma.MaskedArray(x, blocks.cells(draw, shape, "bool"))):
+            nodata = draw.choice([None, 0])
+            first, *others = on_every_set(poolhouse.downsample, given, factors, op=op, nodata=nodata, threads=3)
+            for got in others:
+                assert_equal(got, first, (shape, nodata))
+
+
+@pytest.mark.parametrize("count", [*range(1, 34), 64, 100, 126, 127, 128])
+def test_every_size_of_sorting_network(count, on_every_set):
+    x = np.random.default_rng(count).integers(0, 256, (count, 300), np.uint8)
+    for got in on_every_set(poolhouse.downsample, x, (count, 1), op="median"):
+        assert_equal(got[0], np.sort(x, 0)[(count - 1) // 2])
+    for got in on_every_set(poolhouse.downsample, x >> 4, (count, 1), op="mode"):
+        assert got[0].tolist() == [np.bincount(column).argmax() for column in (x >> 4).T]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16", "int32", "uint32"])
+@pytest.mark.parametrize("dialect", ["tensorflow", "tflite", "pytorch"])
+def test_means_beside_ties_at_the_ends_of_a_type(dialect, dtype, on_every_set):
+    lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    for divisor in [2, 3, 6, 126, 127, 128, 1023, 1024, 1026]:
+        near = itertools.product([lowest + 2, lowest + 3, highest - 3, highest - 2], [-1, 0, 1, divisor // 2 - 1])
+        sums = np.array([whole * divisor + divisor // 2 + step for whole, step in near])
+        x = ((sums + np.arange(divisor)[:, None]) // divisor).astype(dtype)
+        exact = [Fraction(int(total), divisor) for total in sums]
+        away = [int(mean + Fraction(1 if mean > 0 else -1, 2)) for mean in exact]
+        want = {"tensorflow": map(round, exact), "tflite": away, "pytorch": map(int, exact)}[dialect]
+        want, keywords = [list(want)], {"dialect": dialect, "ksize": divisor, "data_format": "WC", "nodata": lowest}
+        for got in on_every_set(poolhouse.pool, x, op="avg", **keywords):
+            assert got.tolist() == want, divisor
+
+
+def pooled_by_its_windows(x, keywords):
+    """Each window's valid cells, at the positions that `explain` lists, go to a pool that skips nothing."""
+    windows = {name: keywords[name] for name in keywords.keys() - {"op", "nodata", "min_valid", "output_dtype"}}
+    about = poolhouse.output_shape(x.shape, x.dtype, **keywords)
+    out, op, nodata = np.zeros(about["shape"], blocks.dtype_of(about["dtype"])), keywords["op"], keywords.get("nodata")
+    rest = {name: keywords.get(name) for name in ("dialect", "activation", "output_dtype")} | {"data_format": "W"}
+    for index in np.ndindex(out.shape):
+        window = poolhouse.explain(np.zeros(x.shape), **windows, op="avg", index=index)
+        cells = [x[tuple(cell["position"])] for cell in window["cells"] if cell["kind"] == "input"]
+        values = blocks.valid(blocks.listed(np.array(cells, x.dtype)), nodata)
+        divisor = window["divisor"] - len(cells) + len(values) if op == "avg" else None
+        if len(values) < keywords.get("min_valid", 1):
+            out[index] = nodata
+            continue
+        is_chosen = op in ("mode", "median") or (op in ("avg", "sum") and blocks.is_float(x.dtype))
+        if op in ("avg", "sum") and x.dtype.kind in "iu" and out.dtype == "float64":  # from the exact sum
+            out[index] = float(sum(values)) / (divisor or 1)
+            continue
+        if is_chosen:
+            values = [blocks.stored(blocks.reduced(op, values, divisor), x.dtype)]
+        how = {"op": "sum" if is_chosen and blocks.is_float(x.dtype) else "max" if is_chosen else op}
+        how |= {"divisor_override": None if is_chosen else divisor, "output_size": 1}
+        out[index] = poolhouse.pool(np.array(values, x.dtype), **how, **rest)[0]
+    return out
+
+
+@pytest.mark.parametrize("first", range(0, CASES // 4, 50))
+def test_random_windows(first, on_every_set):
+    for seed in range(first, first + 50):
+        draw = random.Random(seed)
+        letters = draw.choice(["W", "HW", "HWC", "CHW", "NCW", "DHW"])
+        shape = [draw.choice([9, 21]) if letter == "W" else draw.randint(2, 4) for letter in letters]
+        x, op = blocks.cells(draw, shape, draw.choice(blocks.TYPES[:-1])), draw.choice(blocks.OPS)
+        keywords = {"op": op, "data_format": letters, "output_format": "".join(draw.sample(letters, len(letters)))}
+        keywords["dialect"] = draw.choice(["tensorflow", "tflite", "pytorch", "onnx", "qnnpack", "tosa"])
+        keywords |= draw.choice(
+            [
+                {"ksize": 3, "strides": draw.randint(1, 3), "padding": "SAME"},
+                {"ksize": 3, "strides": 2, "explicit_paddings": 1, "ceil_mode": True},
+                {
+                    "ksize": 2,
+                    "strides": 1,
+                    "dilations": 1 if keywords["dialect"] == "qnnpack" else 2,
+                    "padding": "SAME",
+                },
+                {"ksize": 2},
+                {"output_size": draw.randint(1, 5)},
+            ]
+        )
+        keywords |= draw.choice([{}, {}, {"activation": "RELU6"}, {"output_dtype": "float64"}])
+        if op not in ("mode", "median") or draw.random() < 0.5:
+            keywords |= {"nodata": draw.choice(blocks.listed(x)), "min_valid": draw.choice([1, 1, 3])}
+        want = pooled_by_its_windows(x, keywords)
+        for got in on_every_set(poolhouse.pool, x, **keywords):
+            assert_equal(got, want, (seed, x.dtype, keywords))
+        told = poolhouse.explain(x, **keywords, index=draw.randrange(want.size))
+        if len(told["steps"]) > 2 and "nodata" in keywords:
+            np.testing.assert_equal(*(float(step["value"]) + 0.0 for step in told["steps"][-2:]), str(keywords))
