@@ -2,7 +2,7 @@
 
 import math
 
-from poolhouse._door import Layer
+from poolhouse._door import Downsampling, Layer
 
 from ._budget import ALLOWANCE, Account, Budget, Link
 from ._problems import Problem, too_large
@@ -50,7 +50,7 @@ class Share:
         if self._spent > self._account.held:
             self._budget.hold(self._account, self._spent)
 
-    def take_layer(self, layer: Layer, bytes_per_output: int, threads: int = 1, runs: int = 1) -> int:
+    def take_layer(self, layer: Layer | Downsampling, bytes_per_output: int, threads: int = 1, runs: int = 1) -> int:
         """Check a layer against the limits, and take its tensors, so many more bytes for each output, and its scratch.
 
         Returns the threads that it may use: on a large machine, scratch for all of them might never fit.

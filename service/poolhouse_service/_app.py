@@ -21,7 +21,7 @@ from poolhouse._door import files
 from ._gateway import Gateway, Service
 from ._problems import PROBLEM, Problem, overloaded
 from ._processes import watch_for_the_end
-from ._routes import audit, inference, operations, pool, porting
+from ._routes import audit, downsample, inference, operations, pool, porting
 from ._schemas.routes import components
 from ._settings import from_environment
 from ._wire.forms import JSON
@@ -88,6 +88,7 @@ def create_app() -> Gateway:
         watch_for_the_end(service.settings.drain_seconds, service.draining.set)
         yield
 
+    modules = pool, downsample, porting, audit, operations, inference
     app = FastAPIOffline(
         title="poolhouse",
         summary="Pooling as TensorFlow, TFLite, QNNPACK, PyTorch and ONNX each compute it.",
@@ -95,7 +96,7 @@ def create_app() -> Gateway:
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
         lifespan=lifespan,
-        routes=[route for module in (pool, porting, audit, operations, inference) for route in module.router.routes],
+        routes=[route for module in modules for route in module.router.routes],
         exception_handlers=dict.fromkeys([PoolError, HTTPException, ClientDisconnect, MemoryError, Exception], _refuse),
     )
     app.mount("/playground", StaticFiles(packages=[(__package__, "playground")]))

@@ -11,14 +11,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from poolhouse._door import from_text
-
 from ._admission import Share
 from ._body import inflated, receive_body
 from ._budget import ALLOWANCE
 from ._gateway import Visit, digest
 from ._problems import Problem, malformed
 from ._wire.binary import Piece
+from ._wire.keywords import read_keywords
 
 _SMALL_BODY = 16 << 10
 _PIECE = 256 << 10
@@ -60,7 +59,7 @@ class Exchange:
 
     def query_keywords(self) -> dict[str, Any]:
         try:
-            return from_text(parse_qsl(self.query.decode("latin-1"), keep_blank_values=True, max_num_fields=200))
+            return read_keywords(parse_qsl(self.query.decode("latin-1"), keep_blank_values=True, max_num_fields=200))
         except ValueError:
             raise malformed("query must have at most 200 fields.", "query") from None
 

@@ -6,7 +6,7 @@ import orjson
 from fastapi import APIRouter, Request, Response
 
 from poolhouse import PoolError, info
-from poolhouse._door import DTYPES, Array, files, from_text, refusal, resolver, shown
+from poolhouse._door import DTYPES, Array, files, refusal, resolver, shown
 
 from .._exchange import Exchange, Reply, Work, answer
 from .._problems import Problem, malformed
@@ -14,8 +14,10 @@ from .._schemas import answers, routes
 from .._wire import binary, json_out
 from .._wire.forms import JSON, RAW
 from .._wire.json_in import Document
+from .._wire.keywords import read_keywords
 from .operations import readyz
-from .pool import admit, pooling
+from .pool import compute
+from .tensors import admit, work
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"], responses=routes.INFERENCE_ERRORS)
 
@@ -84,7 +86,7 @@ def _reply(tensors: dict[str, Array], as_binary: dict[str, bool], request_id: An
 
 def _with_indices(keywords: dict[str, Any]) -> dict[str, Any]:
     """The model lists the output `indices`, so asking for it is enough."""
-    is_other_op = str(keywords.get("op")).lower() in ("avg", "sum", "lp")
+    is_other_op = str(keywords.get("op")).lower() in ("avg", "sum", "lp", "mode", "median")
     if is_other_op or keywords.get("return_indices") in (False, 0):
         raise PoolError("outputs", "outputs lists indices, so op must be max or min, and return_indices not false.")
     return {"return_indices": True} | {name: value for name, value in keywords.items() if value is not None}
@@ -98,7 +100,7 @@ def _prepare(exchange: Exchange) -> Work:
     document = Document(body[: int(length)], exchange.share)
     given = _parameters(document.fields)
     keywords = {name: value for name, value in given.items() if name not in _RESERVED}
-    keywords |= from_text((name, value) for name, value in keywords.items() if isinstance(value, str))
+    keywords |= read_keywords((name, value) for name, value in keywords.items() if isinstance(value, str))
     asked = _entries(document.fields, "outputs", ["output", "indices"])
     layer_of = resolver(_with_indices(keywords) if "indices" in asked else keywords)
     x = _input(document, body[int(length) :])
@@ -107,7 +109,7 @@ def _prepare(exchange: Exchange) -> Work:
     by_default = given.get("binary_data_output")
     as_binary = {name: bool(_parameters(one).get("binary_data", by_default)) for name, one in wanted.items()}
     admit(exchange, layer, as_text=not all(as_binary.values()))
-    return pooling(exchange, layer, x, lambda tensors: _reply(tensors, as_binary, document.fields.get("id")))
+    return work(exchange, compute, layer, x, lambda tensors: _reply(tensors, as_binary, document.fields.get("id")))
 
 
 @router.get("", **routes.get(answers.ServerMetadata))

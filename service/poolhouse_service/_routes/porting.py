@@ -13,6 +13,7 @@ from .._admission import Share
 from .._exchange import Exchange, Reply, Work, answer
 from .._problems import Problem, too_large
 from .._schemas import requests, routes
+from .._wire.binary import native
 from .._wire.forms import JSON, form_of
 from .._wire.json_in import Document
 from .._wire.json_out import report_pieces
@@ -53,7 +54,7 @@ def _shape_and_type(document: Document) -> tuple[Any, str]:
 
 def _params_and_input(document: Document) -> tuple[Params, Array]:
     tensor = document.fields.pop("input", None)
-    return checked(document.fields), document.tensor("input", tensor)[0]
+    return checked(document.fields), native(document.tensor("input", tensor)[0])
 
 
 @_route(routes.SHAPE)

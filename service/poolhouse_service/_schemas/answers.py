@@ -8,7 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 from poolhouse._door import Explanation, Params
 
 from .._settings import LIMITS
-from .values import DataFormat, DialectName, Number, Padding, RuntimeName, Size, TypeName, named_as
+from .values import DataFormat, DialectName, Element, Number, Padding, RuntimeName, Size, TypeName, named_as
 
 Absent = SkipJsonSchema[None]
 """The field may be left out, but is never null."""
@@ -41,13 +41,17 @@ class _Sized(Answer):
 class OutputTensor(_Sized):
     """It has `b64` if the request's input had, and otherwise `data`."""
 
-    data: list[Number] | Absent = Field(None, description="Flat and row-major.")
+    data: list[Element] | Absent = Field(None, description="Flat and row-major.")
     b64: str | Absent = Field(None, description="Standard base64 of the little-endian bytes.")
 
 
 class PoolAnswer(Answer):
     output: OutputTensor
     indices: OutputTensor | Absent = Field(None, description="With return_indices.")
+
+
+class DownsampleAnswer(Answer):
+    output: OutputTensor
 
 
 class TensorType(Answer):
@@ -85,6 +89,8 @@ class ResolvedParams(Answer):
     output_min: float | Absent = None
     output_max: float | Absent = None
     output_dtype: TypeName
+    nodata: int | Number | Absent = None
+    min_valid: int | Absent = None
 
 
 class ShapeAnswer(TensorType):
@@ -111,7 +117,7 @@ class CellCounts(Answer):
 class Step(Answer):
     step: Literal[
         "dequantize", "max", "min", "sum", "divide", "scale", "root", "round", "zero point", "activation", "clamp",
-        "result",
+        "result", "mode", "median", "nodata",
     ]  # fmt: skip
     detail: str
     value: Number | None = Field(description="The value after the step; null if the step applies to each cell.")
@@ -309,7 +315,7 @@ class InferOutput(Answer):
     name: Literal["output", "indices"]
     datatype: str
     shape: list[Size]
-    data: list[Number] = Field(description="Flat and row-major.")
+    data: list[Element] = Field(description="Flat and row-major.")
 
 
 class InferAnswer(Answer):

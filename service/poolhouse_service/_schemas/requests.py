@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from poolhouse._door import Params
+from poolhouse._door import DownsampleParams, Params
 
-from .values import DialectName, Number, RuntimeName, Size, TypeName
+from .values import DialectName, Element, RuntimeName, Size, TypeName
 
 
 class Described(BaseModel):
@@ -20,11 +20,15 @@ class Tensor(BaseModel):
     model_config = ConfigDict(extra="forbid")
     shape: list[Size] | None = Field(None, description="May be left out for nested data.")
     dtype: TypeName = "float32"
-    data: list[Number | list[Any]] | None = Field(None, description="Flat and row-major, or nested.")
+    data: list[Element | list[Any]] | None = Field(None, description="Flat and row-major, or nested.")
     b64: str | None = Field(None, description="Standard base64 of the little-endian bytes.")
 
 
 class PoolRequest(Params):
+    input: Tensor
+
+
+class DownsampleRequest(DownsampleParams):
     input: Tensor
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from poolhouse._door import RUNTIMES, Params
+from poolhouse._door import RUNTIMES, DownsampleParams, Params
 
 from .._problems import PROBLEM
 from .._wire.forms import JSON, NPY, NPZ, RAW
@@ -55,11 +55,21 @@ def _in_query(name: str, field: dict[str, Any]) -> dict[str, Any]:
     return {"name": name, "in": "query", "description": description, "schema": {"type": "string"} | named}
 
 
-_QUERY = Params.model_json_schema()["properties"] | {
+_BYTES = {"schema": {"type": "string", "format": "binary"}}
+_QUERY = {
     "shape": {"description": "The shape of a raw body."},
     "dtype": {"description": "The type of a raw body; bfloat16 for a .npy file of type V2."},
     "input_pixel_stride": {"description": "Elements from one pixel of a raw body to the next."},
 }
+
+
+def _with_binary_forms(route: dict[str, Any], params: type[BaseModel]) -> dict[str, Any]:
+    query = params.model_json_schema()["properties"] | _QUERY
+    route["openapi_extra"]["requestBody"]["content"] |= {NPY: _BYTES, RAW: _BYTES}
+    route["openapi_extra"]["parameters"] = [_in_query(name, field) for name, field in query.items()]
+    route["responses"][200]["content"] |= {NPY: _BYTES, RAW: _BYTES, NPZ: _BYTES}
+    return route
+
 
 _MAX = {"input": {"shape": [1, 2, 2, 1], "data": [1, 2, 3, 4]}, "op": "max", "ksize": 2}
 _INT8 = {"shape": [1, 2, 2, 1], "dtype": "int8", "data": [1, 2, 3, 4]}
@@ -70,12 +80,13 @@ _MODULE = {"dialect": "pytorch", "operator": "MaxPool2d", "attributes": {"kernel
 _MLIR = {"text": '"tf.MaxPool"(%x) {ksize = [1, 2, 2, 1], padding = "VALID", strides = [1, 2, 2, 1]}'}
 _FP32 = {"name": "input", "shape": [1, 2, 2, 1], "datatype": "FP32", "data": [1, 2, 3, 4]}
 _INFERRED_MAX = {"inputs": [_FP32], "parameters": {"op": "max", "ksize": "2,2"}}
-_BYTES = {"schema": {"type": "string", "format": "binary"}}
+_LABELS = {"input": {"dtype": "uint32", "data": [[7, 7, 2], [7, 5, 2]]}, "factors": [2, 2], "op": "mode"}
+_GAPS = {"input": {"data": [1, "NaN", 3, 5]}, "factors": 2, "nodata": "NaN"}
 
-POOL = _route(requests.PoolRequest, answers.PoolAnswer, max=_MAX, quantized=_TIE)
-POOL["openapi_extra"]["requestBody"]["content"] |= {NPY: _BYTES, RAW: _BYTES}
-POOL["openapi_extra"]["parameters"] = [_in_query(name, field) for name, field in _QUERY.items()]
-POOL["responses"][200]["content"] |= {NPY: _BYTES, RAW: _BYTES, NPZ: _BYTES}
+POOL = _with_binary_forms(_route(requests.PoolRequest, answers.PoolAnswer, max=_MAX, quantized=_TIE), Params)
+DOWNSAMPLE = _with_binary_forms(
+    _route(requests.DownsampleRequest, answers.DownsampleAnswer, labels=_LABELS, gaps=_GAPS), DownsampleParams
+)
 SHAPE = _route(requests.ShapeRequest, answers.ShapeAnswer, stem=_STEM)
 EXPLAIN = _route(requests.ExplainRequest, answers.ExplainAnswer, tie=_TIE | {"index": [0, 0, 0, 0]})
 COMPARE = _route(requests.CompareRequest, answers.CompareAnswer, tie=_TIE)

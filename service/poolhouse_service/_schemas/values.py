@@ -13,6 +13,7 @@ def named_as(parameter: str) -> Any:
 
 
 Number = float | Literal["NaN", "Infinity", "-Infinity"]
+Element = Number | bool
 Size = Annotated[int, Field(ge=0)]
 DialectName = Annotated[str, named_as("dialect")]
 RuntimeName = Annotated[str, Field(json_schema_extra={"enum": [*RUNTIMES]})]

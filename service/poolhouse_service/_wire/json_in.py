@@ -18,6 +18,7 @@ from poolhouse._door import DTYPES, RANGES, Array, files, is_float, shown
 from .._admission import Share
 from .._problems import malformed, too_large
 from . import binary, scanner
+from .keywords import read_float, with_exact_nodata
 
 _LONGEST_REST = 64 << 10
 _MARK = f"x{secrets.token_hex(8)}:"  # stands in for what is cut out; no request can write it, as none knows it
@@ -49,7 +50,7 @@ def _object(bulk: dict[str, _Bulk], pairs: list[tuple[str, Any]]) -> dict[str, A
         names = sorted(name for name, _ in pairs)
         twice = next(a for a, b in itertools.pairwise(names) if a == b)
         raise malformed(f"body gives {shown(twice)} twice.", twice[:60].encode(errors="replace").decode())
-    return found
+    return with_exact_nodata(found)
 
 
 class Document:
@@ -68,7 +69,9 @@ class Document:
         text = b"".join([*rest, body[done:]])
         try:
             decoded = text.decode(json.detect_encoding(text))
-            self.fields = json.loads(decoded, object_pairs_hook=functools.partial(_object, bulk))
+            self.fields = json.loads(
+                decoded, parse_float=read_float, object_pairs_hook=functools.partial(_object, bulk)
+            )
         except PoolError:
             raise
         except json.JSONDecodeError as error:
@@ -126,7 +129,7 @@ class Document:
         try:
             if text[0] != ord('"'):
                 raise ValueError
-            data = pybase64.b64decode(text[1 : scanner.unescape(text) - 1], validate=True)
+            data = pybase64.b64decode_as_bytearray(text[1 : scanner.unescape(text) - 1], validate=True)
         except ValueError:
             detail = f"{parameter}.b64 must be a string of standard base64, with its padding."
             raise PoolError(parameter, detail) from None
@@ -152,6 +155,8 @@ class Document:
 def _fault(text: memoryview, dtype: str, reason: str, offset: int, index: int) -> str:
     if reason == "ragged":
         return f"must be flat or evenly nested; it is ragged near element {index}"
+    if dtype == "bool":
+        return f"must be an array of true, false, 1 or 0 for bool; element {index} is none of these"
     if reason == "syntax":
         return f'must be an array of numbers, "NaN", "Infinity" or "-Infinity"; element {index} is none of these'
     token = _NUMBER.match(bytes(text[offset : offset + 40]))

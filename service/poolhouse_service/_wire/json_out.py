@@ -11,13 +11,14 @@ from poolhouse._door import Array, checkpoint, files, is_float, type_name
 from .binary import Piece, raw
 
 _SLICE = 1 << 12
+_WIDEST = {"float64": 25, "int64": 21, "uint64": 21, "int32": 12, "uint32": 11}
 _MISREAD = b"7.038531e-26", b"7.0385307e-26"
 """The one float32 whose shortest digits, read as a double and then narrowed, give its neighbour; and safe digits."""
 
 
 def widest(dtype: str, as_base64: bool) -> int:
     """The most bytes that one element takes."""
-    return 11 if as_base64 else {"float64": 25, "int64": 21, "int32": 12}.get(dtype, 17 if is_float(dtype) else 7)
+    return 11 if as_base64 else _WIDEST.get(dtype, 17 if is_float(dtype) else 7)
 
 
 def _numbers(values: Array) -> bytes:

@@ -186,6 +186,9 @@ cdef inline Text read_digits(Text at, Text end, Decimal *number, int step) noexc
     while is_digit(at[0]) and digits < 1000000000000000000ULL:
         digits = digits * 10 + (at[0] - c'0')
         at += 1
+    if is_digit(at[0]) and digits <= (UINT64_MAX - (at[0] - c'0')) // 10:  # the twentieth digit of a uint64
+        digits = digits * 10 + (at[0] - c'0')
+        at += 1
     number.digits = digits
     number.exponent += step * (at - start)
     while is_digit(at[0]):
@@ -232,6 +235,11 @@ cdef inline Text read_word(Text at, Text end, double *value) noexcept nogil:
     return at + quoted if not quoted or at[0] == c'"' else NULL
 
 
+cdef inline Text read_truth(Text at, Text end, int64_t *value) noexcept nogil:
+    value[0] = end - at > 4 and memcmp(at, b"true", 4) == 0
+    return at + 4 if value[0] else at + 5 if end - at > 5 and memcmp(at, b"false", 5) == 0 else NULL
+
+
 cdef double[64] TENS = [float(f"1e{power}") for power in range(64)]
 
 
@@ -250,14 +258,14 @@ cdef inline double as_double(const Decimal *number, int size) noexcept nogil:
     return strtod(<const char *>number.start, NULL)
 
 
-cdef inline bint as_integer(Decimal *number, int64_t lowest, int64_t highest, int64_t *value) noexcept nogil:
+cdef inline bint as_integer(Decimal *number, int64_t lowest, uint64_t highest, int64_t *value) noexcept nogil:
     while number.digits and number.exponent:
         if (number.digits % 10 != 0) if number.exponent < 0 else (number.digits > UINT64_MAX // 10):
             return False
         number.digits = number.digits // 10 if number.exponent < 0 else number.digits * 10
         number.exponent += 1 if number.exponent < 0 else -1
     value[0] = <int64_t>(-number.digits if number.negative else number.digits)
-    return not number.cut and number.digits <= (-<uint64_t>lowest if number.negative else <uint64_t>highest)
+    return not number.cut and number.digits <= (-<uint64_t>lowest if number.negative else highest)
 
 
 cdef inline void put_real(unsigned char *to, double value, int size) noexcept nogil:
@@ -274,10 +282,11 @@ cdef inline void put_real(unsigned char *to, double value, int size) noexcept no
 
 
 def read_values(const unsigned char[::1] text, unsigned char[::1] out, int size, double overflow, int64_t lowest,
-                int64_t highest):
+                uint64_t highest):
     """Read a flat or nested array into `out`, and return its shape.
 
     The values are floats of `size` bytes that must stay below `overflow`; or, if that is 0, integers within the bounds.
+    If those are 0 and 1, they may be written false and true.
     """
     cdef Text start = &text[0], end = start + text.shape[0], at = start, token = start
     cdef int64_t shape[MOST_AXES]
@@ -311,6 +320,9 @@ def read_values(const unsigned char[::1] text, unsigned char[::1] out, int size,
                     fault = RANGE if fabs(real) >= overflow else 0
                 elif at:
                     fault = 0 if as_integer(&number, lowest, highest, &whole) else RANGE
+                elif highest == 1:
+                    at = read_truth(token, end, &whole)
+                    fault = 0 if at else SYNTAX
                 else:
                     at = read_word(token, end, &real)
                     fault = SYNTAX if not at else 0 if overflow else RANGE

@@ -134,11 +134,13 @@ addEventListener("drop", (event) => {
 $("copy-curl").addEventListener("click", () => copy(asCurl));
 $("copy-python").addEventListener("click", () => copy(asPython));
 
-// The choices come from the service's own schema.
+// The choices come from the service's own schema, less those that /compare refuses because no framework has them.
+const IN_NO_FRAMEWORK = ["mode", "median", "uint32", "uint64", "bool"];
 const { properties } = (await (await fetch("openapi.json")).json()).components.schemas.PoolRequest;
 for (const select of form.querySelectorAll("[data-choices]")) {
   const schema = properties[select.dataset.choices];
-  select.append(...(schema.enum ?? schema.anyOf[0].enum).map((name) => element("option", {}, name)));
+  const names = (schema.enum ?? schema.anyOf[0].enum).filter((name) => !IN_NO_FRAMEWORK.includes(name));
+  select.append(...names.map((name) => element("option", {}, name)));
   select.value = select.dataset.start ?? "";
 }
 refresh();
