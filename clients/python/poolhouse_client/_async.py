@@ -25,6 +25,7 @@ class AsyncClient(Base):
     """Client, for asyncio."""
 
     pool = awaited(_methods.pool)
+    downsample = awaited(_methods.downsample)
     output_shape = awaited(_methods.output_shape)
     explain = awaited(_methods.explain)
     compare = awaited(_methods.compare)

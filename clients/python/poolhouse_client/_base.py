@@ -36,7 +36,7 @@ class Base:
         api_key: default POOLHOUSE_API_KEY.
         timeout: seconds that connecting, or any one read or write, may take.
         retries: further tries after a 503 or a lost connection, with backoff and `Retry-After`.
-        concurrency: how many parts of a large batch travel at once.
+        concurrency: how many parts of a large input travel at once.
         """
         for name, value, least in (("retries", retries, 0), ("concurrency", concurrency, 1)):
             if not isinstance(value, int) or value < least:

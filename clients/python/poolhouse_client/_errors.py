@@ -24,7 +24,7 @@ class PoolError(PoolhouseError, ValueError):
 
 
 class LimitError(PoolError):
-    """The request is past one of the service's limits, even for one item of its batch."""
+    """The request is past one of the service's limits, even for one item of its batch, or one block."""
 
 
 class AuthenticationError(PoolError):

@@ -19,10 +19,10 @@ from ._wire import Array, Call
 T = TypeVar("T")
 Flow = Generator["Call | Iterator[Flow[None]]", Any, T]
 
-_SMALL = 1 << 20
+SMALL = 1 << 20
 """Up to this size a request is simply tried; the limits are looked up only if it is refused."""
 _PART = 16 << 20
-"""The most that one part of a batch sends, and gets back."""
+"""The most that one part sends, and gets back."""
 
 
 def post(path: str, fields: Mapping[str, Any]) -> Flow[dict[str, Any]]:
@@ -42,7 +42,7 @@ def probe(path: str) -> Flow[bool]:
     return True
 
 
-def _checked_out(out: Array | None, shape: list[int], dtype: str) -> Array:
+def checked_out(out: Array | None, shape: list[int], dtype: str) -> Array:
     if out is None:
         return np.empty(shape, dtype)
     is_writable = isinstance(out, np.ndarray) and out.flags.writeable
@@ -51,40 +51,43 @@ def _checked_out(out: Array | None, shape: list[int], dtype: str) -> Array:
     return out
 
 
-def _whole(x: Array, out: Any, params: Mapping[str, Any]) -> Flow[list[Array]]:
-    values, *indices = _wire.arrays((yield _wire.pool_call(x, params)))
-    out = _checked_out(out, list(values.shape), values.dtype.name)
+def whole(path: str, x: Array, out: Any, params: Mapping[str, Any]) -> Flow[list[Array]]:
+    values, *indices = _wire.arrays((yield _wire.array_call(path, x, params)))
+    out = checked_out(out, list(values.shape), values.dtype.name)
     out[...] = values
     return [out, *indices]
 
 
-def _items_per_part(x: Array, about: dict[str, Any], limits: dict[str, int], concurrency: int) -> int:
-    """A part's output is encoded once more if it has indices, and parts that travel together share the memory."""
-    each = np.dtype(about["dtype"]).itemsize + 8 * ("index_steps" in about)
-    output = math.prod(about["shape"]) * each
-    loads = [
-        x.nbytes / min(limits["max_body_bytes"], _PART),
+def load(body: int, output: int, taps: int, limits: dict[str, int], concurrency: int) -> float:
+    """How many parts this much fills. An output may be encoded once more, and parts in flight share the memory."""
+    return max(
+        body / min(limits["max_body_bytes"], _PART),
         output / min(limits["max_output_bytes"], _PART),
-        about["taps"] / limits["max_taps"],
-        (2 * x.nbytes + 3 * output) * concurrency / limits["max_inflight_bytes"],
-    ]
-    return max(1, int(len(x) / max(*loads, 1)))
+        taps / limits["max_taps"],
+        (2 * body + 3 * output) * concurrency / limits["max_inflight_bytes"],
+    )
+
+
+def _items_per_part(x: Array, about: dict[str, Any], limits: dict[str, int], concurrency: int) -> int:
+    each = np.dtype(about["dtype"]).itemsize + 8 * ("index_steps" in about)
+    parts = load(x.nbytes, math.prod(about["shape"]) * each, about["taps"], limits, concurrency)
+    return max(1, int(len(x) / max(parts, 1)))
 
 
 def _in_parts(x: Array, out: Any, params: Mapping[str, Any], concurrency: int, progress: bool) -> Flow[list[Array]]:
-    _wire.pool_call(x, params)  # what cannot be sent is refused alike at any size
+    _wire.array_call("pool", x, params)  # what cannot be sent is refused alike at any size
     about = yield from post("shape", {**params, "input": {"shape": x.shape, "dtype": x.dtype.name}})
     if not about["params"]["data_format"].startswith("N") or not x.size:
-        return (yield from _whole(x, out, params))
+        return (yield from whole("pool", x, out, params))
     limits = _wire.document((yield Call("GET", "info")))["limits"]
     items, before = _items_per_part(x, about, limits, concurrency), about["params"]["output_format"].index("N")
-    results = [_checked_out(out, about["shape"], about["dtype"])]
+    results = [checked_out(out, about["shape"], about["dtype"])]
     results += [np.empty(about["shape"], np.int64)] if "index_steps" in about else []
     source = x.copy() if np.may_share_memory(x, results[0]) else x
 
     def part(start: int, stop: int) -> Flow[None]:
         try:
-            answers = _wire.arrays((yield _wire.pool_call(source[start:stop], params)))
+            answers = _wire.arrays((yield _wire.array_call("pool", source[start:stop], params)))
         except LimitError:  # a proxy's limit, which /info does not know
             if stop - start == 1:
                 raise
@@ -105,9 +108,9 @@ def _in_parts(x: Array, out: Any, params: Mapping[str, Any], concurrency: int, p
 def pool(x: Any, out: Any, params: Mapping[str, Any], concurrency: int, progress: bool) -> Flow[Any]:
     params, x, results = with_own_params(x, params), as_array(x), None
     if x.shape[:1] <= (1,):  # nothing to split
-        results = yield from _whole(x, out, params)
-    elif x.nbytes <= _SMALL and not progress:
+        results = yield from whole("pool", x, out, params)
+    elif x.nbytes <= SMALL and not progress:
         with contextlib.suppress(LimitError):
-            results = yield from _whole(x, out, params)
+            results = yield from whole("pool", x, out, params)
     results = results or (yield from _in_parts(x, out, params, concurrency, progress))
     return tuple(results) if len(results) > 1 else results[0]

@@ -65,3 +65,7 @@ class Keywords(TypedDict, total=False):
     """The highest result, in stored units."""
     output_dtype: DTypeLike | None
     """A fused cast."""
+    nodata: float | None
+    """Cells with this value, which may be NaN, are skipped."""
+    min_valid: int | None
+    """A window with fewer cells left gives nodata. Default: 1."""

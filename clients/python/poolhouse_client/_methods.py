@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Unpack
 
 from numpy.typing import DTypeLike
 
-from . import _flows, _layers, _wire
+from . import _blocks, _flows, _layers, _wire
 from ._base import Base
 from ._flows import Flow, T
 from ._keywords import Keywords
@@ -44,6 +44,29 @@ def pool(
     memory stays flat. If the call fails, `out` may be partly written.
     """
     return _flows.pool(x, out, params, self._concurrency, progress)
+
+
+def downsample(
+    self: Base,
+    /,
+    x: Any,
+    factors: int | Sequence[int] | Mapping[Any, int],
+    *,
+    op: str = "avg",
+    edge: str = "partial",
+    nodata: float | None = None,
+    min_valid: int = 1,
+    output_dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    progress: bool = False,
+) -> Flow[Array]:
+    """One value for each block of `factors` cells, as a NumPy array. For an xarray DataArray they may be by name.
+
+    A large input is split between blocks, sent side by side and joined, with a bar if `progress`. With a memory-mapped
+    `x` and `out`, memory stays flat. If the call fails, `out` may be partly written.
+    """
+    params = {"op": op, "edge": edge, "nodata": nodata, "min_valid": min_valid, "output_dtype": output_dtype}
+    return _blocks.downsample(x, out, {"factors": factors, **params}, self._concurrency, progress)
 
 
 def output_shape(self: Base, /, shape: Shape, dtype: DTypeLike = "float32", **params: Unpack[Keywords]) -> Report:

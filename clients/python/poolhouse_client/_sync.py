@@ -20,6 +20,7 @@ class Client(Base):
     """The functions of the poolhouse library, answered by a service. One client serves any number of threads."""
 
     pool = blocking(_methods.pool)
+    downsample = blocking(_methods.downsample)
     output_shape = blocking(_methods.output_shape)
     explain = blocking(_methods.explain)
     compare = blocking(_methods.compare)

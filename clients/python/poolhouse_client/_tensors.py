@@ -1,4 +1,4 @@
-"""Arrays from what callers hold. PyTorch itself is never imported."""
+"""Arrays from what callers hold. PyTorch, Dask and xarray themselves are never imported."""
 
 import sys
 from collections.abc import Mapping
@@ -13,13 +13,30 @@ from ._errors import PoolError
 Array = NDArray[Any]
 
 
+class _Masked(Exception):
+    pass
+
+
+def _is_a(x: Any, module: str, name: str) -> bool:
+    return isinstance(x, getattr(sys.modules.get(module), name, ()))
+
+
 def _is_tensor(x: Any) -> bool:
-    return isinstance(x, getattr(sys.modules.get("torch"), "Tensor", ()))
+    return _is_a(x, "torch", "Tensor")
+
+
+def _unmasked(x: Any) -> Any:
+    """`x`, computed if it is lazy. np.asarray would drop the mask of a Dask array, or of an array in a list."""
+    if _is_a(x, "xarray", "DataArray"):
+        x = x.data
+    if _is_a(x, "dask.array", "Array"):
+        x = x._meta if _is_a(x._meta, "numpy.ma", "MaskedArray") else x.compute()  # _meta may not know of a mask
+    if _is_a(x, "numpy.ma", "MaskedArray"):
+        raise _Masked
+    return [_unmasked(item) for item in x] if isinstance(x, list | tuple) and x and not np.isscalar(x[0]) else x
 
 
 def as_array(x: Any, parameter: str = "input") -> Array:
-    if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray):
-        raise PoolError(parameter, f"{parameter} must be a plain array (fill its masked cells first).")
     try:
         if _is_tensor(x):  # PyTorch hands NumPy no tensor with gradients, of bfloat16, or quantized
             if str(x.dtype) in ("torch.quint4x2", "torch.quint2x4"):
@@ -27,12 +44,15 @@ def as_array(x: Any, parameter: str = "input") -> Array:
             x = x.int_repr() if x.is_quantized else x.detach()
             if str(x.dtype) == "torch.bfloat16":
                 return np.asarray(x.float()).astype(ml_dtypes.bfloat16)
-        array = np.asarray(x)
+        array = np.asarray(_unmasked(x))
+    except _Masked:
+        advice = "fill its masked cells with a value that no other cell has, and give that as nodata"
+        raise PoolError(parameter, f"{parameter} must be a plain array, as a mask cannot be sent: {advice}.") from None
     except (ValueError, TypeError, RuntimeError) as error:
         detail = f"{parameter} must be an array, a rectangular list or a CPU tensor: {error}"
         raise PoolError(parameter, detail) from None
-    if array.dtype.kind not in "fiu" and array.dtype.name != "bfloat16":
-        raise PoolError(parameter, f"{parameter} must be of floats or integers; got {array.dtype.name}.")
+    if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
+        raise PoolError(parameter, f"{parameter} must be of floats, integers or bool; got {array.dtype.name}.")
     return array
 
 

@@ -20,7 +20,7 @@ from ._tensors import as_array
 
 _PIECE = 1 << 20
 _WORDS = ("NaN", "Infinity", "-Infinity")
-_TEXTS = ("b64", "cause", "name", "operator")
+_TEXTS = ("b64", "cause", "name", "nodata", "operator")
 """Fields that may hold one of those words as text."""
 
 
@@ -55,29 +55,31 @@ def _little_endian(array: Array) -> Iterator[bytes]:
             yield from _little_endian(array[start : start + rows])
 
 
-def _plain(name: str, value: Any) -> Any:
+def plain(name: str, value: Any) -> Any:
     if isinstance(value, np.dtype | type):
         return np.dtype(value).name
     if type(value).__module__ == "torch" and type(value).__name__ == "dtype":
         return str(value).removeprefix("torch.").removeprefix("q")  # quint8 is stored as uint8
     if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
+        value = value.tolist()
+    if name == "nodata" and isinstance(value, float) and value.is_integer() and abs(value) <= 2**64:
+        return int(value)  # past 2**53, a float's shortest digits are another integer
     if isinstance(value, list | tuple):
-        return [_plain(name, item) for item in value]
+        return [plain(name, item) for item in value]
     if isinstance(value, Mapping):
-        return {key: _plain(name, item) for key, item in value.items()}
+        return {key: plain(name, item) for key, item in value.items()}
     if not isinstance(value, str | int | float | None):
         raise PoolError(name, f"{name} must be a number, a name or a list; got {type(value).__name__}.")
     return value
 
 
-def pool_call(x: Array, params: Mapping[str, Any]) -> Call:
+def array_call(path: str, x: Array, params: Mapping[str, Any]) -> Call:
     if taken := params.keys() & {"shape", "dtype", "input_pixel_stride"}:
         raise PoolError(min(taken), f"{min(taken)} is not a parameter; it comes from the array.")
-    values = {name: _plain(name, value) for name, value in params.items() if value is not None}
+    values = {name: plain(name, value) for name, value in params.items() if value is not None}
     query = {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
     query |= {"shape": str(list(x.shape)), "dtype": x.dtype.name}
-    return Call("POST", "pool", query, "application/octet-stream", x)
+    return Call("POST", path, query, "application/octet-stream", x)
 
 
 def audit_call(model: Any, to: Any) -> Call:
@@ -94,7 +96,7 @@ def audit_call(model: Any, to: Any) -> Call:
 
 
 def json_call(path: str, fields: Mapping[str, Any]) -> Call:
-    return Call("POST", path, body=json.dumps({name: _plain(name, value) for name, value in fields.items()}).encode())
+    return Call("POST", path, body=json.dumps({name: plain(name, value) for name, value in fields.items()}).encode())
 
 
 def tensor(x: Any, parameter: str = "input") -> dict[str, Any]:
