@@ -3,7 +3,7 @@
 Q = {"input_scale": 0.5}
 REFUSALS = [
     ("op", "float32", {"op": None}),
-    ("op", "float32", {"op": "median"}),
+    ("op", "float32", {"op": "variance"}),
     ("dialect", "float32", {"dialect": ["onnx"]}),
     ("ksize", "float32", {"ksize": None}),
     ("ksize", "float32", {"ksize": True}),
@@ -37,6 +37,9 @@ REFUSALS = [
     ("output_range", "float32", {"output_range": [-1, 1]}),
     ("output_min", "uint8", {"output_min": 9, "output_max": 8}),
     ("output_max", "uint8", {"output_max": 2.5}),
+    ("nodata", "uint8", {"nodata": -1}),
+    ("nodata", "uint64", {"nodata": float("nan")}),
+    ("min_valid", "float32", {"min_valid": 2}),
 ]
 REFUSALS = [(name, dtype, {"op": "max", "ksize": 2} | extra) for name, dtype, extra in REFUSALS]
 SHAPE = (1, 4, 4, 2)

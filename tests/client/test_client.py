@@ -1,5 +1,3 @@
-import asyncio
-import contextlib
 import gc
 import http.server
 import inspect
@@ -15,27 +13,13 @@ import pytest
 import poolhouse
 import poolhouse_client
 from poolhouse._layer.params import Keywords
-from poolhouse_client import AsyncClient, Client, _flows, _keywords
+from poolhouse_client import Client, _flows, _keywords
 from tests.cases import DIALECTS, accepted, assert_same
 from tests.refusals import REFUSALS, SHAPE
-from tests.servers import Server, free_port
+from tests.servers import free_port
 
 X = np.random.default_rng(0).normal(size=(37, 12, 12, 8)).astype(np.float32)
 HALVE = {"op": "avg", "ksize": 2}
-
-
-class Awaiting(contextlib.AbstractContextManager):
-    """An AsyncClient that can be called like a Client."""
-
-    def __init__(self, *args, **options):
-        self.runner, self.client = asyncio.Runner(), AsyncClient(*args, **options)
-
-    def __getattr__(self, name):
-        return lambda *args, **keywords: self.runner.run(getattr(self.client, name)(*args, **keywords))
-
-    def __exit__(self, *error):
-        self.aclose()
-        self.runner.close()
 
 
 def named_arguments(function):
@@ -43,18 +27,6 @@ def named_arguments(function):
     return [
         "**" if one.kind is one.VAR_KEYWORD else one.name for one in inspect.signature(function).parameters.values()
     ]
-
-
-@pytest.fixture(params=[Client, Awaiting])
-def connect(request):
-    with contextlib.ExitStack() as stack:
-        yield lambda *args, **options: stack.enter_context(request.param(*args, **options))
-
-
-@pytest.fixture(scope="module")
-def strict():
-    with Server("--max-body-bytes", "20000", "--max-output-bytes", "40000", "--api-key", "sesame") as server:
-        yield server
 
 
 def test_random_layers_equal_the_library(connect, server):

@@ -17,7 +17,7 @@ with atheris.instrument_imports(include=["poolhouse_service"]):
     from poolhouse_service._body import inflated
     from poolhouse_service._budget import Budget
     from poolhouse_service._exchange import Exchange
-    from poolhouse_service._routes import inference, pool
+    from poolhouse_service._routes import downsample, inference, pool
     from poolhouse_service._settings import Settings
     from poolhouse_service._wire.json_in import _MARK, Document
 
@@ -52,9 +52,10 @@ def numbers(dtype):
         except ValueError:
             assert not np.isfinite(got).all()  # spellings of NaN and infinity are all that it takes beyond JSON
             return
-        if dtype != "int64" or all(isinstance(value, int) for value in want.flat):
+        is_float = "float" in dtype
+        if is_float or all(isinstance(value, int) for value in want.flat):
             np.testing.assert_array_equal(
-                got, want.astype(np.float64 if dtype != "int64" else dtype).astype(dtype), strict=True
+                got, want.astype(np.float64 if is_float else dtype).astype(dtype), strict=True
             )
 
     return compare
@@ -82,6 +83,12 @@ TARGETS = [
     ),
     *((numbers(dtype), b'[[1.5e3, -20], [16777217.000000001, "NaN"]]') for dtype in ("float16", "float32", "float64")),
     (numbers("int64"), b"[[9223372036854775807, -1], [2.0, 1e3]]"),
+    (numbers("uint64"), b"[18446744073709551615, 10000000000000000000, 0]"),
+    (numbers("bool"), b"[[true, false], [1, 0]]"),
+    (
+        route(downsample._prepare, b"application/x-npy"),
+        b"op=mode&factors=2,3&edge=trim&nodata=1e19&min_valid=2?" + npy(np.ones((3, 4), ">u8")),
+    ),
 ]
 
 

@@ -125,6 +125,9 @@ def test_the_deadline_is_a_limit_that_is_not_retried():
         for call in (client.pool, client.compare):
             with pytest.raises(LimitError, match="max_compute_seconds"):
                 call(np.ones((1, 1500, 1500, 1), np.uint8), **layer)
+        noise = np.random.default_rng(0).integers(0, 2**16, 1 << 24, np.uint16)
+        with pytest.raises(LimitError, match="max_compute_seconds"):  # in the middle of one block's sort
+            client.downsample(noise, noise.size, op="mode")
         assert server.http.post("/pool", json=TINY).json() == FOUR
 
 

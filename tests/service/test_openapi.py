@@ -20,7 +20,7 @@ OPERATION_IDS = {
     "parse_parse_post", "healthz_healthz_get", "readyz_readyz_get", "info_info_get", "metrics_metrics_get",
     "server_metadata_v2_get", "server_live_v2_health_live_get", "server_ready_v2_health_ready_get",
     "model_metadata_v2_models__model__get", "model_ready_v2_models__model__ready_get",
-    "infer_v2_models__model__infer_post", "vectors_vectors_post",
+    "infer_v2_models__model__infer_post", "vectors_vectors_post", "downsample_downsample_post",
 }  # fmt: skip
 COMPONENTS = {
     "CompareAnswer", "CompareRequest", "Described", "ExplainAnswer", "ExplainRequest", "InferAnswer", "InferError",
@@ -180,7 +180,18 @@ def test_pool_and_infer(api):
     assert not api.unseen("PoolAnswer") | api.unseen("InferAnswer")
 
 
+def test_downsample(api):
+    examples = api.document["paths"]["/downsample"]["post"]["requestBody"]["content"]["application/json"]["examples"]
+    assert [api.ask("/downsample", one["value"])["output"]["data"] for one in examples.values()] == [[7, 2], [1, 4]]
+    for x in (np.ones(2, bool), np.full(2, 2**64 - 1, np.uint64)):
+        for given in (tensor(x), described(x) | {"data": x.tolist()}):
+            api.ask("/downsample", {"input": given, "factors": 2, "op": "max"})
+    assert not api.unseen("DownsampleAnswer")
+
+
 def test_shape(api):
+    for nodata in (-1, 0.5, "NaN"):
+        assert api.ask("/shape", TINY | {"nodata": nodata, "min_valid": 2})["params"]["nodata"] == nodata
     for x, p, _ in accepted(range(200)):
         api.ask("/shape", p | {"input": described(x)})
         api.ask("/shape", p | {"input": described(x) | {"shape": [None] * x.ndim}}, status=None)
@@ -194,6 +205,9 @@ def test_explain(api):
     steps = set()
     for x, p, _ in accepted(range(300)):
         steps |= {one["step"] for one in api.ask("/explain", p | {"input": tensor(x), "index": 0})["steps"]}
+    for op, dtype in itertools.product(("mode", "median"), ("float32", "uint64", "bool")):
+        body = TINY | {"input": tensor(np.eye(2, dtype=dtype)), "data_format": "HW", "op": op, "nodata": 0, "index": 0}
+        steps |= {one["step"] for one in api.ask("/explain", body)["steps"]}
     assert steps == set(api.components["Step"]["properties"]["step"]["enum"])
     assert not api.unseen("ExplainAnswer")
 

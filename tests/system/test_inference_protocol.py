@@ -46,6 +46,15 @@ def test_infer(client, dtype, binary, compression):
     assert result.get_response()["id"] == "7"
 
 
+@pytest.mark.parametrize("binary", [True, False])
+@pytest.mark.parametrize("x", [X > 50, X.astype(np.uint32) << 25, ~X.astype(np.uint64)], ids=lambda x: x.dtype.name)
+def test_labels(client, x, binary):
+    layer = {"op": "mode", "ksize": 2, "nodata": 0}
+    outputs = [triton.InferRequestedOutput("output", binary)]
+    result = client.infer("pool", inputs(x, binary), outputs=outputs, parameters=layer)
+    assert_same(result.as_numpy("output"), poolhouse.pool(x, **layer))
+
+
 def test_outputs_need_not_be_named(client):
     assert_same(
         client.infer("pool", inputs(X), "1", parameters={"op": "avg", "ksize": 2}).as_numpy("output"),

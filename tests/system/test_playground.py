@@ -10,6 +10,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from poolhouse._types import FRAMEWORK_TYPES
+
 expect.set_options(timeout=20_000)
 
 
@@ -47,6 +49,11 @@ def test_differences_are_marked_and_a_cell_is_explained(page):
     expect(page.locator("#window .input")).to_have_text(["9", "2"])
     if picture := os.environ.get("POOLHOUSE_TEST_PICTURE"):
         page.screenshot(path=picture)
+
+
+def test_only_what_a_framework_has_is_offered(page):
+    assert set(page.locator("[name=op] option").all_inner_texts()) == {"max", "avg", "lp", "min", "sum"}
+    assert set(page.locator("#dtype option").all_inner_texts()) == set(FRAMEWORK_TYPES)
 
 
 def test_by_keyboard_on_a_narrow_screen(page):

@@ -5,6 +5,7 @@ import type { components, operations, paths } from "./api.js";
 
 type Schemas = components["schemas"];
 type Value = number | "NaN" | "Infinity" | "-Infinity";
+type Element = Value | boolean;
 
 /** The paths in T that end in `unknown`, `any` or an object without fields. */
 type Untyped<T, Path extends string> = unknown extends T
@@ -54,8 +55,14 @@ const tie: Schemas["PoolRequest"] = {
 const pooled = await ok(client.POST("/pool", { body: max }));
 assert(typeof pooled !== "string"); // the binary forms
 same<number[]>(pooled.output.shape, [1, 1, 1, 1]);
-same<Value[] | undefined>(pooled.output.data, [4]);
-same<Value[] | undefined>(pooled.indices?.data, [3]);
+same<Element[] | undefined>(pooled.output.data, [4]);
+same<Element[] | undefined>(pooled.indices?.data, [3]);
+
+const halved = await ok(
+  client.POST("/downsample", { body: { input, factors: [1, 2, 2, 1], op: "median", nodata: "NaN" } }),
+);
+assert(typeof halved !== "string");
+same<Element[] | undefined>(halved.output.data, [2]);
 
 const refused = await client.POST("/pool", { body: { ...max, ksize: 0 } });
 same<string | undefined>(refused.error?.parameter, "ksize");
@@ -165,6 +172,6 @@ const inferred = await ok(
 );
 assert(typeof inferred !== "string");
 same<string | undefined>(inferred.id, "a");
-same<Value[]>(inferred.outputs[0].data, [4]);
+same<Element[]>(inferred.outputs[0].data, [4]);
 
 console.log(JSON.stringify([...called]));
