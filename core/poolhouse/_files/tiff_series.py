@@ -1,0 +1,118 @@
+"""Which pages of a TIFF are the image, and whether they are all there."""
+
+import contextlib
+import logging
+import re
+from collections.abc import Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import tifffile
+
+from .._errors import PoolError, refusal, shown
+
+_LOGGED: ContextVar[list[logging.LogRecord] | None] = ContextVar("logged", default=None)
+_LOSS = re.compile(r"missing|zeroed|failed to reshape|incompletely|expected \d+ segments|not stitched|unpacking")
+"""The warnings that mean lost or misplaced pixels."""
+
+
+def _keep(record: logging.LogRecord) -> bool:
+    if (logged := _LOGGED.get()) is not None:
+        logged.append(record)
+    return logged is None
+
+
+logging.getLogger("tifffile").addFilter(_keep)
+
+
+def _is_damage(record: logging.LogRecord) -> bool:
+    if "shaped series" in record.getMessage():  # a description that another program left stale; the pages then decide
+        return False
+    return record.levelno >= logging.ERROR or bool(_LOSS.search(record.getMessage()))
+
+
+@contextlib.contextmanager
+def refusing_damage() -> Iterator[None]:
+    """tifffile logs most damage, and carries on with fewer pages or with zeros."""
+    logged: list[logging.LogRecord] = []
+    token, causes = _LOGGED.set(logged), []
+    try:
+        yield
+    except (PoolError, MemoryError):
+        raise
+    except Exception as error:  # its parser and each codec have errors of their own
+        if isinstance(error, OSError) and error.filename:
+            raise
+        causes.append(str(error) or type(error).__name__)
+    finally:
+        _LOGGED.reset(token)
+    if causes := [record.getMessage() for record in logged if _is_damage(record)] + causes:
+        cause = re.sub(r"<tifffile\.Tiff(?:File|Page|Frame)[^>]*> ", "", causes[0])
+        raise PoolError("input", f"this TIFF is damaged, or of a kind that cannot be read: {cause[:200]}")
+
+
+def opened(path: Path) -> Any:
+    """The file, for the caller to close."""
+    # Told nothing, tifffile judges all pages by four of them, and rescales a gel's values.
+    flags: dict[str, Any] = {"is_uniform": False, "is_mdgel": False}
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(tifffile.TiffFile(path, **flags))
+        levels = [level for series in file.series for level in series.levels]
+        if file.is_shaped and len(file.pages) > 1 and all(one.size == one.keyframe.size for one in levels):
+            return tifffile.TiffFile(path, is_shaped=False, **flags)  # a stack that was written a page at a time
+        stack.pop_all()
+        return file
+
+
+def _is_extra(page: Any) -> bool:
+    return bool(page.is_reduced or page.is_mask)
+
+
+def _images(file: Any) -> list[Any]:
+    """All but overviews and masks. tifffile takes any page of half the size for an overview, marked so or not."""
+    found = []
+    for series in file.series:
+        unmarked = [one for one in series.levels[1:] if series.kind == "generic" and not one.keyframe.is_subifd]
+        found += [series, *unmarked]
+    return [one for one in found if not _is_extra(one.keyframe)] or found[:1]
+
+
+def _check_no_page_is_left_out(file: Any) -> None:
+    levels = [one for series in file.series for one in series.levels if not one.keyframe.is_subifd]
+    if sum(one.size // one.keyframe.size for one in levels) >= len(file.pages):
+        return
+    described = sum(one.size // one.keyframe.size for one in levels if not _is_extra(one.keyframe))
+    pages = sum(not _is_extra(page.aspage()) for page in file.pages)
+    if described < pages:
+        raise ValueError(f"its description covers {described} of its {pages} pages")
+
+
+def _check_no_pixel_is_lost(series: Any) -> None:
+    if series.dataoffset is not None:
+        ends = [(series.dataoffset + series.nbytes, series.keyframe)]
+    elif any(page is None for page in series) or len(series) * series.keyframe.size != series.size:
+        raise ValueError(f"pages of its shape {list(series.shape)} are missing")
+    else:
+        ends = [(max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))), page) for page in series]
+    if any(end > page.parent.filehandle.size for end, page in ends):
+        raise ValueError("it ends before its pixels do")
+
+
+def chosen(file: Any, number: int | None) -> Any:
+    """The file's only image, or the one of that number."""
+    images = _images(file)
+    if not images or not all(one.keyframe.size for one in images):
+        raise ValueError("it holds no image")
+    if number is None and len(images) > 1:
+        shapes = shown([list(one.shape) for one in images])
+        detail = f"it holds {len(images)} images, of shapes {shapes}; choose one with --series, counting from 0."
+        raise PoolError("series", detail)
+    if not 0 <= (number or 0) < len(images):
+        raise refusal("series", f"from 0 to {len(images) - 1}", number)
+    series = images[number or 0]
+    if series.keyframe.dtype is None:
+        raise ValueError(f"its samples, of {series.keyframe.bitspersample} bits, have no NumPy type")
+    _check_no_page_is_left_out(file)
+    _check_no_pixel_is_lost(series)
+    return series
