@@ -94,7 +94,7 @@ def test_images_keep_their_depth_and_channels(run, channels, dtype, suffix):
 
 @pytest.mark.parametrize(
     ("name", "options", "mode"),
-    [("in.png", {}, "RGB"), ("in.png", {"transparency": 1}, "RGBA"), ("in.tiff", {}, "RGB")],
+    [("in.png", {}, "RGB"), ("in.png", {"transparency": 1}, "RGBA")],
 )
 def test_a_palette_is_pooled_as_colours(run, name, options, mode):
     Image.fromarray(RANDOM.integers(0, 255, (6, 8, 3), np.uint8)).quantize(8).save(name, **options)

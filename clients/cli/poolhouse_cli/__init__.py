@@ -1,6 +1,8 @@
 """The `poolhouse` command. No Python name here is public."""
 
+import argparse
 import importlib.metadata
+import signal
 import sys
 
 from poolhouse import PoolError
@@ -8,6 +10,23 @@ from poolhouse._door import Params, unknown_name
 
 from . import audit, compare, downsample, pool, porting, pyramid, vectors
 from .flags import Parser, tidied
+
+
+def _say(kind: str, text: str) -> None:
+    line = "".join(letter if letter.isprintable() else " " for letter in text)
+    print(f"poolhouse: {kind}: {line}", file=sys.stderr)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # both the shell and the terminal send one
+    raise KeyboardInterrupt
+
+
+def _end_on_signals_as_on_ctrl_c() -> None:
+    """So that a draft is removed. A signal that is ignored, as under nohup, stays so."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
 
 
 def _run(words: list[str]) -> int:
@@ -23,21 +42,25 @@ def _run(words: list[str]) -> int:
         serve.add_flags(server)
     for module in (pool, downsample, pyramid, audit, vectors, compare, porting):
         module.add_commands(commands)
-    args, unknown = parser.parse_known_args(tidied(words))
+    args, unknown = parser.parse_known_args(tidied(words), argparse.Namespace(notes=[]))
     if unknown and unknown[0].startswith("--") and "op" in args:
         raise unknown_name(unknown[0][2:].partition("=")[0].replace("-", "_"), list(Params.model_fields))
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    return args.run(args) or 0
+    status = args.run(args) or 0
+    for note in args.notes:  # only now, so that an error is a single line
+        _say("note", note)
+    return status
 
 
 def main() -> int:
+    if sys.argv[1:2] != ["serve"]:
+        _end_on_signals_as_on_ctrl_c()
     try:
         return _run(sys.argv[1:])
     except KeyboardInterrupt:
         return 130
     except (PoolError, OSError, MemoryError) as error:
         where = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
-        line = "".join(letter if letter.isprintable() else " " for letter in str(where) or "out of memory")
-        print(f"poolhouse: error: {line}", file=sys.stderr)
+        _say("error", str(where) or "out of memory")
         return 2 if isinstance(error, PoolError) else 1

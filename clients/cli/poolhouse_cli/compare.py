@@ -17,7 +17,9 @@ from .verdicts import dialect_lines, differs, expected_lines, show
 
 def _dump(args: argparse.Namespace, output_type: str) -> list[Array]:
     """The values, and any indices."""
-    tensors = files.read_dump(args.expected, args.expected_dtype or output_type, args.expected_format)
+    tensors = files.read_dump(
+        args.expected, args.expected_dtype or output_type, args.expected_format, args.max_image_bytes
+    )
     if args.expected_indices:
         if tensors[1:]:
             raise PoolError("expected_indices", f"--expected-indices must be unset, as {args.expected} has indices.")

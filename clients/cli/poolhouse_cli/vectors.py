@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import signal
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +72,6 @@ def _from_model(library: Any, args: argparse.Namespace, draft: Path) -> list[str
 
 def _run(args: argparse.Namespace) -> None:
     _forms(args.format)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
     with files.replacing_folder(args.folder) as draft, engine(args.url) as library:
         lines = (_from_model if args.model else _from_flags)(library, args, draft)
     show(lines)

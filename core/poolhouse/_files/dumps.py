@@ -11,8 +11,9 @@ from .._errors import PoolError
 from .._types import Array, type_name
 from .c_arrays import read_c_array
 from .hexadecimal import read_hex
+from .limits import image_limit
 from .npy import view_npy
-from .paths import IMAGE_STARTS, read
+from .paths import IMAGE_STARTS, read_seekable, seekable
 from .printed import read_printed
 from .raw import view_flat
 
@@ -45,31 +46,32 @@ def _npz(path: Path, dtype: str) -> list[Array]:
     raise PoolError("expected", f"it must hold one array, or output and indices; it has {', '.join(found) or 'none'}.")
 
 
-def _tensors(path: Path, dtype: str, form: str | None) -> list[Array]:
+def _tensors(path: Path, suffix: str, dtype: str, form: str | None, limit: int) -> list[Array]:
     data = path.read_bytes()
     if data.startswith(MAGIC_PREFIX):
         return [_npy(data, dtype)]
-    if path.suffix.lower() == ".npz":
+    if suffix == ".npz":
         return _npz(path, dtype)
-    form = form or next((name for name, ends in DUMP_FORMATS.items() if path.suffix.lower() in ends), None)
+    form = form or next((name for name, ends in DUMP_FORMATS.items() if suffix in ends), None)
     if form == "bin":
         return [view_flat(data, dtype, "expected")]
     if form:
         text = data.decode(json.detect_encoding(data), "replace")
         return [_TEXT_READERS[form]("\n".join(text.splitlines()), dtype)]
     if data.startswith(IMAGE_STARTS):
-        return [read(path)[0]]
+        return [read_seekable(path, None, None, limit).array]
     detail = "its suffix names no format: use .npy, .npz, .hex, .bin, .h or .txt (decimal), or give --expected-format."
     raise PoolError("expected", detail)
 
 
-def read_dump(path: Path, dtype: str, form: str | None = None) -> list[Array]:
+def read_dump(path: Path, dtype: str, form: str | None = None, max_image_bytes: int | None = None) -> list[Array]:
     """The values, and the indices if it has them. `dtype` and `form` are for a file that does not state its own."""
-    dtype = type_name(dtype, "dtype")
+    dtype, limit = type_name(dtype, "dtype"), image_limit(max_image_bytes)
     try:
-        tensors = _tensors(path, dtype, form)
+        with seekable(path) as file:
+            tensors = _tensors(file, path.suffix.lower(), dtype, form, limit)
         if not tensors[0].size and tensors[0].ndim == 1:
             raise PoolError("expected", "it holds no values.")
     except PoolError as error:
-        raise PoolError("expected", f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
+        raise PoolError("expected", f"{path}: {error}") from None
     return tensors

@@ -1,63 +1,80 @@
-"""PNG, JPEG and TIFF. Pillow reads what it can read whole; 16-bit colour, which it would cut to 8 bits, it leaves."""
+"""PNG and JPEG. Pillow reads the header of both, but would cut a PNG's 16-bit colour to 8 bits."""
 
-import io
+import logging
 import warnings
+from pathlib import Path
 from typing import Any
 
 import imagecodecs
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .._errors import PoolError
 from .._types import Array
+from .limits import check_decoded_size
+from .metadata import Metadata, Source
 
-_BITS_PER_SAMPLE = 258  # the TIFF tag
-_TIFF_TYPES = ["uint8", "uint16", "int32", "float32"]
-_MODES = {"1": "L", "P": "RGB", "PA": "RGBA", "CMYK": "RGB", "YCbCr": "RGB", "LAB": "RGB", "RGBX": "RGB"}
+Image.MAX_IMAGE_PIXELS = None  # we have a limit of our own
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # libpng warns of harmless things
 
-
-def _pixels(data: bytes) -> Array:
-    image: Any = Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "TIFF"])
-    if image.format == "TIFF" and image.n_frames > 1:
-        raise ValueError(f"it has {image.n_frames} pages; save the stack as .npy")
-    if image.format == "PNG" and data[24] == 16:
-        return np.asarray(imagecodecs.png_decode(data))
-    if image.format == "TIFF" and len(image.getbands()) > 1 and max(image.tag_v2[_BITS_PER_SAMPLE]) > 8:
-        pixels = imagecodecs.tiff_decode(data)
-        return np.moveaxis(pixels, 0, -1) if image.tag_v2.get(284) == 2 else pixels  # 284: stored plane by plane
-    image = ImageOps.exif_transpose(image)
-    mode = "RGBA" if image.mode == "P" and image.has_transparency_data else _MODES.get(image.mode)
-    return np.asarray(image.convert(mode) if mode else image)
+_PNG_DEPTH_AT = 24
+_UPRIGHT = {2: (0, 1), 3: (2, 0), 4: (2, 1), 5: (3, 1), 6: (3, 0), 7: (1, 1), 8: (1, 0)}
+"""By EXIF orientation: the quarter turns to the left, and whether a mirror follows."""
 
 
-def decode(data: bytes) -> Array:
-    """Rows, columns and maybe channels, upright. A palette becomes its colours, as its indices are no quantities."""
+def _png(path: Path, image: Any, limit: int) -> Array:
+    data = path.read_bytes()
+    samples = (3 if image.mode == "P" else len(image.getbands())) + ("transparency" in image.info)
+    check_decoded_size(image.width * image.height * samples * (2 if data[_PNG_DEPTH_AT] == 16 else 1), limit)
+    return np.asarray(imagecodecs.png_decode(data))
+
+
+def _jpeg(image: Any, limit: int) -> Array:
+    check_decoded_size(image.width * image.height * len(image.getbands()), limit)
+    return np.asarray(image.convert("RGB") if image.mode == "CMYK" else image)
+
+
+def _upright(path: Path, limit: int) -> Source:
+    with Image.open(path, formats=["PNG", "JPEG"]) as image:
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)  # a PNG's own method decodes it
+        pixels = _png(path, image, limit) if image.format == "PNG" else _jpeg(image, limit)
+        frames = getattr(image, "n_frames", 1) if image.format == "PNG" else 1
+    turns, is_mirrored = _UPRIGHT.get(orientation, (0, 0))
+    pixels = np.rot90(pixels, turns)[:, :: -1 if is_mirrored else 1]
+    notes = [f"only the first of its {frames} frames is read."] * (frames > 1)
+    return Source(pixels, Metadata("YXS"[: pixels.ndim]), notes)
+
+
+def read_image(path: Path, limit: int) -> Source:
+    """Rows, columns and maybe samples, upright. A palette becomes its colours, and a colour key becomes alpha."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _pixels(data)
+            return _upright(path, limit)
+    except PoolError:
+        raise
     except UnidentifiedImageError:
         raise PoolError("input", "this image is damaged, or of a kind that cannot be read.") from None
-    except (OSError, ValueError, RuntimeError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, RuntimeError, SyntaxError) as error:
         raise PoolError("input", f"this image cannot be read: {error}") from None
 
 
-def check(shape: list[int], dtype: str, suffix: str, parameter: str) -> None:
+def check_image(shape: list[int], dtype: str, suffix: str, parameter: str) -> None:
     channels = 1 if len(shape) == 2 else shape[-1] if len(shape) == 3 else 0
-    is_jpeg = suffix in (".jpg", ".jpeg")
-    types = ["uint8"] if is_jpeg else ["uint8", "uint16"] if suffix == ".png" else _TIFF_TYPES
-    if channels not in ((1, 3) if is_jpeg else (1, 2, 3, 4)) or dtype not in types:
-        holds = f"{' or '.join(types)} as HW or HWC with {'1 or 3' if is_jpeg else '1 to 4'} channels"
-        raise PoolError(parameter, f"{parameter} must be .npy for {dtype} of shape {shape}; {suffix} holds {holds}.")
+    is_png = suffix == ".png"
+    types, longest = (["uint8", "uint16"], 1_000_000) if is_png else (["uint8"], 65_500)  # libpng's and libjpeg's
+    if channels not in ((1, 2, 3, 4) if is_png else (1, 3)) or dtype not in types:
+        holds = f"{' or '.join(types)} as HW or HWC with {'1 to 4' if is_png else '1 or 3'} channels"
+    elif not all(1 <= size <= longest for size in shape):
+        holds = f"1 to {longest} rows and columns"
+    else:
+        return
+    detail = f"{parameter} must be .npy or .tif for {dtype} of shape {shape}; {suffix} holds {holds}."
+    raise PoolError(parameter, detail)
 
 
-def encode(pixels: Array, suffix: str) -> bytes:
+def write_image(path: Path, pixels: Array, suffix: str) -> None:
     pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
     if suffix == ".png":
-        return bytes(imagecodecs.png_encode(pixels))
-    if suffix in (".jpg", ".jpeg"):
-        return bytes(imagecodecs.jpeg8_encode(pixels, level=95))
-    channels = pixels.shape[2] if pixels.ndim == 3 else 1
-    options: dict[str, Any] = {"photometric": "rgb" if channels > 2 else "minisblack", "planarconfig": "contig"}
-    if channels in (2, 4):
-        options["extrasample"] = "unassalpha"
-    return bytes(imagecodecs.tiff_encode(pixels, **options))
+        path.write_bytes(imagecodecs.png_encode(pixels))
+    else:
+        Image.fromarray(pixels).save(path, "JPEG", quality=95)

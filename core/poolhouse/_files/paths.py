@@ -1,47 +1,87 @@
 """Arrays from and to files of any format. An output appears whole, or not at all."""
 
 import contextlib
+import importlib
 import mmap
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from .._errors import PoolError
-from .._layer.layer import Layer
+from .._errors import PoolError, refusal
 from .._machine import MEMORY_BYTES
-from .._types import DTYPES, Array
+from .._types import DTYPES
+from .limits import image_limit
+from .metadata import Colours, Metadata, Source
 from .npy import mapped_npy, view_npy
 
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
-IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8", b"II", b"MM")
+TIFF_SUFFIXES = (".tif", ".tiff")
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+_TIFF_STARTS = (b"II", b"MM")
+IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8", *_TIFF_STARTS)
 
 
-def _images() -> Any:
+class Work(Protocol):
+    """A layer or a downsampling."""
+
+    @property
+    def output_shape(self) -> tuple[int, ...]: ...
+    @property
+    def tensor_types(self) -> Mapping[str, str]: ...
+    @property
+    def output_bytes(self) -> int: ...
+
+
+def _optional(module: str) -> Any:
     try:
-        from . import images  # noqa: PLC0415 - its codecs are optional
+        importlib.import_module("imagecodecs")  # tifffile would load without it, and then lack most codecs
+        return importlib.import_module(f".{module}", __package__)
     except ModuleNotFoundError:
         raise PoolError("input", "images need an extra: run `pip install '.[images]'` in a clone.") from None
-    return images
 
 
-def read(path: Path, dtype: str | None = None) -> tuple[Array, str | None]:
-    """The array, mapped if it is a .npy file; and its data_format if it is an image."""
+@contextlib.contextmanager
+def seekable(path: Path) -> Iterator[Path]:
+    """The file itself, or a temporary copy of what a pipe gives."""
+    if not path.is_fifo():
+        yield path
+        return
+    with path.open("rb") as pipe, tempfile.NamedTemporaryFile(prefix="poolhouse-") as copy:
+        shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        yield Path(copy.name)
+
+
+def read_seekable(path: Path, dtype: str | None, series: int | None, limit: int) -> Source:
     with path.open("rb") as file:
         start = file.read(6)
-        try:
-            if start == np.lib.format.MAGIC_PREFIX:
-                return view_npy(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)), dtype), None
-            if not start.startswith(IMAGE_STARTS):
-                raise PoolError("input", "this is not a .npy, PNG, JPEG or TIFF file.")
-            image: Array = _images().decode(start + file.read())
-        except PoolError as error:
-            raise PoolError(error.parameter, f"{path}: {error}") from None
-    return image, "HW" if image.ndim == 2 else "HWC"
+        if series and not start.startswith(_TIFF_STARTS):
+            raise refusal("series", "unset, as only a TIFF holds several images", series)
+        if start == np.lib.format.MAGIC_PREFIX:
+            return Source(view_npy(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)), dtype))
+    if not start.startswith(IMAGE_STARTS):
+        raise PoolError("input", "this is not a .npy, PNG, JPEG or TIFF file.")
+    if start.startswith(_TIFF_STARTS):
+        source: Source = _optional("tiff").read_tiff(path, series, limit)
+    else:
+        source = _optional("images").read_image(path, limit)
+    return source
+
+
+def read(path: Path, dtype: str | None = None, series: int | None = None, max_image_bytes: int | None = None) -> Source:
+    """The array is mapped if it is a .npy file, or a TIFF whose pixels are uncompressed and in one piece."""
+    limit = image_limit(max_image_bytes)
+    try:
+        with seekable(path) as file:
+            source = read_seekable(file, dtype, series, limit)
+    except PoolError as error:
+        raise PoolError(error.parameter, f"{path}: {error}") from None
+    return source._replace(notes=[f"{path}: {note}" for note in source.notes])
 
 
 @contextlib.contextmanager
@@ -66,34 +106,45 @@ def _replacing(path: Path, parameter: str) -> Iterator[Path]:
 
 
 def checked_suffix(path: Path, parameter: str) -> str:
-    suffixes = (".npy", ".npz", *_IMAGE_SUFFIXES)
+    suffixes = (".npy", ".npz", *_PICTURE_SUFFIXES, *TIFF_SUFFIXES)
     if path.suffix.lower() not in suffixes:
         raise PoolError(parameter, f"{parameter} must end in {', '.join(suffixes)}; got {path}.")
     return path.suffix.lower()
 
 
-@contextlib.contextmanager
-def writing(path: Path, layer: Layer, parameter: str) -> Iterator[dict[str, Any]]:
-    """The layer's tensors, to be filled; they then become the file. Only a .npy file may be larger than memory.
+def notes_on_output(path: Path, metadata: Metadata) -> list[str]:
+    colours = metadata.colours
+    if path.suffix.lower() in _PICTURE_SUFFIXES and colours and colours != Colours.usual(colours.samples):
+        return [f"{path}: it will be shown as plain grey or RGB and alpha, which its source is not; a .tif can say so."]
+    return []
 
-    `parameter` is the caller's name for `path`, for refusals.
+
+@contextlib.contextmanager
+def writing(path: Path, work: Work, parameter: str, metadata: Metadata) -> Iterator[dict[str, Any]]:
+    """The work's tensors, to be filled; they then become the file. Only a .npy file may be larger than memory.
+
+    `parameter` is the caller's name for `path`, for refusals. Only a TIFF keeps the `metadata`.
     """
-    suffix, shape, dtype = checked_suffix(path, parameter), list(layer.output_shape), layer.tensor_types["output"]
-    if len(layer.tensor_types) > 1 and suffix != ".npz":
+    suffix, shape, dtype = checked_suffix(path, parameter), list(work.output_shape), work.tensor_types["output"]
+    if len(work.tensor_types) > 1 and suffix != ".npz":
         raise PoolError(parameter, f"{parameter} must end in .npz to hold the indices too; got {path}.")
-    if suffix in _IMAGE_SUFFIXES:
-        _images().check(shape, dtype, suffix, parameter)
+    if suffix in TIFF_SUFFIXES:
+        _optional("tiff_output").check_tiff(shape, dtype, parameter)
+    elif suffix in _PICTURE_SUFFIXES:
+        _optional("images").check_image(shape, dtype, suffix, parameter)
     with _replacing(path, parameter) as draft:
         if suffix == ".npy":
             yield {"output": mapped_npy(draft, shape, dtype, parameter)}
             return
-        if layer.output_bytes > MEMORY_BYTES:
+        if work.output_bytes > MEMORY_BYTES:
             detail = f"{parameter} must be .npy for an output of shape {shape}, which is larger than memory."
             raise PoolError(parameter, detail)
-        tensors: dict[str, Any] = {name: np.zeros(shape, DTYPES[kind]) for name, kind in layer.tensor_types.items()}
+        tensors: dict[str, Any] = {name: np.zeros(shape, DTYPES[kind]) for name, kind in work.tensor_types.items()}
         yield tensors
-        with draft.open("wb") as file:
-            if suffix == ".npz":
+        if suffix == ".npz":
+            with draft.open("wb") as file:
                 np.savez(file, **tensors)
-            else:
-                file.write(_images().encode(tensors["output"], suffix))
+        elif suffix in TIFF_SUFFIXES:
+            _optional("tiff_output").write_tiff(draft, tensors["output"], metadata)
+        else:
+            _optional("images").write_image(draft, tensors["output"], suffix)

@@ -11,7 +11,7 @@ _SPELLINGS = {  # OME's comes first
     "angstrom": ("\N{LATIN CAPITAL LETTER A WITH RING ABOVE}", "\N{ANGSTROM SIGN}", "\\u00C5", "\\u212B"),
     "picometer": ("pm",),
     "nanometer": ("nm",),
-    "micrometer": ("\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "\\u00B5m", "um", "micron", "microns"),
+    "micrometer": ("\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "um", "\\u00B5m", "micron", "microns"),
     "millimeter": ("mm",),
     "centimeter": ("cm",),
     "meter": ("m",),
@@ -27,6 +27,7 @@ _SPELLINGS = {  # OME's comes first
 }
 _UNITS = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in (name, f"{name}s", *spellings)}
 _RESOLUTION_UNITS = {1: None, 2: "inch", 3: "centimeter", 4: "millimeter", 5: "micrometer"}
+_IMAGEJ_KEYS = {"Z": "spacing", "T": "finterval"}
 _OME_KEYS = {"X": "PhysicalSizeX", "Y": "PhysicalSizeY", "Z": "PhysicalSizeZ", "T": "TimeIncrement"}
 
 
@@ -67,3 +68,35 @@ def spacing_of(file: Any, series: Any) -> Spacing:
     elif series.kind == "shaped":
         spacing |= _of_ome(file.shaped_metadata[file.series.index(series)])
     return {letter: spacing[letter] for letter in series.axes if letter in spacing}
+
+
+def _per_unit(spacing: Spacing) -> tuple[float, float] | None:
+    """Cells per unit along X and Y, if a TIFF's ratios of 32-bit integers can hold them."""
+    if not all(letter in spacing and 2**-31 < spacing[letter][0] < 2**31 for letter in "XY"):
+        return None
+    return 1 / spacing["X"][0], 1 / spacing["Y"][0]
+
+
+def as_resolution(spacing: Spacing) -> dict[str, Any]:
+    """tifffile's keywords, if the unit is one of the three that every reader knows."""
+    for code in (1, 2, 3):
+        if (resolution := _per_unit(spacing)) and spacing["X"][1] == spacing["Y"][1] == _RESOLUTION_UNITS[code]:
+            return {"resolution": resolution, "resolutionunit": code}
+    return {}
+
+
+def as_imagej(spacing: Spacing) -> tuple[tuple[float, float] | None, dict[str, Any]]:
+    """The resolution, and the lines of the description."""
+    stated: dict[str, Any] = {key: spacing[axis][0] for axis, key in _IMAGEJ_KEYS.items() if axis in spacing}
+    for axis, (_, unit) in spacing.items():
+        key = "unit" if axis == "X" else f"{axis.lower()}unit"
+        stated[key] = next(filter(str.isascii, _SPELLINGS[unit])) if unit else "pixel"
+    return _per_unit(spacing), stated
+
+
+def as_ome(spacing: Spacing) -> dict[str, Any]:
+    stated: dict[str, Any] = {}
+    for axis, (size, unit) in spacing.items():
+        if unit:
+            stated |= {_OME_KEYS[axis]: size, f"{_OME_KEYS[axis]}Unit": _SPELLINGS[unit][0]}
+    return stated

@@ -13,8 +13,11 @@ import numpy as np
 
 from .._errors import PoolError
 from .._types import Array
+from .limits import check_decoded_size
+from .metadata import Source
 from .spacing import Spacing, spacing_of
 from .tiff_series import chosen, opened, refusing_damage
+from .tiff_tags import metadata_of, nodata_of, notes_on
 
 _OPENING = threading.Lock()
 
@@ -25,6 +28,8 @@ class _Layout:
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    axes: str
+    """Ours."""
     order: tuple[int, ...]
     """The stored axis that each of ours is. Those that are left out have one cell."""
     offset: int | None
@@ -42,7 +47,8 @@ def _layout(file: Any, series: Any) -> _Layout:
     kept = [axis for axis, letter in enumerate(series.axes) if letter != "Q" or series.shape[axis] > 1]
     order = tuple(sorted(kept, key=lambda axis: series.axes[axis] == "S"))
     offset = series.dataoffset if series.keyframe.parent is file else None
-    return _Layout(tuple(series.shape), series.dtype.newbyteorder(file.byteorder), order, offset)
+    axes = "".join(series.axes[axis] for axis in order)
+    return _Layout(tuple(series.shape), series.dtype.newbyteorder(file.byteorder), axes, order, offset)
 
 
 def _chunks(series: Any) -> list[int]:
@@ -59,21 +65,9 @@ def _chunks(series: Any) -> list[int]:
     return chunks
 
 
-def _nodata(page: Any) -> int | float | None:
-    """tifffile's own is 0 where there is none, and for some that there are, such as 32767 in int16."""
-    text = str(page.tags.valueof("GDAL_NODATA", "")).replace(",", ".").strip()
-    try:
-        value = int(text) if text.lstrip("-").isdecimal() else float(text)
-        with np.errstate(over="raise"):
-            held: int | float = page.dtype.type(value).item()
-    except (ValueError, OverflowError, FloatingPointError):
-        return None
-    return held if page.dtype.kind == "f" or held == value else None
-
-
 def _series(file: Any, number: int | None) -> Any:
     series = chosen(file, number)
-    if (nodata := _nodata(series.keyframe)) and series.dataoffset is None:
+    if (nodata := nodata_of(series.keyframe)) and series.dataoffset is None:
         for page in series:
             page.keyframe.nodata = nodata  # what a sparse file's absent tiles hold
     return series
@@ -138,9 +132,20 @@ def open_tiff(path: Path, series: int | None = None) -> Stack:
             series,
             tuple(layout.shape[axis] for axis in layout.order),
             layout.dtype.newbyteorder("="),
-            "".join(image.axes[axis] for axis in layout.order),
+            layout.axes,
             tuple(chunks[axis] for axis in layout.order),
-            _nodata(image.keyframe),
+            nodata_of(image.keyframe),
             spacing_of(file, image),
             layout,
         )
+
+
+def read_tiff(path: Path, series: int | None, limit: int) -> Source:
+    with refusing_damage(), opened(path) as file:
+        image = _series(file, series)
+        layout = _layout(file, image)
+        if layout.offset is None:
+            check_decoded_size(image.nbytes, limit)
+        stored = image.asarray().reshape(layout.shape) if layout.offset is None else layout.mapped(path)
+        metadata = metadata_of(file, image, layout.axes)
+        return Source(layout.arranged(stored), metadata, list(notes_on(file, image, metadata)))

@@ -1,0 +1,66 @@
+"""What a file says about its array, and what of that is still true of a smaller one."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._types import Array
+from .georeferencing import GeoTags, coarser
+from .spacing import Spacing
+
+_PICKING = ("max", "min", "mode", "median")
+"""The operations whose every result is one of the input's values."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Colours:
+    """What the samples of a pixel mean, in TIFF's terms."""
+
+    photometric: str
+    samples: int
+    extras: tuple[int, ...] = ()
+    palette: Array | None = dataclasses.field(default=None, compare=False)
+
+    @classmethod
+    def usual(cls, samples: int) -> "Colours":
+        """As in a PNG: grey or RGB, and perhaps alpha."""
+        if samples > 4:
+            return cls("minisblack", samples, (0,) * (samples - 1))
+        return cls("rgb" if samples > 2 else "minisblack", samples, (2,) * (samples in (2, 4)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Metadata:
+    axes: str | None = None
+    """In tifffile's letters. S, the samples of a pixel, comes last."""
+    nodata: int | float | None = None
+    spacing: Spacing = dataclasses.field(default_factory=dict)
+    georeferencing: GeoTags = dataclasses.field(default_factory=dict)
+    colours: Colours | None = None
+    orientation: int = 1
+    flavour: str | None = None
+    """Of a TIFF, as tifffile names it: `imagej` and `ome` are written again."""
+
+    def but(self, **changes: Any) -> "Metadata":
+        return dataclasses.replace(self, **changes)
+
+    def after(self, op: str, keeps_type: bool) -> "Metadata":
+        """A palette holds only while the values are still its indices."""
+        if self.colours and self.colours.palette is not None and not (op in _PICKING and keeps_type):
+            return self.but(colours=Colours("minisblack", self.colours.samples, self.colours.extras))
+        return self
+
+    def coarser(self, factors: Sequence[int]) -> "Metadata":
+        """Each cell now covers a block of these sizes."""
+        by_letter = dict(zip(self.axes or "", factors, strict=False))
+        return self.but(
+            spacing={letter: (size * by_letter[letter], unit) for letter, (size, unit) in self.spacing.items()},
+            georeferencing=coarser(self.georeferencing, by_letter.get("X", 1), by_letter.get("Y", 1)),
+        )
+
+
+class Source(NamedTuple):
+    array: Array
+    metadata: Metadata = Metadata()
+    notes: Sequence[str] = ()
+    """What the user might not expect of these values."""
