@@ -288,3 +288,31 @@ def test_chunks_are_tiles_or_strips():
     tifffile.imwrite("tiles.tif", x, photometric="rgb", planarconfig="separate", tile=(16, 32))
     tifffile.imwrite("strips.tif", np.moveaxis(x, 1, -1), photometric="rgb", rowsperstrip=7)
     assert [open_tiff(Path(name)).chunks for name in ("tiles.tif", "strips.tif")] == [(1, 16, 32, 1), (1, 7, 50, 3)]
+
+
+def test_fax_pages():
+    x = noise((2, 18, 21), "bool")
+    Image.fromarray(x[0]).save("in.tif", compression="group4", save_all=True, append_images=[Image.fromarray(x[1])])
+    assert_holds("in.tif", x, "IYX")
+
+
+def test_directories_that_form_a_loop(shell):
+    tifffile.imwrite("in.tif", noise((6, 8)), metadata=None, byteorder="<")
+    data = bytearray(Path("in.tif").read_bytes())
+    link = 10 + 12 * data[8]
+    data[link : link + 4] = data[4:8]
+    Path("in.tif").write_bytes(data)
+    assert "circular reference" in shell(f"pool in.tif out.npy {COPY}")[2]
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_pixels_at_an_odd_offset(shell, order):
+    tifffile.imwrite("in.tif", x := noise((6, 80), "float32"), byteorder=order)
+    with tifffile.TiffFile("in.tif", mode="r+") as file:
+        start = file.pages[0].dataoffsets[0]
+        file.pages[0].tags["StripOffsets"].overwrite(start + 1)
+    data = Path("in.tif").read_bytes()
+    Path("in.tif").write_bytes(data[:start] + b"\0" + data[start:])
+    assert_holds("in.tif", x, "YX")
+    assert shell(f"pool in.tif in.tif {HALVE}") == (0, "", "")
+    assert_holds("in.tif", x.reshape(3, 2, 40, 2).max((1, 3)), "YX")

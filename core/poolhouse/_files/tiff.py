@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 
 from .._errors import PoolError
@@ -19,6 +20,7 @@ from .spacing import Spacing, spacing_of
 from .tiff_series import chosen, opened, refusing_damage
 from .tiff_tags import metadata_of, nodata_of, notes_on
 
+_FAX = (2, 3, 4)  # compressions
 _OPENING = threading.Lock()
 
 
@@ -37,7 +39,7 @@ class _Layout:
 
     def arranged(self, stored: Array) -> Array:
         left_out = [axis for axis in range(stored.ndim) if axis not in self.order]
-        return stored.transpose(*left_out, *self.order)[(0,) * len(left_out)]
+        return stored.transpose(*left_out, *self.order).squeeze(tuple(range(len(left_out))))
 
     def mapped(self, path: Path) -> Array:
         return np.asarray(np.memmap(path, self.dtype, "r", self.offset or 0, self.shape))
@@ -73,12 +75,25 @@ def _series(file: Any, number: int | None) -> Any:
     return series
 
 
+def _decoded(path: Path, image: Any) -> Array:
+    """tifffile's fax codec leaves the rest of some valid pages blank without a word, so libtiff's is used."""
+    if image.keyframe.compression not in _FAX:
+        return np.reshape(image.asarray(), image.shape)
+    if image.keyframe.is_subifd or any(page.parent is not image.parent for page in image):
+        raise ValueError("its fax pages are not the file's main ones")
+    data = path.read_bytes()
+    return np.stack([imagecodecs.tiff_decode(data, index=page.index) for page in image]).reshape(image.shape)
+
+
 @functools.lru_cache(2)
 def _decoder(path: Path, number: int | None, version: tuple[int, ...]) -> Any:
     """Kept, as opening a file reads the directory of every page."""
     import zarr  # noqa: PLC0415 - only `pyramid` needs it
 
-    return zarr.open_array(_series(opened(path), number).aszarr(level=0), mode="r")
+    image = _series(opened(path), number)
+    if image.keyframe.compression in _FAX:
+        return _decoded(path, image)
+    return zarr.open_array(image.aszarr(level=0), mode="r")
 
 
 @contextlib.contextmanager
@@ -119,7 +134,7 @@ class Stack:
             status = self.path.stat()
             with _OPENING:  # a forked process must not share the file's position
                 decoder = _decoder(self.path, self.series, (os.getpid(), status.st_mtime_ns, status.st_size))
-            return np.ascontiguousarray(self._layout.arranged(decoder[stored_key]), self.dtype)
+            return np.array(self._layout.arranged(decoder[stored_key]), self.dtype, order="C")
 
 
 def open_tiff(path: Path, series: int | None = None) -> Stack:
@@ -146,6 +161,6 @@ def read_tiff(path: Path, series: int | None, limit: int) -> Source:
         layout = _layout(file, image)
         if layout.offset is None:
             check_decoded_size(image.nbytes, limit)
-        stored = image.asarray().reshape(layout.shape) if layout.offset is None else layout.mapped(path)
+        stored = _decoded(path, image) if layout.offset is None else layout.mapped(path)
         metadata = metadata_of(file, image, layout.axes)
         return Source(layout.arranged(stored), metadata, list(notes_on(file, image, metadata)))

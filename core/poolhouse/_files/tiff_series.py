@@ -58,8 +58,9 @@ def opened(path: Path) -> Any:
     flags: dict[str, Any] = {"is_uniform": False, "is_mdgel": False}
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(tifffile.TiffFile(path, **flags))
+        pages = len(file.pages)  # first: counting notices directories that form a loop, and iterating does not
         levels = [level for series in file.series for level in series.levels]
-        if file.is_shaped and len(file.pages) > 1 and all(one.size == one.keyframe.size for one in levels):
+        if file.is_shaped and pages > 1 and all(one.size == one.keyframe.size for one in levels):
             return tifffile.TiffFile(path, is_shaped=False, **flags)  # a stack that was written a page at a time
         stack.pop_all()
         return file
@@ -113,6 +114,8 @@ def chosen(file: Any, number: int | None) -> Any:
     series = images[number or 0]
     if series.keyframe.dtype is None:
         raise ValueError(f"its samples, of {series.keyframe.bitspersample} bits, have no NumPy type")
+    if series.keyframe.samplesperpixel > 1 and series.keyframe.planarconfig not in (1, 2):
+        raise ValueError("its samples are stored neither by pixel nor by plane")
     _check_no_page_is_left_out(file)
     _check_no_pixel_is_lost(series)
     return series

@@ -37,8 +37,8 @@ def _photometric(page: Any) -> str:
 
 def _colours(page: Any) -> Colours:
     name, samples = _photometric(page), page.samplesperpixel
-    palette = page.colormap if name == "palette" and page.dtype.name in ("uint8", "uint16") else None
-    if _SAMPLES.get(name, samples + 1) > samples or (name == "palette" and np.ndim(palette) != 2):
+    palette = page.colormap if name == "palette" and samples == 1 and page.dtype.name in ("uint8", "uint16") else None
+    if _SAMPLES.get(name, samples + 1) > samples or (name == "palette" and getattr(palette, "ndim", 0) != 2):
         name, palette = "minisblack", None
     count = samples - _SAMPLES[name]
     extras = tuple(map(int, page.extrasamples)) if len(page.extrasamples) == count else (0,) * count
