@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image
 
 import poolhouse
-from poolhouse._door import DTYPES, files
+from poolhouse._door import files
 from poolhouse._files.tiff import open_tiff
 
 pytestmark = pytest.mark.usefixtures("shell")
@@ -64,10 +64,9 @@ def test_stored_values_in_their_own_type(shell, dtype, layout):
     x = noise((18, 21), dtype)
     tifffile.imwrite("in.tif", x, metadata=None, photometric="miniswhite", **layout)
     assert_holds("in.tif", x, "YX")
-    if dtype in DTYPES:
-        assert shell(f"pool in.tif out.tif {HALVE}") == (0, "", "")
-        assert_holds("out.tif", x[:, :20].reshape(9, 2, 10, 2).max((1, 3)), "YX")
-        assert tifffile.TiffFile("out.tif").pages[0].photometric.name == "MINISWHITE"
+    assert shell(f"pool in.tif out.tif {HALVE}") == (0, "", "")
+    assert_holds("out.tif", x[:, :20].reshape(9, 2, 10, 2).max((1, 3)), "YX")
+    assert tifffile.TiffFile("out.tif").pages[0].photometric.name == "MINISWHITE"
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[::3])

@@ -6,7 +6,7 @@ import signal
 import sys
 
 from poolhouse import PoolError
-from poolhouse._door import Params, unknown_name
+from poolhouse._door import unknown_name
 
 from . import audit, compare, downsample, pool, porting, pyramid, vectors
 from .flags import Parser, tidied
@@ -44,7 +44,8 @@ def _run(words: list[str]) -> int:
         module.add_commands(commands)
     args, unknown = parser.parse_known_args(tidied(words), argparse.Namespace(notes=[]))
     if unknown and unknown[0].startswith("--") and "op" in args:
-        raise unknown_name(unknown[0][2:].partition("=")[0].replace("-", "_"), list(Params.model_fields))
+        known = [name for name in vars(args) if name not in ("notes", "run", "input", "output", "folder")]
+        raise unknown_name(unknown[0][2:].partition("=")[0].replace("-", "_"), known)
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     status = args.run(args) or 0

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from poolhouse import PoolError
-from poolhouse._door import Params, from_text
+from poolhouse._door import DownsampleParams, Params, from_text
 
 
 def flag(name: str) -> str:
@@ -20,12 +20,15 @@ class Parser(argparse.ArgumentParser):
         raise PoolError("arguments", f"{message} (see `{self.prog} --help`)")
 
 
-def add_parameters(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("the layer", "A list is 3,3 and pairs are 0:1,0:1.")
-    for name, field in Params.model_fields.items():
-        is_switch = Params.value_schemas()[name].get("type") == "boolean"
+def add_fields(group: Any, model: type[Params | DownsampleParams]) -> None:
+    for name, field in model.model_fields.items():
+        is_switch = model.value_schemas()[name].get("type") == "boolean"
         options: Any = {"nargs": "?", "const": "true", "metavar": "BOOL"} if is_switch else {"metavar": "VALUE"}
         group.add_argument(flag(name), help=field.description, **options)
+
+
+def add_parameters(parser: argparse.ArgumentParser) -> None:
+    add_fields(parser.add_argument_group("the layer", "A list is 3,3 and pairs are 0:1,0:1."), Params)
 
 
 def values(args: argparse.Namespace, names: Iterable[str] = Params.model_fields) -> dict[str, Any]:

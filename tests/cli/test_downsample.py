@@ -1,0 +1,134 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import poolhouse
+from poolhouse._door import files
+from poolhouse._files.tiff import open_tiff
+
+from .test_tiff import assert_holds, nodata_tag, noise
+
+HOLES = np.array([[1, -9999, -9999], [3, 5, -9999]], np.int16)
+
+
+@pytest.mark.parametrize("op", ["avg", "sum", "max", "min", "mode", "median"])
+@pytest.mark.parametrize("edge", ["partial", "trim"])
+def test_the_librarys_answer(shell, op, edge):
+    np.save("in.npy", (x := noise((2, 3, 5, 7), "uint32") % 5).astype(">u4"))
+    assert shell(f"downsample in.npy out.tif --factors 1,2,2,3 --op {op} --edge {edge} --threads 2") == (0, "", "")
+    assert_holds("out.tif", poolhouse.downsample(x, [1, 2, 2, 3], op=op, edge=edge), "IIYX")
+
+
+@pytest.mark.parametrize(
+    ("factors", "want"), [("2", [2, 2, 1]), ("2,3", [2, 3, 1]), ("2,3,3", [2, 3, 3]), ("X=4", [1, 4, 1])]
+)
+def test_a_photograph_keeps_its_samples(shell, factors, want):
+    Image.fromarray(x := noise((6, 8, 3), "uint8")).save("in.png")
+    assert shell(f"downsample in.png out.npy --factors {factors}") == (0, "", "")
+    np.testing.assert_array_equal(np.load("out.npy"), poolhouse.downsample(x, want), strict=True)
+
+
+@pytest.mark.parametrize(("depth", "keeps_flavour"), [(2, True), (4, False)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"imagej": True, "resolution": (4, 4), "metadata": {"unit": "um", "spacing": 3, "finterval": 5}},
+        {
+            "ome": True,
+            "metadata": {"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.25, "PhysicalSizeZ": 3, "TimeIncrement": 5},
+        },
+    ],
+)
+def test_a_stack_keeps_its_axes_and_its_size_in_the_world(shell, options, depth, keeps_flavour):
+    x = noise((2, 4, 3, 6, 8))
+    tifffile.imwrite("in.tif", x, **options | {"metadata": options["metadata"] | {"axes": "TZCYX"}})
+    assert shell(f"downsample in.tif out.tif --factors z={depth},y=2,x=4") == (0, "", "")
+    assert_holds("out.tif", poolhouse.downsample(x, [1, depth, 1, 2, 4]), "TZCYX")
+    sizes = {"Z": (3 * depth, "micrometer"), "Y": (0.5, "micrometer"), "X": (1, "micrometer"), "T": (5, "second")}
+    assert open_tiff(Path("out.tif")).spacing == sizes
+    assert (tifffile.TiffFile("out.tif").series[0].kind in options) == keeps_flavour
+
+
+def test_a_scan_keeps_its_size_on_paper(shell):
+    Image.fromarray(noise((6, 8), "uint8")).save("in.tif", dpi=(600, 300))
+    shell("downsample in.tif out.tif --factors 3,2")
+    assert Image.open("out.tif").info["dpi"] == (300, 100)
+
+
+@pytest.mark.parametrize("shape", [(6, 8), (6, 8, 3), (6, 8, 1), (2, 6, 8)])
+def test_a_mask_reads_back_equal(shell, shape):
+    np.save("in.npy", x := noise(shape, "bool"))
+    assert shell(f"downsample in.npy out.tif --op mode --factors {','.join('1' * len(shape))}") == (0, "", "")
+    np.testing.assert_array_equal(files.read(Path("out.tif")).array, x, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("words", "want", "tag"),
+    [
+        ("downsample --factors 2", [[3, -9999]], -9999),
+        ("downsample --factors 2 --min-valid 4", [[-9999, -9999]], -9999),
+        ("downsample --factors 2 --nodata 1", [[-3330, -9999]], 1),
+        ("downsample --factors 2 --nodata none", [[-2498, -9999]], None),
+        ("pool --op min --ksize 2 --nodata -9999", [[1]], -9999),
+        ("pool --op min --ksize 2 --nodata none", [[-9999]], None),
+    ],
+)
+def test_the_nodata_tag(shell, words, want, tag):
+    tifffile.imwrite("in.tif", HOLES, extratags=nodata_tag("-9999"))
+    assert shell(f"{words} in.tif out.tif") == (0, "", "")
+    assert (tifffile.imread("out.tif").tolist(), open_tiff(Path("out.tif")).nodata) == (want, tag)
+
+
+def test_pool_says_that_the_tag_is_unused(shell):
+    tifffile.imwrite("in.tif", HOLES, extratags=nodata_tag("-9999"))
+    assert "tag is unused; --nodata=-9999 skips" in shell("pool in.tif out.tif --op min --ksize 2")[2]
+    assert (tifffile.imread("out.tif").tolist(), open_tiff(Path("out.tif")).nodata) == ([[-9999]], -9999)
+
+
+@pytest.mark.parametrize(("raster_type", "east", "north"), [(1, 1000, 5000), (2, 1030, 4990)])
+@pytest.mark.parametrize("is_matrix", [False, True])
+def test_a_map_stays_in_its_place(shell, raster_type, east, north, is_matrix):
+    """Where cells are points, the first one's centre moves; where they are areas, its corner stays."""
+
+    def placed(across, down, east, north):
+        keys = {34735: (1, 1, 0, 1, 1025, 0, 1, raster_type)}
+        if is_matrix:
+            return keys | {34264: (across, 0, 0, east, 0, -down, 0, north, 0, 0, 0, 0, 0, 0, 0, 1)}
+        return keys | {33550: (across, down, 0), 33922: (0, 0, 0, east, north, 0)}
+
+    tags = [(code, "H" if code == 34735 else "d", len(one), one) for code, one in placed(30, 20, 1000, 5000).items()]
+    tifffile.imwrite("in.tif", noise((6, 9)), extratags=tags)
+    assert shell("downsample in.tif out.tif --factors 2,3") == (0, "", "")
+    for code, want in placed(90, 40, east, north).items():
+        assert tifffile.TiffFile("out.tif").pages[0].tags[code].value == pytest.approx(want)
+    assert "has no georeferencing" in shell("pool in.tif out.tif --op max --ksize 2")[2]
+    assert not tifffile.TiffFile("out.tif").is_geotiff
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("in.tif out.tif", "factors is required"),
+        ("in.tif out.tif --factors 2", "in.tif has the axes ZYX"),
+        ("in.tif out.tif --factors c=2", "factors names C"),
+        ("in.tif out.tif --factors y=2,y=3", "each axis once"),
+        ("in.tif out.tif --factors y=2,2", "each axis once"),
+        ("in.tif out.tif --factors y=0", "factors must be"),
+        ("in.npy out.tif --factors y=2", "does not name its axes"),
+        ("in.tif out.tif --ksize 2", "did you mean factors"),
+        ("in.tif out.tif --factors y=2 --op lp", "op must be"),
+        ("in.tif out.tif --factors y=2 --threads 0", "threads must be"),
+        ("in.tif out.tif --factors y=2 --output-dtype uint8", "--nodata none turns it off"),
+        ("in.tif out.tif --factors y=9 --edge trim", "which no TIFF holds"),
+        ("in.tif out.png --factors y=2", "OUT must be .npy or .tif"),
+    ],
+)
+def test_a_refusal_is_one_line_and_leaves_nothing(shell, tmp_path, words, cause):
+    np.save("in.npy", x := noise((2, 6, 8), "int16"))
+    tifffile.imwrite("in.tif", x, metadata={"axes": "ZYX"}, extratags=nodata_tag("-9999"))
+    status, _, errors = shell(f"downsample {words}")
+    assert (status, errors.count("\n"), len(list(tmp_path.iterdir()))) == (2, 1, 2)
+    assert cause in errors
