@@ -52,6 +52,14 @@ def test_a_stack_keeps_its_axes_and_its_size_in_the_world(shell, options, depth,
     assert (tifffile.TiffFile("out.tif").series[0].kind in options) == keeps_flavour
 
 
+@pytest.mark.parametrize("options", [{}, {"imagej": True}, {"ome": True}])
+@pytest.mark.parametrize("factors", [[2, 1, 1], [1, 6, 1], [1, 1, 8]])
+def test_an_axis_that_shrinks_to_one_cell_reads_back(shell, options, factors):
+    tifffile.imwrite("in.tif", x := noise((2, 6, 8)), **options)
+    assert shell(f"downsample in.tif out.tif --factors {','.join(map(str, factors))}") == (0, "", "")
+    np.testing.assert_array_equal(files.read(Path("out.tif")).array, poolhouse.downsample(x, factors), strict=True)
+
+
 def test_a_scan_keeps_its_size_on_paper(shell):
     Image.fromarray(noise((6, 8), "uint8")).save("in.tif", dpi=(600, 300))
     shell("downsample in.tif out.tif --factors 3,2")
@@ -100,9 +108,9 @@ def test_a_map_stays_in_its_place(shell, raster_type, east, north, is_matrix):
         return keys | {33550: (across, down, 0), 33922: (0, 0, 0, east, north, 0)}
 
     tags = [(code, "H" if code == 34735 else "d", len(one), one) for code, one in placed(30, 20, 1000, 5000).items()]
-    tifffile.imwrite("in.tif", noise((6, 9)), extratags=tags)
+    tifffile.imwrite("in.tif", noise((6, 9)), extratags=[*tags, (34737, "s", 0, "Réseau|".encode())])
     assert shell("downsample in.tif out.tif --factors 2,3") == (0, "", "")
-    for code, want in placed(90, 40, east, north).items():
+    for code, want in (placed(90, 40, east, north) | {34737: "Réseau|"}).items():
         assert tifffile.TiffFile("out.tif").pages[0].tags[code].value == pytest.approx(want)
     assert "has no georeferencing" in shell("pool in.tif out.tif --op max --ksize 2")[2]
     assert not tifffile.TiffFile("out.tif").is_geotiff

@@ -8,7 +8,7 @@ import pytest
 
 import poolhouse
 from poolhouse._files import manifests
-from poolhouse._types import DTYPES
+from poolhouse._types import FRAMEWORK_TYPES
 from tests.small_model import small_model
 
 VERSION_1 = Path(__file__).with_name("vectors_version_1")
@@ -35,7 +35,7 @@ def test_files_are_the_librarys_answer_here_and_from_a_service(shell, server):
     assert contents("remote") == contents("v")
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", FRAMEWORK_TYPES)
 def test_every_format_reads_back(shell, dtype):
     for form, suffix in manifests.VECTOR_FORMATS.items():
         shell(f"vectors v {MAX} --dtype {dtype} --format {form}")

@@ -12,9 +12,16 @@ GEO_TYPES = {_PIXEL_SCALE: "d", _TIEPOINTS: "d", _TRANSFORMATION: "d", _KEYS: "H
 _PIXEL_IS_POINT = (1025, 0, 1, 2)  # an entry of the key directory
 
 
+def _stored(page: Any, tag: Any) -> Any:
+    """Text stays bytes, as the keys point into it."""
+    if GEO_TYPES[tag.code] != "s":
+        return np.ravel(tag.value).tolist()
+    page.parent.filehandle.seek(tag.valueoffset)
+    return page.parent.filehandle.read(tag.count)
+
+
 def geo_tags(page: Any) -> GeoTags:
-    found = {code: value for code in GEO_TYPES if (value := page.tags.valueof(code)) is not None}
-    tags: GeoTags = {code: one if GEO_TYPES[code] == "s" else np.ravel(one).tolist() for code, one in found.items()}
+    tags = {code: _stored(page, page.tags[code]) for code in GEO_TYPES if code in page.tags}
     is_whole = len(tags.get(_TIEPOINTS, ())) % 6 == 0 and len(tags.get(_TRANSFORMATION, ())) in (0, 16)
     return tags if is_whole else {}
 

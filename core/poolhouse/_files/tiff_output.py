@@ -44,7 +44,7 @@ def _colour_options(pixels: Array, axes: str, colours: Colours | None) -> dict[s
 def _flavour_options(pixels: Array, axes: str, metadata: Metadata, photometric: str) -> dict[str, Any]:
     """The source's flavour where it holds this array. Neither ImageJ's nor OME's keeps an axis of one cell."""
     dtype, spacing = pixels.dtype.name, metadata.spacing
-    keeps_shape = all(size > 1 or letter in "YX" for letter, size in zip(axes, pixels.shape, strict=True))
+    keeps_shape = min(pixels.shape) > 1
     if keeps_shape and metadata.flavour == "imagej" and re.fullmatch("T?Z?C?YXS?", axes):
         is_rgb = photometric == "rgb" and dtype == "uint8"
         if is_rgb or ("S" not in axes and dtype in ("uint8", "uint16", "int16", "float32")):
@@ -68,7 +68,8 @@ def _tags(metadata: Metadata) -> list[tuple[int, str, int, Any, bool]]:
 
 
 def write_tiff(path: Path, pixels: Array, metadata: Metadata) -> None:
-    axes = metadata.axes or _guessed_axes(pixels.shape)
+    named = zip(metadata.axes or _guessed_axes(pixels.shape), pixels.shape, strict=True)
+    axes = "".join("I" if one == ("Q", 1) else one[0] for one in named)  # a Q of one cell would not be read
     options = _colour_options(pixels, axes, metadata.colours)
     options |= _flavour_options(pixels, axes, metadata, options["photometric"])
     with warnings.catch_warnings(action="ignore"):  # that an ImageJ file of over 4 GB has one directory
