@@ -1,0 +1,61 @@
+"""One level of a pyramid, as a Zarr array that is filled block by block."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import zarr
+from dask.array.core import normalize_chunks, slices_from_chunks
+from zarr.codecs import BloscCodec
+
+from .._errors import PoolError
+from .._types import Array
+from .draft import discard
+
+
+def _is_all(cells: Array, value: Any) -> bool:
+    """Bit for bit."""
+    bits = f"u{cells.itemsize}"
+    return bool((cells.view(bits) == np.array(value, cells.dtype).view(bits)).all())
+
+
+def _write(array: Any, path: Path, block: Array, block_info: Any) -> Array:
+    exists = (path / "zarr.json").exists
+    if not exists():
+        raise PoolError("scheduler", f"the scheduler's workers must all see the folder of OUT, {path.parent.parent}.")
+    corner = [start for start, _ in block_info[0]["array-location"]]
+    try:
+        # One chunk at a time: zarr would write the others on threads of its own, and go on after a failure.
+        for part in slices_from_chunks(normalize_chunks(array.chunks, block.shape)):
+            if not exists():
+                raise FileNotFoundError(f"{path} was removed.")
+            where = tuple(slice(at + one.start, at + one.stop) for at, one in zip(corner, part, strict=True))
+            cells = np.ascontiguousarray(block[part])
+            if not _is_all(cells, array.fill_value):
+                array[where] = cells
+    finally:
+        if not exists():  # the draft was discarded meanwhile, and zarr may have made its folders again
+            discard(path.parent)
+    return np.full([1] * block.ndim, block.size)
+
+
+def writes(level: Any, path: Path, chunks: Sequence[int], names: Sequence[str], nodata: float | None) -> Any:
+    """Makes the empty array. Gives a Dask array whose blocks fill it, each then counting the cells that it wrote.
+
+    The blocks of `level` must hold whole chunks, so that each chunk has one writer.
+    """
+    array = zarr.create_array(
+        path,
+        shape=level.shape,
+        dtype=level.dtype,
+        chunks=tuple(map(min, chunks, level.shape)),
+        compressors=BloscCodec(cname="zstd", clevel=1, shuffle="shuffle", typesize=level.dtype.itemsize),
+        fill_value=level.dtype.type(nodata or 0),
+        dimension_names=names,
+        config={"write_empty_chunks": True},  # its own check for them takes longer than compressing
+    )
+    meta = np.empty([0] * level.ndim, np.int64)
+    return level.map_blocks(partial(_write, array, path), chunks=(1,) * level.ndim, meta=meta, dtype=meta.dtype)
