@@ -230,6 +230,15 @@ def test_a_nodata_tag_is_the_default(pyramid, flag, mean):
     assert values()[1] == [[mean]]
 
 
+def test_one_series_of_a_tiff_with_a_note_on_its_palette(pyramid, shell):
+    with tifffile.TiffWriter("in.tif") as file:
+        file.write(VOLUME[0, :9])
+        file.write(VOLUME[1].astype(np.uint8), colormap=np.zeros((3, 256), np.uint16))
+    status, _, errors = shell("pyramid in.tif out.ome.zarr --factors 2 --levels 1 --series 1")
+    assert status == 0 and "a palette's indices" in errors
+    assert values() == model(VOLUME[1].astype(np.uint8), (2, 2), 1)
+
+
 def write_image(path, x, version="0.5", multiscale=(), **more):
     steps = [{"type": "scale", "scale": [1, 0.5, 2]}, {"type": "translation", "translation": [0, 10, -4]}]
     axes = [{"name": "ch", "type": "channel"}, *({"name": n, "type": "space", "unit": "meter"} for n in ("row", "col"))]

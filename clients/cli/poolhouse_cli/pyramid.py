@@ -25,6 +25,8 @@ def add_commands(commands: Any) -> None:
             parser.add_argument(flags.flag(name), metavar="VALUE", help=field.description)
     parser.add_argument("--axes", help="what the axes of IN are, as letters of tczyx; default: what IN says")
     parser.add_argument("--chunks", metavar="VALUE", help="written as the factors are; default: about a million cells")
+    parser.add_argument("--series", type=int, metavar="N", help="which image, from 0, of a TIFF that holds several")
+    parser.add_argument("--max-image-bytes", type=int, metavar="N", help="the largest PNG or JPEG to decode")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--threads", type=int, help="default: the CPUs that this process may use")
     where.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster whose workers see IN and OUT")
@@ -34,10 +36,10 @@ def add_commands(commands: Any) -> None:
 def _pyramid(args: argparse.Namespace) -> None:
     keywords = flags.values(args, DownsampleParams.model_fields)
     chunks = flags.values(args, ["chunks"]).get("chunks")
-    request = stores.Request(
-        args.input, args.output, keywords, args.levels, args.axes, chunks, args.threads, args.scheduler
-    )
+    given = vars(args) | {"keywords": keywords, "chunks": chunks}
+    request = stores.Request._make(given[name] for name in stores.Request._fields)
     with tqdm(total=1, bar_format=_BAR, delay=1, disable=None, leave=False) as bar:
-        datasets = stores.write_pyramid(request, bar.update)
-    for path, dtype, sizes in datasets:
-        print(f"{args.output / path}: {dtype},", *(f"{name}={size}" for name, size in sizes.items()))
+        datasets, notes = stores.write_pyramid(request, bar.update)
+    args.notes += notes
+    for level, (dtype, sizes) in enumerate(datasets):
+        print(f"{args.output}/{level}: {dtype},", *(f"{name}={size}" for name, size in sizes.items()))

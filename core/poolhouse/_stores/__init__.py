@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from .._errors import PoolError
-from .request import Dataset, Request
+from .request import Report, Request
 
 __all__ = ["Request", "write_pyramid"]
 
 
-def write_pyramid(request: Request, progress: Callable[[float], object]) -> list[Dataset]:
+def write_pyramid(request: Request, progress: Callable[[float], object]) -> Report:
     """`progress` is given the share of the work that each step did."""
     try:
         from . import pyramid  # noqa: PLC0415 - its libraries are optional

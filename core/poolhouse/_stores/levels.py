@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import zarr
 from dask.array.core import normalize_chunks, slices_from_chunks
@@ -42,7 +41,7 @@ def _write(array: Any, path: Path, block: Array, block_info: Any) -> Array:
     return np.full([1] * block.ndim, block.size)
 
 
-def writes(level: Any, path: Path, chunks: Sequence[int], names: Sequence[str], nodata: float | None) -> Any:
+def writes(level: Any, path: Path, chunks: Sequence[int], names: Sequence[str], nodata: Any) -> Any:
     """Makes the empty array. Gives a Dask array whose blocks fill it, each then counting the cells that it wrote.
 
     The blocks of `level` must hold whole chunks, so that each chunk has one writer.

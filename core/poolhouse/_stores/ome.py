@@ -1,8 +1,6 @@
 """The metadata of an OME-Zarr image: 0.4 or 0.5 is read, and 0.5 is written."""
 
 import importlib.metadata
-import json
-import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -81,8 +79,6 @@ def _dataset(level: int, axes: Sequence[Axis], factors: Sequence[int]) -> dict[s
 
 def attributes(name: str, axes: Sequence[Axis], keywords: dict[str, Any], levels: int) -> dict[str, Any]:
     """What goes under `ome` in the group's attributes."""
-    nodata = keywords["nodata"]
-    is_json = nodata is None or math.isfinite(nodata)
     multiscale = {
         "name": name,
         "axes": [{"name": axis.name, "type": axis.type, "unit": axis.unit} for axis in axes],
@@ -91,7 +87,7 @@ def attributes(name: str, axes: Sequence[Axis], keywords: dict[str, Any], levels
         "metadata": {
             "method": _METHOD,
             "version": importlib.metadata.version("poolhouse"),
-            "kwargs": keywords | {"nodata": nodata if is_json else json.dumps(nodata)},
+            "kwargs": keywords,
         },
     }
     return v05.Image(multiscales=[_multiscale(multiscale)]).model_dump(mode="json", exclude_none=True)

@@ -18,7 +18,7 @@ from .axes import Axis, guessed, ome_order, per_axis, renamed
 from .chunking import Grid
 from .draft import check_new, new_store
 from .levels import writes
-from .request import Dataset, Request
+from .request import Dataset, Report, Request
 from .sources import open_volume
 from .volume import Transposed, Volume
 
@@ -83,11 +83,11 @@ def _scheduler(request: Request) -> AbstractContextManager[schedulers.Run]:
     return schedulers.on_cluster(request.scheduler)
 
 
-def write(request: Request, progress: Callable[[float], object]) -> list[Dataset]:
+def write(request: Request, progress: Callable[[float], object]) -> Report:
     check_new(request.output)
     if request.threads is not None and not 1 <= request.threads <= MOST_THREADS:
         raise refusal("threads", f"from 1 to {MOST_THREADS}", request.threads)
-    volume = open_volume(request.input)
+    volume = open_volume(request)
     own_axes = _axes(volume, request.axes)
     order = ome_order(own_axes)
 
@@ -113,6 +113,5 @@ def write(request: Request, progress: Callable[[float], object]) -> list[Dataset
         arrays = [writes(level, draft / str(k), chunks, names, keywords["nodata"]) for k, level in enumerate(levels)]
         run(arrays, _turns(levels, factors), lambda written: progress(written.item() / total))
         zarr.create_group(draft, zarr_format=3, attributes={"ome": attributes})
-    return [
-        Dataset(str(k), level.dtype.name, dict(zip(names, level.shape, strict=True))) for k, level in enumerate(levels)
-    ]
+    datasets = [Dataset(level.dtype.name, dict(zip(names, level.shape, strict=True))) for level in levels]
+    return Report(datasets, volume.notes)

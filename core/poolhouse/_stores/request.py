@@ -1,5 +1,6 @@
 """What a pyramid is asked to be, and what came of it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,13 +13,19 @@ class Request(NamedTuple):
     keywords: dict[str, Any]
     """Those of `downsample` that were given."""
     levels: int
-    axes: str | None = None
-    chunks: Any = None
-    threads: int | None = None
-    scheduler: str | None = None
+    axes: str | None
+    chunks: Any
+    threads: int | None
+    scheduler: str | None
+    series: int | None
+    max_image_bytes: int | None
 
 
 class Dataset(NamedTuple):
-    path: str
     dtype: str
     sizes: dict[str, int]
+
+
+class Report(NamedTuple):
+    datasets: list[Dataset]
+    notes: Sequence[str]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import dask
+from dask.base import compute
 from dask.callbacks import Callback
 
 from .._errors import PoolError
@@ -27,7 +27,7 @@ def on_threads(threads: int) -> Iterator[Run]:
             state["ready"].sort(key=lambda key: -turns.get(key, -1))  # a stack
 
         with Callback(start_state=arrange, posttask=lambda key, block, *_: key[0] in names and done(block)):
-            dask.compute(*arrays, scheduler=pool, optimize_graph=False)
+            compute(*arrays, scheduler=pool, optimize_graph=False)
 
     with ThreadPoolExecutor(threads) as pool:  # Dask's own would run on after a failure
         yield run

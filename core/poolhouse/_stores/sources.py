@@ -1,6 +1,7 @@
 """Each format of input, as a `Volume`."""
 
 import dataclasses
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,12 @@ import numpy as np
 import zarr
 
 from .. import _files as files
-from .._errors import PoolError
+from .._errors import PoolError, refusal
+from .._files.spacing import Spacing
 from .._types import Array
 from . import ome
 from .axes import Axis, lettered
+from .request import Request
 from .volume import Volume, reading
 
 _TIFF_LETTERS = {"S": "c", "Q": "", "I": ""}  # samples; and tifffile's two letters for an axis without a meaning
@@ -27,27 +30,31 @@ class _Npy:
     dtype: np.dtype[Any]
 
     def __getitem__(self, slices: tuple[slice, ...]) -> Array:
-        return files.read(self.path)[0][slices]
+        return files.read(self.path).array[slices]
 
 
-def _npy(path: Path) -> Volume:
-    x = files.read(path)[0]
+def _lettered(letters: str, spacing: Spacing) -> list[Axis]:
+    return [lettered(_TIFF_LETTERS.get(one, one.lower()), *spacing.get(one, (1.0, None))) for one in letters]
+
+
+def _npy_or_image(path: Path, request: Request) -> Volume:
+    x, metadata, notes = files.read(path, None, request.series, request.max_image_bytes)
+    if metadata.axes:
+        return Volume(path, x, x.shape, _lettered(metadata.axes, {}), notes=notes)
     return Volume(path, _Npy(path, x.shape, x.dtype), [1] * x.ndim, [Axis("")] * x.ndim, is_fortran=np.isfortran(x))
 
 
-def _image(path: Path) -> Volume:
-    x = files.read(path)[0]
-    return Volume(path, x, x.shape, [lettered(letter) for letter in "yxc"[: x.ndim]])
-
-
-def _tiff(path: Path) -> Volume:
+def _tiff(path: Path, series: int | None) -> Volume:
     try:
-        from .._files.tiff import open_tiff  # noqa: PLC0415 - its codecs are optional
+        from .._files import tiff, tiff_series, tiff_tags  # noqa: PLC0415 - their codecs are optional
     except ModuleNotFoundError:
         raise PoolError("input", "images need an extra: run `pip install '.[images]'` in a clone.") from None
-    stack = open_tiff(path)
-    axes = [lettered(_TIFF_LETTERS.get(one, one.lower()), *stack.spacing.get(one, ())) for one in stack.axes]
-    return Volume(path, stack, stack.chunks, axes, stack.nodata)
+    stack = tiff.open_tiff(path, series)
+    with tiff_series.refusing_damage(), tiff_series.opened(path) as file:
+        image = tiff_series.chosen(file, series)
+        notes = tiff_tags.notes_on(file, image, tiff_tags.metadata_of(file, image, stack.axes))
+        named = [f"{path}: {note}" for note in notes]
+    return Volume(path, stack, stack.chunks, _lettered(stack.axes, stack.spacing), stack.nodata, notes=named)
 
 
 def _zarr(path: Path) -> Volume:
@@ -59,20 +66,22 @@ def _zarr(path: Path) -> Volume:
     return Volume(path, node, node.chunks, [lettered(_ZARR_NAMES.get(name, name)) for name in names])
 
 
-def _opener(path: Path) -> Any:
+def _opened(path: Path, request: Request) -> Volume:
     if path.is_dir():
-        return _zarr
-    if path.exists() and not path.is_file():
-        raise PoolError("input", f"IN must be a regular file or a folder; {path} is not.")
+        if request.series:
+            raise refusal("series", "unset, as only a TIFF holds several images", request.series)
+        return _zarr(path)
     with path.open("rb") as file:
-        start = file.read(6)
-    return _npy if start == np.lib.format.MAGIC_PREFIX else _tiff if start.startswith((b"II", b"MM")) else _image
+        is_tiff = file.read(2) in (b"II", b"MM")
+    return _tiff(path, request.series) if is_tiff else _npy_or_image(path, request)
 
 
-def open_volume(path: Path) -> Volume:
-    opener = _opener(path)
+def open_volume(request: Request) -> Volume:
+    path = request.input.absolute()  # a cluster's workers run in other folders
+    if stat.S_IFMT(request.input.stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
+        raise PoolError("input", f"IN must be a regular file or a folder; {path} is not.")
     with reading(path):
-        volume: Volume = opener(path.absolute())  # a cluster's workers run in other folders
+        volume = _opened(path, request)
     shape, dtype = list(volume.cells.shape), volume.cells.dtype
     if not 2 <= len(shape) <= 5 or 0 in shape:
         raise PoolError("input", f"IN must have 2 to 5 axes, none of them empty; {path} has the shape {shape}.")

@@ -37,6 +37,7 @@ class Volume:
     nodata: float | None = None
     ome: dict[str, Any] | None = None
     """Only for an OME-Zarr image: its metadata that also holds for a pyramid."""
+    notes: Sequence[str] = ()
     is_fortran: bool = False
 
     @property
@@ -76,7 +77,7 @@ class Transposed:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.volume.cells.dtype.name)
+        return np.dtype(str(self.volume.cells.dtype.name))
 
     def __getitem__(self, slices: Slices) -> Array:
         out = np.empty([one.stop - one.start for one in slices], self.dtype)
