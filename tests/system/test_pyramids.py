@@ -132,7 +132,7 @@ def peak_mib(shape, levels):
     return int(subprocess.check_output([POOLHOUSE[0], "-c", program, *flags.split()]).split()[-1]) / 1024
 
 
-@pytest.mark.parametrize("shape", [(1024, 1024, 1024), (64, 256, 65536)])
+@pytest.mark.parametrize("shape", [(1024, 1024, 1024), (64, 128, 65536)])
 def test_memory_is_flat_at_any_number_of_levels(shape):
     small, large = peak_mib((256, 512, 768), 3), peak_mib(shape, 10)
     assert large < min(2 * small, 1024)

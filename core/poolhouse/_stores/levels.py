@@ -1,13 +1,13 @@
 """One level of a pyramid, as a Zarr array that is filled block by block."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
-from dask.array.core import normalize_chunks, slices_from_chunks
 from zarr.codecs import BloscCodec
 
 from .._errors import PoolError
@@ -21,6 +21,13 @@ def _is_all(cells: Array, value: Any) -> bool:
     return bool((cells.view(bits) == np.array(value, cells.dtype).view(bits)).all())
 
 
+def _parts(shape: Sequence[int], chunks: Sequence[int]) -> Iterator[tuple[slice, ...]]:
+    sides = zip(shape, chunks, strict=True)
+    return itertools.product(
+        *([slice(at, min(at + step, size)) for at in range(0, size, step)] for size, step in sides)
+    )
+
+
 def _write(array: Any, path: Path, block: Array, block_info: Any) -> Array:
     exists = (path / "zarr.json").exists
     if not exists():
@@ -28,7 +35,7 @@ def _write(array: Any, path: Path, block: Array, block_info: Any) -> Array:
     corner = [start for start, _ in block_info[0]["array-location"]]
     try:
         # One chunk at a time: zarr would write the others on threads of its own, and go on after a failure.
-        for part in slices_from_chunks(normalize_chunks(array.chunks, block.shape)):
+        for part in _parts(block.shape, array.chunks):
             if not exists():
                 raise FileNotFoundError(f"{path} was removed.")
             where = tuple(slice(at + one.start, at + one.stop) for at, one in zip(corner, part, strict=True))

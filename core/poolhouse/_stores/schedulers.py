@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from dask.base import compute
+from dask.base import annotate, compute
 from dask.callbacks import Callback
 
 from .._errors import PoolError
@@ -51,9 +51,8 @@ def on_cluster(address: str) -> Iterator[Run]:
         raise PoolError("scheduler", "a cluster needs an extra: run `pip install '.[cluster]'` in a clone.") from None
 
     def run(arrays: list[Any], turns: dict[Any, int], done: Done) -> None:
-        priorities = {key: -1 - turn for key, turn in turns.items()}
-        with _asking(address):
-            futures = distributed.futures_of(client.persist(arrays, optimize_graph=False, priority=priorities))
+        with _asking(address), annotate(priority=lambda key: -1 - turns.get(key, -1)):
+            futures = distributed.futures_of(client.persist(arrays, optimize_graph=False))
             for _, block in distributed.as_completed(futures, with_results=True, loop=client.loop):
                 done(block)
 
