@@ -7,11 +7,8 @@ from typing import Any
 from .params import Params
 
 _WORDS = {"true": True, "false": False, "null": None, "none": None, "": None, "?": None}
-_NAMED = {name for name, schema in Params.value_schemas().items() if schema.get("type") == "string"} | {
-    "dtype",
-    "to",
-    "edge",
-}
+_NAMED = {name for name, schema in Params.value_schemas().items() if schema.get("type") == "string"}
+_NAMED |= {"dtype", "to", "edge"}
 """Their text is never a number or a list."""
 
 
