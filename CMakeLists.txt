@@ -61,7 +61,7 @@ function(add_instruction_set name)
 endfunction()
 
 add_instruction_set(baseline)
-list(APPEND VECTOR_SOURCES ${KERNELS}/gathering/strips.cpp)
+list(APPEND VECTOR_SOURCES ${KERNELS}/gathering/strips.cpp ${KERNELS}/gathering/deal.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_instruction_set(avx2 -DPH_AVX2 -mavx2 -mfma -mf16c)
   # gcc 12 warns of the unused operand within its own AVX-512 intrinsics.

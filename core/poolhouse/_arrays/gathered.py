@@ -30,7 +30,7 @@ def _rule(layer: Layer) -> tuple[Rule, bool]:
     adds, keeps_type = numbers.kind is Kind.SUM, numbers.out_type == numbers.in_type
     if numbers.roundings and (adds or rule.formula == "exact"):
         is_whole = adds or (keeps_type and numbers.in_quant == numbers.out_quant)
-        clamp = numbers.stored_bounds()
+        clamp: tuple[float, float] = numbers.stored_bounds()
     else:
         is_whole = keeps_type if is_float(numbers.in_type) else adds
         clamp = within(within(numbers.finite, numbers.activation), numbers.clamp)

@@ -81,7 +81,8 @@ class Step(NamedTuple):
         if layer:
             dialect = "tensorflow" if rule.op == "avg" else "pytorch"  # halves to even; NaN spreads
             keywords = {"op": rule.op, "dialect": dialect, "ceil_mode": not self.trims, "data_format": "NDHWC"}
-            plan_for(keywords | {"ksize": layer[1]})(*layer[0], threads)
+            (cells, results), window = layer
+            plan_for(keywords | {"ksize": window})(cells, results, threads)
         return layer is not None
 
     def fill(self, x: Array, out: Array, threads: int | None) -> None:
@@ -92,5 +93,5 @@ class Step(NamedTuple):
         values, ksize = native(values), list(map(min, self.factors, x.shape))
         if beside is None and beside_results is None and self._pooled(values, results, ksize, threads):
             return
-        axes = [Axis(*sizes, length, length) for *sizes, length in zip(x.shape, out.shape, ksize, strict=True)]
+        axes = list(map(Axis, x.shape, out.shape, ksize, ksize))
         gather(self.rule, axes, (values, beside, results, beside_results), threads)

@@ -120,6 +120,7 @@ typedef void (*ph_finish_fn)(const ph_finish *);
 struct ph_rule; /* these two are in gathering/gathering.h */
 struct ph_strip;
 typedef int (*ph_strip_fn)(const struct ph_strip *);
+typedef void (*ph_deal_fn)(const ph_grid *, int64_t apart);
 
 /* A NULL member means that the instruction set declines. */
 typedef struct {
@@ -142,9 +143,11 @@ typedef struct {
     int (*compacted)(int keep, int every); /* how many of those one step of `compact` moves */
     void (*transpose)(const char *src, int64_t src_step, char *dst, int64_t dst_step, int64_t rows, int64_t columns,
                       int item);
-    /* The kernel for strips with so many taps. One that takes a number takes every smaller one. NULL in the baseline.
-     */
+    /* For the gathering kernels; the baseline has neither of these two, and each may decline.
+     * A kernel for strips with so many taps. If there is one, there is one for any fewer. */
     ph_strip_fn (*strips)(const struct ph_rule *, int64_t taps);
+    /* Deals each row's items out in turn to so many rows, `apart` bytes apart. May write a vector too many. */
+    ph_deal_fn (*dealer)(int64_t item_bytes, int64_t rows);
 } ph_isa;
 
 /* The instruction sets of this CPU, lowest first, then NULL. */

@@ -24,8 +24,7 @@ def run_gathering(
     isa: InstructionSet,
     rule: Rule,
     axes: Sequence[Axis],
-    lane_axis: int,
-    packed_axis: int,
+    arrangement: tuple[int, int, int, list[int]],
     arrays: Sequence[Array | None],
     threads: int,
 ) -> None: ...

@@ -57,7 +57,7 @@ def reduced_format(tensor: Tensor, axes: Sequence[int], *, channels_first: bool)
 def _output(pooling: Pooling) -> Tensor:
     """Worked out, as runtimes do: the shape that a file declares may be stale."""
     shape, dtype, letters = pooling.input.shape, pooling.input.dtype, pooling.params.get("data_format")
-    if dtype not in FRAMEWORK_TYPES:
+    if dtype is None or dtype not in FRAMEWORK_TYPES:
         raise Unmodelled(f"The type of its input is {f'{dtype}, which no runtime pools' if dtype else 'unknown'}.")
     if shape is None or letters is None or len(letters) != len(shape):
         raise Unmodelled(f"Its input has {rank_of(pooling.input)} axes, which do not suit its window.")

@@ -8,7 +8,7 @@ from ..._frameworks.dialect import NanRule
 from ..._layer.windows import Axis
 from ..._machine import default_threads
 from ..._types import RANGES, Array, is_float
-from ..compiled import InstructionSet, run_gathering
+from ..compiled import run_gathering
 from ..planner.bind import instruction_set
 
 _TAPS_PER_THREAD = 1 << 17
@@ -38,15 +38,16 @@ class Rule(NamedTuple):
         return self.clamp or ((-math.inf, math.inf) if is_float(kind) else RANGES.get(kind, (0, 0)))
 
 
-def _lanes(axes: Sequence[Axis], inputs: Sequence[Array]) -> tuple[int, int]:
-    """The axis whose outputs become the lanes; and the axis of a few channels that go with each of them, or -1."""
+def _arrangement(axes: Sequence[Axis], inputs: Sequence[Array]) -> tuple[int, int, int, list[int]]:
+    """The lane, row and packed axes of gathering.h; and all of them, from the one whose cells lie closest."""
     x = inputs[0]
     nearest = sorted(range(x.ndim), key=lambda at: abs(x.strides[at]))
     first, rest = nearest[0], nearest[1:]
     is_packed = all(array.strides[first] == array.itemsize for array in inputs)
     is_few = axes[first] == Axis(x.shape[first], x.shape[first]) and x.shape[first] * x.itemsize <= _MOST_PACKED_BYTES
     packed, choices = (first, rest) if rest and is_packed and is_few else (-1, nearest)
-    return max(choices, key=lambda at: 0 if axes[at].adaptive else min(axes[at].outputs, _FEWEST_LANES)), packed
+    lane = max(choices, key=lambda at: 0 if axes[at].adaptive else min(axes[at].outputs, _FEWEST_LANES))
+    return lane, next((at for at in choices if at != lane and axes[at].outputs > 1), -1), packed, nearest
 
 
 def gather(
@@ -54,12 +55,11 @@ def gather(
     axes: Sequence[Axis],
     arrays: Sequence[Array | None],
     threads: int | None,
-    isa: InstructionSet | None = None,
 ) -> None:
     """`arrays` are the input, its mask or counts, the output, and its mask or counts: native, apart and not empty."""
     kept = [at for at, axis in enumerate(axes) if axis != Axis(1, 1)] or [0]
     index = tuple(slice(None) if at in kept else 0 for at in range(len(axes)))
     axes, views = [axes[at] for at in kept], [None if array is None else array[index] for array in arrays]
     useful = math.prod(axis.outputs * axis.most_taps for axis in axes) // _TAPS_PER_THREAD
-    lanes = _lanes(axes, [view for view in views[:2] if view is not None])
-    run_gathering(isa or instruction_set(), rule, axes, *lanes, views, min(useful, threads or default_threads()))
+    arrangement = _arrangement(axes, [view for view in views[:2] if view is not None])
+    run_gathering(instruction_set(), rule, axes, arrangement, views, min(useful, threads or default_threads()))

@@ -21,7 +21,8 @@ cdef extern from "gathering/gathering.h" nogil:
 
     ctypedef struct ph_gathering:
         ph_rule rule
-        int rank, lane_axis, packed_axis
+        int rank, lane_axis, row_axis, packed_axis
+        int nearest[64]
         ph_axis axes[64]
         char *data[4]
         const char *limit[2]
@@ -49,7 +50,7 @@ cdef int fill_rule(ph_rule *to, rule) except -1:
     return 0
 
 
-def run_gathering(InstructionSet isa not None, rule, axes, int lane_axis, int packed_axis, arrays, int threads):
+def run_gathering(InstructionSet isa not None, rule, axes, arrangement, arrays, int threads):
     """`arrays` are the input, what is beside it, the output, and what is beside that. None of them is empty."""
     cdef ph_gathering job
     cdef ph_axis *to
@@ -58,9 +59,10 @@ def run_gathering(InstructionSet isa not None, rule, axes, int lane_axis, int pa
     memset(&job, 0, sizeof(job))
     fill_rule(&job.rule, rule)
     job.rule.beside_input, job.rule.beside_output = kind_beside(arrays[1]), kind_beside(arrays[3])
-    job.rank, job.lane_axis, job.packed_axis = len(axes), lane_axis, packed_axis
+    job.rank = len(axes)
+    job.lane_axis, job.row_axis, job.packed_axis, nearest = arrangement
     for at, axis in enumerate(axes):
-        to = &job.axes[at]
+        to, job.nearest[at] = &job.axes[at], nearest[at]
         to.size, to.outputs, to.ksize, to.stride, to.dilation, to.before, to.after, _, to.whole, to.parts, to.phase = axis
     for which, array in enumerate(arrays):
         if array is None:

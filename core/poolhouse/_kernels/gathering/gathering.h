@@ -42,7 +42,9 @@ typedef struct {
     int rank;
     ph_axis axes[PH_MOST_AXES];
     int lane_axis;   /* its outputs are the lanes of a vector */
+    int row_axis;    /* short rows of those are joined along this one; or -1 */
     int packed_axis; /* a few adjacent channels, which travel with each of them; or -1 */
+    int nearest[PH_MOST_AXES]; /* the axes, from the one whose cells lie closest */
     char *data[PH_ARRAYS];
     const char *limit[2]; /* the first byte that must not be read, of the input and of the array beside it */
 } ph_gathering;
@@ -53,6 +55,7 @@ enum { PH_STRIP_UNIT = 64, PH_MOST_STRIP_TAPS = 1024, PH_MOST_NARROW_TAPS = 127 
 typedef struct ph_strip {
     const ph_rule *rule;
     const char *const *taps, *const *masks; /* masks may be NULL */
+    const char *const *ahead; /* for each tap, as many bytes that will be needed soon */
     int count;
     int64_t lanes, padding; /* the cells of padding that each divisor counts */
     const uint8_t *network; /* mode and median: the pairs of places to put in order, ending with 0, 0 */

@@ -16,7 +16,7 @@ template <class V> INLINE V masked(const char *mask) {
 // What a kernel needs of its strip, apart from memory that its stores might change.
 template <class Count, bool Skips> struct Taps {
     using Counts = Vec<Count>;
-    const char *const *const rows, *const *const masks;
+    const char *const *const rows, *const *const masks, *const *const ahead;
     char *const values, *const counts;
     const int count;
     const i64 lanes;
@@ -24,7 +24,7 @@ template <class Count, bool Skips> struct Taps {
 
     explicit Taps(const ph_strip &s)
         : rows(s.taps),
-          masks(s.masks),
+          masks(s.masks), ahead(s.ahead),
           values(s.values),
           counts(s.counts),
           count(s.count),
@@ -32,6 +32,10 @@ template <class Count, bool Skips> struct Taps {
           has_nodata(-s.rule->has_nodata),
           too_few(s.rule->min_valid > s.count ? s.count : s.rule->min_valid - 1) {}
 
+    INLINE const char *at(int tap, i64 offset) const {
+        __builtin_prefetch(ahead[tap] + offset, 0, 2);
+        return rows[tap] + offset;
+    }
     INLINE Counts missing(Counts is_nodata, int tap, i64 lane) const {
         return masks ? (is_nodata & has_nodata) | masked<Counts>(masks[tap] + lane) : is_nodata;
     }
@@ -50,7 +54,7 @@ template <class Key, bool Real, bool Skips> struct Choosing : Taps<Key, Skips> {
 
     explicit Choosing(const ph_strip &s) : Taps<Key, Skips>(s), order(*s.rule), fill(read<Key>(s.rule->fill)) {}
 
-    INLINE V key(int tap, i64 lane) const { return order.key(read<V>(this->rows[tap] + lane * sizeof(Key))); }
+    INLINE V key(int tap, i64 lane) const { return order.key(read<V>(this->at(tap, lane * sizeof(Key)))); }
     INLINE V unless_missing(V key, V instead, V &valid, int tap, i64 lane, V kept) const {
         if constexpr (!Skips) return kept;
         const V missing = this->missing(key == order.nodata, tap, lane);
@@ -151,7 +155,7 @@ template <class Cell, bool Skips> int narrow_means(const ph_strip *strip) {
         Sums both{}, odd{};
         V valid = splat<V>(taps.count);
         for (int tap = 0; tap < taps.count; tap++) {
-            const V stored = read<V>(taps.rows[tap] + lane * sizeof(Cell));
+            const V stored = read<V>(taps.at(tap, lane * sizeof(Cell)));
             V x = stored ^ flip;
             if constexpr (Skips) {
                 const V missing = taps.missing(stored == nodata, tap, lane);
@@ -195,37 +199,51 @@ template <class T, class V> INLINE void write_as(char *to, i64 lane, V values) {
 // A sum or a mean in float64, which is exact for integers of up to 32 bits.
 template <class In, bool Skips> int wide_sums(const ph_strip *strip) {
     constexpr double WHOLE = 0x1.8p52;  // a sum with it is rounded to an integer, which is then in its low bits
+    constexpr int WIDE = 4;  // vectors at a time
     constexpr double OFF_A_TIE = 0.25 / PH_MOST_STRIP_TAPS;
     const ph_rule &rule = *strip->rule;
     const Taps<i64, Skips> taps(*strip);
     const int type = rule.out_type, size = size_of(type);
     const bool divides = rule.op == PH_MEAN, clamps = rule.clamps || !is_float(type);
     const double nodata = real_at(rule.nodata, rule.in_type), padding = strip->padding;
-    const i64 skips_nan = -(nodata != nodata), fill = read<i64>(rule.fill);
-    const double real_fill = real_at(rule.fill, type);
+    const bool skips_nan = nodata != nodata;
+    // An integer result is held as its bits.
+    const Doubles fill = is_float(type) ? splat<Doubles>(real_at(rule.fill, type)) : (Doubles)splat<Longs>(read<i64>(rule.fill));
     const Doubles lo = splat<Doubles>(real_at(rule.lo, type)), hi = splat<Doubles>(real_at(rule.hi, type));
     const double nudge = !divides || rule.formula == PH_EVEN ? 0 : OFF_A_TIE - (rule.formula == PH_TRUNCATE) * 0.5;
-    for (i64 lane = 0; lane < taps.lanes; lane += LANES<double>) {
-        Doubles y{};
-        Longs valid = splat<Longs>(taps.count);
+    const bool is_halving = !Skips && !strip->padding && !(taps.count & (taps.count - 1));  // a product is then exact
+    const double reciprocal = 1.0 / taps.count;
+    for (i64 first = 0; first < taps.lanes; first += WIDE * LANES<double>) {
+        Doubles y[WIDE] = {};
+        Longs valid[WIDE];
+        const auto each = [&](auto visit) LAMBDA {
+            UNROLL for (int i = 0; i < WIDE; i++) visit(y[i], valid[i], first + i * LANES<double>);
+        };
+        each([&](Doubles &, Longs &valid, i64) LAMBDA { valid = splat<Longs>(taps.count); });
         for (int tap = 0; tap < taps.count; tap++) {
-            Doubles x = reals<In>(taps.rows[tap] + lane * sizeof(In));
-            if constexpr (Skips) {
-                const Longs missing = taps.missing(skips_nan ? x != x : x == nodata, tap, lane);
-                valid += missing, x = (Doubles)((Longs)x & ~missing);
-            }
-            y += x;
+            each([&](Doubles &y, Longs &valid, i64 lane) LAMBDA {
+                const i64 offset = lane * sizeof(In);
+                const bool starts_line = (lane - first) * sizeof(In) % 64 == 0;
+                Doubles x = reals<In>(starts_line ? taps.at(tap, offset) : taps.rows[tap] + offset);
+                if constexpr (Skips) {
+                    const Longs missing = taps.missing(skips_nan ? x != x : x == nodata, tap, lane);
+                    valid += missing, x = (Doubles)((Longs)x & ~missing);
+                }
+                y += x;
+            });
         }
-        if (divides) y /= (Doubles)(valid + (Longs)splat<Doubles>(WHOLE)) - (WHOLE - padding);
-        if (clamps) y = clamped(y, lo, hi);
-        const Longs lacking = taps.lacking(valid, lane);
-        if (is_float(type)) {
-            y = lacking ? splat<Doubles>(real_fill) : y;
-            size == 4 ? write_as<float>(taps.values, lane, y) : write_as<double>(taps.values, lane, y);
+        each([&](Doubles &y, Longs &valid, i64 lane) LAMBDA {
+            if (divides) y = is_halving ? y * reciprocal : y / ((Doubles)(valid + (Longs)splat<Doubles>(WHOLE)) - (WHOLE - padding));
+            if (clamps) y = clamped(y, lo, hi);
+            if (!is_float(type)) y = (Doubles)((Longs)((y < 0 ? y - nudge : y + nudge) + WHOLE) - (Longs)splat<Doubles>(WHOLE));
+            y = taps.lacking(valid, lane) ? fill : y;
+        });
+        if (type == PH_F32) {
+            each([&](Doubles &y, Longs &, i64 lane) LAMBDA { write_as<float>(taps.values, lane, y); });
         } else {
-            const Longs whole = (Longs)((y < 0 ? y - nudge : y + nudge) + WHOLE) - (Longs)splat<Doubles>(WHOLE);
-            const Longs stored = lacking ? splat<Longs>(fill) : whole;
-            with_size(size, [&](auto out) LAMBDA { write_as<decltype(out)>(taps.values, lane, stored); });
+            with_size(size, [&](auto out) LAMBDA {
+                each([&](Doubles &y, Longs &, i64 lane) LAMBDA { write_as<decltype(out)>(taps.values, lane, (Longs)y); });
+            });
         }
     }
     return sizeof(i64);
@@ -256,6 +274,7 @@ template <class Key, bool Real, bool Skips> ph_strip_fn choosing(int op, i64 tap
     if constexpr (!Real) {  // labels
         if (taps == 4) return ranked<Key, Real, Skips, PH_MODE, 4>;
         if (taps == 8) return ranked<Key, Real, Skips, PH_MODE, 8>;
+        if (taps == 16) return ranked<Key, Real, Skips, PH_MODE, 16>;
     }
     return ranked<Key, Real, Skips, PH_MODE, 0>;
 }

@@ -9,6 +9,7 @@ namespace {
 
 struct Loop {
     i64 count, step[2];
+    int axis;
 };
 
 // The taps that lie on the input, as nested loops in the order of the axes.
@@ -16,7 +17,7 @@ struct Window {
     char *at[PH_ARRAYS];
     i64 taps, padding;
     int depth;
-    Loop loops[PH_MOST_AXES];
+    Loop loops[PH_MOST_AXES + 1];
 };
 
 // Call visit(cell, beside) at the start of each pass of the loops from `depth` on, in row-major order.

@@ -9,10 +9,9 @@ using namespace PH_SPACE;
 static ph_reducers reducers(const ph_reduction *how) { return how->combine == PH_ADD ? sums(how) : extremes(how); }
 
 #ifdef PH_TUNED
-constexpr auto STRIPS = strips;
+#define GATHERING strips, dealer
 #else
-constexpr auto STRIPS = nullptr;
+#define GATHERING nullptr, nullptr
 #endif
 
-extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA), BYTES,     SHUFFLES,  reducers, finisher,
-                                                compact,          compacted, transpose, STRIPS};
+extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA), BYTES, SHUFFLES, reducers, finisher, compact, compacted, transpose, GATHERING};
