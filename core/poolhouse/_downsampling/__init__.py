@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from .._arrays.execute import check_out
 from .._arrays.plan import thread_count
 from .._errors import PoolError, refusal
+from .._kernels import fingerprint
 from .._types import Array, as_array, plain
 from . import eager, labelled
 from .levels import MOST_LEVELS, Stage, stages_of
@@ -39,24 +40,40 @@ def _run(x: Any, stages: Sequence[Stage], out: Any, threads: int | None) -> list
     return list(_lazy().run(x, stages, threads))
 
 
+_known: dict[Any, tuple[Downsampling, list[Stage]]] = {}
+
+
+def _resolved(keywords: dict[str, Any], levels: int, *input_: Any) -> tuple[Downsampling, list[Stage]]:
+    """From a bounded cache, as checking takes longer than a small tile does. `input_` is what Downsampling takes."""
+    key = fingerprint(keywords), levels, *input_
+    found = _known.get(key)
+    if found is None:
+        first = Downsampling(checked_downsample(keywords), *input_)
+        found = first, stages_of(first, levels)
+        if len(_known) >= 256:
+            _known.clear()
+        if key[0] is not None:
+            _known[key] = found
+    return found
+
+
 def _levels(x: Any, keywords: dict[str, Any], levels: int, out: Any, threads: Any) -> list[Any]:
     threads, source = thread_count(threads), x if _is_a(x, "xarray", "DataArray") else None
     if source is not None:
         x, keywords = source.data, keywords | {"factors": labelled.in_order(keywords["factors"], source.dims)}
-    params = checked_downsample(keywords)
     if _is_a(x, "dask.array", "Array") or _is_a(x, "zarr", "Array"):
         x = _lazy().as_dask(x)
     elif not np.ma.isMaskedArray(x):
         x = as_array(x)
     is_masked = np.ma.isMaskedArray(getattr(x, "_meta", x))
-    first = Downsampling(params, x.shape, x.dtype, is_masked)
+    first, stages = _resolved(keywords, levels, x.shape, x.dtype, is_masked)
     if out is not None:
         check_out(out, first.output_shape, first.step.rule.out_type)
-        if is_masked and params.nodata is None and not np.ma.isMaskedArray(out):
+        if is_masked and first.step.rule.nodata is None and not np.ma.isMaskedArray(out):
             raise refusal("out", "a masked array for a masked input, unless nodata is given", "a plain array")
     else:
         first.check_memory(is_lazy=not isinstance(x, np.ndarray))
-    results = _run(x, stages_of(first, levels), out, threads)
+    results = _run(x, stages, out, threads)
     if source is None:
         return results
     return [labelled.like(source, result, first.level(at + 1)) for at, result in enumerate(results)]

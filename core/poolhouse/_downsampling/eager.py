@@ -55,8 +55,11 @@ def run(x: Array, stages: Sequence[Stage], out: Array | None, threads: int | Non
         results = [out]
     else:
         results = [step.new_output(x, is_masked) for step in steps]
-    for _ in _fill(x, steps, results, threads):
-        pass
+    if len(steps) == 1 and x.nbytes <= _TILE_BYTES:
+        steps[0].fill(x, results[0], threads)
+    else:
+        for _ in _fill(x, steps, results, threads):
+            pass
     for step, source in stages[len(steps) :]:
         assert source is not None
         results.append(step.new_output(results[source], is_masked))

@@ -1,16 +1,20 @@
 """One reduction by whole blocks, of NumPy arrays. It gives the same on any part that starts where a block does."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays.plan import plan_for
-from .._kernels import Rule, gather
+from .._kernels import Rule, gather, instruction_set
 from .._layer.windows import Axis, ceil_div
 from .._types import DTYPES, Array, native
 
 _NARROW = ("int8", "uint8", "int16", "uint16")
+_MOST_DEALT_TAPS = 64
+_DEALT = range(2, 5)
+"""The lengths of adjacent cells that the gathering kernels part in registers."""
 
 
 def _parts(array: Array) -> tuple[Array, Array | None]:
@@ -39,10 +43,17 @@ def _as_layer(arrays: list[Array], ksize: list[int]) -> tuple[list[Array], list[
     groups = [batch, *[[]] * (3 - len(groups)), *groups, channels]
     order += [at for at in range(len(ksize)) if at not in order]
     views = [
-        array.transpose(order).reshape([int(np.prod([array.shape[at] for at in group])) for group in groups])
+        array.transpose(order).reshape([math.prod(array.shape[at] for at in group) for group in groups])
         for array in arrays
     ]
     return views, [ksize[group[0]] if group else 1 for group in groups[1:4]]
+
+
+def _is_dealt(x: Array, ksize: list[int]) -> bool:
+    lengths = [length for length, stride in zip(ksize, x.strides, strict=True) if stride == x.itemsize]
+    return (
+        math.prod(lengths) in _DEALT and math.prod(ksize) <= _MOST_DEALT_TAPS and instruction_set().name != "baseline"
+    )
 
 
 class Step(NamedTuple):
@@ -73,11 +84,11 @@ class Step(NamedTuple):
         return np.ma.MaskedArray(out, np.zeros_like(out, bool), fill_value=fill)
 
     def _pooled(self, x: Array, out: Array, ksize: list[int], threads: int | None) -> bool:
-        """Try the pooling kernels, which are quicker where they are exact."""
+        """Try the pooling kernels, where they are exact and quicker."""
         rule = self.rule
-        is_exact = rule.op in ("max", "min") or (rule.op == "avg" and rule.in_type in _NARROW)
+        suits = rule.op in ("max", "min") or (rule.op == "avg" and rule.in_type in _NARROW and not _is_dealt(x, ksize))
         is_plain = rule.nodata is None and rule.min_valid == 1 and rule.in_type == rule.out_type
-        layer = _as_layer([x, out], ksize) if is_exact and is_plain and min(x.strides + out.strides) >= 0 else None
+        layer = _as_layer([x, out], ksize) if suits and is_plain and min(x.strides + out.strides) >= 0 else None
         if layer:
             dialect = "tensorflow" if rule.op == "avg" else "pytorch"  # halves to even; NaN spreads
             keywords = {"op": rule.op, "dialect": dialect, "ceil_mode": not self.trims, "data_format": "NDHWC"}

@@ -120,7 +120,7 @@ typedef void (*ph_finish_fn)(const ph_finish *);
 struct ph_rule; /* these two are in gathering/gathering.h */
 struct ph_strip;
 typedef int (*ph_strip_fn)(const struct ph_strip *);
-typedef void (*ph_deal_fn)(const ph_grid *, int64_t apart);
+typedef void (*ph_deal_fn)(const ph_grid *, int64_t apart, int64_t ahead);
 
 /* A NULL member means that the instruction set declines. */
 typedef struct {
@@ -144,9 +144,10 @@ typedef struct {
     void (*transpose)(const char *src, int64_t src_step, char *dst, int64_t dst_step, int64_t rows, int64_t columns,
                       int item);
     /* For the gathering kernels; the baseline has neither of these two, and each may decline.
-     * A kernel for strips with so many taps. If there is one, there is one for any fewer. */
-    ph_strip_fn (*strips)(const struct ph_rule *, int64_t taps);
-    /* Deals each row's items out in turn to so many rows, `apart` bytes apart. May write a vector too many. */
+     * A kernel for strips with so many taps, `dealt` to a line. With one to a line, there is then one for any fewer. */
+    ph_strip_fn (*strips)(const struct ph_rule *, int64_t taps, int64_t dealt);
+    /* Deals each row's items out in turn to so many rows, `apart` bytes apart, and asks for those `ahead`. May
+     * write a vector too many. */
     ph_deal_fn (*dealer)(int64_t item_bytes, int64_t rows);
 } ph_isa;
 

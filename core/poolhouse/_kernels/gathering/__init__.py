@@ -1,5 +1,6 @@
 """Any windows over any number of axes, where cells may be missing or must be ranked."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from ..planner.bind import instruction_set
 _TAPS_PER_THREAD = 1 << 17
 _FEWEST_LANES = 8
 _MOST_PACKED_BYTES = 32
+_Memory = tuple[tuple[int, ...], int]
+"""An array's strides, and the bytes of a cell."""
 
 
 class Rule(NamedTuple):
@@ -38,28 +41,30 @@ class Rule(NamedTuple):
         return self.clamp or ((-math.inf, math.inf) if is_float(kind) else RANGES.get(kind, (0, 0)))
 
 
-def _arrangement(axes: Sequence[Axis], inputs: Sequence[Array]) -> tuple[int, int, int, list[int]]:
+def _arrangement(axes: Sequence[Axis], inputs: Sequence[_Memory]) -> tuple[int, int, int, list[int]]:
     """The lane, row and packed axes of gathering.h; and all of them, from the one whose cells lie closest."""
-    x = inputs[0]
-    nearest = sorted(range(x.ndim), key=lambda at: abs(x.strides[at]))
-    first, rest = nearest[0], nearest[1:]
-    is_packed = all(array.strides[first] == array.itemsize for array in inputs)
-    is_few = axes[first] == Axis(x.shape[first], x.shape[first]) and x.shape[first] * x.itemsize <= _MOST_PACKED_BYTES
+    strides, itemsize = inputs[0]
+    nearest = sorted(range(len(axes)), key=lambda at: abs(strides[at]))
+    first, rest, size = nearest[0], nearest[1:], axes[nearest[0]].size
+    is_packed = all(steps[first] == cell for steps, cell in inputs)
+    is_few = axes[first] == Axis(size, size) and size * itemsize <= _MOST_PACKED_BYTES
     packed, choices = (first, rest) if rest and is_packed and is_few else (-1, nearest)
     lane = max(choices, key=lambda at: 0 if axes[at].adaptive else min(axes[at].outputs, _FEWEST_LANES))
     return lane, next((at for at in choices if at != lane and axes[at].outputs > 1), -1), packed, nearest
 
 
-def gather(
-    rule: Rule,
-    axes: Sequence[Axis],
-    arrays: Sequence[Array | None],
-    threads: int | None,
-) -> None:
-    """`arrays` are the input, its mask or counts, the output, and its mask or counts: native, apart and not empty."""
+@functools.lru_cache(256)
+def _course(axes: tuple[Axis, ...], *inputs: _Memory) -> tuple[tuple[slice | int, ...], list[Axis], Any, int]:
+    """An index that drops the axes of one cell; those that are left; their arrangement; and the threads of any use."""
     kept = [at for at, axis in enumerate(axes) if axis != Axis(1, 1)] or [0]
-    index = tuple(slice(None) if at in kept else 0 for at in range(len(axes)))
-    axes, views = [axes[at] for at in kept], [None if array is None else array[index] for array in arrays]
-    useful = math.prod(axis.outputs * axis.most_taps for axis in axes) // _TAPS_PER_THREAD
-    arrangement = _arrangement(axes, [view for view in views[:2] if view is not None])
+    index, left = tuple(slice(None) if at in kept else 0 for at in range(len(axes))), [axes[at] for at in kept]
+    arrangement = _arrangement(left, [(tuple(strides[at] for at in kept), cell) for strides, cell in inputs])
+    return index, left, arrangement, math.prod(axis.outputs * axis.most_taps for axis in left) // _TAPS_PER_THREAD
+
+
+def gather(rule: Rule, axes: Sequence[Axis], arrays: Sequence[Array | None], threads: int | None) -> None:
+    """`arrays` are the input, its mask or counts, the output, and its mask or counts: native, apart and not empty."""
+    inputs = [(array.strides, array.itemsize) for array in arrays[:2] if array is not None]
+    index, axes, arrangement, useful = _course(tuple(axes), *inputs)
+    views = [None if array is None else array[index] for array in arrays]
     run_gathering(instruction_set(), rule, axes, arrangement, views, min(useful, threads or default_threads()))

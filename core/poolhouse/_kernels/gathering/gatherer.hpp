@@ -40,20 +40,40 @@ class Gatherer {
     char *const values, *const counts, *const gathered;
     int network_taps = 0;
     u8 network[2 * MOST_EXCHANGES];
-    const char *taps[2][PH_MOST_STRIP_TAPS], *ahead[PH_MOST_STRIP_TAPS];
+    const char *lines[2][PH_MOST_STRIP_TAPS];
     i64 rows = 0, outputs = 0;
 
-    // Point taps[array] at each tap's values: where they lie, if they are adjacent there.
+    // From one window to the next: along a row, and from row to row.
+    i64 step_of(int array) const { return course.lane.stride * course.lane.step[array]; }
+    i64 row_step_of(int array) const { return rows > 1 ? course.row.stride * course.row.step[array] : 0; }
+
+    // Whether a vector kernel may read past the strip's cells, which are `every` bytes apart.
+    bool may_overread(int array, const Window &window, i64 every) const {
+        i64 last = std::max<i64>((rows - 1) * row_step_of(array), 0) + outputs * every;
+        for (int level = 0; level < window.depth; level++)
+            last += std::max<i64>((window.loops[level].count - 1) * window.loops[level].step[array], 0);
+        return course.job.limit[array] - window.at[array] > last + OVERREAD;
+    }
+
+    // The kernel that deals, if there is one for this strip. The lines are then those of the input.
+    ph_strip_fn dealing_kernel(const Window &window) {
+        if (!course.deals || !may_overread(PH_INPUT, window, step_of(PH_INPUT))) return nullptr;
+        Window starts;
+        starts.at[0] = starts.at[1] = window.at[PH_INPUT], starts.depth = 0;
+        for (int level = 0; level < window.depth; level++)
+            if (window.loops[level].axis != course.job.lane_axis) starts.loops[starts.depth++] = window.loops[level];
+        const char **next = lines[PH_INPUT];
+        each_start(starts, starts.depth, [&](const char *cell, const char *) { *next++ = cell; });
+        return isa.strips(&rule, window.taps, course.lane.ksize);
+    }
+
+    // Point lines[array] at each tap's values: where they lie, if they are adjacent there.
     void gather(int array, const Window &window) {
         const ph_axis &lane = course.lane;
         const i64 keep = (array ? 1 : size_of(rule.in_type)) * course.packed.size, pitch = course.pitch[array];
-        const i64 every = outputs > 1 ? lane.stride * lane.step[array] : keep;
-        const i64 row_step = rows > 1 ? course.row.stride * course.row.step[array] : 0;
-        i64 last = std::max<i64>((rows - 1) * row_step, 0) + outputs * every;
-        for (int level = 0; level < window.depth; level++)
-            last += std::max<i64>((window.loops[level].count - 1) * window.loops[level].step[array], 0);
-        const bool has_room = course.job.limit[array] - window.at[array] > last + OVERREAD;
-        const char **next = taps[array];
+        const i64 every = outputs > 1 ? step_of(array) : keep, row_step = row_step_of(array);
+        const bool has_room = may_overread(array, window, every);
+        const char **next = lines[array];
         if (has_room && every == keep && (rows == 1 || row_step == outputs * keep)) {
             return each_start(window, window.depth, [&](auto cell, auto beside) { *next++ = array ? beside : cell; });
         }
@@ -62,7 +82,7 @@ class Gatherer {
         moves.at[0] = window.at[array], moves.at[1] = gathered + array * course.taps * course.pitch[0];
         moves.loops[0] = {rows, {row_step, outputs * keep}, -1}, moves.depth = 1;
         for (i64 tap = 0; tap < window.taps; tap++) next[tap] = moves.at[1] + tap * pitch;
-        const bool is_block = lane.ksize == lane.stride && lane.dilation == 1 && every == lane.ksize * keep;
+        const bool is_block = is_of_blocks(lane) && every == lane.ksize * keep;
         const ph_deal_fn deal = has_room && is_block ? isa.dealer(keep, lane.ksize) : nullptr;
         i64 apart = window.taps * pitch, dealt_apart = 0;
         for (int level = 0; level < window.depth; level++) {
@@ -72,24 +92,10 @@ class Gatherer {
             else moves.loops[moves.depth++] = {loop.count, {loop.step[array], apart}, loop.axis};
         }
         each_grid(moves, outputs, [&](const ph_grid &grid) {
-            if (deal) return deal(&grid, dealt_apart);
+            if (deal) return deal(&grid, dealt_apart, array ? course.ahead / size_of(rule.in_type) : course.ahead);
             if (has_room && keep <= 16 && keep < every && every <= 64) return isa.compact(&grid, keep, every);
             each_point(grid, [&](const char *from, char *to) { copy_items(to, keep, from, every, outputs, keep); });
         });
-    }
-
-    // Share out what the next strip will read, `shift` bytes on, among the taps: as if its rows had no gaps.
-    void look_ahead(const Window &window, i64 shift) {
-        Window next;
-        next.at[0] = next.at[1] = window.at[PH_INPUT] + shift, next.depth = window.depth;
-        const i64 part = rows * outputs * course.packed.size * size_of(rule.in_type);
-        for (int level = 0; level < window.depth; level++) {
-            Loop &loop = next.loops[level] = window.loops[level];
-            if (loop.axis == course.job.lane_axis) loop.step[0] = part;
-            if (loop.axis == course.job.row_axis && rows > 1) loop.step[0] = part * course.lane.ksize;
-        }
-        const char **to = ahead;
-        each_start(next, next.depth, [&](const char *cell, const char *) { *to++ = cell; });
     }
 
     void prepare_network(int count) {
@@ -112,33 +118,49 @@ class Gatherer {
     void store_converted(const Window &window) const {
         const int apart = size_of(rule.in_type), size = size_of(rule.out_type);
         each_output(PH_OUTPUT, window, [&](char *to, i64 at) {
-            const i64 valid = with_size(apart, [&](auto count) { return i64(read<decltype(count)>(counts + at * apart)); });
+            const i64 valid =
+                with_size(apart, [&](auto count) { return i64(read<decltype(count)>(counts + at * apart)); });
             valid < rule.min_valid ? void(std::memcpy(to, rule.fill, size)) : convert(to, rule, values + at * apart);
         });
     }
 
    public:
     Gatherer(const Course &course, const ph_isa &isa, char *scratch)
-        : course(course), rule(course.job.rule), isa(isa), values(scratch), counts(values + 8 * course.lanes),
-          gathered(counts + 8 * course.lanes) {}
+        : course(course),
+          rule(course.job.rule),
+          isa(isa),
+          values(scratch),
+          counts(values + course.results_bytes()),
+          gathered(counts + course.results_bytes()) {}
 
-    // `window` is the first of so many rows of so many outputs. The next strip starts `shift` bytes further on.
-    void take(const Window &window, i64 strip_rows, i64 strip_outputs, i64 shift) {
+    // `window` is the first of so many rows of so many outputs.
+    void take(const Window &window, i64 strip_rows, i64 strip_outputs) {
         rows = strip_rows, outputs = strip_outputs;
-        gather(PH_INPUT, window);
+        const ph_strip_fn dealing = dealing_kernel(window);
+        if (!dealing) gather(PH_INPUT, window);
         if (rule.beside_input) gather(PH_BESIDE_INPUT, window);
         if (ranks(rule) && network_taps != window.taps) prepare_network(window.taps);
-        look_ahead(window, shift);
 
         const i64 channels = course.packed.size, lanes = rows * outputs * channels, size = size_of(rule.out_type);
         const i64 pixel = channels * size, step = course.lane.step[PH_OUTPUT], row_step = course.row.step[PH_OUTPUT];
         const bool converts = !adds(rule) && rule.out_type != rule.in_type;
         const bool is_packed = !converts && (channels == 1 || course.packed.step[PH_OUTPUT] == size);
         const bool is_run = is_packed && step == pixel && (rows == 1 || row_step == outputs * pixel);
-        char *const out = window.at[PH_OUTPUT], *const results = is_run && lanes % PH_STRIP_UNIT == 0 ? out : values;
-        const ph_strip strip{&rule, taps[0], rule.beside_input ? taps[1] : nullptr, ahead, int(window.taps), lanes,
-                             window.padding, network, results, rule.beside_output || converts ? counts : nullptr};
-        const int count_size = isa.strips(&rule, window.taps)(&strip);
+        const i64 in_a_row = dealing ? outputs : lanes;
+        char *const out = window.at[PH_OUTPUT], *const results = is_run && in_a_row % PH_STRIP_UNIT == 0 ? out : values;
+        const ph_strip strip{&rule,
+                             lines[0],
+                             rule.beside_input ? lines[1] : nullptr,
+                             int(window.taps),
+                             rows,
+                             row_step_of(PH_INPUT),
+                             in_a_row,
+                             dealing ? course.ahead : 0,
+                             window.padding,
+                             network,
+                             results,
+                             rule.beside_output || converts ? counts : nullptr};
+        const int count_size = (dealing ? dealing : isa.strips(&rule, window.taps, 1))(&strip);
 
         if (converts) {
             store_converted(window);
@@ -152,9 +174,8 @@ class Gatherer {
         with_size(count_size, [&](auto count) {
             const ph_rule own = rule;  // which no store can change
             const char *const from = counts;
-            each_output(PH_BESIDE_OUTPUT, window, [&](char *to, i64 at) {
-                put_count(to, own, read<decltype(count)>(from + at * sizeof count));
-            });
+            each_output(PH_BESIDE_OUTPUT, window,
+                        [&](char *to, i64 at) { put_count(to, own, read<decltype(count)>(from + at * sizeof count)); });
         });
     }
 };

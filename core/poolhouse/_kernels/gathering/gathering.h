@@ -41,23 +41,25 @@ typedef struct {
     ph_rule rule;
     int rank;
     ph_axis axes[PH_MOST_AXES];
-    int lane_axis;   /* its outputs are the lanes of a vector */
-    int row_axis;    /* short rows of those are joined along this one; or -1 */
-    int packed_axis; /* a few adjacent channels, which travel with each of them; or -1 */
+    int lane_axis;             /* its outputs are the lanes of a vector */
+    int row_axis;              /* short rows of those are joined along this one; or -1 */
+    int packed_axis;           /* a few adjacent channels, which travel with each of them; or -1 */
     int nearest[PH_MOST_AXES]; /* the axes, from the one whose cells lie closest */
     char *data[PH_ARRAYS];
     const char *limit[2]; /* the first byte that must not be read, of the input and of the array beside it */
 } ph_gathering;
 
-/* Neighbouring windows of one shape, with each tap gathered into a row of adjacent values. Every row may be read, and
- * every result written, up to the next multiple of PH_STRIP_UNIT lanes. */
+/* Neighbouring windows of one shape. Each tap has been gathered into a line of adjacent values; or, for a kernel that
+ * deals, K taps share a line of the input itself. Every line may be read, and every result written, up to the next
+ * multiple of PH_STRIP_UNIT lanes. */
 enum { PH_STRIP_UNIT = 64, PH_MOST_STRIP_TAPS = 1024, PH_MOST_NARROW_TAPS = 127 };
 typedef struct ph_strip {
     const ph_rule *rule;
-    const char *const *taps, *const *masks; /* masks may be NULL */
-    const char *const *ahead; /* for each tap, as many bytes that will be needed soon */
-    int count;
-    int64_t lanes, padding; /* the cells of padding that each divisor counts */
+    const char *const *lines, *const *masks; /* masks may be NULL */
+    int count;                               /* of taps */
+    int64_t rows, row_step, lanes;           /* so many rows of so many lanes; their results follow each other */
+    int64_t ahead;                           /* from a cell to one that will be needed soon */
+    int64_t padding;                         /* the cells of padding that each divisor counts */
     const uint8_t *network; /* mode and median: the pairs of places to put in order, ending with 0, 0 */
     char *values;           /* of the output's type for a sum or a mean, and else of the input's */
     char *counts;           /* or NULL; integers of the size that the kernel returns */

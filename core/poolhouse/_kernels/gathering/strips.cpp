@@ -1,6 +1,7 @@
 // The vector kernels of a strip: each lane is one window. Built for each tuned instruction set.
 #include "../vector/catalog.hpp"
 #include "cells.hpp"
+#include "deal.hpp"
 
 namespace {
 
@@ -13,28 +14,49 @@ template <class V> INLINE V masked(const char *mask) {
     else return (V)(widen<Lane<V>, u8>(mask) != 0);
 }
 
-// What a kernel needs of its strip, apart from memory that its stores might change.
-template <class Count, bool Skips> struct Taps {
+// Call visit(i) for i below N, unrolled; or below `count`, if N is 0.
+template <int N, class Visit> INLINE void each_of(int count, Visit visit) {
+    if constexpr (N) {
+        UNROLL for (int i = 0; i < N; i++) visit(i);
+    } else {
+        for (int i = 0; i < count; i++) visit(i);
+    }
+}
+
+// What a kernel needs of its strip, apart from memory that its stores might change. K taps share each line.
+template <class Count, int K> struct Taps {
     using Counts = Vec<Count>;
-    const char *const *const rows, *const *const masks, *const *const ahead;
+    const char *const *const lines, *const *const masks;
     char *const values, *const counts;
     const int count;
-    const i64 lanes;
+    const i64 rows, row_step, lanes, ahead;
     const Count has_nodata, too_few;
 
     explicit Taps(const ph_strip &s)
-        : rows(s.taps),
-          masks(s.masks), ahead(s.ahead),
+        : lines(s.lines),
+          masks(K == 1 ? s.masks : nullptr),
           values(s.values),
           counts(s.counts),
           count(s.count),
+          rows(K == 1 ? 1 : s.rows),
+          row_step(s.row_step),
           lanes(s.lanes),
+          ahead(s.ahead),
           has_nodata(-s.rule->has_nodata),
           too_few(s.rule->min_valid > s.count ? s.count : s.rule->min_valid - 1) {}
 
-    INLINE const char *at(int tap, i64 offset) const {
-        __builtin_prefetch(ahead[tap] + offset, 0, 2);
-        return rows[tap] + offset;
+    // Call visit(offset, lane) every `step` lanes, with the place of their cells in a line and of their results.
+    template <class Cell, class Visit> INLINE void each_place(int step, Visit visit) const {
+        for (i64 row = 0; row < rows; row++)
+            for (i64 i = 0; i < lanes; i += step) visit(row * row_step + i * K * i64(sizeof(Cell)), row * lanes + i);
+    }
+    // Call visit(tap, cells) for N taps, unrolled; or for all, if N is 0.
+    template <class V, int N = 0, class Visit> INLINE void each_tap(i64 offset, Visit visit) const {
+        each_of<N / K>(unsigned(count) / K, [&](int line) LAMBDA {
+            V hands[K];
+            read_dealt(lines[line] + offset, ahead, hands);
+            each_of<K>(K, [&](int i) LAMBDA { visit(line * K + i, hands[i]); });
+        });
     }
     INLINE Counts missing(Counts is_nodata, int tap, i64 lane) const {
         return masks ? (is_nodata & has_nodata) | masked<Counts>(masks[tap] + lane) : is_nodata;
@@ -47,14 +69,13 @@ template <class Count, bool Skips> struct Taps {
 };
 
 // An extreme, a mode or a median, by the keys. It is stored in the input's type.
-template <class Key, bool Real, bool Skips> struct Choosing : Taps<Key, Skips> {
+template <class Key, bool Real, bool Skips, int K> struct Choosing : Taps<Key, K> {
     using V = Vec<Key>;
     const Order<Key, Real> order;
     const Key fill;  // the walk replaces it if the output has another type
 
-    explicit Choosing(const ph_strip &s) : Taps<Key, Skips>(s), order(*s.rule), fill(read<Key>(s.rule->fill)) {}
+    explicit Choosing(const ph_strip &s) : Taps<Key, K>(s), order(*s.rule), fill(read<Key>(s.rule->fill)) {}
 
-    INLINE V key(int tap, i64 lane) const { return order.key(read<V>(this->at(tap, lane * sizeof(Key)))); }
     INLINE V unless_missing(V key, V instead, V &valid, int tap, i64 lane, V kept) const {
         if constexpr (!Skips) return kept;
         const V missing = this->missing(key == order.nodata, tap, lane);
@@ -66,18 +87,18 @@ template <class Key, bool Real, bool Skips> struct Choosing : Taps<Key, Skips> {
     }
 };
 
-template <class Key, bool Real, bool Skips> int extremes(const ph_strip *strip) {
+template <class Key, bool Real, bool Skips, int K> int extremes(const ph_strip *strip) {
     using V = Vec<Key>;
-    const Choosing<Key, Real, Skips> taps(*strip);
+    const Choosing<Key, Real, Skips, K> taps(*strip);
     const int nan = strip->rule->nan;
-    for (i64 lane = 0; lane < taps.lanes; lane += COUNT<V>) {
+    taps.template each_place<Key>(COUNT<V>, [&](i64 offset, i64 lane) LAMBDA {
         V best = splat<V>(taps.order.LOWEST), valid = splat<V>(taps.count);
-        for (int tap = 0; tap < taps.count; tap++) {
-            const V key = taps.key(tap, lane);
+        taps.template each_tap<V>(offset, [&](int tap, V cells) LAMBDA {
+            const V key = taps.order.key(cells);
             best = taps.unless_missing(key, best, valid, tap, lane, greater(best, taps.order.rival(key, best, nan)));
-        }
+        });
         taps.store(best, valid, lane);
-    }
+    });
     return sizeof(Key);
 }
 
@@ -98,25 +119,16 @@ template <int N, class V, size_t... I> INLINE void sort_unrolled(V *keys, std::i
     (put_in_order(keys[NETWORK<N>.low[I]], keys[NETWORK<N>.high[I]]), ...);
 }
 
-// Call visit(i) for i below N, unrolled; or below `count`, if N is 0.
-template <int N, class Visit> INLINE void each_of(int count, Visit visit) {
-    if constexpr (N) {
-        UNROLL for (int i = 0; i < N; i++) visit(i);
-    } else {
-        for (int i = 0; i < count; i++) visit(i);
-    }
-}
-
 // The keys are sorted, with the missing ones last.
-template <class Key, bool Real, bool Skips, int Op, int N> int ranked(const ph_strip *strip) {
+template <class Key, bool Real, bool Skips, int Op, int N, int K> int ranked(const ph_strip *strip) {
     using V = Vec<Key>;
-    const Choosing<Key, Real, Skips> taps(*strip);
+    const Choosing<Key, Real, Skips, K> taps(*strip);
     const int count = N ? N : taps.count;
     const V highest = splat<V>(taps.order.HIGHEST);
-    for (i64 lane = 0; lane < taps.lanes; lane += COUNT<V>) {
+    taps.template each_place<Key>(COUNT<V>, [&](i64 offset, i64 lane) LAMBDA {
         V keys[N ? N : PH_MOST_NARROW_TAPS], valid = splat<V>(count), of_nan{};
-        each_of<N>(count, [&](int tap) LAMBDA {
-            const V key = taps.key(tap, lane), before = valid;
+        taps.template each_tap<V, N>(offset, [&](int tap, V cells) LAMBDA {
+            const V key = taps.order.key(cells), before = valid;
             keys[tap] = taps.unless_missing(key, highest, valid, tap, lane, key);
             if constexpr (Real) of_nan = valid == before ? greater(of_nan, key) : of_nan;
         });
@@ -136,34 +148,26 @@ template <class Key, bool Real, bool Skips, int Op, int N> int ranked(const ph_s
             each_of<N / 2>((count - 1) / 2, [&](int i) LAMBDA { best = valid > Key(2 * i + 2) ? keys[i + 1] : best; });
         }
         taps.store(Real ? (of_nan == highest ? highest : best) : best, valid, lane);
-    }
+    });
     return sizeof(Key);
 }
 
 // The mean of 8- or 16-bit integers, halves to even. Signed ones are shifted to be unsigned, by an even amount.
 // Neighbouring lanes are parted by masks and shifts, and so come back in their places. Within PH_MOST_NARROW_TAPS,
 // float32 is too exact to make or break a tie.
-template <class Cell, bool Skips> int narrow_means(const ph_strip *strip) {
+template <class Cell, bool Skips, int K> int narrow_means(const ph_strip *strip) {
     using V = Vec<Cell>;
     using Sums = Vec<std::make_unsigned_t<Int<2 * sizeof(Cell)>>>;
     using Words = Vec<u32>;
     constexpr int BITS = 8 * sizeof(Cell), ONES = (1 << BITS) - 1;
-    const Taps<Cell, Skips> taps(*strip);
+    const Taps<Cell, K> taps(*strip);
     const Cell flip = is_unsigned(strip->rule->in_type) ? 0 : -(1 << (BITS - 1));
     const Cell nodata = read<Cell>(strip->rule->nodata), fill = read<Cell>(strip->rule->fill);
-    for (i64 lane = 0; lane < taps.lanes; lane += COUNT<V>) {
-        Sums both{}, odd{};
-        V valid = splat<V>(taps.count);
-        for (int tap = 0; tap < taps.count; tap++) {
-            const V stored = read<V>(taps.at(tap, lane * sizeof(Cell)));
-            V x = stored ^ flip;
-            if constexpr (Skips) {
-                const V missing = taps.missing(stored == nodata, tap, lane);
-                valid += missing, x &= ~missing;
-            }
-            both += (Sums)x, odd += (Sums)x >> BITS;
-        }
-        const Sums even = both - (odd << BITS);
+    const int shift = __builtin_ctz(taps.count);
+    const bool is_halving = !Skips && shift && taps.count == 1 << shift;
+    const Sums under_half = splat<Sums>(taps.count / 2 - 1);
+    const auto halved = [&](Sums sum) LAMBDA { return (sum + under_half + (sum >> shift & 1)) >> shift; };
+    const auto divided = [](Sums even, Sums odd, V valid) LAMBDA {
         Words means{};
         UNROLL for (int part = 0; part < 32 / BITS; part++) {
             Words sum = (Words)(part % 2 ? odd : even);
@@ -173,8 +177,23 @@ template <class Cell, bool Skips> int narrow_means(const ph_strip *strip) {
                 __builtin_convertvector((Ints)sum, Floats) / __builtin_convertvector((Ints)divisor, Floats);
             means |= (Words)nearest(mean) << BITS * part;
         }
-        write(taps.values + lane * sizeof(Cell), taps.lacking(valid, lane) ? splat<V>(fill) : (V)means ^ flip);
-    }
+        return (V)means;
+    };
+    taps.template each_place<Cell>(COUNT<V>, [&](i64 offset, i64 lane) LAMBDA {
+        Sums both{}, odd{};
+        V valid = splat<V>(taps.count);
+        taps.template each_tap<V>(offset, [&](int tap, V stored) LAMBDA {
+            V x = stored ^ flip;
+            if constexpr (Skips) {
+                const V missing = taps.missing(stored == nodata, tap, lane);
+                valid += missing, x &= ~missing;
+            }
+            both += (Sums)x, odd += (Sums)x >> BITS;
+        });
+        const Sums even = both - (odd << BITS);
+        const V means = is_halving ? (V)(halved(even) | halved(odd) << BITS) : divided(even, odd, valid);
+        write(taps.values + lane * sizeof(Cell), taps.lacking(valid, lane) ? splat<V>(fill) : means ^ flip);
+    });
     return sizeof(Cell);
 }
 
@@ -197,59 +216,77 @@ template <class T, class V> INLINE void write_as(char *to, i64 lane, V values) {
 }
 
 // A sum or a mean in float64, which is exact for integers of up to 32 bits.
-template <class In, bool Skips> int wide_sums(const ph_strip *strip) {
+template <class In, bool Skips, int K> int wide_sums(const ph_strip *strip) {
     constexpr double WHOLE = 0x1.8p52;  // a sum with it is rounded to an integer, which is then in its low bits
-    constexpr int WIDE = 4;  // vectors at a time
+    constexpr int WIDE = 4;             // vectors at a time
     constexpr double OFF_A_TIE = 0.25 / PH_MOST_STRIP_TAPS;
     const ph_rule &rule = *strip->rule;
-    const Taps<i64, Skips> taps(*strip);
+    const Taps<i64, K> taps(*strip);
     const int type = rule.out_type, size = size_of(type);
     const bool divides = rule.op == PH_MEAN, clamps = rule.clamps || !is_float(type);
     const double nodata = real_at(rule.nodata, rule.in_type), padding = strip->padding;
     const bool skips_nan = nodata != nodata;
     // An integer result is held as its bits.
-    const Doubles fill = is_float(type) ? splat<Doubles>(real_at(rule.fill, type)) : (Doubles)splat<Longs>(read<i64>(rule.fill));
+    const Doubles fill =
+        is_float(type) ? splat<Doubles>(real_at(rule.fill, type)) : (Doubles)splat<Longs>(read<i64>(rule.fill));
     const Doubles lo = splat<Doubles>(real_at(rule.lo, type)), hi = splat<Doubles>(real_at(rule.hi, type));
     const double nudge = !divides || rule.formula == PH_EVEN ? 0 : OFF_A_TIE - (rule.formula == PH_TRUNCATE) * 0.5;
     const bool is_halving = !Skips && !strip->padding && !(taps.count & (taps.count - 1));  // a product is then exact
     const double reciprocal = 1.0 / taps.count;
-    for (i64 first = 0; first < taps.lanes; first += WIDE * LANES<double>) {
+    taps.template each_place<In>(WIDE * LANES<double>, [&](i64 offset, i64 first) LAMBDA {
         Doubles y[WIDE] = {};
         Longs valid[WIDE];
         const auto each = [&](auto visit) LAMBDA {
             UNROLL for (int i = 0; i < WIDE; i++) visit(y[i], valid[i], first + i * LANES<double>);
         };
         each([&](Doubles &, Longs &valid, i64) LAMBDA { valid = splat<Longs>(taps.count); });
-        for (int tap = 0; tap < taps.count; tap++) {
+        const auto add = [&](int tap, const char *cells) LAMBDA {
             each([&](Doubles &y, Longs &valid, i64 lane) LAMBDA {
-                const i64 offset = lane * sizeof(In);
-                const bool starts_line = (lane - first) * sizeof(In) % 64 == 0;
-                Doubles x = reals<In>(starts_line ? taps.at(tap, offset) : taps.rows[tap] + offset);
+                const Doubles x = reals<In>(cells + (lane - first) * sizeof(In));
                 if constexpr (Skips) {
                     const Longs missing = taps.missing(skips_nan ? x != x : x == nodata, tap, lane);
-                    valid += missing, x = (Doubles)((Longs)x & ~missing);
+                    valid += missing, y = missing ? y : y + x;
+                } else {
+                    y += x;
                 }
-                y += x;
             });
+        };
+        for (int line = 0; line * K < taps.count; line++) {
+            const char *const from = taps.lines[line] + offset;
+            if constexpr (K == 1) {
+                add(line, from);
+            } else {
+                Vec<In> low[K], high[K];
+                read_dealt(from, taps.ahead, low), read_dealt(from + K * BYTES, taps.ahead, high);
+                each_of<K>(K, [&](int i) LAMBDA {
+                    const Vec<In> cells[] = {low[i], high[i]};
+                    static_assert(2 * LANES<In> == WIDE * LANES<double>);
+                    add(line * K + i, reinterpret_cast<const char *>(cells));
+                });
+            }
         }
         each([&](Doubles &y, Longs &valid, i64 lane) LAMBDA {
-            if (divides) y = is_halving ? y * reciprocal : y / ((Doubles)(valid + (Longs)splat<Doubles>(WHOLE)) - (WHOLE - padding));
+            if (divides)
+                y = is_halving ? y * reciprocal
+                               : y / ((Doubles)(valid + (Longs)splat<Doubles>(WHOLE)) - (WHOLE - padding));
             if (clamps) y = clamped(y, lo, hi);
-            if (!is_float(type)) y = (Doubles)((Longs)((y < 0 ? y - nudge : y + nudge) + WHOLE) - (Longs)splat<Doubles>(WHOLE));
+            if (!is_float(type))
+                y = (Doubles)((Longs)((y < 0 ? y - nudge : y + nudge) + WHOLE) - (Longs)splat<Doubles>(WHOLE));
             y = taps.lacking(valid, lane) ? fill : y;
         });
         if (type == PH_F32) {
             each([&](Doubles &y, Longs &, i64 lane) LAMBDA { write_as<float>(taps.values, lane, y); });
         } else {
             with_size(size, [&](auto out) LAMBDA {
-                each([&](Doubles &y, Longs &, i64 lane) LAMBDA { write_as<decltype(out)>(taps.values, lane, (Longs)y); });
+                each([&](Doubles &y, Longs &, i64 lane)
+                         LAMBDA { write_as<decltype(out)>(taps.values, lane, (Longs)y); });
             });
         }
-    }
+    });
     return sizeof(i64);
 }
 
-template <bool Skips> ph_strip_fn adding(const ph_rule &rule, i64 taps) {
+template <bool Skips, int K> ph_strip_fn adding(const ph_rule &rule, i64 taps) {
     const int in = rule.in_type, out = rule.out_type;
     const bool rounds = rule.op == PH_MEAN && !is_float(out);
     if (rule.divisor || out == PH_F16 || out == PH_BF16 || out == PH_I128 || (is_float(in) && !is_float(out)))
@@ -258,35 +295,51 @@ template <bool Skips> ph_strip_fn adding(const ph_rule &rule, i64 taps) {
     if (rounds && rule.formula != PH_EVEN && rule.formula != PH_AWAY && rule.formula != PH_TRUNCATE) return nullptr;
     const bool is_plain = rule.formula == PH_EVEN && in == out && !rule.clamps && !rule.counts_padding;
     if (rounds && is_plain && taps <= PH_MOST_NARROW_TAPS && size_of(in) <= 2)
-        return size_of(in) == 1 ? narrow_means<i8, Skips> : narrow_means<i16, Skips>;
+        return size_of(in) == 1 ? narrow_means<i8, Skips, K> : narrow_means<i16, Skips, K>;
     return with_type(in, [](auto value) -> ph_strip_fn {
         using In = decltype(value);
-        if constexpr (std::is_floating_point_v<In> || (is_whole<In> && sizeof(In) <= 4)) return wide_sums<In, Skips>;
+        constexpr bool is_held = std::is_floating_point_v<In> || (is_whole<In> && sizeof(In) <= 4);
+        if constexpr (K == 1 ? is_held : same<In, float>) return wide_sums<In, Skips, K>;
         return nullptr;
     });
 }
 
-template <class Key, bool Real, bool Skips> ph_strip_fn choosing(int op, i64 taps) {
+// Networks are unrolled for a square or a cube of K: with an even side for labels, and an odd one for medians.
+template <class Key, bool Real, bool Skips, int K> ph_strip_fn choosing(int op, i64 taps) {
     if (taps > PH_MOST_NARROW_TAPS && (op >= PH_MODE || sizeof(Key) == 1)) return nullptr;
-    if (op == PH_MEDIAN)
-        return taps == 9 ? ranked<Key, Real, Skips, PH_MEDIAN, 9> : ranked<Key, Real, Skips, PH_MEDIAN, 0>;
-    if (op != PH_MODE) return extremes<Key, Real, Skips>;
-    if constexpr (!Real) {  // labels
-        if (taps == 4) return ranked<Key, Real, Skips, PH_MODE, 4>;
-        if (taps == 8) return ranked<Key, Real, Skips, PH_MODE, 8>;
-        if (taps == 16) return ranked<Key, Real, Skips, PH_MODE, 16>;
+    if constexpr (K == 1 || K == 3) {
+        if (op == PH_MEDIAN && taps == 9) return ranked<Key, Real, Skips, PH_MEDIAN, 9, K>;
+    } else if constexpr (!Real) {
+        if (op == PH_MODE && taps == K * K) return ranked<Key, Real, Skips, PH_MODE, K * K, K>;
+        if constexpr (K == 2) {
+            if (op == PH_MODE && taps == 8) return ranked<Key, Real, Skips, PH_MODE, 8, K>;
+        }
     }
-    return ranked<Key, Real, Skips, PH_MODE, 0>;
+    if constexpr (K == 1) {
+        if (op == PH_MEDIAN) return ranked<Key, Real, Skips, PH_MEDIAN, 0, K>;
+        if (op == PH_MODE) return ranked<Key, Real, Skips, PH_MODE, 0, K>;
+    }
+    if constexpr (K <= 2) return op < PH_MODE ? extremes<Key, Real, Skips, K> : nullptr;
+    return nullptr;
+}
+
+template <int K> ph_strip_fn kernel_for(const ph_rule &rule, i64 taps) {
+    if (adds(rule)) return skips(rule) ? adding<true, K>(rule, taps) : adding<false, K>(rule, taps);
+    return with_order(rule.in_type, [&](auto key, auto real) {
+        using Key = decltype(key);
+        return skips(rule) ? choosing<Key, real, true, K>(rule.op, taps) : choosing<Key, real, false, K>(rule.op, taps);
+    });
 }
 
 }  // namespace
 
-ph_strip_fn PH_SPACE::strips(const ph_rule *given, i64 taps) {
-    const ph_rule &rule = *given;
-    if (rule.beside_input == PH_COUNTS) return nullptr;
-    if (adds(rule)) return skips(rule) ? adding<true>(rule, taps) : adding<false>(rule, taps);
-    return with_order(rule.in_type, [&](auto key, auto real) {
-        using Key = decltype(key);
-        return skips(rule) ? choosing<Key, real, true>(rule.op, taps) : choosing<Key, real, false>(rule.op, taps);
-    });
+ph_strip_fn PH_SPACE::strips(const ph_rule *rule, i64 taps, i64 dealt) {
+    if (rule->beside_input == PH_COUNTS || (rule->beside_input && dealt > 1)) return nullptr;
+    switch (dealt) {
+        case 1: return kernel_for<1>(*rule, taps);
+        case 2: return kernel_for<2>(*rule, taps);
+        case 3: return kernel_for<3>(*rule, taps);
+        case 4: return kernel_for<4>(*rule, taps);
+        default: return nullptr;
+    }
 }

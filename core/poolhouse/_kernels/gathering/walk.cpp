@@ -39,7 +39,8 @@ class Walker {
             move(window, axis, reach.first, place[at]);
             window.taps *= reach.count, padded *= reach.padded;
             if (reach.count > 1)
-                window.loops[window.depth++] = {reach.count, {axis.dilation * axis.step[0], axis.dilation * axis.step[1]}, at};
+                window.loops[window.depth++] = {
+                    reach.count, {axis.dilation * axis.step[0], axis.dilation * axis.step[1]}, at};
         }
         if (!window.depth) window.loops[window.depth++] = {1, {0, 0}, -1};
         window.padding = job.rule.counts_padding ? padded - window.taps : 0;
@@ -66,21 +67,22 @@ class Walker {
         take_singly(rows, {outputs.start, whole.start});
         for (i64 output = whole.start; output < whole.end; output += course.strip_outputs) {
             const i64 count = std::min(course.strip_outputs, whole.end - output);
-            const bool is_last = output + count == whole.end;
-            const i64 cells = (is_last ? whole.start - output : count) * course.lane.stride;
-            const i64 lines = is_last && rows.end < course.row.outputs ? rows.size() * course.row.stride : 0;
             go_to(rows.start, output);
             ph_spend(pace, window.taps * (1 + course.lanes / 8));
             if (!window.taps) take_singly(rows, {output, output + count});
-            else gatherer.take(window, rows.size(), count, cells * course.lane.step[0] + lines * course.row.step[0]);
+            else gatherer.take(window, rows.size(), count);
         }
         take_singly(rows, {whole.end, outputs.end});
     }
 
    public:
     Walker(const Walk &walk, char *scratch, ph_pace *pace)
-        : course(walk.course), job(course.job), one_window(window_kernel(job.rule)), pace(pace),
-          room(scratch + course.strip_bytes()), gatherer(course, walk.isa, scratch) {}
+        : course(walk.course),
+          job(course.job),
+          one_window(window_kernel(job.rule)),
+          pace(pace),
+          room(scratch + course.strip_bytes()),
+          gatherer(course, walk.isa, scratch) {}
 
     void take(i64 item) {
         const i64 left = item % course.across() * course.item_outputs;

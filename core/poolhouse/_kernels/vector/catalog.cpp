@@ -14,4 +14,5 @@ static ph_reducers reducers(const ph_reduction *how) { return how->combine == PH
 #define GATHERING nullptr, nullptr
 #endif
 
-extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA), BYTES, SHUFFLES, reducers, finisher, compact, compacted, transpose, GATHERING};
+extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA), BYTES,     SHUFFLES,  reducers, finisher,
+                                                compact,          compacted, transpose, GATHERING};

@@ -14,7 +14,7 @@ ph_finish_fn finisher(const ph_finishing *);
 void compact(const ph_grid *, int keep, int every);
 int compacted(int keep, int every);
 void transpose(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows, i64 columns, int item);
-ph_strip_fn strips(const ph_rule *, i64 taps);
+ph_strip_fn strips(const ph_rule *, i64 taps, i64 dealt);
 ph_deal_fn dealer(i64 item_bytes, i64 rows);
 }  // namespace PH_SPACE
 
