@@ -4,6 +4,7 @@ The cells are a real photograph, tiled, and for modes its segmentation. A volume
 """
 
 import functools
+import itertools
 
 import cv2
 import numpy as np
@@ -66,6 +67,12 @@ def measured(op, factors, dtype):
     return best_times({"poolhouse": ours, "nodata": functools.partial(ours, nodata=0), **calls}, seconds=0.05)
 
 
+def cost_of_nodata(op, side, dtype):
+    plain = functools.partial(poolhouse.downsample, cells(op, (side, side), dtype), side, op=op, threads=1)
+    times = best_times({"plain": plain, "nodata": functools.partial(plain, nodata=0)})
+    return f"{times['plain']:.0f}, {times['nodata'] / times['plain']:.1f}x"
+
+
 def main():
     cv2.setNumThreads(1)
     rows, gains = [], []
@@ -77,6 +84,9 @@ def main():
         rows.append([name, *shown, f"{gains[-1]:.1f}x", f"{times['nodata'] / times['poolhouse']:.1f}x"])
     print(f"{machine()}; microseconds. Geometric mean {geometric_mean(gains):.1f}x, least {min(gains):.1f}x.\n")
     print(table(["blocks", "poolhouse", *PEERS, "over the fastest", "time with `nodata`"], rows))
+    sides, kinds = (2, 4, 8, 16, 64), itertools.product(("avg", "max"), ("uint8", "uint16", "float32"))
+    rows = [[f"{op} {dtype}", *(cost_of_nodata(op, side, dtype) for side in sides)] for op, dtype in kinds]
+    print("", table(["time, and that with `nodata`", *(f"{side}x{side}" for side in sides)], rows), sep="\n")
 
 
 if __name__ == "__main__":

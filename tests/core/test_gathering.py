@@ -56,6 +56,28 @@ def test_long_rows_channels_and_threads(op, dtype, on_every_set):
                 assert_equal(got, first, (shape, nodata))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "uint64"])
+@pytest.mark.parametrize("op", blocks.OPS)
+def test_blocks_that_are_dealt_transposed_or_taken_in_passes(op, dtype, on_every_set):
+    draw = random.Random(1)
+    for shape, factors in [
+        ((9, 300), (2, 2)),
+        ((5, 5, 256), (2, 2, 2)),
+        ((10, 200), (3, 3)),
+        ((13, 256), (4, 4)),
+        ((11, 370), (5, 9)),
+        ((25, 400), (12, 17)),
+        ((25, 70, 3), (12, 12, 1)),
+    ]:
+        x = blocks.cells(draw, shape, dtype)
+        x[:12, :40] = nodata = x.flat[-1]
+        for keywords in ({}, {"nodata": nodata, "edge": "trim"}, {"nodata": nodata, "min_valid": draw.choice([1, 3])}):
+            given, sizes = draw.choice([(x, factors), (x.T, factors[::-1])])
+            want = blocks.downsample(given, sizes, op, **keywords)
+            for got in on_every_set(poolhouse.downsample, given, sizes, op=op, **keywords):
+                assert_equal(got, want, (given.shape, keywords))
+
+
 @pytest.mark.parametrize("count", [*range(1, 34), 64, 100, 126, 127, 128])
 def test_every_size_of_sorting_network(count, on_every_set):
     x = np.random.default_rng(count).integers(0, 256, (count, 300), np.uint8)

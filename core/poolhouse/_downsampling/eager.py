@@ -10,7 +10,7 @@ import numpy as np
 from .._types import Array
 from .levels import Stage
 from .params import Downsampling
-from .step import Step
+from .step import PASSED_BYTES, Step
 
 _SHARED_BYTES = 16 << 20
 """A tile that several steps read, and that should stay in the cache meanwhile."""
@@ -30,9 +30,13 @@ def _tiles(x: Array, block: Sequence[int], most_bytes: int) -> Iterator[tuple[sl
         yield tuple(slice(start, start + length) for start, length in zip(corner, lengths, strict=True))
 
 
+def _tile_bytes(steps: Sequence[Step]) -> int:
+    return PASSED_BYTES if any(step.has_passes for step in steps) else _SHARED_BYTES if steps[1:] else _TILE_BYTES
+
+
 def _fill(x: Array, steps: Sequence[Step], outputs: Sequence[Array], threads: int | None) -> Iterator[int]:
     """Yields each tile's count of the first step's outputs. The last step has the largest blocks."""
-    for tile in _tiles(x, steps[-1].factors, _SHARED_BYTES if len(steps) > 1 else _TILE_BYTES):
+    for tile in _tiles(x, steps[-1].factors, _tile_bytes(steps)):
         cells = x[tile]
         for step, out in zip(steps, outputs, strict=True):
             corner = step.output_shape([part.start for part in tile])
@@ -55,7 +59,7 @@ def run(x: Array, stages: Sequence[Stage], out: Array | None, threads: int | Non
         results = [out]
     else:
         results = [step.new_output(x, is_masked) for step in steps]
-    if len(steps) == 1 and x.nbytes <= _TILE_BYTES:
+    if len(steps) == 1 and x.nbytes <= _tile_bytes(steps):
         steps[0].fill(x, results[0], threads)
     else:
         for _ in _fill(x, steps, results, threads):

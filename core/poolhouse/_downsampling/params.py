@@ -13,7 +13,7 @@ from .._layer.missing import NODATA, Nodata, gathering_bytes, stored_nodata
 from .._layer.params import COUNT, Count, Lower, Vocabulary, field, one_of, validate_as
 from .._machine import MEMORY_BYTES
 from .._types import DTYPES, TYPE_LIST, TypeName, is_float, plain, type_name
-from .step import Step
+from .step import PASSED_BYTES, Step
 
 Op = Literal["avg", "sum", "max", "min", "mode", "median"]
 Edge = Literal["partial", "trim"]
@@ -91,6 +91,7 @@ class Downsampling:
         cells = math.prod(size or 1 for size in self.output_shape)
         self.output_bytes, self.taps = cells * DTYPES[self.step.rule.out_type].itemsize, math.prod(shape)
         self.scratch_bytes = gathering_bytes(params.op, math.prod(map(min, self.factors, shape)))
+        self.scratch_bytes += min(2 * PASSED_BYTES, 8 * self.taps) if self.step.has_passes else 0
 
     def level(self, power: int) -> Step:
         """Straight from the input to that level. Any factor past an axis's size does as well as another."""

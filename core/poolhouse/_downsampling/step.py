@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.plan import plan_for
-from .._kernels import Rule, gather, instruction_set
+from .._kernels import Rule, gather
 from .._layer.windows import Axis, ceil_div
 from .._types import DTYPES, Array, native
+from .pooled import counts_apart, try_pooling
 
-_NARROW = ("int8", "uint8", "int16", "uint16")
-_MOST_DEALT_TAPS = 64
-_DEALT = range(2, 5)
-"""The lengths of adjacent cells that the gathering kernels part in registers."""
+PASSED_BYTES = 4 << 20
+"""The most of an input to give a step that `has_passes`, unless one block is larger."""
+_MOST_TAPS_AT_ONCE = 16
+_MOST_CELLS_IN_PASSES = PASSED_BYTES // 8
+"""A larger block would need too much memory between the passes."""
 
 
 def _parts(array: Array) -> tuple[Array, Array | None]:
@@ -23,37 +24,6 @@ def _parts(array: Array) -> tuple[Array, Array | None]:
         return array["value"], array["count"]
     mask = np.ma.getmask(array)
     return np.asarray(array), None if mask is np.ma.nomask else np.asarray(mask)
-
-
-def _as_layer(arrays: list[Array], ksize: list[int]) -> tuple[list[Array], list[int]] | None:
-    """Views as NDHWC, in the order of memory, and the window over D, H and W; None if there are too many axes."""
-    order = sorted((at for at, size in enumerate(arrays[0].shape) if size > 1), key=lambda at: -arrays[0].strides[at])
-    groups: list[list[int]] = []
-    for at in order:
-        last = groups[-1][-1] if groups else at
-        follows = all(array.strides[last] == array.shape[at] * array.strides[at] for array in arrays)
-        if groups and follows and ksize[last] == ksize[at] == 1:
-            groups[-1].append(at)
-        else:
-            groups.append([at])
-    channels = groups.pop() if groups and ksize[groups[-1][0]] == 1 else []
-    batch = groups.pop(0) if groups and ksize[groups[0][0]] == 1 else []
-    if len(groups) > 3:
-        return None
-    groups = [batch, *[[]] * (3 - len(groups)), *groups, channels]
-    order += [at for at in range(len(ksize)) if at not in order]
-    views = [
-        array.transpose(order).reshape([math.prod(array.shape[at] for at in group) for group in groups])
-        for array in arrays
-    ]
-    return views, [ksize[group[0]] if group else 1 for group in groups[1:4]]
-
-
-def _is_dealt(x: Array, ksize: list[int]) -> bool:
-    lengths = [length for length, stride in zip(ksize, x.strides, strict=True) if stride == x.itemsize]
-    return (
-        math.prod(lengths) in _DEALT and math.prod(ksize) <= _MOST_DEALT_TAPS and instruction_set().name != "baseline"
-    )
 
 
 class Step(NamedTuple):
@@ -83,18 +53,29 @@ class Step(NamedTuple):
             fill = x._fill_value  # type: ignore[attr-defined]  # reading `fill_value` would set one that may not fit
         return np.ma.MaskedArray(out, np.zeros_like(out, bool), fill_value=fill)
 
-    def _pooled(self, x: Array, out: Array, ksize: list[int], threads: int | None) -> bool:
-        """Try the pooling kernels, where they are exact and quicker."""
-        rule = self.rule
-        suits = rule.op in ("max", "min") or (rule.op == "avg" and rule.in_type in _NARROW and not _is_dealt(x, ksize))
-        is_plain = rule.nodata is None and rule.min_valid == 1 and rule.in_type == rule.out_type
-        layer = _as_layer([x, out], ksize) if suits and is_plain and min(x.strides + out.strides) >= 0 else None
-        if layer:
-            dialect = "tensorflow" if rule.op == "avg" else "pytorch"  # halves to even; NaN spreads
-            keywords = {"op": rule.op, "dialect": dialect, "ceil_mode": not self.trims, "data_format": "NDHWC"}
-            (cells, results), window = layer
-            plan_for(keywords | {"ksize": window})(cells, results, threads)
-        return layer is not None
+    @property
+    def _splits(self) -> bool:
+        """An extreme of valid cells is the extreme of its columns' own, and columns are quick to read."""
+        is_large = _MOST_TAPS_AT_ONCE < math.prod(self.factors) <= _MOST_CELLS_IN_PASSES
+        return is_large and self.rule.op in ("max", "min") and self.rule.nodata is not None and self.rule.min_valid == 1
+
+    @property
+    def has_passes(self) -> bool:
+        """If so, `fill` may need as much memory as its input has."""
+        return self._splits or counts_apart(self.rule, math.prod(self.factors))
+
+    def _down_and_across(self, x: Array, out: Array, threads: int | None) -> bool:
+        pooled = [at for at, factor in enumerate(self.factors) if factor > 1]
+        if len(pooled) < 2:
+            return False
+        nearest, rule = min(pooled, key=lambda at: abs(x.strides[at])), self.rule
+        down = tuple(1 if at == nearest else factor for at, factor in enumerate(self.factors))
+        first = self._replace(rule=rule._replace(out_type=rule.in_type, fill=rule.nodata or 0), factors=down)
+        columns = first.new_output(x, is_masked=False)
+        first.fill(x, columns, threads)
+        across = tuple(whole // part for whole, part in zip(self.factors, down, strict=True))
+        self._replace(factors=across).fill(columns, out, threads)
+        return True
 
     def fill(self, x: Array, out: Array, threads: int | None) -> None:
         """`out` is native, apart from `x`, and has a whole mask if it is masked."""
@@ -102,7 +83,10 @@ class Step(NamedTuple):
             return
         (values, beside), (results, beside_results) = _parts(x), _parts(out)
         values, ksize = native(values), list(map(min, self.factors, x.shape))
-        if beside is None and beside_results is None and self._pooled(values, results, ksize, threads):
-            return
+        if beside is None and beside_results is None:
+            if self._splits and self._down_and_across(values, results, threads):
+                return
+            if try_pooling(self.rule, values, results, ksize, self.trims, threads):
+                return
         axes = list(map(Axis, x.shape, out.shape, ksize, ksize))
         gather(self.rule, axes, (values, beside, results, beside_results), threads)

@@ -84,15 +84,25 @@ class Gatherer {
         for (i64 tap = 0; tap < window.taps; tap++) next[tap] = moves.at[1] + tap * pitch;
         const bool is_block = is_of_blocks(lane) && every == lane.ksize * keep;
         const ph_deal_fn deal = has_room && is_block ? isa.dealer(keep, lane.ksize) : nullptr;
+        const bool is_whole_item = keep <= 8 && !(keep & (keep - 1));
+        const bool transposes = !deal && is_whole_item && lane.dilation * lane.step[array] == keep && lane.ksize > 1 &&
+                                lane.ksize * keep >= 16;
+        const i64 ahead = array ? course.ahead / size_of(rule.in_type) : course.ahead;
         i64 apart = window.taps * pitch, dealt_apart = 0;
         for (int level = 0; level < window.depth; level++) {
             const Loop &loop = window.loops[level];
             apart /= loop.count;
-            if (deal && loop.axis == course.job.lane_axis) dealt_apart = apart;
+            if ((deal || transposes) && loop.axis == course.job.lane_axis) dealt_apart = apart;
             else moves.loops[moves.depth++] = {loop.count, {loop.step[array], apart}, loop.axis};
         }
         each_grid(moves, outputs, [&](const ph_grid &grid) {
-            if (deal) return deal(&grid, dealt_apart, array ? course.ahead / size_of(rule.in_type) : course.ahead);
+            if (deal) return deal(&grid, dealt_apart, ahead);
+            if (transposes) {
+                return each_point(grid, [&](const char *from, char *to) {
+                    for (i64 at = 0; at < outputs * lane.ksize * keep; at += 64) __builtin_prefetch(from + ahead + at);
+                    isa.transpose(from, every, to, dealt_apart, outputs, lane.ksize, keep);
+                });
+            }
             if (has_room && keep <= 16 && keep < every && every <= 64) return isa.compact(&grid, keep, every);
             each_point(grid, [&](const char *from, char *to) { copy_items(to, keep, from, every, outputs, keep); });
         });
