@@ -63,12 +63,13 @@ def counts_apart(rule: Rule, taps: int) -> bool:
 def _mean_of_valid(rule: Rule, x: Array, out: Array, ksize: list[int], trims: bool, threads: int | None) -> bool:
     """Every cell is added, and the missing ones are counted and taken off again."""
     add = functools.partial(_pool, ksize=ksize, trims=trims, threads=threads, op="sum", output_dtype="int32")
+    nodata = int(rule.nodata or 0)
     total, missing = np.empty_like(out, np.int32), np.empty_like(out, np.int32)
-    if not (add(x, total) and add(np.equal(x, rule.nodata).view(np.uint8), missing)):
+    if not (add(x, total) and add(np.equal(x, nodata).view(np.uint8), missing)):
         return False
     sides = (np.minimum(k, size - k * np.arange(n)) for k, size, n in zip(ksize, x.shape, out.shape, strict=True))
     valid = functools.reduce(np.multiply.outer, sides) - missing
-    means = np.rint((total - rule.nodata * missing) / np.maximum(valid, 1))  # too exact to make or break a tie
+    means = np.rint((total - nodata * missing) / np.maximum(valid, 1))  # too exact to make or break a tie
     out[...] = np.where(valid < rule.min_valid, rule.fill, means)
     return True
 
