@@ -1,3 +1,4 @@
+import base64
 import io
 
 import numpy as np
@@ -8,6 +9,10 @@ JSON = {"Content-Type": "application/json"}
 TINY = {"input": {"shape": [1, 2, 2, 1], "dtype": "float32", "data": [1, 2, 3, 4]}, "op": "max", "ksize": 2}
 FOUR = {"output": {"shape": [1, 1, 1, 1], "dtype": "float32", "data": [4.0]}}
 IDENTITY = {"op": "max", "dialect": "pytorch", "ksize": 1, "data_format": "W"}
+
+
+def tensor(x):
+    return {"shape": x.shape, "dtype": x.dtype.name, "b64": base64.b64encode(x.tobytes()).decode()}
 
 
 def npy(array, version=None):

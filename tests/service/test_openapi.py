@@ -1,6 +1,5 @@
 """The served schema says all that real answers hold, and nothing that they do not."""
 
-import base64
 import contextlib
 import itertools
 import operator
@@ -13,7 +12,7 @@ import poolhouse
 from tests.cases import DIALECTS, accepted, case
 from tests.small_model import small_model
 
-from .bodies import TINY
+from .bodies import TINY, tensor
 
 OPERATION_IDS = {
     "pool_pool_post", "shape_shape_post", "explain_explain_post", "compare_compare_post", "translate_translate_post",
@@ -125,10 +124,6 @@ def api(http):
     return Api(http)
 
 
-def tensor(x):
-    return {"shape": x.shape, "dtype": x.dtype.name, "b64": base64.b64encode(x.tobytes()).decode()}
-
-
 def described(x):
     return {"shape": x.shape, "dtype": x.dtype.name}
 
@@ -235,6 +230,7 @@ def test_compare(api):
     noise = {"expected": tensor(np.random.default_rng(1).normal(size=values.size).astype(np.float32))}
     answer = api.ask("/compare", {"input": tensor(x), "op": "max", "ksize": 2} | noise)
     assert answer["pattern"] and answer["notes"]
+    assert api.ask("/compare", p | {"input": tensor(x), "outputs": True})["outputs"]
     assert not api.unseen("CompareAnswer")
 
 

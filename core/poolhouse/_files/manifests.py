@@ -1,14 +1,19 @@
 """A folder of test vectors, and the manifest that describes it. Every release must open every earlier version."""
 
+import contextlib
 import hashlib
+import io
 import json
 import os
+import zipfile
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
+from .._checkpoint import checkpoint
 from .._errors import PoolError, shown
 from .._types import Array, TypeName, type_name
 from .c_arrays import as_header
@@ -22,6 +27,8 @@ VECTOR_FORMATS = {"npy": ".npy", "bin": ".bin", "hex": ".hex", "c": ".h"}
 _KIND = "poolhouse vectors"
 _VERSION = 1
 _PLAIN_NAME = r"^\w[\w.-]*$"
+_Create = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
+"""Opens a new file of this name, in a folder or an archive."""
 
 
 class _File(BaseModel):
@@ -53,39 +60,67 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _write_tensor(path: Path, array: Array, form: str, c_name: str) -> dict[str, str]:
+def _pieces(array: Array, form: str, c_name: str) -> Iterable[bytes]:
+    if form == "c":
+        return as_header(array, c_name)
+    if form == "npy":
+        np.save(file := io.BytesIO(), array)
+        return [file.getvalue()]
+    return [as_hex(array) if form == "hex" else array.tobytes()]
+
+
+def _saved(create: _Create, name: str, pieces: Iterable[bytes]) -> str:
+    """Gives its SHA-256."""
+    digest = hashlib.sha256()
+    with create(name) as file:
+        for piece in pieces:
+            checkpoint()
+            digest.update(piece)
+            file.write(piece)
+    return digest.hexdigest()
+
+
+def _save_manifest(create: _Create, fields: dict[str, Any]) -> None:
+    _saved(create, MANIFEST, [as_json({"format": _KIND, "version": _VERSION} | fields, indent=2) + b"\n"])
+
+
+def _save_vectors(
+    create: _Create, answer: dict[str, Any], about: dict[str, Any], forms: Container[str], prefix: str
+) -> None:
+    tensors = {}
+    for name in (name for name in ("inputs", "outputs", "indices") if name in answer):
+        array, layout = answer[name], about["resolved"]["data_format" if name == "inputs" else "output_format"]
+        tensors[name] = {"shape": array.shape, "dtype": type_name(array.dtype), "layout": layout, "files": []}
+        for form in (form for form in VECTOR_FORMATS if form in forms):
+            file = name + VECTOR_FORMATS[form]
+            digest = _saved(create, file, _pieces(array, form, f"{prefix}_{name}"))
+            tensors[name]["files"].append({"name": file, "format": form, "sha256": digest})
+    stored = {"cases": len(answer["inputs"]), "order": "row-major", "byte_order": "little", "tensors": tensors}
+    _save_manifest(create, about | stored | {name: answer[name] for name in ("catches", "misses", "notes")})
+
+
+@contextlib.contextmanager
+def _synced(path: Path) -> Iterator[IO[bytes]]:
     with path.open("wb") as file:
-        if form == "npy":
-            np.save(file, array)
-        elif form == "c":
-            file.writelines(as_header(array, c_name))
-        else:
-            file.write(as_hex(array) if form == "hex" else array.tobytes())
+        yield file
         file.flush()
         os.fsync(file.fileno())
-    return {"name": path.name, "format": form, "sha256": _sha256(path)}
 
 
 def write_manifest(folder: Path, fields: dict[str, Any]) -> None:
-    with (folder / MANIFEST).open("wb") as file:
-        file.write(as_json({"format": _KIND, "version": _VERSION} | fields, indent=2) + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
+    _save_manifest(lambda name: _synced(folder / name), fields)
 
 
 def write_vectors(folder: Path, answer: dict[str, Any], about: dict[str, Any], forms: list[str], prefix: str) -> None:
     """`answer` is that of `vectors`, and `about` has `params` and `resolved`. C names start with `prefix`."""
-    tensors = {}
-    for name in (name for name in ("inputs", "outputs", "indices") if name in answer):
-        array, layout = answer[name], about["resolved"]["data_format" if name == "inputs" else "output_format"]
-        tensors[name] = {"shape": array.shape, "dtype": type_name(array.dtype), "layout": layout}
-        tensors[name]["files"] = [
-            _write_tensor(folder / f"{name}{suffix}", array, form, f"{prefix}_{name}")
-            for form, suffix in VECTOR_FORMATS.items()
-            if form in forms
-        ]
-    stored = {"cases": len(answer["inputs"]), "order": "row-major", "byte_order": "little", "tensors": tensors}
-    write_manifest(folder, about | stored | {name: answer[name] for name in ("catches", "misses", "notes")})
+    _save_vectors(lambda name: _synced(folder / name), answer, about, forms, prefix)
+
+
+def zipped_vectors(answer: dict[str, Any], about: dict[str, Any]) -> memoryview:
+    """A folder named `vectors`, with every format."""
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        _save_vectors(lambda name: archive.open(f"vectors/{name}", "w"), answer, about, VECTOR_FORMATS, "poolhouse")
+    return file.getbuffer()
 
 
 def _manifest(folder: Path) -> _Manifest:

@@ -10,6 +10,7 @@ import numpy as np
 from .._arrays.tensors import keywords_of
 from .._errors import PoolError
 from .._frameworks import FRAMEWORKS, RUNTIMES, runtimes_named
+from .._layer.geometry import windowing
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
 from .._types import Array, as_array, is_float, type_name
@@ -18,6 +19,7 @@ from .expected import Expected, is_whole, tensors_of
 from .faults.windows import search_bytes
 from .outcome import Outcome, Tolerance, run, same_indices
 from .scope import framework_type
+from .shape import resolved_params
 
 _USUAL = [name for name, framework in FRAMEWORKS.items() if framework.is_compared]
 
@@ -30,6 +32,7 @@ _OUTPUT_COPIES = 14
 """Allows for the trial outcomes of a cause or a slip, and the temporaries of `Tolerance.gap`."""
 _EXPECTED_COPIES = 8
 """Allows for a slip's outcome in the shape expected, and for measuring it."""
+_LISTED_BYTES = 256
 
 _CAUSES = {
     "divisor": ("counts_padding",),
@@ -138,6 +141,11 @@ class Comparison:
         return (2 * max(len(self._names), len(_USUAL)) + _OUTPUT_COPIES) * _WIDEST
 
     @property
+    def listed_bytes(self) -> int:
+        """What `with_outputs` adds: each cell and its gap, as Python objects and as text."""
+        return _LISTED_BYTES * len(self._names) * math.prod(self.layer.output_shape)
+
+    @property
     def runs(self) -> int:
         """Its work, in runs of the layer. A slip is run only if it gives the shape expected, which may be larger."""
         return _RUNS * max(self._expected_size // max(math.prod(self.layer.output_shape), 1), 1)
@@ -161,8 +169,18 @@ class Comparison:
                 trials[name] = error
         return trials
 
+    def _output(self, trial: Trial, outcome: Outcome, gaps: list[Any] | None) -> dict[str, Any]:
+        params, shared, notes = checked(trial.params), trial.layer.windows, []
+        if self._params.strides is None and not shared.output_size and shared.channel_window == 1:
+            own = windowing(params.model_copy(update={"strides": None}), params.runtime.dialect, self._x.ndim).strides
+            if own != shared.strides:
+                whose = self._params.runtime.name
+                notes.append(f"It is given {whose}'s default strides, {list(shared.strides)}; its own are {list(own)}.")
+        data = (outcome.real() if outcome.is_float else outcome.values).ravel().tolist()
+        return {"params": resolved_params(params, trial.layer), "data": data, "gaps": gaps, "notes": notes}
+
     @np.errstate(all="ignore")
-    def answer(self) -> dict[str, Any]:
+    def answer(self, with_outputs: bool = False) -> dict[str, Any]:
         x, own, close, tried = self._x, self._params.runtime.name, Tolerance.of(self.layer, self._x), self._trials()
         trials = {name: trial for name, trial in tried.items() if isinstance(trial, Trial)}
         outcomes = {name: run(trial.layer, x) for name, trial in trials.items() if name in (own, *self._names)}
@@ -173,17 +191,22 @@ class Comparison:
             expected = Expected(*self._expected, self.layer, outcomes[own], close)
             diagnosis = Diagnosis(trials, outcomes, x, expected, self._names)
             answer |= {"reference": "expected"} | diagnosis.report(close)
+        outputs = {}
         for name in self._names:
             trial = tried[name]
             if isinstance(trial, PoolError):
                 answer["dialects"][name] = {"refused": str(trial), "parameter": trial.parameter}
-            elif diagnosis:
-                reference, model = diagnosis.reference(name), diagnosis.model
-                result = _result(trial.layer, model, x, outcomes[name], reference, diagnosis.expected.close)
-                answer["dialects"][name] = result | {"causes": diagnosis.causes(name) or result["causes"]}
-            else:
-                answer["dialects"][name] = _result(trial.layer, self.layer, x, outcomes[name], outcomes[own], close)
-        return answer
+                continue
+            model: Layer | None = self.layer
+            reference, measure, slips = outcomes[own], close, []
+            if diagnosis:
+                model, reference, measure = diagnosis.model, diagnosis.reference(name), diagnosis.expected.close
+                slips = diagnosis.causes(name)
+            result = _result(trial.layer, model, x, outcomes[name], reference, measure)
+            answer["dialects"][name] = result | {"causes": slips or result["causes"]}
+            if with_outputs:
+                outputs[name] = self._output(trial, outcomes[name], measure.gaps(outcomes[name], reference))
+        return answer | ({"outputs": outputs} if with_outputs else {})
 
 
 def compare(

@@ -93,6 +93,15 @@ class Tolerance(NamedTuple):
         first = [int(at) for at in np.unravel_index(differs.argmax(), differs.shape)] if differs.any() else None
         return {"differences": int(differs.sum()), "max_difference": largest, "first_difference": first}
 
+    def gaps(self, ours: Outcome, theirs: Outcome) -> list[Any] | None:
+        """For each cell, row-major: None unless `gap` counts it, and else its difference."""
+        if ours.values.shape != theirs.values.shape:
+            return None
+        pairs = zip(
+            *(side.ravel().tolist() for side in (*self._numbers(ours, theirs), self.differs(ours, theirs))), strict=True
+        )
+        return [abs(a - b) if differs else None for a, b, differs in pairs]
+
     def agree(self, ours: Outcome, theirs: Outcome) -> bool:
         checkpoint()
         is_alike = (ours.is_float, ours.values.shape) == (theirs.is_float, theirs.values.shape)

@@ -7,14 +7,24 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 import poolhouse
-from poolhouse._door import DTYPES, Array, Comparison, Explanation, Params, Vectors, checked, refusal, unknown_name
+from poolhouse._door import (
+    DTYPES,
+    Array,
+    Comparison,
+    Explanation,
+    Params,
+    Vectors,
+    checked,
+    files,
+    refusal,
+    unknown_name,
+)
 
-from .._admission import Share
 from .._exchange import Exchange, Reply, Work, answer
 from .._problems import Problem, too_large
 from .._schemas import requests, routes
 from .._wire.binary import native
-from .._wire.forms import JSON, form_of
+from .._wire.forms import JSON, ZIP, answer_form, form_of
 from .._wire.json_in import Document
 from .._wire.json_out import report_pieces
 
@@ -22,9 +32,12 @@ router = APIRouter()
 
 _RUNS_PER_CASE = 4
 """So that the default max_taps admits the most work that the library does."""
+_ZIPPED_COPIES = 12
+"""Four formats, compressed, beside one as text."""
+_MOST_LISTED = 1 << 17
 
 
-_Question = Callable[[Document, Share], dict[str, Any]]
+_Question = Callable[[Document, Exchange], dict[str, Any] | Reply]
 
 
 def _prepare(question: _Question, exchange: Exchange) -> Work:
@@ -32,7 +45,12 @@ def _prepare(question: _Question, exchange: Exchange) -> Work:
     if form_of(exchange.header(b"content-type"), exchange.body, b"") != JSON:
         raise Problem(415, "Content-Type", f"Content-Type must be {JSON} here; send a tensor's bytes as b64.")
     document = Document(exchange.body, exchange.share)
-    return Work(lambda: Reply(report_pieces(question(document, exchange.share)), JSON))
+
+    def reply() -> Reply:
+        found = question(document, exchange)
+        return found if isinstance(found, Reply) else Reply(report_pieces(found), JSON)
+
+    return Work(reply)
 
 
 def _route(schema: dict[str, Any]) -> Callable[[_Question], None]:
@@ -58,7 +76,7 @@ def _params_and_input(document: Document) -> tuple[Params, Array]:
 
 
 @_route(routes.SHAPE)
-def shape(document: Document, share: Share) -> dict[str, Any]:
+def shape(document: Document, exchange: Exchange) -> dict[str, Any]:
     """The output's shape and the padding actually applied, without data. An unknown size is null."""
     shape, dtype = _shape_and_type(document)
     checked(document.fields)  # first, or a field named like an argument would clash with it
@@ -66,19 +84,22 @@ def shape(document: Document, share: Share) -> dict[str, Any]:
 
 
 @_route(routes.EXPLAIN)
-def explain(document: Document, share: Share) -> dict[str, Any]:
+def explain(document: Document, exchange: Exchange) -> dict[str, Any]:
     """The window and the arithmetic behind one output element."""
     index = document.fields.pop("index", None)
     explanation = Explanation(*_params_and_input(document))
-    share.take(explanation.working_bytes(), "ksize")
+    exchange.share.take(explanation.working_bytes(), "ksize")
     return explanation.answer(index)
 
 
 @_route(routes.COMPARE)
-def compare(document: Document, share: Share) -> dict[str, Any]:
+def compare(document: Document, exchange: Exchange) -> dict[str, Any]:
     """Who agrees on this input, and why the others do not; with `expected`, who gives that."""
     dialects, tensor = document.fields.pop("dialects", None), document.fields.pop("expected", None)
     indices = document.fields.pop("expected_indices", None)
+    with_outputs = document.fields.pop("outputs", None)
+    if not isinstance(with_outputs, bool | None):
+        raise refusal("outputs", "true or false", with_outputs)
     params, x = _params_and_input(document)
     expected: Any = None if tensor is None else document.tensor("expected", tensor)[0]
     if indices is not None:
@@ -86,31 +107,46 @@ def compare(document: Document, share: Share) -> dict[str, Any]:
             raise refusal("expected", "given with expected_indices", None)
         expected = expected, document.tensor("expected_indices", indices)[0]
     comparison = Comparison(params, x, dialects, expected)
-    share.take_layer(comparison.layer, comparison.bytes_per_output, runs=comparison.runs)
-    share.take(comparison.input_bytes, "input")
-    return comparison.answer()
+    exchange.share.take_layer(comparison.layer, comparison.bytes_per_output, runs=comparison.runs)
+    exchange.share.take(comparison.input_bytes, "input")
+    if with_outputs:
+        if (cells := math.prod(comparison.layer.output_shape)) > _MOST_LISTED:
+            raise refusal("outputs", f"false for an output of over {_MOST_LISTED} cells; /pool gives those", cells)
+        exchange.share.take(comparison.listed_bytes, "outputs")
+    return comparison.answer(bool(with_outputs))
 
 
 @_route(routes.VECTORS)
-def vectors(document: Document, share: Share) -> dict[str, Any]:
-    """Few, directed cases for a layer, with its answers, and the faults that they expose."""
+def vectors(document: Document, exchange: Exchange) -> dict[str, Any] | Reply:
+    """Few, directed cases for a layer, with its answers, and the faults that they expose.
+
+    With `Accept: application/zip`, it is the folder that `poolhouse vectors` writes.
+    """
     shape, dtype = _shape_and_type(document)
     count, seed = document.fields.pop("count", None), document.fields.pop("seed", None)
-    made = Vectors(checked(document.fields), shape, dtype, count, 0 if seed is None else seed)
+    params, seed = checked(document.fields), 0 if seed is None else seed
+    made = Vectors(params, shape, dtype, count, seed)
     cells = math.prod(axis.size for axis in made.layer.axes.values())
-    size, limit = made.cases * (cells * DTYPES[dtype].itemsize + made.layer.output_bytes), share.settings
+    size, limit = made.cases * (cells * DTYPES[dtype].itemsize + made.layer.output_bytes), exchange.share.settings
     taps, culprit = made.cases * made.layer.taps * _RUNS_PER_CASE, "count" if made.cases > 1 else "input"
     if size > limit.max_output_bytes:
         raise too_large(culprit, f"the cases have {size} bytes", limit.max_output_bytes, "max_output_bytes")
     if taps > limit.max_taps:
         raise too_large(culprit, f"the cases need {taps} taps", limit.max_taps, "max_taps")
-    share.take_layer(made.layer, 0)
-    share.take(made.working_bytes + 2 * size, culprit)  # and the answer, as base64
-    return made.answer()
+    exchange.share.take_layer(made.layer, 0)
+    exchange.share.take(made.working_bytes + 2 * size, culprit)  # and the answer, as base64
+    accept = exchange.header(b"accept")
+    if "zip" not in accept.lower() or answer_form(accept, JSON, (ZIP,)) == JSON:  # any other Accept is ignored
+        return made.answer()
+    exchange.share.take(_ZIPPED_COPIES * size, culprit)
+    given = params.model_dump(exclude_unset=True)
+    resolved = poolhouse.output_shape(shape, dtype, **given)["params"]
+    archive = files.zipped_vectors(made.answer(), {"params": given, "resolved": resolved, "count": count, "seed": seed})
+    return Reply([archive], ZIP, {"Content-Disposition": 'attachment; filename="vectors.zip"'})
 
 
 @_route(routes.TRANSLATE)
-def translate(document: Document, share: Share) -> dict[str, Any]:
+def translate(document: Document, exchange: Exchange) -> dict[str, Any]:
     """The same layer as another framework's operators, with a snippet."""
     (shape, dtype), to = _shape_and_type(document), document.fields.pop("to", None)
     checked(document.fields)
@@ -118,7 +154,7 @@ def translate(document: Document, share: Share) -> dict[str, Any]:
 
 
 @_route(routes.PARSE)
-def parse(document: Document, share: Share) -> dict[str, Any]:
+def parse(document: Document, exchange: Exchange) -> dict[str, Any]:
     """A line of MLIR, or a framework's operator and attributes, as parameters for /pool."""
     for name in document.fields:
         if name not in requests.ParseRequest.model_fields:

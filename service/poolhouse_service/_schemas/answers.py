@@ -177,6 +177,15 @@ class Slip(Answer):
     change: SlipChange
 
 
+class ListedOutput(Answer):
+    params: ResolvedParams = Field(description="With these, /pool and /explain give this output.")
+    data: list[Number] = Field(description="Flat and row-major.")
+    gaps: list[Number | None] | None = Field(
+        description="Each cell's difference, or null where `differences` counts none. null if the shapes differ."
+    )
+    notes: list[str]
+
+
 class CompareAnswer(Answer):
     reference: RuntimeName | Literal["expected"]
     groups: list[list[RuntimeName]] = Field(description="The dialects that agree.")
@@ -188,6 +197,7 @@ class CompareAnswer(Answer):
         None, description="With `expected`: what its wrong cells share, if no runtime and no slip gives it."
     )
     notes: list[str] | Absent = Field(None, description="With `expected`: how it was read.")
+    outputs: dict[str, ListedOutput] | Absent = Field(None, description="With `outputs`: by the dialect's name.")
 
 
 class CasesTensor(_Sized):

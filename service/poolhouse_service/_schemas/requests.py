@@ -44,6 +44,7 @@ class CompareRequest(PoolRequest):
     dialects: list[RuntimeName] | Literal["all"] | None = Field(None, description="Default: the five frameworks.")
     expected: Tensor | None = Field(None, description="Your own output, to find the dialect or the slip that gives it.")
     expected_indices: Tensor | None = Field(None, description="The indices that go with `expected`.")
+    outputs: bool | None = Field(None, description="Also give each runtime's output, of at most 2**17 cells.")
 
 
 class VectorsRequest(ShapeRequest):

@@ -10,6 +10,7 @@ from poolhouse._door import shown
 from .._problems import Problem
 
 JSON, NPY, RAW, NPZ = "application/json", "application/x-npy", "application/octet-stream", "application/x-npz"
+ZIP = "application/zip"
 _UNSAID = ("", "application/x-www-form-urlencoded", "text/plain")  # what curl and browsers send unless told
 
 
@@ -25,10 +26,10 @@ def form_of(content_type: str, body: memoryview, query: bytes) -> str:
 
 
 @functools.lru_cache(64)
-def answer_form(accept: str, own: str) -> str:
+def answer_form(accept: str, own: str, others: tuple[str, ...] = (NPZ, RAW, NPY, JSON)) -> str:
     """The request's own form, unless Accept prefers another of ours."""
     try:
-        best = mimeparse.best_match([*(form for form in (NPZ, RAW, NPY, JSON) if form != own), own], accept.lower())
+        best = mimeparse.best_match([*(form for form in others if form != own), own], accept.lower())
     except ValueError:
         raise Problem(400, "Accept", f"Accept must list media types; got {shown(accept)}.") from None
     return str(best or own)

@@ -1,95 +1,82 @@
-// The form as a request, the request as code, and the calls to the service.
+// The form's state as a request.
 
-export class Refusal extends Error {
-  constructor(parameter, detail) {
-    super(detail);
-    this.parameter = parameter;
+import { arranged, byLetter, spatial } from "./axes.js";
+import { sizes } from "./dom.js";
+import { PARAMETERS } from "./form.js";
+import { DECIMAL, readPaste } from "./pastes.js";
+import { pictureTensor } from "./pictures.js";
+import { Refusal, fromJson, toJson } from "./service.js";
+
+const isQuantization = (name) => /_(scale|zero_point|range)$/.test(name);
+export const typeOf = (state) => (state.picture ? "uint8" : state.dtype);
+export const isUnused = (name, state) =>
+  isQuantization(name) &&
+  typeOf(state).includes("float") &&
+  !(name.startsWith("output") && /int/.test(state.output_dtype));
+
+// 3, 3x3, (3, 3), [3 3], 0:1,0:1 and None. What is none of these stays text, for the service to refuse by name.
+export function valueOf(given) {
+  const text = given.trim().replaceAll("\u2212", "-");
+  if (DECIMAL.test(text) && !/^-?\d+$/.test(text)) return Number.isFinite(Number(text)) ? Number(text) : text;
+  const json = text
+    .replace(/\bnone\b|\?/gi, "null")
+    .replace(/(\d+)\s*:\s*(\d+)/g, "[$1,$2]")
+    .replaceAll("(", "[")
+    .replace(/,?\s*[)\]]/g, "]")
+    .replace(/(?<=[\dl\]])(\s*[x×]\s*|\s+)(?=[-\dn[])/gi, ",");
+  try {
+    const items = fromJson(`[${json}]`);
+    return items.length > 1 || text.includes(":") ? items : items[0];
+  } catch {
+    return text;
   }
 }
 
-const WORDS = { nan: "NaN", inf: "Infinity", infinity: "Infinity", "-inf": "-Infinity", "-infinity": "-Infinity" };
-const MOST_CELLS = 1024;
-const LONGEST_SIDE = 96;
+export const textOf = (value) => (value == null ? "" : typeof value === "string" ? value : toJson(value));
 
-export function gridTensor(text, dtype) {
-  const lines = text
-    .replace(/\]\s*,?/g, "\n")
-    .replaceAll("[", "")
-    .replaceAll("\u2212", "-")
-    .split("\n");
-  const rows = lines.map((line) => line.split(/[\s,;]+/).filter(Boolean)).filter((row) => row.length);
-  if (!rows.length) throw new Refusal("input", "Type a grid of numbers, a row per line.");
-  const uneven = rows.findIndex((row) => row.length !== rows[0].length);
-  if (uneven > 0)
-    throw new Refusal("input", `Row ${uneven + 1} has ${rows[uneven].length} values, and row 1 has ${rows[0].length}.`);
-  if (rows.length * rows[0].length > MOST_CELLS)
-    throw new Refusal("input", `The grid may have ${MOST_CELLS} cells at most.`);
-  const data = rows.flat().map((word) => {
-    if (Object.hasOwn(WORDS, word.toLowerCase())) return WORDS[word.toLowerCase()];
-    if (!Number.isFinite(Number(word))) throw new Refusal("input", `"${word}" in the grid is not a number.`);
-    if (dtype === "int64" && Math.abs(word) > Number.MAX_SAFE_INTEGER)
-      throw new Refusal("input", `${word} is too large for a browser to keep exact.`);
-    return Number(word);
-  });
-  return { shape: [1, rows.length, rows[0].length, 1], dtype, data };
+export const runtimesOf = (state) => [...new Set([state.dialect, ...state.runtimes.split(",").filter(Boolean)])];
+
+export function runtimeParams(name) {
+  const [dialect, variant] = name.split("/");
+  return { dialect, variant };
 }
 
-export async function imageTensor(file) {
-  const bitmap = await createImageBitmap(file).catch(() => {
-    throw new Refusal("image", `The browser cannot read ${file.name} as an image.`);
-  });
-  const shrink = Math.min(1, LONGEST_SIDE / Math.max(bitmap.width, bitmap.height));
-  const [height, width] = [bitmap.height, bitmap.width].map((side) => Math.max(1, Math.round(side * shrink)));
-  const context = new OffscreenCanvas(width, height).getContext("2d");
-  context.drawImage(bitmap, 0, 0, width, height);
-  const data = [...context.getImageData(0, 0, width, height).data].filter((_, at) => at % 4 < 3);
-  return { shape: [1, height, width, 3], dtype: "uint8", data };
+export function paramsOf(state) {
+  const given = PARAMETERS.filter((name) => state[name].trim() && !isUnused(name, state));
+  return { ...Object.fromEntries(given.map((name) => [name, valueOf(state[name])])), ...runtimeParams(state.dialect) };
 }
 
-function valueOf(text) {
-  const scalar = (word) =>
-    word === "true"
-      ? true
-      : word === "false"
-        ? false
-        : word.trim() && Number.isFinite(Number(word))
-          ? Number(word)
-          : word;
-  const items = text.split(",").map((item) => (item.includes(":") ? item.split(":").map(scalar) : scalar(item)));
-  return items.length > 1 || text.includes(":") ? items : items[0];
+export async function inputOf(state) {
+  const letters = state.data_format;
+  if (state.picture) return pictureTensor(state.picture, letters);
+  const pasted = readPaste(state.grid, state.dtype, "input");
+  const shape = arranged(pasted.shape, letters);
+  if (!shape) throw new Refusal("input", `Its shape, ${sizes(pasted.shape)}, does not suit data_format ${letters}.`);
+  return { ...pasted, shape };
 }
 
-export function paramsOf(form) {
-  const given = [...new FormData(form)].filter(([, text]) => text.trim());
-  return { ...Object.fromEntries(given.map(([name, text]) => [name, valueOf(text.trim())])), data_format: "NHWC" };
+export const requestOf = async (state) => ({ input: await inputOf(state), ...paramsOf(state) });
+
+// For the routes that need no data: the model's own shape, if it is known.
+export async function describedOf(state) {
+  const shape = state.shape.trim() ? [valueOf(state.shape)].flat() : (await inputOf(state)).shape;
+  return { input: { shape, dtype: typeOf(state) }, ...paramsOf(state) };
 }
 
-export async function post(route, body) {
-  const key = document.getElementById("key").value.trim();
-  const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
-  const reply = await fetch(route, { method: "POST", headers, body: JSON.stringify(body) });
-  const answer = await reply.json();
-  if (!reply.ok) throw new Refusal(answer.parameter, answer.detail);
-  return answer;
+// A single row stays flat, which the service reads in the output's shape.
+export function expectedOf(state) {
+  const pasted = readPaste(state.expected, null, "expected");
+  const isFlat = pasted.shape.length <= 2 && pasted.shape.some((size) => size === pasted.data.length);
+  const shape = isFlat
+    ? [pasted.data.length]
+    : arranged(pasted.shape, state.output_format.trim().toUpperCase() || state.data_format);
+  return { ...pasted, shape: shape ?? pasted.shape };
 }
 
-const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-
-export function asCurl(request) {
-  const key = document.getElementById("key").value ? ' -H "Authorization: Bearer $POOLHOUSE_API_KEY"' : "";
-  return `curl ${quoted(new URL("pool", location).href)}${key} -H 'Content-Type: application/json' \\\n  -d ${quoted(JSON.stringify(request))}`;
-}
-
-export function asPython({ input, ...params }) {
-  const literal = (value) => (value === true ? "True" : value === false ? "False" : JSON.stringify(value));
-  const data = input.data.map((value) => (typeof value === "string" ? `float("${value}")` : value));
-  return [
-    "import numpy as np",
-    "from poolhouse_client import Client",
-    "",
-    `x = np.array([${data.join(", ")}], "${input.dtype}").reshape(${input.shape.join(", ")})`,
-    `y = Client(${literal(new URL(".", location).href)}).pool(x, ${Object.entries(params)
-      .map(([name, value]) => `${name}=${literal(value)}`)
-      .join(", ")})`,
-  ].join("\n");
+export function howRead({ shape }, state) {
+  const { N = 1, C = 1, ...sides } = byLetter(state.data_format, shape);
+  const plane = `${sizes(Object.values(sides))} (${spatial(state.data_format).join("×")})`;
+  if (state.picture) return `The image is in use, as ${plane} of uint8 ${C > 3 ? "RGBA" : "RGB"}.`;
+  const more = N * C > 1 ? `, with ${C} channels in a batch of ${N}, as data_format is ${state.data_format}` : "";
+  return `The grid is in use, read as ${plane}${more}.`;
 }

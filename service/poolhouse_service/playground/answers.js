@@ -1,0 +1,108 @@
+// Each runtime's answer, and the arithmetic of the chosen cell.
+
+import { $, element } from "./dom.js";
+import { fill, keepInAddress, stateOf } from "./form.js";
+import { Panel } from "./panel.js";
+import { cardView, stepsView, summaryView } from "./reports.js";
+import { howRead, inputOf, paramsOf, runtimeParams, runtimesOf } from "./request.js";
+import { Refusal, post } from "./service.js";
+import { outputView, windowView } from "./tensors.js";
+
+let current = null;
+let explained = "";
+
+// If the reference refuses the layer, the first runtime that takes it stands in, and the refusal is on its card.
+async function comparisonOf(body, dialects, signal) {
+  let refusal;
+  for (const name of dialects) {
+    try {
+      return await post("compare", { ...body, ...runtimeParams(name), dialects, outputs: true }, signal);
+    } catch (error) {
+      if (!(error instanceof Refusal) || error.parameter === "Authorization") throw error;
+      refusal ??= error;
+    }
+  }
+  throw refusal;
+}
+
+// From a stored output to a brightness, on the input's own range.
+function shadeOf(input, params, isColour) {
+  const finite = input.data.map(Number).filter(Number.isFinite);
+  const [low, high] = isColour
+    ? [0, 255]
+    : [Math.min, Math.max].map((pick) => finite.reduce((a, b) => pick(a, b), finite[0]));
+  const { input_scale = 1, input_zero_point = 0, output_scale = 1, output_zero_point = 0 } = params;
+  const stored = (value) =>
+    ((Number(value) - Number(output_zero_point)) * output_scale) / input_scale + Number(input_zero_point);
+  return (value) => (255 * (stored(value) - low)) / (high - low || 1);
+}
+
+async function compare(signal) {
+  const state = stateOf();
+  $("read").textContent = "";
+  const input = await inputOf(state);
+  if (!signal.aborted) $("read").textContent = howRead(input, state);
+  const comparison = await comparisonOf({ input, ...paramsOf(state) }, runtimesOf(state), signal);
+  const [views, isColour] = [{}, Boolean(state.picture)];
+  for (const [name, { params, data, gaps }] of Object.entries(comparison.outputs)) {
+    const output = { ...comparison.dialects[name], name, data, gaps, isColour, letters: params.output_format };
+    if (data.length)
+      views[name] = outputView({ ...output, shade: shadeOf(input, params, isColour) }, (...cell) =>
+        choose(name, ...cell),
+      );
+  }
+  if (!signal.aborted) current = { input, comparison, views };
+  const card = ([name, result]) =>
+    cardView(
+      name,
+      { ...result, isReference: name === comparison.reference },
+      views[name]?.node ?? "Empty",
+      comparison.outputs[name]?.notes,
+    );
+  return [
+    summaryView(comparison),
+    element("div", { className: "cards" }, ...Object.entries(comparison.dialects).map(card)),
+  ];
+}
+
+const why = new Panel($("why"), async (signal, name, index) => {
+  const { input, comparison, views } = current;
+  if (!views[name]) return [];
+  const { params } = comparison.outputs[name];
+  const explanation = await post("explain", { input, ...params, index }, signal);
+  return [element("div", { id: "window" }, windowView(input, params.data_format, explanation)), stepsView(explanation)];
+});
+
+// A cell that is chosen firmly is kept in the form, and nothing that is only suggested replaces it.
+export function choose(name, index, isFirm) {
+  const cell = `${name}:${index}`;
+  if (!current) return;
+  if (isFirm) {
+    fill({ cell });
+    keepInAddress(false);
+  }
+  if (cell === explained || (stateOf().cell || cell) !== cell) return;
+  explained = cell;
+  for (const [other, view] of Object.entries(current.views)) view.mark(other === name ? index : null);
+  why.run(name, index);
+}
+
+function chooseAgain() {
+  const { comparison, views } = current;
+  const [name, text = ""] = stateOf().cell.split(":");
+  const index = text.split(",").map(Number);
+  const shape = Object.hasOwn(views, name) ? comparison.dialects[name].shape : [];
+  const fits =
+    shape.length === index.length && index.every((at, axis) => Number.isInteger(at) && at >= 0 && at < shape[axis]);
+  $("marking").hidden = !$("answers").querySelector(".marks");
+  explained = "";
+  if (fits) return choose(name, index, false);
+  fill({ cell: "" });
+  choose(
+    comparison.reference,
+    comparison.dialects[comparison.reference].shape.map(() => 0),
+    false,
+  );
+}
+
+export const answers = new Panel($("comparing"), compare, { scope: $("layer"), onShown: chooseAgain });

@@ -1,0 +1,36 @@
+// Tensors by the letters of their axes.
+
+export const range = (from, to) => Array.from({ length: to - from }, (_, at) => from + at);
+export const spatial = (letters) => [...letters].filter((letter) => "DHW".includes(letter));
+export const offsetOf = (shape, index) => index.reduce((offset, at, axis) => offset * shape[axis] + at, 0);
+export const byLetter = (letters, values) => Object.fromEntries([...letters].map((letter, at) => [letter, values[at]]));
+
+// A pasted shape, with as many axes as there are letters; or null. One plane is a plane whichever way it was printed.
+export function arranged(shape, letters) {
+  const space = spatial(letters);
+  const { N = 1, C = 1 } = byLetter(letters, shape);
+  if (shape.length === letters.length && N * C === 1) return shape;
+  const sides = [...shape];
+  while (sides.length > space.length && sides.includes(1)) sides.splice(sides.indexOf(1), 1);
+  while (sides.length < space.length) sides.unshift(1);
+  if (sides.length === space.length) return [...letters].map((letter) => byLetter(space, sides)[letter] ?? 1);
+  if (shape.length === letters.length - 1 && letters.startsWith("N")) return [1, ...shape];
+  return shape.length === letters.length ? shape : null;
+}
+
+// Some places on each axis, laid flat: W runs across, and the planes lie one under another.
+export function sheetOf(letters, places) {
+  const on = { N: [0], C: [0], D: [0], H: [0], ...byLetter(letters, places) };
+  const rows = on.N.flatMap((N) => on.C.flatMap((C) => on.D.flatMap((D) => on.H.map((H) => ({ N, C, D, H })))));
+  return {
+    height: rows.length,
+    width: on.W.length,
+    startsPlane: (y) => y > 0 && y % on.H.length === 0,
+    index: (y, x) => [...letters].map((letter) => (letter === "W" ? on.W[x] : rows[y][letter])),
+    place(index) {
+      const at = { N: 0, C: 0, D: 0, H: 0, ...byLetter(letters, index) };
+      const step = (letter) => Math.max(on[letter].indexOf(at[letter]), 0);
+      return [[..."NCDH"].reduce((y, letter) => y * on[letter].length + step(letter), 0), step("W")];
+    },
+  };
+}

@@ -1,0 +1,26 @@
+// Making elements. All text goes in as text, never as markup.
+
+export const $ = (id) => document.getElementById(id);
+
+// A child that is false, null or empty is left out.
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.filter(Boolean));
+  return made;
+}
+
+export const paragraph = (...children) => element("p", {}, ...children);
+export const button = (text, onclick, more = {}) => element("button", { type: "button", onclick, ...more }, text);
+export const folded = (summary, ...children) => element("details", {}, element("summary", {}, summary), ...children);
+export const sizes = (shape) => shape.map((size) => size ?? "?").join("×");
+
+// Without a secure origin there is no clipboard, so the text is left selected.
+export async function copy(code, status) {
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    status.textContent = "Copied.";
+  } catch {
+    getSelection().selectAllChildren(code);
+    status.textContent = "Selected: press Ctrl-C.";
+  }
+}

@@ -1,0 +1,95 @@
+// A part of the page that shows one question's answer. Each fails by itself, and none shows an old answer as current.
+
+import { $, button, element } from "./dom.js";
+import { Failure, Refusal } from "./service.js";
+
+const FIELDS = { input: "grid", Authorization: "key", variant: "dialect" };
+const failed = new Set();
+const askingForKey = element("p", { id: "key-problem", className: "problem wide", role: "alert" });
+
+export const retryAll = () => [...failed].forEach((panel) => panel.retry());
+
+function fieldOf(parameter) {
+  const name = FIELDS[parameter] ?? parameter;
+  const field = $("layer").elements.namedItem(name);
+  return field instanceof Element && field.closest("label") ? field : null;
+}
+
+export class Panel {
+  #turn;
+  #field;
+  #given = [];
+  #placed;
+
+  // `ask(signal, ...given)` gives the elements to show. A refusal goes by its field, if that lies within `scope`.
+  constructor(section, ask, { scope = section, onShown = () => {} } = {}) {
+    Object.assign(this, { section, ask, scope, onShown, shown: section.querySelector(".shown") });
+    this.state = element("span", { className: "state" });
+    this.problem = element("p", { id: `${section.id}-problem`, className: "problem wide", role: "alert" });
+    section.append(this.state);
+  }
+
+  // Whatever is under way is dropped, and whatever is shown is dimmed.
+  outdate(word = "Updating…") {
+    this.#turn?.abort();
+    this.section.ariaBusy = true;
+    this.state.textContent = word;
+    this.shown?.classList.add("stale");
+    if (this.shown) this.shown.inert = true;
+  }
+
+  async run(...given) {
+    this.outdate();
+    const { signal } = (this.#turn = new AbortController());
+    this.#given = given;
+    const found = await this.ask(signal, ...given).catch((error) => error);
+    if (signal.aborted) return;
+    this.#clear();
+    if (found instanceof Error) return this.#report(found);
+    if (this.shown) {
+      this.shown.replaceChildren(...found.filter(Boolean));
+      this.shown.classList.remove("stale");
+      this.shown.inert = false;
+    }
+    this.onShown();
+  }
+
+  get hasFailed() {
+    return failed.has(this);
+  }
+
+  retry() {
+    return this.run(...this.#given);
+  }
+
+  #clear() {
+    failed.delete(this);
+    this.section.ariaBusy = false;
+    this.state.textContent = "";
+    this.#placed?.remove();
+    for (const name of ["aria-invalid", "aria-describedby"]) this.#field?.removeAttribute(name);
+    this.#field = this.#placed = null;
+  }
+
+  #report(error) {
+    if (!(error instanceof Refusal || error instanceof Failure)) throw error;
+    failed.add(this);
+    if (this.shown?.childElementCount) this.state.textContent = "Out of date";
+    const field = error instanceof Refusal ? fieldOf(error.parameter) : null;
+    const problem = (this.#placed = field === $("key") ? askingForKey : this.problem);
+    problem.replaceChildren(error.message);
+    if (error instanceof Failure) problem.append(" ", button("Retry", retryAll));
+    if (field !== $("key") && !this.scope.contains(field))
+      return this.shown ? this.shown.before(problem) : this.section.append(problem);
+    const label = field.closest("label");
+    label.after(problem);
+    field.ariaInvalid = true;
+    field.setAttribute("aria-describedby", problem.id);
+    field.closest("details")?.setAttribute("open", "");
+    this.#field = field;
+    if (label.hidden) {
+      label.hidden = false;
+      field.focus();
+    }
+  }
+}

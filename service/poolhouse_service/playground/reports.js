@@ -1,0 +1,139 @@
+// The service's answers, in words.
+
+import { button, copy, element, folded, paragraph, sizes } from "./dom.js";
+import { brief, exact } from "./tensors.js";
+
+const soft = (text) => element("p", { className: "soft" }, text);
+const causesView = (causes) => causes.map(({ cause, detail }) => folded(`cause: ${cause}`, paragraph(detail)));
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+function verdictOf({ shape, differences, max_difference: largest, causes, isReference }) {
+  if (isReference) return "the reference";
+  if (differences === null) return `another shape, ${sizes(shape)}`;
+  const size = largest === "NaN" ? "with a NaN on one side" : `by at most ${brief(largest)}`;
+  if (differences) return `${differences} of ${shape.reduce((cells, side) => cells * side)} differ, ${size}`;
+  return causes.length ? `equal values, but it differs in ${causes.at(-1).cause}` : "no difference";
+}
+
+export function cardView(name, result, view, notes) {
+  const card = element("article", { id: `answer-${name}` }, element("h3", {}, name));
+  if (result.refused) card.append(soft(`Refuses: ${result.refused}`));
+  else
+    card.append(view, soft(`${result.dtype}; ${verdictOf(result)}`), ...causesView(result.causes), ...notes.map(soft));
+  return card;
+}
+
+export function summaryView({ groups, reference }) {
+  const alike = groups.filter((names) => names.length > 1).map((names) => names.join(" = "));
+  const agreeing = alike.length ? `${alike.join("; ")}. ` : groups.length > 1 ? "No two runtimes agree. " : "";
+  const text = `${agreeing}Marked cells differ from ${reference}. Choose a cell; arrow keys move between cells.`;
+  return element("p", { id: "summary", role: "status" }, text);
+}
+
+export function stepsView({ dialect, dtype, index, counts, steps, source_index }) {
+  const kinds = Object.entries(counts).filter(([, count]) => count);
+  const lines = steps.map(({ step, detail, value }) => {
+    const outcome = value === null ? [] : [" → ", element("b", {}, exact(value, step === "result" && dtype))];
+    return element("li", {}, `${step}: ${detail}`, ...outcome);
+  });
+  return element(
+    "div",
+    { id: "steps" },
+    element("h3", {}, `${dialect}, output [${index.join(", ")}]`),
+    paragraph(`Cells: ${kinds.map(([kind, count]) => `${count} ${kind}`).join(", ")}`),
+    element("ol", {}, ...lines),
+    source_index !== undefined && paragraph(`Its index is ${source_index}.`),
+  );
+}
+
+// `apply` takes the parameters that reproduce a slip, and `show` the index of a cell.
+export function diagnosisView(own, { dialects, runtimes, slips, pattern, notes }, apply, show) {
+  if (runtimes.includes(own))
+    return [paragraph(element("b", {}, `It matches ${runtimes.join(", ")}.`)), ...notes.map(soft)];
+  const { first_difference: first, causes } = dialects[own];
+  const slipView = ({ dialect, cause, detail, change }, at) =>
+    paragraph(
+      element("b", {}, `${at ? "Or" : "Cause"}: ${cause}${dialect === own ? "" : `, in ${dialect}`}. `),
+      `As if ${detail}. `,
+      Object.keys(change).length > 0 && button("Try it in the form", () => apply({ ...change, dialect })),
+    );
+  return [
+    paragraph(`Against ${own}: ${verdictOf(dialects[own])}. `, first && button("Explain the first", () => show(first))),
+    runtimes.length > 0 && paragraph(element("b", {}, `It is the output of ${runtimes.join(", ")}.`)),
+    ...slips.slice(0, 3).map(slipView),
+    ...(slips.length || pattern.length
+      ? []
+      : causes.map(({ cause, detail }) => paragraph(`Cause: ${cause}. ${detail}`))),
+    pattern.length > 0 && paragraph(element("b", {}, "No known fault gives it. "), pattern.join(" ")),
+    ...notes.map(soft),
+  ];
+}
+
+export function translationView({ shape, dtype }, { to, exact: isExact, reasons, notes, snippet }) {
+  const [code, status] = [element("pre", { tabIndex: 0 }, snippet), element("span", { role: "status" })];
+  return [
+    paragraph(
+      element("b", {}, `${isExact ? "Exact" : "Not exact"} in ${to}`),
+      `, for ${dtype} ${sizes(shape)}. `,
+      reasons.join(" "),
+    ),
+    ...notes.map(soft),
+    code,
+    paragraph(
+      button("Copy the translation", () => copy(code, status)),
+      " ",
+      status,
+    ),
+  ];
+}
+
+function changeOf(target) {
+  if (target.refused) return `refuses it: ${target.refused}`;
+  if (target.exact) return "exact";
+  if (!target.max_difference) return target.max_difference === null ? "may differ" : "differs";
+  const share =
+    target.differing < 1e-4 ? "on rare inputs" : `in ${Number((100 * target.differing).toPrecision(3))}% of cells`;
+  return `differs by up to ${brief(target.max_difference)}, ${share}`;
+}
+
+// Runtimes with one verdict share a line. `open` takes a layer, and the runtime to translate it to, if any.
+function layerView(layer, number, open) {
+  const { name, operator, input, params, targets, notes } = layer;
+  const wordsOf = (to) => [changeOf(targets[to]), ...(targets[to].causes ?? []).map(({ cause }) => cause)].join();
+  const lines = [...Map.groupBy(Object.keys(targets), wordsOf).values()].map((names) => {
+    const target = targets[names[0]];
+    const fix = (to) => button(to, () => open(layer, to), { className: "link", ariaLabel: `Layer ${number} in ${to}` });
+    return element(
+      "li",
+      {},
+      ...names.flatMap((to) => [", ", fix(to)]).slice(1),
+      `: ${changeOf(target)}`,
+      ...causesView(target.causes ?? []),
+    );
+  });
+  const window = params.output_size ? `to ${sizes([params.output_size].flat())}` : sizes([params.ksize].flat());
+  const changed = Object.values(targets).filter((target) => !target.exact).length;
+  return element(
+    "li",
+    {},
+    button("Open", () => open(layer), { ariaLabel: `Open layer ${number}` }),
+    folded(
+      `${number}. ${name}: ${operator} ${window}, ${input.dtype} ${sizes(input.shape)}. ${changed ? `Not exact in ${counted(changed, "runtime")}` : "Exact everywhere"}.`,
+      element("ul", {}, ...lines),
+      ...notes.map(soft),
+    ),
+  );
+}
+
+export function auditView(file, { layers, skipped }, open) {
+  const rows = layers.map((layer, at) => layerView(layer, at + 1, open));
+  rows[0]?.querySelector("details").setAttribute("open", "");
+  const hint = layers.length ? " Open one to see it on a sample; a runtime's name leads to its translation." : "";
+  return [
+    paragraph(
+      `${file} has ${counted(layers.length, "pooling layer")}${skipped.length ? `, and ${skipped.length} skipped` : ""}.${hint}`,
+    ),
+    element("ol", { className: "layers" }, ...rows),
+    ...skipped.map(({ name, operator, reason }) => soft(`Skipped ${name} (${operator}): ${reason}`)),
+  ];
+}

@@ -1,0 +1,184 @@
+// A tensor as a table or a picture, whose cells can be chosen.
+
+import { byLetter, offsetOf, range, sheetOf } from "./axes.js";
+import { element } from "./dom.js";
+
+const ARROWS = {
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+  Enter: [0, 0],
+  " ": [0, 0],
+};
+const LARGEST_TABLE = 1024;
+const LONGEST_NUMBER = 9;
+const LONGEST_WINDOW_SIDE = 32;
+const MAGENTA = [255, 0, 255, 255];
+
+// The fewest digits that name this value of its type.
+export function exact(value, dtype) {
+  if (typeof value !== "number" || dtype !== "float32") return Object.is(value, -0) ? "-0" : String(value);
+  const tries = range(1, 10).map((digits) => Number(value.toPrecision(digits)));
+  return exact(Number.isSafeInteger(value) ? value : (tries.find((one) => Math.fround(one) === value) ?? value));
+}
+
+// A number that is cut short says so.
+export function brief(value, dtype) {
+  const text = exact(value, dtype);
+  const rounded = text.length > LONGEST_NUMBER && /[.e]/.test(text) ? Number(value.toPrecision(6)) : Number(text);
+  return Object.is(rounded, Number(text)) ? text : `≈${rounded}`;
+}
+
+function table(label, sheet, cell) {
+  const row = (y) =>
+    element("tr", { className: sheet.startsPlane(y) ? "plane" : "" }, ...range(0, sheet.width).map((x) => cell(y, x)));
+  return element(
+    "div",
+    { className: "scrolls" },
+    element("table", { ariaLabel: label }, ...range(0, sheet.height).map(row)),
+  );
+}
+
+// Calls `choose(y, x, isFirm)`. Pointing and tabbing only suggest a cell; a click, a tap or a key settles on it.
+function listen(target, sheet, placeOf, current, choose) {
+  const suggestOrChoose = (event) => {
+    const place = event.type === "focusin" ? current() : placeOf(event);
+    if (place && (event.type !== "pointermove" || event.pointerType === "mouse"))
+      choose(...place, event.type === "click");
+  };
+  for (const type of ["click", "pointermove", "focusin"]) target.addEventListener(type, suggestOrChoose);
+  target.addEventListener("keydown", (event) => {
+    if (!Object.hasOwn(ARROWS, event.key) || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    const within = (step, axis) => Math.min(Math.max(current()[axis] + step, 0), [sheet.height, sheet.width][axis] - 1);
+    choose(...ARROWS[event.key].map(within), true);
+  });
+}
+
+function numbersView({ name, shape, dtype, letters, data, gaps }, choose) {
+  const sheet = sheetOf(
+    letters,
+    shape.map((size) => range(0, size)),
+  );
+  const node = table(`${name} output`, sheet, (y, x) => {
+    const at = offsetOf(shape, sheet.index(y, x));
+    const cell = element("td", { tabIndex: -1, title: exact(data[at], dtype) }, brief(data[at], dtype));
+    return gaps?.[at] == null
+      ? cell
+      : Object.assign(cell, { className: "differs", ariaLabel: `${cell.title}, differs` });
+  });
+  const grid = Object.assign(node.firstChild, { role: "grid" });
+  const placeOf = ({ target }) => target.matches("td") && [target.parentNode.rowIndex, target.cellIndex];
+  let stop = Object.assign(grid.rows[0].cells[0], { tabIndex: 0 });
+  listen(
+    grid,
+    sheet,
+    placeOf,
+    () => placeOf({ target: grid.querySelector(":focus") ?? stop }),
+    (y, x, isFirm) => {
+      if (isFirm) grid.rows[y].cells[x].focus();
+      choose(sheet.index(y, x), isFirm);
+    },
+  );
+  const mark = (index) => {
+    grid.querySelector(".chosen")?.classList.remove("chosen");
+    if (!index) return;
+    const [y, x] = sheet.place(index);
+    stop.tabIndex = -1;
+    stop = Object.assign(grid.rows[y].cells[x], { tabIndex: 0 });
+    stop.classList.add("chosen");
+  };
+  return { node, mark };
+}
+
+// In colour, a pixel stands for its channels, and the one that differs most is chosen.
+function pictureView({ name, shape, letters, data, gaps, shade, isColour }, choose) {
+  const axis = letters.indexOf("C");
+  const sheet = sheetOf(
+    letters,
+    shape.map((size, at) => range(0, isColour && at === axis ? 1 : size)),
+  );
+  const { height, width } = sheet;
+  const channels = (y, x) =>
+    isColour ? range(0, shape[axis]).map((c) => sheet.index(y, x).with(axis, c)) : [sheet.index(y, x)];
+  const largest = (gaps ?? []).reduce(
+    (most, gap) => (Number.isFinite(Number(gap)) ? Math.max(most, Number(gap)) : most),
+    0,
+  );
+  const strength = (index) => {
+    const gap = gaps?.[offsetOf(shape, index)];
+    return gap == null ? 0 : 0.3 + 0.7 * (Number(gap) < largest ? Number(gap) / largest : 1);
+  };
+  const worst = (y, x) => channels(y, x).reduce((best, index) => (strength(index) > strength(best) ? index : best));
+  const canvas = (colourOf, properties) => {
+    const pixels = new ImageData(width, height);
+    for (let at = 0; at < width * height; at++) pixels.data.set(colourOf(Math.floor(at / width), at % width), at * 4);
+    const made = element("canvas", { width, height, ...properties });
+    made.getContext("2d").putImageData(pixels, 0, 0);
+    return made;
+  };
+  const colour = (y, x) => {
+    const [red, green = red, blue = red, alpha = 255] = channels(y, x).map((index) =>
+      shade(data[offsetOf(shape, index)]),
+    );
+    return [red, green, blue, alpha];
+  };
+  const picture = canvas(colour, {
+    tabIndex: 0,
+    role: "img",
+    ariaLabel: `${name} output; the arrow keys choose a pixel`,
+  });
+  const marks = gaps && canvas((y, x) => MAGENTA.with(3, 255 * strength(worst(y, x))), { className: "marks" });
+  const ring = element("span", { className: "ring", hidden: true });
+  let chosen = [0, 0];
+  const under = (offset, size, cells) => Math.min(cells - 1, Math.max(0, Math.floor((offset / size) * cells)));
+  const placeOf = (event) => [
+    under(event.offsetY, picture.clientHeight, height),
+    under(event.offsetX, picture.clientWidth, width),
+  ];
+  listen(
+    picture,
+    sheet,
+    placeOf,
+    () => chosen,
+    (y, x, isFirm) => choose(worst(y, x), isFirm),
+  );
+  const mark = (index) => {
+    ring.hidden = !index;
+    if (!index) return;
+    chosen = sheet.place(index);
+    Object.assign(ring.style, {
+      top: `${(100 * (chosen[0] + 0.5)) / height}%`,
+      left: `${(100 * (chosen[1] + 0.5)) / width}%`,
+    });
+  };
+  return { node: element("div", { className: "picture" }, picture, marks, ring), mark };
+}
+
+// Gives its `node`, and `mark(index)`, which shows the chosen cell. `gaps` is null in a cell that does not differ.
+export const outputView = (output, choose) =>
+  (output.isColour || output.data.length > LARGEST_TABLE ? pictureView : numbersView)(output, choose);
+
+// The input around one window: all of a small plane, and only the window's neighbours in a large one.
+export function windowView({ shape, dtype, data }, letters, { cells }) {
+  const inWindow = new Map(cells.map((cell) => [String(cell.position), cell]));
+  const sides = byLetter(letters, shape);
+  const places = [...letters].map((letter, axis) => {
+    const used = cells.map(({ position }) => position[axis]);
+    const [first, last, size] = [Math.min(...used), Math.max(...used), sides[letter]];
+    const margin = !"HW".includes(letter) ? 0 : size <= (letter === "W" ? 12 : 6) ? size : 1;
+    const start = Math.min(first, Math.max(first - margin, 0));
+    return range(start, Math.min(Math.max(last + 1, Math.min(last + 1 + margin, size)), start + LONGEST_WINDOW_SIDE));
+  });
+  const sheet = sheetOf(letters, places);
+  return table("The input, with the window marked", sheet, (y, x) => {
+    const index = sheet.index(y, x);
+    const { kind, value } = inWindow.get(String(index)) ?? {};
+    const isInside = index.every((at, axis) => at >= 0 && at < shape[axis]);
+    const text = isInside
+      ? brief(value ?? data[offsetOf(shape, index)], dtype)
+      : { padding: "pad", overhang: "past" }[kind];
+    return element("td", { className: kind ?? (isInside ? "" : "outside") }, text);
+  });
+}

@@ -1,0 +1,45 @@
+"""What the porting routes give beyond the library's answers."""
+
+import io
+import subprocess
+import zipfile
+
+import numpy as np
+import pytest
+
+import poolhouse
+from tests.cases import accepted
+from tests.servers import POOLHOUSE
+
+from .bodies import tensor
+
+
+def test_listed_outputs_are_those_that_were_compared(server):
+    for x, p, _ in accepted(range(120)):
+        answer = server.http.post("/compare", json=p | {"input": tensor(x), "dialects": "all", "outputs": True}).json()
+        for name, result in answer["dialects"].items():
+            listed = answer["outputs"].get(name)
+            assert (listed is None) == ("refused" in result)
+            if listed:
+                again = poolhouse.pool(x, **listed["params"])
+                values = (again[0] if p.get("return_indices") else again).ravel().tolist()
+                got = [float(one) if isinstance(one, str) else one for one in listed["data"]]
+                np.testing.assert_array_equal(got, values, str((name, p)))
+                marks = None if listed["gaps"] is None else sum(gap is not None for gap in listed["gaps"])
+                assert marks == result["differences"]
+
+
+@pytest.mark.parametrize(("size", "outputs"), [(2**17 + 1, True), (1, "yes")])
+def test_outputs_is_refused_by_name(server, size, outputs):
+    body = {"input": tensor(np.zeros(size, np.int8)), "op": "max", "ksize": 1, "data_format": "W", "outputs": outputs}
+    assert server.http.post("/compare", json=body).json()["parameter"] == "outputs"
+
+
+def test_zipped_vectors_are_the_command_s_folder(server, tmp_path):
+    body = {"input": {"shape": [1, 4, 4, 2], "dtype": "int8"}, "op": "max", "ksize": 2, "return_indices": True}
+    reply = server.http.post("/vectors", json=body, headers={"Accept": "application/zip"})
+    flags = "vectors made --shape 1,4,4,2 --dtype int8 --op max --ksize 2 --return-indices"
+    subprocess.run([*POOLHOUSE, *flags.split()], cwd=tmp_path, check=True)
+    with zipfile.ZipFile(io.BytesIO(reply.content)) as archive:
+        zipped = {name: archive.read(name) for name in archive.namelist()}
+    assert zipped == {f"vectors/{path.name}": path.read_bytes() for path in (tmp_path / "made").iterdir()}

@@ -1,0 +1,54 @@
+"""What a person does on the page, and reads there."""
+
+import base64
+
+from playwright.sync_api import expect
+
+
+def field(page, name):
+    return page.locator(f"[name={name}]")
+
+
+def settle(page):
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)
+
+
+def enter(page, **texts):
+    for name, text in texts.items():
+        control = field(page, name)
+        if not control.is_visible():
+            page.locator("details", has=control).locator("summary").first.click()
+        is_choice = control.evaluate("control => control.matches('select')")
+        control.select_option(text) if is_choice else control.fill(text)
+    settle(page)
+
+
+def cells(page, runtime="tflite"):
+    return page.locator(f"[id='answer-{runtime}'] td")
+
+
+def rows(page, runtime="tflite"):
+    """With every digit."""
+    script = "rows => rows.map(row => [...row.cells].map(cell => cell.title))"
+    return page.locator(f"[id='answer-{runtime}'] tr").evaluate_all(script)
+
+
+def problem_by(page, name):
+    control = page.locator(name) if name.startswith("#") else field(page, name)
+    expect(control).to_have_attribute("aria-invalid", "true")
+    return page.locator(f"label:has([aria-invalid]) + #{control.get_attribute('aria-describedby')}")
+
+
+def copied(page, button):
+    page.evaluate("navigator.clipboard.writeText('')")
+    page.get_by_role("button", name=button).click()
+    while not (text := page.evaluate("navigator.clipboard.readText()")):
+        assert not page.get_by_role("alert").count()
+    return text
+
+
+def drop(page, path):
+    script = """([bytes, name]) => { const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([Uint8Array.from(atob(bytes), c => c.charCodeAt())], name));
+        document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true })) }"""
+    page.evaluate(script, [base64.b64encode(path.read_bytes()).decode(), path.name])

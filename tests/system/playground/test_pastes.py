@@ -1,0 +1,89 @@
+"""A paste gives its own grid, or a message."""
+
+import numpy as np
+import pytest
+import torch
+from playwright.sync_api import expect
+
+from .pages import cells, enter, field, problem_by, rows
+
+DIGIT = np.random.default_rng(0).integers(-128, 128, (28, 28)).astype(np.int8)
+SMALL = DIGIT[:4, :5]
+
+
+def shown(page, text, **more):
+    """The grid, through a layer that changes nothing."""
+    enter(page, op="max", ksize="1", grid=text, **more)
+    return np.array(rows(page), float)
+
+
+def test_real_printouts(page):
+    for want, *shapes in [(DIGIT, (28, 28)), (SMALL, (4, 5), (1, 4, 5, 1), (1, 1, 4, 5), (4, 5, 1), (1, 4, 5))]:
+        for x in (want.reshape(shape) for shape in shapes):
+            for text in (str(x), repr(x), repr(torch.from_numpy(x)), str(x.tolist())):
+                np.testing.assert_array_equal(shown(page, text), want, text)
+                expect(page.locator("#read")).to_contain_text("read as {}\u00d7{} ".format(*want.shape))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\t-2\r\n3\t4\r\n",
+        "\ufeff1;\u22122\n\n3;4",
+        "1, -2,\n3, 4,",
+        "[1 -2; 3 4]",
+        "[1, -2]\n[3, 4]",
+        "const int8_t x[2][2] = {{1, -2}, {3, 4},};",
+        "Out[3]: \narray([[ 1., -2.],\n       [ 3.,  4.]])",
+        "<tf.Tensor: shape=(2, 2), dtype=int32, numpy=\narray([[ 1, -2],\n       [ 3,  4]], dtype=int32)>",
+        "tf.Tensor(\n[[ 1 -2]\n [ 3  4]], shape=(2, 2), dtype=int8)",
+        repr(torch.tensor([[1.0, -2], [3, 4]], requires_grad=True) * 1),
+        str([list(row) for row in np.int8([[1, -2], [3, 4]])]),
+    ],
+)
+def test_other_ways_to_write_a_grid(page, text):
+    assert shown(page, text).tolist() == [[1, -2], [3, 4]]
+
+
+def test_a_printout_brings_its_type_and_channels(page):
+    assert shown(page, repr(torch.tensor([[0.5, -1.25]]))).tolist() == [[0.5, -1.25]]
+    expect(field(page, "dtype")).to_have_value("float32")
+    x = np.arange(24, dtype=np.uint8).reshape(1, 2, 3, 4)
+    np.testing.assert_array_equal(shown(page, repr(x), data_format="NCHW"), x.reshape(6, 4))
+    expect(page.locator("#read")).to_contain_text("3\u00d74 (H\u00d7W), with 2 channels")
+    expect(field(page, "dtype")).to_have_value("uint8")
+
+
+def test_what_could_be_misread_is_refused_at_its_place(page):
+    for text, words in [
+        ("1,5\t2,5\n3,5\t4,5", 'Row 1, column 1: "1,5" has a comma'),
+        ("7\t1,200\n3\t4", 'Row 1, column 2: "1,200" has a comma'),
+        ("1,5 2,5\n3,5 4,5", 'Row 1, column 2: "5 2" is not a number'),
+        ("1\t\t3\n\t5\t6", "Row 1, column 2 is empty"),
+        ("1\t2\t3\n\t5\t6", "Row 2, column 1 is empty"),
+        ("1\n\n3", "Row 2, column 1 is empty"),
+        ("[[1,,2],[3,4]]", "Row 1, column 2 is empty"),
+        (str(np.zeros((40, 40), np.int8)), "leaves values out (...)"),
+        (repr(SMALL)[:50], "ends inside a bracket"),
+        (repr(np.ma.masked_less(SMALL, 0)), "outside a row's brackets"),
+        ("1 2\n3", "Row 2 has 1 values, and row 1 has 2"),
+        ("1 2\n3 0x10", 'Row 2, column 2: "0x10" is not a number'),
+        ("1 2\n128 4", 'Row 2, column 1: "128" does not fit dtype int8'),
+        ("1 2.5", 'Row 1, column 2: "2.5" is not an integer'),
+        ("[]", "no numbers"),
+        ("", "Type or paste"),
+    ]:
+        enter(page, grid=text)
+        expect(problem_by(page, "grid")).to_contain_text(words)
+        expect(page.locator("#answers")).to_have_class("shown stale")
+
+
+def test_ways_to_write_a_window(page):
+    for text in ["(3, 2)", "[3,2]", "3x2", "3 \u00d7 2", "3,2", "3 2", "[1, 3, 2, 1]", "(3, 2,)"]:
+        enter(page, op="max", padding="VALID", ksize=text)
+        expect(cells(page)).to_have_text(["4", "8"])
+    for text in ["0:1,0:1", "((0, 1), (0, 1))"]:
+        enter(page, ksize="2", explicit_paddings=text)
+        expect(cells(page)).to_have_count(6)
+    enter(page, ksize="<img src=x>")
+    expect(problem_by(page, "ksize")).to_contain_text("got '<img src=x>'")
