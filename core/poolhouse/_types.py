@@ -71,7 +71,16 @@ def type_of(x: Array) -> str:
     return _NAMES.get(x.dtype) or type_name(x.dtype)
 
 
+def _lists_a_mask(x: Any, depth: int = 64) -> bool:
+    """np.asarray would drop it."""
+    if not (depth and isinstance(x, list | tuple) and x and not np.isscalar(x[0])):
+        return False
+    return any(np.ma.isMaskedArray(item) or _lists_a_mask(item, depth - 1) for item in x)
+
+
 def as_array(x: Any, parameter: str = "input") -> Array:
+    if _lists_a_mask(x):
+        raise refusal(parameter, "one array (numpy.ma.stack joins them)", "a list of masked arrays")
     if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray):
         raise refusal(
             parameter, "a plain array (fill its masked cells and give nodata, or use downsample)", "a masked array"

@@ -140,3 +140,44 @@ def test_a_refusal_is_one_line_and_leaves_nothing(shell, tmp_path, words, cause)
     status, _, errors = shell(f"downsample {words}")
     assert (status, errors.count("\n"), len(list(tmp_path.iterdir()))) == (2, 1, 2)
     assert cause in errors
+
+
+@pytest.mark.parametrize("command", ["downsample in.png out.png --factors 2", "pool in.png out.png --ksize 2"])
+def test_the_mode_of_a_palette_is_one_of_its_labels(shell, command):
+    image = Image.fromarray(np.uint8([[1, 1, 0, 0], [2, 3, 0, 3]]))
+    image.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0, 0, 0, 128])
+    image.save("in.png", transparency=0)
+    assert "indices" in shell(f"{command} --op MODE")[2]
+    assert np.asarray(Image.open("out.png")).tolist() == [[1, 0]]
+    assert np.asarray(Image.open("out.png").convert("RGBA")).tolist() == [[[128, 0, 0, 255], [0, 0, 0, 0]]]
+    image.save("in.png")
+    shell(f"{command} --op mode")
+    assert np.asarray(Image.open("out.png").convert("RGBA")).tolist() == [[[128, 0, 0, 255], [0, 0, 0, 255]]]
+    image.convert("RGB").save("in.png")
+    assert "new colour" in shell(f"{command} --op mode")[2]
+
+
+def test_a_narrow_volume_is_no_picture(shell):
+    np.save("in.npy", x := noise((5, 8, 8), "uint8"))
+    shell("downsample in.npy out.tif --factors 1,2,2")
+    assert_holds("out.tif", poolhouse.downsample(x, [1, 2, 2]), "IYX")
+    assert "for a stack" in shell("downsample in.npy out.png --factors 1,2,2")[2]
+
+
+def test_an_output_that_is_named_ome_is_so_or_says_why_not(shell):
+    tifffile.imwrite("in.tif", noise((2, 6, 8)), imagej=True, metadata={"axes": "ZYX"})
+    assert shell("downsample in.tif out.OME.tif --factors y=2,x=2") == (0, "", "")
+    assert tifffile.TiffFile("out.OME.tif").is_ome
+    assert "plain TIFF" in shell("downsample in.tif out.ome.tif --factors z=2")[2]
+
+
+@pytest.mark.parametrize(("dtype", "tag", "words"), [("f4", "-3.40282e+38", "cut short"), ("u1", "-9999", "ignored")])
+def test_a_doubtful_nodata_tag_gets_a_note(shell, dtype, tag, words):
+    tifffile.imwrite("in.tif", np.ones((2, 2), dtype), extratags=nodata_tag(tag))
+    assert words in shell("downsample in.tif out.npy --factors 2")[2]
+
+
+def test_a_negative_infinity_is_a_value(shell):
+    np.save("in.npy", [-np.inf, 3])
+    shell("downsample in.npy out.npy --factors 2 --nodata -inf")
+    assert np.load("out.npy").tolist() == [3]

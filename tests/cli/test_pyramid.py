@@ -10,6 +10,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+import xarray
 import zarr
 
 from poolhouse._stores import chunking, levels, volume
@@ -412,3 +413,26 @@ def test_a_full_disk_leaves_nothing(pyramid, shell, small_tiles, monkeypatch):
     monkeypatch.setattr(zarr.Array, "__setitem__", filling)
     status, _, errors = shell("pyramid in.npy out.zarr --factors 1,2,2 --levels 1 --chunks 4,8,8")
     assert (status, errors, os.listdir()) == (1, "poolhouse: error: out.zarr: No space left on device\n", ["in.npy"])
+
+
+def test_a_pyramid_of_labels_is_not_averaged_unasked(shell):
+    np.save("in.npy", VOLUME)
+    shell("pyramid in.npy labels.zarr --factors 2,2,2 --levels 1 --op mode")
+    assert "op must be given" in shell("pyramid labels.zarr out.zarr --factors 2,2,2 --levels 1")[2]
+    assert "one dataset of" in shell("pyramid labels.zarr/0 out.zarr --factors 2,2,2 --levels 1")[2]
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize("encoding", [{}, {"_FillValue": -9.5}, {"dtype": "i2", "_FillValue": -9999}])
+def test_xarray_s_missing_cells_are_skipped(shell, zarr_format, encoding):
+    cells = xarray.Dataset({"a": (("y", "x"), [[1, np.nan], [3, 5]])})
+    cells.to_zarr("in.zarr", zarr_format=zarr_format, encoding={"a": encoding})
+    assert shell("pyramid in.zarr/a out.ome.zarr --factors 2 --levels 1")[::2] == (0, "")
+    assert values()[1] == [[3]]
+
+
+@pytest.mark.parametrize("factors", ["2", "2,2", "2,2,1"])
+def test_a_photograph_keeps_its_samples(shell, factors):
+    Path("in.png").write_bytes(imagecodecs.png_encode(np.ones((6, 8, 3), np.uint8)))
+    assert "c=3 y=3 x=4" in shell(f"pyramid in.png out.zarr --factors {factors} --levels 1")[1]

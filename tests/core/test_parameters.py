@@ -34,7 +34,17 @@ def test_a_refusal_says_what_to_do(params, words):
         poolhouse.pool(X, op="max", ksize=2, **params)
 
 
-@pytest.mark.parametrize("x", [X.astype(complex), X.astype("M8[s]"), [[1], [2, 3]], "text", np.ma.masked_less(X, 3)])
+@pytest.mark.parametrize(
+    "x",
+    [
+        X.astype(complex),
+        X.astype("M8[s]"),
+        [[1], [2, 3]],
+        "text",
+        np.ma.masked_less(X, 3),
+        [[X[0]], [np.ma.array(X[0])]],
+    ],
+)
 def test_what_is_not_a_tensor_is_refused(x):
     with pytest.raises(poolhouse.PoolError, match=r"^input must be"):
         poolhouse.pool(x, op="max", ksize=2)

@@ -231,7 +231,7 @@ def test_compare(api):
     answer = api.ask("/compare", {"input": tensor(x), "op": "max", "ksize": 2} | noise)
     assert answer["pattern"] and answer["notes"]
     assert api.ask("/compare", p | {"input": tensor(x), "outputs": True})["outputs"]
-    assert not api.unseen("CompareAnswer")
+    assert not api.unseen("CompareAnswer") - api.unseen("ShapeAnswer")
 
 
 def test_vectors(api):

@@ -80,8 +80,9 @@ def _run(args: argparse.Namespace) -> None:
     check_output(args)
     x, metadata, keywords, work = _resolved(args)
     metadata = metadata.after(checked_downsample(keywords).op, work.tensor_types["output"] == x.dtype.name)
-    metadata = metadata.coarser(work.factors).but(nodata=keywords["nodata"])
-    args.notes += files.notes_on_output(args.output, metadata)
+    metadata = metadata.coarser(work.factors).for_shape(x.shape).but(nodata=keywords["nodata"])
+    files.check_axes(args.output, metadata, "OUT")
+    args.notes += files.notes_on_output(args.output, work, metadata)
     with files.writing(args.output, work, "OUT", metadata) as tensors, engine(args.url) as library:
         out = tensors["output"]
         if args.url:

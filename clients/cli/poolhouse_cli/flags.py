@@ -1,6 +1,7 @@
 """The library's parameters as flags."""
 
 import argparse
+import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
@@ -42,7 +43,7 @@ def tidied(words: list[str]) -> list[str]:
         name, equals, value = word.partition("=")
         if word.startswith("--"):
             tidy.append(name.replace("_", "-") + equals + value)
-        elif word[:1] == "-" and word[1:2] in tuple("0123456789.") and tidy and tidy[-1].startswith("--"):
+        elif re.match(r"-([0-9.]|inf)", word, re.IGNORECASE) and tidy and tidy[-1].startswith("--"):
             tidy[-1] += f"={word}"
         else:
             tidy.append(word)

@@ -20,8 +20,11 @@ def add_file(parser: argparse.ArgumentParser, kinds: str = "a .npy, PNG, JPEG or
 
 
 def read_file(args: argparse.Namespace) -> tuple[Array, files.Metadata]:
-    x, metadata, notes = files.read(args.input, args.dtype, args.series, args.max_image_bytes)
+    op = (args.op or "").strip().lower()
+    x, metadata, notes = files.read(args.input, args.dtype, args.series, args.max_image_bytes, op)
     args.notes += notes
+    if op in files.RANKING and "S" in (metadata.axes or ""):
+        args.notes.append(f"{args.input}: the {op} is taken of each sample by itself, so it may give a new colour.")
     return x, metadata
 
 

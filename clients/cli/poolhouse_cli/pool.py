@@ -62,7 +62,7 @@ def _pool(args: argparse.Namespace) -> None:
     x, keywords, metadata = _read(args)
     layer = resolver(keywords)(x)
     metadata = _carried(args, metadata, layer, x.dtype.name)
-    args.notes += files.notes_on_output(args.output, metadata)
+    args.notes += files.notes_on_output(args.output, layer, metadata)
     with files.writing(args.output, layer, "OUT", metadata) as tensors, engine(args.url) as library:
         if args.url:
             result = library.pool(x, out=tensors["output"], progress=sys.stderr.isatty(), **keywords)

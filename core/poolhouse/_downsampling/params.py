@@ -70,7 +70,8 @@ def _rule(params: DownsampleParams, in_type: str, is_masked: bool) -> Rule:
     out_type = params.output_dtype or (widened if params.op == "sum" else in_type)
     if out_type == "bool" and (in_type != "bool" or params.op in ("avg", "sum")):
         allowed = f"a number's type, such as float32, for the {params.op} of {in_type}"
-        raise refusal("output_dtype", allowed, params.output_dtype)
+        hint = " (or take the max, min or mode, which keep it)" if in_type == "bool" else ""
+        raise refusal("output_dtype", allowed + hint, params.output_dtype)
     wraps = params.op == "sum" and out_type == widened and not is_float(in_type)
     rule = Rule(params.op, in_type, out_type, min_valid=params.min_valid, wraps=wraps)
     if params.nodata is not None:

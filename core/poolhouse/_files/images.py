@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from .._errors import PoolError
 from .._types import Array
 from .limits import check_decoded_size
-from .metadata import Metadata, Source
+from .metadata import PALETTE_NOTE, Colours, Metadata, Source
 
 Image.MAX_IMAGE_PIXELS = None  # we have a limit of our own
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # libpng warns of harmless things
@@ -34,22 +34,31 @@ def _jpeg(image: Any, limit: int) -> Array:
     return np.asarray(image.convert("RGB") if image.mode == "CMYK" else image)
 
 
-def _upright(path: Path, limit: int) -> Source:
+def _indexed(image: Any, limit: int) -> tuple[Array, Colours]:
+    check_decoded_size(image.width * image.height, limit)
+    palette = np.array(image.getpalette(), np.uint16).reshape(-1, 3).T * 257
+    return np.asarray(image), Colours("palette", 1, (), palette, image.info.get("transparency"))
+
+
+def _upright(path: Path, limit: int, keeps_palette: bool) -> Source:
     with Image.open(path, formats=["PNG", "JPEG"]) as image:
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)  # a PNG's own method decodes it
-        pixels = _png(path, image, limit) if image.format == "PNG" else _jpeg(image, limit)
+        if keeps_palette and image.mode == "P":
+            pixels, colours = _indexed(image, limit)
+        else:
+            pixels, colours = _png(path, image, limit) if image.format == "PNG" else _jpeg(image, limit), None
         frames = getattr(image, "n_frames", 1) if image.format == "PNG" else 1
     turns, is_mirrored = _UPRIGHT.get(orientation, (0, 0))
     pixels = np.rot90(pixels, turns)[:, :: -1 if is_mirrored else 1]
-    notes = [f"only the first of its {frames} frames is read."] * (frames > 1)
-    return Source(pixels, Metadata("YXS"[: pixels.ndim]), notes)
+    notes = [f"only the first of its {frames} frames is read."] * (frames > 1) + [PALETTE_NOTE] * bool(colours)
+    return Source(pixels, Metadata("YXS"[: pixels.ndim], colours=colours), notes)
 
 
-def read_image(path: Path, limit: int) -> Source:
-    """Rows, columns and maybe samples, upright. A palette becomes its colours, and a colour key becomes alpha."""
+def read_image(path: Path, limit: int, keeps_palette: bool) -> Source:
+    """Rows, columns and maybe samples, upright. A colour key becomes alpha, and a palette its colours unless kept."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _upright(path, limit)
+            return _upright(path, limit, keeps_palette)
     except PoolError:
         raise
     except UnidentifiedImageError:
@@ -72,9 +81,13 @@ def check_image(shape: list[int], dtype: str, suffix: str, parameter: str) -> No
     raise PoolError(parameter, detail)
 
 
-def write_image(path: Path, pixels: Array, suffix: str) -> None:
+def write_image(path: Path, pixels: Array, suffix: str, colours: Colours | None) -> None:
     pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
-    if suffix == ".png":
+    if suffix == ".png" and colours and colours.palette is not None and pixels.dtype == np.uint8:
+        image = Image.fromarray(pixels)
+        image.putpalette((colours.palette.T[:256] >> 8).astype(np.uint8).tobytes())
+        image.save(path, "PNG", bits=8, transparency=colours.transparency)
+    elif suffix == ".png":
         path.write_bytes(imagecodecs.png_encode(pixels))
     else:
         Image.fromarray(pixels).save(path, "JPEG", quality=95)

@@ -8,6 +8,9 @@ from .._types import Array
 from .georeferencing import GeoTags, coarser
 from .spacing import Spacing
 
+RANKING = ("mode", "median")
+"""The operations for labels, which take a palette's indices, and not its colours."""
+PALETTE_NOTE = "its values are a palette's indices, and are used as they are; mode suits labels."
 _PICKING = ("max", "min", "mode", "median")
 """The operations whose every result is one of the input's values."""
 
@@ -20,6 +23,8 @@ class Colours:
     samples: int
     extras: tuple[int, ...] = ()
     palette: Array | None = dataclasses.field(default=None, compare=False)
+    transparency: bytes | int | None = None
+    """Of a PNG's palette: each entry's alpha, or the one entry that is clear."""
 
     @classmethod
     def usual(cls, samples: int) -> "Colours":
@@ -49,6 +54,11 @@ class Metadata:
         if self.colours and self.colours.palette is not None and not (op in _PICKING and keeps_type):
             return self.but(colours=Colours("minisblack", self.colours.samples, self.colours.extras))
         return self
+
+    def for_shape(self, shape: Sequence[int]) -> "Metadata":
+        """With a guess at the axes of an array that names none."""
+        guess = "YXS" if len(shape) == 3 and shape[-1] <= 4 else "YX".rjust(len(shape), "I")
+        return self.but(axes=self.axes or guess)
 
     def coarser(self, factors: Sequence[int]) -> "Metadata":
         """Each cell now covers a block of these sizes."""

@@ -17,7 +17,7 @@ from .._errors import PoolError, refusal
 from .._machine import MEMORY_BYTES
 from .._types import DTYPES
 from .limits import image_limit
-from .metadata import Colours, Metadata, Source
+from .metadata import RANKING, Colours, Metadata, Source
 from .npy import mapped_npy, view_npy
 
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -57,7 +57,7 @@ def seekable(path: Path) -> Iterator[Path]:
         yield Path(copy.name)
 
 
-def read_seekable(path: Path, dtype: str | None, series: int | None, limit: int) -> Source:
+def read_seekable(path: Path, dtype: str | None, series: int | None, limit: int, op: str = "") -> Source:
     with path.open("rb") as file:
         start = file.read(6)
         if series and not start.startswith(_TIFF_STARTS):
@@ -69,16 +69,20 @@ def read_seekable(path: Path, dtype: str | None, series: int | None, limit: int)
     if start.startswith(_TIFF_STARTS):
         source: Source = _optional("tiff").read_tiff(path, series, limit)
     else:
-        source = _optional("images").read_image(path, limit)
+        source = _optional("images").read_image(path, limit, op in RANKING)
     return source
 
 
-def read(path: Path, dtype: str | None = None, series: int | None = None, max_image_bytes: int | None = None) -> Source:
+def read(
+    path: Path, dtype: str | None = None, series: int | None = None, max_image_bytes: int | None = None, op: str = ""
+) -> Source:
     """The array is mapped if it is a .npy file, or a TIFF whose pixels are uncompressed and in one piece."""
     limit = image_limit(max_image_bytes)
+    if path.is_dir() and path.suffix.lower() == ".zarr":
+        raise PoolError("input", f"{path}: a Zarr store is read only by `poolhouse pyramid`, and by the library.")
     try:
         with seekable(path) as file:
-            source = read_seekable(file, dtype, series, limit)
+            source = read_seekable(file, dtype, series, limit, op)
     except PoolError as error:
         raise PoolError(error.parameter, f"{path}: {error}") from None
     return source._replace(notes=[f"{path}: {note}" for note in source.notes])
@@ -112,18 +116,32 @@ def checked_suffix(path: Path, parameter: str) -> str:
     return path.suffix.lower()
 
 
-def notes_on_output(path: Path, metadata: Metadata) -> list[str]:
-    colours = metadata.colours
-    if path.suffix.lower() in _PICTURE_SUFFIXES and colours and colours != Colours.usual(colours.samples):
-        return [f"{path}: it will be shown as plain grey or RGB and alpha, which its source is not; a .tif can say so."]
-    return []
+def _is_named_ome(path: Path) -> bool:
+    return path.suffix.lower() in TIFF_SUFFIXES and path.stem.lower().endswith(".ome")
+
+
+def notes_on_output(path: Path, work: Work, metadata: Metadata) -> list[str]:
+    colours, shape, dtype = metadata.colours, work.output_shape, work.tensor_types["output"]
+    if _is_named_ome(path) and not _optional("tiff_output").suits_ome(shape, dtype, metadata.axes or ""):
+        return [f"{path}: it is a plain TIFF, as OME cannot hold {dtype} {list(shape)} with the axes {metadata.axes}."]
+    if path.suffix.lower() not in _PICTURE_SUFFIXES or not colours or colours == Colours.usual(colours.samples):
+        return []
+    if colours.palette is not None and (path.suffix.lower(), dtype) == (".png", "uint8"):
+        return []
+    return [f"{path}: it will be shown as plain grey or RGB and alpha, which its source is not; a .tif can say so."]
+
+
+def check_axes(path: Path, metadata: Metadata, parameter: str) -> None:
+    """A picture would take a stack's columns for its colours."""
+    if path.suffix.lower() in _PICTURE_SUFFIXES and len(axes := metadata.axes or "") > 2 and axes[-1] not in "SC":
+        raise PoolError(parameter, f"{parameter} must be .npy or .tif for a stack, whose axes are {axes}; got {path}.")
 
 
 @contextlib.contextmanager
 def writing(path: Path, work: Work, parameter: str, metadata: Metadata) -> Iterator[dict[str, Any]]:
     """The work's tensors, to be filled; they then become the file. Only a .npy file may be larger than memory.
 
-    `parameter` is the caller's name for `path`, for refusals. Only a TIFF keeps the `metadata`.
+    `parameter` is the caller's name for `path`, for refusals. A TIFF keeps the `metadata`, and a PNG its palette.
     """
     suffix, shape, dtype = checked_suffix(path, parameter), list(work.output_shape), work.tensor_types["output"]
     if len(work.tensor_types) > 1 and suffix != ".npz":
@@ -145,6 +163,7 @@ def writing(path: Path, work: Work, parameter: str, metadata: Metadata) -> Itera
             with draft.open("wb") as file:
                 np.savez(file, **tensors)
         elif suffix in TIFF_SUFFIXES:
+            metadata = metadata.but(flavour="ome") if _is_named_ome(path) else metadata
             _optional("tiff_output").write_tiff(draft, tensors["output"], metadata)
         else:
-            _optional("images").write_image(draft, tensors["output"], suffix)
+            _optional("images").write_image(draft, tensors["output"], suffix, metadata.colours)

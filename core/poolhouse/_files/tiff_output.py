@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,6 @@ def check_tiff(shape: list[int], dtype: str, parameter: str) -> None:
         raise PoolError(parameter, f"{parameter} must be .npy for {dtype} of shape {shape}, which no TIFF holds.")
 
 
-def _guessed_axes(shape: tuple[int, ...]) -> str:
-    return "YXS" if len(shape) == 3 and shape[-1] <= 4 else "YX".rjust(len(shape), "I")
-
-
 def _colour_options(pixels: Array, axes: str, colours: Colours | None) -> dict[str, Any]:
     has_samples = pixels.ndim > 2 and axes[-1] in "SC" and pixels.dtype != bool and pixels.shape[-1] < 2**16
     samples = pixels.shape[-1] if has_samples else 1
@@ -41,18 +38,20 @@ def _colour_options(pixels: Array, axes: str, colours: Colours | None) -> dict[s
     return options
 
 
+def suits_ome(shape: Sequence[int], dtype: str, axes: str) -> bool:
+    return min(shape) > 1 and dtype in _OME_TYPES and bool(re.fullmatch("[TZC]*YXS?", axes))
+
+
 def _flavour_options(pixels: Array, axes: str, metadata: Metadata, photometric: str) -> dict[str, Any]:
     """The source's flavour where it holds this array. Neither ImageJ's nor OME's keeps an axis of one cell."""
     dtype, spacing = pixels.dtype.name, metadata.spacing
-    keeps_shape = min(pixels.shape) > 1
-    if keeps_shape and metadata.flavour == "imagej" and re.fullmatch("T?Z?C?YXS?", axes):
+    if min(pixels.shape) > 1 and metadata.flavour == "imagej" and re.fullmatch("T?Z?C?YXS?", axes):
         is_rgb = photometric == "rgb" and dtype == "uint8"
         if is_rgb or ("S" not in axes and dtype in ("uint8", "uint16", "int16", "float32")):
             resolution, stated = as_imagej(spacing)
             return {"imagej": True, "resolution": resolution, "metadata": {"axes": axes, **stated}}
-    is_ome = keeps_shape and metadata.flavour == "ome" and dtype in _OME_TYPES and re.fullmatch("[TZC]*YXS?", axes)
     return as_resolution(spacing) | {
-        "ome": bool(is_ome),
+        "ome": metadata.flavour == "ome" and suits_ome(pixels.shape, dtype, axes),
         "bigtiff": pixels.nbytes > _LARGEST_CLASSIC,
         "metadata": {"axes": axes, **as_ome(spacing)},
     }
@@ -68,7 +67,7 @@ def _tags(metadata: Metadata) -> list[tuple[int, str, int, Any, bool]]:
 
 
 def write_tiff(path: Path, pixels: Array, metadata: Metadata) -> None:
-    named = zip(metadata.axes or _guessed_axes(pixels.shape), pixels.shape, strict=True)
+    named = zip(metadata.for_shape(pixels.shape).axes or "", pixels.shape, strict=True)
     axes = "".join("I" if one == ("Q", 1) else one[0] for one in named)  # a Q of one cell would not be read
     options = _colour_options(pixels, axes, metadata.colours)
     options |= _flavour_options(pixels, axes, metadata, options["photometric"])

@@ -1,13 +1,15 @@
 """What a TIFF's tags say of its values."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tifffile
 
+from .._errors import shown
 from .georeferencing import geo_tags
-from .metadata import Colours, Metadata
+from .metadata import PALETTE_NOTE, Colours, Metadata
 from .spacing import spacing_of
 
 _JPEG = (6, 7, 33007, 34892)
@@ -62,9 +64,15 @@ def metadata_of(file: Any, series: Any, axes: str) -> Metadata:
 def notes_on(file: Any, series: Any, metadata: Metadata) -> Iterator[str]:
     name = _photometric(series.keyframe)
     if name == "palette":
-        yield "its values are a palette's indices, and are used as they are; mode suits labels."
+        yield PALETTE_NOTE
     elif name not in ("minisblack", "miniswhite", "rgb"):
         yield f"its samples are stored as {name}, and are used as they are."
+    tag, dtype = series.keyframe.tags.valueof("GDAL_NODATA"), series.keyframe.dtype
+    if tag and metadata.nodata is None:
+        yield f"its nodata tag, {shown(tag)}, is no value of {dtype}, and is ignored."
+    elif metadata.nodata and dtype.kind == "f" and 0.9999 < abs(metadata.nodata) / float(np.finfo(dtype).max) < 1:
+        end = math.copysign(np.finfo(dtype).max, metadata.nodata)
+        yield f"its nodata tag, {shown(tag)}, may be {end} cut short; if cells hold that, give --nodata={end}."
     if metadata.orientation != 1:
         yield f"its rows and columns are used as stored; its orientation tag, {metadata.orientation}, is not applied."
     if any(one.keyframe.is_mask for one in file.series if one is not series):

@@ -71,9 +71,12 @@ def per_axis(given: Any, axes: Sequence[Axis], parameter: str) -> list[int]:
         sizes = [named.get(name.lower(), "1") for name in names]
         if len(named) == len(items) and set(named) <= {name.lower() for name in names}:
             items = [int(size) if size.isdecimal() and len(size) < 20 else size for size in sizes]
-    elif len(items) == 1 and len(axes) == 2:
+    elif len(axes) == 2 and len(items) == 1:
         items *= 2
+    elif axes[-1].type == "channel":  # a pixel's samples may be left out
+        items *= 2 if len(items) == 1 and len(axes) == 3 else 1
+        items += [1] * (len(items) == len(axes) - 1)
     if len(items) != len(axes) or not all(type(item) is int and 1 <= item < 2**31 for item in items):
-        example = f"{names[-2]}=2,{names[-1]}=2"
+        example = ",".join([f"{axis.name}=2" for axis in axes if axis.type == "space"][-2:])
         raise refusal(parameter, f"a positive integer for each of {','.join(names)}, or by name as in {example}", given)
     return items

@@ -1,6 +1,7 @@
 """The metadata of an OME-Zarr image: 0.4 or 0.5 is read, and 0.5 is written."""
 
 import importlib.metadata
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -64,7 +65,8 @@ def read(path: Path, group: zarr.Group) -> Volume:
         for name in ("omero", "image-label")
         if ome.get(name) is not None
     }
-    return Volume(path, array, array.chunks, _axes(multiscale), _nodata(multiscale), carried)
+    labels = "image-label" in carried or bool(re.search("mode|label", multiscale.type or ""))
+    return Volume(path, array, array.chunks, _axes(multiscale), _nodata(multiscale), carried, holds_labels=labels)
 
 
 def _dataset(level: int, axes: Sequence[Axis], factors: Sequence[int]) -> dict[str, Any]:

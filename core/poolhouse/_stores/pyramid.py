@@ -30,7 +30,7 @@ def _axes(volume: Volume, given: str | None) -> Sequence[Axis]:
 
 
 def _keywords(volume: Volume, given: dict[str, Any], factors: list[int]) -> dict[str, Any]:
-    if "image-label" in (volume.ome or {}) and given.get("op") is None:
+    if volume.holds_labels and given.get("op") is None:
         raise PoolError("op", f"op must be given, such as mode: {volume.path} holds labels, which avg would mix.")
     params = checked_downsample({"nodata": volume.nodata} | given | {"factors": factors})
     if params.output_dtype == "bfloat16":

@@ -1,7 +1,11 @@
 """Each format of input, as a `Volume`."""
 
+import base64
+import contextlib
 import dataclasses
 import stat
+import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +15,7 @@ import zarr
 from .. import _files as files
 from .._errors import PoolError, refusal
 from .._files.spacing import Spacing
-from .._types import Array
+from .._types import Array, plain
 from . import ome
 from .axes import Axis, lettered
 from .request import Request
@@ -38,7 +42,8 @@ def _lettered(letters: str, spacing: Spacing) -> list[Axis]:
 
 
 def _npy_or_image(path: Path, request: Request) -> Volume:
-    x, metadata, notes = files.read(path, None, request.series, request.max_image_bytes)
+    op = str(request.keywords.get("op")).lower()
+    x, metadata, notes = files.read(path, None, request.series, request.max_image_bytes, op)
     if metadata.axes:
         return Volume(path, x, x.shape, _lettered(metadata.axes, {}), notes=notes)
     return Volume(path, _Npy(path, x.shape, x.dtype), [1] * x.ndim, [Axis("")] * x.ndim, is_fortran=np.isfortran(x))
@@ -52,9 +57,28 @@ def _tiff(path: Path, series: int | None) -> Volume:
     stack = tiff.open_tiff(path, series)
     with tiff_series.refusing_damage(), tiff_series.opened(path) as file:
         image = tiff_series.chosen(file, series)
-        notes = tiff_tags.notes_on(file, image, tiff_tags.metadata_of(file, image, stack.axes))
+        metadata = tiff_tags.metadata_of(file, image, stack.axes)
+        notes = [*tiff_tags.notes_on(file, image, metadata)]
+        notes += ["its georeferencing is not carried."] * bool(metadata.georeferencing)
         named = [f"{path}: {note}" for note in notes]
     return Volume(path, stack, stack.chunks, _lettered(stack.axes, stack.spacing), stack.nodata, notes=named)
+
+
+def _xarray_nodata(array: Any) -> float | None:
+    """Its `_FillValue`: in v2 the array's own fill value, and in v3 an attribute, which for a float is base64."""
+    # Other writers name their axes as xarray does, and leave the fill value at 0.
+    given = (array.fill_value or None) if "_ARRAY_DIMENSIONS" in array.attrs else None
+    given = array.attrs.get("_FillValue", given)
+    nodata: float | None = struct.unpack("<d", base64.b64decode(given))[0] if isinstance(given, str) else plain(given)
+    return nodata
+
+
+def _notes_on_zarr(path: Path, array: Any) -> Iterator[str]:
+    if {"scale_factor", "add_offset"} & array.attrs.keys():
+        yield f"{path}: its stored values are used; scale_factor and add_offset are neither applied nor carried."
+    with contextlib.suppress(OSError, ValueError):  # the folder above need not be a group
+        if {"ome", "multiscales"} & zarr.open_group(path.parent, mode="r").attrs.keys():
+            yield f"{path}: it is one dataset of an OME-Zarr image; give {path.parent} to carry scales and units."
 
 
 def _zarr(path: Path) -> Volume:
@@ -63,7 +87,8 @@ def _zarr(path: Path) -> Volume:
         return ome.read(path, node)
     given: Any = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")  # xarray's
     names = [(name or "").lower() for name in given or [""] * node.ndim]
-    return Volume(path, node, node.chunks, [lettered(_ZARR_NAMES.get(name, name)) for name in names])
+    axes = [lettered(_ZARR_NAMES.get(name, name)) for name in names]
+    return Volume(path, node, node.chunks, axes, _xarray_nodata(node), notes=list(_notes_on_zarr(path, node)))
 
 
 def _opened(path: Path, request: Request) -> Volume:

@@ -39,6 +39,7 @@ class Volume:
     """Only for an OME-Zarr image: its metadata that also holds for a pyramid."""
     notes: Sequence[str] = ()
     is_fortran: bool = False
+    holds_labels: bool = False
 
     @property
     def slowest_first(self) -> range:
