@@ -60,7 +60,7 @@ def load(port, form, size, clients, seconds, started):
 
 
 def measure(form, body, inflight, seconds):
-    bound = int(1.25 * inflight) + 256 * MIB  # docs/service.md
+    bound = int(1.25 * inflight) + 256 * MIB  # docs/operating.md
     clients = 10 * max(1, inflight // body)
     with (
         Server("--max-body-bytes", body, "--max-inflight-bytes", inflight) as server,

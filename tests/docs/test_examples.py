@@ -47,10 +47,14 @@ def test_examples(page, server, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    assert [link for link in re.findall(r"\]\(([^)#]+)", page.read_text()) if not (page.parent / link).exists()] == []
+    for link, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-").lower() for text in headings], link
 
 
 def test_every_parameter_and_setting_is_documented():
-    library, service = ((ROOT / "docs" / name).read_text() for name in ("library.md", "service.md"))
+    library, service = ((ROOT / "docs" / name).read_text() for name in ("library.md", "operating.md"))
     assert [name for name in Params.model_fields if f"`{name}`" not in library] == []
     assert [name for name in Settings.model_fields if f"`--{name.replace('_', '-')}`" not in service] == []
