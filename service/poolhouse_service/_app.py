@@ -11,7 +11,6 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
-from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 import poolhouse
@@ -99,6 +98,6 @@ def create_app() -> Gateway:
         routes=[route for module in modules for route in module.router.routes],
         exception_handlers=dict.fromkeys([PoolError, HTTPException, ClientDisconnect, MemoryError, Exception], _refuse),
     )
-    app.mount("/playground", StaticFiles(packages=[(__package__, "playground")]))
+    app.mount("/playground", operations.PlaygroundFiles(packages=[(__package__, "playground")]))
     app.openapi()["components"] = components()
     return Gateway(_with_cors(_with_shortcut(app), service.settings.cors_origins), service)

@@ -91,3 +91,7 @@ def test_a_bad_setting_is_one_line(flag, value):
     run = subprocess.run([*POOLHOUSE, "serve", flag, value], capture_output=True, text=True, timeout=60)
     assert (run.returncode, run.stderr.count("\n")) == (2, 1)
     assert run.stderr.startswith(f"poolhouse: error: {flag}")
+
+
+def test_the_playground_s_files_are_never_used_unchecked(server):
+    assert server.http.get("/playground/main.js").headers["Cache-Control"] == "no-cache"

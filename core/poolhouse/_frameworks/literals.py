@@ -8,6 +8,7 @@ from typing import Any
 from .._errors import refusal
 from .reading import Unstated
 
+_STRING = r""""[^"\n]*"|'[^'\n]*'"""
 _LONGEST = 4096
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 _WARNED_OF = re.compile(r"\\|(?<![\w.])([\d.]+)(?=and|else|for|i[fns]|not|or)")
@@ -32,6 +33,20 @@ def _value(node: ast.expr) -> Any:
         return ast.literal_eval(node)
     except ValueError:
         return Unstated(ast.unparse(node))
+
+
+def without_comments(code: str) -> str:
+    return re.sub(rf"({_STRING})|#.*", lambda found: found[1] or "", code)
+
+
+def between_parentheses(text: str) -> str:
+    """Up to the one that closes a call which is already open."""
+    depth = 1
+    for token in re.finditer(rf"{_STRING}|[()]", text):
+        depth += {"(": 1, ")": -1}.get(token[0], 0)
+        if not depth:
+            return text[: token.start()]
+    raise refusal("text", "with a closing parenthesis after the arguments", text)
 
 
 def arguments(text: str) -> tuple[list[Any], dict[str, Any]]:

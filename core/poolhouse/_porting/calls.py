@@ -2,12 +2,11 @@
 
 import re
 
-from .._errors import PoolError, refusal
+from .._errors import PoolError
 from .._frameworks import literals
 from .._frameworks.reading import Operation
 from .operators import dialect_of, is_pooling
 
-_STRING = r""""[^"\n]*"|'[^'\n]*'"""
 _CALL = re.compile(r"(?<![\w.])(?<!def )(?<!::)(?!self\.)(\w+(?:(?:\.|::)\w+)*) ?\(")
 _FOREIGN = re.compile(r"(paddle|fluid|mxnet|mx|gluon|mindspore|flax|linen|nnx|jax|haiku|hk|mlx|chainer|oneflow)\.")
 _GRAPH_VALUE = re.compile(r"(?<![\w)\]])%([\w.]+)")
@@ -23,18 +22,8 @@ def _as_call(node: re.Match[str]) -> str:
     return f"{node[1]}({node[2]}, {node[3].replace(':', '=')})"
 
 
-def _between_parentheses(text: str) -> str:
-    """Up to the one that closes a call which is already open."""
-    depth = 1
-    for token in re.finditer(rf"{_STRING}|[()]", text):
-        depth += {"(": 1, ")": -1}.get(token[0], 0)
-        if not depth:
-            return text[: token.start()]
-    raise refusal("text", "with a closing parenthesis after the arguments", text)
-
-
 def read(text: str) -> Operation | None:
-    code = re.sub(rf"({_STRING})|#.*", lambda found: found[1] or "", _GRAPH_CALL.sub(_as_call, text))
+    code = literals.without_comments(_GRAPH_CALL.sub(_as_call, text))
     calls = [call for call in _CALL.finditer(code) if "pool" in call[1].lower() and is_pooling(call[1])]
     calls = [call for call in calls if call[1] != "pool"]  # a variable that holds the layer
     if not calls:
@@ -43,6 +32,6 @@ def read(text: str) -> Operation | None:
         raise PoolError("text", f"text must have exactly one pooling layer; it has {len(calls)}.")
     if foreign := _FOREIGN.match(calls[0][1]):
         raise PoolError("text", f"text is a layer of {foreign[1]}, which is not a dialect and has defaults of its own.")
-    written = _between_parentheses(code[calls[0].end() :])
+    written = literals.between_parentheses(code[calls[0].end() :])
     arguments, attributes = literals.arguments(_GRAPH_VALUE.sub(_as_variable, written))
     return Operation(calls[0][1], attributes, arguments, dialect=dialect_of(calls[0][1]))

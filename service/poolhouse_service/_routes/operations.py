@@ -6,6 +6,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 
 import poolhouse
 
@@ -44,6 +46,15 @@ async def info(request: Request) -> dict[str, Any]:
 def metrics() -> Response:
     """Prometheus metrics, summed over the workers."""
     return Response(_metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
+
+
+class PlaygroundFiles(StaticFiles):
+    """A browser must ask whether each has changed, or after an upgrade it would mix two releases' modules."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
 
 
 @router.get("/", include_in_schema=False)

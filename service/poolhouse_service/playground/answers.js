@@ -81,6 +81,7 @@ export function choose(name, index, isFirm) {
     fill({ cell });
     keepInAddress(false);
   }
+  $("unpin").hidden = !stateOf().cell;
   if (cell === explained || (stateOf().cell || cell) !== cell) return;
   explained = cell;
   for (const [other, view] of Object.entries(current.views)) view.mark(other === name ? index : null);
@@ -106,3 +107,10 @@ function chooseAgain() {
 }
 
 export const answers = new Panel($("comparing"), compare, { scope: $("layer"), onShown: chooseAgain });
+
+$("unpin").addEventListener("click", () => {
+  fill({ cell: "" });
+  keepInAddress(false);
+  $("unpin").hidden = true;
+  $("why").focus({ preventScroll: true });
+});

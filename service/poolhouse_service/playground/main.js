@@ -4,7 +4,7 @@ import { answers } from "./answers.js";
 import { $ } from "./dom.js";
 import { build, fill, fillFromAddress, keepInAddress, offers, stateOf } from "./form.js";
 import { Panel, retryAll } from "./panel.js";
-import { statedType } from "./pastes.js";
+import { statedFormat, statedType } from "./pastes.js";
 import { isUnused } from "./request.js";
 import { get } from "./service.js";
 import { opening, pasting } from "./sources.js";
@@ -15,11 +15,13 @@ const ALL = [answers, diagnosis, translation, vectors, copying, opening];
 const ONLY = { text: [pasting], expected: [diagnosis], to: [translation], count: [vectors], marks: [] };
 const waiting = new Set();
 let timer;
-let lastStated;
+let lastStated = {};
+
+const statedBy = (grid) => ({ dtype: statedType(grid), data_format: statedFormat(grid) });
 
 function showWhatIsUsed(state) {
   for (const control of $("layer").elements) control.disabled = isUnused(control.name, state);
-  $("dtype").disabled = Boolean(state.picture);
+  $("dtype").closest("label").hidden = Boolean(state.picture);
   $("use-grid").hidden = !state.picture;
   $("grid").classList.toggle("stale", Boolean(state.picture));
 }
@@ -33,7 +35,7 @@ function runWaiting() {
 
 function refresh(panels, pause) {
   showWhatIsUsed(stateOf());
-  lastStated = statedType($("grid").value);
+  lastStated = statedBy($("grid").value);
   for (const panel of panels) {
     panel.outdate();
     waiting.add(panel);
@@ -50,8 +52,10 @@ function onInput({ target }) {
   if (name === "explicit_paddings" && target.value) fill({ padding: "" });
   if (name === "padding" && target.value !== "EXPLICIT") fill({ explicit_paddings: "" });
   if (name === "grid") {
-    const stated = statedType(target.value);
-    fill({ picture: "", ...(stated !== lastStated && offers("dtype", stated) && { dtype: stated }) });
+    // What a paste states is taken once, so that it can then be changed.
+    const stated = Object.entries(statedBy(target.value));
+    const taken = stated.filter(([name, value]) => value !== lastStated[name] && offers(name, value));
+    fill({ picture: "", ...Object.fromEntries(taken) });
   }
   refresh(ONLY[name] ?? ALL, TYPING_PAUSE);
 }

@@ -1,5 +1,6 @@
 // Numbers as people paste them: typed in rows, copied from a spreadsheet, or printed in brackets.
 
+import { sizes } from "./dom.js";
 import { Refusal } from "./service.js";
 
 export const MOST_CELLS = 100_000;
@@ -21,22 +22,38 @@ const WRAPPING = new RegExp(
 
 const at = (row, column) => `Row ${row + 1}, column ${column + 1}`;
 
-// The type that a printout states, or that its decimal points imply.
+// The type that a printout or a C array states, or that a printout's decimal points imply.
 export function statedType(text) {
   const implied = { tensor: "float32", array: "float64" }[/^\s*(tensor|array)\([^)]*?(\d\.|nan|inf)/.exec(text)?.[1]];
-  return /\bdtype=['"]?(?:\w+\.)?(b?float\d+|u?int\d+)/.exec(text)?.[1] ?? implied;
+  const declared =
+    /\b(u?int\d+)_t\b/.exec(text)?.[1] ?? { float: "float32", double: "float64" }[/\b(float|double) /.exec(text)?.[1]];
+  return /\bdtype=['"]?(?:\w+\.)?(b?float\d+|u?int\d+)/.exec(text)?.[1] ?? declared ?? implied;
+}
+
+// PyTorch has its channels first. That matters only if there are several planes.
+export function statedFormat(text) {
+  if (!/^\s*(torch\.)?tensor\(\[{4}(?!\[)/.test(text)) return undefined;
+  try {
+    return readPaste(text).shape.filter((size) => size > 1).length > 2 ? "NCHW" : undefined;
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+  }
+}
+
+// A C array may list all its values in one pair of braces.
+function declaredShape(text, shape, refuse) {
+  const declared = /^[\w\s]+((?:\[\d+\])+)\s*=\s*\{/.exec(text)?.[1].match(/\d+/g).map(Number) ?? shape;
+  const isFlat = shape.length === 1 && declared.reduce((cells, size) => cells * size) === shape[0];
+  if (!isFlat && String(declared) !== String(shape))
+    refuse(`It is declared as ${sizes(declared)}, but has ${sizes(shape)} values.`);
+  return declared;
 }
 
 // One separator serves the whole text, so that a decimal comma or an empty cell is never taken for one.
 function rowsOf(text, refuse) {
   const separator = ["\t", ";", ","].find((one) => text.includes(one));
   const lines = text.replace(/^( *\n)+|(\n *)+$/g, "").split("\n");
-  const cellsOf = (line) =>
-    separator === "\t"
-      ? line.split("\t")
-      : separator
-        ? line.replace(/[;,] *$/, "").split(separator)
-        : line.trim().split(/\s+/);
+  const cellsOf = (line) => (separator ? line.replace(/[;,] *$/, "").split(separator) : line.trim().split(/\s+/));
   const rows = lines.map((line) => cellsOf(line).map((cell) => cell.trim()));
   if (rows.length * rows[0].length === 1 && !rows[0][0]) refuse("Type or paste some numbers, a row per line.");
   return rows[0].length > 1 ? rows.filter((row) => row.length > 1 || row[0]) : rows;
@@ -44,7 +61,10 @@ function rowsOf(text, refuse) {
 
 // Brackets alone give the shape, as a printout wraps its lines.
 function listsOf(text, refuse) {
-  const bare = text.replace(WRAPPING, " ").replace(/^[\s,]+|[\s,;]+$/g, "");
+  const bare = text
+    .replace(WRAPPING, " ")
+    .replace(/(\.\d*(?:e[+-]?\d+)?)f\b/gi, "$1")
+    .replace(/^[\s,]+|[\s,;]+$/g, "");
   const asMatlab = /^\[[^[\]]*;[^[\]]*\]$/.test(bare) ? `[${bare.replaceAll(";", "][")}]` : bare;
   const open = [[]];
   let last = "[";
@@ -92,10 +112,11 @@ function shapeAndRows(lists, refuse) {
 function numberOf(word, dtype, refuse) {
   const [, sign, name] = /^([+-]?)(.*)$/s.exec(word.toLowerCase());
   const isSpecial = Object.hasOwn(WORDS, name);
-  if (!isSpecial && !DECIMAL.test(word))
-    refuse(
-      word.includes(",") ? "has a comma: write decimals with a point, and no thousands separator" : "is not a number",
-    );
+  if (!isSpecial && !DECIMAL.test(word)) {
+    if (word.includes(",")) refuse("has a comma: write decimals with a point, and no thousands separator");
+    const isHex = /^(0x[\da-f]+|[\da-f]{2,})$/.test(name);
+    refuse(isHex ? "is not a decimal number; `poolhouse compare` reads a hexadecimal dump" : "is not a number");
+  }
   if (dtype in OVERFLOWS) {
     if (isSpecial) return (sign === "-" && name !== "nan" ? "-" : "") + WORDS[name];
     return Math.abs(word) < OVERFLOWS[dtype] ? Number(word) : refuse(`is too large for ${dtype}`);
@@ -114,14 +135,19 @@ export function readPaste(pasted, dtype, parameter) {
   const refuse = (detail) => {
     throw new Refusal(parameter, detail);
   };
-  const text = pasted.replaceAll("\u2212", "-").replace(/[\ufeff\r]/g, "");
+  const text = pasted
+    .replaceAll("\u2212", "-")
+    .replace(/\r\n?/g, "\n")
+    .replace(/\ufeff|"([^",;\s]*)"/g, "$1");
   if (/\.\.\.|…/.test(text))
     refuse("This print leaves values out (...). Print all of it: np.set_printoptions(threshold=10**6), or torch's.");
+  if (parameter === "input" && text.includes("quantization_scheme="))
+    refuse("A quantized tensor prints its real values. Paste its int_repr(), and enter its scale and zero point.");
   const { shape, rows } = shapeAndRows((/[[{]/.test(text) ? listsOf : rowsOf)(text, refuse), refuse);
   if (rows.length * rows[0].length > MOST_CELLS) refuse(`The page takes ${MOST_CELLS} cells at most.`);
   dtype ??= rows.flat().every((word) => /^[+-]?\d+$/.test(word)) ? "int64" : "float64";
   const data = rows.flatMap((row, y) =>
     row.map((word, x) => numberOf(word, dtype, (why) => refuse(`${at(y, x)}: "${word.slice(0, 30)}" ${why}.`))),
   );
-  return { shape, dtype, data };
+  return { shape: declaredShape(text, shape, refuse), dtype, data };
 }

@@ -9,7 +9,7 @@ const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 function verdictOf({ shape, differences, max_difference: largest, causes, isReference }) {
   if (isReference) return "the reference";
-  if (differences === null) return `another shape, ${sizes(shape)}`;
+  if (differences === null) return `it gives another shape, ${sizes(shape)}`;
   const size = largest === "NaN" ? "with a NaN on one side" : `by at most ${brief(largest)}`;
   if (differences) return `${differences} of ${shape.reduce((cells, side) => cells * side)} differ, ${size}`;
   return causes.length ? `equal values, but it differs in ${causes.at(-1).cause}` : "no difference";
@@ -58,7 +58,10 @@ export function diagnosisView(own, { dialects, runtimes, slips, pattern, notes }
       Object.keys(change).length > 0 && button("Try it in the form", () => apply({ ...change, dialect })),
     );
   return [
-    paragraph(`Against ${own}: ${verdictOf(dialects[own])}. `, first && button("Explain the first", () => show(first))),
+    paragraph(
+      `${own}, against your output: ${verdictOf(dialects[own])}. `,
+      first && button("Explain the first", () => show(first)),
+    ),
     runtimes.length > 0 && paragraph(element("b", {}, `It is the output of ${runtimes.join(", ")}.`)),
     ...slips.slice(0, 3).map(slipView),
     ...(slips.length || pattern.length
@@ -112,13 +115,14 @@ function layerView(layer, number, open) {
     );
   });
   const window = params.output_size ? `to ${sizes([params.output_size].flat())}` : sizes([params.ksize].flat());
-  const changed = Object.values(targets).filter((target) => !target.exact).length;
+  const changed = Object.values(targets).filter((target) => target.exact === false).length;
+  const verdict = changed ? `It changes in ${counted(changed, "runtime")}` : "It is exact wherever it is taken";
   return element(
     "li",
     {},
     button("Open", () => open(layer), { ariaLabel: `Open layer ${number}` }),
     folded(
-      `${number}. ${name}: ${operator} ${window}, ${input.dtype} ${sizes(input.shape)}. ${changed ? `Not exact in ${counted(changed, "runtime")}` : "Exact everywhere"}.`,
+      `${number}. ${name}: ${operator} ${window}, ${input.dtype} ${sizes(input.shape)}. ${verdict}.`,
       element("ul", {}, ...lines),
       ...notes.map(soft),
     ),
@@ -128,7 +132,9 @@ function layerView(layer, number, open) {
 export function auditView(file, { layers, skipped }, open) {
   const rows = layers.map((layer, at) => layerView(layer, at + 1, open));
   rows[0]?.querySelector("details").setAttribute("open", "");
-  const hint = layers.length ? " Open one to see it on a sample; a runtime's name leads to its translation." : "";
+  const hint = layers.length
+    ? " Open one to see it on a sample, where a rare difference may not show; a runtime's name leads to its translation."
+    : "";
   return [
     paragraph(
       `${file} has ${counted(layers.length, "pooling layer")}${skipped.length ? `, and ${skipped.length} skipped` : ""}.${hint}`,

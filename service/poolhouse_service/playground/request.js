@@ -3,7 +3,7 @@
 import { arranged, byLetter, spatial } from "./axes.js";
 import { sizes } from "./dom.js";
 import { PARAMETERS } from "./form.js";
-import { DECIMAL, readPaste } from "./pastes.js";
+import { DECIMAL, readPaste, statedType } from "./pastes.js";
 import { pictureTensor } from "./pictures.js";
 import { Refusal, fromJson, toJson } from "./service.js";
 
@@ -65,7 +65,7 @@ export async function describedOf(state) {
 
 // A single row stays flat, which the service reads in the output's shape.
 export function expectedOf(state) {
-  const pasted = readPaste(state.expected, null, "expected");
+  const pasted = readPaste(state.expected, /^u?int(8|16)$/.exec(statedType(state.expected))?.[0], "expected");
   const isFlat = pasted.shape.length <= 2 && pasted.shape.some((size) => size === pasted.data.length);
   const shape = isFlat
     ? [pasted.data.length]
@@ -76,7 +76,9 @@ export function expectedOf(state) {
 export function howRead({ shape }, state) {
   const { N = 1, C = 1, ...sides } = byLetter(state.data_format, shape);
   const plane = `${sizes(Object.values(sides))} (${spatial(state.data_format).join("×")})`;
-  if (state.picture) return `The image is in use, as ${plane} of uint8 ${C > 3 ? "RGBA" : "RGB"}.`;
+  if (state.picture)
+    return `The image is in use, as the browser draws it at ${plane}, in uint8 ${C > 3 ? "RGBA" : "RGB"}.`;
   const more = N * C > 1 ? `, with ${C} channels in a batch of ${N}, as data_format is ${state.data_format}` : "";
-  return `The grid is in use, read as ${plane}${more}.`;
+  const model = state.shape.trim() && ` The translation and the vectors are for the shape under More, ${state.shape}.`;
+  return `The grid is in use, read as ${plane}${more}.${model}`;
 }

@@ -28,7 +28,7 @@ async function readLayer(signal) {
   return [
     `Read as ${changes.op} in ${changes.dialect}.`,
     !layer.input && "It states no input, so dtype and the scales are as they were.",
-    "grid" in changes && "The grid is a sample that suits it.",
+    "grid" in changes && "A sample that suits it has replaced the grid; Back restores that.",
     ...layer.warnings,
   ].map((line) => line && paragraph(line));
 }
@@ -40,8 +40,11 @@ async function open(signal, changesOf) {
 }
 
 async function openLayer(layer, to) {
-  const more = to ? { to, runtimes: `${stateOf().runtimes},${to}` } : {};
-  await opening.run(async (signal) => ({ ...(await changesFor(layer, stateOf(), signal)), ...more }));
+  const { runtimes } = stateOf();
+  const changed = Object.keys(layer.targets).filter((name) => layer.targets[name].max_difference);
+  const rival = to ?? changed.find((name) => runtimes.split(",").includes(name)) ?? changed[0];
+  const more = { ...(to && { to }), ...(rival && { runtimes: `${runtimes},${rival}` }) };
+  await opening.run(async (signal) => ({ ...(await changesFor(layer, stateOf(), signal, rival)), ...more }));
   if (to) $("translation").open = true;
   (to ? $("translation").firstElementChild : $("comparing")).focus();
 }

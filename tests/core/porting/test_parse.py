@@ -275,3 +275,15 @@ def test_another_frameworks_layer_is_refused_by_name():
 def test_onnx_mlirs_own_name_for_a_max():
     line = '%0 = "onnx.MaxPoolSingleOut"(%arg0) {kernel_shape = [3,3]} : (tensor<5x5x32x32xf32>) -> tensor<*xf32>'
     assert poolhouse.parse(line)["params"] == {"op": "max", "dialect": "onnx", "ksize": [3, 3], "data_format": "NCHW"}
+
+
+def test_a_call_of_make_node():
+    text = """# helper.make_node("LpPool", ["x"], ["y"])
+    node = onnx.helper.make_node(
+        "MaxPool", inputs=["x"], outputs=["y", "at"], name="pool (1)",  # it keeps the indices
+        kernel_shape=[3, 2], pads=[0, 1, 2, 0])
+    other = helper.make_node("Relu", ["y"], ["z"])"""
+    want = {"op": "max", "dialect": "onnx", "ksize": [3, 2], "return_indices": True, "data_format": "NCHW"}
+    assert poolhouse.parse(text)["params"] == want | {"explicit_paddings": [[0, 2], [1, 0]]}
+    with pytest.raises(poolhouse.PoolError, match="it has 2"):
+        poolhouse.parse(text.replace("Relu", "LpPool"))

@@ -46,6 +46,9 @@ def test_by_touch(phone):
     cells(phone).nth(16).tap()
     expect(phone.locator("#steps")).to_contain_text("tflite, output [0, 1, 1, 0]")
     expect(phone.locator("#steps h3")).to_be_in_viewport()
+    expect(phone.locator("#window .input").first).to_be_in_viewport()
+    phone.get_by_role("button", name="Unpin").tap()
+    expect(phone.locator("#steps h3")).not_to_be_in_viewport()
     assert phone.evaluate("document.documentElement.scrollWidth") <= 375
 
 
@@ -114,7 +117,7 @@ def test_the_key_is_asked_for_and_kept_out_of_the_address_and_the_code(visit):
 
 def test_a_photograph(page, visit, photograph):
     drop(page, photograph)
-    expect(page.locator("#read")).to_contain_text("The image is in use, as 64\u00d796 (H\u00d7W) of uint8 RGBA")
+    expect(page.locator("#read")).to_contain_text("as the browser draws it at 64\u00d796 (H\u00d7W), in uint8 RGBA")
     settle(page)
     expect(page.locator("#answer-qnnpack")).to_contain_text("differ, by at most 1")
     alphas = "canvas => [0, 47].map(x => canvas.getContext('2d').getImageData(x, 0, 1, 1).data[3])"

@@ -31,8 +31,10 @@ def test_real_printouts(page):
         "1\t-2\r\n3\t4\r\n",
         "\ufeff1;\u22122\n\n3;4",
         "1, -2,\n3, 4,",
+        '"1","-2"\r"3","4"',
         "[1 -2; 3 4]",
         "[1, -2]\n[3, 4]",
+        "static float x[2][2] = {1.0f, -2.f, 3, 4};",
         "const int8_t x[2][2] = {{1, -2}, {3, 4},};",
         "Out[3]: \narray([[ 1., -2.],\n       [ 3.,  4.]])",
         "<tf.Tensor: shape=(2, 2), dtype=int32, numpy=\narray([[ 1, -2],\n       [ 3,  4]], dtype=int32)>",
@@ -49,7 +51,7 @@ def test_a_printout_brings_its_type_and_channels(page):
     assert shown(page, repr(torch.tensor([[0.5, -1.25]]))).tolist() == [[0.5, -1.25]]
     expect(field(page, "dtype")).to_have_value("float32")
     x = np.arange(24, dtype=np.uint8).reshape(1, 2, 3, 4)
-    np.testing.assert_array_equal(shown(page, repr(x), data_format="NCHW"), x.reshape(6, 4))
+    np.testing.assert_array_equal(shown(page, repr(torch.from_numpy(x))), x.reshape(6, 4))
     expect(page.locator("#read")).to_contain_text("3\u00d74 (H\u00d7W), with 2 channels")
     expect(field(page, "dtype")).to_have_value("uint8")
 
@@ -67,11 +69,13 @@ def test_what_could_be_misread_is_refused_at_its_place(page):
         (repr(SMALL)[:50], "ends inside a bracket"),
         (repr(np.ma.masked_less(SMALL, 0)), "outside a row's brackets"),
         ("1 2\n3", "Row 2 has 1 values, and row 1 has 2"),
-        ("1 2\n3 0x10", 'Row 2, column 2: "0x10" is not a number'),
+        ("1 2\n3 0x10", 'Row 2, column 2: "0x10" is not a decimal number'),
+        ("int x[3][3] = {{1, 2}, {3, 4}};", "declared as 3\u00d73"),
         ("1 2\n128 4", 'Row 2, column 1: "128" does not fit dtype int8'),
         ("1 2.5", 'Row 1, column 2: "2.5" is not an integer'),
         ("[]", "no numbers"),
         ("", "Type or paste"),
+        (repr(torch.quantize_per_tensor(torch.ones(2, 2), 0.5, 3, torch.qint8)), "int_repr()"),
     ]:
         enter(page, grid=text)
         expect(problem_by(page, "grid")).to_contain_text(words)

@@ -52,6 +52,13 @@ def test_pasted_layers_of_other_ranks_and_other_text(page):
     expect(cells(page, "pytorch")).to_have_count(9)
 
 
+def test_a_grid_of_the_layer_s_own_shape_stays(page):
+    sides = "kernel = array<i64: 2, 2>, pad = array<i64: 0, 0, 0, 0>, stride = array<i64: 2, 2>"
+    enter(page, grid="11 12 13 14\n15 16 17 19")
+    paste(page, f"%0 = tosa.max_pool2d %a {{{sides}}} : (tensor<1x2x4x1xi8>) -> tensor<1x1x2x1xi8>")
+    expect(cells(page, "tosa")).to_have_text(["16", "19"])
+
+
 def test_a_diagnosis(page):
     enter(page, expected=repr(np.int8([[3, 6, 6], [-3, 4, 6]]).reshape(1, 2, 3, 1)))
     expect(page.locator("#diagnosis")).to_contain_text("It matches tflite")
@@ -86,6 +93,7 @@ def test_from_a_model_to_a_translation_and_vectors(phone, tmp_path):
     assert copied(phone, "Copy the translation") == layer["targets"]["onnx/fused"]["translation"]["snippet"]
     want = poolhouse.pool(shown_input(phone).astype(np.int8)[None, :, :, None], **layer["params"])
     expect(cells(phone)).to_have_text([str(want.item())])
+    expect(cells(phone, "onnx/fused")).to_have_class("differs")
     assert phone.evaluate("document.documentElement.scrollWidth") <= 375
 
     phone.get_by_text("Test vectors").tap()

@@ -1,4 +1,4 @@
-"""A node in ONNX's text syntax, as `printable_node` writes it, or as protobuf prints it."""
+"""A node in ONNX's text syntax, as `printable_node` writes it, as a call of `make_node`, or as protobuf prints it."""
 
 import re
 from typing import Any
@@ -15,6 +15,7 @@ _NODE = re.compile(
     r"(?:<(?P<before>[^<>]*)>\s*|\[(?P<printable>(?:[^\[\]]|\[[^\[\]]*\])*)\]\s*)?"
     r"\([^()=]*\)(?:\s*<(?P<after>[^<>]*)>)?"
 )
+_MAKE_NODE = re.compile(r"""\bmake_node\((?=\s*(?:op_type\s*=\s*)?["']\w*Pool["'])""")
 
 
 def to_text(given: Any) -> str | None:
@@ -50,6 +51,18 @@ def _from_protobuf(text: str) -> Operation:
     return Operation(name, dict(map(_attribute, _BLOCK.findall(text))), outputs=outputs)
 
 
+def _from_call(rest: str) -> Operation:
+    positional, attributes = literals.arguments(literals.between_parentheses(rest))
+    names = ("op_type", "inputs", "outputs", "name", "doc_string", "domain")
+    own = dict(zip(names, positional, strict=False)) | {
+        name: attributes.pop(name) for name in names if name in attributes
+    }
+    outputs = sum(map(bool, own["outputs"])) if isinstance(own.get("outputs"), list | tuple) else 1
+    return Operation(
+        ".".join(str(part) for part in (own.get("domain"), own["op_type"]) if part), attributes, outputs=outputs
+    )
+
+
 def _outputs(before: str) -> int:
     """How many are named in what precedes the operator. One that is left out has an empty name."""
     line = re.sub(_STRING, lambda name: "x" * (name[0] != '""'), before[-1024:].rstrip().rpartition("\n")[2])
@@ -64,6 +77,10 @@ def _written(node: re.Match[str]) -> str:
 def from_text(text: str) -> Operation | None:
     if re.search(r'\bop_type\s*:\s*"', text):
         return _from_protobuf(text)
+    if made := _MAKE_NODE.split(literals.without_comments(text))[1:]:
+        if len(made) > 1:
+            raise PoolError("text", f"text must have exactly one pooling node; it has {len(made)}.")
+        return _from_call(made[0])
     nodes = [node for node in _NODE.finditer(text) if _written(node) or "Global" in node["name"]]
     if not nodes:
         return None
