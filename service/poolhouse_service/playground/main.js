@@ -21,7 +21,7 @@ const statedBy = (grid) => ({ dtype: statedType(grid), data_format: statedFormat
 
 function showWhatIsUsed(state) {
   for (const control of $("layer").elements) control.disabled = isUnused(control.name, state);
-  $("dtype").closest("label").hidden = Boolean(state.picture);
+  $("dtype").closest("label").style.visibility = state.picture ? "hidden" : "";
   $("use-grid").hidden = !state.picture;
   $("grid").classList.toggle("stale", Boolean(state.picture));
 }

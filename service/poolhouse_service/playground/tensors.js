@@ -108,7 +108,7 @@ function pictureView({ name, shape, letters, data, gaps, shade, isColour }, choo
   );
   const strength = (index) => {
     const gap = gaps?.[offsetOf(shape, index)];
-    return gap == null ? 0 : 0.3 + 0.7 * (Number(gap) < largest ? Number(gap) / largest : 1);
+    return gap == null ? 0 : 0.25 + 0.45 * (Number(gap) < largest ? Number(gap) / largest : 1);
   };
   const worst = (y, x) => channels(y, x).reduce((best, index) => (strength(index) > strength(best) ? index : best));
   const canvas = (colourOf, properties) => {
