@@ -10,6 +10,7 @@ from .bodies import FOUR, TINY
 
 COMPUTING = [
     "/pool",
+    "/downsample",
     "/shape",
     "/explain",
     "/compare",
