@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from poolhouse._types import DTYPES
+from poolhouse._types import FRAMEWORK_TYPES
 from tests.docs.test_examples import GUIDE, run_console
 from tests.servers import POOLHOUSE, ROOT
 
@@ -26,7 +26,7 @@ def test_the_guide(tmp_path):
     assert run_console(GUIDE, "", tmp_path).count("PASS") == 2
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", FRAMEWORK_TYPES)
 def test_headers_are_c99_and_exact(tmp_path, dtype):
     layer = ["--shape", "1,4,4,2", "--dtype", dtype, "--op", "max", "--ksize", "2"]
     subprocess.run([*POOLHOUSE, "vectors", tmp_path / "v", *layer], check=True, capture_output=True)

@@ -108,7 +108,7 @@ same<string>(rescaled.dialects.tflite.parameter, "output_scale");
 
 same<boolean | undefined>(slipped.runtimes?.includes("pytorch"), true);
 same<string[] | undefined>(slipped.pattern, []);
-same<string[] | undefined>(slipped.notes, []);
+same<boolean | undefined>(slipped.notes?.[0].startsWith("So few cells"), true);
 
 const vectors = await ok(
   client.POST("/vectors", {
