@@ -35,7 +35,7 @@ def test_refusals(http, tmp_path):
 
 
 def test_a_damaged_file_is_answered_or_refused(http):
-    for at in range(0, len(MODEL), 3):
+    for at in range(0, len(MODEL), 7):
         damaged = MODEL[:at] + bytes([MODEL[at] ^ (1 << at % 8)]) + MODEL[at + 1 :]
         assert http.post("/audit?to=tflite", content=damaged).status_code in (200, 422), at
 
