@@ -39,7 +39,7 @@ def start(flags, stderr=subprocess.PIPE):
 
 
 def ended(process):
-    errors = process.communicate()[1]
+    errors = process.communicate(timeout=120)[1]
     return process.returncode, errors
 
 
@@ -101,6 +101,14 @@ def interrupted(flags, number):
 def test_a_signal_leaves_nothing(number):
     interrupted(SLOW, number)
     assert os.listdir() == ["in.npy"]
+
+
+def test_a_signal_that_another_thread_takes_is_heard():
+    np.save("in.npy", np.ones((256, 256, 512), np.uint8))
+    process = start(SLOW)
+    eventually(lambda: next(Path().glob(".poolhouse-*/*/c"), None))
+    os.kill(max(map(int, os.listdir(f"/proc/{process.pid}/task"))), signal.SIGTERM)
+    assert (*ended(process), os.listdir()) == (130, "", ["in.npy"])
 
 
 def test_a_signal_leaves_nothing_on_a_cluster(cluster):

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 from dask.base import annotate, compute
@@ -20,7 +20,7 @@ The tasks that read the input start in the turns that are given, by key. Dask's 
 
 @contextlib.contextmanager
 def on_threads(threads: int) -> Iterator[Run]:
-    def run(arrays: list[Any], turns: dict[Any, int], done: Done) -> None:
+    def schedule(arrays: list[Any], turns: dict[Any, int], done: Done) -> None:
         names = {array.name for array in arrays}
 
         def arrange(graph: Any, state: Any) -> None:
@@ -29,7 +29,15 @@ def on_threads(threads: int) -> Iterator[Run]:
         with Callback(start_state=arrange, posttask=lambda key, block, *_: key[0] in names and done(block)):
             compute(*arrays, scheduler=pool, optimize_graph=False)
 
-    with ThreadPoolExecutor(threads) as pool:  # Dask's own would run on after a failure
+    def run(arrays: list[Any], turns: dict[Any, int], done: Done) -> None:
+        # Dask waits without a time limit, and such a wait can sleep through a signal until a task ends.
+        scheduling = apart.submit(schedule, arrays, turns, done)
+        while not scheduling.done():
+            wait([scheduling], timeout=0.1)
+        scheduling.result()
+
+    # Dask's own threads would run on after a failure.
+    with ThreadPoolExecutor(threads) as pool, ThreadPoolExecutor(1) as apart:
         yield run
 
 
