@@ -18,6 +18,14 @@ _TILE_BYTES = 64 << 20
 """Any other: it may have to be copied, to swap its bytes, and it is one step of a progress bar."""
 
 
+def parts_of(shape: Sequence[int], lengths: Sequence[int]) -> Iterator[tuple[slice, ...]]:
+    """In row-major order. The last on each axis may be short."""
+    sides = zip(shape, lengths, strict=True)
+    return itertools.product(
+        *([slice(at, min(at + step, size)) for at in range(0, size, step)] for size, step in sides)
+    )
+
+
 def _tiles(x: Array, block: Sequence[int], most_bytes: int) -> Iterator[tuple[slice, ...]]:
     """Of whole blocks, cut along the axes whose cells lie furthest apart."""
     lengths = [max(size, 1) for size in x.shape]
@@ -25,9 +33,7 @@ def _tiles(x: Array, block: Sequence[int], most_bytes: int) -> Iterator[tuple[sl
         if math.prod(lengths) * x.itemsize > most_bytes:
             fitting = lengths[at] * most_bytes // (math.prod(lengths) * x.itemsize)
             lengths[at] = min(max(fitting // block[at], 1) * block[at], lengths[at])
-    starts = (range(0, size, length) for size, length in zip(x.shape, lengths, strict=True))
-    for corner in itertools.product(*starts):
-        yield tuple(slice(start, start + length) for start, length in zip(corner, lengths, strict=True))
+    return parts_of(x.shape, lengths)
 
 
 def _tile_bytes(steps: Sequence[Step]) -> int:

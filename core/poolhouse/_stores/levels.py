@@ -1,7 +1,6 @@
 """One level of a pyramid, as a Zarr array that is filled block by block."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec
 
+from .._downsampling.eager import parts_of
 from .._errors import PoolError
 from .._types import Array
 from .draft import discard
@@ -21,13 +21,6 @@ def _is_all(cells: Array, value: Any) -> bool:
     return bool((cells.view(bits) == np.array(value, cells.dtype).view(bits)).all())
 
 
-def _parts(shape: Sequence[int], chunks: Sequence[int]) -> Iterator[tuple[slice, ...]]:
-    sides = zip(shape, chunks, strict=True)
-    return itertools.product(
-        *([slice(at, min(at + step, size)) for at in range(0, size, step)] for size, step in sides)
-    )
-
-
 def _write(array: Any, path: Path, block: Array, block_info: Any) -> Array:
     exists = (path / "zarr.json").exists
     if not exists():
@@ -35,7 +28,7 @@ def _write(array: Any, path: Path, block: Array, block_info: Any) -> Array:
     corner = [start for start, _ in block_info[0]["array-location"]]
     try:
         # One chunk at a time: zarr would write the others on threads of its own, and go on after a failure.
-        for part in _parts(block.shape, array.chunks):
+        for part in parts_of(block.shape, array.chunks):
             if not exists():
                 raise FileNotFoundError(f"{path} was removed.")
             where = tuple(slice(at + one.start, at + one.stop) for at, one in zip(corner, part, strict=True))

@@ -3,10 +3,9 @@
 import { byLetter, range, spatial } from "./axes.js";
 import { PARAMETERS, offers } from "./form.js";
 import { MOST_CELLS } from "./pastes.js";
-import { paramsOf, requestOf, textOf, typeOf } from "./request.js";
+import { isQuantization, paramsOf, requestOf, textOf, typeOf } from "./request.js";
 import { Refusal, post, toJson } from "./service.js";
 
-const OF_THE_INPUT = /^(input|output)_(scale|zero_point|range)$/;
 const SMALL_SIDE = 8;
 const MOST_SAMPLES = 1000;
 
@@ -67,7 +66,7 @@ async function suitsGrid(state, now, signal) {
 
 // A layer that does not state its input keeps the form's type and scales. `rival` is a runtime that changes its answer.
 export async function changesFor({ params, input }, now, signal, rival) {
-  const names = PARAMETERS.filter((name) => input || name in params || !OF_THE_INPUT.test(name));
+  const names = PARAMETERS.filter((name) => input || name in params || !isQuantization(name));
   const changes = Object.fromEntries(names.map((name) => [name, textOf(params[name])]));
   Object.assign(changes, { dialect: runtimeOf(params), shape: textOf(input?.shape), cell: "", expected: "" });
   if (input) Object.assign(changes, { dtype: input.dtype, picture: "" });

@@ -7,7 +7,7 @@ import { DECIMAL, readPaste, statedType } from "./pastes.js";
 import { pictureTensor } from "./pictures.js";
 import { Refusal, fromJson, toJson } from "./service.js";
 
-const isQuantization = (name) => /_(scale|zero_point|range)$/.test(name);
+export const isQuantization = (name) => /_(scale|zero_point|range)$/.test(name);
 export const typeOf = (state) => (state.picture ? "uint8" : state.dtype);
 export const isUnused = (name, state) =>
   isQuantization(name) &&
