@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.metadata
+import io
 import signal
 import sys
 
@@ -11,6 +12,8 @@ from poolhouse._door import unknown_name
 from . import audit, compare, downsample, pool, porting, pyramid, vectors
 from .flags import Parser, tidied
 
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 def _say(kind: str, text: str) -> None:
     line = "".join(letter if letter.isprintable() else " " for letter in text)
@@ -18,13 +21,15 @@ def _say(kind: str, text: str) -> None:
 
 
 def _interrupt(number: int, frame: object) -> None:
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # both the shell and the terminal send one
+    """Begin to end the command. Further signals are ignored, as they would cut the cleanup short."""
+    for other in _ENDING_SIGNALS:
+        signal.signal(other, signal.SIG_IGN)
     raise KeyboardInterrupt
 
 
-def _end_on_signals_as_on_ctrl_c() -> None:
-    """So that a draft is removed. A signal that is ignored, as under nohup, stays so."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
+def _end_cleanly_on_signals() -> None:
+    """Have a signal remove the draft. One that is ignored, as under nohup, stays so."""
+    for number in _ENDING_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
 
@@ -55,8 +60,10 @@ def _run(words: list[str]) -> int:
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may hold letters that the terminal lacks
     if sys.argv[1:2] != ["serve"]:
-        _end_on_signals_as_on_ctrl_c()
+        _end_cleanly_on_signals()
     try:
         return _run(sys.argv[1:])
     except KeyboardInterrupt:

@@ -72,7 +72,7 @@ def _from_model(library: Any, args: argparse.Namespace, draft: Path) -> list[str
 
 def _run(args: argparse.Namespace) -> None:
     _forms(args.format)
-    with files.replacing_folder(args.folder) as draft, engine(args.url) as library:
+    with files.staged_folder(args.folder, files.check_replaceable) as draft, engine(args.url) as library:
         lines = (_from_model if args.model else _from_flags)(library, args, draft)
     show(lines)
 

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
@@ -81,13 +81,13 @@ def check_image(shape: list[int], dtype: str, suffix: str, parameter: str) -> No
     raise PoolError(parameter, detail)
 
 
-def write_image(path: Path, pixels: Array, suffix: str, colours: Colours | None) -> None:
+def write_image(file: BinaryIO, pixels: Array, suffix: str, colours: Colours | None) -> None:
     pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
     if suffix == ".png" and colours and colours.palette is not None and pixels.dtype == np.uint8:
         image = Image.fromarray(pixels)
         image.putpalette((colours.palette.T[:256] >> 8).astype(np.uint8).tobytes())
-        image.save(path, "PNG", bits=8, transparency=colours.transparency)
+        image.save(file, "PNG", bits=8, transparency=colours.transparency)
     elif suffix == ".png":
-        path.write_bytes(imagecodecs.png_encode(pixels))
+        file.write(imagecodecs.png_encode(pixels))
     else:
-        Image.fromarray(pixels).save(path, "JPEG", quality=95)
+        Image.fromarray(pixels).save(file, "JPEG", quality=95)

@@ -4,9 +4,8 @@ import contextlib
 import hashlib
 import io
 import json
-import os
 import zipfile
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -20,6 +19,7 @@ from .c_arrays import as_header
 from .dumps import read_dump
 from .hexadecimal import as_hex
 from .reports import as_json
+from .staging import new_file
 
 MANIFEST = "manifest.json"
 VECTOR_FORMATS = {"npy": ".npy", "bin": ".bin", "hex": ".hex", "c": ".h"}
@@ -99,21 +99,13 @@ def _save_vectors(
     _save_manifest(create, about | stored | {name: answer[name] for name in ("catches", "misses", "notes")})
 
 
-@contextlib.contextmanager
-def _synced(path: Path) -> Iterator[IO[bytes]]:
-    with path.open("wb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-
-
 def write_manifest(folder: Path, fields: dict[str, Any]) -> None:
-    _save_manifest(lambda name: _synced(folder / name), fields)
+    _save_manifest(lambda name: new_file(folder / name), fields)
 
 
 def write_vectors(folder: Path, answer: dict[str, Any], about: dict[str, Any], forms: list[str], prefix: str) -> None:
     """`answer` is that of `vectors`, and `about` has `params` and `resolved`. C names start with `prefix`."""
-    _save_vectors(lambda name: _synced(folder / name), answer, about, forms, prefix)
+    _save_vectors(lambda name: new_file(folder / name), answer, about, forms, prefix)
 
 
 def zipped_vectors(answer: dict[str, Any], about: dict[str, Any]) -> memoryview:
@@ -147,7 +139,7 @@ def _check_unchanged(folder: Path, file: _File) -> None:
         raise PoolError("DIR", f"{folder / file.name} was changed: its SHA-256 is not the manifest's.")
 
 
-def check_ours(folder: Path) -> None:
+def _check_ours(folder: Path) -> None:
     """Refuse a folder that holds anything but what `poolhouse vectors` wrote there."""
     manifest = _manifest(folder)
     files = {file.name: file for tensor in manifest.tensors.values() for file in tensor.files}
@@ -156,9 +148,24 @@ def check_ours(folder: Path) -> None:
         if path.name in files:
             _check_unchanged(folder, files[path.name])
         elif path.name in subfolders and not path.is_symlink():
-            check_ours(path)
+            _check_ours(path)
         elif path.name != MANIFEST:
             raise PoolError("DIR", f"{path} is not in the manifest.")
+
+
+def check_replaceable(folder: Path) -> None:
+    """Refuse to write vectors where anything but earlier vectors would be lost."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise PoolError("DIR", f"DIR must be a folder; {folder} is not.")
+    if Path.cwd().is_relative_to(folder.resolve()):
+        raise PoolError("DIR", f"DIR is replaced whole, so it must not hold the current folder; got {folder}.")
+    try:
+        if any(folder.iterdir()):
+            _check_ours(folder)
+    except PoolError as error:
+        raise PoolError("DIR", f"DIR must be new, empty, or hold only earlier vectors. {error}") from None
 
 
 def _read_tensor(folder: Path, tensor: _Tensor) -> Array:

@@ -58,7 +58,7 @@ def view_npy(data: memoryview, dtype: Any = None) -> Array:
 def mapped_npy(path: Path, shape: list[int], dtype: str, parameter: str) -> Array:
     """Its blocks are claimed at once: on a full disk, a write through the map would kill the process."""
     size = DTYPES[dtype].itemsize * math.prod(shape)
-    if size > shutil.disk_usage(path).free:
+    if size > shutil.disk_usage(path.parent).free:
         raise PoolError(parameter, f"{parameter} needs {size} bytes, more than its disk has free.")
     array: Array = npy.open_memmap(path, "w+", DTYPES[dtype], tuple(shape))
     if hasattr(os, "posix_fallocate"):

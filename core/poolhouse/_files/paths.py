@@ -3,8 +3,6 @@
 import contextlib
 import importlib
 import mmap
-import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -19,6 +17,7 @@ from .._types import DTYPES
 from .limits import image_limit
 from .metadata import RANKING, Colours, Metadata, Source
 from .npy import mapped_npy, view_npy
+from .staging import new_file, staged_file
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
@@ -88,27 +87,6 @@ def read(
     return source._replace(notes=[f"{path}: {note}" for note in source.notes])
 
 
-@contextlib.contextmanager
-def _replacing(path: Path, parameter: str) -> Iterator[Path]:
-    """A new file beside `path`, which takes its place if all goes well."""
-    target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise PoolError(parameter, f"{parameter} must be a regular file; {path} is not.")
-    draft = target.with_name(f".poolhouse-{secrets.token_hex(6)}.part")
-    try:
-        draft.touch(exist_ok=False)
-        yield draft
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) if error.errno else error from None
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def checked_suffix(path: Path, parameter: str) -> str:
     suffixes = (".npy", ".npz", *_PICTURE_SUFFIXES, *TIFF_SUFFIXES)
     if path.suffix.lower() not in suffixes:
@@ -150,7 +128,7 @@ def writing(path: Path, work: Work, parameter: str, metadata: Metadata) -> Itera
         _optional("tiff_output").check_tiff(shape, dtype, parameter)
     elif suffix in _PICTURE_SUFFIXES:
         _optional("images").check_image(shape, dtype, suffix, parameter)
-    with _replacing(path, parameter) as draft:
+    with staged_file(path, parameter) as draft:
         if suffix == ".npy":
             yield {"output": mapped_npy(draft, shape, dtype, parameter)}
             return
@@ -159,11 +137,11 @@ def writing(path: Path, work: Work, parameter: str, metadata: Metadata) -> Itera
             raise PoolError(parameter, detail)
         tensors: dict[str, Any] = {name: np.zeros(shape, DTYPES[kind]) for name, kind in work.tensor_types.items()}
         yield tensors
-        if suffix == ".npz":
-            with draft.open("wb") as file:
+        with new_file(draft) as file:
+            if suffix == ".npz":
                 np.savez(file, **tensors)
-        elif suffix in TIFF_SUFFIXES:
-            metadata = metadata.but(flavour="ome") if _is_named_ome(path) else metadata
-            _optional("tiff_output").write_tiff(draft, tensors["output"], metadata)
-        else:
-            _optional("images").write_image(draft, tensors["output"], suffix, metadata.colours)
+            elif suffix in TIFF_SUFFIXES:
+                metadata = metadata.but(flavour="ome") if _is_named_ome(path) else metadata
+                _optional("tiff_output").write_tiff(file, tensors["output"], metadata)
+            else:
+                _optional("images").write_image(file, tensors["output"], suffix, metadata.colours)

@@ -3,8 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
@@ -66,10 +65,13 @@ def _tags(metadata: Metadata) -> list[tuple[int, str, int, Any, bool]]:
     return tags
 
 
-def write_tiff(path: Path, pixels: Array, metadata: Metadata) -> None:
+def write_tiff(file: BinaryIO, pixels: Array, metadata: Metadata) -> None:
     named = zip(metadata.for_shape(pixels.shape).axes or "", pixels.shape, strict=True)
     axes = "".join("I" if one == ("Q", 1) else one[0] for one in named)  # a Q of one cell would not be read
     options = _colour_options(pixels, axes, metadata.colours)
     options |= _flavour_options(pixels, axes, metadata, options["photometric"])
+    # tifffile would copy an array whole before it writes it. It packs the bits of booleans itself.
+    pieces = (piece.tobytes() for piece in np.array_split(pixels.ravel(), 1 + pixels.nbytes // 2**24))
+    data = pixels if pixels.dtype == bool else pieces
     with warnings.catch_warnings(action="ignore"):  # that an ImageJ file of over 4 GB has one directory
-        tifffile.imwrite(path, pixels, extratags=_tags(metadata), **options)
+        tifffile.imwrite(file, data, shape=pixels.shape, dtype=pixels.dtype, extratags=_tags(metadata), **options)

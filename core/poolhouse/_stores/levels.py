@@ -11,8 +11,8 @@ from zarr.codecs import BloscCodec
 
 from .._downsampling.eager import parts_of
 from .._errors import PoolError
+from .._files.staging import discard
 from .._types import Array
-from .draft import discard
 
 
 def _is_all(cells: Array, value: Any) -> bool:

@@ -1,7 +1,9 @@
 """From a volume to an OME-Zarr pyramid, in one pass."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -12,15 +14,22 @@ from .._downsampling import pyramid
 from .._downsampling.levels import MOST_LEVELS, stages_of
 from .._downsampling.params import Downsampling, checked_downsample
 from .._errors import PoolError, refusal
+from .._files.staging import staged_folder
 from .._machine import MEMORY_BYTES, MOST_THREADS, default_threads
 from . import ome, schedulers
 from .axes import Axis, guessed, ome_order, per_axis, renamed
 from .chunking import Grid
-from .draft import check_new, new_store
 from .levels import writes
 from .request import Dataset, Report, Request
 from .sources import open_volume
 from .volume import Transposed, Volume
+
+
+def _check_new(path: Path) -> None:
+    if path.suffix.lower() != ".zarr":
+        raise PoolError("OUT", f"OUT must end in .ome.zarr or .zarr; got {path}.")
+    if os.path.lexists(path):
+        raise PoolError("OUT", f"OUT must be new; {path} exists.")
 
 
 def _axes(volume: Volume, given: str | None) -> Sequence[Axis]:
@@ -84,7 +93,7 @@ def _scheduler(request: Request) -> AbstractContextManager[schedulers.Run]:
 
 
 def write(request: Request, progress: Callable[[float], object]) -> Report:
-    check_new(request.output)
+    _check_new(request.output)
     if request.threads is not None and not 1 <= request.threads <= MOST_THREADS:
         raise refusal("threads", f"from 1 to {MOST_THREADS}", request.threads)
     volume = open_volume(request)
@@ -109,7 +118,7 @@ def write(request: Request, progress: Callable[[float], object]) -> Report:
     name = request.output.stem.removesuffix(".ome")
     attributes = ome.attributes(name, axes, keywords, request.levels) | _carried(volume, own_axes)
     total = sum(level.size for level in levels)
-    with _scheduler(request) as run, new_store(request.output) as draft:
+    with _scheduler(request) as run, staged_folder(request.output, _check_new) as draft:
         arrays = [writes(level, draft / str(k), chunks, names, keywords["nodata"]) for k, level in enumerate(levels)]
         run(arrays, _turns(levels, factors), lambda written: progress(written.item() / total))
         zarr.create_group(draft, zarr_format=3, attributes={"ome": attributes})
