@@ -8,13 +8,13 @@ A request goes through in one direction:
 | check | `checked`, `Params`, `checked_downsample`, `DownsampleParams`, `RUNTIMES`, `MOST_THREADS` |
 | refuse | `refusal`, `shown`, `unknown_name` |
 | learn the cost | `resolver` gives a `Layer`; `Downsampling`, `Explanation`, `Comparison`, `Vectors`, `Audit` |
-| compute | `execute`, `execute_in_blocks`, `downsample_in_blocks` |
+| compute | `execute`, `downsample_in_blocks` |
+| do all that for an image's file | `imaging` |
 | hold the work up, or stop it | `checkpoint` and its `HOOK` |
 """
 
 from . import _files as files
-from . import _stores as stores
-from ._arrays.blocks import execute_in_blocks
+from . import _imaging as imaging
 from ._arrays.execute import execute
 from ._arrays.plan import resolver
 from ._checkpoint import HOOK, checkpoint

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from ._errors import refusal
+from ._errors import PoolError, refusal
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
@@ -71,20 +71,33 @@ def type_of(x: Array) -> str:
     return _NAMES.get(x.dtype) or type_name(x.dtype)
 
 
-def _lists_a_mask(x: Any, depth: int = 64) -> bool:
-    """np.asarray would drop it."""
+def is_a(x: Any, module: str, name: str) -> bool:
+    """Test for a class without importing its module, which is optional."""
+    return isinstance(x, getattr(sys.modules.get(module), name, ()))
+
+
+def _with_any_mask(x: Any) -> Any:
+    """Return a masked array if `x` is one or has masked cells, as a netCDF4 variable may. np.asarray drops a mask."""
+    if is_a(x, "dask.array", "Array"):
+        x = x.compute()
+    if not hasattr(x, "__array__") or np.ma.isMaskedArray(x) or is_a(x, "torch", "Tensor"):
+        return x
+    array = np.asanyarray(x)
+    return np.ma.MaskedArray(np.asarray(array), np.ma.getmask(array)) if np.ma.is_masked(array) else np.asarray(array)
+
+
+def _unlisted(x: Any, parameter: str, depth: int = 64) -> Any:
     if not (depth and isinstance(x, list | tuple) and x and not np.isscalar(x[0])):
-        return False
-    return any(np.ma.isMaskedArray(item) or _lists_a_mask(item, depth - 1) for item in x)
-
-
-def as_array(x: Any, parameter: str = "input") -> Array:
-    if _lists_a_mask(x):
+        return _with_any_mask(x)
+    items = [_unlisted(item, parameter, depth - 1) for item in x]
+    if any(map(np.ma.isMaskedArray, items)):
         raise refusal(parameter, "one array (numpy.ma.stack joins them)", "a list of masked arrays")
-    if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray):
-        raise refusal(
-            parameter, "a plain array (fill its masked cells and give nodata, or use downsample)", "a masked array"
-        )
+    return items
+
+
+def as_array(x: Any, parameter: str = "input", keeps_mask: bool = False) -> Array:
+    if type(x) is np.ndarray:
+        return x
     try:
         torch = sys.modules.get("torch")
         if torch and isinstance(x, torch.Tensor):  # it hands NumPy no tensor with gradients, of bfloat16, or quantized
@@ -93,9 +106,18 @@ def as_array(x: Any, parameter: str = "input") -> Array:
             x = x.int_repr() if x.is_quantized else x.detach()
             if x.dtype == torch.bfloat16:
                 return np.asarray(x.view(torch.int16)).view(DTYPES["bfloat16"])
-        return np.asarray(x)
+        x = _unlisted(x, parameter)
+        if not np.ma.isMaskedArray(x):
+            return np.asarray(x)
+    except PoolError:
+        raise
     except (ValueError, TypeError, RuntimeError) as error:
         raise refusal(parameter, f"an array or a rectangular nested list ({error})", type(x).__name__) from None
+    if not keeps_mask:
+        allowed = "a plain array (fill its masked cells and give nodata, or use downsample)"
+        raise refusal(parameter, allowed, "a masked array")
+    masked: Array = x
+    return masked
 
 
 def native(x: Array) -> Array:

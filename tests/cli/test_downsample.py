@@ -1,13 +1,10 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image
 
 import poolhouse
-from poolhouse._door import files
-from poolhouse._files.tiff import open_tiff
+from tests.cli.images import opened, spacing
 
 from .test_tiff import assert_holds, nodata_tag, noise
 
@@ -31,7 +28,7 @@ def test_a_photograph_keeps_its_samples(shell, factors, want):
     np.testing.assert_array_equal(np.load("out.npy"), poolhouse.downsample(x, want), strict=True)
 
 
-@pytest.mark.parametrize(("depth", "keeps_flavour"), [(2, True), (4, False)])
+@pytest.mark.parametrize("depth", [2, 4])
 @pytest.mark.parametrize(
     "options",
     [
@@ -42,14 +39,14 @@ def test_a_photograph_keeps_its_samples(shell, factors, want):
         },
     ],
 )
-def test_a_stack_keeps_its_axes_and_its_size_in_the_world(shell, options, depth, keeps_flavour):
+def test_a_stack_keeps_its_axes_and_its_size_in_the_world(shell, options, depth):
     x = noise((2, 4, 3, 6, 8))
     tifffile.imwrite("in.tif", x, **options | {"metadata": options["metadata"] | {"axes": "TZCYX"}})
     assert shell(f"downsample in.tif out.tif --factors z={depth},y=2,x=4") == (0, "", "")
     assert_holds("out.tif", poolhouse.downsample(x, [1, depth, 1, 2, 4]), "TZCYX")
     sizes = {"Z": (3 * depth, "micrometer"), "Y": (0.5, "micrometer"), "X": (1, "micrometer"), "T": (5, "second")}
-    assert open_tiff(Path("out.tif")).spacing == sizes
-    assert (tifffile.TiffFile("out.tif").series[0].kind in options) == keeps_flavour
+    assert spacing("out.tif") == sizes
+    assert tifffile.TiffFile("out.tif").series[0].kind in options
 
 
 @pytest.mark.parametrize("options", [{}, {"imagej": True}, {"ome": True}])
@@ -57,7 +54,7 @@ def test_a_stack_keeps_its_axes_and_its_size_in_the_world(shell, options, depth,
 def test_an_axis_that_shrinks_to_one_cell_reads_back(shell, options, factors):
     tifffile.imwrite("in.tif", x := noise((2, 6, 8)), **options)
     assert shell(f"downsample in.tif out.tif --factors {','.join(map(str, factors))}") == (0, "", "")
-    np.testing.assert_array_equal(files.read(Path("out.tif")).array, poolhouse.downsample(x, factors), strict=True)
+    np.testing.assert_array_equal(opened("out.tif").read(), poolhouse.downsample(x, factors), strict=True)
 
 
 def test_a_scan_keeps_its_size_on_paper(shell):
@@ -70,7 +67,7 @@ def test_a_scan_keeps_its_size_on_paper(shell):
 def test_a_mask_reads_back_equal(shell, shape):
     np.save("in.npy", x := noise(shape, "bool"))
     assert shell(f"downsample in.npy out.tif --op mode --factors {','.join('1' * len(shape))}") == (0, "", "")
-    np.testing.assert_array_equal(files.read(Path("out.tif")).array, x, strict=True)
+    np.testing.assert_array_equal(opened("out.tif").read(), x, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -80,6 +77,8 @@ def test_a_mask_reads_back_equal(shell, shape):
         ("downsample --factors 2 --min-valid 4", [[-9999, -9999]], -9999),
         ("downsample --factors 2 --nodata 1", [[-3330, -9999]], 1),
         ("downsample --factors 2 --nodata none", [[-2498, -9999]], None),
+        ("pool --op min --ksize 2", [[1]], -9999),
+        ("pool --op sum --ksize 2", [[9]], -9999),
         ("pool --op min --ksize 2 --nodata -9999", [[1]], -9999),
         ("pool --op min --ksize 2 --nodata none", [[-9999]], None),
     ],
@@ -87,45 +86,26 @@ def test_a_mask_reads_back_equal(shell, shape):
 def test_the_nodata_tag(shell, words, want, tag):
     tifffile.imwrite("in.tif", HOLES, extratags=nodata_tag("-9999"))
     assert shell(f"{words} in.tif out.tif") == (0, "", "")
-    assert (tifffile.imread("out.tif").tolist(), open_tiff(Path("out.tif")).nodata) == (want, tag)
+    assert (tifffile.imread("out.tif").tolist(), opened("out.tif").meaning.nodata) == (want, tag)
 
 
-def test_pool_says_that_the_tag_is_unused(shell):
+def test_a_layer_that_takes_no_nodata_is_refused_only_if_a_cell_is_missing(shell):
     tifffile.imwrite("in.tif", HOLES, extratags=nodata_tag("-9999"))
-    assert "tag is unused; --nodata=-9999 skips" in shell("pool in.tif out.tif --op min --ksize 2")[2]
-    assert (tifffile.imread("out.tif").tolist(), open_tiff(Path("out.tif")).nodata) == ([[-9999]], -9999)
-
-
-@pytest.mark.parametrize(("raster_type", "east", "north"), [(1, 1000, 5000), (2, 1030, 4990)])
-@pytest.mark.parametrize("is_matrix", [False, True])
-def test_a_map_stays_in_its_place(shell, raster_type, east, north, is_matrix):
-    """Where cells are points, the first one's centre moves; where they are areas, its corner stays."""
-
-    def placed(across, down, east, north):
-        keys = {34735: (1, 1, 0, 1, 1025, 0, 1, raster_type)}
-        if is_matrix:
-            return keys | {34264: (across, 0, 0, east, 0, -down, 0, north, 0, 0, 0, 0, 0, 0, 0, 1)}
-        return keys | {33550: (across, down, 0), 33922: (0, 0, 0, east, north, 0)}
-
-    tags = [(code, "H" if code == 34735 else "d", len(one), one) for code, one in placed(30, 20, 1000, 5000).items()]
-    tifffile.imwrite("in.tif", noise((6, 9)), extratags=[*tags, (34737, "s", 0, "Réseau|".encode())])
-    assert shell("downsample in.tif out.tif --factors 2,3") == (0, "", "")
-    for code, want in (placed(90, 40, east, north) | {34737: "Réseau|"}).items():
-        assert tifffile.TiffFile("out.tif").pages[0].tags[code].value == pytest.approx(want)
-    assert "has no georeferencing" in shell("pool in.tif out.tif --op max --ksize 2")[2]
-    assert not tifffile.TiffFile("out.tif").is_geotiff
+    assert "--nodata none turns it off" in shell("pool in.tif out.npz --op max --ksize 2 --return-indices")[2]
+    tifffile.imwrite("in.tif", abs(HOLES), extratags=nodata_tag("-9999"))
+    assert shell("pool in.tif out.npz --op min --ksize 2 --return-indices") == (0, "", "")
 
 
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
         ("in.tif out.tif", "factors is required"),
-        ("in.tif out.tif --factors 2", "in.tif has the axes ZYX"),
-        ("in.tif out.tif --factors c=2", "factors names C"),
-        ("in.tif out.tif --factors y=2,y=3", "each axis once"),
-        ("in.tif out.tif --factors y=2,2", "each axis once"),
+        ("in.tif out.tif --factors 2", "each of z,y,x"),
+        ("in.tif out.tif --factors c=2", "each of z,y,x"),
+        ("in.tif out.tif --factors y=2,y=3", "each of z,y,x"),
+        ("in.tif out.tif --factors y=2,2", "each of z,y,x"),
         ("in.tif out.tif --factors y=0", "factors must be"),
-        ("in.npy out.tif --factors y=2", "does not name its axes"),
+        ("in.tif out.tif --factors y=2 --ignore colour", "ignore must be among"),
         ("in.tif out.tif --ksize 2", "did you mean factors"),
         ("in.tif out.tif --factors y=2 --op lp", "op must be"),
         ("in.tif out.tif --factors y=2 --threads 0", "threads must be"),
@@ -168,13 +148,18 @@ def test_an_output_that_is_named_ome_is_so_or_says_why_not(shell):
     tifffile.imwrite("in.tif", noise((2, 6, 8)), imagej=True, metadata={"axes": "ZYX"})
     assert shell("downsample in.tif out.OME.tif --factors y=2,x=2") == (0, "", "")
     assert tifffile.TiffFile("out.OME.tif").is_ome
-    assert "plain TIFF" in shell("downsample in.tif out.ome.tif --factors z=2")[2]
+    assert "plain TIFF" in shell("downsample in.tif out.ome.tif --factors z=2 --op sum")[2]
 
 
-@pytest.mark.parametrize(("dtype", "tag", "words"), [("f4", "-3.40282e+38", "cut short"), ("u1", "-9999", "ignored")])
-def test_a_doubtful_nodata_tag_gets_a_note(shell, dtype, tag, words):
-    tifffile.imwrite("in.tif", np.ones((2, 2), dtype), extratags=nodata_tag(tag))
-    assert words in shell("downsample in.tif out.npy --factors 2")[2]
+def test_a_nodata_tag_that_no_cell_can_have_gets_a_note(shell):
+    tifffile.imwrite("in.tif", np.ones((2, 2), "u1"), extratags=nodata_tag("-9999"))
+    assert "is ignored" in shell("downsample in.tif out.npy --factors 2")[2]
+
+
+def test_a_nodata_tag_of_six_digits_stands_for_the_end_of_the_range(shell):
+    tifffile.imwrite("in.tif", np.float32([[np.finfo("f4").min, 3]]), extratags=nodata_tag("-3.40282e+38"))
+    shell("downsample in.tif out.npy --factors 2")
+    assert np.load("out.npy").tolist() == [[3]]
 
 
 def test_a_negative_infinity_is_a_value(shell):

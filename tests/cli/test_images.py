@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from poolhouse._door import files
+from tests.cli.images import opened
 
 RANDOM = np.random.default_rng(0)
 COPY = "--op max --ksize 1"
@@ -45,7 +45,7 @@ def test_a_colour_key_is_alpha_at_every_depth(shell, depth, kind, row, key, want
 def test_a_png_reads_back_equal(shell, shape, dtype):
     np.save("in.npy", x := RANDOM.integers(0, np.iinfo(dtype).max, shape, dtype))
     assert shell(f"pool in.npy out.png {COPY} --data-format {'HWC'[: len(shape)]}") == (0, "", "")
-    np.testing.assert_array_equal(files.read(Path("out.png")).array, x, strict=True)
+    np.testing.assert_array_equal(opened("out.png").read(), x, strict=True)
 
 
 @pytest.mark.parametrize("name", ["in.png", "in.jpg"])
@@ -95,4 +95,4 @@ def test_the_widest_image(shell, tmp_path, name, widest):
     assert (status, errors.count("\n"), f"holds 1 to {widest} rows" in errors) == (2, 1, True)
     assert [file.name for file in tmp_path.iterdir()] == ["in.npy"]
     assert shell(f"pool in.npy {name} --op max --ksize 1,2 --strides 1 --data-format HW") == (0, "", "")
-    assert files.read(Path(name)).array.shape == (1, widest)
+    assert opened(name).read().shape == (1, widest)

@@ -13,7 +13,8 @@ import tifffile
 import xarray
 import zarr
 
-from poolhouse._stores import chunking, levels, volume
+from poolhouse._imaging import chunking, image
+from poolhouse._imaging.stores import levels
 
 VOLUME = np.random.default_rng(0).integers(0, 60_000, (7, 21, 26), np.uint16)
 OMERO = {"channels": [{"color": "00FF00", "label": "GFP", "window": {"min": 0, "max": 9, "start": 1, "end": 8}}]}
@@ -34,6 +35,8 @@ def by_blocks(x, factors, op, edge, nodata, min_valid):
         block = x[tuple(slice(i * f, (i + 1) * f) for i, f in zip(index, factors, strict=True))]
         cells = [cell for cell in block.ravel().tolist() if cell != nodata]
         out[index] = OPS[op](cells) if len(cells) >= min_valid else nodata
+        if len(cells) >= min_valid and out[index] == nodata:
+            out[index] += -1 if sum(cells) < nodata * len(cells) else 1
     return out
 
 
@@ -86,7 +89,7 @@ def pyramid(shell):
 @pytest.fixture
 def small_tiles(monkeypatch):
     monkeypatch.setattr(chunking, "_TILE_BYTES", 0)
-    monkeypatch.setattr(volume, "_SPAN_BYTES", 1000)
+    monkeypatch.setattr(image, "_SPAN_BYTES", 1000)
 
 
 def test_it_says_what_it_wrote(pyramid):
@@ -122,14 +125,14 @@ def test_edges_and_missing_cells(pyramid, small_tiles, op, edge):
 
 def test_the_input_is_read_once_in_its_own_chunks(pyramid, small_tiles, monkeypatch):
     zarr.create_array("in.zarr", data=VOLUME, chunks=(3, 10, 6))
-    reads, read = collections.Counter(), volume.Transposed.__getitem__
+    reads, read = collections.Counter(), image.Transposed.__getitem__
 
     def counted(self, slices):
         spans = [range(one.start // size, -(-one.stop // size)) for one, size in zip(slices, (3, 10, 6), strict=True)]
         reads.update(itertools.product(*spans))
         return read(self, slices)
 
-    monkeypatch.setattr(volume.Transposed, "__getitem__", counted)
+    monkeypatch.setattr(image.Transposed, "__getitem__", counted)
     pyramid("in.zarr --factors 2,2,2 --levels 5 --chunks 2,4,4 --threads 1")
     assert list(reads.values()) == [1] * (3 * 3 * 5)
     assert values() == model(VOLUME, (2, 2, 2), 5)
@@ -237,7 +240,7 @@ def test_one_series_of_a_tiff_with_a_note_on_its_palette(pyramid, shell):
         file.write(VOLUME[1].astype(np.uint8), colormap=np.zeros((3, 256), np.uint16))
     status, _, errors = shell("pyramid in.tif out.ome.zarr --factors 2 --levels 1 --series 1")
     assert status == 0 and "a palette's indices" in errors
-    assert values() == model(VOLUME[1].astype(np.uint8), (2, 2), 1)
+    assert values() == model(VOLUME[1].astype(np.uint8), (2, 2), 1, "mode")
 
 
 def write_image(path, x, version="0.5", multiscale=(), **more):
@@ -265,9 +268,9 @@ def test_an_ome_zarr_image_keeps_its_metadata(pyramid, version):
     assert (ome_of()["version"], ome_of()["omero"]) == ("0.5", OMERO)
 
 
-def test_a_renamed_axis_keeps_only_what_still_holds(pyramid):
+def test_a_renamed_axis_keeps_only_what_still_holds(shell):
     write_image("in.zarr", VOLUME[:1], omero=OMERO)
-    pyramid("in.zarr --axes zxy --factors 1,2,2 --levels 1")
+    assert "its channels" in shell("pyramid in.zarr out.ome.zarr --axes zxy --factors 1,2,2 --levels 1")[2]
     assert (names(), placing(0)) == ("zyx", ([1, 2, 0.5], [0, -4, 10]))
     assert "omero" not in ome_of()
 
@@ -276,8 +279,7 @@ def test_labels_keep_their_colours_and_are_not_averaged(pyramid, shell):
     colors = [{"label-value": 1, "rgba": [255, 0, 0, 255]}]
     write_image("in.zarr", VOLUME % 3, **{"image-label": {"colors": colors, "source": {"image": "../../"}}})
     status, _, errors = shell("pyramid in.zarr out.ome.zarr --factors 1,2,2 --levels 1")
-    assert status == 2 and "op must be given" in errors
-    pyramid("in.zarr --factors 1,2,2 --levels 1 --op mode")
+    assert (status, "op is mode" in errors, values()) == (0, True, model(VOLUME % 3, (1, 2, 2), 1, "mode"))
     assert ome_of()["image-label"] == {"colors": colors}
 
 
@@ -392,10 +394,10 @@ def test_an_existing_store_is_left_alone(pyramid, shell):
 def test_a_store_that_appears_meanwhile_is_left_alone(pyramid, shell, monkeypatch):
     write = levels._write
 
-    def racing(array, path, block, block_info):
+    def racing(array, draft, path, block, block_info):
         assert not (path.parent / "zarr.json").exists()  # the draft is no image yet
         os.makedirs("out.zarr/theirs", exist_ok=True)
-        return write(array, path, block, block_info)
+        return write(array, draft, path, block, block_info)
 
     monkeypatch.setattr(levels, "_write", racing)
     assert shell("pyramid in.npy out.zarr --factors 1,2,2 --levels 1")[0] == 2
@@ -418,7 +420,7 @@ def test_a_full_disk_leaves_nothing(pyramid, shell, small_tiles, monkeypatch):
 def test_a_pyramid_of_labels_is_not_averaged_unasked(shell):
     np.save("in.npy", VOLUME)
     shell("pyramid in.npy labels.zarr --factors 2,2,2 --levels 1 --op mode")
-    assert "op must be given" in shell("pyramid labels.zarr out.zarr --factors 2,2,2 --levels 1")[2]
+    assert "op is mode" in shell("pyramid labels.zarr again.zarr --factors 2,2,2 --levels 1")[2]
     assert "one dataset of" in shell("pyramid labels.zarr/0 out.zarr --factors 2,2,2 --levels 1")[2]
 
 

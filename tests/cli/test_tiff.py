@@ -7,8 +7,7 @@ import tifffile
 from PIL import Image
 
 import poolhouse
-from poolhouse._door import files
-from poolhouse._files.tiff import open_tiff
+from tests.cli.images import opened, spacing
 
 pytestmark = pytest.mark.usefixtures("shell")
 
@@ -48,14 +47,12 @@ def nodata_tag(text):
 
 
 def assert_holds(name, want, axes, series=None):
-    """Read whole, and as a piece of a pickled stack."""
-    x, metadata, _ = files.read(Path(name), series=series)
-    stack = pickle.loads(pickle.dumps(open_tiff(Path(name), series)))
-    assert (x.dtype.name, metadata.axes) == (want.dtype.name, axes)
-    assert (stack.dtype, stack.axes, stack.shape) == (want.dtype, axes, want.shape)
-    np.testing.assert_array_equal(x.astype(want.dtype), want, strict=True)
+    """Read it whole, and a piece of it once it has been pickled."""
+    image = pickle.loads(pickle.dumps(opened(name, series=series)))
+    assert (image.dtype, image.meaning.letters, image.shape) == (want.dtype, axes, want.shape)
+    np.testing.assert_array_equal(image.read().astype(want.dtype), want, strict=True)
     piece = tuple(slice(size // 3, size) for size in want.shape)
-    np.testing.assert_array_equal(stack[piece], want[piece], strict=True)
+    np.testing.assert_array_equal(image.read(piece).astype(want.dtype), want[piece], strict=True)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -92,7 +89,7 @@ def test_bands_come_last_and_keep_their_meaning(shell, photometric, samples, ext
     page = tifffile.TiffFile("out.tif").pages[0]
     assert (page.photometric.name.lower(), page.extrasamples) == (photometric, extras)
     if samples < 5:
-        assert ("will be shown as" in shell(f"pool in.tif out.png {COPY}")[2]) == ((photometric, samples) != ("rgb", 3))
+        assert ("colour roles" in shell(f"pool in.tif out.png {COPY}")[2]) == ((photometric, samples) != ("rgb", 3))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
@@ -165,12 +162,12 @@ def test_an_overview_is_no_page(options):
     assert_holds("in.tif", x, "YX")
 
 
-def test_a_mask_is_no_page_but_is_mentioned(shell):
+def test_a_mask_is_no_page():
     with tifffile.TiffWriter("in.tif") as file:
         file.write(x := noise((6, 8)), metadata=None)
         file.write(x > 9000, subfiletype=4, photometric="mask", metadata=None)
     assert_holds("in.tif", x, "YX")
-    assert "mask is not applied" in shell(f"pool in.tif out.npy {COPY}")[2]
+    np.testing.assert_array_equal(opened("in.tif").read().mask, x <= 9000)
 
 
 @pytest.mark.parametrize("other", [noise((16, 24)), noise((5, 7)), noise((32, 48), "int16")])
@@ -210,7 +207,7 @@ def test_a_truncated_stack_is_never_a_shorter_one(caplog, options):
     for length in (lengths := range(2, len(data), 7)):
         Path("cut.tif").write_bytes(data[:length])
         try:
-            np.testing.assert_array_equal(files.read(Path("cut.tif")).array, x, f"cut at {length}", strict=True)
+            np.testing.assert_array_equal(opened("cut.tif").read(), x, f"cut at {length}", strict=True)
         except poolhouse.PoolError as error:
             assert str(error).startswith("cut.tif: this TIFF is damaged")
             refused += 1
@@ -253,7 +250,7 @@ def test_an_orientation_is_carried_and_not_applied(shell):
 def test_the_nodata_tag_also_fills_absent_tiles(dtype, text, want):
     tiles = iter([np.ones((16, 16), dtype), None])
     tifffile.imwrite("in.tif", tiles, shape=(16, 32), dtype=dtype, tile=(16, 16), extratags=nodata_tag(text))
-    np.testing.assert_equal(open_tiff(Path("in.tif")).nodata, want)
+    np.testing.assert_equal(opened("in.tif").meaning.nodata, want)
     assert_holds("in.tif", np.array([[1, want or 0]], dtype).repeat(16, 0).repeat(16, 1), "YX")
 
 
@@ -279,14 +276,14 @@ def test_the_nodata_tag_also_fills_absent_tiles(dtype, text, want):
 )
 def test_spacing_is_only_what_the_file_says(options, want):
     tifffile.imwrite("in.tif", noise((2, 6, 8)), **options)
-    assert open_tiff(Path("in.tif")).spacing == want
+    assert spacing("in.tif") == want
 
 
 def test_chunks_are_tiles_or_strips():
     x = noise((2, 3, 40, 50))
     tifffile.imwrite("tiles.tif", x, photometric="rgb", planarconfig="separate", tile=(16, 32))
     tifffile.imwrite("strips.tif", np.moveaxis(x, 1, -1), photometric="rgb", rowsperstrip=7)
-    assert [open_tiff(Path(name)).chunks for name in ("tiles.tif", "strips.tif")] == [(1, 16, 32, 1), (1, 7, 50, 3)]
+    assert [tuple(opened(name).chunks) for name in ("tiles.tif", "strips.tif")] == [(1, 16, 32, 1), (1, 7, 50, 3)]
 
 
 def test_fax_pages():

@@ -10,6 +10,7 @@ import pytest
 import poolhouse
 from poolhouse_client import Client, LimitError, PoolError, _flows
 from tests.cases import assert_same
+from tests.core.test_described_arrays import STORED, decoded, netcdf_variable
 
 RNG = np.random.default_rng(0)
 IMAGE = RNG.integers(0, 5, (101, 123)).astype(np.uint32)
@@ -121,7 +122,7 @@ def test_mapped_arrays_keep_memory_flat(connect, server, tmp_path, monkeypatch, 
 def test_no_method_drops_a_mask(connect, server):
     da, client = pytest.importorskip("dask.array"), connect(server.url)
     undeclared = da.from_array(MASKED.data).map_blocks(np.ma.masked_equal, -9999, meta=MASKED.data)
-    for x in (MASKED, list(MASKED), da.from_array(MASKED), undeclared):
+    for x in (MASKED, list(MASKED), da.from_array(MASKED), undeclared, netcdf_variable(MASKED.astype(float))):
         for method, p in [
             (client.downsample, {"factors": 2}),
             (client.pool, POOL),
@@ -131,6 +132,19 @@ def test_no_method_drops_a_mask(connect, server):
             with pytest.raises(PoolError, match=r"mask.*nodata"):
                 method(x, **p)
     assert client.downsample(da.from_array(MASKED.filled(-1)), 2, nodata=-1).tolist() == [[3]]
+
+
+def test_an_array_s_own_missing_value_is_sent_or_refused(connect, server):
+    client = connect(server.url)
+    for at, (cells, attributes) in enumerate(STORED[:5]):
+        x = pytest.importorskip("xarray").DataArray(cells, attrs=attributes)
+        assert_same(client.downsample(decoded(x), 2), poolhouse.downsample(decoded(x), 2).values)
+        for method, p in [(client.downsample, {"factors": 2}), (client.pool, POOL)]:
+            if at == 0:
+                assert method(x, **p)[0, 0] == 150
+            else:
+                with pytest.raises(PoolError, match="decode it with xarray"):
+                    method(x, **p)
 
 
 def test_factors_by_name(connect, server):

@@ -1,29 +1,30 @@
 """`poolhouse compare`, of an input file or a folder of vectors."""
 
 import argparse
+import functools
 from pathlib import Path
 from typing import Any
 
 import poolhouse
 from poolhouse import PoolError
-from poolhouse._door import Array, checked, files
+from poolhouse._door import Array, checked, files, imaging
 
 from . import flags
 from .cases import Cases
 from .engine import engine
+from .inputs import KINDS
 from .pool import add_input, read_input
 from .verdicts import dialect_lines, differs, expected_lines, show
 
 
 def _dump(args: argparse.Namespace, output_type: str) -> list[Array]:
     """The values, and any indices."""
-    tensors = files.read_dump(
-        args.expected, args.expected_dtype or output_type, args.expected_format, args.max_image_bytes
-    )
+    read_image = functools.partial(imaging.stored_values, max_image_bytes=args.max_image_bytes)
+    tensors = files.read_dump(args.expected, args.expected_dtype or output_type, args.expected_format, read_image)
     if args.expected_indices:
         if tensors[1:]:
             raise PoolError("expected_indices", f"--expected-indices must be unset, as {args.expected} has indices.")
-        tensors.append(files.read_dump(args.expected_indices, "int64", args.expected_format)[-1])
+        tensors.append(files.read_dump(args.expected_indices, "int64", args.expected_format, read_image)[-1])
     return tensors
 
 
@@ -57,7 +58,8 @@ def _run(args: argparse.Namespace) -> int:
     if args.expected_indices and not args.expected:
         raise PoolError("expected", "--expected is required with --expected-indices.")
     with engine(args.url) as library:
-        answer, own = (_of_folder if args.input.is_dir() else _of_file)(library, args)
+        is_vectors = args.input.is_dir() and not imaging.is_store(args.input)
+        answer, own = (_of_folder if is_vectors else _of_file)(library, args)
     if args.text:
         show(expected_lines(answer, own) if args.expected else dialect_lines(answer))
     else:
@@ -70,7 +72,7 @@ def add_commands(commands: Any) -> None:
     summary = "which dialects agree, and why the others do not; or what is wrong with your own output"
     parser = commands.add_parser("compare", help=summary, description=summary)
     parser.set_defaults(run=_run)
-    add_input(parser, "a .npy, PNG, JPEG or TIFF file, or a folder of `poolhouse vectors`")
+    add_input(parser, f"{KINDS}; or a folder of `poolhouse vectors`")
     parser.add_argument("--dialects", help="as in tflite,onnx/fused; or all (default: the five frameworks)")
     suffixes = ".npy, .npz, .hex, .bin, .h, .txt (decimal) or an image"
     parser.add_argument("--expected", type=Path, metavar="FILE", help=f"your own output: {suffixes}")

@@ -1,13 +1,16 @@
 """The output file of a command, and the work that fills it."""
 
 import argparse
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from tqdm import tqdm
 
 from poolhouse import PoolError
-from poolhouse._door import MOST_THREADS, files
+from poolhouse._door import MOST_THREADS, imaging
+
+_BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
 
 
 def add_output(parser: argparse.ArgumentParser, kinds: str) -> None:
@@ -15,13 +18,10 @@ def add_output(parser: argparse.ArgumentParser, kinds: str) -> None:
     parser.add_argument("--threads", type=int, help="default: the CPUs that this process may use")
 
 
-def check_output(args: argparse.Namespace) -> None:
-    files.checked_suffix(args.output, "OUT")
+@contextlib.contextmanager
+def with_output(args: argparse.Namespace, request: imaging.Request) -> Iterator[imaging.Request]:
+    """Yield the request with its output, and show the progress of work that lasts over a second."""
     if args.threads is not None and not 1 <= args.threads <= MOST_THREADS:
         raise PoolError("threads", f"threads must be from 1 to {MOST_THREADS}; got {args.threads}.")
-
-
-def with_progress(counts: Iterable[int], total: int) -> None:
-    with tqdm(total=total, unit_scale=True, delay=1, disable=None, leave=False) as bar:
-        for count in counts:
-            bar.update(count)
+    with tqdm(total=1, bar_format=_BAR, delay=1, disable=None, leave=False) as bar:
+        yield request._replace(output=args.output, threads=args.threads, progress=bar.update)

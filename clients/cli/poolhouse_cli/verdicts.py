@@ -8,9 +8,13 @@ _WIDTH = 120
 _MOST_SLIPS = 3
 
 
+def printable(line: str) -> str:
+    """The names in a user's file may hold anything."""
+    return "".join(letter if letter.isprintable() else "?" for letter in line)
+
+
 def show(lines: list[str]) -> None:
-    """A model's names may hold anything."""
-    safe = ("".join(letter if letter.isprintable() else "?" for letter in line) for line in lines)
+    safe = map(printable, lines)
     filled = (textwrap.fill(line, _WIDTH, subsequent_indent="    ", break_on_hyphens=False) for line in safe)
     print("".join(f"{line}\n" for line in filled), end="")  # in one write, so that `| head` breaks no pipe
 

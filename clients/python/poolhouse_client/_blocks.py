@@ -12,7 +12,7 @@ from tqdm import tqdm
 from . import _flows, _wire
 from ._errors import LimitError, PoolError
 from ._flows import Flow
-from ._tensors import as_array
+from ._tensors import as_array, own_nodata
 from ._wire import Array, Call
 
 Box = tuple[range, ...]
@@ -84,10 +84,16 @@ def _in_parts(x: Array, out: Any, params: dict[str, Any], concurrency: int, prog
 
 
 def downsample(x: Any, out: Any, params: dict[str, Any], concurrency: int, progress: bool) -> Flow[Array]:
+    nodata, encoding = own_nodata(x, params["nodata"]), getattr(x, "encoding", {})
     factors, x = _in_order(params["factors"], getattr(x, "dims", None)), as_array(x)
+    was_decoded = x.dtype.kind == "f" and any(
+        encoding.get(name) is not None for name in ("_FillValue", "missing_value")
+    )
+    if nodata is None and was_decoded and "float" in str(params["output_dtype"] or "float").lower():
+        nodata = math.nan  # xarray has put it in the place of the missing cells
     if not x.ndim:
         raise PoolError("input", "input must be an array with at least one axis; got a single value.")
-    params = params | {"factors": _checked_factors(factors, x.shape)}
+    params = params | {"factors": _checked_factors(factors, x.shape), "nodata": nodata}
     if x.nbytes <= _flows.SMALL and not progress:
         with contextlib.suppress(LimitError):
             return (yield from _flows.whole("downsample", x, out, params))[0]

@@ -26,12 +26,14 @@ def _is_tensor(x: Any) -> bool:
 
 
 def _unmasked(x: Any) -> Any:
-    """`x`, computed if it is lazy. np.asarray would drop the mask of a Dask array, or of an array in a list."""
+    """`x`, computed if it is lazy. np.asarray would drop the mask of a Dask array, a netCDF4 variable or a list."""
     if _is_a(x, "xarray", "DataArray"):
         x = x.data
     if _is_a(x, "dask.array", "Array"):
         x = x._meta if _is_a(x._meta, "numpy.ma", "MaskedArray") else x.compute()  # _meta may not know of a mask
     if _is_a(x, "numpy.ma", "MaskedArray"):
+        raise _Masked
+    if hasattr(x, "__array__") and np.ma.is_masked(x := np.asanyarray(x)):  # as a netCDF4 variable may be
         raise _Masked
     return [_unmasked(item) for item in x] if isinstance(x, list | tuple) and x and not np.isscalar(x[0]) else x
 
@@ -68,8 +70,26 @@ def values_and_indices(expected: Any, gives_indices: Any) -> tuple[Any, Array | 
     return as_array(expected[0], "expected"), indices.astype(np.int64) if indices.dtype.kind == "u" else indices
 
 
+def own_nodata(x: Any, nodata: Any) -> Any:
+    """Return `nodata`, or the `_FillValue` of an xarray or Zarr array. A request can name only one missing value."""
+    attributes = dict(x.attrs) if isinstance(getattr(x, "attrs", None), Mapping) else {}
+    if _is_a(x, "zarr", "Array") and "_ARRAY_DIMENSIONS" in attributes:  # xarray wrote it, in Zarr v2
+        attributes.setdefault("_FillValue", x.fill_value)
+    stated = [attributes.get(name) for name in ("_FillValue", "missing_value")]
+    values = [value for one in stated if one is not None for value in np.ravel(one).tolist()]
+    stored_kind = {"true": "i", "false": "u"}.get(str(attributes.get("_Unsigned")).lower())
+    is_recast = stored_kind is not None and x.dtype.kind == stored_kind
+    has_nan = bool(values) and x.dtype.kind == "f" and bool(np.isnan(as_array(x)).any())  # xarray skips those too
+    every = [*values, *[nodata] * (nodata is not None), *[np.nan] * has_nan] if values else []
+    if is_recast or any(isinstance(value, str) for value in every) or len({repr(float(one)) for one in every}) > 1:
+        advice = "decode it with xarray (open_zarr or decode_cf), and give nodata=nan"
+        raise PoolError("input", f"input's _FillValue, missing_value and _Unsigned cannot all be sent: {advice}.")
+    return values[0] if values and nodata is None else nodata
+
+
 def with_own_params(x: Any, params: Mapping[str, Any]) -> dict[str, Any]:
-    """`params`, and what a PyTorch tensor knows: its scale and zero point, and a layout that moves its rounding."""
+    """Return `params` with what `x` knows: its missing value, or a PyTorch tensor's quantization and layout."""
+    params = {**params, "nodata": own_nodata(x, params.get("nodata"))}
     given = {name: value for name, value in params.items() if value is not None}
     if not _is_tensor(x):
         return given

@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import sys
 from collections.abc import Callable
 from typing import Any, Unpack
 
@@ -13,9 +12,10 @@ from .._kernels import Caller, fingerprint
 from .._layer.layer import Layer, Resolver, checked
 from .._layer.params import Keywords
 from .._machine import MOST_THREADS
-from .._types import Array, as_array, type_of
+from .._types import Array, is_a, type_of
+from .cf import explaining_nodata
 from .execute import as_result, execute
-from .tensors import keywords_of
+from .tensors import with_own_keywords
 
 
 def thread_count(threads: Any) -> int | None:
@@ -54,11 +54,12 @@ class Plan(Caller):
     def _call(self, x: Any, out: Any, threads: Any) -> Any:
         threads = thread_count(threads)
         if type(x) is not np.ndarray:
-            if isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ())):
+            if is_a(x, "dask.array", "Array"):
                 return self._call_lazily(x, out, threads)
-            if own := keywords_of(x, self._keywords()):
-                return plan_for(self._keywords() | own)(as_array(x), out, threads)
-            x = as_array(x)
+            x, own = with_own_keywords(x, given := self._keywords())
+            if own:
+                with explaining_nodata("nodata" in own and "nodata" not in given):
+                    return plan_for(given | own)(x, out, threads)
         return as_result(execute(self._layer_of(x), x, out, threads, self._remember))
 
     def _call_lazily(self, x: Any, out: Any, threads: int | None) -> Any:

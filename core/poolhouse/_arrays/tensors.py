@@ -1,15 +1,16 @@
-"""What a PyTorch tensor knows beyond its values, as parameters. PyTorch itself is never imported."""
+"""What a caller's array knows beyond its values, as parameters. No framework is imported for this."""
 
 import sys
 from collections.abc import Mapping
 from typing import Any
 
 from .._errors import refusal
-from .._types import float32, plain
+from .._types import Array, as_array, float32, plain
+from .cf import Decoding, attributes_of
 
 
-def keywords_of(x: Any, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that `given` lacks: a quantized tensor's scale and zero point, and a layout that moves its rounding."""
+def _of_pytorch(x: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what `given` lacks: a quantized tensor's scale and zero point, and a layout that moves its rounding."""
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(x, torch.Tensor):
         return {}
@@ -26,3 +27,12 @@ def keywords_of(x: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     if layout and x.layout == torch.strided and x.is_contiguous(memory_format=layout):
         found["memory_format"] = "channels_last"
     return {name: value for name, value in found.items() if given.get(name) is None}
+
+
+def with_own_keywords(x: Any, given: Mapping[str, Any]) -> tuple[Array, dict[str, Any]]:
+    """Return the values as a NumPy array, and the keywords that `x` adds to those given."""
+    own, attributes, cells = _of_pytorch(x, given), attributes_of(x), as_array(x)
+    if not attributes:
+        return cells, own
+    decoding = Decoding.of(attributes, cells.dtype, given.get("nodata"))
+    return decoding.decode(cells), {} if decoding.nodata is None else {"nodata": decoding.nodata}

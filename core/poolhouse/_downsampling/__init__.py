@@ -1,27 +1,23 @@
 """`downsample` and `pyramid`: whole blocks over any number of axes, by NumPy's habits and no framework's."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._arrays import cf
 from .._arrays.execute import check_out
 from .._arrays.plan import thread_count
 from .._errors import PoolError, refusal
 from .._kernels import fingerprint
-from .._types import Array, as_array, plain
+from .._types import Array, as_array, is_a, plain
 from . import eager, labelled
+from .decoding import decoded
 from .levels import MOST_LEVELS, Stage, stages_of
 from .params import Downsampling, checked_downsample
 
 Factors = int | Sequence[int] | Mapping[Any, int]
-
-
-def _is_a(x: Any, module: str, name: str) -> bool:
-    """Without importing the module, which is optional."""
-    return isinstance(x, getattr(sys.modules.get(module), name, ()))
 
 
 def _lazy() -> Any:
@@ -58,15 +54,18 @@ def _resolved(keywords: dict[str, Any], levels: int, *input_: Any) -> tuple[Down
 
 
 def _levels(x: Any, keywords: dict[str, Any], levels: int, out: Any, threads: Any) -> list[Any]:
-    threads, source = thread_count(threads), x if _is_a(x, "xarray", "DataArray") else None
-    if source is not None:
+    threads, source = thread_count(threads), x
+    if is_labelled := is_a(x, "xarray", "DataArray"):
         x, keywords = source.data, keywords | {"factors": labelled.in_order(keywords["factors"], source.dims)}
-    if _is_a(x, "dask.array", "Array") or _is_a(x, "zarr", "Array"):
-        x = _lazy().as_dask(x)
-    elif not np.ma.isMaskedArray(x):
-        x = as_array(x)
+    x = (
+        _lazy().as_dask(x)
+        if is_a(x, "dask.array", "Array") or is_a(x, "zarr", "Array")
+        else as_array(x, keeps_mask=True)
+    )
+    x, nodata, attributes = decoded(source, x, keywords)
     is_masked = np.ma.isMaskedArray(getattr(x, "_meta", x))
-    first, stages = _resolved(keywords, levels, x.shape, x.dtype, is_masked)
+    with cf.explaining_nodata(keywords["nodata"] is None and nodata is not None):
+        first, stages = _resolved(keywords | {"nodata": nodata}, levels, x.shape, x.dtype, is_masked)
     if out is not None:
         check_out(out, first.output_shape, first.step.rule.out_type)
         if is_masked and first.step.rule.nodata is None and not np.ma.isMaskedArray(out):
@@ -74,9 +73,9 @@ def _levels(x: Any, keywords: dict[str, Any], levels: int, out: Any, threads: An
     else:
         first.check_memory(is_lazy=not isinstance(x, np.ndarray))
     results = _run(x, stages, out, threads)
-    if source is None:
+    if not is_labelled:
         return results
-    return [labelled.like(source, result, first.level(at + 1)) for at, result in enumerate(results)]
+    return [labelled.like(source, result, attributes, first, at + 1) for at, result in enumerate(results)]
 
 
 def downsample(
@@ -94,9 +93,10 @@ def downsample(
     """One value for each block of `factors` cells: `downsample(volume, (1, 2, 2), op="mode")`.
 
     `op` is avg, sum, max, min, mode or median. A short last block uses the cells that it has, or with `edge="trim"` is
-    dropped. Cells that are masked or equal `nodata` are skipped, and a block with fewer than `min_valid` left is masked
-    or gives `nodata`. A masked array gives one, as does an xarray DataArray; Dask and Zarr arrays give a lazy Dask
-    array. Raises PoolError, which names the parameter at fault. docs/downsampling.md has the rules.
+    dropped. Cells that are masked, equal `nodata` or equal the array's own `_FillValue` are skipped, and a block with
+    fewer than `min_valid` left is masked or gives `nodata`. A masked array gives one, as does an xarray DataArray; Dask
+    and Zarr arrays give a lazy Dask array. Raises PoolError, which names the parameter at fault. docs/downsampling.md
+    has the rules.
     """
     keywords = {"op": op, "edge": edge, "nodata": nodata, "min_valid": min_valid, "output_dtype": output_dtype}
     return _levels(x, {"factors": factors, **keywords}, 1, out, threads)[0]

@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 from numpy.lib.format import MAGIC_PREFIX
@@ -11,9 +12,8 @@ from .._errors import PoolError
 from .._types import Array, type_name
 from .c_arrays import read_c_array
 from .hexadecimal import read_hex
-from .limits import image_limit
 from .npy import view_npy
-from .paths import IMAGE_STARTS, read_seekable, seekable
+from .pipes import seekable
 from .printed import read_printed
 from .raw import view_flat
 
@@ -24,6 +24,8 @@ DUMP_FORMATS = {
     "bin": (".bin", ".raw"),
 }
 _TEXT_READERS = {"hex": read_hex, "decimal": read_printed, "c": read_c_array}
+_ReadImage = Callable[[Path], Array | None]
+"""It gives the pixels of a file, or None if that is no image."""
 _MEMBERS = (("output", "indices"), ("outputs", "indices"), ("values", "indices"), ("arr_0", "arr_1"))
 
 
@@ -46,7 +48,7 @@ def _npz(path: Path, dtype: str) -> list[Array]:
     raise PoolError("expected", f"it must hold one array, or output and indices; it has {', '.join(found) or 'none'}.")
 
 
-def _tensors(path: Path, suffix: str, dtype: str, form: str | None, limit: int) -> list[Array]:
+def _tensors(path: Path, suffix: str, dtype: str, form: str | None, read_image: _ReadImage | None) -> list[Array]:
     data = path.read_bytes()
     if data.startswith(MAGIC_PREFIX):
         return [_npy(data, dtype)]
@@ -58,18 +60,18 @@ def _tensors(path: Path, suffix: str, dtype: str, form: str | None, limit: int) 
     if form:
         text = data.decode(json.detect_encoding(data), "replace")
         return [_TEXT_READERS[form]("\n".join(text.splitlines()), dtype)]
-    if data.startswith(IMAGE_STARTS):
-        return [read_seekable(path, None, None, limit).array]
+    if read_image and (pixels := read_image(path)) is not None:
+        return [pixels]
     detail = "its suffix names no format: use .npy, .npz, .hex, .bin, .h or .txt (decimal), or give --expected-format."
     raise PoolError("expected", detail)
 
 
-def read_dump(path: Path, dtype: str, form: str | None = None, max_image_bytes: int | None = None) -> list[Array]:
+def read_dump(path: Path, dtype: str, form: str | None = None, read_image: _ReadImage | None = None) -> list[Array]:
     """The values, and the indices if it has them. `dtype` and `form` are for a file that does not state its own."""
-    dtype, limit = type_name(dtype, "dtype"), image_limit(max_image_bytes)
+    dtype = type_name(dtype, "dtype")
     try:
         with seekable(path) as file:
-            tensors = _tensors(file, path.suffix.lower(), dtype, form, limit)
+            tensors = _tensors(file, path.suffix.lower(), dtype, form, read_image)
         if not tensors[0].size and tensors[0].ndim == 1:
             raise PoolError("expected", "it holds no values.")
     except PoolError as error:

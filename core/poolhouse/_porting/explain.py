@@ -8,13 +8,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from .._arrays.execute import execute_block
-from .._arrays.tensors import keywords_of
+from .._arrays.tensors import with_own_keywords
 from .._errors import refusal
 from .._layer.geometry import spatial
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
 from .._layer.windows import Axis, count_below
-from .._types import Array, as_array, is_float, plain, type_name
+from .._types import Array, is_float, plain, type_name
 from .steps import Window, narrate
 
 _BYTES_PER_CELL = 8 * np.dtype(np.float64).itemsize
@@ -111,4 +111,5 @@ def explain(x: Any, *, index: int | Sequence[int], **keywords: Unpack[Keywords])
     `cells` (the first 1024), each with its `position` in the input, its `kind` (input, padding or overhang) and its
     `value`; their `counts` by kind; the `sum` and the `divisor` where they apply; and the `steps` to the value.
     """
-    return Explanation(checked({**keywords, **keywords_of(x, keywords)}), as_array(x)).answer(index)
+    cells, own = with_own_keywords(x, checked(keywords).model_dump(exclude_unset=True))
+    return Explanation(checked({**keywords, **own}), cells).answer(index)

@@ -8,7 +8,7 @@ from typing import Any
 from dask.base import annotate, compute
 from dask.callbacks import Callback
 
-from .._errors import PoolError
+from ..._errors import PoolError
 
 Done = Callable[[Any], object]
 Run = Callable[[list[Any], dict[Any, int], Done], None]

@@ -1,4 +1,4 @@
-"""The output's chunks, and the tiles in which the input is read. A tile holds whole chunks and whole blocks."""
+"""A store's chunks, and the tiles in which the input is read. A tile holds whole chunks and whole blocks."""
 
 import math
 from collections.abc import Sequence

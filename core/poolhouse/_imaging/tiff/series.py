@@ -2,15 +2,17 @@
 
 import contextlib
 import logging
+import math
 import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import tifffile
 
-from .._errors import PoolError, refusal, shown
+from ..._errors import PoolError, refusal, shown
 
 _LOGGED: ContextVar[list[logging.LogRecord] | None] = ContextVar("logged", default=None)
 _LOSS = re.compile(r"missing|zeroed|failed to reshape|incompletely|expected \d+ segments|not stitched|unpacking")
@@ -52,12 +54,33 @@ def refusing_damage() -> Iterator[None]:
         raise PoolError("input", f"this TIFF is damaged, or of a kind that cannot be read: {cause[:200]}")
 
 
+def _ome_xml_elsewhere(path: Path, file: Any) -> str | None:
+    """Return the OME-XML of a dataset of several files, if this file has only a pointer to it."""
+    pointer = ElementTree.fromstring(file.ome_metadata).find("{*}BinaryOnly") if file.is_ome else None
+    if pointer is None:
+        return None
+    other = path.parent / pointer.attrib["MetadataFile"]
+    if not other.is_file():
+        detail = f"it is one file of an OME-TIFF dataset, and {shown(other.name)}, which describes that, is missing."
+        raise PoolError("input", detail)
+    if other.suffix.lower() in (".ome", ".xml"):
+        root = ElementTree.parse(other).getroot()
+    else:
+        with tifffile.TiffFile(other) as main:
+            root = ElementTree.fromstring(main.ome_metadata or "")
+    root.attrib.pop("UUID", None)  # tifffile would take it for this file's, and give this file's planes for the other's
+    return ElementTree.tostring(root, "unicode")
+
+
 def opened(path: Path) -> Any:
-    """The file, for the caller to close."""
+    """Open a file, for the caller to close."""
     # Told nothing, tifffile judges all pages by four of them, and rescales a gel's values.
     flags: dict[str, Any] = {"is_uniform": False, "is_mdgel": False}
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(tifffile.TiffFile(path, **flags))
+        if xml := _ome_xml_elsewhere(path, file):
+            file.close()
+            file = stack.enter_context(tifffile.TiffFile(path, omexml=xml, **flags))
         pages = len(file.pages)  # first: counting notices directories that form a loop, and iterating does not
         levels = [level for series in file.series for level in series.levels]
         if file.is_shaped and pages > 1 and all(one.size == one.keyframe.size for one in levels):
@@ -89,6 +112,17 @@ def _check_no_page_is_left_out(file: Any) -> None:
         raise ValueError(f"its description covers {described} of its {pages} pages")
 
 
+def _check_ome_was_followed(file: Any) -> None:
+    """Where tifffile cannot follow a file's OME-XML, it gives the pages that it finds, or leaves an image out."""
+    if not file.is_ome or file.is_mmstack:
+        return
+    described = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")
+    cells = sum(math.prod(int(pixels.attrib[f"Size{letter}"]) for letter in "XYZCT") for pixels in described)
+    names_others = any(len({one.text for one in pixels.findall("{*}TiffData/{*}UUID")}) > 1 for pixels in described)
+    if not described or (file.series[0].kind != "ome" and names_others and file.series[0].size < cells):
+        raise ValueError("its OME-XML describes planes that cannot be found")
+
+
 def _check_no_pixel_is_lost(series: Any) -> None:
     if series.dataoffset is not None:
         ends = [(series.dataoffset + series.nbytes, series.keyframe)]
@@ -116,6 +150,7 @@ def chosen(file: Any, number: int | None) -> Any:
         raise ValueError(f"its samples, of {series.keyframe.bitspersample} bits, have no NumPy type")
     if series.keyframe.samplesperpixel > 1 and series.keyframe.planarconfig not in (1, 2):
         raise ValueError("its samples are stored neither by pixel nor by plane")
+    _check_ome_was_followed(file)
     _check_no_page_is_left_out(file)
     _check_no_pixel_is_lost(series)
     return series

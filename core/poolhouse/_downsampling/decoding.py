@@ -1,0 +1,45 @@
+"""What the attributes of an xarray or Zarr array change about its values."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._arrays import cf
+from .._types import Array, is_float
+from .params import checked_downsample
+
+
+def _mapped(x: Any, function: Callable[[Array], Array], dtype: np.dtype[Any]) -> Any:
+    return function(x) if isinstance(x, np.ndarray) else x.map_blocks(function, meta=function(x._meta), dtype=dtype)
+
+
+def decoded(source: Any, x: Any, keywords: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+    """Return the cells to downsample, their nodata, and the attributes that hold for the result.
+
+    `x` has the stored values of `source`, as a NumPy or Dask array.
+    """
+    attributes, encoding = cf.attributes_of(source), getattr(source, "encoding", {})
+    if not attributes and not encoding:
+        return x, keywords["nodata"], attributes
+    params = checked_downsample(keywords)
+    decoding = cf.Decoding.of(attributes, x.dtype, params.nodata)
+    if decoding.dtype != x.dtype or decoding.also_missing:
+        x = _mapped(x, decoding.decode, decoding.dtype)
+    nodata, outdated = decoding.nodata, {"_Unsigned", "actual_range", *(cf.RANGES if params.op == "sum" else ())}
+    was_decoded = any(encoding.get(name) is not None for name in cf.MISSING) and x.dtype.kind == "f"
+    if nodata is None and was_decoded and is_float(params.output_dtype or "float"):
+        nodata = math.nan  # xarray has put it in the place of the missing cells
+    if not (calibration := cf.Calibration.of(attributes)).survives(params.op):
+        dtype, stored = calibration.dtype(x.dtype), float(nodata) if isinstance(nodata, str) else nodata
+        scaling: dict[str, Any] = {
+            "scale": calibration.scale,
+            "offset": calibration.offset,
+            "nodata": stored,
+            "dtype": dtype,
+        }
+        nodata = math.nan if nodata is not None or np.ma.isMaskedArray(getattr(x, "_meta", x)) else None
+        x, outdated = _mapped(x, functools.partial(cf.measured, **scaling), dtype), {*outdated, *cf.PACKING, *cf.RANGES}
+    return x, nodata, {name: value for name, value in attributes.items() if name not in outdated}

@@ -1,0 +1,77 @@
+"""Downsampling where alpha says how much of each pixel is there. A transparent pixel's colour means nothing.
+
+The cells become floats, with NaN for those that are missing. An average or a sum is then a sum of colours times their
+alpha, and any other op skips the colours of wholly transparent pixels.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays.cf import equal_to
+from .._downsampling import downsample
+from .._kernels import Rule
+from .._types import DTYPES, RANGES, Array, is_float
+
+
+class Weighing(NamedTuple):
+    rule: Rule
+    """That of the plain downsampling, whose types and nodata the result keeps."""
+    axis: int
+    alpha: int
+    """Its place among the samples."""
+    has_mask: bool
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """It holds any product of two cells exactly, if these have up to 16 bits."""
+        return np.dtype(np.float32 if DTYPES[self.rule.in_type].itemsize == 1 else np.float64)
+
+    @property
+    def copies(self) -> int:
+        """An average also needs the sum of its weights, which follow the products on the samples' axis."""
+        return 2 if self.rule.op == "avg" else 1
+
+    def keywords(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Return those that downsample the result of `spread`."""
+        op = "sum" if self.rule.op == "avg" else self.rule.op
+        return given | {"op": op, "nodata": np.nan, "output_dtype": "float64"}
+
+    def spread(self, cells: Array) -> Array:
+        """Return the floats to downsample, for a piece that has all the samples of its pixels."""
+        stored = np.moveaxis(np.ma.getdata(cells), self.axis, 0)
+        floats = np.empty((self.copies, *stored.shape), self.dtype)  # planes are quicker to work on than pixels
+        values = floats[0]
+        values[...] = stored
+        if self.rule.nodata is not None:
+            values[equal_to(stored, self.rule.nodata)] = np.nan
+        if self.has_mask:
+            values[np.moveaxis(np.ma.getmaskarray(cells), self.axis, 0)] = np.nan
+        opaque = 1 if is_float(self.rule.in_type) or self.rule.op != "sum" else RANGES[self.rule.in_type][1]
+        weights = np.fmax(values[self.alpha], 0) / opaque
+        if self.rule.op not in ("avg", "sum"):
+            weights = np.where(weights > 0, 1, np.nan).astype(self.dtype)
+        for at, plane in enumerate(values):
+            weight = 1 if at == self.alpha else weights
+            if self.rule.op == "avg":
+                floats[1, at] = np.where(np.isnan(plane), np.nan, weight)
+            plane *= weight
+        return np.moveaxis(floats.reshape(-1, *stored.shape[1:]), 0, self.axis)
+
+    def gathered(self, totals: Array) -> Array:
+        """Return the result, from the downsampled floats. A block that is wholly transparent has the colour 0."""
+        values = np.moveaxis(totals, self.axis, 0)
+        missing = np.isnan(values)
+        if self.rule.op == "avg":
+            (sums, weights), missing = np.split(values, 2), np.split(missing, 2)[0]
+            values = np.divide(sums, weights, out=np.zeros_like(sums), where=weights > 0)
+        elif self.rule.op != "sum":
+            missing = missing & (missing[self.alpha] if self.rule.nodata is None else True)
+        nodata = None if self.rule.nodata is None else self.rule.fill
+        values = np.where(np.isnan(values), 0, values)
+        if nodata is not None:  # a valid result must not be taken for a missing cell
+            values[values == nodata] = np.nextafter(nodata, np.inf)
+        values[missing] = nodata if nodata is not None else np.nan
+        cast = downsample(values, [1] * values.ndim, nodata=nodata, output_dtype=self.rule.out_type, threads=1)
+        result = np.ma.MaskedArray(cast, missing) if self.has_mask else cast
+        return np.moveaxis(result, 0, self.axis)

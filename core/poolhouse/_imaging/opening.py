@@ -1,0 +1,146 @@
+"""From a path to an `Image`, whatever its format."""
+
+import contextlib
+import dataclasses
+import mmap
+import stat
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import PoolError, refusal
+from .._files.npy import view_npy
+from .._files.pipes import seekable
+from .._types import Array, type_name
+from .axes import Axis, renamed
+from .image import Image, Slices, naming
+from .limits import image_limit
+from .meaning import Meaning
+from .optional import optional
+
+IGNORABLE = ("alpha", "calibration", "mask")
+_PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8")
+_TIFF_STARTS = (b"II", b"MM")
+
+
+class Reading(NamedTuple):
+    """How the user asks for an input to be read."""
+
+    dtype: str | None = None
+    series: int | None = None
+    max_image_bytes: int | None = None
+    axes: str | None = None
+    ignored: frozenset[str] = frozenset()
+    """Some of IGNORABLE."""
+    keeps_palette: bool = False
+    """Whether a PNG's palette gives its indices, and not its colours."""
+    keeps_nodata: bool = True
+    """False if the user names the missing value, or says that there is none."""
+
+    @property
+    def limit(self) -> int:
+        return image_limit(self.max_image_bytes)
+
+
+def _mapped_npy(path: Path, dtype: str | None) -> Array:
+    with path.open("rb") as file:
+        return view_npy(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)), dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Npy:
+    """It is mapped afresh for each read, as the pages that a map has touched stay in the process's memory."""
+
+    path: Path
+    named_dtype: str | None
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __getitem__(self, slices: Slices) -> Array:
+        return _mapped_npy(self.path, self.named_dtype)[slices]
+
+
+def _npy(path: Path, reading: Reading) -> Image:
+    x = _mapped_npy(path, reading.dtype)
+    cells = _Npy(path, reading.dtype, x.shape, x.dtype)
+    return Image(path, cells, Meaning((Axis(),) * x.ndim), [1] * x.ndim, is_fortran=np.isfortran(x))
+
+
+def is_store(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(6)
+
+
+def _by_format(path: Path, reading: Reading) -> Image:
+    start = b"" if path.is_dir() else _start(path)
+    if reading.series and not start.startswith(_TIFF_STARTS):
+        raise refusal("series", "unset, as only a TIFF holds several images", reading.series)
+    if start == np.lib.format.MAGIC_PREFIX:
+        return _npy(path, reading)
+    if path.is_dir():
+        reader = "stores.reading"
+    elif start.startswith(_TIFF_STARTS + _PICTURE_STARTS):
+        reader = "tiff.reading" if start.startswith(_TIFF_STARTS) else "pictures"
+    else:
+        raise PoolError("input", "this is not a .npy, PNG, JPEG or TIFF file, or a Zarr store.")
+    image: Image = optional(reader).read(path, reading)
+    return image
+
+
+def open_image(path: Path, reading: Reading) -> Image:
+    """Read what a file or a store says of itself. Only a PNG's or a JPEG's cells are decoded now."""
+    _ = reading.limit  # a wrong limit is refused whatever the format
+    if stat.S_IFMT(path.stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
+        raise PoolError("input", f"IN must be a regular file or a folder; {path} is not.")
+    with naming(path):
+        image = _by_format(path, reading)
+    if image.dtype.kind not in "biuf" and image.dtype.name != "bfloat16":
+        raise PoolError("input", f"IN must hold integers, floats or booleans; {path} holds {image.dtype}.")
+    type_name(image.dtype)
+    if len(image.meaning.axes) != len(image.shape):
+        detail = f"{path} describes {len(image.meaning.axes)} axes, but has the shape {list(image.shape)}."
+        raise PoolError("input", detail)
+    if reading.axes is not None:
+        image = _with_axes(image, renamed(image.meaning.axes, reading.axes))
+    if "calibration" in reading.ignored:
+        image = replace(image, meaning=image.meaning.without_calibration())
+    return image
+
+
+def _with_axes(image: Image, axes: tuple[Axis, ...]) -> Image:
+    """What describes the channels or the ground goes, if those are said to lie on other axes."""
+    old, new = image.meaning, replace(image.meaning, axes=axes)
+    lost = set()
+    if old.band_axis != new.band_axis and old.band_axis is not None:
+        if len(old.calibrations) > 1:
+            raise PoolError("axes", f"axes must leave the bands of {image.path} as c: each has its own calibration.")
+        lost |= {"description of its channels"} if old.bands else set()
+        new = replace(new, bands=old.mixed_bands(), roles=(), native=dict(old.native) | {"omero": None})
+    if old.placement and any(old.letters.find(letter) != new.letters.find(letter) for letter in "YX"):
+        new, lost = replace(new, placement=None), lost | {"georeferencing"}
+    return replace(image, meaning=replace(new, extras=old.extras | lost))
+
+
+@contextlib.contextmanager
+def opened(path: Path, reading: Reading) -> Iterator[Image]:
+    """Open an input that may be a pipe. Its cells can be read until the block ends."""
+    with seekable(path) as file:
+        try:
+            yield replace(open_image(file, reading), path=path)
+        except PoolError as error:
+            raise PoolError(error.parameter, str(error).replace(str(file), str(path))) from None
+
+
+def stored_values(path: Path, max_image_bytes: int | None) -> Array | None:
+    """Return the cells of a PNG, JPEG or TIFF file, or None if it is none of these."""
+    if not _start(path).startswith(_TIFF_STARTS + _PICTURE_STARTS):
+        return None
+    reading = Reading(max_image_bytes=max_image_bytes, ignored=frozenset(["mask"]))
+    return open_image(path, reading).loaded(reading.limit).read()

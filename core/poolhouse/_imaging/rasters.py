@@ -1,0 +1,299 @@
+"""Georeferenced rasters, and other files that follow GDAL's conventions. rasterio reads and writes them."""
+
+import base64
+import contextlib
+import dataclasses
+import io
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import rasterio
+import tifffile
+from rasterio.control import GroundControlPoint
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning
+from rasterio.rpc import RPC
+from rasterio.windows import Window
+
+from .._arrays.cf import Calibration
+from .._downsampling.placement import Placement
+from .._errors import PoolError
+from .._types import Array
+from . import sidecars
+from .axes import Axis
+from .image import Image, Slices
+from .meaning import INVERTED, PREMULTIPLIED, RGB, Band, Meaning, is_grey_ramp, lasting, palette_of, usual_roles
+from .opening import Reading
+
+for _category in (NotGeoreferencedWarning, NodataShadowWarning):
+    warnings.filterwarnings("ignore", category=_category)
+
+_SETTINGS = {"GDAL_ERROR_ON_LIBJPEG_WARNING": True, "GDAL_TIFF_INTERNAL_MASK": True, "GDAL_PAM_ENABLED": True}
+_READ_DOMAINS = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "RPC", "COLOR_PROFILE")
+_CLASSES = {"CategoryNames": "category names", "GDALRasterAttributeTable": "attribute table"}
+
+
+@contextlib.contextmanager
+def _opened(name: Path | str, driver: str) -> Iterator[Any]:
+    with rasterio.Env(**_SETTINGS), rasterio.open(name, driver=driver) as dataset:
+        yield dataset
+
+
+@dataclasses.dataclass(frozen=True)
+class _Cells:
+    """Rows, columns and any bands, after the axes of a stack. Each read opens the file, so threads share nothing."""
+
+    pages: Array
+    """GDAL's name for each page, along the axes of the stack."""
+    driver: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    has_mask: bool
+
+    def _page(self, name: str, rows: slice, columns: slice, bands: slice | int = 0) -> Array:
+        with _opened(name, self.driver) as dataset:
+            where = {"indexes": dataset.indexes[bands], "window": Window.from_slices(rows, columns)}
+            cells = dataset.read(**where)
+            if self.has_mask:
+                cells = np.ma.MaskedArray(cells, dataset.read_masks(**where) == 0)
+        page: Array = cells.transpose(1, 2, 0) if cells.ndim == 3 else cells
+        return page
+
+    def __getitem__(self, slices: Slices) -> Array:
+        names = np.asarray(self.pages[slices[: self.pages.ndim]])
+        pages = [self._page(name, *slices[self.pages.ndim :]) for name in names.flat]
+        joined = np.ma.stack(pages) if self.has_mask and pages[1:] else np.stack(pages) if pages[1:] else pages[0]
+        return np.reshape(joined, names.shape + pages[0].shape)
+
+
+def _placement(dataset: Any) -> Placement | None:
+    points, crs = dataset.gcps
+    crs = dataset.crs or crs
+    found = Placement(
+        crs.to_wkt(version="WKT2_2019") if crs else None,
+        None if dataset.transform.is_identity else dataset.transform.to_gdal(),
+        tuple(point.asdict() for point in points),
+        dataset.rpcs and dataset.rpcs.to_dict(),
+    )
+    return found if any(found) else None
+
+
+def _validity(dataset: Any) -> tuple[float | None, bool]:
+    """Return the one value that marks missing cells, if there is one; and whether GDAL's mask is needed."""
+    flags = [set(one) for one in dataset.mask_flag_enums]
+    has_mask = any(MaskFlags.per_dataset in one and MaskFlags.alpha not in one for one in flags)
+    nodata, dtype = dataset.nodata, np.dtype(dataset.dtypes[0])
+    is_exact = nodata is not None and (dtype.kind == "f" or abs(nodata) < 2**53)  # rasterio gives a float
+    if (
+        len(set(map(repr, dataset.nodatavals))) > 1
+        or not is_exact
+        or any(len(one) > 1 and MaskFlags.nodata in one for one in flags)
+    ):
+        return None, has_mask or any(MaskFlags.nodata in one for one in flags)
+    if dtype.kind == "f":
+        return dtype.type(nodata).item(), has_mask
+    return (int(nodata) if nodata.is_integer() else None), has_mask
+
+
+def _bands(dataset: Any) -> tuple[Band, ...]:
+    described = zip(dataset.indexes, dataset.descriptions, dataset.scales, dataset.offsets, dataset.units, strict=True)
+    bands = tuple(
+        Band(name or None, Calibration(scale, offset), unit or None, tags=lasting(dataset.tags(index)))
+        for index, name, scale, offset, unit in described
+    )
+    return bands if any(band != Band() for band in bands) else ()
+
+
+def _colours(dataset: Any, stored: Meaning) -> dict[str, Any]:
+    structure, roles = dataset.tags(ns="IMAGE_STRUCTURE"), [role.name for role in dataset.colorinterp]
+    palette = None
+    if structure.get("MINISWHITE") and "NBITS" not in dataset.tags(1, ns="IMAGE_STRUCTURE"):
+        roles[0] = INVERTED  # GDAL makes up a palette for this
+    elif roles[0] == "palette":
+        roles[0], palette = "gray", palette_of(dataset.colormap(1))
+    if PREMULTIPLIED in stored.roles and len(stored.roles) == len(roles):
+        roles[stored.roles.index(PREMULTIPLIED)] = PREMULTIPLIED
+    palette = None if palette is None or is_grey_ramp(palette) else palette
+    is_converted = structure.get("SOURCE_COLOR_SPACE") in ("CMYK", "CIELAB")
+    return {"roles": tuple(roles), "palette": palette, "icc_profile": None if is_converted else stored.icc_profile}
+
+
+def _in_sidecars(path: Path, dataset: Any) -> tuple[set[str], bool]:
+    """Return what the sidecars hold that rasterio does not give, and whether they say that the cells are classes.
+
+    GDAL passes over a sidecar that is damaged, and then every cell would count as valid.
+    """
+    unread, has_classes = set(), False
+    for sidecar in sidecars.of_input(path):
+        ending = sidecar.suffix.lower()
+        if ending == ".xml":
+            try:
+                elements = [one for one in ElementTree.parse(sidecar).iter() if one.tag in _CLASSES]
+            except ElementTree.ParseError as error:
+                raise PoolError("input", f"its sidecar {sidecar.name} is damaged: {error}.") from None
+            unread |= {_CLASSES[one.tag] for one in elements}
+            has_classes |= any(one.get("tableType") != "athematic" for one in elements)
+        elif ending == ".msk" and not _validity(dataset)[1]:
+            raise PoolError("input", f"its mask {sidecar.name} is damaged, or is not one that GDAL wrote.")
+        elif ending == ".dbf":
+            unread.add("attribute table")
+        elif ending != ".msk" and not (dataset.crs if ending == ".prj" else _placement(dataset)):
+            unread.add(f"sidecar {sidecar.name}")
+    return unread, has_classes
+
+
+def _meaning(path: Path, dataset: Any, stored: Meaning, reading: Reading) -> Meaning:
+    """Lay what GDAL finds over what the file's own tags say."""
+    nodata, has_mask = _validity(dataset)
+    is_of_nodata = not any(
+        MaskFlags.per_dataset in one and MaskFlags.nodata not in one for one in dataset.mask_flag_enums
+    )
+    unread, has_classes = _in_sidecars(path, dataset)
+    others = [name for name in dataset.tag_namespaces() if name not in _READ_DOMAINS]
+    domains = {
+        name: dataset.tags(ns=name) for name in others if name not in ("GEOLOCATION", "EXIF") and ":" not in name
+    }
+    own_tags = ("TIFFTAG_",) if dataset.driver == "GTiff" else ("EXIF_",)
+    tags = {key: value for key, value in dataset.tags().items() if not key.startswith(own_tags)}
+    for key, value in (("AREA_OR_POINT", "Area"), ("NODATA_VALUES", tags.get("NODATA_VALUES"))):
+        if tags.get(key) == value:
+            tags.pop(key, None)
+    bands, colours = _bands(dataset), {} if stored.form else _colours(dataset, stored)
+    has_classes |= any(band.tags.get("LAYER_TYPE") == "thematic" for band in bands)
+    return replace(
+        stored,
+        nodata=nodata,
+        has_mask=has_mask and "mask" not in reading.ignored and (reading.keeps_nodata or not is_of_nodata),
+        holds_labels=has_classes or colours.get("palette") is not None or bool(stored.form and stored.holds_labels),
+        bands=bands if bands and "C" not in stored.letters else stored.bands,
+        placement=_placement(dataset),
+        tags=dict(stored.tags) | lasting(tags),
+        native=dict(stored.native) | {"gdal": domains},
+        extras=stored.extras | unread | {f"{name} metadata" for name in others if not name.startswith("xml:XMP")},
+        **colours,
+    )
+
+
+def read(path: Path, driver: str, stored: Meaning, pages: Array, reading: Reading) -> Image:
+    """`stored` is what the file's own tags say. `pages` has GDAL's name for each page, along the axes of a stack."""
+    with _opened(pages.flat[0], driver) as dataset:
+        if "complex" in dataset.dtypes[0]:
+            raise PoolError("input", f"IN must hold integers, floats or booleans; {path} holds {dataset.dtypes[0]}.")
+        meaning = _meaning(path, dataset, stored, reading)
+        shape = (*pages.shape, dataset.height, dataset.width, *[dataset.count] * (dataset.count > 1))
+        chunks = [*[1] * pages.ndim, *dataset.block_shapes[0], dataset.count]
+        cells = _Cells(pages, driver, shape, np.dtype(dataset.dtypes[0]), meaning.has_mask)
+        is_compressed = driver != "GTiff" or dataset.compression is not None
+    axes = (*meaning.axes[: pages.ndim + 2], Axis("S"))[: len(shape)]
+    meaning = replace(meaning, axes=axes, form=stored.form or (None if pages.ndim else "gdal"))
+    return Image(path, cells, meaning, list(map(min, chunks, shape)), (), is_compressed, streams=not is_compressed)
+
+
+def _as_bands(array: Array, letters: str) -> Array:
+    return array[None] if array.ndim == 2 else np.moveaxis(array, -1, 0) if letters.startswith("YX") else array
+
+
+def _creation_options(meaning: Meaning, driver: str, roles: Sequence[str]) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    if meaning.icc_profile:
+        options["source_icc_profile"] = base64.b64encode(meaning.icc_profile).decode()
+    if driver != "GTiff":
+        return options | ({"quality": 95} if driver == "JPEG" else {})
+    if meaning.palette is None:  # left to itself, GDAL takes the bands of bytes for colours and alpha
+        kind = "RGB" if tuple(roles[:3]) == RGB else "MINISWHITE" if roles[0] == INVERTED else "MINISBLACK"
+        options["photometric"] = kind
+    if PREMULTIPLIED in roles:
+        options["alpha"] = "PREMULTIPLIED"
+    return options | {"interleave": "pixel" if meaning.letters.startswith("YX") else "band"}
+
+
+def _place(dataset: Any, meaning: Meaning) -> None:
+    crs, transform, gcps, rpcs = meaning.placement or Placement()
+    if "AREA_OR_POINT" in meaning.tags:
+        dataset.update_tags(AREA_OR_POINT=meaning.tags["AREA_OR_POINT"])
+    if gcps and not transform:
+        dataset.gcps = (
+            [GroundControlPoint(**point) for point in gcps],
+            rasterio.CRS.from_wkt(crs) if crs else rasterio.CRS(),
+        )
+    elif crs:
+        dataset.crs = rasterio.CRS.from_wkt(crs)
+    if transform:
+        dataset.transform = rasterio.Affine.from_gdal(*transform)
+    if rpcs:
+        dataset.rpcs = RPC(**rpcs)
+
+
+def _tag(dataset: Any, tags: Any, band: int = 0, domain: str | None = None) -> None:
+    dataset.update_tags(band, domain, **{key: value for key, value in tags.items() if key not in ("bidx", "ns")})
+
+
+def _describe(dataset: Any, meaning: Meaning, roles: Sequence[str]) -> None:
+    _place(dataset, meaning)
+    _tag(dataset, meaning.tags)
+    for domain, tags in meaning.native.get("gdal", {}).items():
+        _tag(dataset, tags, domain=domain)
+    if meaning.palette is not None:
+        entries = meaning.palette[: 256 ** np.dtype(dataset.dtypes[0]).itemsize] >> 8
+        dataset.write_colormap(1, dict(enumerate(map(tuple, entries.tolist()))))
+    elif roles[0] != INVERTED:
+        known = ColorInterp.__members__ | {PREMULTIPLIED: ColorInterp.alpha}
+        dataset.colorinterp = [known.get(role, ColorInterp.undefined) for role in roles]
+    bands = meaning.bands * (dataset.count if len(meaning.bands) == 1 else 1)
+    if meaning.is_calibrated:
+        dataset.scales, dataset.offsets = zip(*(band.calibration for band in bands), strict=True)
+    for index, band in enumerate(bands, 1):
+        dataset.set_band_description(index, band.name or "")
+        dataset.set_band_unit(index, band.unit or "")
+        _tag(dataset, band.tags, index)
+
+
+def _write_cells(dataset: Any, bands: Array, mask: Array | None) -> None:
+    """Write some rows at a time, as rasterio copies what it is given."""
+    rows = math.ceil(2**24 / bands[:, 0].nbytes)
+    for top in range(0, dataset.height, rows):
+        part = bands[:, top : top + rows]
+        dataset.write(part, window=Window(0, top, dataset.width, part.shape[1]))
+    if mask is not None:
+        dataset.write_mask(~mask[0])
+
+
+@contextlib.contextmanager
+def encoded(pixels: Array, mask: Array | None, meaning: Meaning, driver: str) -> Iterator[dict[str, memoryview]]:
+    """Yield the bytes of a raster and of its sidecars, by what each adds to the raster's name.
+
+    They are made in memory, as GDAL does not report every write that fails. All bands must share the mask.
+    """
+    bands = _as_bands(pixels, meaning.letters)
+    count, height, width = bands.shape
+    plain = usual_roles(count) if driver != "GTiff" else ("gray", *["undefined"] * (count - 1))
+    roles = meaning.roles if len(meaning.roles) == count else plain
+    nodata = meaning.nodata if pixels.dtype.kind == "f" or abs(meaning.nodata or 0) < 2**53 else None
+    if mask is None and nodata is None and meaning.nodata is not None:  # rasterio would round it to a float
+        mask = np.broadcast_to((pixels == meaning.nodata), pixels.shape)
+    with rasterio.Env(**_SETTINGS), contextlib.ExitStack() as stack:
+        main = stack.enter_context(rasterio.MemoryFile(filename="raster"))
+        files = {"": main}
+        for ending in (".aux.xml", ".msk"):
+            beside = rasterio.MemoryFile(dirname=Path(main.name).parent.name, filename=f"raster{ending}")
+            files[ending] = stack.enter_context(beside)
+        options = _creation_options(meaning, driver, roles)
+        with main.open(driver, width, height, count, dtype=pixels.dtype.name, nodata=nodata, **options) as dataset:
+            _describe(dataset, meaning, roles)
+            _write_cells(dataset, bands, None if mask is None else _as_bands(mask, meaning.letters))
+        yield {ending: memoryview(file.getbuffer()) for ending, file in files.items() if len(file)}
+
+
+def geotiff_tags(meaning: Meaning) -> list[Any]:
+    """Return the tags that GDAL writes for this placement, for a stack that tifffile writes."""
+    with rasterio.MemoryFile() as file:
+        with file.open("GTiff", 1, 1, 1, dtype="uint8") as dataset:
+            _place(dataset, meaning)
+        with tifffile.TiffFile(io.BytesIO(file.read())) as tiff:
+            return [tag.astuple() for tag in tiff.pages.first.tags.values() if tag.code >= 2**15]

@@ -1,0 +1,148 @@
+"""From an array and its meaning to one file, which is then read back to learn what it lacks."""
+
+import contextlib
+import dataclasses
+import math
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._errors import PoolError
+from .._files.npy import mapped_npy
+from .._files.staging import new_file, staged_file
+from .._machine import MEMORY_BYTES
+from .._types import DTYPES, Array, is_float
+from . import sidecars
+from .losses import in_words, lacking
+from .meaning import Meaning
+from .opening import Reading, open_image
+from .optional import optional
+
+_DRIVERS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "GTiff", ".tiff": "GTiff"}
+"""GDAL's names for the formats of images."""
+_SUFFIXES = (".npy", ".npz", *_DRIVERS)
+_READ_BACK = Reading(max_image_bytes=sys.maxsize, keeps_palette=True)
+
+
+def checked_suffix(path: Path) -> str:
+    if path.suffix.lower() not in _SUFFIXES:
+        raise PoolError("OUT", f"OUT must end in {', '.join(_SUFFIXES)}; got {path}.")
+    return path.suffix.lower()
+
+
+@dataclasses.dataclass
+class Output:
+    """A file that is to be written: its tensors, which have one shape, and what the first of them means."""
+
+    path: Path
+    shape: tuple[int, ...]
+    tensor_types: Mapping[str, str]
+    meaning: Meaning
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.suffix, self.dtype = checked_suffix(self.path), self.tensor_types["output"]
+        self.driver = _DRIVERS.get(self.suffix)
+        self.is_named_ome = self.driver == "GTiff" and self.path.stem.lower().endswith(".ome")
+        self.form = self._form()
+
+    def _form(self) -> str | None:
+        """Return the conventions that the file follows: the input's, if they hold this array."""
+        form, letters = "ome" if self.is_named_ome else self.meaning.form, self.meaning.letters
+        if form == "gdal":
+            is_raster = len(letters) <= 3 and "YX" in (letters[:2], letters[-2:])
+            return form if self.driver and is_raster and self.dtype not in ("bool", "float16") else None
+        suits = self.driver == "GTiff" and optional("tiff.output").suits(form, self.shape, self.dtype, self.meaning)
+        return form if suits else None
+
+    @property
+    def holds_calibration(self) -> bool:
+        if self.form == "imagej":  # ImageJ calibrates only integers, and all channels alike
+            return not is_float(self.dtype) and len(self.meaning.calibrations) <= 1
+        return self.form == "gdal" and not self.meaning.curve
+
+    def _check(self) -> None:
+        shape = list(self.shape)
+        if len(self.tensor_types) > 1 and self.suffix != ".npz":
+            raise PoolError("OUT", f"OUT must end in .npz to hold the indices too; got {self.path}.")
+        if self.driver == "GTiff":
+            optional("tiff.output").check(shape, self.dtype)
+        elif self.driver:
+            optional("pictures").check(shape, self.dtype, self.suffix, self.meaning.letters)
+        size = math.prod(shape) * sum(DTYPES[kind].itemsize for kind in self.tensor_types.values())
+        if self.suffix != ".npy" and size > MEMORY_BYTES:
+            raise PoolError("OUT", f"OUT must be .npy for an output of shape {shape}, which is larger than memory.")
+
+    def _mask_to_store(self, pixels: Array, mask: Array) -> Array | None:
+        """Return the mask if the file can hold it. If not, its cells are marked by nodata, which may become NaN."""
+        meaning = self.meaning
+        is_shared = meaning.band_axis is None or bool((mask == mask.take([0], meaning.band_axis)).all())
+        if self.form == "gdal" and is_shared and (mask.ndim == 2 or meaning.band_axis is not None):
+            return mask
+        self.meaning = replace(meaning, has_mask=False)
+        if meaning.nodata is None and mask.any():
+            if not is_float(self.dtype):
+                missing = f"{self.path} cannot hold the mask of its {int(mask.sum())} missing cells"
+                raise PoolError("nodata", f"nodata must be given, as a value that no valid cell has: {missing}.")
+            pixels[mask], self.meaning = np.nan, replace(self.meaning, nodata=math.nan)
+        return None
+
+    def _write(self, draft: Path, tensors: dict[str, Any], mask: Array | None) -> dict[str, bytes]:
+        """Write the file itself. Return the bytes of its sidecars, by what each adds to its name."""
+        pixels = tensors["output"]
+        with new_file(draft) as file:
+            if self.form == "gdal":
+                with optional("rasters").encoded(pixels, mask, self.meaning, self.driver) as encoded:
+                    file.write(encoded.pop(""))
+                    return {ending: bytes(data) for ending, data in encoded.items()}
+            if self.driver == "GTiff":
+                optional("tiff.output").write(file, pixels, replace(self.meaning, form=self.form))
+            elif self.driver:
+                optional("pictures").write(file, pixels, self.suffix, self.meaning)
+            else:
+                np.savez(file, **tensors)
+        return {}
+
+    def _lacking(self, draft: Path) -> list[str]:
+        return lacking(self.meaning, open_image(draft, _READ_BACK).meaning if self.driver else Meaning(()))
+
+    def _finish(self, draft: Path, beside: dict[str, bytes]) -> None:
+        """Add the sidecars, and say in one note what the file itself does not hold."""
+        lost, parts = self._lacking(draft), []
+        if self.is_named_ome and not self.form:
+            described = f"{self.dtype} with the axes {self.meaning.letters}"
+            parts.append(f"it is a plain TIFF, as OME cannot hold {described}")
+        for ending, data in beside.items():
+            with new_file(draft.with_name(draft.name + ending)) as file:
+                file.write(data)
+        if beside:
+            lost, moved = self._lacking(draft), lost
+            if moved := [name for name in moved if name not in lost]:
+                names = in_words([self.path.name + ending for ending in beside])
+                parts.append(f"keep it with {names}, where GDAL finds its {in_words(moved)}")
+        parts += [f"it cannot hold the input's {in_words(lost)}"] if lost else []
+        self.notes += [f"{self.path}: {'; '.join(parts)}."] if parts else []
+
+    @contextlib.contextmanager
+    def filling(self) -> Iterator[dict[str, Any]]:
+        """Yield the tensors, to be filled; they then become the file. Only a .npy file may be larger than memory.
+
+        If the meaning has a mask, that is among them as `mask`.
+        """
+        self._check()
+        outdated = sidecars.outdated_by_writing(self.path) if self.driver else []
+        with staged_file(self.path, "OUT", outdated) as draft:
+            tensors: dict[str, Any]
+            if self.suffix == ".npy":
+                tensors = {"output": mapped_npy(draft, list(self.shape), self.dtype, "OUT")}
+            else:
+                tensors = {name: np.zeros(self.shape, DTYPES[kind]) for name, kind in self.tensor_types.items()}
+            if self.meaning.has_mask:
+                tensors["mask"] = np.zeros(self.shape, bool)
+            yield tensors
+            mask = self._mask_to_store(tensors["output"], tensors.pop("mask")) if self.meaning.has_mask else None
+            self._finish(draft, {} if self.suffix == ".npy" else self._write(draft, tensors, mask))

@@ -1,0 +1,195 @@
+"""The metadata of an OME-Zarr image: 0.4 or 0.5 is read, and 0.5 is written."""
+
+import importlib.metadata
+import math
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydantic
+from yaozarrs import v05
+
+from ..._errors import PoolError, shown
+from ..axes import Axis
+from ..meaning import Band, Meaning
+
+_METHOD = "poolhouse.pyramid"
+"""Stores hold this name, with `kwargs` and perhaps `mask` beside it: every later release must read them."""
+KEYS = ("ome", "multiscales", "omero", "image-label", "_creator")
+"""The attributes of a group that are OME-Zarr's own. In 0.5 they all lie under the first."""
+_LETTERS = {"time": "T", "channel": "C"}
+_PLAIN_CHANNEL = {"label", "color", "window"}
+
+
+def attributes_of(group: Any) -> dict[str, Any]:
+    return dict(group.attrs.get("ome", group.attrs))
+
+
+def _validated(given: Any) -> v05.Multiscale:
+    """0.4 and 0.5 define a multiscale alike."""
+    with warnings.catch_warnings(action="ignore"):  # about units that the specification does not list
+        return v05.Multiscale.model_validate(given)
+
+
+def first_multiscale(path: Path, group: Any) -> v05.Multiscale:
+    ome = attributes_of(group)
+    if not ome.get("multiscales"):
+        detail = f"IN must be an array or an image, but {path} is a group of {shown(sorted(group.keys()))}."
+        raise PoolError("input", detail)
+    version = ome.get("version") or ome["multiscales"][0].get("version", "0.4")
+    if version not in ("0.4", "0.5"):
+        raise PoolError("input", f"IN must be OME-Zarr 0.4 or 0.5; {path} is {shown(version)}.")
+    try:
+        return _validated(ome["multiscales"][0])
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, ["multiscales", *first["loc"]]))
+        raise PoolError("input", f"{path} is not valid OME-Zarr: {where}: {first['msg']}") from None
+
+
+def _axes(multiscale: v05.Multiscale) -> tuple[Axis, ...]:
+    """Axes of space that are not called z, y and x are those by their places."""
+    scales, offsets = np.ones(len(multiscale.axes)), np.zeros(len(multiscale.axes))
+    for step in (*multiscale.datasets[0].coordinateTransformations, *(multiscale.coordinateTransformations or ())):
+        if isinstance(step, v05.ScaleTransformation):
+            scales, offsets = scales * step.scale, offsets * step.scale
+        else:
+            offsets = offsets + step.translation
+    space = [axis.name for axis in multiscale.axes if axis.type == "space"]
+    in_space = dict(
+        zip(space, map(str.upper, space) if set(space) <= set("zyx") else "ZYX"[-len(space) :], strict=True)
+    )
+    return tuple(
+        Axis(
+            in_space.get(axis.name) or _LETTERS.get(axis.type or "", "Q"),
+            axis.name,
+            scale if scale != 1 or axis.unit else None,
+            axis.unit,
+            offset if offsets.any() else None,
+            axis.type,
+        )
+        for axis, scale, offset in zip(multiscale.axes, scales.tolist(), offsets.tolist(), strict=True)
+    )
+
+
+def _ours(multiscale: v05.Multiscale) -> dict[str, Any]:
+    metadata = multiscale.metadata or {}
+    return metadata if metadata.get("method") == _METHOD else {}
+
+
+def mask_of(multiscale: v05.Multiscale) -> str | None:
+    """Return the name of the label image that is 0 where a cell is missing."""
+    return _ours(multiscale).get("mask")
+
+
+def _band(channel: Mapping[str, Any]) -> Band:
+    colour, window = str(channel.get("color", "")).lstrip("#").upper(), channel.get("window") or {}
+    return Band(
+        channel.get("label") or None,
+        colour=colour if re.fullmatch("[0-9A-F]{6}", colour) else None,
+        window=(window["start"], window["end"]) if window.keys() >= {"start", "end"} else None,
+    )
+
+
+def meaning_of(group: Any, multiscale: v05.Multiscale, shape: Sequence[int]) -> Meaning:
+    ome, axes = attributes_of(group), _axes(multiscale)
+    native = {
+        name: {key: value for key, value in ome[name].items() if key not in ("version", "source")}
+        for name in ("omero", "image-label")
+        if ome.get(name) is not None
+    }
+    channels, label = native.get("omero", {}).get("channels") or [], native.get("image-label", {})
+    count = math.prod(size for axis, size in zip(axes, shape, strict=False) if axis.letter == "C")
+    nodata = _ours(multiscale).get("kwargs", {}).get("nodata")
+    extras = {
+        "further multiscales": ome["multiscales"][1:],
+        "omero settings": native.get("omero", {}).keys() - {"channels"}
+        or any(one.keys() - _PLAIN_CHANNEL for one in channels),
+        "label colours": label.get("colors"),
+        "label properties": label.get("properties"),
+    }
+    members = {name for name in group.group_keys() if name != "labels"}
+    members -= {dataset.path.split("/")[0] for dataset in multiscale.datasets}
+    return Meaning(
+        axes,
+        nodata=float(nodata) if isinstance(nodata, str) else nodata,
+        holds_labels="image-label" in native or bool(re.search("mode|label", multiscale.type or "")),
+        bands=tuple(map(_band, channels)) if len(channels) == count else (),
+        name=multiscale.name or None,
+        tags={key: value for key, value in group.attrs.items() if key not in KEYS},
+        form="ome",
+        native=native,
+        extras=frozenset(
+            [*(name for name, is_there in extras.items() if is_there), *(f"group {one}" for one in members)]
+        ),
+    )
+
+
+def with_ground_sizes(meaning: Meaning) -> tuple[Axis, ...]:
+    """Give a projected raster's rows and columns the size that its cells have on the ground."""
+    crs, transform = (meaning.placement or (None, None))[:2]
+    if not (crs and transform and crs.startswith("PROJ") and 'UNIT["metre"' in crs.rpartition("CS[")[2]):
+        return meaning.axes
+    sizes = {"X": math.hypot(transform[1], transform[4]), "Y": math.hypot(transform[2], transform[5])}
+    return tuple(axis if axis.scale else axis.sized(sizes.get(axis.letter), "m") for axis in meaning.axes)
+
+
+def _dataset(level: int, axes: Sequence[Axis], factors: Sequence[int]) -> dict[str, Any]:
+    """A cell's coordinate is that of its centre."""
+    blocks = [(axis.scale or 1.0, axis.offset or 0.0, float(f) ** level) for axis, f in zip(axes, factors, strict=True)]
+    steps = [
+        {"type": "scale", "scale": [scale * size for scale, _, size in blocks]},
+        {"type": "translation", "translation": [offset + scale * (size - 1) / 2 for scale, offset, size in blocks]},
+    ]
+    return {"path": str(level), "coordinateTransformations": steps}
+
+
+def _omero(meaning: Meaning, channels: int, range_of: Callable[[int], tuple[float, float]]) -> dict[str, Any] | None:
+    """OME-Zarr asks a colour and a window of every channel that has a name. `range_of` gives one's least and most."""
+    if meaning.native.get("omero") is not None:
+        return dict(meaning.native["omero"])
+    if len(meaning.bands) != channels or not any(band.name or band.colour or band.window for band in meaning.bands):
+        return None
+    described = []
+    for at, band in enumerate(meaning.bands):
+        least, most = range_of(at)
+        start, end = band.window or (least, most)
+        window = {"min": min(least, start), "max": max(most, end), "start": start, "end": end}
+        described.append(
+            {"color": band.colour or "FFFFFF", "window": window} | ({"label": band.name} if band.name else {})
+        )
+    return {"channels": described}
+
+
+def _image_label(meaning: Meaning) -> dict[str, Any] | None:
+    if meaning.palette is None:
+        return meaning.native.get("image-label")
+    colours = enumerate((meaning.palette >> 8).tolist())
+    return {"colors": [{"label-value": at, "rgba": rgba} for at, rgba in colours if at < 256 or any(rgba[:3])]}
+
+
+def attributes(
+    meaning: Meaning,
+    shape: Sequence[int],
+    keywords: dict[str, Any],
+    levels: int,
+    range_of: Callable[[int], tuple[float, float]],
+    mask: str | None = None,
+) -> dict[str, Any]:
+    """Return what goes under `ome` in the attributes of an image's group."""
+    axes = with_ground_sizes(meaning)
+    multiscale = {
+        "name": meaning.name,
+        "axes": [{"name": axis.label, "type": axis.type, "unit": axis.unit} for axis in axes],
+        "datasets": [_dataset(level, axes, keywords["factors"]) for level in range(levels + 1)],
+        "type": keywords["op"],
+        "metadata": {"method": _METHOD, "version": importlib.metadata.version("poolhouse"), "kwargs": keywords}
+        | ({"mask": mask} if mask else {}),
+    }
+    channels = 1 if meaning.band_axis is None else shape[meaning.band_axis]
+    more = {"omero": _omero(meaning, channels, range_of), "image-label": _image_label(meaning)}
+    image = v05.Image(multiscales=[_validated(multiscale)]).model_dump(mode="json", exclude_none=True)
+    return image | {name: value for name, value in more.items() if value is not None}

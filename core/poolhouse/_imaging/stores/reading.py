@@ -1,0 +1,165 @@
+"""A Zarr array or an OME-Zarr image, as an `Image`."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from ..._arrays import cf
+from ..._downsampling.placement import Placement
+from ..._errors import PoolError, shown
+from ..._types import Array
+from .. import units
+from ..axes import Axis
+from ..image import Converted, Image, Slices
+from ..meaning import Band, Meaning, lasting
+from ..opening import Reading
+from . import ome
+
+_LETTERS = {"time": "T", "channel": "C", "band": "C"} | {letter.lower(): letter for letter in "TCZYX"}
+_USED = (*cf.MISSING, *cf.PACKING, "_Unsigned", "units", "_ARRAY_DIMENSIONS", "coordinates", "grid_mapping")
+
+
+def _decoded(decoding: cf.Decoding, cells: Array, slices: Slices) -> Array:
+    return decoding.decode(cells)
+
+
+def _masked(valid: Any, cells: Array, slices: Slices) -> Array:
+    return np.ma.MaskedArray(cells, valid[slices] == 0)
+
+
+def _image(path: Path, array: Any, meaning: Meaning, attributes: dict[str, Any], reading: Reading) -> Image:
+    """Add what the array's own attributes say, by the CF conventions."""
+    stated = {key: value for key, value in attributes.items() if reading.keeps_nodata or key not in cf.MISSING}
+    decoding = cf.Decoding.of(stated, array.dtype)
+    cells = Converted(array, decoding.dtype, functools.partial(_decoded, decoding))
+    unit = attributes.get("units")
+    measure = {"calibration": cf.Calibration.of(attributes), "unit": unit if isinstance(unit, str) else None}
+    bands = tuple(replace(band, **measure) for band in meaning.bands or [Band()])  # type: ignore[arg-type]
+    meaning = replace(
+        meaning,
+        nodata=meaning.nodata if decoding.nodata is None else decoding.nodata,
+        bands=bands if bands != (Band(),) else (),
+        tags=dict(meaning.tags) | lasting({key: value for key, value in attributes.items() if key not in _USED}),
+    )
+    return Image(path, cells, meaning, array.chunks, is_compressed=True, streams=True)
+
+
+def _parent(path: Path) -> Any:
+    """Return the group that holds this array or image, if there is one."""
+    with contextlib.suppress(OSError, ValueError):
+        return zarr.open_group(path.resolve().parent, mode="r")
+    return None
+
+
+def _is_listed_as_labels(path: Path) -> bool:
+    """A label image may lie some folders below the group that lists it."""
+    place = path.resolve()
+    for folder in place.parents:
+        with contextlib.suppress(OSError, ValueError):
+            listed = ome.attributes_of(zarr.open_group(folder, mode="r")).get("labels")
+            if isinstance(listed, list) and any(place.is_relative_to(folder / str(name)) for name in listed):
+                return True
+    return False
+
+
+def _labels(path: Path, group: zarr.Group, reading: Reading) -> dict[str, Image]:
+    if not isinstance(group.get("labels"), zarr.Group):
+        return {}
+    names, found = ome.attributes_of(group["labels"]).get("labels", []), {}
+    for name in names:
+        if {"..", ".", ""} & set(str(name).split("/")) or not isinstance(group.get(f"labels/{name}"), zarr.Group):
+            raise PoolError("input", f"{path} lists the label image {shown(name)}, which is not in its group labels.")
+        found[name] = _ome_image(path / "labels" / name, group[f"labels/{name}"], reading).meaning_with(
+            holds_labels=True
+        )
+    return found
+
+
+def _ome_image(path: Path, group: Any, reading: Reading) -> Image:
+    """Read the full resolution of the first multiscale."""
+    multiscale = ome.first_multiscale(path, group)
+    array = group[multiscale.datasets[0].path]
+    image = _image(path, array, ome.meaning_of(group, multiscale, array.shape), cf.attributes_of(array), reading)
+    labels = _labels(path, group, reading)
+    if name := ome.mask_of(multiscale):
+        valid = labels.pop(name).cells
+        if "mask" not in reading.ignored:
+            cells = Converted(image.cells, image.dtype, functools.partial(_masked, valid))
+            image = replace(image, cells=cells).meaning_with(has_mask=True)
+    stored = set(group["labels"].group_keys()) if isinstance(group.get("labels"), zarr.Group) else set()
+    unlisted = stored - {str(one).split("/")[0] for one in (*labels, name)}
+    extras = {*(f"label image {one}" for one in labels), *(f"group labels/{one}" for one in unlisted)}
+    return replace(image, labels=labels).meaning_with(extras=image.meaning.extras | extras)
+
+
+def _coordinates(group: Any, name: str, size: int) -> Any:
+    """Return the array beside a variable that gives the coordinates along one of its axes, if there is one."""
+    found = group.get(name) if group is not None and name else None
+    return found if isinstance(found, zarr.Array) and found.shape == (size,) else None
+
+
+def _spacing(coordinates: Any) -> tuple[float, float] | None:
+    """Return the first coordinate and the step, if these are evenly spaced numbers."""
+    if coordinates.dtype.kind not in "iuf" or coordinates.size < 2 or "since" in str(coordinates.attrs.get("units")):
+        return None
+    values = np.asarray(coordinates[:], float)
+    step = (values[-1] - values[0]) / (len(values) - 1)
+    return (float(values[0]), float(step)) if step and np.allclose(np.diff(values), step, 1e-3, 0) else None
+
+
+def _placement(group: Any, attributes: dict[str, Any], spacings: dict[str, Any]) -> Placement | None:
+    """Read what rioxarray writes. The coordinates go before the transform, which a slice leaves out of date."""
+    names = [attributes.get("grid_mapping"), *str(attributes.get("coordinates", "")).split()]
+    mappings = [group[name].attrs for name in names if group is not None and name and name in group]
+    mapping = next((one for one in mappings if "crs_wkt" in one or "spatial_ref" in one), None)
+    if mapping is None:
+        return None
+    transform = tuple(map(float, mapping.get("GeoTransform", "").split()))
+    if spacings.get("X") and spacings.get("Y"):
+        (x, width), (y, height) = spacings["X"], spacings["Y"]
+        transform = (x - width / 2, width, 0, y - height / 2, 0, height)
+    return Placement(mapping.get("crs_wkt") or mapping["spatial_ref"], transform or None)
+
+
+def _variable(path: Path, array: Any, reading: Reading) -> Image:
+    """Read a plain array, with the coordinates that xarray keeps beside it."""
+    attributes, group = cf.attributes_of(array), _parent(path)
+    given = getattr(array.metadata, "dimension_names", None) or attributes.get("_ARRAY_DIMENSIONS")
+    names = [name or "" for name in given or [""] * array.ndim]
+    axes, spacings, unread = [], {}, set()
+    for name, size in zip(names, array.shape, strict=True):
+        axis = Axis(_LETTERS[name.lower()], name) if name.lower() in _LETTERS else Axis("Q", name)
+        if (coordinates := _coordinates(group, name, size)) is not None and name != "band":
+            spacing = spacings[axis.letter] = _spacing(coordinates)
+            if spacing and spacing[1] > 0:
+                axis = axis._replace(
+                    offset=spacing[0], scale=spacing[1], unit=units.named(coordinates.attrs.get("units"))
+                )
+            else:
+                unread.add(name)
+        axes.append(axis)
+    if placement := _placement(group, attributes, spacings):
+        unread -= {axis.name for axis in axes if axis.letter in "YX"}
+        axes = [Axis(axis.letter, axis.name) if axis.letter in "YX" else axis for axis in axes]
+    extras = frozenset(f"coordinates of {name}" for name in unread)
+    meaning = Meaning(tuple(axes), placement=placement, form="gdal" if placement else None, extras=extras)
+    return replace(_image(path, array, meaning, attributes, reading), notes=list(_notes(path, group)))
+
+
+def _notes(path: Path, group: Any) -> Iterator[str]:
+    if group is not None and {"ome", "multiscales"} & group.attrs.keys():
+        yield f"it is one dataset of an OME-Zarr image; give {path.parent} to carry scales and units."
+
+
+def read(path: Path, reading: Reading) -> Image:
+    node = zarr.open(path.absolute(), mode="r")  # a cluster's workers run in other folders
+    image = _ome_image(path, node, reading) if isinstance(node, zarr.Group) else _variable(path, node, reading)
+    group = _parent(path)
+    is_of_labels = group is not None and isinstance(node, zarr.Array) and "image-label" in ome.attributes_of(group)
+    return image.meaning_with(holds_labels=True) if is_of_labels or _is_listed_as_labels(path) else image

@@ -1,0 +1,132 @@
+"""A TIFF's stored values, in their own type, with the file's own axes and its samples last."""
+
+import dataclasses
+import functools
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+
+from ..._types import Array
+from ..image import Slices
+from .series import chosen, opened, refusing_damage
+from .tags import nodata_of, recorded_letters
+
+_FAX = (2, 3, 4)  # compressions
+_OPENING = threading.Lock()
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """How the image lies in its file."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    letters: str
+    """Of our axes."""
+    order: tuple[int | None, ...]
+    """The stored axis that each of ours is. Any axis that only one side has is one cell long."""
+    offset: int | None
+    """Of the pixels, if they are uncompressed and in one piece."""
+
+    def arranged_sizes(self, stored: Sequence[int]) -> list[int]:
+        return [1 if axis is None else stored[axis] for axis in self.order]
+
+    def arranged(self, stored: Array) -> Array:
+        shared = [axis for axis in self.order if axis is not None]
+        left_out = [axis for axis in range(stored.ndim) if axis not in shared]
+        return stored.transpose(*left_out, *shared).reshape(self.arranged_sizes(stored.shape))
+
+    def mapped(self, path: Path) -> Array:
+        return np.asarray(np.memmap(path, self.dtype, "r", self.offset or 0, self.shape))
+
+
+def layout_of(file: Any, series: Any) -> Layout:
+    kept = [axis for axis, letter in enumerate(series.axes) if letter != "Q" or series.shape[axis] > 1]
+    order: list[int | None] = [*sorted(kept, key=lambda axis: series.axes[axis] == "S")]
+    letters = "".join(series.axes[axis] for axis in order)
+    written = recorded_letters(series.keyframe)
+    if series.kind in ("imagej", "ome") and "".join(one for one in written if one in letters) == letters:
+        letters, order = written, [order[letters.index(one)] if one in letters else None for one in written]
+    offset = series.dataoffset if series.keyframe.parent is file else None
+    return Layout(tuple(series.shape), series.dtype.newbyteorder(file.byteorder), letters, tuple(order), offset)
+
+
+def chunks_of(series: Any) -> list[int]:
+    """Return the sizes of a tile or a strip, along the stored axes."""
+    page = series.keyframe
+    piece = {"Z": page.tiledepth, "Y": page.tilelength or page.rowsperstrip, "X": page.tilewidth or page.imagewidth}
+    piece["S"] = page.shaped[-1]
+    pieces = [(size, piece[letter]) for letter, size in zip(page.axes, page.shape, strict=True) if size > 1]
+    chunks = [1] * len(series.shape)
+    for axis, size in reversed(list(enumerate(series.shape))):
+        if size > 1 and pieces:
+            whole, part = pieces.pop()
+            chunks[axis] = min(part or size, size) if whole == size else size
+    return chunks
+
+
+def _series(file: Any, number: int | None) -> Any:
+    series = chosen(file, number)
+    if (nodata := nodata_of(series.keyframe)) and series.dataoffset is None:
+        for page in series:
+            page.keyframe.nodata = nodata  # what a sparse file's absent tiles hold
+    return series
+
+
+def _decoded(path: Path, image: Any) -> Array:
+    """tifffile's fax codec leaves the rest of some valid pages blank without a word, so libtiff's is used."""
+    if image.keyframe.compression not in _FAX:
+        return np.reshape(image.asarray(), image.shape)
+    if image.keyframe.is_subifd or any(page.parent is not image.parent for page in image):
+        raise ValueError("its fax pages are not the file's main ones")
+    data = path.read_bytes()
+    return np.stack([imagecodecs.tiff_decode(data, index=page.index) for page in image]).reshape(image.shape)
+
+
+@functools.lru_cache(2)
+def _decoder(path: Path, number: int | None, version: tuple[int, ...]) -> Any:
+    """Kept, as opening a file reads the directory of every page."""
+    import zarr  # noqa: PLC0415 - only `pyramid` needs it
+
+    image = _series(opened(path), number)
+    if image.keyframe.compression in _FAX:
+        return _decoded(path, image)
+    return zarr.open_array(image.aszarr(level=0), mode="r")
+
+
+@dataclasses.dataclass(frozen=True)
+class Cells:
+    """They hold no pixels and no open file, so they can be pickled."""
+
+    path: Path
+    series: int | None
+    layout: Layout
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.layout.arranged_sizes(self.layout.shape))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.layout.dtype
+
+    def _decoded(self, key: Slices) -> Array:
+        if all(part.indices(size)[:2] == (0, size) for part, size in zip(key, self.layout.shape, strict=True)):
+            with opened(self.path) as file:
+                return _decoded(self.path, _series(file, self.series))
+        status = self.path.stat()
+        with _OPENING:  # a forked process must not share the file's position
+            decoder = _decoder(self.path, self.series, (os.getpid(), status.st_mtime_ns, status.st_size))
+        return np.asarray(decoder[key])
+
+    def __getitem__(self, slices: Slices) -> Array:
+        by_axis = dict(zip(self.layout.order, slices, strict=True))
+        key = tuple(by_axis.get(axis, slice(None)) for axis in range(len(self.layout.shape)))
+        with refusing_damage():
+            stored = self._decoded(key) if self.layout.offset is None else self.layout.mapped(self.path)[key]
+        return self.layout.arranged(stored)
