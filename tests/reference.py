@@ -3,6 +3,7 @@
 It takes parameters in their fullest form: a list per spatial axis, nested pairs and a data_format.
 """
 
+import functools
 import itertools
 import math
 from fractions import Fraction
@@ -75,6 +76,42 @@ def rounded(values, dtype):
     values = values.astype(np.float64)
     unit = np.maximum(np.frexp(values)[1] - 8, -133)
     return np.ldexp(np.rint(np.ldexp(values, -unit)), unit).astype(dtype)
+
+
+@np.errstate(all="ignore")
+def is_hidden(value, nodata):
+    """Whether GDAL takes the value for nodata. Both are NumPy scalars of one type."""
+    is_loose = value.dtype.name in ("float32", "float64")
+    return value == nodata or (is_loose and abs(value - nodata) < 2 * np.finfo(F).eps * abs(value + nodata))
+
+
+@functools.cache
+@np.errstate(all="ignore")
+def neighbour(nodata, dtype, way):
+    """The nearest finite value that is not hidden, going up if `way` is 1 and down if it is -1; or None."""
+    if not is_float(dtype):
+        return int(nodata) + way if np.iinfo(dtype).min <= int(nodata) + way <= np.iinfo(dtype).max else None
+    near, end = dtype.type(nodata), dtype.type(way * float(ml_dtypes.finfo(dtype).max))
+    far = np.nextafter(near, end)
+    if way * nodata >= way * float(end):
+        return None
+    if is_hidden(far, near):  # halve the stretch between a value that is hidden and one that is not
+        far = dtype.type(nodata * 1.001 if way * nodata > 0 else 0)
+        while np.isfinite(far) and np.nextafter(near, far) != far:
+            middle = near + (far - near) / dtype.type(2)
+            near, far = (middle, far) if is_hidden(middle, dtype.type(nodata)) else (near, middle)
+    return float(far) if np.isfinite(far) and not is_hidden(far, dtype.type(nodata)) else None
+
+
+def off_nodata(result, exact, nodata, bounds=(-np.inf, np.inf)):
+    """What valid cells give, if they would give `result` were nodata not reserved. `exact` is that before rounding."""
+    stored = result.dtype.type(nodata)
+    if not is_hidden(result, stored) or abs(float(result) - float(stored)) > abs(float(stored)) / 1000:
+        return result
+    nodata = float(stored) if is_float(result.dtype) else int(stored)
+    down, up = (neighbour(nodata, result.dtype, way) for way in (-1, 1))
+    choices = [value for value in ((down, up) if exact < nodata else (up, down)) if value is not None]
+    return result.dtype.type(next((value for value in choices if bounds[0] <= value <= bounds[1]), max(choices)))
 
 
 class Model:

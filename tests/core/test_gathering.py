@@ -12,6 +12,8 @@ import poolhouse
 from poolhouse._kernels import gathering, instruction_sets
 from tests import blocks
 from tests.blocks import assert_equal
+from tests.cases import downsampled
+from tests.reference import BOUNDS, off_nodata
 
 CASES = int(os.environ.get("POOLHOUSE_TEST_CASES", "1200"))
 
@@ -30,7 +32,7 @@ def on_every_set(monkeypatch):
 def test_random_blocks(first, on_every_set):
     for seed in range(first, min(first + 100, CASES)):
         x, factors, keywords = blocks.case(random.Random(seed))
-        want = blocks.downsample(x, factors, **keywords)
+        want = downsampled(x, factors, **keywords)
         for got in on_every_set(poolhouse.downsample, x, factors, **keywords):
             assert_equal(got, want, (seed, x.shape, x.dtype, factors, keywords))
 
@@ -73,7 +75,7 @@ def test_blocks_that_are_dealt_transposed_or_taken_in_passes(op, dtype, on_every
         x[:12, :40] = nodata = x.flat[-1]
         for keywords in ({}, {"nodata": nodata, "edge": "trim"}, {"nodata": nodata, "min_valid": draw.choice([1, 3])}):
             given, sizes = draw.choice([(x, factors), (x.T, factors[::-1])])
-            want = blocks.downsample(given, sizes, op, **keywords)
+            want = downsampled(given, sizes, op, **keywords)
             for got in on_every_set(poolhouse.downsample, given, sizes, op=op, **keywords):
                 assert_equal(got, want, (given.shape, keywords))
 
@@ -117,15 +119,12 @@ def pooled_by_its_windows(x, keywords):
         if len(values) < keywords.get("min_valid", 1):
             out[index] = nodata
             continue
-        is_chosen = op in ("mode", "median") or (op in ("avg", "sum") and blocks.is_float(x.dtype))
-        if op in ("avg", "sum") and x.dtype.kind in "iu" and out.dtype == "float64":  # from the exact sum
-            out[index] = float(sum(values)) / (divisor or 1)
-            continue
-        if is_chosen:
-            values = [blocks.stored(blocks.reduced(op, values, divisor), x.dtype)]
+        exact, is_chosen = blocks.reduced(op, values, divisor), op in ("mode", "median")
         how = {"op": "sum" if is_chosen and blocks.is_float(x.dtype) else "max" if is_chosen else op}
-        how |= {"divisor_override": None if is_chosen else divisor, "output_size": 1}
-        out[index] = poolhouse.pool(np.array(values, x.dtype), **how, **rest)[0]
+        how |= {"divisor_override": divisor, "output_size": 1}
+        out[index] = poolhouse.pool(np.array([exact] if is_chosen else values, x.dtype), **how, **rest)[0]
+        if nodata is not None:
+            out[index] = off_nodata(out[index], exact, nodata, BOUNDS[keywords.get("activation", "NONE")])
     return out
 
 
@@ -155,6 +154,7 @@ def test_random_windows(first, on_every_set):
         keywords |= draw.choice([{}, {}, {"activation": "RELU6"}, {"output_dtype": "float64"}])
         if op not in ("mode", "median") or draw.random() < 0.5:
             keywords |= {"nodata": draw.choice(blocks.listed(x)), "min_valid": draw.choice([1, 1, 3])}
+        keywords["summation"] = "row_major"  # so that a window's cells can be laid in one row
         want = pooled_by_its_windows(x, keywords)
         for got in on_every_set(poolhouse.pool, x, **keywords):
             assert_equal(got, want, (seed, x.dtype, keywords))

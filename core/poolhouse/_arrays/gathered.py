@@ -4,11 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernels import Rule, bind, gather
-from .._layer.arithmetic import Kind, within
+from .._checkpoint import checkpoint
+from .._frameworks.dialect import UNSCALED
+from .._kernels import Rule, accumulator_type, bind, gather
+from .._layer.arithmetic import Arithmetic, Kind
 from .._layer.layer import Layer
+from .._layer.missing import detour_around
 from .._layer.windows import Axis
 from .._types import DTYPES, Array, is_float
+
+_PIECE = 1 << 15
+"""The results that are checked for nodata at once: few enough to stay in a cache."""
 
 
 def _rule(layer: Layer) -> tuple[Rule, bool]:
@@ -26,16 +32,18 @@ def _rule(layer: Layer) -> tuple[Rule, bool]:
         counts_padding=numbers.counts_padding and is_padded,
     )
     if missing:
-        rule = rule._replace(nodata=missing.nodata, fill=missing.fill, min_valid=missing.min_valid)
+        rule = rule._replace(nodata=missing.nodata, fill=missing.fill, min_valid=missing.min_valid, reserves_fill=True)
     adds, keeps_type = numbers.kind is Kind.SUM, numbers.out_type == numbers.in_type
+    if adds and not numbers.always_gathers and is_float(acc_type := accumulator_type(layer)):
+        rule = rule._replace(acc_type=acc_type, by_columns=not numbers.row_major and layer.axes["W"].most_taps > 1)
     if numbers.roundings and (adds or rule.formula == "exact"):
         is_whole = adds or (keeps_type and numbers.in_quant == numbers.out_quant)
-        clamp: tuple[float, float] = numbers.stored_bounds()
     else:
         is_whole = keeps_type if is_float(numbers.in_type) else adds
-        clamp = within(within(numbers.finite, numbers.activation), numbers.clamp)
-    if not is_whole:
-        rule = rule._replace(out_type=numbers.in_type, fill=0)
+    if is_whole:
+        clamp = numbers.result_bounds()
+    else:
+        rule = rule._replace(out_type=numbers.in_type, fill=0, reserves_fill=False)
         clamp = numbers.finite if is_float(numbers.in_type) else rule.bounds
     return rule._replace(clamp=None if clamp == rule.bounds else clamp), is_whole
 
@@ -51,6 +59,20 @@ def _finish(layer: Layer, values: Array, output: Array, threads: int | None) -> 
     bind(cells, values.shape, values.strides, output.strides).fill(values, output, None, threads)
 
 
+def _mark_missing(numbers: Arithmetic, fill: float, values: Array, lacking: Array, output: Array) -> None:
+    """Give the fill to the windows that lack cells, and to no other. `values` are the results before `_finish`."""
+    if detour := detour_around(fill, numbers.out_type, numbers.result_bounds()):
+        in_scale, in_zero = numbers.in_quant or UNSCALED
+        out_scale, out_zero = UNSCALED if is_float(numbers.out_type) else numbers.out_quant or UNSCALED
+        level = np.float64((fill - out_zero) * out_scale / in_scale + in_zero)  # the value that the fill stands for
+        flags = ["external_loop", "buffered"]
+        with np.nditer([output, values], flags, [["readwrite"], ["readonly"]], buffersize=_PIECE) as pieces:
+            for results, before in pieces:
+                checkpoint()
+                detour.move(results, lambda near, before=before: before[near] < level)
+    output[lacking] = fill
+
+
 def execute_gathered(layer: Layer, x: Array, output: Array, threads: int | None) -> None:
     rule, is_whole = _rule(layer)
     missing, letters = layer.arithmetic.missing, layer.windows.data_format
@@ -62,4 +84,4 @@ def execute_gathered(layer: Layer, x: Array, output: Array, threads: int | None)
     gather(rule, axes, (x, None, values.transpose(order), lacking.transpose(order)), threads)
     _finish(layer, values, output, threads)
     if missing:
-        output[lacking] = missing.fill
+        _mark_missing(layer.arithmetic, missing.fill, values, lacking, output)

@@ -43,7 +43,7 @@ def stages_of(first: Downsampling, levels: int) -> list[Stage]:
     if direct == levels:
         return stages
     kind, op = _total_type(first), "sum" if rule.op == "avg" else rule.op
-    totals = rule._replace(op=op, out_type=kind, fill=0, min_valid=1, wraps=False)
+    totals = rule._replace(op=op, out_type=kind, fill=0, min_valid=1, wraps=False, reserves_fill=False)
     onward = step._replace(rule=totals._replace(in_type=kind, nodata=None), gives_totals=True)
     finish = Step(rule._replace(in_type=kind, nodata=None), (1,) * len(step.factors), step.trims)
     stages[-1] = Stage(stages[-1].step._replace(rule=totals, gives_totals=True), None)

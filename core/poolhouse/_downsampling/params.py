@@ -76,7 +76,7 @@ def _rule(params: DownsampleParams, in_type: str, is_masked: bool) -> Rule:
     rule = Rule(params.op, in_type, out_type, min_valid=params.min_valid, wraps=wraps)
     if params.nodata is not None:
         nodata = stored_nodata(params.nodata, in_type, "input")
-        return rule._replace(nodata=nodata, fill=stored_nodata(params.nodata, out_type, "output"))
+        return rule._replace(nodata=nodata, fill=stored_nodata(params.nodata, out_type, "output"), reserves_fill=True)
     if params.min_valid > 1 and not is_masked:
         raise refusal("min_valid", "1 unless nodata is given or the input is masked", params.min_valid)
     return rule

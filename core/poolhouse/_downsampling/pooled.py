@@ -69,7 +69,10 @@ def _mean_of_valid(rule: Rule, x: Array, out: Array, ksize: list[int], trims: bo
         return False
     sides = (np.minimum(k, size - k * np.arange(n)) for k, size, n in zip(ksize, x.shape, out.shape, strict=True))
     valid = functools.reduce(np.multiply.outer, sides) - missing
-    means = np.rint((total - nodata * missing) / np.maximum(valid, 1))  # too exact to make or break a tie
+    exact = (total - nodata * missing) / np.maximum(valid, 1)  # too exact to make or break a tie
+    means = np.rint(exact).astype(out.dtype)
+    if detour := rule.detour:
+        detour.move(means, lambda near: exact[near] < nodata)
     out[...] = np.where(valid < rule.min_valid, rule.fill, means)
     return True
 

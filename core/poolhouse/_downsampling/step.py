@@ -48,7 +48,7 @@ class Step(NamedTuple):
         out = np.empty_like(x, self.dtype, "K" if all(x.strides) else "C", False, shape)
         if not is_masked or self.gives_totals:
             return out
-        fill = self.rule.fill if self.rule.nodata is not None else None
+        fill = self.rule.fill if self.rule.reserves_fill else None
         if fill is None and isinstance(x, np.ma.MaskedArray) and x.dtype == out.dtype:
             fill = x._fill_value  # type: ignore[attr-defined]  # reading `fill_value` would set one that may not fit
         return np.ma.MaskedArray(out, np.zeros_like(out, bool), fill_value=fill)

@@ -82,8 +82,13 @@ class Arithmetic:
     """output_min and output_max, or else the range of the result's type."""
 
     missing: Missing | None = None
-    gathers: bool = False
-    """It runs on the gathering kernels."""
+    always_gathers: bool = False
+    """It needs the gathering kernels even without nodata, for its op or its type."""
+
+    @property
+    def gathers(self) -> bool:
+        """Whether it runs on the gathering kernels."""
+        return self.always_gathers or self.missing is not None
 
     def __hash__(self) -> int:
         """Of a few fields, as it is taken for every new shape."""
@@ -106,6 +111,16 @@ class Arithmetic:
     def stored_bounds(self) -> tuple[int, int]:
         """Those and the clamp, as one."""
         return within(self.stored_activation(), self.clamp)
+
+    def result_bounds(self) -> tuple[Any, Any]:
+        """Every clamp as one, in the units of the output."""
+        if not self.integer_result:
+            return within(within(self.finite, self.activation), self.clamp)
+        lo, hi = self.stored_bounds()
+        if self.out_quant and is_float(self.out_type):
+            scale, zero_point = self.out_quant
+            return float32(float32(lo - zero_point) * scale), float32(float32(hi - zero_point) * scale)
+        return lo, hi
 
 
 def within(bounds: tuple[Any, Any], outer: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -180,7 +195,7 @@ def arithmetic(
     replicates = replicates_border(params, dialect)
     # The pooling kernels have no vectors for these types.
     is_wide = in_type in ("uint32", "uint64") and params.op != "lp"
-    gathers = bool(missing or ranks or (is_wide and not (in_quant or replicates or params.return_indices)))
+    always_gathers = ranks or (is_wide and not (in_quant or replicates or params.return_indices))
     plain_integers = not is_float(in_type) and in_quant is None
     pooled_type = "float64" if plain_integers else "float32" if in_quant else in_type
 
@@ -233,7 +248,7 @@ def arithmetic(
         power=power,
         roundings=roundings,
         pooled_type=pooled_type,
-        row_major=params.summation == "row_major" or gathers or (in_quant is not None and params.op == "avg"),
+        row_major=params.summation == "row_major" or always_gathers or (in_quant is not None and params.op == "avg"),
         finite=(
             lowest if dialect.finite_results or (nan, params.op) == ("skipped", "max") else -math.inf,
             highest if dialect.finite_results or (nan, params.op) == ("skipped", "min") else math.inf,
@@ -244,5 +259,5 @@ def arithmetic(
         integer_result=integer_result,
         clamp=_clamp(params, stored if integer_result else pooled_type),
         missing=missing,
-        gathers=gathers,
+        always_gathers=always_gathers,
     )

@@ -1,12 +1,16 @@
 """`nodata`: the value that marks a missing cell."""
 
+import bisect
+import functools
 import math
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
 from .._errors import refusal
-from .._types import RANGES, is_float, plain, rounded_to
+from .._types import DTYPES, RANGES, Array, is_float, plain, rounded_to
 
 _WORDS = {"nan": "NaN", "inf": "Infinity", "infinity": "Infinity", "-inf": "-Infinity", "-infinity": "-Infinity"}
 
@@ -40,6 +44,95 @@ def stored_nodata(nodata: float | str, dtype: str, whose: str) -> float:
     if math.isinf(stored) or (value and not stored):
         raise refusal("nodata", f"within the range of the {whose}'s type, {dtype}", nodata)
     return stored
+
+
+class Detour(NamedTuple):
+    """How the result of enough valid cells is kept from reading as nodata.
+
+    It moves to the nearest other value on the side where it lay before it was rounded, and up if it was nodata exactly.
+    """
+
+    nodata: float
+    first: float
+    last: float
+    """A result from `first` to `last` becomes one of the next two. This holds before it is rounded, too."""
+    below: float
+    above: float
+    """Where the type or a clamp leaves no room on one side, both are on the other."""
+
+    def moved(self, value: float) -> float:
+        if not self.first <= value <= self.last:
+            return value
+        return self.below if value < self.nodata else self.above
+
+    def move(self, results: Array, is_below: Callable[[Array], Array]) -> None:
+        """Move results that were rounded already. `is_below` gives the side of those at the places it is given."""
+        nodata, below, above = (results.dtype.type(value) for value in (self.nodata, self.below, self.above))
+        is_wide = results.dtype.kind == "f" and results.itemsize > 2  # no other type has a second value to avoid
+        near = (results >= self.first) & (results <= self.last) if is_wide else results == nodata
+        if near.any():
+            found = results[near]
+            results[near] = np.where(np.where(found == nodata, is_below(near), found < nodata), below, above)
+
+
+def _reads_as(value: Any, nodata: Any) -> bool:
+    """Whether GDAL's mask hides the value. It compares float32 and float64 alike, within about 2**-21 of their size."""
+    with np.errstate(all="ignore"):
+        return bool(value == nodata or (value.itemsize > 2 and abs(value - nodata) < 2**-23 * abs(value + nodata) * 2))
+
+
+def _nearest_clear(nodata: float, dtype: str, way: int) -> float | None:
+    """The nearest finite float that does not read as nodata, going up if `way` is 1 and down if it is -1."""
+    kind, bits = DTYPES[dtype].type, np.dtype(f"i{DTYPES[dtype].itemsize}").type
+    top, size = (int(np.asarray(kind(value)).view(bits)) for value in (RANGES[dtype][1], abs(nodata)))
+    start = size if nodata > 0 else -size  # floats are numbered in their order
+
+    def value_at(steps: int) -> Any:
+        number = start + way * steps
+        value = np.asarray(bits(abs(number))).view(kind)[()]
+        return -value if number < 0 else value
+
+    def is_clear(steps: int) -> bool:
+        return not _reads_as(value_at(steps), kind(nodata))
+
+    steps, most = 1, top - way * start
+    while steps <= most and not is_clear(steps):
+        steps *= 2
+    steps = bisect.bisect_left(range(min(steps, most) + 1), True, key=is_clear) if most > 0 else 1
+    return float(value_at(steps)) if steps <= most else None
+
+
+def _float_reach(nodata: float, dtype: str, way: int, clear: float | None) -> float:
+    """How far, that way, results are moved."""
+    largest = RANGES[dtype][1]
+    if clear is None and math.isinf(nodata):
+        return nodata
+    if clear is None:  # as far as is rounded to a finite value
+        end = math.nextafter(largest / 2 + 2.0 ** (math.frexp(largest)[1] - 1), 0) if dtype != "float64" else largest
+    else:
+        end = way * clear
+    if DTYPES[dtype].itemsize > 2 and 1 < abs(nodata) < math.inf:
+        # Near the ends of a type GDAL's comparison overflows, and hides distant values too. Those are left as they are.
+        end = min(end, rounded_to(way * nodata + abs(nodata) * 2**-20, dtype))
+    return way * end
+
+
+@functools.lru_cache(256)
+def detour_around(nodata: float, dtype: str, clamp: tuple[Any, Any] | None = None) -> Detour | None:
+    """For results of this type, which stay within the clamp unless it leaves no other value. NaN has no neighbour."""
+    if math.isnan(nodata):
+        return None
+    lo, hi = clamp or (-math.inf, math.inf)
+    if is_float(dtype):
+        lo, hi = rounded_to(lo, dtype), rounded_to(hi, dtype)
+        sides = [_nearest_clear(nodata, dtype, way) for way in (-1, 1)]
+        first, last = _float_reach(nodata, dtype, -1, sides[0]), _float_reach(nodata, dtype, 1, sides[1])
+    else:
+        first, last = max(nodata - 1, RANGES[dtype][0]), min(nodata + 1, RANGES[dtype][1])
+        sides = [None if value == nodata else value for value in (first, last)]
+    clear = [value for value in sides if value is not None]
+    allowed = [value for value in clear if lo <= value <= hi] or clear[-1:]
+    return Detour(nodata, first, last, allowed[0], allowed[-1])
 
 
 def gathering_bytes(op: str, taps: int) -> int:

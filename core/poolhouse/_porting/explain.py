@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,11 +11,13 @@ import numpy as np
 from .._arrays.execute import execute_block
 from .._arrays.tensors import with_own_keywords
 from .._errors import refusal
+from .._layer.arithmetic import Kind
 from .._layer.geometry import spatial
 from .._layer.layer import Layer, checked, resolve
+from .._layer.missing import detour_around
 from .._layer.params import Keywords, Params
 from .._layer.windows import Axis, count_below
-from .._types import Array, is_float, plain, type_name
+from .._types import Array, is_float, plain, rounded_to, type_name
 from .steps import Window, narrate
 
 _BYTES_PER_CELL = 8 * np.dtype(np.float64).itemsize
@@ -52,6 +55,27 @@ def _cell(layer: Layer, x: Array, position: tuple[int, ...]) -> dict[str, Any]:
     return {"position": list(position), "kind": kind, "value": value}
 
 
+def _steps_with_nodata(layer: Layer, window: Window, is_valid: Array, result: float) -> list[dict[str, Any]]:
+    """Those of the same layer without nodata, on the cells that are left; and any move away from nodata."""
+    arithmetic, missing, left = layer.arithmetic, layer.arithmetic.missing, int(is_valid.sum())
+    assert missing
+    skipping = f"{is_valid.size - left} cells are skipped, which leaves {left}; min_valid is {missing.min_valid}"
+    if (left if is_valid.size else 1) < missing.min_valid:  # a window of nothing but padding counts as one cell
+        return [{"step": "nodata", "detail": skipping, "value": None}]
+    if arithmetic.kind is Kind.SUM and not (arithmetic.roundings or arithmetic.row_major):
+        skipping += ". A skipped cell keeps its place in its column, as 0"
+        values = np.where(is_valid, window.values, np.zeros(1, window.values.dtype))
+    else:
+        values = window.values[is_valid]
+    steps = narrate(replace(layer, arithmetic=replace(arithmetic, missing=None)), window._replace(values=values))
+    last, detour = steps[-1]["value"], detour_around(missing.fill, arithmetic.out_type, arithmetic.result_bounds())
+    last = rounded_to(last, arithmetic.out_type) if is_float(arithmetic.out_type) else last
+    if detour and result != last and result in (detour.below, detour.above):
+        moving = f"{last} would read as nodata, so it moves to the nearest value that does not"
+        steps.append({"step": "nodata", "detail": moving, "value": result})
+    return [{"step": "nodata", "detail": skipping, "value": None}, *steps]
+
+
 class Explanation:
     """A layer on an input. Its cost is known before any of it is spent."""
 
@@ -82,12 +106,13 @@ class Explanation:
         value = _number(tensors["output"].ravel()[0], arithmetic.out_type)
         cells = [_cells_read(axis, one, arithmetic.replicates_border) for axis, one in zip(axes, taps, strict=True)]
         sides = [on_input[letters.index(letter)] for letter in spatial(letters)]
-        values = read = x[np.ix_(*cells)].ravel()
+        read, is_valid = x[np.ix_(*cells)].ravel(), None
         if missing := arithmetic.missing:
-            values = read[read == read] if math.isnan(missing.nodata) else read[read != missing.nodata]
-        skipped = read.size - values.size
+            is_valid = read == read if math.isnan(missing.nodata) else read != missing.nodata
+        skipped = 0 if is_valid is None else read.size - int(is_valid.sum())
         divisor = arithmetic.fixed_divisor or (padded if arithmetic.counts_padding else inside) - skipped
-        steps = narrate(layer, Window(values, sides, divisor, output.get("C", 0), skipped))
+        window = Window(read, sides, divisor, output.get("C", 0))
+        steps = narrate(layer, window) if is_valid is None else _steps_with_nodata(layer, window, is_valid, value)
         steps.append({"step": "result", "detail": f"stored as {arithmetic.out_type}", "value": value})
         positions = itertools.islice(itertools.product(*(one[: self.MOST_CELLS] for one in taps)), self.MOST_CELLS)
         answer = {

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..._frameworks.dialect import NanRule
+from ..._layer.missing import Detour, detour_around
 from ..._layer.windows import Axis
 from ..._machine import default_threads
 from ..._types import RANGES, Array, is_float
@@ -34,11 +35,20 @@ class Rule(NamedTuple):
     counts_padding: bool = False
     wraps: bool = False
     clamp: tuple[Any, Any] | None = None
+    reserves_fill: bool = False
+    """The fill is the output's nodata, so no window with enough valid cells may give it."""
+    acc_type: str | None = None
+    """The float type of a sum. Without one, integers are added exactly, and floats in float64."""
+    by_columns: bool = False
 
     @property
     def bounds(self) -> tuple[Any, Any]:
         kind = self.out_type if self.op in ("sum", "avg") else self.in_type
         return self.clamp or ((-math.inf, math.inf) if is_float(kind) else RANGES.get(kind, (0, 0)))
+
+    @property
+    def detour(self) -> Detour | None:
+        return detour_around(self.fill, self.out_type, self.clamp) if self.reserves_fill else None
 
 
 def _arrangement(axes: Sequence[Axis], inputs: Sequence[_Memory]) -> tuple[int, int, int, list[int]]:

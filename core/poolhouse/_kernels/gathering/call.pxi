@@ -7,13 +7,23 @@ cdef extern from "gathering/gathering.h" nogil:
         PH_NOTHING, PH_MASK, PH_COUNTS
         PH_INPUT, PH_BESIDE_INPUT, PH_OUTPUT, PH_BESIDE_OUTPUT, PH_ARRAYS, PH_MOST_AXES
 
+    ctypedef struct ph_detour:
+        int is_taken
+        double first, last
+        char below[16]
+        char above[16]
+
     ctypedef struct ph_rule:
         int op, in_type, out_type, formula, nan, beside_input, beside_output, has_nodata, counts_padding, wraps, clamps
+        int acc_type, by_columns
         int64_t min_valid, divisor
         char nodata[16]
         char fill[16]
         char lo[16]
         char hi[16]
+        char raised[16]
+        char lowered[16]
+        ph_detour detour
 
     ctypedef struct ph_axis:
         int64_t size, outputs, ksize, stride, dilation, before, after, whole, parts, phase
@@ -45,8 +55,21 @@ cdef int fill_rule(ph_rule *to, rule) except -1:
     to.min_valid, to.divisor = rule.min_valid, rule.divisor
     put_bound(to.nodata, to.in_type, rule.nodata or 0)
     put_bound(to.fill, to.out_type, rule.fill)
-    put_bound(to.lo, to.out_type if to.op <= PH_MEAN else to.in_type, rule.bounds[0])
-    put_bound(to.hi, to.out_type if to.op <= PH_MEAN else to.in_type, rule.bounds[1])
+    to.acc_type = CODES[rule.acc_type] if rule.acc_type else PH_F64 if to.in_type < PH_I8 else PH_I128
+    to.by_columns = rule.by_columns
+    (lo, hi), detour = rule.bounds, rule.detour
+    put_bound(to.lo, to.out_type if to.op <= PH_MEAN else to.in_type, lo)
+    put_bound(to.hi, to.out_type if to.op <= PH_MEAN else to.in_type, hi)
+    memcpy(to.raised, to.lo, sizeof(to.lo))
+    memcpy(to.lowered, to.hi, sizeof(to.hi))
+    if detour is None:
+        return 0
+    to.detour.is_taken, to.detour.first, to.detour.last = True, detour.first, detour.last
+    put_bound(to.detour.below, to.out_type, detour.below)
+    put_bound(to.detour.above, to.out_type, detour.above)
+    if to.clamps:
+        put_bound(to.raised, to.out_type, detour.moved(lo))
+        put_bound(to.lowered, to.out_type, detour.moved(hi))
     return 0
 
 

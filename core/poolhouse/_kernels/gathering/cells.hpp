@@ -61,7 +61,7 @@ inline double real_at(const char *from, int type) {
 // zeros of a float share a key, and every NaN has the highest.
 template <class Key, bool Real> struct Order {
     static constexpr Key HIGHEST = std::numeric_limits<Key>::max(), LOWEST = std::numeric_limits<Key>::min();
-    Key flip, infinity, nodata, lo, hi;
+    Key flip, infinity, nodata, lo, hi, raised, lowered;
 
     explicit Order(const ph_rule &rule) {
         const int type = rule.in_type, fraction = type == PH_F64 ? 52 : type == PH_F32 ? 23 : type == PH_F16 ? 10 : 7;
@@ -71,6 +71,8 @@ template <class Key, bool Real> struct Order {
         nodata = key(read<Key>(rule.nodata));
         lo = key(read<Key>(falls ? rule.hi : rule.lo));
         hi = key(read<Key>(falls ? rule.lo : rule.hi));
+        raised = key(read<Key>(falls ? rule.lowered : rule.raised));
+        lowered = key(read<Key>(falls ? rule.raised : rule.lowered));
     }
     template <class K> INLINE K key(K bits) const {
         bits ^= flip;
@@ -78,10 +80,10 @@ template <class Key, bool Real> struct Order {
         const K size = bits & HIGHEST;
         return size > infinity ? K(K{} + HIGHEST) : bits < 0 ? K(-size) : size;
     }
-    // Of a result: clamped, unless it is NaN.
-    template <class K> INLINE K bits(K key) const {
-        K kept = key < lo ? K(K{} + lo) : key;
-        kept = kept > hi ? K(K{} + hi) : kept;
+    // Of a result: clamped, unless it is NaN. Bounds that no detour has moved are quicker to apply.
+    template <bool Detours, class K> INLINE K bits(K key) const {
+        K kept = key < lo ? K(K{} + (Detours ? raised : lo)) : key;
+        kept = (Detours ? key : kept) > hi ? K(K{} + (Detours ? lowered : hi)) : kept;
         if constexpr (!Real) return kept ^ flip;
         const K size = kept < 0 ? K(-kept) : kept, sign = (kept ^ flip) & LOWEST;
         return key == HIGHEST ? key : size == 0 ? size : K(size | sign);

@@ -37,11 +37,6 @@ Reach reach_of(const ph_axis &axis, i64 output) {
     return {count ? start + below(0) * axis.dilation : 0, count, below(axis.size + axis.after)};
 }
 
-struct Span {
-    i64 start, end;
-    i64 size() const { return end - start; }
-};
-
 // Those of the outputs whose windows lie wholly on the input.
 Span inner(const ph_axis &axis, Span outputs) {
     if (axis.parts) return {outputs.start, outputs.start};
@@ -56,6 +51,7 @@ struct Course {
     bool has_strips;
     bool deals;                     // whether a kernel may read the input itself, as its windows are adjacent blocks
     i64 taps = 1;                   // the most of any window
+    int column_axis = -1;           // of a sum by columns
     i64 strip_rows, strip_outputs;  // the sides of a strip
     i64 lanes, pitch[2];            // the most of a strip, and the bytes from one of its taps to the next
     i64 ahead;  // how far: the same cells of a later row, as a CPU does not foresee where that starts
@@ -71,6 +67,7 @@ struct Course {
         for (int at = 0; at < job.rank; at++) {
             cells *= rule.counts_padding ? job.axes[at].ksize : most_taps(job.axes[at]);
             taps *= most_taps(job.axes[at]);
+            if (rule.by_columns && most_taps(job.axes[at]) > 1) column_axis = at;
             if (is_outer(at)) sheets *= job.axes[at].outputs;
         }
         has_strips = cells <= PH_MOST_STRIP_TAPS && isa.strips && isa.strips(&rule, taps, 1);

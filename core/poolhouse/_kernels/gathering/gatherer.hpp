@@ -162,6 +162,7 @@ class Gatherer {
                              lines[0],
                              rule.beside_input ? lines[1] : nullptr,
                              int(window.taps),
+                             int(window.columns),
                              rows,
                              row_step_of(PH_INPUT),
                              in_a_row,

@@ -17,18 +17,30 @@ enum { PH_NOTHING, PH_MASK, PH_COUNTS };
 enum { PH_INPUT, PH_BESIDE_INPUT, PH_OUTPUT, PH_BESIDE_OUTPUT, PH_ARRAYS };
 enum { PH_MOST_AXES = 64 };
 
+/* As Detour in _layer/missing.py: how the result of enough valid cells is kept apart from the fill. */
+typedef struct {
+    int is_taken;
+    double first, last;        /* a float is moved if it is one of these or between them, before it is rounded */
+    char below[16], above[16]; /* of the output's type: where it is moved to, by its side of the fill */
+} ph_detour;
+
 typedef struct ph_rule {
     int op, in_type, out_type;
     int formula; /* of formulas.h: how a mean of integers is rounded */
     int nan;     /* for an extreme; anywhere else it propagates */
     int beside_input, beside_output;
     int has_nodata, counts_padding;
+    int acc_type;               /* of a sum: a float type, or PH_I128 if it is exact */
+    int by_columns;             /* the taps at each place of the last pooled axis are added, and then those sums */
     int wraps;                  /* a sum keeps its low bits, and is not clamped */
     int clamps;                 /* whether lo and hi are narrower than their type */
     int64_t min_valid, divisor; /* the divisor is 0 unless it is fixed */
     char nodata[16];            /* of the input's type */
     char fill[16];              /* of the output's: what too few valid cells give */
     char lo[16], hi[16];        /* of the output's for a sum or a mean, and else of the input's */
+    char raised[16];            /* what a chosen cell below lo becomes: lo, after the detour */
+    char lowered[16];           /* and one above hi */
+    ph_detour detour;
 } ph_rule;
 
 /* As Axis in _layer/windows.py; `parts` is 0 unless it is adaptive. Steps may be negative. */
@@ -57,6 +69,7 @@ typedef struct ph_strip {
     const ph_rule *rule;
     const char *const *lines, *const *masks; /* masks may be NULL */
     int count;                               /* of taps */
+    int columns;                             /* tap i is added to the sum of column i % columns */
     int64_t rows, row_step, lanes;           /* so many rows of so many lanes; their results follow each other */
     int64_t ahead;                           /* from a cell to one that will be needed soon */
     int64_t padding;                         /* the cells of padding that each divisor counts */

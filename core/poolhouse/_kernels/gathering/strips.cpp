@@ -83,7 +83,8 @@ template <class Key, bool Real, bool Skips, int K> struct Choosing : Taps<Key, K
         return missing ? instead : kept;
     }
     INLINE void store(V best, V valid, i64 lane) const {
-        write(this->values + lane * sizeof(Key), this->lacking(valid, lane) ? splat<V>(fill) : order.bits(best));
+        const V kept = order.template bits<Skips>(best);
+        write(this->values + lane * sizeof(Key), this->lacking(valid, lane) ? splat<V>(fill) : kept);
     }
 };
 
@@ -179,6 +180,17 @@ template <class Cell, bool Skips, int K> int narrow_means(const ph_strip *strip)
         }
         return (V)means;
     };
+    // A mean can only land on a fill that has values on both sides. Its sum is then so near to a multiple of the fill
+    // that the low bits of their difference give the side.
+    const ph_detour &detour = strip->rule->detour;
+    const Cell below = read<Cell>(detour.below), above = read<Cell>(detour.above);
+    const bool detours = Skips && detour.is_taken && below != above;
+    const Sums shifted_fill = splat<Sums>((fill ^ flip) & ONES);
+    const auto detoured = [&](V means, Sums even, Sums odd, V valid) LAMBDA {
+        even -= (Sums)valid * shifted_fill, odd -= ((Sums)valid >> BITS) * shifted_fill;
+        const V excess = (V)((even & ONES) | odd << BITS);
+        return means == fill ? (excess < 0 ? splat<V>(below) : splat<V>(above)) : means;
+    };
     taps.template each_place<Cell>(COUNT<V>, [&](i64 offset, i64 lane) LAMBDA {
         Sums both{}, odd{};
         V valid = splat<V>(taps.count);
@@ -191,20 +203,19 @@ template <class Cell, bool Skips, int K> int narrow_means(const ph_strip *strip)
             both += (Sums)x, odd += (Sums)x >> BITS;
         });
         const Sums even = both - (odd << BITS);
-        const V means = is_halving ? (V)(halved(even) | halved(odd) << BITS) : divided(even, odd, valid);
-        write(taps.values + lane * sizeof(Cell), taps.lacking(valid, lane) ? splat<V>(fill) : means ^ flip);
+        V means = (is_halving ? (V)(halved(even) | halved(odd) << BITS) : divided(even, odd, valid)) ^ flip;
+        if (detours) means = detoured(means, even, odd, valid);
+        write(taps.values + lane * sizeof(Cell), taps.lacking(valid, lane) ? splat<V>(fill) : means);
     });
     return sizeof(Cell);
 }
 
-using Longs = Vec<i64>;
-
-template <class In> INLINE Doubles reals(const char *from) {
+template <class Acc, class In> INLINE Vec<Acc> reals(const char *from) {
     using Few = Vec<i32, LANES<double>>;
     if constexpr (same<In, u32>) {
         return doubles_of(read<Few>(from) ^ INT32_MIN) + 0x1p31;
     } else if constexpr (sizeof(In) >= 4) {
-        return load<double, In>(from);
+        return load<Acc, In>(from);
     } else {
         const Ints wide = widen<i32, In>(from);
         return doubles_of(read<Few>(&wide));
@@ -215,75 +226,88 @@ template <class T, class V> INLINE void write_as(char *to, i64 lane, V values) {
     write(to + lane * sizeof(T), __builtin_convertvector(values, Vec<T, COUNT<V>>));
 }
 
-// A sum or a mean in float64, which is exact for integers of up to 32 bits.
-template <class In, bool Skips, int K> int wide_sums(const ph_strip *strip) {
-    constexpr double WHOLE = 0x1.8p52;  // a sum with it is rounded to an integer, which is then in its low bits
-    constexpr int WIDE = 4;             // vectors at a time
+// A sum or a mean in float64, which is exact for integers of up to 32 bits; or of float32, in its own type.
+// With Parted, the K taps of a line belong to K columns.
+template <class In, class Acc, bool Skips, int K, bool Parted = false> int real_sums(const ph_strip *strip) {
+    using V = Vec<Acc>;
+    using Count = Int<sizeof(Acc)>;
+    using Counts = Vec<Count>;
+    // A sum with it is rounded to an integer, which is then in its low bits.
+    constexpr Acc WHOLE = same<Acc, float> ? 0x1.8p23 : 0x1.8p52;
+    constexpr int WIDE = 2 * LANES<float> / COUNT<V>;  // vectors at a time
+    constexpr int PARTS = Parted ? K : 1;
     constexpr double OFF_A_TIE = 0.25 / PH_MOST_STRIP_TAPS;
     const ph_rule &rule = *strip->rule;
-    const Taps<i64, K> taps(*strip);
-    const int type = rule.out_type, size = size_of(type);
+    const Taps<Count, K> taps(*strip);
+    const int type = same<Acc, float> ? PH_F32 : rule.out_type, size = size_of(type);
+    const int columns = K == 1 && is_real<In> ? strip->columns : 1;
     const bool divides = rule.op == PH_MEAN, clamps = rule.clamps || !is_float(type);
-    const double nodata = real_at(rule.nodata, rule.in_type), padding = strip->padding;
+    const bool detours = Skips && rule.detour.is_taken;
+    const Acc nodata = real_at(rule.nodata, rule.in_type), padding = strip->padding;
     const bool skips_nan = nodata != nodata;
-    // An integer result is held as its bits.
-    const Doubles fill =
-        is_float(type) ? splat<Doubles>(real_at(rule.fill, type)) : (Doubles)splat<Longs>(read<i64>(rule.fill));
-    const Doubles lo = splat<Doubles>(real_at(rule.lo, type)), hi = splat<Doubles>(real_at(rule.hi, type));
-    const double nudge = !divides || rule.formula == PH_EVEN ? 0 : OFF_A_TIE - (rule.formula == PH_TRUNCATE) * 0.5;
+    const auto everywhere = [&](const char *value) { return splat<V>(real_at(value, type)); };
+    const V real_fill = everywhere(rule.fill), lo = everywhere(rule.lo), hi = everywhere(rule.hi);
+    const V fill = is_float(type) ? real_fill : (V)splat<Counts>(read<Count>(rule.fill));  // an integer, as its bits
+    const V below = everywhere(rule.detour.below), above = everywhere(rule.detour.above);
+    const V first = splat<V>(rule.detour.first), last = splat<V>(rule.detour.last);
+    const Acc nudge = !divides || rule.formula == PH_EVEN ? 0 : OFF_A_TIE - (rule.formula == PH_TRUNCATE) * 0.5;
     const bool is_halving = !Skips && !strip->padding && !(taps.count & (taps.count - 1));  // a product is then exact
-    const double reciprocal = 1.0 / taps.count;
-    taps.template each_place<In>(WIDE * LANES<double>, [&](i64 offset, i64 first) LAMBDA {
-        Doubles y[WIDE] = {};
-        Longs valid[WIDE];
-        const auto each = [&](auto visit) LAMBDA {
-            UNROLL for (int i = 0; i < WIDE; i++) visit(y[i], valid[i], first + i * LANES<double>);
+    const Acc reciprocal = 1.0 / taps.count;
+    taps.template each_place<In>(WIDE * COUNT<V>, [&](i64 offset, i64 start) LAMBDA {
+        V y[WIDE];
+        Counts valid[WIDE];
+        const auto each = [&](V *y, auto visit) LAMBDA {
+            UNROLL for (int i = 0; i < WIDE; i++) visit(y[i], valid[i], start + i * COUNT<V>);
         };
-        each([&](Doubles &, Longs &valid, i64) LAMBDA { valid = splat<Longs>(taps.count); });
-        const auto add = [&](int tap, const char *cells) LAMBDA {
-            each([&](Doubles &y, Longs &valid, i64 lane) LAMBDA {
-                const Doubles x = reals<In>(cells + (lane - first) * sizeof(In));
+        each(y, [&](V &, Counts &valid, i64) LAMBDA { valid = splat<Counts>(taps.count); });
+        const auto add = [&](V *sums, int tap, const char *cells) LAMBDA {
+            each(sums, [&](V &sum, Counts &valid, i64 lane) LAMBDA {
+                V x = reals<Acc, In>(cells + (lane - start) * sizeof(In));
                 if constexpr (Skips) {
-                    const Longs missing = taps.missing(skips_nan ? x != x : x == nodata, tap, lane);
-                    valid += missing, y = missing ? y : y + x;
-                } else {
-                    y += x;
+                    const Counts missing = taps.missing(skips_nan ? x != x : x == nodata, tap, lane);
+                    valid += missing, x = (V)((Counts)x & ~missing);  // a sum is never -0, so 0 leaves it as it is
                 }
+                sum += x;
             });
         };
-        for (int line = 0; line * K < taps.count; line++) {
-            const char *const from = taps.lines[line] + offset;
-            if constexpr (K == 1) {
-                add(line, from);
-            } else {
-                Vec<In> low[K], high[K];
-                read_dealt(from, taps.ahead, low), read_dealt(from + K * BYTES, taps.ahead, high);
-                each_of<K>(K, [&](int i) LAMBDA {
-                    const Vec<In> cells[] = {low[i], high[i]};
-                    static_assert(2 * LANES<In> == WIDE * LANES<double>);
-                    add(line * K + i, reinterpret_cast<const char *>(cells));
-                });
+        int column = 0;
+        do {
+            V sums[PARTS][WIDE] = {};
+            for (int line = column; line * K < taps.count; line += columns) {
+                const char *const from = taps.lines[line] + offset;
+                if constexpr (K == 1) {
+                    add(sums[0], line, from);
+                } else {
+                    Vec<In> low[K], high[K];
+                    read_dealt(from, taps.ahead, low), read_dealt(from + K * BYTES, taps.ahead, high);
+                    each_of<K>(K, [&](int i) LAMBDA {
+                        const Vec<In> cells[] = {low[i], high[i]};
+                        static_assert(same<In, float>);
+                        add(sums[i % PARTS], line * K + i, reinterpret_cast<const char *>(cells));
+                    });
+                }
             }
-        }
-        each([&](Doubles &y, Longs &valid, i64 lane) LAMBDA {
+            UNROLL for (int part = 0; part < PARTS; part++) {
+                UNROLL for (int i = 0; i < WIDE; i++) y[i] = column || part ? y[i] + sums[part][i] : sums[part][i];
+            }
+        } while (++column < columns);
+        each(y, [&](V &y, Counts &valid, i64 lane) LAMBDA {
             if (divides)
-                y = is_halving ? y * reciprocal
-                               : y / ((Doubles)(valid + (Longs)splat<Doubles>(WHOLE)) - (WHOLE - padding));
+                y = is_halving ? y * reciprocal : y / ((V)(valid + (Counts)splat<V>(WHOLE)) - (WHOLE - padding));
             if (clamps) y = clamped(y, lo, hi);
-            if (!is_float(type))
-                y = (Doubles)((Longs)((y < 0 ? y - nudge : y + nudge) + WHOLE) - (Longs)splat<Doubles>(WHOLE));
+            if (detours) y = (first <= y) & (y <= last) ? (y < real_fill ? below : above) : y;
+            if (!is_float(type)) y = (V)((Counts)((y < 0 ? y - nudge : y + nudge) + WHOLE) - (Counts)splat<V>(WHOLE));
             y = taps.lacking(valid, lane) ? fill : y;
         });
         if (type == PH_F32) {
-            each([&](Doubles &y, Longs &, i64 lane) LAMBDA { write_as<float>(taps.values, lane, y); });
+            each(y, [&](V &y, Counts &, i64 lane) LAMBDA { write_as<float>(taps.values, lane, y); });
         } else {
             with_size(size, [&](auto out) LAMBDA {
-                each([&](Doubles &y, Longs &, i64 lane)
-                         LAMBDA { write_as<decltype(out)>(taps.values, lane, (Longs)y); });
+                each(y, [&](V &y, Counts &, i64 lane) LAMBDA { write_as<decltype(out)>(taps.values, lane, (Counts)y); });
             });
         }
     });
-    return sizeof(i64);
+    return sizeof(Count);
 }
 
 template <bool Skips, int K> ph_strip_fn adding(const ph_rule &rule, i64 taps) {
@@ -296,10 +320,18 @@ template <bool Skips, int K> ph_strip_fn adding(const ph_rule &rule, i64 taps) {
     const bool is_plain = rule.formula == PH_EVEN && in == out && !rule.clamps && !rule.counts_padding;
     if (rounds && is_plain && taps <= PH_MOST_NARROW_TAPS && size_of(in) <= 2)
         return size_of(in) == 1 ? narrow_means<i8, Skips, K> : narrow_means<i16, Skips, K>;
+    if (rule.acc_type == PH_F32) {
+        if constexpr (Skips) {
+            if (in == PH_F32 && out == PH_F32)
+                return rule.by_columns ? real_sums<float, float, Skips, K, K != 1> : real_sums<float, float, Skips, K>;
+        }
+        return nullptr;
+    }
+    if (rule.by_columns && K > 1) return nullptr;
     return with_type(in, [](auto value) -> ph_strip_fn {
         using In = decltype(value);
         constexpr bool is_held = std::is_floating_point_v<In> || (is_whole<In> && sizeof(In) <= 4);
-        if constexpr (K == 1 ? is_held : same<In, float>) return wide_sums<In, Skips, K>;
+        if constexpr (K == 1 ? is_held : same<In, float>) return real_sums<In, double, Skips, K>;
         return nullptr;
     });
 }

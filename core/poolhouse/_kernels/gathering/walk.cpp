@@ -31,13 +31,14 @@ class Walker {
         if (job.row_axis >= 0) place[job.row_axis] = row;
         place[job.lane_axis] = output;
         std::copy_n(job.data, int(PH_ARRAYS), window.at);
-        i64 padded = window.taps = 1;
+        i64 padded = window.taps = window.columns = 1;
         window.depth = 0;
         for (int at = 0; at < job.rank; at++) {
             const ph_axis &axis = job.axes[at];
             const Reach reach = reach_of(axis, place[at]);
             move(window, axis, reach.first, place[at]);
             window.taps *= reach.count, padded *= reach.padded;
+            if (at == course.column_axis && window.depth) window.columns = reach.count;
             if (reach.count > 1)
                 window.loops[window.depth++] = {
                     reach.count, {axis.dilation * axis.step[0], axis.dilation * axis.step[1]}, at};

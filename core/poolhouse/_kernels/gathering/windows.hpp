@@ -7,6 +7,11 @@
 
 namespace {
 
+struct Span {
+    i64 start, end;
+    i64 size() const { return end - start; }
+};
+
 struct Loop {
     i64 count, step[2];
     int axis;
@@ -16,8 +21,10 @@ struct Loop {
 struct Window {
     char *at[PH_ARRAYS];
     i64 taps, padding;
+    i64 columns;  // 1; or the innermost loop's count, if each of its places has a sum of its own
     int depth;
     Loop loops[PH_MOST_AXES + 1];
+    Span every_place() const { return {0, loops[depth - 1].count}; }
 };
 
 // Call visit(cell, beside) at the start of each pass of the loops from `depth` on, in row-major order.
@@ -37,17 +44,21 @@ template <class Visit> INLINE void each_start(const Window &window, int depth, V
     }
 }
 
-// Call take(cell) for each tap that is not masked; it says whether that was valid. Returns the count of valid cells.
-template <class Take> INLINE i64 each_tap(const ph_rule &rule, const Window &window, ph_pace *pace, Take take) {
+// Call take(cell, i) for each tap that is not masked, and lies at the i-th of these places of the innermost loop. It
+// says whether the cell was valid. Returns the count of valid cells.
+template <class Take>
+INLINE i64 each_tap(const ph_rule &rule, const Window &window, Span places, ph_pace *pace, Take take) {
     if (!window.taps) return 0;
     const Loop inner = window.loops[window.depth - 1];
     const int kind = rule.beside_input;
     i64 valid = 0;
     each_start(window, window.depth - 1, [&](const char *cell, const char *beside) LAMBDA {
-        repeat(pace, inner.count, [&]() LAMBDA {
+        i64 i = 0;
+        cell += places.start * inner.step[0], beside += places.start * inner.step[1];
+        repeat(pace, places.size(), [&]() LAMBDA {
             const i64 weight = kind == PH_NOTHING ? 1 : kind == PH_MASK ? !*beside : read<i64>(beside);
-            if (weight && take(cell)) valid += weight;
-            cell += inner.step[0], beside += inner.step[1];
+            if (weight && take(cell, i)) valid += weight;
+            cell += inner.step[0], beside += inner.step[1], i++;
         });
     });
     return valid;
@@ -79,8 +90,28 @@ template <class Value> void put(char *to, int type, Value value) {
     });
 }
 
+// The result of enough valid cells. If it must take the detour, is_below(fill) says on which side.
+template <class Value, class Side> INLINE void put_valid(char *to, const ph_rule &rule, Value value, Side is_below) {
+    const ph_detour &detour = rule.detour;
+    put(to, rule.out_type, value);
+    if (!detour.is_taken) return;
+    with_type(rule.out_type, [&](auto out) LAMBDA {
+        using Out = decltype(out);
+        if constexpr (is_whole<Out>) {
+            if (read<Out>(to) != read<Out>(rule.fill)) return;
+        } else if (!(detour.first <= double(value) && double(value) <= detour.last)) {
+            return;
+        }
+        write(to, read<Out>(is_below(widest<Out>(rule.fill)) ? detour.below : detour.above));
+    });
+}
+
+template <class Value> void put_valid(char *to, const ph_rule &rule, Value value) {
+    put_valid(to, rule, value, [&](auto fill) { return value < fill; });
+}
+
 inline void convert(char *to, const ph_rule &rule, const char *from) {
-    with_type(rule.in_type, [&](auto in) { put(to, rule.out_type, widest<decltype(in)>(from)); });
+    with_type(rule.in_type, [&](auto in) { put_valid(to, rule, widest<decltype(in)>(from)); });
 }
 
 inline void put_count(char *to, const ph_rule &rule, i64 valid) {
@@ -97,39 +128,59 @@ inline bool is_enough(const ph_rule &rule, const Window &window, i64 valid) {
 
 inline void put_total(char *to, const ph_rule &rule, double total, i64 divisor) {
     const double y = total / divisor;
-    if (!rule.clamps) return put(to, rule.out_type, y);
-    put(to, rule.out_type, std::clamp(y, real_at(rule.lo, rule.out_type), real_at(rule.hi, rule.out_type)));
+    if (!rule.clamps) return put_valid(to, rule, y);
+    put_valid(to, rule, std::clamp(y, real_at(rule.lo, rule.out_type), real_at(rule.hi, rule.out_type)));
+}
+
+inline void put_total(char *to, const ph_rule &rule, float total, i64 divisor) {
+    put_total(to, rule, double(total / float(divisor)), 1);
 }
 
 inline void put_total(char *to, const ph_rule &rule, i128 total, i64 divisor) {
     if (is_float(rule.out_type)) return put_total(to, rule, double(total), divisor);
-    if (rule.wraps) return write(to, u64(total));
+    i128 result = total;
+    if (rule.wraps) result = is_unsigned(rule.out_type) ? i128(u64(total)) : i128(i64(total));
     if (rule.op == PH_MEAN) {
         ph_finishing how{};
         ph_finish call{};
         how.formula = rule.formula, how.above = how.below = 1;
         call.how = &how, call.divisor = divisor;
-        total = ph_integer_result(&call, total);
+        result = ph_integer_result(&call, total);
     }
     if (rule.clamps) {
         with_type(rule.out_type, [&](auto out) {
-            total = std::clamp<i128>(total, widest<decltype(out)>(rule.lo), widest<decltype(out)>(rule.hi));
+            result = std::clamp<i128>(result, widest<decltype(out)>(rule.lo), widest<decltype(out)>(rule.hi));
         });
     }
-    put(to, rule.out_type, total);
+    put_valid(to, rule, result, [&](i128 fill) { return total < fill * divisor; });
 }
 
-template <class In> void sum_of(const ph_rule &rule, const Window &window, char *, ph_pace *pace) {
+template <class In, class Acc> void sum_of(const ph_rule &rule, const Window &window, char *, ph_pace *pace) {
+    constexpr i64 COLUMNS_AT_ONCE = 512;
     const auto nodata = widest<In>(rule.nodata);
     const bool has_nodata = rule.has_nodata, is_nan = nodata != nodata;
-    decltype(+nodata) total = 0;
-    const i64 valid = each_tap(rule, window, pace, [&](const char *cell) LAMBDA {
+    const auto add = [&](const char *cell, Acc &sum) LAMBDA {
         const auto x = widest<In>(cell);
         if (has_nodata && (is_nan ? x != x : x == nodata)) return false;
-        total += x;
+        if constexpr (is_whole<In>) sum += read<In>(cell);
+        else sum += Acc(x);
         return true;
-    });
+    };
+    Acc total = 0;
+    i64 valid = 0;
+    if (is_whole<Acc> || window.columns == 1) {
+        valid = each_tap(rule, window, window.every_place(), pace, [&](auto cell, i64) { return add(cell, total); });
+    } else {
+        for (i64 start = 0; start < window.columns; start += COLUMNS_AT_ONCE) {
+            const Span some{start, std::min(start + COLUMNS_AT_ONCE, window.columns)};
+            Acc sums[COLUMNS_AT_ONCE];
+            std::fill_n(sums, some.size(), 0);
+            valid += each_tap(rule, window, some, pace, [&](auto cell, i64 i) { return add(cell, sums[i]); });
+            for (i64 i = 0; i < some.size(); i++) total += sums[i];
+        }
+    }
     const i64 divisor = rule.op == PH_SUM ? 1 : rule.divisor ? rule.divisor : valid + window.padding;
+    if (!window.taps) valid = 1;  // nothing but padding, which is not missing
     if (is_enough(rule, window, valid)) put_total(window.at[PH_OUTPUT], rule, total, divisor);
 }
 
@@ -149,7 +200,7 @@ template <class Key, bool Real> void choice_of(const ph_rule &rule, const Window
     const bool has_nodata = rule.has_nodata, keeps = ranks(rule);
     const int nan = rule.nan;
     Key *const keys = reinterpret_cast<Key *>(room), *end = keys, best = order.LOWEST;
-    const i64 valid = each_tap(rule, window, pace, [&](const char *cell) LAMBDA {
+    const i64 valid = each_tap(rule, window, window.every_place(), pace, [&](const char *cell, i64) LAMBDA {
         const Key key = order.key(read<Key>(cell));
         if (has_nodata && key == order.nodata) return false;
         best = std::max(best, order.rival(key, best, nan));
@@ -163,7 +214,7 @@ template <class Key, bool Real> void choice_of(const ph_rule &rule, const Window
         rule.op == PH_MODE ? std::sort(keys, end, before) : std::nth_element(keys, middle, end, before);
         best = rule.op == PH_MODE ? most_common(keys, end - keys, pace) : *middle;
     }
-    const Key bits = order.bits(best);
+    const Key bits = order.template bits<true>(best);
     if (rule.out_type == rule.in_type) return write(window.at[PH_OUTPUT], bits);
     convert(window.at[PH_OUTPUT], rule, reinterpret_cast<const char *>(&bits));
 }
@@ -171,8 +222,13 @@ template <class Key, bool Real> void choice_of(const ph_rule &rule, const Window
 using WindowKernel = void (*)(const ph_rule &, const Window &, char *room, ph_pace *);
 
 inline WindowKernel window_kernel(const ph_rule &rule) {
-    if (adds(rule)) return with_type(rule.in_type, [](auto in) { return &sum_of<decltype(in)>; });
-    return with_order(rule.in_type, [](auto key, auto real) { return &choice_of<decltype(key), real>; });
+    if (!adds(rule))
+        return with_order(rule.in_type, [](auto key, auto real) { return &choice_of<decltype(key), real>; });
+    return with_type(rule.in_type, [&](auto in) {
+        using In = decltype(in);
+        using Other = std::conditional_t<is_whole<In>, i128, float>;
+        return rule.acc_type == PH_F64 ? &sum_of<In, double> : &sum_of<In, Other>;
+    });
 }
 
 }  // namespace

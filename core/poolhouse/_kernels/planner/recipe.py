@@ -218,7 +218,8 @@ def _reduction(layer: Essentials, careful: bool) -> Reduction:
 
 
 def accumulator_type(layer: Layer) -> str:
-    return "float64" if layer.arithmetic.gathers else _reduction(essentials(layer), careful=False).acc_type
+    """The same with nodata as without."""
+    return "float64" if layer.arithmetic.always_gathers else _reduction(essentials(layer), careful=False).acc_type
 
 
 def _finishings(layer: Essentials, acc_type: str) -> tuple[Finishing, Finishing, int]:
