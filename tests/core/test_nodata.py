@@ -121,6 +121,12 @@ def test_requantized_extremes(dialect):
     assert got[:4].tolist() == [9, 11, 11, 10]
 
 
+def test_an_output_with_gaps():
+    x, wide = np.tile(np.float32([-2, 1, -1, 2, 0, 0]), 20_000), np.full(120_000, 9, np.float16)
+    pool(x * 1e-9, op="avg", nodata=0, output_dtype="float16", **ROW, out=wide[::2])
+    assert wide.tolist() == [-(2.0**-24), 9, 2.0**-24, 9, 0, 9] * 20_000
+
+
 def test_the_lowest_float_that_tensorflow_starts_from():
     x = np.float32([-np.inf, -np.inf, -(2.0**120), -np.inf])
     assert pool(x, op="max", nodata=-LARGEST, **ROW).tolist() == [neighbour(-LARGEST, x.dtype, 1), -(2.0**120)]
@@ -235,7 +241,7 @@ LAYERS = [
     ((5, 40, 6), {"ksize": [3, 2, 1]}),
     ((3, 1500), {"ksize": [3, 300]}),
     ((300, 24), {"ksize": [300, 3]}),
-    ((3, 1300), {"output_size": [1, 1]}),
+    ((3, 4200), {"output_size": [1, 1]}),
 ]
 
 

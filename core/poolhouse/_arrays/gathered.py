@@ -1,6 +1,7 @@
 """A layer on the gathering kernels: a mode, a median, or one whose cells may be missing."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -64,12 +65,12 @@ def _mark_missing(numbers: Arithmetic, fill: float, values: Array, lacking: Arra
     if detour := detour_around(fill, numbers.out_type, numbers.result_bounds()):
         in_scale, in_zero = numbers.in_quant or UNSCALED
         out_scale, out_zero = UNSCALED if is_float(numbers.out_type) else numbers.out_quant or UNSCALED
-        level = np.float64((fill - out_zero) * out_scale / in_scale + in_zero)  # the value that the fill stands for
-        flags = ["external_loop", "buffered"]
-        with np.nditer([output, values], flags, [["readwrite"], ["readonly"]], buffersize=_PIECE) as pieces:
+        level = (fill - out_zero) * out_scale / in_scale + in_zero  # the value that the fill stands for
+        access: Any = [["readwrite"], ["readonly"]]
+        with np.nditer([output, values], ["external_loop", "buffered"], access, buffersize=_PIECE) as pieces:
             for results, before in pieces:
                 checkpoint()
-                detour.move(results, lambda near, before=before: before[near] < level)
+                detour.move(results, before, level)
     output[lacking] = fill
 
 

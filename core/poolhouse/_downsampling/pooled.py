@@ -72,7 +72,7 @@ def _mean_of_valid(rule: Rule, x: Array, out: Array, ksize: list[int], trims: bo
     exact = (total - nodata * missing) / np.maximum(valid, 1)  # too exact to make or break a tie
     means = np.rint(exact).astype(out.dtype)
     if detour := rule.detour:
-        detour.move(means, lambda near: exact[near] < nodata)
+        detour.move(means, exact, nodata)
     out[...] = np.where(valid < rule.min_valid, rule.fill, means)
     return True
 

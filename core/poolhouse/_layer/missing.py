@@ -3,7 +3,6 @@
 import bisect
 import functools
 import math
-from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -65,14 +64,19 @@ class Detour(NamedTuple):
             return value
         return self.below if value < self.nodata else self.above
 
-    def move(self, results: Array, is_below: Callable[[Array], Array]) -> None:
-        """Move results that were rounded already. `is_below` gives the side of those at the places it is given."""
+    def move(self, results: Array, before: Array, level: float) -> None:
+        """Move finished results. `before` has what they were made from, in units in which nodata is at `level`."""
         nodata, below, above = (results.dtype.type(value) for value in (self.nodata, self.below, self.above))
-        is_wide = results.dtype.kind == "f" and results.itemsize > 2  # no other type has a second value to avoid
-        near = (results >= self.first) & (results <= self.last) if is_wide else results == nodata
+        if results.dtype.kind in "iub":
+            near = results == nodata
+        elif results.itemsize == 2:  # by their bits, as NumPy is slow to compare these floats
+            near = results.view(np.uint16) == nodata.view(np.uint16) if nodata else results.view(np.uint16) << 1 == 0
+        else:
+            near = (results >= self.first) & (results <= self.last)
         if near.any():
             found = results[near]
-            results[near] = np.where(np.where(found == nodata, is_below(near), found < nodata), below, above)
+            is_below = np.where(found == nodata, before[near].astype(np.float64) < level, found < nodata)
+            results[near] = np.where(is_below, below, above)
 
 
 def _reads_as(value: Any, nodata: Any) -> bool:
@@ -103,7 +107,7 @@ def _nearest_clear(nodata: float, dtype: str, way: int) -> float | None:
 
 
 def _float_reach(nodata: float, dtype: str, way: int, clear: float | None) -> float:
-    """How far, that way, results are moved."""
+    """Return the last value on that side that is moved. `clear` is what `_nearest_clear` found there."""
     largest = RANGES[dtype][1]
     if clear is None and math.isinf(nodata):
         return nodata

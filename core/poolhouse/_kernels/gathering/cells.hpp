@@ -73,6 +73,7 @@ template <class Key, bool Real> struct Order {
         hi = key(read<Key>(falls ? rule.lo : rule.hi));
         raised = key(read<Key>(falls ? rule.lowered : rule.raised));
         lowered = key(read<Key>(falls ? rule.raised : rule.lowered));
+        if constexpr (!Real) lo = raised, hi = lowered;  // a detour passes no other integer
     }
     template <class K> INLINE K key(K bits) const {
         bits ^= flip;
@@ -80,11 +81,13 @@ template <class Key, bool Real> struct Order {
         const K size = bits & HIGHEST;
         return size > infinity ? K(K{} + HIGHEST) : bits < 0 ? K(-size) : size;
     }
-    // Of a result: clamped, unless it is NaN. Bounds that no detour has moved are quicker to apply.
-    template <bool Detours, class K> INLINE K bits(K key) const {
-        K kept = key < lo ? K(K{} + (Detours ? raised : lo)) : key;
-        kept = (Detours ? key : kept) > hi ? K(K{} + (Detours ? lowered : hi)) : kept;
-        if constexpr (!Real) return kept ^ flip;
+    // Of a result: clamped, unless it is NaN.
+    template <class K> INLINE K bits(K key) const {
+        if constexpr (!Real) {
+            const K kept = key < lo ? K(K{} + lo) : key;
+            return (kept > hi ? K(K{} + hi) : kept) ^ flip;
+        }
+        const K kept = key < lo ? K(K{} + raised) : key > hi ? K(K{} + lowered) : key;
         const K size = kept < 0 ? K(-kept) : kept, sign = (kept ^ flip) & LOWEST;
         return key == HIGHEST ? key : size == 0 ? size : K(size | sign);
     }

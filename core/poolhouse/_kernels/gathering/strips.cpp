@@ -14,6 +14,17 @@ template <class V> INLINE V masked(const char *mask) {
     else return (V)(widen<Lane<V>, u8>(mask) != 0);
 }
 
+// Whether a comparison holds in some lane.
+template <class V> INLINE bool any(V holds) {
+#if defined(PH_AVX512)
+    return _mm512_test_epi64_mask((__m512i)holds, (__m512i)holds);
+#elif defined(PH_AVX2)
+    return _mm256_movemask_epi8((__m256i)holds);
+#else
+    return ((Vec<i64>)holds)[0] | ((Vec<i64>)holds)[1];
+#endif
+}
+
 // Call visit(i) for i below N, unrolled; or below `count`, if N is 0.
 template <int N, class Visit> INLINE void each_of(int count, Visit visit) {
     if constexpr (N) {
@@ -83,8 +94,7 @@ template <class Key, bool Real, bool Skips, int K> struct Choosing : Taps<Key, K
         return missing ? instead : kept;
     }
     INLINE void store(V best, V valid, i64 lane) const {
-        const V kept = order.template bits<Skips>(best);
-        write(this->values + lane * sizeof(Key), this->lacking(valid, lane) ? splat<V>(fill) : kept);
+        write(this->values + lane * sizeof(Key), this->lacking(valid, lane) ? splat<V>(fill) : order.bits(best));
     }
 };
 
@@ -204,7 +214,7 @@ template <class Cell, bool Skips, int K> int narrow_means(const ph_strip *strip)
         });
         const Sums even = both - (odd << BITS);
         V means = (is_halving ? (V)(halved(even) | halved(odd) << BITS) : divided(even, odd, valid)) ^ flip;
-        if (detours) means = detoured(means, even, odd, valid);
+        if (detours && any(means == fill)) means = detoured(means, even, odd, valid);
         write(taps.values + lane * sizeof(Cell), taps.lacking(valid, lane) ? splat<V>(fill) : means);
     });
     return sizeof(Cell);
@@ -227,20 +237,20 @@ template <class T, class V> INLINE void write_as(char *to, i64 lane, V values) {
 }
 
 // A sum or a mean in float64, which is exact for integers of up to 32 bits; or of float32, in its own type.
-// With Parted, the K taps of a line belong to K columns.
-template <class In, class Acc, bool Skips, int K, bool Parted = false> int real_sums(const ph_strip *strip) {
+// A sum by columns keeps K of them at once if the lines are dealt, and else takes one column after another.
+template <class In, class Acc, bool Skips, int K, bool ByColumns = false> int real_sums(const ph_strip *strip) {
     using V = Vec<Acc>;
     using Count = Int<sizeof(Acc)>;
     using Counts = Vec<Count>;
     // A sum with it is rounded to an integer, which is then in its low bits.
     constexpr Acc WHOLE = same<Acc, float> ? 0x1.8p23 : 0x1.8p52;
     constexpr int WIDE = 2 * LANES<float> / COUNT<V>;  // vectors at a time
-    constexpr int PARTS = Parted ? K : 1;
+    constexpr int PARTS = ByColumns ? K : 1;
     constexpr double OFF_A_TIE = 0.25 / PH_MOST_STRIP_TAPS;
     const ph_rule &rule = *strip->rule;
     const Taps<Count, K> taps(*strip);
     const int type = same<Acc, float> ? PH_F32 : rule.out_type, size = size_of(type);
-    const int columns = K == 1 && is_real<In> ? strip->columns : 1;
+    const int columns = ByColumns && K == 1 ? strip->columns : 1;
     const bool divides = rule.op == PH_MEAN, clamps = rule.clamps || !is_float(type);
     const bool detours = Skips && rule.detour.is_taken;
     const Acc nodata = real_at(rule.nodata, rule.in_type), padding = strip->padding;
@@ -250,6 +260,7 @@ template <class In, class Acc, bool Skips, int K, bool Parted = false> int real_
     const V fill = is_float(type) ? real_fill : (V)splat<Counts>(read<Count>(rule.fill));  // an integer, as its bits
     const V below = everywhere(rule.detour.below), above = everywhere(rule.detour.above);
     const V first = splat<V>(rule.detour.first), last = splat<V>(rule.detour.last);
+    const auto is_near = [&](V y) LAMBDA { return (Counts)((first <= y) & (y <= last)); };
     const Acc nudge = !divides || rule.formula == PH_EVEN ? 0 : OFF_A_TIE - (rule.formula == PH_TRUNCATE) * 0.5;
     const bool is_halving = !Skips && !strip->padding && !(taps.count & (taps.count - 1));  // a product is then exact
     const Acc reciprocal = 1.0 / taps.count;
@@ -291,11 +302,18 @@ template <class In, class Acc, bool Skips, int K, bool Parted = false> int real_
                 UNROLL for (int i = 0; i < WIDE; i++) y[i] = column || part ? y[i] + sums[part][i] : sums[part][i];
             }
         } while (++column < columns);
-        each(y, [&](V &y, Counts &valid, i64 lane) LAMBDA {
+        each(y, [&](V &y, Counts &valid, i64) LAMBDA {
             if (divides)
                 y = is_halving ? y * reciprocal : y / ((V)(valid + (Counts)splat<V>(WHOLE)) - (WHOLE - padding));
             if (clamps) y = clamped(y, lo, hi);
-            if (detours) y = (first <= y) & (y <= last) ? (y < real_fill ? below : above) : y;
+        });
+        if (detours) {
+            Counts any_near{};
+            each(y, [&](V &y, Counts &, i64) LAMBDA { any_near |= is_near(y); });
+            if (any(any_near))
+                each(y, [&](V &y, Counts &, i64) LAMBDA { y = is_near(y) ? (y < real_fill ? below : above) : y; });
+        }
+        each(y, [&](V &y, Counts &valid, i64 lane) LAMBDA {
             if (!is_float(type)) y = (V)((Counts)((y < 0 ? y - nudge : y + nudge) + WHOLE) - (Counts)splat<V>(WHOLE));
             y = taps.lacking(valid, lane) ? fill : y;
         });
@@ -303,11 +321,23 @@ template <class In, class Acc, bool Skips, int K, bool Parted = false> int real_
             each(y, [&](V &y, Counts &, i64 lane) LAMBDA { write_as<float>(taps.values, lane, y); });
         } else {
             with_size(size, [&](auto out) LAMBDA {
-                each(y, [&](V &y, Counts &, i64 lane) LAMBDA { write_as<decltype(out)>(taps.values, lane, (Counts)y); });
+                using Out = decltype(out);
+                each(y, [&](V &y, Counts &, i64 lane) LAMBDA { write_as<Out>(taps.values, lane, (Counts)y); });
             });
         }
     });
     return sizeof(Count);
+}
+
+// Floats in the order and the precision of the pooling kernels. Only cells that may be missing are added here.
+template <int K> ph_strip_fn as_pooled(const ph_rule &rule) {
+    const int in = rule.in_type;
+    if (rule.out_type != in || size_of(in) < 4) return nullptr;
+    if (rule.acc_type == PH_F32)
+        return rule.by_columns ? real_sums<float, float, true, K, true> : real_sums<float, float, true, K>;
+    if constexpr (K == 1)
+        return in == PH_F32 ? real_sums<float, double, true, K, true> : real_sums<double, double, true, K, true>;
+    return nullptr;
 }
 
 template <bool Skips, int K> ph_strip_fn adding(const ph_rule &rule, i64 taps) {
@@ -320,14 +350,7 @@ template <bool Skips, int K> ph_strip_fn adding(const ph_rule &rule, i64 taps) {
     const bool is_plain = rule.formula == PH_EVEN && in == out && !rule.clamps && !rule.counts_padding;
     if (rounds && is_plain && taps <= PH_MOST_NARROW_TAPS && size_of(in) <= 2)
         return size_of(in) == 1 ? narrow_means<i8, Skips, K> : narrow_means<i16, Skips, K>;
-    if (rule.acc_type == PH_F32) {
-        if constexpr (Skips) {
-            if (in == PH_F32 && out == PH_F32)
-                return rule.by_columns ? real_sums<float, float, Skips, K, K != 1> : real_sums<float, float, Skips, K>;
-        }
-        return nullptr;
-    }
-    if (rule.by_columns && K > 1) return nullptr;
+    if (rule.acc_type == PH_F32 || (rule.by_columns && is_float(in))) return Skips ? as_pooled<K>(rule) : nullptr;
     return with_type(in, [](auto value) -> ph_strip_fn {
         using In = decltype(value);
         constexpr bool is_held = std::is_floating_point_v<In> || (is_whole<In> && sizeof(In) <= 4);

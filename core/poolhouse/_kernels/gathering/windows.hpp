@@ -56,7 +56,8 @@ INLINE i64 each_tap(const ph_rule &rule, const Window &window, Span places, ph_p
         i64 i = 0;
         cell += places.start * inner.step[0], beside += places.start * inner.step[1];
         repeat(pace, places.size(), [&]() LAMBDA {
-            const i64 weight = kind == PH_NOTHING ? 1 : kind == PH_MASK ? !*beside : read<i64>(beside);
+            i64 weight = 1;
+            if (__builtin_expect(kind != PH_NOTHING, 0)) weight = kind == PH_MASK ? !*beside : read<i64>(beside);
             if (weight && take(cell, i)) valid += weight;
             cell += inner.step[0], beside += inner.step[1], i++;
         });
@@ -74,44 +75,40 @@ inline u16 narrowed(double value, int fraction, int bias) {
 }
 
 // Any value as any type. An integer type takes the nearest value that it has, and 0 for NaN.
-template <class Value> void put(char *to, int type, Value value) {
-    with_type(type, [&](auto out) {
-        using Out = decltype(out);
-        if constexpr (same<Out, f16>) {
-            write(to, narrowed(value, 10, 15));
-        } else if constexpr (same<Out, bf16>) {
-            write(to, narrowed(value, 7, 127));
-        } else if constexpr (!is_whole<Out> || same<Out, i128>) {
-            write(to, Out(value));
-        } else {
-            const i128 whole = is_whole<Value> ? i128(value) : ph_saturated(std::rint(double(value)));
-            write(to, Out(std::clamp<i128>(whole, std::numeric_limits<Out>::min(), std::numeric_limits<Out>::max())));
-        }
-    });
+template <class Out, class Value> INLINE Out stored_as(Value value) {
+    if constexpr (same<Out, f16>) {
+        return {narrowed(value, 10, 15)};
+    } else if constexpr (same<Out, bf16>) {
+        return {narrowed(value, 7, 127)};
+    } else if constexpr (!is_whole<Out> || same<Out, i128>) {
+        return Out(value);
+    } else {
+        const i128 whole = is_whole<Value> ? i128(value) : ph_saturated(std::rint(double(value)));
+        return Out(std::clamp<i128>(whole, std::numeric_limits<Out>::min(), std::numeric_limits<Out>::max()));
+    }
 }
 
-// The result of enough valid cells. If it must take the detour, is_below(fill) says on which side.
-template <class Value, class Side> INLINE void put_valid(char *to, const ph_rule &rule, Value value, Side is_below) {
+// Store the result of enough valid cells. If it must take the detour, is_below(fill) says on which side.
+template <class Value, class Side> INLINE void put(char *to, const ph_rule &rule, Value value, Side is_below) {
     const ph_detour &detour = rule.detour;
-    put(to, rule.out_type, value);
-    if (!detour.is_taken) return;
     with_type(rule.out_type, [&](auto out) LAMBDA {
         using Out = decltype(out);
-        if constexpr (is_whole<Out>) {
-            if (read<Out>(to) != read<Out>(rule.fill)) return;
-        } else if (!(detour.first <= double(value) && double(value) <= detour.last)) {
-            return;
-        }
-        write(to, read<Out>(is_below(widest<Out>(rule.fill)) ? detour.below : detour.above));
+        out = stored_as<Out>(value);
+        bool is_near;
+        if constexpr (is_whole<Out>) is_near = out == read<Out>(rule.fill);
+        else is_near = (detour.first <= double(value)) & (double(value) <= detour.last);
+        if (__builtin_expect(is_near & detour.is_taken, 0))
+            out = read<Out>(is_below(widest<Out>(rule.fill)) ? detour.below : detour.above);
+        write(to, out);
     });
 }
 
-template <class Value> void put_valid(char *to, const ph_rule &rule, Value value) {
-    put_valid(to, rule, value, [&](auto fill) { return value < fill; });
+template <class Value> void put(char *to, const ph_rule &rule, Value value) {
+    put(to, rule, value, [&](auto fill) { return value < fill; });
 }
 
 inline void convert(char *to, const ph_rule &rule, const char *from) {
-    with_type(rule.in_type, [&](auto in) { put_valid(to, rule, widest<decltype(in)>(from)); });
+    with_type(rule.in_type, [&](auto in) { put(to, rule, widest<decltype(in)>(from)); });
 }
 
 inline void put_count(char *to, const ph_rule &rule, i64 valid) {
@@ -128,8 +125,8 @@ inline bool is_enough(const ph_rule &rule, const Window &window, i64 valid) {
 
 inline void put_total(char *to, const ph_rule &rule, double total, i64 divisor) {
     const double y = total / divisor;
-    if (!rule.clamps) return put_valid(to, rule, y);
-    put_valid(to, rule, std::clamp(y, real_at(rule.lo, rule.out_type), real_at(rule.hi, rule.out_type)));
+    if (!rule.clamps) return put(to, rule, y);
+    put(to, rule, std::clamp(y, real_at(rule.lo, rule.out_type), real_at(rule.hi, rule.out_type)));
 }
 
 inline void put_total(char *to, const ph_rule &rule, float total, i64 divisor) {
@@ -152,30 +149,36 @@ inline void put_total(char *to, const ph_rule &rule, i128 total, i64 divisor) {
             result = std::clamp<i128>(result, widest<decltype(out)>(rule.lo), widest<decltype(out)>(rule.hi));
         });
     }
-    put_valid(to, rule, result, [&](i128 fill) { return total < fill * divisor; });
+    put(to, rule, result, [&](i128 fill) { return total < fill * divisor; });
 }
 
 template <class In, class Acc> void sum_of(const ph_rule &rule, const Window &window, char *, ph_pace *pace) {
-    constexpr i64 COLUMNS_AT_ONCE = 512;
-    const auto nodata = widest<In>(rule.nodata);
-    const bool has_nodata = rule.has_nodata, is_nan = nodata != nodata;
-    const auto add = [&](const char *cell, Acc &sum) LAMBDA {
-        const auto x = widest<In>(cell);
-        if (has_nodata && (is_nan ? x != x : x == nodata)) return false;
-        if constexpr (is_whole<In>) sum += read<In>(cell);
-        else sum += Acc(x);
+    constexpr i64 COLUMNS_AT_ONCE = 2048;
+    const auto value_at = [](const char *cell) LAMBDA {
+        if constexpr (is_whole<In>) return read<In>(cell);
+        else return Acc(widest<In>(cell));
+    };
+    auto nodata = value_at(rule.nodata);
+    const bool skips_nan = rule.has_nodata && nodata != nodata, skips_equal = rule.has_nodata && !skips_nan;
+    // With a rare value in its place, one comparison clears nearly every cell, whatever is skipped.
+    if (!skips_equal) nodata = decltype(nodata)(INT64_MAX - 2);
+    const auto add = [=](const char *cell, Acc &sum) LAMBDA {
+        const auto x = value_at(cell);
+        if (__builtin_expect(!(x < nodata || x > nodata), 0) && (x != x ? skips_nan : skips_equal)) return false;
+        sum += x;
         return true;
     };
     Acc total = 0;
     i64 valid = 0;
     if (is_whole<Acc> || window.columns == 1) {
-        valid = each_tap(rule, window, window.every_place(), pace, [&](auto cell, i64) { return add(cell, total); });
+        const Span all = window.every_place();
+        valid = each_tap(rule, window, all, pace, [&](auto cell, i64) LAMBDA { return add(cell, total); });
     } else {
         for (i64 start = 0; start < window.columns; start += COLUMNS_AT_ONCE) {
             const Span some{start, std::min(start + COLUMNS_AT_ONCE, window.columns)};
             Acc sums[COLUMNS_AT_ONCE];
             std::fill_n(sums, some.size(), 0);
-            valid += each_tap(rule, window, some, pace, [&](auto cell, i64 i) { return add(cell, sums[i]); });
+            valid += each_tap(rule, window, some, pace, [&](auto cell, i64 i) LAMBDA { return add(cell, sums[i]); });
             for (i64 i = 0; i < some.size(); i++) total += sums[i];
         }
     }
@@ -214,7 +217,7 @@ template <class Key, bool Real> void choice_of(const ph_rule &rule, const Window
         rule.op == PH_MODE ? std::sort(keys, end, before) : std::nth_element(keys, middle, end, before);
         best = rule.op == PH_MODE ? most_common(keys, end - keys, pace) : *middle;
     }
-    const Key bits = order.template bits<true>(best);
+    const Key bits = order.bits(best);
     if (rule.out_type == rule.in_type) return write(window.at[PH_OUTPUT], bits);
     convert(window.at[PH_OUTPUT], rule, reinterpret_cast<const char *>(&bits));
 }
