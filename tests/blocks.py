@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from tests.reference import dtype_of, is_float, rounded
+from tests.reference import dtype_of, is_float, off_nodata, rounded
 
 TYPES = "float32 float64 float16 bfloat16 int8 uint8 int16 uint16 int32 uint32 int64 uint64 bool".split()  # noqa: SIM905
 OPS = ["avg", "sum", "max", "min", "mode", "median"]
@@ -75,6 +75,8 @@ def downsample(x, factors, op="avg", edge="partial", nodata=None, min_valid=1, o
         lacking[index] = len(values) < min_valid
         value = (nodata or 0) if lacking[index] else reduced(op, values)
         out[index] = stored(value, dtype, wraps=op == "sum" and dtype == natural)
+        if nodata is not None and not lacking[index] and (op in ("avg", "sum") or dtype != x.dtype):
+            out[index] = off_nodata(out[index], value, nodata)
     return np.ma.MaskedArray(out, lacking) if np.ma.isMaskedArray(x) else out
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 import poolhouse
 
-from . import blocks
-from .reference import dtype_of, is_float, off_nodata
+from .reference import dtype_of, is_float
 
 DIALECTS = ["tensorflow", "tflite", "qnnpack", "pytorch", "onnx"]
 TYPES = ["float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16", "int32", "int64"]
@@ -157,20 +156,6 @@ def assert_agrees(got, want, x, p):
     got, want = got.astype(np.float64), want.astype(np.float64)
     close = np.isclose(got, want, relative, absolute, equal_nan=True)
     assert close.all(), f"at {np.argwhere(~close)[0]}: {got[~close][0]}, expected {want[~close][0]}. {p}"
-
-
-def downsampled(x, factors, op="avg", nodata=None, min_valid=1, **keywords):
-    """What `blocks.downsample` gives, with the results of valid cells kept off nodata."""
-    want = blocks.downsample(x, factors, op, nodata=nodata, min_valid=min_valid, **keywords)
-    if nodata is None or (op not in ("avg", "sum") and want.dtype == x.dtype):
-        return want
-    results, mask = np.asarray(want), np.ma.getmaskarray(x)
-    for index in np.ndindex(want.shape):
-        block = tuple(slice(at * f, (at + 1) * f) for at, f in zip(index, factors, strict=True))
-        cells = blocks.valid(blocks.listed(np.asarray(x)[block][~mask[block]]), nodata)
-        if len(cells) >= min_valid:
-            results[index] = off_nodata(results[index], blocks.reduced(op, cells), nodata)
-    return want
 
 
 def accepted(seeds):

@@ -67,7 +67,7 @@ def test_alpha_with_nodata_and_a_mask(shell):
     write("in.tif", bands, bands[0] != 90, nodata=9, alpha="yes", **UTM)
     assert shell("downsample in.tif out.tif --factors 2")[0] == 0
     grey, alpha = read()
-    assert (grey[0][0] in (8, 10), grey[0][1], alpha) == (True, None, [[117, 50]])
+    assert (grey, alpha) == ([[10, None]], [[117, 50]])  # the mean is 9, which is nodata
 
 
 @pytest.mark.parametrize("extra", ["assocalpha", "unspecified"])

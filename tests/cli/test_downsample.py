@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import tifffile
@@ -87,6 +89,13 @@ def test_the_nodata_tag(shell, words, want, tag):
     tifffile.imwrite("in.tif", HOLES, extratags=nodata_tag("-9999"))
     assert shell(f"{words} in.tif out.tif") == (0, "", "")
     assert (tifffile.imread("out.tif").tolist(), opened("out.tif").meaning.nodata) == (want, tag)
+
+
+def test_explain_skips_missing_cells_as_pool_does_and_compare_says_that_it_does_not(shell):
+    tifffile.imwrite("in.tif", HOLES, extratags=nodata_tag("-9999"))
+    assert json.loads(shell("explain in.tif --op min --ksize 2 --index 0,0")[1])["value"] == 1
+    status, _, errors = shell("compare in.tif --op min --ksize 2")
+    assert (status, "stored values are used, without its nodata value" in errors) == (0, True)
 
 
 def test_a_layer_that_takes_no_nodata_is_refused_only_if_a_cell_is_missing(shell):

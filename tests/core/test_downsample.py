@@ -15,7 +15,6 @@ from poolhouse import PoolError, downsample, pyramid
 from poolhouse._downsampling import eager, lazy, levels
 from tests import blocks
 from tests.blocks import assert_equal
-from tests.cases import downsampled
 
 HOLED = np.ma.masked_equal([[1.0, -9999], [3, 5]], -9999)
 
@@ -61,13 +60,13 @@ def test_random_chunkings(monkeypatch):
         x, factors, keywords = blocks.case(draw, 600)
         result = downsample(chunked(draw, x), factors, **keywords)
         assert is_regular(result)
-        assert_equal(*computed(result), downsampled(x, factors, **keywords), seed)
+        assert_equal(*computed(result), blocks.downsample(x, factors, **keywords), seed)
 
 
 def model_pyramid(x, factors, count, keywords):
     if keywords["op"] in ("mode", "median"):
-        return [x := downsampled(x, factors, **keywords) for _ in range(count)]
-    return [downsampled(x, [f ** (at + 1) for f in factors], **keywords) for at in range(count)]
+        return [x := blocks.downsample(x, factors, **keywords) for _ in range(count)]
+    return [blocks.downsample(x, [f ** (at + 1) for f in factors], **keywords) for at in range(count)]
 
 
 @pytest.mark.parametrize("direct_cells", [1, 64])

@@ -12,7 +12,6 @@ import poolhouse
 from poolhouse._kernels import gathering, instruction_sets
 from tests import blocks
 from tests.blocks import assert_equal
-from tests.cases import downsampled
 from tests.reference import BOUNDS, off_nodata
 
 CASES = int(os.environ.get("POOLHOUSE_TEST_CASES", "1200"))
@@ -32,7 +31,7 @@ def on_every_set(monkeypatch):
 def test_random_blocks(first, on_every_set):
     for seed in range(first, min(first + 100, CASES)):
         x, factors, keywords = blocks.case(random.Random(seed))
-        want = downsampled(x, factors, **keywords)
+        want = blocks.downsample(x, factors, **keywords)
         for got in on_every_set(poolhouse.downsample, x, factors, **keywords):
             assert_equal(got, want, (seed, x.shape, x.dtype, factors, keywords))
 
@@ -75,7 +74,7 @@ def test_blocks_that_are_dealt_transposed_or_taken_in_passes(op, dtype, on_every
         x[:12, :40] = nodata = x.flat[-1]
         for keywords in ({}, {"nodata": nodata, "edge": "trim"}, {"nodata": nodata, "min_valid": draw.choice([1, 3])}):
             given, sizes = draw.choice([(x, factors), (x.T, factors[::-1])])
-            want = downsampled(given, sizes, op, **keywords)
+            want = blocks.downsample(given, sizes, op, **keywords)
             for got in on_every_set(poolhouse.downsample, given, sizes, op=op, **keywords):
                 assert_equal(got, want, (given.shape, keywords))
 

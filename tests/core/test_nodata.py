@@ -14,7 +14,7 @@ from poolhouse import downsample, pool, pyramid
 from poolhouse._downsampling import levels
 from tests import blocks, cases, reference
 from tests.blocks import assert_equal
-from tests.cases import assert_same, downsampled
+from tests.cases import assert_same
 from tests.reference import dtype_of, is_float, neighbour, off_nodata
 
 from .test_downsample import chunked, computed, model_pyramid
@@ -163,7 +163,7 @@ def raster(draw):
 def test_random_blocks_around_nodata(results):
     for seed in range(CASES // 4):
         x, factors, keywords = raster(random.Random(seed))
-        want = downsampled(x, factors, **keywords)
+        want = blocks.downsample(x, factors, **keywords)
         for got in results(downsample, x, factors, **keywords):
             assert_equal(got, want, (seed, x.dtype, keywords))
 

@@ -46,7 +46,7 @@ def _of_folder(library: Any, args: argparse.Namespace) -> tuple[Any, str]:
 
 
 def _of_file(library: Any, args: argparse.Namespace) -> tuple[Any, str]:
-    x, keywords = read_input(args)
+    x, keywords = read_input(args, skips_missing=False)  # as no framework does
     own, expected = checked(keywords).runtime.name, None
     if args.expected:
         dump = _dump(args, poolhouse.output_shape(x.shape, x.dtype, **keywords)["dtype"])

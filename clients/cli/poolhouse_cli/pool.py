@@ -18,8 +18,8 @@ def add_input(parser: argparse.ArgumentParser, kinds: str = KINDS) -> None:
     flags.add_parameters(parser)
 
 
-def read_input(args: argparse.Namespace) -> tuple[Array, dict[str, Any]]:
-    x, keywords, notes = imaging.layer_input(request_of(args, flags.values(args)))
+def read_input(args: argparse.Namespace, skips_missing: bool) -> tuple[Array, dict[str, Any]]:
+    x, keywords, notes = imaging.layer_input(request_of(args, flags.values(args)), skips_missing)
     args.notes += notes
     return x, keywords
 

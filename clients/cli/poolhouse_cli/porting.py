@@ -26,7 +26,7 @@ def _translate(library: Any, args: argparse.Namespace) -> Any:
 
 
 def _explain(library: Any, args: argparse.Namespace) -> Any:
-    x, keywords = read_input(args)
+    x, keywords = read_input(args, skips_missing=True)
     return library.explain(x, **flags.values(args, ["index"]), **keywords)
 
 

@@ -9,7 +9,7 @@ from .._types import Array, as_array, float32, plain
 from .cf import Decoding, attributes_of
 
 
-def _of_pytorch(x: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+def keywords_of(x: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     """Return what `given` lacks: a quantized tensor's scale and zero point, and a layout that moves its rounding."""
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(x, torch.Tensor):
@@ -31,7 +31,7 @@ def _of_pytorch(x: Any, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def with_own_keywords(x: Any, given: Mapping[str, Any]) -> tuple[Array, dict[str, Any]]:
     """Return the values as a NumPy array, and the keywords that `x` adds to those given."""
-    own, attributes, cells = _of_pytorch(x, given), attributes_of(x), as_array(x)
+    own, attributes, cells = keywords_of(x, given), attributes_of(x), as_array(x)
     if not attributes:
         return cells, own
     decoding = Decoding.of(attributes, cells.dtype, given.get("nodata"))

@@ -13,6 +13,8 @@ from .._downsampling import downsample
 from .._kernels import Rule
 from .._types import DTYPES, RANGES, Array, is_float
 
+_NARROW = ("uint8", "uint16")
+
 
 class Weighing(NamedTuple):
     rule: Rule
@@ -47,6 +49,7 @@ class Weighing(NamedTuple):
             values[equal_to(stored, self.rule.nodata)] = np.nan
         if self.has_mask:
             values[np.moveaxis(np.ma.getmaskarray(cells), self.axis, 0)] = np.nan
+        may_lack = self.has_mask or self.rule.nodata is not None
         opaque = 1 if is_float(self.rule.in_type) or self.rule.op != "sum" else RANGES[self.rule.in_type][1]
         weights = np.fmax(values[self.alpha], 0) / opaque
         if self.rule.op not in ("avg", "sum"):
@@ -54,7 +57,7 @@ class Weighing(NamedTuple):
         for at, plane in enumerate(values):
             weight = 1 if at == self.alpha else weights
             if self.rule.op == "avg":
-                floats[1, at] = np.where(np.isnan(plane), np.nan, weight)
+                floats[1, at] = weight + 0 * plane if may_lack else weight  # NaN where the cell is
             plane *= weight
         return np.moveaxis(floats.reshape(-1, *stored.shape[1:]), 0, self.axis)
 
@@ -67,11 +70,13 @@ class Weighing(NamedTuple):
             values = np.divide(sums, weights, out=np.zeros_like(sums), where=weights > 0)
         elif self.rule.op != "sum":
             missing = missing & (missing[self.alpha] if self.rule.nodata is None else True)
-        nodata = None if self.rule.nodata is None else self.rule.fill
         values = np.where(np.isnan(values), 0, values)
-        if nodata is not None:  # a valid result must not be taken for a missing cell
-            values[values == nodata] = np.nextafter(nodata, np.inf)
-        values[missing] = nodata if nodata is not None else np.nan
-        cast = downsample(values, [1] * values.ndim, nodata=nodata, output_dtype=self.rule.out_type, threads=1)
+        if self.rule.op != "sum" and self.rule.out_type == self.rule.in_type and self.rule.in_type in _NARROW:
+            cast = np.rint(values).astype(self.rule.out_type)  # it is in range, and this is many times as quick
+        else:
+            cast = downsample(values, [1] * values.ndim, output_dtype=self.rule.out_type, threads=1)
+        if detour := self.rule.detour:
+            detour.move(cast, values, self.rule.fill)
+        cast[missing] = self.rule.fill if self.rule.nodata is not None or not is_float(self.rule.out_type) else np.nan
         result = np.ma.MaskedArray(cast, missing) if self.has_mask else cast
         return np.moveaxis(result, 0, self.axis)

@@ -17,6 +17,7 @@ from .._layer.layer import Layer, checked
 from .._types import Array
 from .axes import Axis, are_named
 from .image import Image
+from .losses import in_words
 from .meaning import Meaning
 from .opening import opened
 from .reducing import calibrated, calibration_survives, explaining_nodata, notes_on_op, with_nodata
@@ -138,11 +139,15 @@ def _notes(found: Pooling) -> list[str]:
     return [f"{found.image.path}: {note}" for note in notes]
 
 
-def layer_input(request: Request) -> tuple[Array, dict[str, Any], list[str]]:
+def layer_input(request: Request, skips_missing: bool) -> tuple[Array, dict[str, Any], list[str]]:
     """Return an image's stored values, the layer's keywords with what the image adds, and the notes for the user."""
     image = _loaded(request)
-    if image.meaning.is_calibrated:
-        image = replace(image, notes=[*image.notes, "its stored values are used, without their calibration."])
+    meaning, unused = image.meaning, ["calibration"] * image.meaning.is_calibrated
+    if not skips_missing and "nodata" not in request.keywords:
+        unused += ["nodata value"] * (meaning.nodata is not None) + ["mask"] * meaning.has_mask
+        image = replace(image, cells=np.ma.getdata(image.cells)).meaning_with(nodata=None, has_mask=False)
+    if unused:
+        image = replace(image, notes=[*image.notes, f"its stored values are used, without its {in_words(unused)}."])
     with explaining_nodata(image, request.keywords):
         found = _pooling(image, request.keywords)
     return found.x, found.keywords, _notes(found)

@@ -7,13 +7,13 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .._arrays.tensors import with_own_keywords
+from .._arrays.tensors import keywords_of
 from .._errors import PoolError
 from .._frameworks import FRAMEWORKS, RUNTIMES, runtimes_named
 from .._layer.geometry import windowing
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
-from .._types import Array, is_float, type_name
+from .._types import Array, as_array, is_float, type_name
 from .diagnosis import Diagnosis, Trial
 from .expected import Expected, is_whole, tensors_of
 from .faults.windows import search_bytes
@@ -221,5 +221,5 @@ def compare(
     indices. `matches` lists the dialects that give it, and `runtimes` every runtime that does. If none does, `slips`
     names the mistakes that would; and if none would, `pattern` says what the wrong cells have in common.
     """
-    cells, own = with_own_keywords(x, checked(keywords).model_dump(exclude_unset=True))
-    return Comparison(checked({**keywords, **own}), cells, dialects, expected).answer()
+    params = checked({**keywords, **keywords_of(x, keywords)})
+    return Comparison(params, as_array(x), dialects, expected).answer()

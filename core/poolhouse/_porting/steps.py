@@ -30,8 +30,6 @@ class Window(NamedTuple):
     sides: list[int]
     divisor: int
     channel: int
-    skipped: int = 0
-    """The cells that were left out, as they hold nodata."""
 
 
 def _mapped(function: Callable[[Array], Array], values: Array, dtype: str) -> Array:
@@ -195,11 +193,6 @@ def _quantized(arithmetic: Arithmetic, y: float) -> Iterator[Step]:
 
 
 def _steps(layer: Layer, window: Window) -> Iterator[Step]:
-    if missing := layer.arithmetic.missing:
-        left, needed = window.values.size, missing.min_valid
-        yield "nodata", f"{window.skipped} cells are skipped, which leaves {left}; min_valid is {needed}", None
-        if left < needed:
-            return
     yield from _exact_steps(layer.arithmetic, window) if layer.arithmetic.roundings else _real_steps(layer, window)
 
 

@@ -86,12 +86,14 @@ def tiling_of(found: Reduction, levels: int, chunks: Sequence[int] | None) -> Ti
     cells = Transposed(image, order)
     keywords: dict[str, Any] = found.keywords | {"factors": ordered(found.work.factors)}
     block = ordered(list(map(max, _block(found.work, levels), found.block)))
-    grid = Grid(cells.shape, found.bytes_per_cell, block, ordered(image.chunks))
+    grid = Grid(cells.shape, cells.dtype.itemsize, block, ordered(image.chunks))
     space = [at for at, axis in enumerate(ordered(image.meaning.axes)) if axis.type == "space"]
     chunks = grid.default_chunks(space) if chunks is None else grid.clipped(ordered(chunks))
     x = _tiled(cells, grid, chunks)
     if found.weighing:
-        smaller = _weighed(x, found.weighing._replace(axis=order.index(found.weighing.axis)), levels, keywords)
+        piece = Grid(x.shape, found.bytes_per_cell, block, block).tile(block, range(x.ndim)[::-1])
+        pieces = x.rechunk(tuple(map(min, piece, x.chunksize)))  # the floats take many times the memory of their tile
+        smaller = _weighed(pieces, found.weighing._replace(axis=order.index(found.weighing.axis)), levels, keywords)
     else:
         smaller = pyramid(x, levels=levels, **keywords)
     arrays = [x, *(_in_whole_chunks(level, grid, chunks) for level in smaller)]
