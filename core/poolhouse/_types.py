@@ -76,11 +76,15 @@ def is_a(x: Any, module: str, name: str) -> bool:
     return isinstance(x, getattr(sys.modules.get(module), name, ()))
 
 
+def _is_masked(x: Any) -> bool:
+    return is_a(x, "numpy.ma", "MaskedArray")
+
+
 def _with_any_mask(x: Any) -> Any:
     """Return a masked array if `x` is one or has masked cells, as a netCDF4 variable may. np.asarray drops a mask."""
     if is_a(x, "dask.array", "Array"):
         x = x.compute()
-    if not hasattr(x, "__array__") or np.ma.isMaskedArray(x) or is_a(x, "torch", "Tensor"):
+    if not hasattr(x, "__array__") or type(x) is np.ndarray or is_a(x, "torch", "Tensor") or _is_masked(x):
         return x
     array = np.asanyarray(x)
     return np.ma.MaskedArray(np.asarray(array), np.ma.getmask(array)) if np.ma.is_masked(array) else np.asarray(array)
@@ -90,7 +94,7 @@ def _unlisted(x: Any, parameter: str, depth: int = 64) -> Any:
     if not (depth and isinstance(x, list | tuple) and x and not np.isscalar(x[0])):
         return _with_any_mask(x)
     items = [_unlisted(item, parameter, depth - 1) for item in x]
-    if any(map(np.ma.isMaskedArray, items)):
+    if any(map(_is_masked, items)):
         raise refusal(parameter, "one array (numpy.ma.stack joins them)", "a list of masked arrays")
     return items
 
@@ -107,7 +111,7 @@ def as_array(x: Any, parameter: str = "input", keeps_mask: bool = False) -> Arra
             if x.dtype == torch.bfloat16:
                 return np.asarray(x.view(torch.int16)).view(DTYPES["bfloat16"])
         x = _unlisted(x, parameter)
-        if not np.ma.isMaskedArray(x):
+        if not _is_masked(x):
             return np.asarray(x)
     except PoolError:
         raise

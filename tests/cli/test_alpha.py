@@ -54,7 +54,7 @@ def test_every_level_is_the_exact_weighted_mean(shell, dtype, samples):
 
 
 @pytest.mark.parametrize(
-    ("op", "want"), [("max", [20, 255]), ("min", [10, 0]), ("median", [10, 0]), ("mode", [10, 0]), ("sum", [14, 306])]
+    ("op", "want"), [("max", [20, 255]), ("min", [10, 0]), ("median", [10, 0]), ("mode", [10, 0]), ("sum", [30, 306])]
 )
 def test_no_op_takes_a_transparent_pixel_s_colour(shell, op, want):
     Image.fromarray(np.uint8([[[10, 255], [99, 0], [7, 0]], [[20, 51], [1, 0], [7, 0]]])).save("in.png")

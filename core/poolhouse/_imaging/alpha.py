@@ -1,7 +1,7 @@
 """Downsampling where alpha says how much of each pixel is there. A transparent pixel's colour means nothing.
 
-The cells become floats, with NaN for those that are missing. An average or a sum is then a sum of colours times their
-alpha, and any other op skips the colours of wholly transparent pixels.
+The cells become floats, with NaN for those that are missing. An average is then the sum of the colours times their
+alpha, over the sum of the alphas. Any other op skips the colours of wholly transparent pixels.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from .._arrays.cf import equal_to
 from .._downsampling import downsample
 from .._kernels import Rule
-from .._types import DTYPES, RANGES, Array, is_float
+from .._types import DTYPES, Array, is_float
 
 _NARROW = ("uint8", "uint16")
 
@@ -50,9 +50,8 @@ class Weighing(NamedTuple):
         if self.has_mask:
             values[np.moveaxis(np.ma.getmaskarray(cells), self.axis, 0)] = np.nan
         may_lack = self.has_mask or self.rule.nodata is not None
-        opaque = 1 if is_float(self.rule.in_type) or self.rule.op != "sum" else RANGES[self.rule.in_type][1]
-        weights = np.fmax(values[self.alpha], 0) / opaque
-        if self.rule.op not in ("avg", "sum"):
+        weights = np.fmax(values[self.alpha], 0)
+        if self.rule.op != "avg":
             weights = np.where(weights > 0, 1, np.nan).astype(self.dtype)
         for at, plane in enumerate(values):
             weight = 1 if at == self.alpha else weights
@@ -68,7 +67,7 @@ class Weighing(NamedTuple):
         if self.rule.op == "avg":
             (sums, weights), missing = np.split(values, 2), np.split(missing, 2)[0]
             values = np.divide(sums, weights, out=np.zeros_like(sums), where=weights > 0)
-        elif self.rule.op != "sum":
+        else:
             missing = missing & (missing[self.alpha] if self.rule.nodata is None else True)
         values = np.where(np.isnan(values), 0, values)
         if self.rule.op != "sum" and self.rule.out_type == self.rule.in_type and self.rule.in_type in _NARROW:

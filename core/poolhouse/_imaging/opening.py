@@ -65,7 +65,7 @@ class _Npy:
 
 def _npy(path: Path, reading: Reading) -> Image:
     x = _mapped_npy(path, reading.dtype)
-    cells = _Npy(path, reading.dtype, x.shape, x.dtype)
+    cells = _Npy(path.absolute(), reading.dtype, x.shape, x.dtype)
     return Image(path, cells, Meaning((Axis(),) * x.ndim), [1] * x.ndim, is_fortran=np.isfortran(x))
 
 

@@ -84,21 +84,37 @@ def _placement(dataset: Any) -> Placement | None:
     return found if any(found) else None
 
 
-def _validity(dataset: Any) -> tuple[float | None, bool]:
-    """Return the one value that marks missing cells, if there is one; and whether GDAL's mask is needed."""
-    flags = [set(one) for one in dataset.mask_flag_enums]
-    has_mask = any(MaskFlags.per_dataset in one and MaskFlags.alpha not in one for one in flags)
+def _has_stored_mask(dataset: Any) -> bool:
+    """Whether it has a mask of its own, and not one that GDAL derives from alpha or nodata."""
+    derived = {MaskFlags.all_valid, MaskFlags.alpha, MaskFlags.nodata}
+    return any(not derived & set(flags) for flags in dataset.mask_flag_enums)
+
+
+def _nodata(dataset: Any) -> float | None:
+    """Return the value that marks a missing cell in every band, if there is one and rasterio's float is exact."""
     nodata, dtype = dataset.nodata, np.dtype(dataset.dtypes[0])
-    is_exact = nodata is not None and (dtype.kind == "f" or abs(nodata) < 2**53)  # rasterio gives a float
-    if (
-        len(set(map(repr, dataset.nodatavals))) > 1
-        or not is_exact
-        or any(len(one) > 1 and MaskFlags.nodata in one for one in flags)
-    ):
-        return None, has_mask or any(MaskFlags.nodata in one for one in flags)
+    if nodata is None or len(set(map(repr, dataset.nodatavals))) > 1 or "NODATA_VALUES" in dataset.tags():
+        return None
     if dtype.kind == "f":
-        return dtype.type(nodata).item(), has_mask
-    return (int(nodata) if nodata.is_integer() else None), has_mask
+        return float(dtype.type(nodata))
+    return int(nodata) if nodata.is_integer() and abs(nodata) < 2**53 else None
+
+
+def _needs_mask(dataset: Any, reading: Reading) -> bool:
+    """GDAL's mask also stands in for a nodata that is no single value."""
+    has_nodata = reading.keeps_nodata and any(MaskFlags.nodata in flags for flags in dataset.mask_flag_enums)
+    is_stored = _has_stored_mask(dataset) and "mask" not in reading.ignored
+    return is_stored or (has_nodata and _nodata(dataset) is None)
+
+
+def _tags(dataset: Any) -> dict[str, Any]:
+    """Return those that the file's own reader has not read, and that say something of a smaller copy."""
+    read_already = "TIFFTAG_" if dataset.driver == "GTiff" else "EXIF_"
+    return {
+        key: value
+        for key, value in lasting(dataset.tags()).items()
+        if not key.startswith(read_already) and key != "NODATA_VALUES" and (key, value) != ("AREA_OR_POINT", "Area")
+    }
 
 
 def _bands(dataset: Any) -> tuple[Band, ...]:
@@ -139,7 +155,7 @@ def _in_sidecars(path: Path, dataset: Any) -> tuple[set[str], bool]:
                 raise PoolError("input", f"its sidecar {sidecar.name} is damaged: {error}.") from None
             unread |= {_CLASSES[one.tag] for one in elements}
             has_classes |= any(one.get("tableType") != "athematic" for one in elements)
-        elif ending == ".msk" and not _validity(dataset)[1]:
+        elif ending == ".msk" and not _has_stored_mask(dataset):
             raise PoolError("input", f"its mask {sidecar.name} is damaged, or is not one that GDAL wrote.")
         elif ending == ".dbf":
             unread.add("attribute table")
@@ -150,30 +166,21 @@ def _in_sidecars(path: Path, dataset: Any) -> tuple[set[str], bool]:
 
 def _meaning(path: Path, dataset: Any, stored: Meaning, reading: Reading) -> Meaning:
     """Lay what GDAL finds over what the file's own tags say."""
-    nodata, has_mask = _validity(dataset)
-    is_of_nodata = not any(
-        MaskFlags.per_dataset in one and MaskFlags.nodata not in one for one in dataset.mask_flag_enums
-    )
     unread, has_classes = _in_sidecars(path, dataset)
     others = [name for name in dataset.tag_namespaces() if name not in _READ_DOMAINS]
     domains = {
         name: dataset.tags(ns=name) for name in others if name not in ("GEOLOCATION", "EXIF") and ":" not in name
     }
-    own_tags = ("TIFFTAG_",) if dataset.driver == "GTiff" else ("EXIF_",)
-    tags = {key: value for key, value in dataset.tags().items() if not key.startswith(own_tags)}
-    for key, value in (("AREA_OR_POINT", "Area"), ("NODATA_VALUES", tags.get("NODATA_VALUES"))):
-        if tags.get(key) == value:
-            tags.pop(key, None)
     bands, colours = _bands(dataset), {} if stored.form else _colours(dataset, stored)
     has_classes |= any(band.tags.get("LAYER_TYPE") == "thematic" for band in bands)
     return replace(
         stored,
-        nodata=nodata,
-        has_mask=has_mask and "mask" not in reading.ignored and (reading.keeps_nodata or not is_of_nodata),
+        nodata=_nodata(dataset),
+        has_mask=_needs_mask(dataset, reading),
         holds_labels=has_classes or colours.get("palette") is not None or bool(stored.form and stored.holds_labels),
         bands=bands if bands and "C" not in stored.letters else stored.bands,
         placement=_placement(dataset),
-        tags=dict(stored.tags) | lasting(tags),
+        tags=dict(stored.tags) | _tags(dataset),
         native=dict(stored.native) | {"gdal": domains},
         extras=stored.extras | unread | {f"{name} metadata" for name in others if not name.startswith("xml:XMP")},
         **colours,

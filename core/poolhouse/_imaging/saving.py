@@ -145,4 +145,10 @@ class Output:
                 tensors["mask"] = np.zeros(self.shape, bool)
             yield tensors
             mask = self._mask_to_store(tensors["output"], tensors.pop("mask")) if self.meaning.has_mask else None
-            self._finish(draft, {} if self.suffix == ".npy" else self._write(draft, tensors, mask))
+            try:
+                self._finish(draft, {} if self.suffix == ".npy" else self._write(draft, tensors, mask))
+            except Exception as error:  # each format's library has errors of its own
+                if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
+                    raise
+                cause = str(error).replace(str(draft), "what was written")
+                raise PoolError("OUT", f"{self.path} cannot be written: {cause}") from None

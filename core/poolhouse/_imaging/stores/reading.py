@@ -60,7 +60,7 @@ def _parent(path: Path) -> Any:
 def _is_listed_as_labels(path: Path) -> bool:
     """A label image may lie some folders below the group that lists it."""
     place = path.resolve()
-    for folder in place.parents:
+    for folder in (one for one in place.parents if one.name == "labels"):
         with contextlib.suppress(OSError, ValueError):
             listed = ome.attributes_of(zarr.open_group(folder, mode="r")).get("labels")
             if isinstance(listed, list) and any(place.is_relative_to(folder / str(name)) for name in listed):
