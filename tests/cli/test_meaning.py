@@ -52,8 +52,10 @@ def test_imagej_s_calibration_is_carried_or_applied(shell):
     assert tifffile.imread("out.tif").item() == pytest.approx(-8 / 9)
 
 
-def test_a_calibration_curve_stays_in_imagej_s_form(shell):
-    curve = {"cf": 1, "c0": 1.0, "c1": 2.0, "c2": 3.0, "vunit": "OD"}
+@pytest.mark.parametrize(
+    "curve", [{"cf": 1, "c0": 1.0, "c1": 2.0, "c2": 3.0, "vunit": "OD"}, SIGNED | {"zeroclip": True}]
+)
+def test_a_calibration_curve_stays_in_imagej_s_form(shell, curve):
     tifffile.imwrite("in.tif", noise((4, 4)), imagej=True, metadata=curve)
     assert shell("downsample in.tif out.tif --factors 2 --op max") == (0, "", "")
     assert imagej_of().items() >= curve.items()
@@ -86,6 +88,53 @@ def test_a_smooth_colour_map_of_imagej_s_is_no_palette(shell, dtype):
     assert shell("downsample in.tif out.tif --factors 2") == (0, "", "")
     assert tifffile.imread("out.tif").item() == 30
     np.testing.assert_array_equal(tifffile.TiffFile("out.tif").pages[0].colormap >> 8, FIRE)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_a_jagged_colour_map_means_labels(shell, dtype):
+    lut = noise((3, 256), "uint8")
+    tifffile.imwrite("in.tif", np.array([[10, 50], [10, 10]], dtype), imagej=True, colormap=lut.astype("u2") * 256)
+    assert "op is mode" in shell("downsample in.tif out.tif --factors 2")[2]
+    assert tifffile.imread("out.tif").item() == 10
+    np.testing.assert_array_equal(tifffile.TiffFile("out.tif").pages[0].colormap >> 8, lut)
+
+
+def test_a_store_shows_rgb_and_a_composite_in_their_colours(shell):
+    tifffile.imwrite("rgb.tif", noise((6, 8, 3), "uint8"))
+    tifffile.imwrite("composite.tif", noise((3, 6, 8)), imagej=True, metadata={"axes": "CYX", "mode": "composite"})
+    for name in ("rgb", "composite"):
+        assert shell(f"pyramid {name}.tif {name}.zarr --factors y=2,x=2 --levels 1")[::2] == (0, "")
+        assert [one["color"] for one in ome_of(f"{name}.zarr")["omero"]["channels"]] == ["FF0000", "00FF00", "0000FF"]
+
+
+def test_a_kymograph_keeps_its_two_units(shell):
+    tifffile.imwrite("in.tif", noise((6, 8)), imagej=True, resolution=(2, 4), metadata={"unit": "um", "yunit": "ms"})
+    assert shell("downsample in.tif out.tif --factors 2") == (0, "", "")
+    assert spacing("out.tif") == {"Y": (0.5, "millisecond"), "X": (1, "micrometer")}
+    assert "pixel size" in shell("downsample in.tif out.ome.tif --factors 2")[2]
+    assert "PhysicalSizeY" not in ome_image_of()["Pixels"]
+
+
+def test_a_stack_that_was_taken_downwards_gets_no_wrong_position(shell):
+    stated = {"axes": "ZYX", "PhysicalSizeZ": 1.5, "Plane": {"PositionZ": [5, 3.5]}}
+    tifffile.imwrite("in.ome.tif", noise((2, 6, 8)), metadata=stated)
+    assert "input's position" in shell("pyramid in.ome.tif out.ome.zarr --factors y=2,x=2 --levels 1")[2]
+    assert placing(0)[1] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("command", ["downsample --factors 2", "pool --op max --ksize 2"])
+def test_a_file_of_several_images_is_not_replaced_by_one(shell, command):
+    tifffile.imwrite("in.tif", noise((6, 8)))
+    tifffile.imwrite("in.tif", noise((5, 7)), append=True)
+    assert "holds more than this image" in shell(f"{command} in.tif ./in.tif --series 1")[2]
+    assert len(tifffile.TiffFile("in.tif").series) == 2
+
+
+def test_an_output_s_name_need_not_be_utf_8(shell):
+    np.save("in.npy", VOLUME)
+    name = os.fsdecode(b"\xb5m.zarr")
+    assert shell(f"pyramid in.npy {name} --factors 1,2,2 --levels 1")[::2] == (0, "")
+    assert values(name)[0] == VOLUME.tolist()
 
 
 def write_ome(name="in.ome.tif"):
@@ -135,14 +184,17 @@ def test_the_pixel_size_after_a_projection_or_a_sum(shell):
     shell("downsample in.ome.tif out.tif --factors z=4,x=2 --op sum")
     assert tifffile.TiffFile("out.tif").pages[0].get_resolution("micrometer") == pytest.approx((1, 2))
     tifffile.imwrite("in.tif", noise((4, 6, 8)), imagej=True, resolution=(4, 4), metadata={"axes": "ZYX", "unit": "um"})
-    assert shell("downsample in.tif out.tif --factors 4,2,2 --op max") == (0, "", "")
+    assert "as ImageJ cannot hold uint64" in shell("downsample in.tif out.tif --factors 4,2,2 --op sum")[2]
+    assert shell("downsample in.tif out.tif --factors 99,2,2 --op max") == (0, "", "")
     assert (imagej_of()["unit"], tifffile.TiffFile("out.tif").pages[0].resolution) == ("um", (2, 2))
+    assert imagej_of()["spacing"] == 4
 
 
 def test_the_pixel_size_of_a_slide(shell):
     description = "Aperio Image Library v12\r\n48x32 (16x16) RAW|AppMag = 20|MPP = 0.4990"
     tifffile.imwrite("in.svs", noise((32, 48, 3), "uint8"), tile=(16, 16), description=description, metadata=None)
-    assert "Aperio metadata" in shell("downsample in.svs out.tif --factors 2")[2]
+    tifffile.imwrite("in.svs", noise((4, 6, 3), "uint8"), description=description, metadata=None, append="force")
+    assert "Aperio metadata and thumbnail image" in shell("downsample in.svs out.tif --factors 2")[2]
     assert spacing("out.tif") == dict.fromkeys("YX", (0.998, "micrometer"))
     assert not tifffile.TiffFile("out.tif").is_svs
 
@@ -175,6 +227,12 @@ def test_every_file_of_an_ome_tiff_dataset_gives_all_of_it(shell, main):
         np.testing.assert_array_equal(tifffile.imread("out.tif"), x)
     assert shell("pyramid 3.ome.tif out.ome.zarr --factors 1,2,2 --levels 1 --chunks 1,2,2")[0] == 0
     assert values()[0] == x.tolist()
+    before = Path("0.ome.tif").read_bytes()
+    for source in ("0.ome.tif", "3.ome.tif"):
+        assert "other files depend on it" in shell(f"downsample {source} 0.ome.tif --factors 1,2,2")[2]
+    assert Path("0.ome.tif").read_bytes() == before
+    Path("stray.ome.tif").write_bytes(Path("3.ome.tif").read_bytes())
+    assert "does not list it" in shell("downsample stray.ome.tif out.tif --factors 1,2,2")[2]
     for missing, words in (("4.ome.tif", "4.ome.tif"), (main, "is missing")):
         os.remove(missing)
         status, _, errors = shell("downsample 3.ome.tif out.tif --factors 1,1,1")
@@ -195,8 +253,13 @@ def test_a_png_of_16_bits_keeps_its_text_and_gamma(shell):
     info.add_text("Title", "été")
     info.add(b"gAMA", struct.pack(">I", 100_000))
     Image.fromarray(noise((6, 8))).save("in.png", pnginfo=info)
+    data = Path("in.png").read_bytes()
+    with open("in.png", "wb") as file:  # as ImageMagick puts it: after the pixels
+        file.write(data[:-12])
+        PngImagePlugin.putchunk(file, b"tEXt", b"date:create\0today")
+        file.write(data[-12:])
     assert shell("downsample in.png out.png --factors 2") == (0, "", "")
-    assert Image.open("out.png").info == {"Title": "été", "gamma": 1}
+    assert Image.open("out.png").info == {"Title": "été", "gamma": 1, "date:create": "today"}
     assert imagecodecs.imread("out.png").dtype == np.uint16
 
 
@@ -235,6 +298,8 @@ def test_label_images_get_mode_pyramids_beside_their_image(shell, version):
     for source in ("in.zarr/labels/cells", "in.zarr/labels/cells/full"):
         assert "op is mode" in shell(f"downsample {source} out.npy --factors 1,2,2")[2]
         assert np.load("out.npy").tolist() == want[1]
+    shell("downsample in.zarr/labels/cells out.tif --factors 1,2,2")
+    assert "op is mode" in shell("downsample out.tif out.npy --factors 1,2,2")[2]
     os.rename("in.zarr/labels/cells", "elsewhere")
     assert "lists the label image 'cells'" in shell("pyramid in.zarr again.zarr --factors 1,2,2 --levels 1")[2]
 

@@ -268,6 +268,13 @@ def test_an_ome_zarr_image_keeps_its_metadata(pyramid, version):
     assert (ome_of()["version"], ome_of()["omero"]) == ("0.5", OMERO)
 
 
+def test_an_axis_keeps_its_orientation(pyramid):
+    axes = [{"name": name, "type": "space", "orientation": {"type": "anatomical", "value": name}} for name in "zyx"]
+    write_image("in.zarr", VOLUME, multiscale={"axes": axes})
+    pyramid("in.zarr --factors 1,2,2 --levels 1")
+    assert multiscale_of()["axes"] == axes
+
+
 def test_a_renamed_axis_keeps_only_what_still_holds(shell):
     write_image("in.zarr", VOLUME[:1], omero=OMERO)
     assert "its channels" in shell("pyramid in.zarr out.ome.zarr --axes zxy --factors 1,2,2 --levels 1")[2]

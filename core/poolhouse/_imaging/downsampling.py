@@ -48,6 +48,7 @@ def downsample_file(request: Request, service: Any = None) -> list[str]:
     """Write the output, and return the notes for the user. `service` is a client, if that is to do the arithmetic."""
     check_early(request.keywords)
     with opened(request.input, request.reading) as image:
+        image.check_replaceable(request.output)
         factors = per_axis(request.keywords["factors"], image.meaning.axes, image.shape, "factors")
         keywords = request.keywords | {"factors": factors}
         if service and image.meaning.has_mask:

@@ -65,6 +65,8 @@ class Image:
     is_fortran: bool = False
     labels: Mapping[str, "Image"] = dataclasses.field(default_factory=dict)
     """The label images of an OME-Zarr image, by name."""
+    shared_files: Sequence[Path] = ()
+    """Its files, if they hold other images too or depend on each other."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -79,6 +81,11 @@ class Image:
     @property
     def slowest_first(self) -> range:
         return range(len(self.shape))[:: -1 if self.is_fortran else 1]
+
+    def check_replaceable(self, output: Path) -> None:
+        if output.exists() and any(output.samefile(one) for one in self.shared_files):
+            detail = f"{output} holds more than this image, or other files depend on it, and those would be lost"
+            raise PoolError("OUT", f"OUT must have another name: {detail}.")
 
     def meaning_with(self, **changes: Any) -> "Image":
         return dataclasses.replace(self, meaning=dataclasses.replace(self.meaning, **changes))

@@ -88,6 +88,8 @@ def _by_format(path: Path, reading: Reading) -> Image:
         reader = "stores.reading"
     elif start.startswith(_TIFF_STARTS + _PICTURE_STARTS):
         reader = "tiff.reading" if start.startswith(_TIFF_STARTS) else "pictures"
+    elif path.name.lower().endswith(".companion.ome"):
+        raise PoolError("input", "it only describes an OME-TIFF dataset; give any one of that dataset's TIFF files.")
     else:
         raise PoolError("input", "this is not a .npy, PNG, JPEG or TIFF file, or a Zarr store.")
     image: Image = optional(reader).read(path, reading)

@@ -1,6 +1,7 @@
 """PNG and JPEG. Pillow reads the header of both, but would cut a PNG's 16-bit colour to 8 bits."""
 
 import logging
+import re
 import struct
 import warnings
 from dataclasses import replace
@@ -29,6 +30,7 @@ _PNG_DEPTH_AT, _PNG_HEADER_BYTES = 24, 33
 _UPRIGHT = {2: (0, 1), 3: (2, 0), 4: (2, 1), 5: (3, 1), 6: (3, 0), 7: (1, 1), 8: (1, 0)}
 """By EXIF orientation: the quarter turns to the left, and whether a mirror follows."""
 _USED_EXIF = {ExifTags.Base[name] for name in ("Orientation", "XResolution", "YResolution", "ResolutionUnit")}
+_TEXT_CHUNK = re.compile(rb"tEXt|zTXt|iTXt|eXIf")
 _COMMENT, _XMP = "Comment", "XML:com.adobe.xmp"
 
 
@@ -73,15 +75,18 @@ def _palette(picture: Any) -> Array:
     return palette_of({at: [*colour, alphas[at]] for at, colour in enumerate(colours)})
 
 
-def _pixels(path: Path, picture: Any, keeps_palette: bool, limit: int) -> Array:
-    cells, samples = picture.width * picture.height, len(picture.getbands())
-    if picture.format != "PNG" or keeps_palette:
-        check_decoded_size(cells * samples, limit)
-        return np.asarray(picture.convert("RGB") if picture.mode == "CMYK" else picture)
-    data = path.read_bytes()
-    samples = (3 if picture.mode == "P" else samples) + ("transparency" in picture.info)
-    check_decoded_size(cells * samples * (2 if data[_PNG_DEPTH_AT] == 16 else 1), limit)
-    return np.asarray(imagecodecs.png_decode(data))
+def _decoded_bytes(picture: Any, data: bytes, keeps_palette: bool) -> int:
+    samples = len(picture.getbands())
+    if picture.format == "PNG" and not keeps_palette:
+        samples = (3 if picture.mode == "P" else samples) + ("transparency" in picture.info)
+        samples *= 2 if data[_PNG_DEPTH_AT] == 16 else 1
+    return int(picture.width * picture.height * samples)
+
+
+def _pixels(picture: Any, data: bytes, keeps_palette: bool) -> Array:
+    if picture.format == "PNG" and not keeps_palette:
+        return np.asarray(imagecodecs.png_decode(data))
+    return np.asarray(picture.convert("RGB") if picture.mode == "CMYK" else picture)
 
 
 def _as_raster(path: Path, driver: str, meaning: Meaning, reading: Reading) -> Image | None:
@@ -98,13 +103,18 @@ def _as_raster(path: Path, driver: str, meaning: Meaning, reading: Reading) -> I
 
 def _read(path: Path, reading: Reading) -> Image:
     with Pillow.open(path, formats=["PNG", "JPEG"]) as picture:
-        exif = Pillow.Image.getexif(picture)  # a PNG's own method decodes it
+        keeps_palette = reading.keeps_palette and picture.mode == "P"
+        data = path.read_bytes() if picture.format == "PNG" else b""
+        check_decoded_size(_decoded_bytes(picture, data, keeps_palette), reading.limit)
+        if _TEXT_CHUNK.search(data, data.rfind(b"IDAT")):
+            picture.load()  # Pillow reads what follows the pixels only as it decodes them
+        exif = Pillow.Image.getexif(picture)  # a PNG's own method would always decode it
         meaning, orientation = _header(picture, exif), exif.get(ExifTags.Base.Orientation, 1)
         as_stored = replace(meaning, orientation=orientation if orientation in _UPRIGHT else 1)
         if raster := _as_raster(path, "PNG" if picture.format == "PNG" else "JPEG", as_stored, reading):
             return raster
-        palette = _palette(picture) if reading.keeps_palette and picture.mode == "P" else None
-        pixels = _pixels(path, picture, palette is not None, reading.limit)
+        palette = _palette(picture) if keeps_palette else None
+        pixels = _pixels(picture, data, keeps_palette)
         frames = getattr(picture, "n_frames", 1) if picture.format == "PNG" else 1
     turns, is_mirrored = _UPRIGHT.get(orientation, (0, 0))
     pixels = np.rot90(pixels, turns)[:, :: -1 if is_mirrored else 1]
@@ -112,8 +122,11 @@ def _read(path: Path, reading: Reading) -> Image:
     axes = (down._replace(letter="Y"), across._replace(letter="X"), Axis("S"))[: pixels.ndim]
     roles = usual_roles(pixels.shape[2] if pixels.ndim > 2 else 1)
     meaning = replace(meaning, axes=axes, roles=roles, palette=palette, holds_labels=palette is not None)
-    return Image(
-        path, pixels, meaning, pixels.shape, [f"only the first of its {frames} frames is read."] * (frames > 1)
+    image = Image(path, pixels, meaning, pixels.shape)
+    return (
+        replace(image, notes=[f"only the first of its {frames} frames is read."], shared_files=[path])
+        if frames > 1
+        else image
     )
 
 

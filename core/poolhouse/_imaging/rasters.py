@@ -177,7 +177,9 @@ def _meaning(path: Path, dataset: Any, stored: Meaning, reading: Reading) -> Mea
         stored,
         nodata=_nodata(dataset),
         has_mask=_needs_mask(dataset, reading),
-        holds_labels=has_classes or colours.get("palette") is not None or bool(stored.form and stored.holds_labels),
+        holds_labels=has_classes
+        or colours.get("palette") is not None
+        or (stored.holds_labels and (stored.palette is None or bool(stored.form))),
         bands=bands if bands and "C" not in stored.letters else stored.bands,
         placement=_placement(dataset),
         tags=dict(stored.tags) | _tags(dataset),
@@ -252,6 +254,8 @@ def _describe(dataset: Any, meaning: Meaning, roles: Sequence[str]) -> None:
     elif roles[0] != INVERTED:
         known = ColorInterp.__members__ | {PREMULTIPLIED: ColorInterp.alpha}
         dataset.colorinterp = [known.get(role, ColorInterp.undefined) for role in roles]
+    if meaning.holds_labels and meaning.palette is None:
+        dataset.update_tags(1, LAYER_TYPE="thematic")
     bands = meaning.bands * (dataset.count if len(meaning.bands) == 1 else 1)
     if meaning.is_calibrated:
         dataset.scales, dataset.offsets = zip(*(band.calibration for band in bands), strict=True)

@@ -95,7 +95,9 @@ class Reduction:
 
     @property
     def strides(self) -> list[Stride]:
-        return list(map(Stride, self.work.factors))
+        """A projection's one cell is as deep as the stack was. Rows and columns keep their proportions."""
+        sides = zip(self.image.meaning.letters, self.work.factors, self.image.shape, strict=True)
+        return [Stride(factor if letter in "YX" else min(factor, size or 1)) for letter, factor, size in sides]
 
     @property
     def result(self) -> Meaning:

@@ -25,6 +25,7 @@ from .optional import optional
 _DRIVERS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "GTiff", ".tiff": "GTiff"}
 """GDAL's names for the formats of images."""
 _SUFFIXES = (".npy", ".npz", *_DRIVERS)
+_FORM_NAMES = {"imagej": "ImageJ", "ome": "OME"}
 _READ_BACK = Reading(max_image_bytes=sys.maxsize, keeps_palette=True)
 
 
@@ -47,12 +48,13 @@ class Output:
     def __post_init__(self) -> None:
         self.suffix, self.dtype = checked_suffix(self.path), self.tensor_types["output"]
         self.driver = _DRIVERS.get(self.suffix)
-        self.is_named_ome = self.driver == "GTiff" and self.path.stem.lower().endswith(".ome")
+        is_named_ome = self.driver == "GTiff" and self.path.stem.lower().endswith(".ome")
+        self.wanted_form = "ome" if is_named_ome else self.meaning.form or ""
         self.form = self._form()
 
     def _form(self) -> str | None:
         """Return the conventions that the file follows: the input's, if they hold this array."""
-        form, letters = "ome" if self.is_named_ome else self.meaning.form, self.meaning.letters
+        form, letters = self.wanted_form, self.meaning.letters
         if form == "gdal":
             is_raster = len(letters) <= 3 and "YX" in (letters[:2], letters[-2:])
             return form if self.driver and is_raster and self.dtype not in ("bool", "float16") else None
@@ -113,9 +115,14 @@ class Output:
     def _finish(self, draft: Path, beside: dict[str, bytes]) -> None:
         """Add the sidecars, and say in one note what the file itself does not hold."""
         lost, parts = self._lacking(draft), []
-        if self.is_named_ome and not self.form:
-            described = f"{self.dtype} with the axes {self.meaning.letters}"
-            parts.append(f"it is a plain TIFF, as OME cannot hold {described}")
+        if self.driver == "GTiff" and self.wanted_form in _FORM_NAMES and not self.form:
+            suits_floats = optional("tiff.output").suits(self.wanted_form, self.shape, "float32", self.meaning)
+            cause = (
+                f"{self.dtype} (it can hold --output-dtype float32)"
+                if suits_floats
+                else f"{self.dtype} with the axes {self.meaning.letters}"
+            )
+            parts.append(f"it is a plain TIFF, as {_FORM_NAMES[self.wanted_form]} cannot hold {cause}")
         for ending, data in beside.items():
             with new_file(draft.with_name(draft.name + ending)) as file:
                 file.write(data)

@@ -34,6 +34,11 @@ def named(spelling: Any) -> str | None:
     return _NAMES.get(spelling, spelling)
 
 
+def suits(unit: str | None, letter: str) -> bool:
+    """Whether it is a time for the axis T, or a length for any other."""
+    return unit in (_TIMES if letter == "T" else _LENGTHS)
+
+
 def is_known(unit: str | None) -> bool:
     return unit in _UNITS
 

@@ -5,6 +5,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,15 @@ from yaozarrs import v05
 
 from ..._errors import PoolError, shown
 from ..axes import Axis
-from ..meaning import Band, Meaning
+from ..meaning import Band, Meaning, usual_roles
 
 _METHOD = "poolhouse.pyramid"
 """Stores hold this name, with `kwargs` and perhaps `mask` beside it: every later release must read them."""
 KEYS = ("ome", "multiscales", "omero", "image-label", "_creator")
 """The attributes of a group that are OME-Zarr's own. In 0.5 they all lie under the first."""
 _LETTERS = {"time": "T", "channel": "C"}
+_COLOURS = {"red": "FF0000", "green": "00FF00", "blue": "0000FF", "alpha": "000000"}
+_PLAIN_AXIS = {"name", "type", "unit"}
 _PLAIN_CHANNEL = {"label", "color", "window"}
 
 
@@ -85,6 +88,10 @@ def mask_of(multiscale: v05.Multiscale) -> str | None:
     return _ours(multiscale).get("mask")
 
 
+def _beyond(entry: Mapping[str, Any], plain: set[str]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key not in plain and value is not None}
+
+
 def _band(channel: Mapping[str, Any]) -> Band:
     colour, window = str(channel.get("color", "")).lstrip("#").upper(), channel.get("window") or {}
     return Band(
@@ -101,13 +108,17 @@ def meaning_of(group: Any, multiscale: v05.Multiscale, shape: Sequence[int]) -> 
         for name in ("omero", "image-label")
         if ome.get(name) is not None
     }
+    axes_more = {one["name"]: more for one in ome["multiscales"][0]["axes"] if (more := _beyond(one, _PLAIN_AXIS))}
     channels, label = native.get("omero", {}).get("channels") or [], native.get("image-label", {})
     count = math.prod(size for axis, size in zip(axes, shape, strict=False) if axis.letter == "C")
+    bands = tuple(map(_band, channels)) if len(channels) == count else ()
+    roles = tuple(band.name for band in bands if band.name)
     nodata = _ours(multiscale).get("kwargs", {}).get("nodata")
     extras = {
         "further multiscales": ome["multiscales"][1:],
         "omero settings": native.get("omero", {}).keys() - {"channels"}
-        or any(one.keys() - _PLAIN_CHANNEL for one in channels),
+        or any(_beyond(one, _PLAIN_CHANNEL) for one in channels),
+        **{f"{key} of its axes": True for more in axes_more.values() for key in more},
         "label colours": label.get("colors"),
         "label properties": label.get("properties"),
     }
@@ -117,11 +128,12 @@ def meaning_of(group: Any, multiscale: v05.Multiscale, shape: Sequence[int]) -> 
         axes,
         nodata=float(nodata) if isinstance(nodata, str) else nodata,
         holds_labels="image-label" in native or bool(re.search("mode|label", multiscale.type or "")),
-        bands=tuple(map(_band, channels)) if len(channels) == count else (),
+        bands=bands,
+        roles=roles if roles == usual_roles(count) else (),
         name=multiscale.name or None,
         tags={key: value for key, value in group.attrs.items() if key not in KEYS},
         form="ome",
-        native=native,
+        native=native | {"axes": axes_more},
         extras=frozenset(
             [*(name for name, is_there in extras.items() if is_there), *(f"group {one}" for one in members)]
         ),
@@ -147,6 +159,24 @@ def _dataset(level: int, axes: Sequence[Axis], factors: Sequence[int]) -> dict[s
     return {"path": str(level), "coordinateTransformations": steps}
 
 
+def with_roles_as_channels(meaning: Meaning, dtype: np.dtype[Any]) -> Meaning:
+    """OME-Zarr has no RGB, so a viewer learns it from the colours of the channels. Their names keep the roles."""
+    if not meaning.roles[1:] or not set(meaning.roles) & _COLOURS.keys() or len(meaning.bands) == 1:
+        return meaning
+    window = (0, 255) if dtype == np.uint8 else None
+    pairs = zip(meaning.bands or [Band()] * len(meaning.roles), meaning.roles, strict=False)
+    bands = (
+        replace(
+            band,
+            name=band.name or role,
+            colour=band.colour or _COLOURS.get(role, "FFFFFF"),
+            window=band.window or window,
+        )
+        for band, role in pairs
+    )
+    return replace(meaning, bands=tuple(bands))
+
+
 def _omero(meaning: Meaning, channels: int, range_of: Callable[[int], tuple[float, float]]) -> dict[str, Any] | None:
     """OME-Zarr asks a colour and a window of every channel that has a name. `range_of` gives one's least and most."""
     if meaning.native.get("omero") is not None:
@@ -155,7 +185,7 @@ def _omero(meaning: Meaning, channels: int, range_of: Callable[[int], tuple[floa
         return None
     described = []
     for at, band in enumerate(meaning.bands):
-        least, most = range_of(at)
+        least, most = (0, 255) if band.window == (0, 255) else range_of(at)
         start, end = band.window or (least, most)
         window = {"min": min(least, start), "max": max(most, end), "start": start, "end": end}
         described.append(
@@ -192,4 +222,6 @@ def attributes(
     channels = 1 if meaning.band_axis is None else shape[meaning.band_axis]
     more = {"omero": _omero(meaning, channels, range_of), "image-label": _image_label(meaning)}
     image = v05.Image(multiscales=[_validated(multiscale)]).model_dump(mode="json", exclude_none=True)
+    for axis in image["multiscales"][0]["axes"]:
+        axis |= meaning.native.get("axes", {}).get(axis["name"], {})
     return image | {name: value for name, value in more.items() if value is not None}

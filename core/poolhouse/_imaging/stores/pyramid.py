@@ -77,8 +77,10 @@ def _reduction(image: Image, keywords: dict[str, Any], weighs: bool) -> Reductio
 
 def _multiscale(folder: str, found: Reduction, levels: int, chunks: Sequence[int] | None) -> _Multiscale:
     tiling, meaning = tiling_of(found, levels, chunks), found.image.meaning
-    if found.result.bands != meaning.bands and len(found.result.bands) != len(meaning.bands):
+    if len(found.result.bands) != len(meaning.bands):
         meaning = replace(meaning, bands=found.result.bands, native=dict(meaning.native) | {"omero": None})
+    if found.result.roles:
+        meaning = ome.with_roles_as_channels(meaning, found.image.dtype)
     if not found.result.holds_labels:
         meaning = replace(meaning, palette=None, native=dict(meaning.native) | {"image-label": None})
     keywords = found.keywords | {"factors": [found.work.factors[at] for at in tiling.order]}
@@ -167,7 +169,8 @@ def write(request: Request, levels: int, chunks: Any, scheduler: str | None) -> 
     named = [axis._replace(name=given.name) for axis, given in zip(image.meaning.axes, as_given, strict=True)]
     factors = per_axis(request.keywords.get("factors"), named, image.shape, "factors")
     chunks = None if chunks is None else per_axis(chunks, named, image.shape, "chunks")
-    image = image.meaning_with(name=image.meaning.name or request.output.stem.removesuffix(".ome"))
+    name = os.fsencode(request.output.stem.removesuffix(".ome")).decode(errors="replace")
+    image = image.meaning_with(name=image.meaning.name or name)
     found = _reduction(image, request.keywords | {"factors": factors}, "alpha" not in request.reading.ignored)
     main = _multiscale("", found, levels, chunks)
     multiscales = _without_masks(main, list(image.labels)) if main.meaning.has_mask else [main]

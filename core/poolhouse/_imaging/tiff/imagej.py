@@ -21,11 +21,13 @@ _CENTRES = {"X": 0.5, "Y": 0.5, "Z": 0}
 _DISPLAY = ("mode", "loop", "hyperstack", "active")
 _UNREAD = {"ROI": "ROI", "Overlays": "overlays", "Plot": "plot"}
 _UNDERSTOOD = re.compile(
-    r"ImageJ|SCIFIO|images|channels|slices|frames|order|[xyztv]?unit|[xyz]origin|spacing|finterval|min|max|cf|c\d+"
+    r"ImageJ|SCIFIO|images|channels|slices|frames|order|[xyztv]?unit|[xyz]origin|spacing|finterval|min|max|cf|c\d+|zeroclip"
     r"|Labels|LUTs|Ranges|" + "|".join([*_DISPLAY, *_UNREAD])
 )
 _STRAIGHT_LINE, _NO_FUNCTION = 0, 20
 _STEEPEST_RAMP = 32
+_COMPOSITE = ("FF0000", "00FF00", "0000FF", "FFFFFF", "00FFFF", "FF00FF", "FFFF00")
+"""The colours of a composite's channels that have no LUT."""
 
 
 def _listed(value: Any) -> list[Any]:
@@ -50,32 +52,38 @@ def _ramp(colour: str) -> Array:
     return np.outer(list(bytes.fromhex(colour)), np.linspace(0, 1, 256)).round().astype(np.uint8)
 
 
-def shown_by(lut: Array) -> Band:
-    """Describe a LUT of 3 by 256 bytes by its colour, and keep it whole only if it is more than a ramp to that."""
+def _shown_by(lut: Array) -> Band:
+    """Describe a LUT of 3 by 256 bytes by its colour, if it is a ramp from black to that."""
     colour = bytes(lut[:, -1]).hex().upper()
-    return Band(colour=colour, lut=None if np.allclose(lut, _ramp(colour), atol=1) else lut.tobytes())
+    return Band(colour=colour) if np.allclose(lut, _ramp(colour), atol=1) else Band(lut=lut.tobytes())
 
 
-def with_palette_as_lut(meaning: Meaning) -> Meaning:
+def with_palette_as_lut(meaning: Meaning, dtype: np.dtype[Any]) -> Meaning:
     """A microscope's smooth colour map only shows intensities. A jagged one stands for classes or for colours."""
     if meaning.palette is None:
         return meaning
     size = len(meaning.palette)
     lut = (meaning.palette[np.linspace(0, size - 1, 256).astype(int), :3].T >> 8).astype(np.uint8)
-    if np.abs(np.diff(lut[:, 1:-1].astype(int))).max() > _STEEPEST_RAMP:  # the ends may mark saturation
+    is_jagged = bool(np.abs(np.diff(lut[:, 1:-1].astype(int))).max() > _STEEPEST_RAMP)  # the ends may mark saturation
+    if is_jagged and size == 256**dtype.itemsize:  # or else it is stretched over the display range
         return meaning
-    shown = shown_by(lut)
-    bands = tuple(band if band.colour else replace(band, colour=shown.colour, lut=shown.lut) for band in meaning.bands)
-    return replace(meaning, palette=None, holds_labels=False, bands=bands or (shown,))
+    shown = _shown_by(lut)
+    bands = [
+        one if one.colour or one.lut else replace(one, colour=shown.colour, lut=shown.lut) for one in meaning.bands
+    ]
+    return replace(meaning, palette=None, holds_labels=is_jagged, bands=tuple(bands) or (shown,))
 
 
 def _bands(stated: dict[str, Any], count: int, calibration: Calibration) -> tuple[Band, ...]:
     luts, ranges = _listed(stated.get("LUTs")), stated.get("Ranges", (stated.get("min"), stated.get("max")))
     unit = stated.get("vunit") if stated.get("vunit") != "Gray Value" else None
+    defaults = dict(enumerate(_COMPOSITE)) if count > 1 and stated.get("mode") in ("composite", "color") else {}
     bands = []
     for at in range(count):
         window = tuple(ranges[2 * at : 2 * at + 2])
-        band = shown_by(luts[at]) if at < len(luts) and np.shape(luts[at]) == (3, 256) else Band()
+        band = (
+            _shown_by(luts[at]) if at < len(luts) and np.shape(luts[at]) == (3, 256) else Band(colour=defaults.get(at))
+        )
         is_window = len(window) == 2 and all(isinstance(end, int | float) for end in window)
         bands.append(replace(band, calibration=calibration, unit=unit, window=window if is_window else None))
     return tuple(bands)
@@ -88,10 +96,10 @@ def _plane_shape(letters: str, shape: Sequence[int]) -> list[int]:
 def read(meaning: Meaning, page: Any, stated: dict[str, Any], shape: Sequence[int]) -> Meaning:
     letters, function = meaning.letters, stated.get("cf", _NO_FUNCTION)
     calibration, curve = Calibration(), {}
-    if function == _STRAIGHT_LINE:
+    if function == _STRAIGHT_LINE and not stated.get("zeroclip"):
         calibration = Calibration(float(stated.get("c1", 1)), float(stated.get("c0", 0)))
     elif function != _NO_FUNCTION:
-        curve = {key: value for key, value in stated.items() if re.fullmatch(r"cf|c\d+", key)}
+        curve = {key: value for key, value in stated.items() if re.fullmatch(r"cf|c\d+|zeroclip", key)}
     bands = _bands(stated, shape[letters.index("C")] if "C" in letters else 1, calibration)
     labels, planes, sizes = _listed(stated.get("Labels")), {}, _plane_shape(letters, shape)
     if len(labels) == math.prod(sizes) and any(labels):
@@ -125,7 +133,7 @@ def _of_axes(axes: Sequence[Axis]) -> dict[str, Any]:
     stated: dict[str, Any] = {}
     for axis in axes:
         name = axis.letter.lower()
-        if axis.scale and axis.letter != "Y":
+        if axis.scale:
             stated["unit" if name == "x" else f"{name}unit"] = units.for_imagej(axis.unit)
         if axis.scale and axis.letter in _SIZES:
             stated[_SIZES[axis.letter]] = axis.scale
@@ -145,7 +153,7 @@ def _of_bands(meaning: Meaning, shape: Sequence[int]) -> dict[str, Any]:
         stated |= {"cf": _STRAIGHT_LINE, "c0": bands[0].calibration.offset, "c1": bands[0].calibration.scale}
     if meaning.is_calibrated or (bands and bands[0].unit):
         stated["vunit"] = bands[0].unit if bands and bands[0].unit else "Gray Value"
-    if any(band.colour for band in bands):
+    if any(band.colour or band.lut for band in bands):
         stated["LUTs"] = [_lut(band) for band in bands]
     if bands and bands[0].window:
         stated |= dict(zip(("min", "max"), bands[0].window, strict=True))
@@ -172,12 +180,12 @@ def options(pixels: Array, meaning: Meaning) -> dict[str, Any]:
     lines = {key: value if key == "Info" else _as_line(value) for key, value in stated.items()}
     found: dict[str, Any] = {
         "imagej": True,
-        "resolution": tags.cells_per_unit(meaning.axes, tags.unit_of_columns(meaning.axes)),
+        "resolution": tags.cells_per_unit({axis.letter: axis.scale for axis in meaning.axes}),
         # Without an axis of samples, tifffile would take a single column for one.
         "shape": pixels.shape if "S" in meaning.letters else (*pixels.shape, 1),
         "metadata": lines | {"axes": meaning.letters.removesuffix("S") + "S"},
     }
     if len(lines.get("LUTs", ())) == 1 and "S" not in meaning.letters:  # ImageJ takes a lone one from the colour map
         found["colormap"] = _lut(meaning.bands[0]).astype(np.uint16) * 257
-        found["photometric"] = "palette" if pixels.dtype == np.uint8 else "minisblack"
+        found |= {"photometric": "palette"} if pixels.dtype == np.uint8 else {}
     return found

@@ -44,7 +44,7 @@ def with_sizes(axes: Sequence[Axis], stated: Mapping[str, Any]) -> tuple[Axis, .
 def as_sizes(axes: Sequence[Axis]) -> dict[str, Any]:
     stated: dict[str, Any] = {}
     for axis in axes:
-        if axis.letter in SIZES and axis.scale and axis.unit and units.is_known(axis.unit):
+        if axis.letter in SIZES and axis.scale and axis.unit and units.suits(axis.unit, axis.letter):
             stated |= {SIZES[axis.letter]: axis.scale, f"{SIZES[axis.letter]}Unit": units.for_ome(axis.unit)}
     return stated
 
@@ -70,11 +70,18 @@ def _planes(pixels: Element, letters: str, shape: Sequence[int]) -> dict[str, Ar
     return found
 
 
-def _with_position(axis: Axis, planes: Mapping[str, Array]) -> Axis:
+def _follow(positions: Array, at: int, step: float | None) -> bool:
+    """Whether the planes' positions rise by this step along that axis. They do not in a stack taken downwards."""
+    return step is not None and bool(np.allclose(np.diff(positions, axis=at), step, rtol=0.05))
+
+
+def _with_position(at: int, axis: Axis, planes: Mapping[str, Array]) -> Axis:
     name = f"Position{axis.letter}"
     if name not in planes or not axis.unit or math.isnan(position := planes[name].flat[0]):
         return axis
     unit = units.named(planes[f"{name}Unit"].flat[0]) if f"{name}Unit" in planes else axis.unit
+    if axis.letter == "Z" and not _follow(planes[name], at, units.converted(axis.scale or 0, axis.unit, unit)):
+        return axis
     return axis._replace(offset=units.converted(float(position), unit, axis.unit))
 
 
@@ -114,10 +121,12 @@ def read(meaning: Meaning, file: Any, series: Any, shape: Sequence[int]) -> Mean
     extras = {f"OME {kind}" for kind in kinds if not kind.endswith("Ref")}
     if any(channel.attrib.keys() - _PLAIN_CHANNEL for channel in channels):
         extras.add("OME channel settings")
+    if pixels.get("SignificantBits", bits := str(8 * series.dtype.itemsize)) != bits:
+        extras.add("OME SignificantBits")
     name = image.get("Name", "")
     return replace(
         meaning,
-        axes=tuple(_with_position(axis, planes) for axis in with_sizes(meaning.axes, pixels.attrib)),
+        axes=tuple(_with_position(at, axis, planes) for at, axis in enumerate(with_sizes(meaning.axes, pixels.attrib))),
         bands=bands if has_bands else meaning.bands,
         planes=planes,
         name=None if re.fullmatch(r"(Image ?\d+)?", name) else name,
@@ -135,7 +144,7 @@ def _plane_attributes(meaning: Meaning, sizes: Sequence[int]) -> list[dict[str, 
     """Return those of each plane: what the input's planes had, and else what follows from the axes."""
     planes: dict[str, Any] = {}
     for axis, indices in zip(meaning.axes, np.indices(sizes, sparse=True), strict=True):
-        if axis.letter in "ZYX" and axis.offset and axis.unit and units.is_known(axis.unit):
+        if axis.letter in "ZYX" and axis.offset and axis.unit and units.suits(axis.unit, axis.letter):
             name = f"Position{axis.letter}"
             if name not in meaning.planes:
                 planes |= {name: axis.offset + indices * (axis.scale or 1), f"{name}Unit": units.for_ome(axis.unit)}

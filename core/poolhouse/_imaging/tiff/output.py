@@ -46,7 +46,11 @@ def write(file: BinaryIO, pixels: Array, meaning: Meaning) -> None:
     named = zip(meaning.axes, pixels.shape, strict=True)  # a Q of one cell would not be read
     axes = tuple(axis._replace(letter="I") if (axis.letter, size) == ("Q", 1) else axis for axis, size in named)
     meaning = replace(meaning, axes=axes)
-    options: dict[str, Any] = {"shape": pixels.shape, "dtype": pixels.dtype, "software": tags.software(meaning.letters)}
+    options: dict[str, Any] = {
+        "shape": pixels.shape,
+        "dtype": pixels.dtype,
+        "software": tags.software(pixels.shape, meaning),
+    }
     options |= tags.colour_options(pixels, meaning.letters, meaning) | _description_options(pixels, meaning)
     options["extratags"] = tags.extra_tags(meaning) + (
         optional("rasters").geotiff_tags(meaning) if meaning.placement else []

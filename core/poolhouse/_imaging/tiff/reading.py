@@ -16,7 +16,7 @@ from ..opening import Reading
 from ..optional import optional
 from . import imagej, ome, tags, vendors
 from .cells import Cells, chunks_of, layout_of
-from .series import chosen, opened, refusing_damage
+from .series import chosen, opened, refusing_damage, shared_files, side_images
 
 _LERC = 34887
 _OF_SHAPED = {"shape", "axes", "truncated", *ome.SIZES.values(), *(f"{key}Unit" for key in ome.SIZES.values())}
@@ -37,7 +37,9 @@ def _meaning(file: Any, series: Any, letters: str, shape: Sequence[int]) -> Mean
         own = {key: value for key, value in stated.items() if key not in _OF_SHAPED}
         meaning = replace(meaning, axes=ome.with_sizes(meaning.axes, stated), tags=dict(meaning.tags) | own)
     meaning = vendors.read(meaning, file, series, shape)
-    return imagej.with_palette_as_lut(meaning) if meaning.form or vendors.vendors_of(file) else meaning
+    others = {f"{one.name.lower()} image" for one in side_images(file) if one is not series}
+    meaning = replace(meaning, extras=meaning.extras | others)
+    return imagej.with_palette_as_lut(meaning, page.dtype) if meaning.form or vendors.vendors_of(file) else meaning
 
 
 def _has_mask_pages(file: Any, series: Any) -> bool:
@@ -81,4 +83,4 @@ def read(path: Path, reading: Reading) -> Image:
             image = _as_raster(image, file, series, reading)
         if has_mask and not image.meaning.has_mask and "mask" not in reading.ignored:
             raise PoolError("input", "its mask is in a form that GDAL does not read; --ignore mask uses every cell.")
-        return replace(image, notes=list(tags.notes_on(page, image.meaning)))
+        return replace(image, notes=list(tags.notes_on(page, image.meaning)), shared_files=shared_files(file, series))

@@ -17,6 +17,7 @@ from ..._errors import PoolError, refusal, shown
 _LOGGED: ContextVar[list[logging.LogRecord] | None] = ContextVar("logged", default=None)
 _LOSS = re.compile(r"missing|zeroed|failed to reshape|incompletely|expected \d+ segments|not stitched|unpacking")
 """The warnings that mean lost or misplaced pixels."""
+_SLIDES = ("svs", "qpi", "ndpi", "bif", "philips")
 
 
 def _keep(record: logging.LogRecord) -> bool:
@@ -81,6 +82,10 @@ def opened(path: Path) -> Any:
         if xml := _ome_xml_elsewhere(path, file):
             file.close()
             file = stack.enter_context(tifffile.TiffFile(path, omexml=xml, **flags))
+            if not any(
+                page is not None and page.parent is file for one in file.series if one.kind == "ome" for page in one
+            ):
+                raise ValueError("the file that should describe its OME-TIFF dataset does not list it")
         pages = len(file.pages)  # first: counting notices directories that form a loop, and iterating does not
         levels = [level for series in file.series for level in series.levels]
         if file.is_shaped and pages > 1 and all(one.size == one.keyframe.size for one in levels):
@@ -134,15 +139,28 @@ def _check_no_pixel_is_lost(series: Any) -> None:
         raise ValueError("it ends before its pixels do")
 
 
+def shared_files(file: Any, series: Any) -> list[Path]:
+    """Return the files of an image, if they also hold other images or are several."""
+    paths = {Path(page.parent.filehandle.path) for page in series if page is not None} | {Path(file.filehandle.path)}
+    return sorted(paths) if len(paths) > 1 or len(_images(file)) > 1 else []
+
+
+def side_images(file: Any) -> list[Any]:
+    """Return the small pictures that a slide scanner stores beside the slide."""
+    return [one for one in file.series if one.kind in _SLIDES and one.name in ("Thumbnail", "Label", "Macro", "Map")]
+
+
 def chosen(file: Any, number: int | None) -> Any:
-    """The file's only image, or the one of that number."""
+    """Return the file's only image, or the one of that number."""
     images = _images(file)
     if not images or not all(one.keyframe.size for one in images):
         raise ValueError("it holds no image")
-    if number is None and len(images) > 1:
+    main = [at for at, one in enumerate(images) if id(one) not in map(id, side_images(file))]
+    if number is None and len(main) != 1 and len(images) > 1:
         shapes = shown([list(one.shape) for one in images])
         detail = f"it holds {len(images)} images, of shapes {shapes}; choose one with --series, counting from 0."
         raise PoolError("series", detail)
+    number = main[0] if number is None and main else number
     if not 0 <= (number or 0) < len(images):
         raise refusal("series", f"from 0 to {len(images) - 1}", number)
     series = images[number or 0]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,16 +105,19 @@ def meaning_of(page: Any, letters: str) -> Meaning:
     orientation, palette = page.tags.valueof(_ORIENTATION), _palette(page)
     texts = {name: page.tags.valueof(code) for code, name in _TEXTS.items()}
     profile = page.tags.valueof(_ICC_PROFILE)
+    unread = [f"TIFF tag {tag.name}" for tag in page.tags.values() if tag.code not in _UNDERSTOOD]
+    if page.dtype.kind == "u" and page.bitspersample != 8 * page.dtype.itemsize and palette is None:
+        unread.append(f"depth of {page.bitspersample} bits, without which it looks darker")
     return Meaning(
         tuple(with_resolution(Axis(one), page, _RESOLUTION_UNITS.get(page.resolutionunit)) for one in letters),
         nodata=nodata_of(page),
-        holds_labels=palette is not None,
+        holds_labels=palette is not None or _recorded(page)[1],
         roles=_roles(page),
         palette=palette,
         icc_profile=profile if isinstance(profile, bytes) else None,
         orientation=int(orientation) if orientation in range(1, 9) else 1,
         tags={name: text for name, text in texts.items() if text and isinstance(text, str)},
-        extras=frozenset(f"TIFF tag {tag.name}" for tag in page.tags.values() if tag.code not in _UNDERSTOOD),
+        extras=frozenset(unread),
     )
 
 
@@ -128,14 +131,18 @@ def notes_on(page: Any, meaning: Meaning) -> Iterator[str]:
         yield f"its rows and columns are used as stored; its orientation tag, {meaning.orientation}, is not applied."
 
 
+def _recorded(page: Any) -> tuple[str, bool]:
+    found = re.fullmatch(r"poolhouse(?:, axes ([A-Z]+))?(, labels)?", str(page.tags.valueof("Software")))
+    return (found[1] or "", bool(found[2])) if found else ("", False)
+
+
 def recorded_letters(page: Any) -> str:
-    """Return the axes that poolhouse wrote. ImageJ's and OME's descriptions do not tell of an axis of one cell."""
-    found = re.fullmatch(r"poolhouse, axes ([A-Z]+)", str(page.tags.valueof("Software")))
-    return found[1] if found else ""
+    return _recorded(page)[0]
 
 
-def software(letters: str) -> str:
-    return f"poolhouse, axes {letters}"
+def software(shape: Sequence[int], meaning: Meaning) -> str:
+    """Return the Software tag. It records what no description can: axes of one cell, and that the cells are labels."""
+    return "poolhouse" + f", axes {meaning.letters}" * (1 in shape) + ", labels" * meaning.holds_labels
 
 
 def colour_options(pixels: Array, letters: str, meaning: Meaning) -> dict[str, Any]:
@@ -155,22 +162,19 @@ def colour_options(pixels: Array, letters: str, meaning: Meaning) -> dict[str, A
     return options
 
 
-def cells_per_unit(axes: Sequence[Axis], unit: str | None) -> tuple[float, float] | None:
+def cells_per_unit(sizes: Mapping[str, float | None]) -> tuple[float, float] | None:
     """Return the resolution along X and Y, if a TIFF's ratios of 32-bit integers can hold it."""
-    sizes = {axis.letter: units.converted(axis.scale, axis.unit, unit) for axis in axes if axis.scale}
     across, down = sizes.get("X") or 0, sizes.get("Y") or 0
     return (1 / across, 1 / down) if all(2**-31 < size < 2**31 for size in (across, down)) else None
 
 
-def unit_of_columns(axes: Sequence[Axis]) -> str | None:
-    return next((axis.unit for axis in axes if axis.letter == "X"), None)
-
-
 def resolution_options(axes: Sequence[Axis]) -> dict[str, Any]:
     """Return tifffile's keywords for the size of a pixel, in one of the three units that every reader knows."""
-    code = {None: 1, "inch": 2}.get(unit_of_columns(axes), 3)
-    resolution = cells_per_unit(axes, _RESOLUTION_UNITS[code])
-    return {"resolution": resolution, "resolutionunit": code} if resolution else {}
+    code = {None: 1, "inch": 2}.get(next((axis.unit for axis in axes if axis.letter == "X"), None), 3)
+    sizes = {
+        axis.letter: axis.scale and units.converted(axis.scale, axis.unit, _RESOLUTION_UNITS[code]) for axis in axes
+    }
+    return {"resolution": resolution, "resolutionunit": code} if (resolution := cells_per_unit(sizes)) else {}
 
 
 def other_tags(meaning: Meaning) -> dict[str, Any]:
