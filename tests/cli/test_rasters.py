@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import rioxarray
 import tifffile
 import xarray
 import zarr
@@ -215,11 +216,46 @@ def test_a_palette_means_labels(shell, is_late):
     )
 
 
-def test_category_names_mean_labels(shell):
+def test_category_names_and_an_attribute_table_mean_labels_and_are_kept(shell):
     write("in.tif", np.uint8([[[0, 2], [2, 2]]]) * 2)
-    aux_xml("in.tif", '<PAMRasterBand band="1"><CategoryNames><Category>sea</Category></CategoryNames></PAMRasterBand>')
-    assert "cannot hold the input's category names" in shell("downsample in.tif out.tif --factors 2")[2]
-    assert read() == [[[4]]]
+    names = "<CategoryNames><Category>sea</Category></CategoryNames>"
+    column = '<FieldDefn index="{}"><Name>{}</Name><Type>0</Type><Usage>{}</Usage></FieldDefn>'.format
+    table = '<GDALRasterAttributeTable>{}<Row index="0">{}</Row></GDALRasterAttributeTable>'.format
+    counted = table(column(0, "Cells", 1) + column(1, "Value", 5), "<F>3</F><F>4</F>")
+    aux_xml("in.tif", f'<PAMRasterBand band="1">{names}{counted}</PAMRasterBand>')
+    assert "GDAL finds its category names and attribute table" in shell("downsample in.tif in.tif --factors 2")[2]
+    assert read("in.tif") == [[[4]]]
+    assert names + table(column(0, "Value", 5), "<F>4</F>") in Path("in.tif.aux.xml").read_text()
+
+
+@pytest.mark.parametrize("place", [{}, UTM])
+@pytest.mark.parametrize(("tag", "cell"), [(-3.40282e38, "min"), (-3.4e38, "min"), (-9999, -9999.001)])
+def test_floats_that_gdal_takes_for_nodata_are_missing(shell, place, tag, cell):
+    write("in.tif", np.float32([[[np.finfo("f4").min if cell == "min" else cell, 10], [20, 30]]]), nodata=tag, **place)
+    assert read("in.tif") == [[[None, 10], [20, 30]]]
+    for command in ("downsample --factors 2", "pool --op avg --ksize 2"):
+        assert (shell(f"{command} in.tif out.tif"), read()) == ((0, "", ""), [[[20]]])
+
+
+def test_a_jpeg_has_a_mask_and_no_nodata(shell):
+    bands = np.repeat(np.kron(ONE_VALID, np.ones((8, 8), "u1")), 3, 0)
+    write("in.tif", bands, nodata=7, **UTM)
+    assert "cannot hold the input's nodata value" in shell("downsample in.tif out.jpg --factors 1")[2]
+    Path("out.jpg.aux.xml").unlink(missing_ok=True)
+    assert shell("downsample out.jpg out.tif --factors 16")[0] == 0
+    assert [[cell is None for cell in band[0]] for band in read()] == [[False, True]] * 3
+
+
+def test_a_palette_keeps_its_alpha_band_and_is_named_where_it_cannot_go(shell):
+    with rasterio.open(
+        "in.tif", "w", "GTiff", 2, 2, 2, dtype="uint8", photometric="palette", alpha="yes", **UTM
+    ) as new:
+        new.write_colormap(1, {10: (255, 0, 0, 255)})
+        new.write(np.uint8([[[10, 0], [0, 0]], [[255, 0], [255, 0]]]))
+    shell("downsample in.tif out.tif --factors 1,2")
+    with rasterio.open("out.tif") as new:
+        assert (new.colorinterp, new.read(1).tolist()) == ((ColorInterp.palette, ColorInterp.alpha), [[10], [0]])
+    assert "palette" in shell("downsample in.tif out.png --factors 2")[2].partition("cannot hold")[2]
 
 
 @pytest.mark.parametrize("area_or_point", ["Area", "Point"])
@@ -236,9 +272,11 @@ def test_a_raster_keeps_its_place_and_its_description(shell, area_or_point, crs)
         dataset.update_tags(AREA_OR_POINT=area_or_point, TIFFTAG_COPYRIGHT="ours", sensor="<A&B>")
         dataset.update_tags(2, wavelength="560", STATISTICS_MAXIMUM="255")
         dataset.update_tags(ns="survey", year="2020")
+        dataset.update_tags(1, ns="IMAGERY", FWHM_UM="0.06")
     assert shell("downsample in.tif out.tif --factors 2,3")[0::2] == (0, "") or "+proj" in crs
     with rasterio.open("in.tif") as old, rasterio.open("out.tif") as new:
         assert (new.crs, new.tags(), new.tags(ns="survey")) == (old.crs, old.tags(), {"year": "2020"})
+        assert new.tags(1, "IMAGERY") == {"FWHM_UM": "0.06"}
         assert new.transform.almost_equals(old.transform * rasterio.Affine.scale(3, 2))
         assert ({key: getattr(new, key) for key in said}, new.tags(2)) == (said, {"wavelength": "560"})
 
@@ -278,11 +316,21 @@ def test_the_sidecars_of_a_replaced_file_go_with_it(shell, halve):
     with rasterio.open("in.tif") as new:
         assert (os.listdir(), read("in.tif"), new.crs) == (["in.tif"], [[[200, None]]], UTM["crs"])
         assert new.transform.almost_equals(GRID * rasterio.Affine.scale(2))
-    Path("in.wld").write_text("1\n0\n0\n-1\n0\n0\n")
-    assert "in.wld places the cells" in shell("downsample in.tif in.tif --factors 2")[2]
 
 
-def test_control_points_and_rpcs_still_point_at_the_same_ground(shell):
+def test_another_image_s_sidecars_are_neither_removed_nor_taken_over(shell, halve):
+    Image.fromarray(noise((6, 8), "uint8")).save("a.tif")
+    Path("a.tfw").write_text("30\n0\n0\n-20\n1015\n4990\n")
+    halve("a.tif a.tiff"), halve("a.tif a.tiff")
+    assert sorted(os.listdir()) == ["a.tfw", "a.tif", "a.tiff"]
+    np.save("in.npy", ONE_VALID[0])
+    assert "would place its cells by a.tfw" in shell("downsample in.npy a.tiff --factors 2")[2]
+    Path("b.tab").write_text("a table of something else")
+    halve("in.npy b.png"), halve("in.npy b.png")
+
+
+@pytest.mark.parametrize("area_or_point", ["Area", "Point"])
+def test_control_points_and_rpcs_still_point_at_the_same_ground(shell, area_or_point):
     terms, names = np.eye(20).tolist(), ("height", "lat", "long", "line", "samp")
     rpcs = RPC(
         **{f"{name}_off": value for name, value in zip(names, (0, 45, 7, 30, 40), strict=True)},
@@ -296,9 +344,13 @@ def test_control_points_and_rpcs_still_point_at_the_same_ground(shell):
     )
     points = [GroundControlPoint(row, col, 7 + col, 45 + row, 0) for row, col in ((0, 0), (60, 8), (6, 80))]
     write("in.tif", noise((1, 60, 80)), gcps=points, crs="EPSG:4326", rpcs=rpcs)
-    assert shell("downsample in.tif out.tif --factors 3,4") == (0, "", "")
+    with rasterio.open("in.tif", "r+") as dataset:
+        dataset.update_tags(AREA_OR_POINT=area_or_point)
+    with rasterio.open("in.tif") as old:
+        want = [(one.row / 3, one.col / 4, one.x) for one in old.gcps[0]]
+    assert shell("downsample in.tif out.tif --factors 3,4")[0] == 0
     with rasterio.open("out.tif") as new, RPCTransformer(rpcs) as before, RPCTransformer(new.rpcs) as after:
-        assert [(one.row, one.col, one.x) for one in new.gcps[0]] == [(0, 0, 7), (20, 2, 15), (2, 20, 87)]
+        np.testing.assert_allclose([(one.row, one.col, one.x) for one in new.gcps[0]], want)
         assert new.gcps[1] == "EPSG:4326"
         old_place, new_place = (one.rowcol(7.3, 45.2, op=lambda at: at) for one in (before, after))
         assert np.multiply(new_place, (3, 4)) == pytest.approx(old_place)
@@ -339,3 +391,17 @@ def test_a_raster_that_rioxarray_saved_as_zarr(shell):
     with rasterio.open("out.tif") as new:
         assert (new.crs, new.transform[:6]) == ("EPSG:32633", (60, 0, 1000, 0, -40, 5000))
     assert read() == [[[15000, None]], [[250, 400]]]
+    xarray.open_dataset("in.tif", engine="rasterio").transpose("band", "x", "y").to_zarr("turned.zarr")
+    assert "input's georeferencing" in shell("downsample turned.zarr/band_data out.tif --factors y=2,x=2")[2]
+    assert not tifffile.TiffFile("out.tif").is_geotiff
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_rioxarray_s_bands_and_control_points_in_zarr(shell):
+    said = CALIBRATION | {"descriptions": ("day", "night"), "units": ("K", "W")}
+    write("in.tif", KELVINS, after=said, gcps=[GroundControlPoint(2, 3, 7, 45, 0)], crs="EPSG:4326")
+    rioxarray.open_rasterio("in.tif").to_dataset(name="a").to_zarr("in.zarr")
+    assert shell("downsample in.zarr/a out.tif --factors y=2,x=2") == (0, "", "")
+    with rasterio.open("out.tif") as new:
+        assert ({key: getattr(new, key) for key in said}, new.transform.is_identity) == (said, True)
+        assert [(one.row, one.col, one.x) for one in new.gcps[0]] == [(1, 1.5, 7)]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
-import rioxarray  # noqa: F401 - it adds `.rio`
+import rioxarray
 import xarray
 import zarr
 from rasterio.control import GroundControlPoint
@@ -97,6 +97,17 @@ def test_rioxarray_finds_the_new_transform(shear):
         assert level.rio.crs == "EPSG:32633"
         assert level.rio.transform().almost_equals(want) and level.rio.transform(recalc=not shear).almost_equals(want)
     assert x.rio.transform() == grid
+
+
+def test_a_masked_row_that_rioxarray_opened(tmp_path):
+    grid = rasterio.Affine(30, 0, 1000, 0, -20, 5000)
+    with rasterio.open(tmp_path / "in.tif", "w", "GTiff", 2, 1, 1, "EPSG:32633", grid, "uint8") as dataset:
+        dataset.write(np.uint8([[[200, 0]]]))
+        dataset.write_mask(np.array([[True, False]]))
+        dataset.update_tags(1, STATISTICS_MAXIMUM="200")
+    small = poolhouse.downsample(rioxarray.open_rasterio(tmp_path / "in.tif", masked=True), {"y": 2, "x": 2})
+    assert (small.item(), small.rio.transform()) == (200, grid * rasterio.Affine.scale(2))
+    assert "STATISTICS_MAXIMUM" not in small.attrs
 
 
 def test_rioxarray_finds_the_new_control_points():

@@ -86,10 +86,10 @@ def _in_parts(x: Array, out: Any, params: dict[str, Any], concurrency: int, prog
 def downsample(x: Any, out: Any, params: dict[str, Any], concurrency: int, progress: bool) -> Flow[Array]:
     nodata, encoding = own_nodata(x, params["nodata"]), getattr(x, "encoding", {})
     factors, x = _in_order(params["factors"], getattr(x, "dims", None)), as_array(x)
-    was_decoded = x.dtype.kind == "f" and any(
-        encoding.get(name) is not None for name in ("_FillValue", "missing_value")
-    )
-    if nodata is None and was_decoded and "float" in str(params["output_dtype"] or "float").lower():
+    was_masked = any(encoding.get(name) is not None for name in ("_FillValue", "missing_value"))
+    was_masked |= "int" in str(encoding.get("rasterio_dtype"))
+    gives_floats = x.dtype.kind == "f" and "float" in str(params["output_dtype"] or "float").lower()
+    if nodata is None and was_masked and gives_floats:
         nodata = math.nan  # xarray has put it in the place of the missing cells
     if not x.ndim:
         raise PoolError("input", "input must be an array with at least one axis; got a single value.")

@@ -16,6 +16,7 @@ from .._types import Array, is_a, type_name
 
 MISSING = ("_FillValue", "missing_value")
 PACKING = ("scale_factor", "add_offset")
+BAND_PACKING = ("scales", "offsets")
 RANGES = ("valid_range", "valid_min", "valid_max")
 """These hold only while the values keep their scale."""
 
@@ -43,6 +44,11 @@ def attributes_of(x: Any) -> dict[str, Any]:
     if "_ARRAY_DIMENSIONS" in attributes and x.fill_value is not None and (x.fill_value or _is_a_variable(x)):
         attributes.setdefault("_FillValue", x.fill_value)
     return attributes
+
+
+def lasting(tags: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop the tags that sum up the old cells."""
+    return {key: one for key, one in tags.items() if not str(key).startswith("STATISTICS_") and key != "actual_range"}
 
 
 def as_zarr_attribute(nodata: float, dtype: np.dtype[Any]) -> Any:
@@ -122,6 +128,14 @@ class Calibration(NamedTuple):
     def of(cls, attributes: Mapping[str, Any]) -> "Calibration":
         scales, offsets = (numbers(attributes, name) for name in PACKING)
         return cls(float([*scales, 1][0]), float([*offsets, 0][0]))
+
+    @classmethod
+    def of_bands(cls, attributes: Mapping[str, Any]) -> list["Calibration"]:
+        """Read the lists that rioxarray makes if a raster's bands differ."""
+        lists = [attributes.get(name) for name in BAND_PACKING]
+        if not all(isinstance(one, list | tuple | np.ndarray) for one in lists):
+            return []
+        return [cls(*pair) for pair in zip(*(numbers(attributes, name) for name in BAND_PACKING), strict=False)]
 
     def survives(self, op: str) -> bool:
         """Whether it still holds for the `op` of stored values."""

@@ -8,12 +8,18 @@ from typing import Any
 import numpy as np
 
 from .._arrays import cf
+from .._errors import PoolError
 from .._types import Array, is_float
 from .params import checked_downsample
 
 
 def _mapped(x: Any, function: Callable[[Array], Array], dtype: np.dtype[Any]) -> Any:
     return function(x) if isinstance(x, np.ndarray) else x.map_blocks(function, meta=function(x._meta), dtype=dtype)
+
+
+def _was_masked(encoding: dict[str, Any]) -> bool:
+    """Whether xarray has turned missing cells into NaN. Integers of a raster can have become NaN in no other way."""
+    return any(encoding.get(name) is not None for name in cf.MISSING) or "int" in str(encoding.get("rasterio_dtype"))
 
 
 def decoded(source: Any, x: Any, keywords: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
@@ -28,10 +34,12 @@ def decoded(source: Any, x: Any, keywords: dict[str, Any]) -> tuple[Any, Any, di
     decoding = cf.Decoding.of(attributes, x.dtype, params.nodata)
     if decoding.dtype != x.dtype or decoding.also_missing:
         x = _mapped(x, decoding.decode, decoding.dtype)
-    nodata, outdated = decoding.nodata, {"_Unsigned", "actual_range", *(cf.RANGES if params.op == "sum" else ())}
-    was_decoded = any(encoding.get(name) is not None for name in cf.MISSING) and x.dtype.kind == "f"
-    if nodata is None and was_decoded and is_float(params.output_dtype or "float"):
-        nodata = math.nan  # xarray has put it in the place of the missing cells
+    nodata, outdated = decoding.nodata, {"_Unsigned", *(cf.RANGES if params.op == "sum" else ())}
+    if nodata is None and x.dtype.kind == "f" and _was_masked(encoding) and is_float(params.output_dtype or "float"):
+        nodata = math.nan
+    if not all(one.survives(params.op) for one in cf.Calibration.of_bands(attributes)):
+        advice = "open it with mask_and_scale=True"
+        raise PoolError("input", f"input's scales and offsets would not hold for its {params.op}: {advice}.")
     if not (calibration := cf.Calibration.of(attributes)).survives(params.op):
         dtype, stored = calibration.dtype(x.dtype), float(nodata) if isinstance(nodata, str) else nodata
         scaling: dict[str, Any] = {
@@ -42,4 +50,4 @@ def decoded(source: Any, x: Any, keywords: dict[str, Any]) -> tuple[Any, Any, di
         }
         nodata = math.nan if nodata is not None or np.ma.isMaskedArray(getattr(x, "_meta", x)) else None
         x, outdated = _mapped(x, functools.partial(cf.measured, **scaling), dtype), {*outdated, *cf.PACKING, *cf.RANGES}
-    return x, nodata, {name: value for name, value in attributes.items() if name not in outdated}
+    return x, nodata, {name: value for name, value in cf.lasting(attributes).items() if name not in outdated}

@@ -1,6 +1,5 @@
 """What an xarray DataArray has beyond its values. xarray itself is never imported."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -52,44 +51,23 @@ def _rows_and_columns(source: Any) -> list[Any]:
     return found
 
 
-def _with_placement(attributes: dict[str, Any], down: Stride, across: Stride) -> dict[str, Any]:
-    """Rescale what rioxarray keeps in the attributes of a grid mapping: a transform, control points and RPCs."""
-    attributes = dict(attributes)
-    points = attributes.get("gcps") or {"features": []}
-    points = json.loads(points if isinstance(points, str) else json.dumps(points))
-    transform = tuple(map(float, attributes.get("GeoTransform", "").split()))
-    rpcs = json.loads(attributes.get("rpcs", "null"))
-    moved = Placement(None, transform, tuple(one["properties"] for one in points["features"]), rpcs).resampled(
-        down, across
-    )
-    for feature, properties in zip(points["features"], moved.gcps, strict=True):
-        feature["properties"] = properties
-    if moved.gcps:
-        attributes["gcps"] = json.dumps(points) if isinstance(attributes["gcps"], str) else points
-    if moved.transform:
-        attributes["GeoTransform"] = " ".join(map(str, moved.transform))
-    return attributes | ({"rpcs": json.dumps(moved.rpcs)} if moved.rpcs else {})
-
-
 def _on_the_ground(result: Any, source: Any, factors: dict[Any, int]) -> None:
     """Keep a raster in its place. Its grid is regular, so a short last block counts as a whole one."""
-    mappings = [
-        name
-        for name, coord in source.coords.items()
-        if coord.attrs.keys() & {"GeoTransform", "gcps", "rpcs", "crs_wkt"}
-    ]
-    if not mappings or source.ndim < 2:
+    placements = {name: Placement.of_grid_mapping(coord.attrs) for name, coord in source.coords.items()}
+    placements = {name: placement for name, placement in placements.items() if any(placement)}
+    if not placements or source.ndim < 2:
         return
     dims = _rows_and_columns(source)
-    for name in mappings:
-        result[name].attrs = _with_placement(source[name].attrs, *(Stride(factors[dim]) for dim in dims))
-    for dim in dims:
+    strides = [Stride(factors[dim]) for dim in dims]
+    for name, placement in placements.items():
+        result[name].attrs = source[name].attrs | placement.resampled(*strides).as_grid_mapping()
+    transform = next(iter(placements.values())).transform or [0] * 6
+    for dim, stride, stated in zip(dims, strides, (transform[5], transform[1]), strict=True):
         old = source[dim].values
-        if dim in source.coords and factors[dim] > 1 and len(old) > 1 and old.dtype.kind in "iuf":
-            size = (float(old[-1]) - float(old[0])) / (len(old) - 1)
+        if dim in source.coords and stride.step > 1 and old.size and old.dtype.kind in "iuf":
+            size = (float(old[-1]) - float(old[0])) / (len(old) - 1) if len(old) > 1 else stated
             if np.allclose(np.diff(old), size, 1e-3, 0):
-                centres = old[0] + size * Stride(factors[dim]).centre(np.arange(result.sizes[dim]))
-                result.coords[dim] = dim, centres, source[dim].attrs
+                result.coords[dim] = dim, old[0] + size * stride.centre(np.arange(result.sizes[dim])), source[dim].attrs
 
 
 def like(source: Any, values: Any, attributes: dict[str, Any], first: Downsampling, level: int) -> Any:
@@ -111,7 +89,11 @@ def like(source: Any, values: Any, attributes: dict[str, Any], first: Downsampli
         attributes |= {name: fill for name in cf.MISSING if name in attributes}
     result = type(source)(values, coords.coords, source.dims, source.name, attributes)
     result.encoding = {key: value for key, value in source.encoding.items() if key == "grid_mapping"}
-    if source.encoding.keys() & cf.MISSING and step.rule.nodata is not None and not attributes.keys() & cf.MISSING:
+    if (
+        source.encoding.keys() & {*cf.MISSING, "rasterio_dtype"}
+        and step.rule.nodata is not None
+        and not attributes.keys() & cf.MISSING
+    ):
         result.encoding["_FillValue"] = fill
     _on_the_ground(result, source, {dim: f**level for dim, f in zip(source.dims, first.factors, strict=True)})
     return result

@@ -1,5 +1,6 @@
 """Where a raster's cells lie on the ground, in GDAL's terms, and where those of a smaller copy lie."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -28,6 +29,33 @@ class Placement(NamedTuple):
     """Ground control points, each with its `row` and `col`."""
     rpcs: Mapping[str, Any] | None = None
     """Rational polynomial coefficients, by rasterio's names."""
+
+    @classmethod
+    def of_grid_mapping(cls, attributes: Mapping[str, Any]) -> "Placement":
+        """Read the attributes of the coordinate in which rioxarray keeps it."""
+        points = attributes.get("gcps") or {"features": []}
+        features = (json.loads(points) if isinstance(points, str) else points)["features"]
+        gcps = (one["properties"] | dict(zip("xyz", one["geometry"]["coordinates"], strict=False)) for one in features)
+        transform = tuple(map(float, attributes.get("GeoTransform", "").split()))
+        crs = attributes.get("crs_wkt") or attributes.get("spatial_ref")
+        return cls(crs, transform or None, tuple(gcps), json.loads(attributes.get("rpcs", "null")))
+
+    def as_grid_mapping(self) -> dict[str, Any]:
+        """Return those of rioxarray's attributes that depend on the size of the cells."""
+        features = [
+            {
+                "type": "Feature",
+                "properties": {key: value for key, value in one.items() if key not in ("x", "y", "z")},
+                "geometry": {"type": "Point", "coordinates": [one[key] for key in "xyz" if key in one]},
+            }
+            for one in self.gcps
+        ]
+        attributes = {
+            "GeoTransform": " ".join(map(str, self.transform or ())),
+            "gcps": features and json.dumps({"type": "FeatureCollection", "features": features}),
+            "rpcs": self.rpcs and json.dumps(self.rpcs),
+        }
+        return {key: value for key, value in attributes.items() if value}
 
     def resampled(self, down: Stride, across: Stride) -> "Placement":
         transform, rpcs = self.transform, self.rpcs and dict(self.rpcs)

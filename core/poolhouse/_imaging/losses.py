@@ -39,14 +39,18 @@ def _of_bands(meaning: Meaning) -> Iterator[_Fact]:
         yield "channel colours", at, band.colour != "FFFFFF" and band.colour
         yield "LUTs", at, band.lut
         yield "display ranges", at, band.window is not None
-        yield from (("band tags", (at, key), True) for key in band.tags)
+        yield from (("band tags", (at, key), True) for key in (*band.tags, *band.domains))
+        yield from ((name, at, True) for name in band.classes)
 
 
 def _facts(meaning: Meaning) -> Iterator[_Fact]:
     yield "nodata value", None, meaning.nodata is not None and repr(float(meaning.nodata))
     yield "mask", None, meaning.has_mask
     if meaning.placement:
-        yield from (("georeferencing", at, bool(part)) for at, part in enumerate(meaning.placement[:3]))
+        crs, transform, points, _ = meaning.placement
+        yield "georeferencing", "crs", bool(crs)
+        yield "georeferencing", "transform", list(transform or ())
+        yield "georeferencing", "points", [point[key] for point in points for key in ("row", "col", "x", "y")]
         yield "RPCs", None, bool(meaning.placement.rpcs)
     yield from _of_axes(meaning)
     yield from _of_bands(meaning)
@@ -72,6 +76,8 @@ def _clear(meaning: Meaning) -> list[int]:
 
 
 def _agree(wanted: Any, found: Any) -> bool:
+    if isinstance(wanted, list) and isinstance(found, list):
+        return len(wanted) == len(found) and np.allclose(wanted, found, rtol=1e-9, atol=1e-4)
     if isinstance(wanted, float) and isinstance(found, float):
         return math.isclose(wanted, found, rel_tol=1e-3)  # a PNG holds whole pixels per metre
     return bool(wanted == found)

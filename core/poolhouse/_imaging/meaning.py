@@ -27,9 +27,10 @@ def usual_roles(samples: int) -> tuple[str, ...]:
     return (*(RGB if samples > 2 else ["gray"]), *["alpha"] * (samples in (2, 4)))
 
 
-def lasting(tags: Mapping[str, Any]) -> dict[str, Any]:
-    """Drop the tags that sum up the old cells."""
-    return {key: value for key, value in tags.items() if not key.startswith("STATISTICS_") and key != "actual_range"}
+def telling(tags: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the tags that say something of a smaller copy: no statistics, no writer's name, and no default."""
+    kept = {key: value for key, value in cf.lasting(tags).items() if key not in ("TIFFTAG_SOFTWARE", "Software")}
+    return {key: value for key, value in kept.items() if (key, str(value)) != ("AREA_OR_POINT", "Area")}
 
 
 def palette_of(colours: Mapping[int, Sequence[int]]) -> Array:
@@ -60,6 +61,10 @@ class Band:
     window: tuple[float, float] | None = None
     """The values that are shown as darkest and as brightest."""
     tags: Mapping[str, Any] = field(default_factory=dict)
+    domains: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Its tags in GDAL's other namespaces."""
+    classes: Mapping[str, str] = field(default_factory=dict)
+    """Its category names and its attribute table, as the XML of a sidecar."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,15 +134,17 @@ class Meaning:
             return {key: value for key, value in tags.items() if key not in cf.RANGES}
 
         bands = tuple(replace(band, window=None, tags=kept(band.tags)) for band in self.bands)
-        return replace(self, bands=bands, tags=kept(self.tags), palette=None, holds_labels=False)
+        return replace(self, bands=bands, tags=kept(self.tags), palette=None)
 
     def after(self, op: str, keeps_type: bool) -> "Meaning":
         """Return what still holds for the results of `op`. A palette holds only while the values are its indices."""
-        if op in ("sum", "lp"):
-            return self.rescaled()
-        is_picked = op in PICKING
-        palette = self.palette if is_picked and keeps_type else None
-        return replace(self, palette=palette, holds_labels=self.holds_labels and is_picked)
+        meaning = self.rescaled() if op in ("sum", "lp") else self
+        if "alpha" in self.roles and not keeps_type:  # readers take the top of the type for opaque
+            meaning = replace(meaning, extras=self.extras | {"range of alpha"})
+        if op in PICKING:
+            return meaning if keeps_type else replace(meaning, palette=None)
+        bands = tuple(replace(band, classes={}) for band in meaning.bands)
+        return replace(meaning, bands=bands, palette=None, holds_labels=False)
 
     def resampled(self, strides: Sequence[Stride], shape: Sequence[int]) -> "Meaning":
         """Return the meaning of an image of this shape, whose cells lie at these strides over the old ones."""

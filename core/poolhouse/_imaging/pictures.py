@@ -1,6 +1,7 @@
 """PNG and JPEG. Pillow reads the header of both, but would cut a PNG's 16-bit colour to 8 bits."""
 
 import logging
+import os
 import re
 import struct
 import warnings
@@ -19,7 +20,7 @@ from . import sidecars, units
 from .axes import Axis
 from .image import Image
 from .limits import check_decoded_size
-from .meaning import Meaning, palette_of, usual_roles
+from .meaning import Meaning, palette_of, telling, usual_roles
 from .opening import Reading
 from .optional import optional
 
@@ -62,7 +63,7 @@ def _header(picture: Any, exif: Any) -> Meaning:
     return Meaning(
         (Axis("Y").sized(down, "inch"), Axis("X").sized(across, "inch")),
         icc_profile=None if is_converted else info.get("icc_profile"),
-        tags={key: value for key, value in tags.items() if key != "Software" and not key.startswith("Raw profile")},
+        tags=telling({key: value for key, value in tags.items() if not key.startswith("Raw profile")}),
         native={"png": chunks},
         extras=frozenset(name for name, is_there in extras.items() if is_there),
     )
@@ -89,9 +90,19 @@ def _pixels(picture: Any, data: bytes, keeps_palette: bool) -> Array:
     return np.asarray(picture.convert("RGB") if picture.mode == "CMYK" else picture)
 
 
+def _may_have_a_mask(path: Path) -> bool:
+    """GDAL appends a JPEG's mask to it, and ends the file with the length of the JPEG itself."""
+    with path.open("rb") as file:
+        size = file.seek(-4, os.SEEK_END)
+        if not 2 <= (length := int.from_bytes(file.read(4), "little")) < size:
+            return False
+        file.seek(length - 2)
+        return file.read(2) == b"\xff\xd9"
+
+
 def _as_raster(path: Path, driver: str, meaning: Meaning, reading: Reading) -> Image | None:
-    """Return the picture as GDAL reads it, if its sidecars say anything about its cells."""
-    if not sidecars.of_input(path):
+    """Return the picture as GDAL reads it, if it has a mask, or sidecars that say anything about its cells."""
+    if not (sidecars.of_input(path) or (driver == "JPEG" and _may_have_a_mask(path))):
         return None
     raster: Image = optional("rasters").read(path, driver, meaning, np.array(str(path.absolute())), reading)
     found = raster.meaning

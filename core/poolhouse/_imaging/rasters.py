@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
@@ -25,18 +24,17 @@ from .._arrays.cf import Calibration
 from .._downsampling.placement import Placement
 from .._errors import PoolError
 from .._types import Array
-from . import sidecars
+from . import classes, sidecars
 from .axes import Axis
 from .image import Image, Slices
-from .meaning import INVERTED, PREMULTIPLIED, RGB, Band, Meaning, is_grey_ramp, lasting, palette_of, usual_roles
+from .meaning import INVERTED, PREMULTIPLIED, RGB, Band, Meaning, is_grey_ramp, palette_of, telling, usual_roles
 from .opening import Reading
 
 for _category in (NotGeoreferencedWarning, NodataShadowWarning):
     warnings.filterwarnings("ignore", category=_category)
 
 _SETTINGS = {"GDAL_ERROR_ON_LIBJPEG_WARNING": True, "GDAL_TIFF_INTERNAL_MASK": True, "GDAL_PAM_ENABLED": True}
-_READ_DOMAINS = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "RPC", "COLOR_PROFILE")
-_CLASSES = {"CategoryNames": "category names", "GDALRasterAttributeTable": "attribute table"}
+_READ_DOMAINS = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "RPC", "COLOR_PROFILE", "EXIF", "xml:XMP")
 
 
 @contextlib.contextmanager
@@ -108,20 +106,29 @@ def _needs_mask(dataset: Any, reading: Reading) -> bool:
 
 
 def _tags(dataset: Any) -> dict[str, Any]:
-    """Return those that the file's own reader has not read, and that say something of a smaller copy."""
-    read_already = "TIFFTAG_" if dataset.driver == "GTiff" else "EXIF_"
-    return {
-        key: value
-        for key, value in lasting(dataset.tags()).items()
-        if not key.startswith(read_already) and key != "NODATA_VALUES" and (key, value) != ("AREA_OR_POINT", "Area")
-    }
+    """Return those that the file's own reader has not read."""
+    read_already = ("TIFFTAG_",) if dataset.driver == "GTiff" else ("EXIF_", "COMMENT")
+    tags = telling(dataset.tags())
+    return {key: value for key, value in tags.items() if not key.startswith(read_already) and key != "NODATA_VALUES"}
 
 
-def _bands(dataset: Any) -> tuple[Band, ...]:
-    described = zip(dataset.indexes, dataset.descriptions, dataset.scales, dataset.offsets, dataset.units, strict=True)
+def _domains(dataset: Any, band: int = 0) -> dict[str, dict[str, str]]:
+    """Return the tags of other namespaces. Those that hold XML, or point to other files, cannot be carried."""
+    names = [name for name in dataset.tag_namespaces(band) if name not in (*_READ_DOMAINS, "GEOLOCATION")]
+    return {name: dataset.tags(band, name) for name in names if ":" not in name}
+
+
+def _bands(dataset: Any, classes: dict[int, dict[str, str]]) -> tuple[Band, ...]:
     bands = tuple(
-        Band(name or None, Calibration(scale, offset), unit or None, tags=lasting(dataset.tags(index)))
-        for index, name, scale, offset, unit in described
+        Band(
+            dataset.descriptions[at] or None,
+            Calibration(dataset.scales[at], dataset.offsets[at]),
+            dataset.units[at] or None,
+            tags=telling(dataset.tags(index)),
+            domains=_domains(dataset, index),
+            classes=classes.get(index, {}),
+        )
+        for at, index in enumerate(dataset.indexes)
     )
     return bands if any(band != Band() for band in bands) else ()
 
@@ -140,39 +147,22 @@ def _colours(dataset: Any, stored: Meaning) -> dict[str, Any]:
     return {"roles": tuple(roles), "palette": palette, "icc_profile": None if is_converted else stored.icc_profile}
 
 
-def _in_sidecars(path: Path, dataset: Any) -> tuple[set[str], bool]:
-    """Return what the sidecars hold that rasterio does not give, and whether they say that the cells are classes.
-
-    GDAL passes over a sidecar that is damaged, and then every cell would count as valid.
-    """
-    unread, has_classes = set(), False
+def _unused_sidecars(path: Path, dataset: Any) -> Iterator[str]:
+    """GDAL passes over a sidecar that it cannot read. If that is a mask, every cell would count as valid."""
     for sidecar in sidecars.of_input(path):
         ending = sidecar.suffix.lower()
-        if ending == ".xml":
-            try:
-                elements = [one for one in ElementTree.parse(sidecar).iter() if one.tag in _CLASSES]
-            except ElementTree.ParseError as error:
-                raise PoolError("input", f"its sidecar {sidecar.name} is damaged: {error}.") from None
-            unread |= {_CLASSES[one.tag] for one in elements}
-            has_classes |= any(one.get("tableType") != "athematic" for one in elements)
-        elif ending == ".msk" and not _has_stored_mask(dataset):
+        if ending == ".msk" and not _has_stored_mask(dataset):
             raise PoolError("input", f"its mask {sidecar.name} is damaged, or is not one that GDAL wrote.")
-        elif ending == ".dbf":
-            unread.add("attribute table")
-        elif ending != ".msk" and not (dataset.crs if ending == ".prj" else _placement(dataset)):
-            unread.add(f"sidecar {sidecar.name}")
-    return unread, has_classes
+        is_used = dataset.crs if ending == ".prj" else ending in (".xml", ".msk") or _placement(dataset)
+        if ending == ".dbf" or not is_used:
+            yield f"sidecar {sidecar.name}"
 
 
 def _meaning(path: Path, dataset: Any, stored: Meaning, reading: Reading) -> Meaning:
     """Lay what GDAL finds over what the file's own tags say."""
-    unread, has_classes = _in_sidecars(path, dataset)
+    bands, colours = _bands(dataset, classes.read(path)), {} if stored.form else _colours(dataset, stored)
+    has_classes = any(band.tags.get("LAYER_TYPE") == "thematic" or classes.are_thematic(band) for band in bands)
     others = [name for name in dataset.tag_namespaces() if name not in _READ_DOMAINS]
-    domains = {
-        name: dataset.tags(ns=name) for name in others if name not in ("GEOLOCATION", "EXIF") and ":" not in name
-    }
-    bands, colours = _bands(dataset), {} if stored.form else _colours(dataset, stored)
-    has_classes |= any(band.tags.get("LAYER_TYPE") == "thematic" for band in bands)
     return replace(
         stored,
         nodata=_nodata(dataset),
@@ -183,8 +173,8 @@ def _meaning(path: Path, dataset: Any, stored: Meaning, reading: Reading) -> Mea
         bands=bands if bands and "C" not in stored.letters else stored.bands,
         placement=_placement(dataset),
         tags=dict(stored.tags) | _tags(dataset),
-        native=dict(stored.native) | {"gdal": domains},
-        extras=stored.extras | unread | {f"{name} metadata" for name in others if not name.startswith("xml:XMP")},
+        native=dict(stored.native) | {"gdal": _domains(dataset)},
+        extras=stored.extras | {*_unused_sidecars(path, dataset), *(f"{name} metadata" for name in others)},
         **colours,
     )
 
@@ -201,7 +191,9 @@ def read(path: Path, driver: str, stored: Meaning, pages: Array, reading: Readin
         is_compressed = driver != "GTiff" or dataset.compression is not None
     axes = (*meaning.axes[: pages.ndim + 2], Axis("S"))[: len(shape)]
     meaning = replace(meaning, axes=axes, form=stored.form or (None if pages.ndim else "gdal"))
-    return Image(path, cells, meaning, list(map(min, chunks, shape)), (), is_compressed, streams=not is_compressed)
+    image = Image(path, cells, meaning, list(map(min, chunks, shape)), (), is_compressed, streams=not is_compressed)
+    has_table = any(one.suffix.lower() == ".dbf" for one in sidecars.of_input(path))
+    return replace(image, shared_files=[path]) if has_table else image
 
 
 def _as_bands(array: Array, letters: str) -> Array:
@@ -224,7 +216,7 @@ def _creation_options(meaning: Meaning, driver: str, roles: Sequence[str]) -> di
 
 def _place(dataset: Any, meaning: Meaning) -> None:
     crs, transform, gcps, rpcs = meaning.placement or Placement()
-    if "AREA_OR_POINT" in meaning.tags:
+    if "AREA_OR_POINT" in meaning.tags and not gcps:  # with it, GDAL would read the points back a cell off
         dataset.update_tags(AREA_OR_POINT=meaning.tags["AREA_OR_POINT"])
     if gcps and not transform:
         dataset.gcps = (
@@ -245,13 +237,14 @@ def _tag(dataset: Any, tags: Any, band: int = 0, domain: str | None = None) -> N
 
 def _describe(dataset: Any, meaning: Meaning, roles: Sequence[str]) -> None:
     _place(dataset, meaning)
-    _tag(dataset, meaning.tags)
+    _tag(dataset, {key: value for key, value in meaning.tags.items() if key != "AREA_OR_POINT"})
     for domain, tags in meaning.native.get("gdal", {}).items():
         _tag(dataset, tags, domain=domain)
     if meaning.palette is not None:
         entries = meaning.palette[: 256 ** np.dtype(dataset.dtypes[0]).itemsize] >> 8
         dataset.write_colormap(1, dict(enumerate(map(tuple, entries.tolist()))))
-    elif roles[0] != INVERTED:
+        roles = ["palette", *roles[1:]]
+    if roles[0] != INVERTED:
         known = ColorInterp.__members__ | {PREMULTIPLIED: ColorInterp.alpha}
         dataset.colorinterp = [known.get(role, ColorInterp.undefined) for role in roles]
     if meaning.holds_labels and meaning.palette is None:
@@ -262,17 +255,18 @@ def _describe(dataset: Any, meaning: Meaning, roles: Sequence[str]) -> None:
     for index, band in enumerate(bands, 1):
         dataset.set_band_description(index, band.name or "")
         dataset.set_band_unit(index, band.unit or "")
-        _tag(dataset, band.tags, index)
+        for domain, tags in [(None, band.tags), *band.domains.items()]:
+            _tag(dataset, tags, index, domain)
 
 
-def _write_cells(dataset: Any, bands: Array, mask: Array | None) -> None:
+def _write_cells(dataset: Any, bands: Array, missing: Array | None) -> None:
     """Write some rows at a time, as rasterio copies what it is given."""
     rows = math.ceil(2**24 / bands[:, 0].nbytes)
     for top in range(0, dataset.height, rows):
         part = bands[:, top : top + rows]
         dataset.write(part, window=Window(0, top, dataset.width, part.shape[1]))
-    if mask is not None:
-        dataset.write_mask(~mask[0])
+    if missing is not None:
+        dataset.write_mask(~missing)
 
 
 @contextlib.contextmanager
@@ -285,9 +279,15 @@ def encoded(pixels: Array, mask: Array | None, meaning: Meaning, driver: str) ->
     count, height, width = bands.shape
     plain = usual_roles(count) if driver != "GTiff" else ("gray", *["undefined"] * (count - 1))
     roles = meaning.roles if len(meaning.roles) == count else plain
-    nodata = meaning.nodata if pixels.dtype.kind == "f" or abs(meaning.nodata or 0) < 2**53 else None
-    if mask is None and nodata is None and meaning.nodata is not None:  # rasterio would round it to a float
-        mask = np.broadcast_to((pixels == meaning.nodata), pixels.shape)
+    if driver == "JPEG" or (driver == "PNG" and (count > 1 or pixels.dtype != np.uint8)):
+        meaning = replace(meaning, palette=None)
+    # A JPEG's values are not exact, and neither is the float that rasterio takes for a large integer.
+    is_exact = driver != "JPEG" and (pixels.dtype.kind == "f" or abs(meaning.nodata or 0) < 2**53)
+    nodata, missing = meaning.nodata if is_exact else None, None
+    if mask is not None:
+        missing = _as_bands(mask, meaning.letters)[0]
+    elif nodata is None and meaning.nodata is not None:
+        missing = (bands == meaning.nodata).all(0)
     with rasterio.Env(**_SETTINGS), contextlib.ExitStack() as stack:
         main = stack.enter_context(rasterio.MemoryFile(filename="raster"))
         files = {"": main}
@@ -297,8 +297,11 @@ def encoded(pixels: Array, mask: Array | None, meaning: Meaning, driver: str) ->
         options = _creation_options(meaning, driver, roles)
         with main.open(driver, width, height, count, dtype=pixels.dtype.name, nodata=nodata, **options) as dataset:
             _describe(dataset, meaning, roles)
-            _write_cells(dataset, bands, None if mask is None else _as_bands(mask, meaning.letters))
-        yield {ending: memoryview(file.getbuffer()) for ending, file in files.items() if len(file)}
+            _write_cells(dataset, bands, missing)
+        found: dict[str, Any] = {ending: memoryview(file.getbuffer()) for ending, file in files.items() if len(file)}
+        if any(band.classes for band in meaning.bands):
+            found[".aux.xml"] = classes.added_to(bytes(found.get(".aux.xml", b"")), meaning.bands)
+        yield found
 
 
 def geotiff_tags(meaning: Meaning) -> list[Any]:

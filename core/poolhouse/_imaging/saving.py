@@ -102,7 +102,8 @@ class Output:
                     file.write(encoded.pop(""))
                     return {ending: bytes(data) for ending, data in encoded.items()}
             if self.driver == "GTiff":
-                optional("tiff.output").write(file, pixels, replace(self.meaning, form=self.form))
+                placement = self.meaning.placement if "YX" in self.meaning.letters else None  # of rows and columns
+                optional("tiff.output").write(file, pixels, replace(self.meaning, form=self.form, placement=placement))
             elif self.driver:
                 optional("pictures").write(file, pixels, self.suffix, self.meaning)
             else:
@@ -134,6 +135,19 @@ class Output:
         parts += [f"it cannot hold the input's {in_words(lost)}"] if lost else []
         self.notes += [f"{self.path}: {'; '.join(parts)}."] if parts else []
 
+    def _check_others_sidecars(self, draft: Path, outdated: list[Path]) -> None:
+        """Refuse a name under which GDAL would place the new cells by a sidecar that has to stay."""
+        staying = [one for one in sidecars.of_input(self.path) if one not in outdated]
+        if not staying:
+            return
+        own = open_image(draft, _READ_BACK).meaning.placement
+        for sidecar in staying:
+            (link := draft.with_name(sidecar.name)).symlink_to(sidecar.absolute())
+            placement = open_image(draft, _READ_BACK).meaning.placement
+            link.unlink()
+            if placement != own:
+                raise PoolError("OUT", f"OUT must have another name, as GDAL would place its cells by {sidecar}.")
+
     @contextlib.contextmanager
     def filling(self) -> Iterator[dict[str, Any]]:
         """Yield the tensors, to be filled; they then become the file. Only a .npy file may be larger than memory.
@@ -159,3 +173,5 @@ class Output:
                     raise
                 cause = str(error).replace(str(draft), "what was written")
                 raise PoolError("OUT", f"{self.path} cannot be written: {cause}") from None
+            if self.driver:
+                self._check_others_sidecars(draft, outdated)

@@ -106,6 +106,15 @@ def _nearest_clear(nodata: float, dtype: str, way: int) -> float | None:
     return float(value_at(steps)) if steps <= most else None
 
 
+def hidden_range(nodata: float, dtype: str) -> tuple[float, float]:
+    """Return the least and the most of the floats that GDAL takes for this finite nodata."""
+    kind, ends = DTYPES[dtype].type, []
+    for way, end in zip((-1, 1), RANGES[dtype], strict=True):
+        clear = _nearest_clear(nodata, dtype, way)
+        ends.append(end if clear is None else float(np.nextafter(kind(clear), kind(nodata))))
+    return ends[0], ends[1]
+
+
 def _float_reach(nodata: float, dtype: str, way: int, clear: float | None) -> float:
     """Return the last value on that side that is moved. `clear` is what `_nearest_clear` found there."""
     largest = RANGES[dtype][1]

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,12 +17,12 @@ from ..._types import Array
 from .. import units
 from ..axes import Axis
 from ..image import Converted, Image, Slices
-from ..meaning import Band, Meaning, lasting
+from ..meaning import Band, Meaning, telling
 from ..opening import Reading
 from . import ome
 
 _LETTERS = {"time": "T", "channel": "C", "band": "C"} | {letter.lower(): letter for letter in "TCZYX"}
-_USED = (*cf.MISSING, *cf.PACKING, "_Unsigned", "units", "_ARRAY_DIMENSIONS", "coordinates", "grid_mapping")
+_USED = (*cf.MISSING, *cf.PACKING, "_Unsigned", "units", "_ARRAY_DIMENSIONS", "coordinates", "grid_mapping", "_CRS")
 
 
 def _decoded(decoding: cf.Decoding, cells: Array, slices: Slices) -> Array:
@@ -33,20 +33,35 @@ def _masked(valid: Any, cells: Array, slices: Slices) -> Array:
     return np.ma.MaskedArray(cells, valid[slices] == 0)
 
 
+def _bands(meaning: Meaning, attributes: dict[str, Any], shape: Sequence[int]) -> tuple[tuple[Band, ...], list[str]]:
+    """Return the bands, and the attributes that were used for them. Where bands differ, rioxarray makes lists."""
+    count = shape[meaning.band_axis] if meaning.band_axis is not None and len(shape) == len(meaning.axes) else 1
+    lists = {key: one for key, one in attributes.items() if isinstance(one, list) and len(one) == count}
+    lists = {key: one for key, one in lists.items() if key in ("long_name", "units", *cf.BAND_PACKING)}
+    unit = attributes.get("units") if isinstance(attributes.get("units"), str) else None
+    calibrations = cf.Calibration.of_bands(lists) or [cf.Calibration.of(attributes)] * count
+    bands = tuple(
+        replace(band, name=name or band.name, calibration=calibration, unit=own_unit or None)
+        for band, name, calibration, own_unit in zip(
+            meaning.bands or [Band()] * count,
+            lists.get("long_name", [None] * count),
+            calibrations,
+            lists.get("units", [unit] * count),
+            strict=True,
+        )
+    )
+    return bands if any(band != Band() for band in bands) else (), list(lists)
+
+
 def _image(path: Path, array: Any, meaning: Meaning, attributes: dict[str, Any], reading: Reading) -> Image:
     """Add what the array's own attributes say, by the CF conventions."""
     stated = {key: value for key, value in attributes.items() if reading.keeps_nodata or key not in cf.MISSING}
     decoding = cf.Decoding.of(stated, array.dtype)
     cells = Converted(array, decoding.dtype, functools.partial(_decoded, decoding))
-    unit = attributes.get("units")
-    measure = {"calibration": cf.Calibration.of(attributes), "unit": unit if isinstance(unit, str) else None}
-    bands = tuple(replace(band, **measure) for band in meaning.bands or [Band()])  # type: ignore[arg-type]
-    meaning = replace(
-        meaning,
-        nodata=meaning.nodata if decoding.nodata is None else decoding.nodata,
-        bands=bands if bands != (Band(),) else (),
-        tags=dict(meaning.tags) | lasting({key: value for key, value in attributes.items() if key not in _USED}),
-    )
+    bands, used = _bands(meaning, attributes, array.shape)
+    tags = {key: value for key, value in attributes.items() if key not in (*_USED, *used)}
+    nodata = meaning.nodata if decoding.nodata is None else decoding.nodata
+    meaning = replace(meaning, nodata=nodata, bands=bands, tags=dict(meaning.tags) | telling(tags))
     return Image(path, cells, meaning, array.chunks, is_compressed=True, streams=True)
 
 
@@ -114,17 +129,17 @@ def _spacing(coordinates: Any) -> tuple[float, float] | None:
 
 
 def _placement(group: Any, attributes: dict[str, Any], spacings: dict[str, Any]) -> Placement | None:
-    """Read what rioxarray writes. The coordinates go before the transform, which a slice leaves out of date."""
+    """Read what rioxarray or GDAL wrote. The coordinates go before the transform, which a slice leaves out of date."""
     names = [attributes.get("grid_mapping"), *str(attributes.get("coordinates", "")).split()]
     mappings = [group[name].attrs for name in names if group is not None and name and name in group]
-    mapping = next((one for one in mappings if "crs_wkt" in one or "spatial_ref" in one), None)
-    if mapping is None:
-        return None
-    transform = tuple(map(float, mapping.get("GeoTransform", "").split()))
-    if spacings.get("X") and spacings.get("Y"):
+    mappings.append({"crs_wkt": attributes.get("_CRS", {}).get("wkt")})
+    placement = next((one for one in map(Placement.of_grid_mapping, mappings) if one.crs), None)
+    if placement and placement.gcps:
+        return placement._replace(transform=None)  # its coordinates only count the cells
+    if placement and spacings.get("X") and spacings.get("Y"):
         (x, width), (y, height) = spacings["X"], spacings["Y"]
-        transform = (x - width / 2, width, 0, y - height / 2, 0, height)
-    return Placement(mapping.get("crs_wkt") or mapping["spatial_ref"], transform or None)
+        return placement._replace(transform=(x - width / 2, width, 0, y - height / 2, 0, height))
+    return placement
 
 
 def _variable(path: Path, array: Any, reading: Reading) -> Image:

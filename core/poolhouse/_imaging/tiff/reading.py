@@ -1,5 +1,6 @@
 """A TIFF as an `Image`. tifffile finds its pages and checks that they are whole; GDAL reads those of a raster."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..._errors import PoolError
+from ..._layer.missing import hidden_range
+from ..._types import Array
 from .. import sidecars
-from ..image import Image
+from ..image import Converted, Image, Slices
 from ..meaning import Meaning
 from ..opening import Reading
 from ..optional import optional
@@ -70,6 +73,23 @@ def _as_raster(image: Image, file: Any, series: Any, reading: Reading) -> Image:
     return replace(image, meaning=found)
 
 
+def _snapped(nodata: float, least: float, most: float, cells: Array, slices: Slices) -> Array:
+    stored = np.ma.getdata(cells)
+    if (is_near := (stored >= least) & (stored <= most) & (stored != stored.dtype.type(nodata))).any():
+        cells = cells.copy()
+        np.ma.getdata(cells)[is_near] = nodata
+    return cells
+
+
+def _with_gdal_s_nodata(image: Image) -> Image:
+    """GDAL takes floats that are close to nodata for missing too, and many files round the tag."""
+    nodata = image.meaning.nodata
+    if image.dtype.kind != "f" or not nodata or not math.isfinite(nodata):
+        return image
+    snap = functools.partial(_snapped, nodata, *hidden_range(nodata, image.dtype.name))
+    return replace(image, cells=Converted(image.cells, image.dtype, snap), streams=not image.is_compressed)
+
+
 def read(path: Path, reading: Reading) -> Image:
     with refusing_damage(), opened(path) as file:
         series = chosen(file, reading.series)
@@ -83,4 +103,6 @@ def read(path: Path, reading: Reading) -> Image:
             image = _as_raster(image, file, series, reading)
         if has_mask and not image.meaning.has_mask and "mask" not in reading.ignored:
             raise PoolError("input", "its mask is in a form that GDAL does not read; --ignore mask uses every cell.")
-        return replace(image, notes=list(tags.notes_on(page, image.meaning)), shared_files=shared_files(file, series))
+        image = _with_gdal_s_nodata(image) if reading.keeps_nodata else image
+        shared = [*image.shared_files, *shared_files(file, series)]
+        return replace(image, notes=list(tags.notes_on(page, image.meaning)), shared_files=shared)

@@ -1,6 +1,5 @@
 """What the tags of a TIFF's page mean, for reading and for writing."""
 
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -27,6 +26,7 @@ _ROLES = {
 _EXTRA_SAMPLES = {1: PREMULTIPLIED, 2: "alpha"}
 _RESOLUTION_UNITS = {1: None, 2: "inch", 3: "centimeter", 4: "millimeter", 5: "micrometer"}
 _ORIENTATION, _NODATA, _ICC_PROFILE = 274, 42113, 34675
+_COORDINATE_EPOCH = 5120  # a key of GeoTIFF's
 DESCRIPTION = "TIFFTAG_IMAGEDESCRIPTION"
 _TEXTS = {
     269: "TIFFTAG_DOCUMENTNAME",
@@ -52,10 +52,6 @@ def nodata_of(page: Any) -> int | float | None:
     text = str(page.tags.valueof(_NODATA, "")).replace(",", ".").strip()
     try:
         value = int(text) if text.lstrip("-").isdecimal() else float(text)
-        if page.dtype.kind == "f" and math.isclose(
-            abs(value), largest := float(np.finfo(page.dtype).max), rel_tol=1e-5
-        ):
-            return math.copysign(largest, value)  # it is often written with six digits
         with np.errstate(over="raise"):
             held: int | float = page.dtype.type(value).item()
     except (ValueError, OverflowError, FloatingPointError):
@@ -106,6 +102,8 @@ def meaning_of(page: Any, letters: str) -> Meaning:
     texts = {name: page.tags.valueof(code) for code, name in _TEXTS.items()}
     profile = page.tags.valueof(_ICC_PROFILE)
     unread = [f"TIFF tag {tag.name}" for tag in page.tags.values() if tag.code not in _UNDERSTOOD]
+    if _COORDINATE_EPOCH in np.ravel(page.tags.valueof("GeoKeyDirectoryTag", ()))[4::4]:
+        unread.append("coordinate epoch")  # rasterio does not give it
     if page.dtype.kind == "u" and page.bitspersample != 8 * page.dtype.itemsize and palette is None:
         unread.append(f"depth of {page.bitspersample} bits, without which it looks darker")
     return Meaning(
