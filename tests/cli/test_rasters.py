@@ -150,7 +150,7 @@ def test_a_nodata_that_no_float_holds(halve, nodata):
     assert read() == [[[3, None]]]
 
 
-@pytest.mark.parametrize("sidecar", ["in.tif.aux.xml", "in.tif.msk"])
+@pytest.mark.parametrize("sidecar", ["in.tif.aux.xml", "in.tif.msk", "in.tfw"])
 def test_a_damaged_sidecar_is_refused(shell, sidecar):
     write("in.tif", ONE_VALID)
     Path(sidecar).write_text("<PAMDataset><PAMRasterB")

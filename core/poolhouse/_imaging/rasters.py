@@ -153,6 +153,8 @@ def _unused_sidecars(path: Path, dataset: Any) -> Iterator[str]:
         ending = sidecar.suffix.lower()
         if ending == ".msk" and not _has_stored_mask(dataset):
             raise PoolError("input", f"its mask {sidecar.name} is damaged, or is not one that GDAL wrote.")
+        if sidecar in sidecars.world_files(path) and not _placement(dataset):
+            raise PoolError("input", f"its world file {sidecar.name} must hold six numbers, one on each line.")
         is_used = dataset.crs if ending == ".prj" else ending in (".xml", ".msk") or _placement(dataset)
         if ending == ".dbf" or not is_used:
             yield f"sidecar {sidecar.name}"

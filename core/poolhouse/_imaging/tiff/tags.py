@@ -123,7 +123,7 @@ def notes_on(page: Any, meaning: Meaning) -> Iterator[str]:
     name = _photometric(page)
     if name not in ("minisblack", "miniswhite", "rgb", "palette") and meaning.roles[:3] != RGB:
         yield f"its samples are stored as {name}, and are used as they are."
-    if (tag := page.tags.valueof(_NODATA)) and nodata_of(page) is None:
+    if (tag := page.tags.valueof(_NODATA)) and nodata_of(page) is None and not meaning.has_mask:
         yield f"its nodata tag, {shown(tag)}, is no value of {page.dtype}, and is ignored."
     if meaning.orientation != 1:
         yield f"its rows and columns are used as stored; its orientation tag, {meaning.orientation}, is not applied."
