@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import subprocess
 import tarfile
@@ -14,6 +15,7 @@ from tests.servers import POOLHOUSE, ROOT, Server, eventually, free_port
 
 ROUTE_PACKAGE = "@kubernetes-models/gateway-api@0.5.1"
 """Has the schema of Gateway API 1.0's definitions, without their CEL rules. Version 2 has only validating code."""
+LINK = r'(?:src|href)="\.?/?([\w-]+/[^"]+)"'
 
 
 def definition(group, kind, schema):
@@ -136,12 +138,26 @@ def test_the_definition_refuses_a_wrong_route(kubectl, objects, mistake, complai
 
 
 def test_the_route_leads_to_the_service_with_no_time_limit(objects):
-    (rule,) = objects["HTTPRoute"]["spec"]["rules"]
     service = objects["Service"]
     (port,) = service["spec"]["ports"]
-    assert rule["backendRefs"] == [{"name": service["metadata"]["name"], "port": port["port"]}]
-    assert rule["timeouts"] == {"request": "0s"}
+    for rule in objects["HTTPRoute"]["spec"]["rules"]:
+        assert rule["backendRefs"] == [{"name": service["metadata"]["name"], "port": port["port"]}]
+        assert rule["timeouts"] == {"request": "0s"}
     assert objects["NetworkPolicy"]["spec"]["ingress"][0]["ports"] == [{"port": port["targetPort"]}]
+
+
+def test_every_route_but_the_metrics_is_published(objects):
+    with Server() as server:
+        linked = [path for page in ("/", "/docs") for path in re.findall(LINK, server.http.get(page).text)]
+        paths = {"/", "/docs", "/openapi.json", *server.http.get("/openapi.json").json()["paths"]}
+    assert {path.partition("/")[0] for path in linked} >= {"playground", "static-offline-docs"}
+    paths |= {f"/{path}" for path in linked} | {"/metrics/"}
+    route = [match["path"] for rule in objects["HTTPRoute"]["spec"]["rules"] for match in rule["matches"]]
+    (ingress,) = (rule["http"]["paths"] for rule in objects["Ingress"]["spec"]["rules"])
+    for matches in ({one["value"]: one["type"] for one in route}, {one["path"]: one["pathType"] for one in ingress}):
+        prefixes = tuple(f"{path.rstrip('/')}/" for path, kind in matches.items() if kind != "Exact")
+        hidden = {path for path in paths if path not in matches and not f"{path}/".startswith(prefixes)}
+        assert hidden == {"/metrics", "/metrics/"}
 
 
 def test_the_service_runs_as_the_manifest_starts_it(objects):

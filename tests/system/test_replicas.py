@@ -10,6 +10,7 @@ import poolhouse
 from poolhouse_client import Client
 from tests.cases import assert_same
 from tests.servers import ROOT, Server, eventually, free_port
+from tests.service.wire import answer, request
 
 ANSWERED = 'poolhouse_requests_total{route="/pool",status="200"}'
 MOST_CALLS = 50_000
@@ -26,6 +27,15 @@ def proxy(folder, ports):
         f"user root; daemon off; pid {folder}/pid; events {{}} http {{ access_log off; {paths}\n{site} }}"
     )
     return Server(command=["nginx", "-e", "stderr", "-c", folder / "nginx.conf"], port=front)
+
+
+def test_the_metrics_are_not_published(tmp_path):
+    with Server() as replica, proxy(tmp_path, [replica.port] * 2) as front:
+        for path in ("/metrics", "/metrics/", "//metrics", "/%6detrics", "/metrics%0a", "/v2/../metrics", "/metrics?a"):
+            with front.connect() as connection:
+                connection.sendall(request(f"GET {path}"))
+                assert answer(connection.makefile("rb"))[0] == 404, path
+        assert front.http.get("/info").is_success and replica.http.get("/metrics").is_success
 
 
 def test_no_call_is_lost(tmp_path):

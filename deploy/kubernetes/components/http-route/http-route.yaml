@@ -7,10 +7,36 @@ spec:
   parentRefs:
     - { name: gateway, namespace: gateway } # yours; a listener must allow routes from this namespace
   hostnames: [poolhouse.example]
+  # Every route but /metrics, which needs no key. Early releases of the Gateway API allow eight matches in a rule.
   rules:
     - matches:
-        - path: { type: PathPrefix, value: / }
+        - path: { type: PathPrefix, value: /pool }
+        - path: { type: PathPrefix, value: /downsample }
+        - path: { type: PathPrefix, value: /v2 }
       backendRefs:
         - { name: poolhouse, port: 80 }
       # None, as a gateway's default may count a slow upload. The service itself drops a client that falls silent.
+      timeouts: { request: 0s }
+    - matches:
+        - path: { type: PathPrefix, value: /shape }
+        - path: { type: PathPrefix, value: /explain }
+        - path: { type: PathPrefix, value: /compare }
+        - path: { type: PathPrefix, value: /vectors }
+        - path: { type: PathPrefix, value: /translate }
+        - path: { type: PathPrefix, value: /parse }
+        - path: { type: PathPrefix, value: /audit }
+      backendRefs:
+        - { name: poolhouse, port: 80 }
+      timeouts: { request: 0s }
+    - matches:
+        - path: { type: PathPrefix, value: /healthz }
+        - path: { type: PathPrefix, value: /readyz }
+        - path: { type: PathPrefix, value: /info }
+        - path: { type: PathPrefix, value: /playground }
+        - path: { type: PathPrefix, value: /docs }
+        - path: { type: PathPrefix, value: /static-offline-docs }
+        - path: { type: Exact, value: /openapi.json }
+        - path: { type: Exact, value: / }
+      backendRefs:
+        - { name: poolhouse, port: 80 }
       timeouts: { request: 0s }

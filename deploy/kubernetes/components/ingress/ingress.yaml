@@ -11,8 +11,26 @@ spec:
   rules:
     - host: poolhouse.example
       http:
-        paths:
+        paths: # every route but /metrics, which needs no key
           - path: /
-            pathType: Prefix
-            backend:
+            pathType: Exact
+            backend: &service
               service: { name: poolhouse, port: { name: http } }
+          - { path: /pool, pathType: Prefix, backend: *service }
+          - { path: /downsample, pathType: Prefix, backend: *service }
+          - { path: /v2, pathType: Prefix, backend: *service }
+          - { path: /shape, pathType: Prefix, backend: *service }
+          - { path: /explain, pathType: Prefix, backend: *service }
+          - { path: /compare, pathType: Prefix, backend: *service }
+          - { path: /vectors, pathType: Prefix, backend: *service }
+          - { path: /translate, pathType: Prefix, backend: *service }
+          - { path: /parse, pathType: Prefix, backend: *service }
+          - { path: /audit, pathType: Prefix, backend: *service }
+          - { path: /healthz, pathType: Prefix, backend: *service }
+          - { path: /readyz, pathType: Prefix, backend: *service }
+          - { path: /info, pathType: Prefix, backend: *service }
+          - { path: /playground, pathType: Prefix, backend: *service }
+          - { path: /docs, pathType: Prefix, backend: *service }
+          - { path: /static-offline-docs, pathType: Prefix, backend: *service }
+          # ingress-nginx may refuse a dot in a path of the other two types.
+          - { path: /openapi.json, pathType: ImplementationSpecific, backend: *service }
