@@ -93,6 +93,7 @@ def create_app() -> Gateway:
         summary="Pooling as TensorFlow, TFLite, QNNPACK, PyTorch and ONNX each compute it.",
         version=poolhouse.info()["version"],
         redoc_url=None,
+        redirect_slashes=False,
         swagger_ui_parameters={"validatorUrl": None},
         lifespan=lifespan,
         routes=[route for module in modules for route in module.router.routes],

@@ -7,6 +7,7 @@ import os
 import re
 import time
 
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import poolhouse
@@ -16,10 +17,12 @@ from ._admission import Share
 from ._budget import Budget
 from ._lanes import Lanes
 from ._logs import log_request
+from ._problems import PROBLEM, malformed
 from ._protocol import GuardedProtocol
 from ._settings import Settings
 
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
+_HOST = re.compile(rb"(?:\[[\w.:%~-]+\]|[\w.%~!$&'()*+,;=-]*)(?::\d*)?")
 
 
 def digest(key: bytes) -> bytes:
@@ -74,6 +77,17 @@ class Visit:
                     pass
 
 
+def _has_valid_host(scope: Scope) -> bool:
+    """RFC 9112 (section 3.2) asks for exactly one Host, which only a client older than HTTP/1.1 may leave out."""
+    hosts = [value for name, value in scope["headers"] if name == b"host"]
+    return bool(_HOST.fullmatch(hosts[0])) if len(hosts) == 1 else not hosts and scope["http_version"] < "1.1"
+
+
+async def _refuse_host(scope: Scope, receive: Receive, send: Send) -> None:
+    problem = malformed("The request must have one Host header, with a host's name or address and any port.", "Host")
+    await Response(problem.document(), problem.status, media_type=PROBLEM)(scope, receive, send)
+
+
 class Gateway:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self.app, self.service = app, service
@@ -86,8 +100,11 @@ class Gateway:
         method, visit = scope["method"], Visit(self.service, scope, receive, send)
         # In a copy: uvicorn must still see HEAD, to leave the body out.
         scope = {**scope, "visit": visit, "method": "GET" if method == "HEAD" else method}
+        # A final slash is ignored. A redirect would name http:// behind a proxy that ends TLS.
+        scope["path"] = scope["path"].rstrip("/") or "/"
+        app = self.app if _has_valid_host(scope) else _refuse_host
         try:
-            await self.app(scope, receive, visit.send)
+            await app(scope, receive, visit.send)
         finally:
             visit.share.release()
             if visit.status == 503:  # so that there is room on the next try

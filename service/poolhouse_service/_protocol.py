@@ -202,6 +202,8 @@ class GuardedProtocol(HttpToolsProtocol):
         self._framing, self._in_head, self.flow.progress_at = 0, False, time.monotonic()
         if self._timer:
             self._timer.cancel()
+        if self.expect_100_continue and self.parser.get_http_version() != "1.1":
+            self.expect_100_continue = False  # an HTTP/1.0 client would take the 100 for its answer
         super().on_headers_complete()
         self.headers = []  # trailers go here, and not among the request's headers
 

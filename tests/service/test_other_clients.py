@@ -9,6 +9,7 @@ import pytest
 from tests.servers import Server
 
 from .bodies import FOUR, TINY, refusal
+from .wire import answer, echo_path, post
 
 PAGE = {"Origin": "https://app.example"}
 PREFLIGHT = PAGE | {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization"}
@@ -22,6 +23,44 @@ INFER = {
 def test_head_is_get_without_the_body(http, path):
     head, get = http.head(path), http.get(path)
     assert (head.status_code, head.content, int(head.headers["Content-Length"])) == (200, b"", len(get.content))
+
+
+def test_a_final_slash_is_ignored_and_nothing_is_redirected(http):
+    assert http.post("/pool/", json=TINY).json() == FOUR
+    for path, methods in http.get("/openapi.json").json()["paths"].items():
+        for method in methods:
+            plain, slashed = (http.request(method, path.replace("{model}", "pool") + end) for end in ("", "/"))
+            assert plain.status_code == slashed.status_code and not slashed.is_redirect, path
+    for path in ("/docs/", "/openapi.json/", "/playground", "/playground/", "/static-offline-docs"):
+        assert not http.get(path).is_redirect, path
+
+
+@pytest.mark.parametrize(
+    ("version", "hosts", "status"),
+    [
+        ("1.1", [], 400),
+        ("1.1", ["a", "a"], 400),
+        ("1.0", ["a", "b"], 400),
+        ("1.1", ["a b"], 400),
+        ("1.1", ["a/b"], 400),
+        ("1.1", ["a:port"], 400),
+        ("1.0", [], 200),
+        *(("1.1", [host], 200) for host in ("", "my_host.example:80", "[::1]:8000", "127.0.0.1")),
+    ],
+)
+def test_host(server, version, hosts, status):
+    lines = "".join([f"HTTP/{version}\r\n", *(f"Host: {host}\r\n" for host in hosts)]).encode()
+    with server.connect() as connection:
+        connection.sendall(post(echo_path(1 << 20), bytes(1 << 20)).replace(b"HTTP/1.1\r\nHost: test\r\n", lines))
+        found, body = answer(connection.makefile("rb"))
+    assert found == status and (status == 200 or json.loads(body)["parameter"] == "Host")
+
+
+@pytest.mark.parametrize(("version", "first"), [(b"HTTP/1.1", 100), (b"HTTP/1.0", 200)])
+def test_only_http_1_1_is_told_to_continue(server, version, first):
+    with server.connect() as connection:
+        connection.sendall(post(echo_path(1), b"x", ["Expect: 100-continue"]).replace(b"HTTP/1.1", version))
+        assert answer(connection.makefile("rb"))[0] == first
 
 
 @pytest.mark.parametrize("encoding", ["gzip", "X-Gzip"])
