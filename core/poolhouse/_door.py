@@ -21,6 +21,7 @@ from ._checkpoint import HOOK, checkpoint
 from ._downsampling.eager import downsample_in_blocks
 from ._downsampling.params import DownsampleParams, Downsampling, checked_downsample
 from ._errors import refusal, shown
+from ._files.reports import json_pieces
 from ._frameworks import RUNTIMES
 from ._layer.layer import Layer, checked
 from ._layer.params import Params, unknown_name

@@ -1,6 +1,8 @@
 """What the porting routes give beyond the library's answers."""
 
 import io
+import json
+import math
 import subprocess
 import zipfile
 
@@ -8,6 +10,7 @@ import numpy as np
 import pytest
 
 import poolhouse
+from poolhouse._door import HOOK, json_pieces
 from tests.cases import accepted
 from tests.servers import POOLHOUSE
 
@@ -27,6 +30,31 @@ def test_listed_outputs_are_those_that_were_compared(server):
                 np.testing.assert_array_equal(got, values, str((name, p)))
                 marks = None if listed["gaps"] is None else sum(gap is not None for gap in listed["gaps"])
                 assert marks == result["differences"]
+
+
+def test_a_comparison_of_many_pieces_is_listed_in_full(server):
+    x, layer = np.arange(2**17, dtype=np.int32) % 100, {"op": "max", "ksize": 1, "data_format": "W"}
+    expected = x.copy()
+    expected[[70_000, -1]] += [2, 5]
+    body = layer | {"input": tensor(x), "expected": tensor(expected), "dialects": ["pytorch"], "outputs": True}
+    answer = server.http.post("/compare", json=body).json()
+    result, listed = answer["dialects"]["pytorch"], answer["outputs"]["pytorch"]
+    assert (result["differences"], result["max_difference"], result["first_difference"]) == (2, 5, [70_000])
+    assert listed["data"] == x.tolist() and listed["gaps"] == [gap or None for gap in (expected - x).tolist()]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_answer_in_pieces_is_the_same_text_and_has_checkpoints(indent):
+    def answer(lazily, nan):
+        long = {"data": [0.5, nan, None, 2**70] * 25_000, "empty": lazily([]), "text": "a\nb"}
+        return {"outputs": {"onnx": long}, "layers": lazily([{"notes": [], "shape": [1, [2]]}, {}]), "last": {}}
+
+    calls = []
+    token = HOOK.set(lambda: calls.append(None))
+    pieces = list(json_pieces(answer(iter, math.nan), indent))
+    HOOK.reset(token)
+    assert b"".join(pieces).decode() == json.dumps(answer(list, "NaN"), indent=indent)
+    assert len(calls) > 50 and max(map(len, pieces)) < 1 << 17
 
 
 @pytest.mark.parametrize(("size", "outputs"), [(2**17 + 1, True), (1, "yes")])

@@ -18,7 +18,7 @@ from .._layer.missing import detour_around
 from .._layer.params import Keywords, Params
 from .._layer.windows import Axis, count_below
 from .._types import Array, is_float, plain, rounded_to, type_name
-from .steps import Window, narrate
+from .steps import Window, gathered, narrate
 
 _BYTES_PER_CELL = 8 * np.dtype(np.float64).itemsize
 """Room for eight copies of the window, in the widest type, as `narrate` works through it."""
@@ -106,7 +106,7 @@ class Explanation:
         value = _number(tensors["output"].ravel()[0], arithmetic.out_type)
         cells = [_cells_read(axis, one, arithmetic.replicates_border) for axis, one in zip(axes, taps, strict=True)]
         sides = [on_input[letters.index(letter)] for letter in spatial(letters)]
-        read, is_valid = x[np.ix_(*cells)].ravel(), None
+        read, is_valid = gathered(x, cells), None
         if missing := arithmetic.missing:
             is_valid = read == read if math.isnan(missing.nodata) else read != missing.nodata
         skipped = 0 if is_valid is None else read.size - int(is_valid.sum())

@@ -1,6 +1,7 @@
 """One answer to a layer, and how far it is from another."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple, assert_never
 
 import numpy as np
@@ -13,6 +14,8 @@ from .._layer.layer import Layer
 from .._types import Array
 
 _RELATIVE = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
+_PIECE = 1 << 16
+"""So many cells are compared between checkpoints."""
 
 
 class Outcome(NamedTuple):
@@ -28,6 +31,14 @@ class Outcome(NamedTuple):
         if self.is_float or not self.quantization:
             return self.values.astype(np.float64)
         return (self.values.astype(np.float64) - self.quantization.zero_point) * self.quantization.scale
+
+
+def _pieces(*outcomes: Outcome) -> Iterator[list[Outcome]]:
+    """Cut outcomes of one shape into flat pieces, in row-major order. Empty ones give one empty piece."""
+    flat = [(one.values.reshape(-1), one.quantization) for one in outcomes]
+    for start in range(0, outcomes[0].values.size or 1, _PIECE):
+        checkpoint()
+        yield [Outcome(values[start : start + _PIECE], quantization) for values, quantization in flat]
 
 
 def same_indices(ours: Outcome, theirs: Outcome) -> bool:
@@ -73,36 +84,42 @@ class Tolerance(NamedTuple):
             return ours.real(), theirs.real()
         return ours.values.astype(np.int64), theirs.values.astype(np.int64)
 
-    def differs(self, ours: Outcome, theirs: Outcome) -> Array:
-        """For each cell of two outcomes of one shape."""
+    def _differs(self, ours: Outcome, theirs: Outcome) -> Array:
         if not (ours.is_float or theirs.is_float):
             return np.asarray(ours.values != theirs.values)
         relative = self.relative if ours.is_float == theirs.is_float else max(self.relative, 1e-6)
         with np.errstate(all="ignore"):
             return ~np.isclose(*self._numbers(ours, theirs), relative, self.absolute, equal_nan=True)
 
+    def differs(self, ours: Outcome, theirs: Outcome) -> Array:
+        """For each cell of two outcomes of one shape."""
+        return np.concatenate([self._differs(*pair) for pair in _pieces(ours, theirs)]).reshape(ours.values.shape)
+
     def gap(self, ours: Outcome, theirs: Outcome) -> dict[str, Any]:
         """Counts are None for another shape."""
         if ours.values.shape != theirs.values.shape:
             return {"differences": None, "max_difference": None, "first_difference": None}
-        checkpoint()
-        differs = self.differs(ours, theirs)
-        with np.errstate(all="ignore"):
-            a, b = self._numbers(ours, theirs)
-            largest = (np.maximum(a, b) - np.minimum(a, b)).max(initial=0, where=differs).item()
-        first = [int(at) for at in np.unravel_index(differs.argmax(), differs.shape)] if differs.any() else None
+        marks, sizes = [], []
+        for pair in _pieces(ours, theirs):
+            marks.append(self._differs(*pair))
+            with np.errstate(all="ignore"):
+                a, b = self._numbers(*pair)
+                sizes.append((np.maximum(a, b) - np.minimum(a, b)).max(initial=0, where=marks[-1]))
+        differs, largest = np.concatenate(marks), np.max(sizes).item()
+        first = [int(at) for at in np.unravel_index(differs.argmax(), ours.values.shape)] if differs.any() else None
         return {"differences": int(differs.sum()), "max_difference": largest, "first_difference": first}
 
     def gaps(self, ours: Outcome, theirs: Outcome) -> list[Any] | None:
         """For each cell, row-major: None unless `gap` counts it, and else its difference."""
         if ours.values.shape != theirs.values.shape:
             return None
-        pairs = zip(
-            *(side.ravel().tolist() for side in (*self._numbers(ours, theirs), self.differs(ours, theirs))), strict=True
-        )
-        return [abs(a - b) if differs else None for a, b, differs in pairs]
+        gaps: list[Any] = []
+        for pair in _pieces(ours, theirs):
+            cells = zip(*(side.tolist() for side in (*self._numbers(*pair), self._differs(*pair))), strict=True)
+            gaps += [abs(a - b) if differs else None for a, b, differs in cells]
+        return gaps
 
     def agree(self, ours: Outcome, theirs: Outcome) -> bool:
         checkpoint()
         is_alike = (ours.is_float, ours.values.shape) == (theirs.is_float, theirs.values.shape)
-        return is_alike and not self.differs(ours, theirs).any()
+        return is_alike and not any(self._differs(*pair).any() for pair in _pieces(ours, theirs))

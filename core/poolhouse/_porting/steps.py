@@ -40,6 +40,18 @@ def _mapped(function: Callable[[Array], Array], values: Array, dtype: str) -> Ar
     return results
 
 
+def gathered(x: Array, cells: list[Array]) -> Array:
+    """Return the values at every combination of these positions, one list for each axis, in row-major order."""
+    values = np.zeros([len(one) for one in cells], x.dtype)
+    axis = int(np.argmax(values.shape))
+    step = max(_PIECE * values.shape[axis] // max(values.size, 1), 1)
+    for start in range(0, values.shape[axis], step):
+        checkpoint()
+        part = (*[slice(None)] * axis, slice(start, start + step))
+        values[part] = x[np.ix_(*cells[:axis], cells[axis][part[-1]], *cells[axis + 1 :])]
+    return values.ravel()
+
+
 def _raised(x: Any, p: float) -> Any:
     """A square root and a power of 0.5 differ on -inf."""
     return np.sqrt(x) if p == 0.5 else np.power(x, p)
@@ -56,8 +68,12 @@ def _added_in_order(terms: Array) -> Array:
 
 def _exact_sum(values: Array) -> int:
     """In two halves, as 64 bits could overflow."""
-    wide = values.astype(np.uint64 if values.dtype.kind == "u" else np.int64)
-    return (int((wide >> 32).sum()) << 32) + int((wide & 0xFFFFFFFF).sum(dtype=np.uint64))
+    total = 0
+    for start in range(0, values.size, _PIECE):
+        checkpoint()
+        wide = values[start : start + _PIECE].astype(np.uint64 if values.dtype.kind == "u" else np.int64)
+        total += (int((wide >> 32).sum()) << 32) + int((wide & 0xFFFFFFFF).sum(dtype=np.uint64))
+    return total
 
 
 def _chosen(op: str, values: Array) -> Any:

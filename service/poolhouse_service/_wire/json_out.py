@@ -6,7 +6,7 @@ import numpy as np
 import orjson
 import pybase64
 
-from poolhouse._door import Array, checkpoint, files, is_float, type_name
+from poolhouse._door import Array, checkpoint, is_float, json_pieces, type_name
 
 from .binary import Piece, raw
 
@@ -57,7 +57,8 @@ def tensor_pieces(array: Array, as_base64: bool) -> list[Piece]:
 def report_pieces(answer: dict[str, Any]) -> list[Piece]:
     """A porting function's answer. Any arrays among its fields come last, as base64."""
     arrays = {name: value for name, value in answer.items() if isinstance(value, np.ndarray)}
-    pieces: list[Piece] = [files.as_json({name: answer[name] for name in answer if name not in arrays})[:-1]]
+    pieces: list[Piece] = [*json_pieces({name: answer[name] for name in answer if name not in arrays})]
+    pieces[-1] = pieces[-1][:-1]  # the object stays open
     for name, array in arrays.items():
         pieces += [f', "{name}": '.encode(), *tensor_pieces(array, as_base64=True)]
     return [*pieces, b"}"]
