@@ -27,6 +27,7 @@ from ._layer.layer import Layer, checked
 from ._layer.params import Params, unknown_name
 from ._layer.text import from_text
 from ._machine import MOST_THREADS
+from ._models import Meter
 from ._models import read as read_model
 from ._porting.audit import Audit
 from ._porting.compare import Comparison

@@ -1,6 +1,8 @@
 """A request's limits. It takes memory from the budget before it allocates."""
 
 import math
+import time
+from collections.abc import Callable
 
 from poolhouse._door import Downsampling, Layer
 
@@ -10,6 +12,10 @@ from ._settings import Settings
 
 _SCRATCH_DIVISOR = 4
 """Scratch for several threads takes at most a quarter of what a request could still ask for."""
+_LOAN_ROOM = 0.25
+"""The upload of a request that will borrow leaves this part of the budget free, or bodies could fill it for good."""
+_LOAN_SECONDS = 3
+"""A loan may be used again for this long, so that an ordinary request joins the line only once."""
 
 
 class Share:
@@ -17,7 +23,11 @@ class Share:
 
     def __init__(self, settings: Settings, budget: Budget, link: Link) -> None:
         self.settings, self._budget, self._account = settings, budget, Account(link)
-        self._spent = 0
+        self._loan = Account(link)
+        self._spent, self._borrowed_at = 0, 0.0
+        self.will_borrow = False
+        self.wait_until: Callable[[Callable[[], bool]], None]
+        """Holds up the request's thread until a condition is true. The lanes set it when they start the work."""
 
     @property
     def part_of_budget(self) -> float:
@@ -36,19 +46,35 @@ class Share:
         """Wait for room for it twice over, so that a request that was read is seldom refused for its output."""
         self.check_body(declared)
         self._check_memory(declared, "body")
-        await self._budget.start_upload(self._account, 2 * declared)
+        room = _LOAN_ROOM * self.settings.max_inflight_bytes if self.will_borrow and 2 * declared > ALLOWANCE else 0
+        await self._budget.start_upload(self._account, 2 * declared + int(room))
 
     async def take_body(self, amount: int, declared: int) -> None:
         await self._budget.continue_upload(self._account, amount / declared)
         if self._spent + amount == declared:  # and enough for any small request, which then need not ask again
+            self._account.needs = min(self._account.needs, 2 * declared)
             self._budget.hold(self._account, max(self._account.needs, ALLOWANCE))
         self.take(amount, "body")
 
     def take(self, amount: int, parameter: str) -> None:
         self._spent += amount
-        self._check_memory(self._spent, parameter)
+        self._check_memory(self._spent + self._loan.held, parameter)
         if self._spent > self._account.held:
             self._budget.hold(self._account, self._spent)
+
+    def borrow(self, amount: int, parameter: str) -> None:
+        """Wait for memory that is needed only until the next `borrow` or `repay`. This replaces any earlier loan."""
+        if amount <= self._loan.held and time.monotonic() < self._borrowed_at + _LOAN_SECONDS:
+            return
+        self.repay()
+        if amount:
+            self._check_memory(self._account.held + amount, parameter)
+            self._budget.lend(self._loan, amount, self.wait_until)
+            self._borrowed_at = time.monotonic()
+
+    def repay(self) -> None:
+        if self._loan.held:
+            self._budget.take_back(self._loan)
 
     def take_layer(self, layer: Layer | Downsampling, bytes_per_output: int, threads: int = 1, runs: int = 1) -> int:
         """Check a layer against the limits, and take its tensors, so many more bytes for each output, and its scratch.

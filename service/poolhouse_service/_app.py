@@ -17,6 +17,7 @@ import poolhouse
 from poolhouse import PoolError
 from poolhouse._door import files
 
+from . import _allocator
 from ._gateway import Gateway, Service
 from ._problems import PROBLEM, Problem, overloaded
 from ._processes import watch_for_the_end
@@ -80,7 +81,6 @@ def _with_cors(app: ASGIApp, origins: str | None) -> ASGIApp:
 def create_app() -> Gateway:
     service = Service(from_environment())
     sys.setswitchinterval(0.0001)  # the event loop may wait this long for the GIL at every read of every socket
-    bytes(8 << 20)  # once it has freed a block this large, glibc keeps smaller ones, and a request takes no page faults
 
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -101,4 +101,5 @@ def create_app() -> Gateway:
     )
     app.mount("/playground", operations.PlaygroundFiles(packages=[(__package__, "playground")]))
     app.openapi()["components"] = components()
+    _allocator.configure()
     return Gateway(_with_cors(_with_shortcut(app), service.settings.cors_origins), service)

@@ -88,10 +88,11 @@ async def _on_a_thread(visit: Visit, work: Callable[[], Reply]) -> Reply:
     return await visit.service.lanes.run(work, visit.share, caller_leaves=visit.receive())
 
 
-async def answer(request: Request, prepare: Callable[[Exchange], Work]) -> Reply:
+async def answer(request: Request, prepare: Callable[[Exchange], Work], *, will_borrow: bool = False) -> Reply:
     visit: Visit = request.scope["visit"]
     if visit.service.keys:
         _authorize(visit)
+    visit.share.will_borrow = will_borrow
     body = await receive_body(visit)
     exchange = Exchange(body, request.scope["query_string"], visit.headers, visit.share, visit.service.threads)
     encoding = exchange.header(b"content-encoding").strip().lower().removeprefix("identity")

@@ -77,10 +77,12 @@ class Visit:
                     pass
 
 
-def _has_valid_host(scope: Scope) -> bool:
+def _has_valid_host(scope: Scope, headers: dict[bytes, bytes]) -> bool:
     """RFC 9112 (section 3.2) asks for exactly one Host, which only a client older than HTTP/1.1 may leave out."""
-    hosts = [value for name, value in scope["headers"] if name == b"host"]
-    return bool(_HOST.fullmatch(hosts[0])) if len(hosts) == 1 else not hosts and scope["http_version"] < "1.1"
+    if (host := headers.get(b"host")) is None:
+        return scope["http_version"] in ("0.9", "1.0")
+    is_repeated = len(headers) < len(scope["headers"]) and sum(name == b"host" for name, _ in scope["headers"]) > 1
+    return not is_repeated and _HOST.fullmatch(host) is not None
 
 
 async def _refuse_host(scope: Scope, receive: Receive, send: Send) -> None:
@@ -102,7 +104,7 @@ class Gateway:
         scope = {**scope, "visit": visit, "method": "GET" if method == "HEAD" else method}
         # A final slash is ignored. A redirect would name http:// behind a proxy that ends TLS.
         scope["path"] = scope["path"].rstrip("/") or "/"
-        app = self.app if _has_valid_host(scope) else _refuse_host
+        app = self.app if _has_valid_host(scope, visit.headers) else _refuse_host
         try:
             await app(scope, receive, visit.send)
         finally:

@@ -7,6 +7,7 @@ requests take turns. So a short request never waits for a long one to end, and n
 import asyncio
 import collections
 import contextvars
+import itertools
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -37,7 +38,7 @@ class Lanes:
         self._threads = ThreadPoolExecutor(width + _MOST_SLOW, "poolhouse")
         self.quick = asyncio.Semaphore(width)
         self.slow: collections.deque[_Task] = collections.deque()
-        """The first `width` run."""
+        """The first `width` that are not waiting for something else run."""
         self.lock = threading.Lock()
 
     async def run(self, work: Callable[[], T], share: Share, caller_leaves: Awaitable[object]) -> T:
@@ -55,15 +56,15 @@ class Lanes:
 
     def wake(self) -> None:
         """With the lock held."""
-        for at in range(min(self.width, len(self.slow))):
-            self.slow[at].may_run.set()
+        for task in itertools.islice((task for task in self.slow if not task.is_waiting), self.width):
+            task.may_run.set()
 
 
 class _Task:
     def __init__(self, lanes: Lanes, share: Share) -> None:
         self.lanes, self.share, self.loop = lanes, share, asyncio.get_running_loop()
         self.may_run = threading.Event()
-        self._is_abandoned = self._is_slow = self.is_long = False
+        self._is_abandoned = self._is_slow = self.is_long = self.is_waiting = False
         self._used = self._turn_began = 0.0
 
     def abandon(self) -> None:
@@ -72,11 +73,13 @@ class _Task:
 
     def run(self, work: Callable[[], T]) -> T:
         HOOK.set(self._checkpoint)
+        self.share.wait_until = self._wait_until
         self._turn_began = time.perf_counter()
         try:
             self._checkpoint()
             return work()
         finally:
+            del self.share.wait_until  # a cycle would keep the request alive
             _metrics.COMPUTE_SECONDS.observe(self._used + time.perf_counter() - self._turn_began)
             with self.lanes.lock:
                 self._leave_lane()
@@ -98,6 +101,20 @@ class _Task:
         if self._is_abandoned:
             raise ClientDisconnect
 
+    def _wait_until(self, condition: Callable[[], bool]) -> None:
+        """Meanwhile the request keeps its place in the slow lane, but takes no turns, and its time is not counted."""
+        if condition():
+            return
+        self._used += time.perf_counter() - self._turn_began
+        try:
+            self._join_the_slow(is_waiting=True)
+            while not self._is_abandoned and not condition():
+                time.sleep(_TURN_SECONDS)
+            self._wait_for_next_turn()
+        finally:
+            self._turn_began = time.perf_counter()
+        self._checkpoint()
+
     def _join_the_long(self) -> None:
         """Or a few small requests for minutes of work could shut out every large one."""
         others = [task.share.part_of_budget for task in self.lanes.slow if task.is_long]
@@ -105,16 +122,19 @@ class _Task:
             raise overloaded("room for long work")
         self.is_long = True
 
-    def _wait_for_next_turn(self) -> None:
+    def _join_the_slow(self, *, is_waiting: bool) -> None:
         with self.lanes.lock:
             if not self._is_slow and len(self.lanes.slow) >= _MOST_SLOW:
                 raise overloaded("places for slow work")
             if self._used > _LONG_SECONDS and not self.is_long:
                 self._join_the_long()
             self._leave_lane()
-            self._is_slow = True
+            self._is_slow, self.is_waiting = True, is_waiting
             self.may_run.clear()
             self.lanes.slow.append(self)
             self.lanes.wake()
+
+    def _wait_for_next_turn(self) -> None:
+        self._join_the_slow(is_waiting=False)
         if not self._is_abandoned:
             self.may_run.wait()

@@ -5,7 +5,9 @@ import onnx
 import pytest
 
 import poolhouse
+from poolhouse._door import Audit
 from poolhouse_cli import main
+from tests.service.models import identical_layers
 from tests.small_model import small_model
 
 
@@ -23,6 +25,24 @@ def test_json_is_the_librarys_answer(run, server):
     for remote in ([], ["--url", server.url]):
         status, text, _ = run("--to", "onnx,tosa", "--to", "pytorch", "--json", *remote)
         assert (status, json.loads(text)) == (0, poolhouse.audit(small_model(), to=["onnx", "tosa", "pytorch"]))
+
+
+def test_json_is_printed_while_later_layers_are_still_to_come(run, monkeypatch, capsys):
+    printed, layers = [], Audit.layers
+
+    def watched(audit):
+        for layer in layers(audit):
+            printed.append(capsys.readouterr().out)
+            yield layer
+
+    monkeypatch.setattr(Audit, "layers", watched)
+    status, rest, _ = run("--json", model=identical_layers(40))
+    assert (status, len(json.loads("".join(printed) + rest)["layers"])) == (0, 40)
+    assert len(rest) < len("".join(printed))
+
+
+def test_identical_layers_are_each_counted(run):
+    assert run("--to", "onnx", model=identical_layers(3))[1].endswith("3 pooling layers: 3 exact, 0 changed.\n")
 
 
 def test_check(run):

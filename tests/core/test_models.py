@@ -17,8 +17,9 @@ from onnx import helper, numpy_helper
 
 from poolhouse import PoolError, pool
 from poolhouse._checkpoint import HOOK
-from poolhouse._models import findings, read
+from poolhouse._models import Meter, findings, memory, read
 from poolhouse._models.onnx import inference, shapes, wire
+from tests.service import models
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 SHARED = Path(__file__).parents[3] / "shared/models"
@@ -29,7 +30,7 @@ SCALES = "float s = {0.5}, float r = {0.25}, int8 z = {3}, uint8 u = {7}"
 @pytest.fixture
 def in_process(monkeypatch):
     """Saves starting a process for each trusted graph."""
-    monkeypatch.setattr(shapes, "inferred", lambda model: inference._infer(copy.deepcopy(model)))
+    monkeypatch.setattr(shapes, "inferred", lambda model, ledger: inference._infer(copy.deepcopy(model)))
 
 
 def graph(body, x="float[1,4,8,8] x", constants=SCALES, opset=19, functions=""):
@@ -60,7 +61,9 @@ def refused(model):
     return str(caught.value)
 
 
-def flatbuffer(operator, *, shape=(1, 8, 8, 4), scales=((0.5,), (0.5,)), axes=None, custom=None, graphs=1, uses=1):
+def flatbuffer(
+    operator, *, shape=(1, 8, 8, 4), scales=((0.5,), (0.5,)), axes=None, custom=None, graphs=1, uses=1, codes=1
+):
     """One int8 operator, `uses` times in each subgraph. Its batch is unknown."""
     builder = flatbuffers.Builder()
 
@@ -96,7 +99,8 @@ def flatbuffer(operator, *, shape=(1, 8, 8, 4), scales=((0.5,), (0.5,)), axes=No
     operators = tables([table("Operator", **fields)] * uses)
     subgraphs = tables([table("SubGraph", Tensors=tables(tensors), Operators=operators)] * graphs)
     name = builder.CreateString(custom or "")
-    codes = tables([table("OperatorCode", BuiltinCode=getattr(tflite.BuiltinOperator, operator), CustomCode=name)])
+    code = table("OperatorCode", BuiltinCode=getattr(tflite.BuiltinOperator, operator), CustomCode=name)
+    codes = tables([code] * codes)
     builder.Finish(table("Model", Version=3, OperatorCodes=codes, Subgraphs=subgraphs, Buffers=buffers), b"TFL3")
     return bytes(builder.Output())
 
@@ -330,6 +334,66 @@ def test_limits(monkeypatch):
     assert "protobuf fields" in refused(empty_nodes.SerializeToString())
 
 
+class Tally(Meter):
+    kept = borrowed = 0
+
+    def keep(self, size):
+        self.kept += size
+
+    def borrow(self, size):
+        self.borrowed = max(self.borrowed, size)
+
+
+def test_functions_that_would_expand_too_far_are_refused_before_any_is_expanded():
+    tally = Tally()
+    with pytest.raises(PoolError, match="its functions are expanded"):
+        read(models.multiplied(), tally)
+    assert tally.kept < 1 << 20 and not tally.borrowed
+
+
+def delimited(*numbers, content):
+    """Protobuf fields of these numbers, one within another."""
+    for number in reversed(numbers):
+        content = wire._encoded(number << 3 | 2) + wire._encoded(len(content)) + content
+    return content
+
+
+def nested_readers():
+    node = onnx.NodeProto(input=[str(at) for at in range(5000)])
+    for _ in range(18):
+        node = onnx.NodeProto(attribute=[onnx.AttributeProto(g=onnx.GraphProto(node=[node]))])
+    return models.model_of([node])
+
+
+EXPANDING = {
+    "an attribute that is passed down": lambda: models.multiplied(calls=4, by_reference=True),
+    "empty messages": lambda: models.model_of([], value_info=[onnx.ValueInfoProto()] * 50_000),
+    "a packed list": lambda: models.model_of([]) + delimited(7, 1, 5, 8, content=b"\1" * 400_000),
+    "names that every enclosing graph lists": nested_readers,
+    "one table that is used many times": lambda: flatbuffer("MAX_POOL_2D", graphs=90, uses=100),
+    "one operator that is listed many times": lambda: flatbuffer("CUSTOM", custom="x" * 200, codes=50_000),
+}
+
+
+@pytest.mark.parametrize("way", EXPANDING)
+def test_every_way_to_expand_is_counted(monkeypatch, in_process, way):
+    monkeypatch.setattr(memory, "MOST_MEMORY", 8 << 20)
+    content = EXPANDING[way]()
+    assert len(content) < 1 << 19 and "once it is parsed" in refused(content)
+
+
+def test_inference_has_memory_in_proportion_to_the_model():
+    small, large = Tally(), Tally()
+    assert "inference failed" in read(models.doubling(), small)["layers"][0]["notes"][0]
+    (layer,) = read(models.chain(20_000), large)["layers"]
+    assert (layer["input"]["shape"], layer["notes"]) == ([1, 4, 8, 8], [])
+    assert small.borrowed < 150 << 20 < large.borrowed
+
+
+def test_a_long_tflite_name_is_refused():
+    assert "in one name" in refused(flatbuffer("CUSTOM", custom="x" * 70_000))
+
+
 def damage(content, count):
     """Copies with a few bytes changed."""
     rng = random.Random(0)
@@ -354,7 +418,7 @@ def samples():
 
 
 def test_damaged_files_are_read_or_refused(monkeypatch):
-    monkeypatch.setattr(shapes, "inferred", lambda model: None)
+    monkeypatch.setattr(shapes, "inferred", lambda model, ledger: None)
     for content in samples():
         whole, outcomes = found(content), set()
         for changed in damage(content, 600):

@@ -1,10 +1,11 @@
 """`poolhouse audit`."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import Any
 
-from poolhouse._door import files
+from poolhouse._door import Audit, json_pieces
 
 from .audit_text import lines
 from .engine import add_url, engine
@@ -17,12 +18,15 @@ def _verdict(target: dict[str, Any]) -> Any:
     return {name: value for name, value in target.items() if name != "translation"}
 
 
-def _drop_if_alike(answer: dict[str, Any], named: str, added: str) -> None:
-    for layer in answer["layers"]:
-        # The params of a file of this framework are already its default runtime's, and that may not be `added`.
+def _without_twins(layer: dict[str, Any], added: dict[str, str]) -> dict[str, Any]:
+    """Leave out each added runtime that would say the same as the one that was named."""
+    targets = dict(layer["targets"])  # identical layers share theirs
+    for named, usual in added.items():
+        # The params of a file of this framework are already its default runtime's, and that may not be `usual`.
         is_beside_the_point = layer["params"]["dialect"] == named and "variant" not in layer["params"]
-        if is_beside_the_point or _verdict(layer["targets"][named]) == _verdict(layer["targets"][added]):
-            del layer["targets"][added]
+        if is_beside_the_point or _verdict(targets[named]) == _verdict(targets[usual]):
+            del targets[usual]
+    return layer | {"targets": targets}
 
 
 def _passes(target: dict[str, Any]) -> bool:
@@ -30,17 +34,32 @@ def _passes(target: dict[str, Any]) -> bool:
     return bool(target.get("exact")) and target["translation"].get("parameter") != "to"
 
 
+def _audited(model: Path, to: list[str], url: str | None) -> dict[str, Any]:
+    """In this process, each layer is measured only when it is read, so the whole answer is never in memory."""
+    if url is None:
+        return Audit(model, to).answer()
+    with engine(url) as service:
+        return dict(service.audit(model, to=to))
+
+
 def _run(args: argparse.Namespace) -> int:
     to = [name.strip().lower() for names in args.to or ["all"] for name in names.split(",")]
     is_complete = args.json or "all" in to
     added = {name: usual for name, usual in _BY_DEFAULT.items() if name in to and usual not in to and not is_complete}
-    with engine(args.url) as library:
-        answer = library.audit(args.model, to=[*to, *added.values()])
-    for named, usual in added.items():
-        _drop_if_alike(answer, named, usual)
-    print(files.as_json(answer, indent=2).decode() if args.json else "\n".join(lines(answer, {*added.values()})))
-    asked = [one for layer in answer["layers"] for name, one in layer["targets"].items() if name not in added.values()]
-    return int(args.check and not all(map(_passes, asked)))
+    answer = _audited(args.model, [*to, *added.values()], args.url)
+    failures: set[str] = set()
+
+    def judged(layer: dict[str, Any]) -> dict[str, Any]:
+        failures.update(name for name, target in layer["targets"].items() if not _passes(target))
+        return _without_twins(layer, added)
+
+    answer["layers"] = map(judged, answer["layers"])
+    if args.json:
+        sys.stdout.writelines(piece.decode() for piece in json_pieces(answer, indent=2))
+        print()
+    else:
+        print("\n".join(lines({name: list(answer[name]) for name in ("layers", "skipped")}, {*added.values()})))
+    return int(args.check and bool(failures - {*added.values()}))
 
 
 def add_commands(commands: Any) -> None:

@@ -5,12 +5,13 @@ from typing import Any
 
 from .._errors import PoolError
 from .findings import Findings
+from .memory import Ledger, Meter
 from .source import Model, content_of, format_of
 
-__all__ = ["Model", "read"]
+__all__ = ["Meter", "Model", "read"]
 
 
-def read(model: Model) -> dict[str, Any]:
+def read(model: Model, meter: Meter | None = None) -> dict[str, Any]:
     """The `format`, `layers` and `skipped` of a .tflite or .onnx model, given as a path or as its bytes."""
     content = content_of(model)
     kind = format_of(content)
@@ -19,6 +20,6 @@ def read(model: Model) -> dict[str, Any]:
     except ModuleNotFoundError:
         detail = f"model is a .{kind} file, which needs an extra: run `pip install '.[models]'` in a clone."
         raise PoolError("model", detail) from None
-    findings = Findings()
+    findings = Findings(Ledger(meter))
     reader.find(content, findings)
     return {"format": kind, "layers": findings.layers, "skipped": findings.skipped}

@@ -1,5 +1,6 @@
 """What a reader reports: layers that `pool` accepts, and operators that it cannot model."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,12 +10,15 @@ from .._errors import PoolError, shown
 from .._frameworks.reading import data_format
 from .._layer.layer import checked, resolve
 from .._types import FRAMEWORK_TYPES
+from .memory import Ledger
 from .source import too_large
 
 MOST_OPERATORS = 10_000
 """Of those that are reported, as layers or as skipped."""
 MOST_TEXT = 1 << 24
 """The characters of all reported names and notes. A file can use one long name many times."""
+_ENTRY_BYTES = 2048
+"""The dictionaries and lists that describe one operator."""
 _ANY_SIZE = 1 << 20
 """Stands for an unknown spatial size while the parameters are checked."""
 
@@ -75,7 +79,8 @@ def _output(pooling: Pooling) -> Tensor:
 
 
 class Findings:
-    def __init__(self) -> None:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
         self.layers: list[dict[str, Any]] = []
         self.skipped: list[dict[str, Any]] = []
         self._text = 0
@@ -100,6 +105,8 @@ class Findings:
             entry |= {"input": pooling.input._asdict(), "output": output._asdict(), "params": pooling.params}
             entry["notes"] = [*place, *pooling.notes, *dropped]
             self.layers.append(entry)
-        self._text += len(str(entry))
+        text = str(entry)
+        self.ledger.spend(_ENTRY_BYTES + sys.getsizeof(text))
+        self._text += len(text)
         if self._text > MOST_TEXT:
             raise too_large(MOST_TEXT, "characters in the description of its pooling layers")

@@ -9,6 +9,7 @@ import pytest
 import poolhouse
 from poolhouse._checkpoint import HOOK
 from poolhouse._frameworks import RUNTIMES
+from poolhouse._models import Meter
 from poolhouse._porting import audit
 from tests.cases import accepted
 
@@ -24,7 +25,9 @@ def described(shape, dtype="int8", **params):
 @pytest.fixture
 def audited(monkeypatch):
     def run(*layers, to=None):
-        monkeypatch.setattr(audit, "read", lambda model: {"format": "onnx", "layers": list(layers), "skipped": []})
+        monkeypatch.setattr(
+            audit, "read", lambda model, meter: {"format": "onnx", "layers": list(layers), "skipped": []}
+        )
         return poolhouse.audit(b"", to=to)["layers"]
 
     return run
@@ -150,9 +153,10 @@ def test_a_difference_that_activations_miss_is_found(targets):
 )
 def test_work_is_bounded_and_what_was_not_tried_is_not_exact(monkeypatch, shape, p):
     found = {"format": "tflite", "layers": [described(shape, **INT8, **p)], "skipped": []}
-    monkeypatch.setattr(audit, "read", lambda model: found)
-    batches = []
-    (layer,) = audit.Audit(b"", ["tflite", "onnx"], batches.append).layers()
+    monkeypatch.setattr(audit, "read", lambda model, meter: found)
+    batches, meter = [], Meter()
+    meter.count = batches.append
+    (layer,) = audit.Audit(b"", ["tflite", "onnx"], meter).layers()
     assert sum(batches) < 2**26 and max(batches, default=0) < 2**22
     assert layer["targets"]["tflite"]["exact"] and not layer["targets"]["onnx"]["exact"]
 

@@ -3,93 +3,139 @@
 onnx's own inliner renames the nodes, and has no bound on what it makes.
 """
 
+import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 import onnx
 
 from ..._checkpoint import checkpoint
 from ..._errors import shown
+from ..memory import Ledger
 from ..source import too_large
-from .inference import graphs_in, subgraphs
-from .wire import MOST_BYTES
+from .inference import subgraphs
+from .wire import FIELD_BYTES, footprint
 
 MOST_NODES = 200_000
 DEEPEST = 24
 """Calls and subgraphs within one another."""
+_NODE_BYTES = 448
+"""What Python needs to hold a node while its graph is expanded."""
+_Key = tuple[str, str, str]
 
 
-def _rename(body: onnx.GraphProto, new_name: Callable[[str], str]) -> None:
-    for graph in graphs_in(body):
-        for value in (*graph.input, *graph.output, *graph.value_info):
-            value.name = new_name(value.name)
-        for tensor in graph.initializer:
-            tensor.name = new_name(tensor.name)
-        for node in graph.node:
-            node.input[:], node.output[:] = map(new_name, node.input), map(new_name, node.output)
+def _callee(node: onnx.NodeProto) -> _Key:
+    return node.domain, node.op_type, node.overload
+
+
+def _check_depth(depth: int) -> None:
+    if depth > DEEPEST:
+        raise too_large(DEEPEST, "levels of function calls and subgraphs")
+
+
+def with_inner_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """Yield each node, and after it the nodes of its subgraphs, at any depth."""
+    for node in nodes:
+        yield node
+        for _, graph in subgraphs(node, checkpoint):
+            yield from with_inner_nodes(graph.node)
+
+
+def _rename(nodes: list[onnx.NodeProto], new_name: Callable[[str], str]) -> None:
+    for node in with_inner_nodes(nodes):
+        node.input[:], node.output[:] = [*map(new_name, node.input)], [*map(new_name, node.output)]
+        for _, graph in subgraphs(node, checkpoint):
+            for value in itertools.chain(graph.input, graph.output, graph.value_info):
+                value.name = new_name(value.name)
+            for tensor in graph.initializer:
+                tensor.name = new_name(tensor.name)
 
 
 class _Inliner:
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self._functions = {(one.domain, one.name, one.overload): one for one in model.functions}
-        self._nodes = self._bytes = 0
+    """Protobuf frees no part of a model before the whole, so each node is copied once, straight into its graph."""
 
-    def _spend(self, size: int) -> None:
-        checkpoint()
-        self._bytes += size + 32
-        if self._bytes > MOST_BYTES:
-            raise too_large(MOST_BYTES, "bytes in its expanded functions")
+    def __init__(self, model: onnx.ModelProto, ledger: Ledger) -> None:
+        self._ledger, self._nodes = ledger, 0
+        self._functions = {(one.domain, ledger.entry(one.name), one.overload): one for one in model.functions}
+        self._sizes: dict[_Key, int] = {}
+        self._expanded_sizes: dict[_Key, int] = {}
 
-    def _bind(self, body: onnx.GraphProto, given: dict[str, onnx.AttributeProto]) -> None:
+    def least_size(self, nodes: Iterable[onnx.NodeProto], depth: int = 0) -> int:
+        """Return the memory of all the bodies that these nodes call, without making any of them."""
+        _check_depth(depth)
+        total = 0
+        for key in filter(self._functions.__contains__, map(_callee, with_inner_nodes(nodes))):
+            if key not in self._expanded_sizes:
+                self._expanded_sizes[key] = self._size(key) + self.least_size(self._functions[key].node, depth + 1)
+            total += self._expanded_sizes[key]
+        return total
+
+    def _size(self, key: _Key) -> int:
+        if key not in self._sizes:
+            self._sizes[key] = footprint(self._functions[key])
+        return self._sizes[key]
+
+    def _bind(self, nodes: list[onnx.NodeProto], given: dict[str, onnx.AttributeProto]) -> None:
         """Gives attributes the values that they refer to. One whose value is not given is unset."""
-        for node in [node for graph in graphs_in(body) for node in graph.node]:
-            for index, attribute in reversed(list(enumerate(node.attribute))):
+        size_of = functools.cache(lambda name: footprint(given[name]))
+        for node in list(with_inner_nodes(nodes)):
+            for index in reversed(range(len(node.attribute))):
+                checkpoint()
+                attribute = node.attribute[index]
                 name, source = attribute.name, attribute.ref_attr_name
-                self._spend(given[source].ByteSize() if source in given else 0)
                 if source and source in given:
+                    self._ledger.spend(size_of(source))
                     attribute.CopyFrom(given[source])
                     attribute.name = name
                 elif source:
                     del node.attribute[index]
 
-    def _body(self, call: onnx.NodeProto, function: onnx.FunctionProto) -> onnx.GraphProto:
-        self._spend(function.ByteSize())
+    def _body(self, call: onnx.NodeProto, graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+        """Add the nodes of the function that is called to the end of the graph, and return them."""
+        function = self._functions[_callee(call)]
+        self._ledger.spend(self._size(_callee(call)))
         names = dict.fromkeys(["", *function.input], "") | dict(zip(function.input, call.input, strict=False))
         names |= {inner: outer for inner, outer in zip(function.output, call.output, strict=False) if outer}
         prefix = f"{function.name}#{self._nodes}/"
+        origin = f"It is in the function {shown(function.name)}, called by {shown(name_of(call))}."
 
-        def new_name(name: str) -> str:
-            result = names[name] if name in names else prefix + name
-            self._spend(len(result))
-            return result
+        def counted(text: str) -> str:
+            self._ledger.spend(FIELD_BYTES + 2 * len(text.encode()))
+            return text
 
-        body = onnx.GraphProto(node=function.node)
-        _rename(body, new_name)
-        self._bind(body, {one.name: one for one in (*function.attribute_proto, *call.attribute)})
-        for node in body.node:
-            node.doc_string = f"It is in the function {shown(function.name)}, called by {shown(name_of(call))}."
+        body = []
+        for node in function.node:
+            body.append(graph.node.add())
+            body[-1].CopyFrom(node)
+            body[-1].doc_string = counted(origin)
+        _rename(body, lambda name: counted(names[name] if name in names else prefix + name))
+        attributes = itertools.chain(function.attribute_proto, call.attribute)
+        self._bind(body, {self._ledger.entry(one.name): one for one in attributes})
         return body
 
-    def _expanded(self, nodes: Iterable[onnx.NodeProto], depth: int) -> Iterator[onnx.NodeProto]:
-        if depth > DEEPEST:
-            raise too_large(DEEPEST, "levels of function calls and subgraphs")
+    def _expanded(
+        self, nodes: Iterable[onnx.NodeProto], graph: onnx.GraphProto, depth: int
+    ) -> Iterator[onnx.NodeProto]:
+        _check_depth(depth)
         for node in nodes:
-            checkpoint()
+            self._ledger.spend(_NODE_BYTES)
             self._nodes += 1
             if self._nodes > MOST_NODES:
                 raise too_large(MOST_NODES, "nodes")
-            if function := self._functions.get((node.domain, node.op_type, node.overload)):
-                yield from self._expanded(self._body(node, function).node, depth + 1)
+            if _callee(node) in self._functions:
+                yield from self._expanded(self._body(node, graph), graph, depth + 1)
             else:
-                for _, graph in subgraphs(node):
-                    self.expand(graph, depth + 1)
+                for _, inner in subgraphs(node, checkpoint):
+                    self.expand(inner, depth + 1)
                 yield node
 
     def expand(self, graph: onnx.GraphProto, depth: int) -> None:
-        nodes = list(self._expanded(graph.node, depth))
-        if self._functions:
-            copy = onnx.GraphProto(node=nodes)
-            del graph.node[:]
-            graph.node.extend(copy.node)
+        count = len(graph.node)
+        nodes = list(self._expanded((graph.node[at] for at in range(count)), graph, depth))
+        if not len(nodes) == len(graph.node) == count:
+            places = {id(node): at for at, node in enumerate(nodes)}  # a node keeps its id while `nodes` holds it
+            graph.node.sort(key=lambda node: places.get(id(node), len(nodes)))
+            del graph.node[len(nodes) :]  # these are the calls
 
 
 def name_of(node: onnx.NodeProto) -> str:
@@ -97,10 +143,13 @@ def name_of(node: onnx.NodeProto) -> str:
     return node.name or next(iter(node.output), "")
 
 
-def inline(model: onnx.ModelProto) -> None:
+def inline(model: onnx.ModelProto, ledger: Ledger) -> None:
     """The doc_string of a node from a function then says where it came from."""
-    _Inliner(model).expand(model.graph, 0)
-    versions = {one.domain: one.version for owner in (*model.functions, model) for one in owner.opset_import}
+    inliner = _Inliner(model, ledger)
+    ledger.check(inliner.least_size(model.graph.node))
+    inliner.expand(model.graph, 0)
+    owners = itertools.chain(model.functions, [model])
+    versions = {ledger.entry(one.domain): one.version for owner in owners for one in owner.opset_import}
     del model.functions[:], model.opset_import[:]
     for domain, version in versions.items():
-        model.opset_import.add(domain=domain, version=version)
+        model.opset_import.add(domain=ledger.entry(domain), version=version)

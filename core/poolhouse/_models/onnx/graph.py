@@ -1,5 +1,6 @@
 """One graph: who makes and who reads each tensor, its type, and its value if that is constant."""
 
+import itertools
 import math
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -11,7 +12,9 @@ from onnx import AttributeProto, NodeProto, TensorProto
 from ..._checkpoint import checkpoint
 from ..._types import Array
 from ..findings import Tensor, Unmodelled
-from .inference import Types, graphs_in, subgraphs
+from ..memory import Ledger
+from .functions import with_inner_nodes
+from .inference import Types
 
 _MOST_VALUES = 64
 _TYPES = {number: name.lower() for name, number in TensorProto.DataType.items() if number}
@@ -72,20 +75,23 @@ def _array(tensor: TensorProto, what: str) -> Array:
 
 
 class Graph:
-    def __init__(self, proto: onnx.GraphProto, types: Types, outer: "Graph | None", versions: Versions) -> None:
+    def __init__(
+        self, proto: onnx.GraphProto, types: Types, outer: "Graph | None", versions: Versions, ledger: Ledger
+    ) -> None:
         self._types, self._outer, self.opset = types, outer, versions.opset
         self._has_defaults = versions.ir >= 4  # until then, every initializer had to be an input
-        self._initializers = {tensor.name: tensor for tensor in proto.initializer}
-        self._inputs = {value.name for value in proto.input}
-        self.outputs = {value.name for value in proto.output}
+        self._initializers = {ledger.entry(tensor.name): tensor for tensor in proto.initializer}
+        self._inputs = {ledger.entry(value.name) for value in proto.input}
+        self.outputs = {ledger.entry(value.name) for value in proto.output}
         self.makers: dict[str, NodeProto] = {}
         self.readers: dict[str, list[NodeProto]] = defaultdict(list)
         """Once for each input that names it. A node also reads what its subgraphs do."""
         for node in proto.node:
-            checkpoint()
-            self.makers.update({name: node for name in node.output if name})
-            within = [one for _, body in subgraphs(node) for graph in graphs_in(body) for one in graph.node]
-            for name in (*node.input, *{name for one in within for name in one.input}):
+            self.makers.update({name: node for name in map(ledger.entry, node.output) if name})
+            within = itertools.islice(with_inner_nodes([node]), 1, None)
+            read_within = {ledger.entry(name) for one in within for name in one.input}
+            for name in itertools.chain(map(ledger.entry, node.input), read_within):
+                checkpoint()
                 self.readers[name].append(node)
 
     def owner(self, name: str) -> "Graph":

@@ -1,15 +1,17 @@
-"""The types and shapes of a model's tensors. Run as a program, it infers them: a model in, and JSON out.
+"""The types and shapes of a model's tensors. Run as a program, it infers them: a model in, and JSON lines out.
 
 onnx's inference is native code that trusts its graph, so it gets a process of its own. That starts sooner if this
 file imports nothing of ours.
 """
 
 import contextlib
+import itertools
 import json
 import math
+import os
 import resource
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,6 @@ import onnx
 from onnx.helper import make_node
 
 SECONDS = 20
-_MEMORY = 1 << 30
 _MOST_AXES = 16
 _MOST_FOLDED = 2 * _MOST_AXES
 _LIKE_INPUT = (
@@ -43,32 +44,42 @@ Types = dict[str, tuple[int, list[int | None] | None]]
 """A graph's tensors, by name: the number of the element type, and the shape."""
 
 
-def subgraphs(node: onnx.NodeProto) -> Iterator[tuple[str, onnx.GraphProto]]:
+def _carry_on() -> None:
+    """The child needs no checkpoints, since its parent can end it."""
+
+
+def subgraphs(
+    node: onnx.NodeProto, checkpoint: Callable[[], None] = _carry_on
+) -> Iterator[tuple[str, onnx.GraphProto]]:
+    checkpoint()
     for attribute in node.attribute:
+        checkpoint()
         for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+            checkpoint()
             yield attribute.name, graph
 
 
-def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+def graphs_in(graph: onnx.GraphProto, checkpoint: Callable[[], None] = _carry_on) -> Iterator[onnx.GraphProto]:
     """It, and then all within it, in the file's order."""
     yield graph
     for node in graph.node:
-        for _, inner in subgraphs(node):
-            yield from graphs_in(inner)
+        for _, inner in subgraphs(node, checkpoint):
+            yield from graphs_in(inner, checkpoint)
 
 
-def declared(graph: onnx.GraphProto) -> Types:
+def declared(graph: onnx.GraphProto, counted: Callable[[str], str] = str) -> Types:
+    """`counted` hears each name before it is stored, and returns it."""
     types: Types = {}
     for tensor in graph.initializer:
         is_sound = len(tensor.dims) <= _MOST_AXES and min(tensor.dims, default=0) >= 0
-        types[tensor.name] = tensor.data_type, list(tensor.dims) if is_sound else None
-    for value in (*graph.output, *graph.value_info, *graph.input):
-        kind = value.type.tensor_type
+        types[counted(tensor.name)] = tensor.data_type, list(tensor.dims) if is_sound else None
+    for value in itertools.chain(graph.output, graph.value_info, graph.input):
+        name, kind = counted(value.name), value.type.tensor_type
         if kind.HasField("shape") and len(kind.shape.dim) <= _MOST_AXES:
             sizes = [dim.dim_value if dim.dim_value > 0 else None for dim in kind.shape.dim]
-            types[value.name] = kind.elem_type, sizes
+            types[name] = kind.elem_type, sizes
         elif kind.elem_type:
-            types.setdefault(value.name, (kind.elem_type, None))
+            types.setdefault(name, (kind.elem_type, None))
     return types
 
 
@@ -191,8 +202,25 @@ def _infer(model: onnx.ModelProto) -> list[Types]:
     return found
 
 
-if __name__ == "__main__":
-    for limit, most in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_CPU, SECONDS), (resource.RLIMIT_DATA, _MEMORY)):
+def _data_at_start() -> int:
+    """Return what the limit on data counts already. Libraries reserve far more than they use, and not all alike."""
+    with contextlib.suppress(OSError, IndexError), open("/proc/self/status", "rb") as status:
+        return int(status.read().partition(b"VmData:")[2].split()[0]) << 10
+    return 128 << 20
+
+
+def _main(more_bytes: int) -> None:
+    data_bytes = _data_at_start() + more_bytes
+    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_CPU: SECONDS, resource.RLIMIT_DATA: data_bytes}
+    for limit, most in limits.items():
         with contextlib.suppress(ValueError, OSError):  # it is lower already
             resource.setrlimit(limit, (most, most))
-    sys.stdout.write(json.dumps(_infer(onnx.ModelProto.FromString(sys.stdin.buffer.read()))))
+    for types in _infer(onnx.ModelProto.FromString(sys.stdin.buffer.read())):
+        print([])
+        sys.stdout.writelines(f"{json.dumps([name, *kind])}\n" for name, kind in types.items())
+    sys.stdout.flush()
+    os._exit(0)  # the parent is waiting, and freeing everything would take long
+
+
+if __name__ == "__main__":
+    _main(int(sys.argv[1]))

@@ -14,7 +14,7 @@ from ..._layer.layer import checked
 from ..._porting.operators import params_of
 from ..findings import Findings, Pooling, Tensor, Unmodelled, rank_of, reduced_format
 from . import shapes
-from .functions import inline, name_of
+from .functions import inline, name_of, with_inner_nodes
 from .graph import Graph, Versions, attributes_of, is_a, operand
 from .inference import declared, graphs_in, subgraphs
 from .quantization import stored
@@ -129,24 +129,23 @@ def _pooling(graph: Graph, node: NodeProto) -> Pooling:
 
 
 def find(content: memoryview, findings: Findings) -> None:
-    model = skeleton(content)
-    inline(model)
-    graphs = list(graphs_in(model.graph))
-    if not any(_POOLING_NAME.search(node.op_type) for graph in graphs for node in graph.node):
+    ledger = findings.ledger
+    model = skeleton(content, ledger)
+    inline(model, ledger)
+    if not any(_POOLING_NAME.search(node.op_type) for node in with_inner_nodes(model.graph.node)):
         return
     opsets = [one.version for one in model.opset_import if one.domain in ("", "ai.onnx")]
     versions = Versions(model.ir_version, max(opsets, default=1))
-    inferred = shapes.inferred(model)
-    types = iter(inferred or map(declared, graphs))
+    inferred = shapes.inferred(model, ledger)
+    types = iter(inferred or (declared(graph, ledger.entry) for graph in graphs_in(model.graph, checkpoint)))
 
     def search(proto: onnx.GraphProto, outer: Graph | None, place: list[str]) -> None:
-        graph = Graph(proto, next(types), outer, versions)
+        graph = Graph(proto, next(types), outer, versions, ledger)
         for node in proto.node:
-            checkpoint()
             here = [*place, node.doc_string] if node.doc_string else place
             if _POOLING_NAME.search(node.op_type):
                 findings.add(name_of(node), node.op_type, here, functools.partial(_pooling, graph, node))
-            for attribute, body in subgraphs(node):
+            for attribute, body in subgraphs(node, checkpoint):
                 where = f"It is in the {attribute[:60]} of the {node.op_type[:60]} node {shown(name_of(node))}."
                 search(body, graph, [*here, where])
 

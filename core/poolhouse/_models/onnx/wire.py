@@ -3,9 +3,10 @@
 from typing import Any
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from ..._checkpoint import checkpoint
+from ..memory import Ledger
 from ..source import LONGEST_NAME, damaged, too_large
 
 MOST_FIELDS = 1_000_000
@@ -14,6 +15,10 @@ MOST_BYTES = 1 << 25
 DEEPEST = 64
 """Messages within messages. A subgraph takes three."""
 _LARGEST_CONSTANT = 512  # bytes: enough for any scale, axes or shape
+_MESSAGE_BYTES, FIELD_BYTES = 256, 64
+"""What protobuf needs for an empty message, and for another field, with the list that holds it."""
+_COPIES, _PACKED_COPIES = 4, 36
+"""Each byte is copied on its way into the parser. In a packed list it may become 8, in an array that grows."""
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 _UNUSED = {"doc_string", "metadata_props", "training_info", "external_data", "quantization_annotation"}
@@ -27,8 +32,8 @@ def _encoded(number: int) -> bytes:
 
 
 class _Stripper:
-    def __init__(self, content: memoryview) -> None:
-        self._content, self._fields, self._bytes = content, 0, 0
+    def __init__(self, content: memoryview, ledger: Ledger) -> None:
+        self._content, self._ledger, self._fields, self._bytes = content, ledger, 0, 0
 
     def _varint(self, at: int, end: int) -> tuple[int, int]:
         """Its value, and where it ends."""
@@ -60,15 +65,18 @@ class _Stripper:
             raise damaged("onnx", f"the field at byte {at} is cut short, so it may be truncated")
         return tag, start, start + size
 
-    def _kept(self, start: int, stop: int) -> memoryview:
+    def _kept(self, field: Any, tag: int, start: int, stop: int) -> memoryview:
         self._bytes += stop - start
         if self._bytes > MOST_BYTES:
             raise too_large(MOST_BYTES, "bytes apart from its weights")
+        is_packed = tag & 7 == _DELIMITED and field.type not in (field.TYPE_STRING, field.TYPE_BYTES)
+        self._ledger.spend(FIELD_BYTES + (_PACKED_COPIES if is_packed else _COPIES) * (stop - start))
         return self._content[start:stop]
 
     def message(self, descriptor: Any, at: int, end: int, depth: int) -> bytearray:
         if depth > DEEPEST:
             raise too_large(DEEPEST, "levels of nested messages")
+        self._ledger.spend(_MESSAGE_BYTES)
         fields, kept, weights, weight = descriptor.fields_by_number, bytearray(), bytearray(), 0
         while at < end:
             tag, start, stop = self._field(at, end)
@@ -78,25 +86,34 @@ class _Stripper:
             elif field.name in _WEIGHTS:
                 weight += stop - at
                 if weight <= _LARGEST_CONSTANT:
-                    weights += self._kept(at, stop)
+                    weights += self._kept(field, tag, at, stop)
             elif field.message_type and tag & 7 == _DELIMITED:
                 inner = self.message(field.message_type, start, stop, depth + 1)
                 kept += _encoded(tag) + _encoded(len(inner)) + inner
+                if len(inner) > LONGEST_NAME:  # each level of nesting copies it again
+                    checkpoint()
             elif field.type == field.TYPE_STRING and stop - start > LONGEST_NAME:
                 raise too_large(LONGEST_NAME, "bytes in one name")
             elif field.type != field.TYPE_BYTES or stop - start <= LONGEST_NAME:  # or else it is a node's payload
-                kept += self._kept(at, stop)
+                kept += self._kept(field, tag, at, stop)
                 if field.type == field.TYPE_STRING:
                     str(self._content[start:stop], "utf-8")  # protobuf would hand out such a name as bytes
             at = stop
         return kept + (weights if weight <= _LARGEST_CONSTANT else _ELSEWHERE)
 
 
-def skeleton(content: memoryview) -> onnx.ModelProto:
+def footprint(message: Message) -> int:
+    """Return the memory that a copy of this part of a skeleton takes."""
+    content, ledger = memoryview(message.SerializeToString()), Ledger()
+    _Stripper(content, ledger).message(message.DESCRIPTOR, 0, len(content), 0)
+    return ledger.spent
+
+
+def skeleton(content: memoryview, ledger: Ledger) -> onnx.ModelProto:
     """Large tensors keep their type and shape, and are marked as external. None says where its data is."""
     model = onnx.ModelProto()
     try:
-        model.ParseFromString(bytes(_Stripper(content).message(model.DESCRIPTOR, 0, len(content), 0)))
+        model.ParseFromString(bytes(_Stripper(content, ledger).message(model.DESCRIPTOR, 0, len(content), 0)))
     except (DecodeError, UnicodeDecodeError):
         raise damaged("onnx", "a name or a list in it cannot be decoded") from None
     if model.ir_version < 1 or not model.graph.output:

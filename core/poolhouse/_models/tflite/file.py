@@ -9,12 +9,14 @@ from flatbuffers.number_types import Int32Flags
 
 from ..._checkpoint import checkpoint
 from ..findings import Tensor, Unmodelled
+from ..memory import Ledger
 from ..source import LONGEST_NAME, damaged, too_large
 
 MOST_TABLES = 500_000
 """Operators, buffers and the like. Each use of a table counts, as a file can point to one many times."""
 _MOST_AXES = 64
 _BUILTIN_CODE_SLOT = 10
+_NAME_SLOTS = {"Tensor": 10, "SubGraph": 12, "OperatorCode": 6, "StableHLOCompositeOptions": 4}
 
 
 def names_of(enum: type) -> dict[int, str]:
@@ -24,10 +26,13 @@ def names_of(enum: type) -> dict[int, str]:
 _OPERATORS, _TYPES = names_of(tflite.BuiltinOperator), names_of(tflite.TensorType)
 
 
-def text(raw: bytes | None) -> str:
-    if raw and len(raw) > LONGEST_NAME:
+def name_of(table: Any) -> str:
+    """Its length is checked first, since the generated reader would copy a name as long as the file."""
+    if not (offset := table._tab.Offset(_NAME_SLOTS[type(table).__name__])):
+        return ""
+    if table._tab.VectorLen(offset) > LONGEST_NAME:
         raise too_large(LONGEST_NAME, "bytes in one name")
-    return (raw or b"").decode(errors="replace")
+    return str(table._tab.String(table._tab.Pos + offset), errors="replace")
 
 
 def item(table: Any, vector: str, index: int) -> Any:
@@ -43,12 +48,12 @@ def tensor_of(table: Any) -> Tensor:
         raise damaged("tflite", f"a tensor has {rank} axes")
     shape = [size if size >= 0 else None for size in map(getattr(table, vector), range(rank))]
     dtype = _TYPES.get(table.Type(), f"number {table.Type()}").lower()
-    return Tensor(text(table.Name()), shape if rank or table.HasRank() else None, dtype)
+    return Tensor(name_of(table), shape if rank or table.HasRank() else None, dtype)
 
 
 class File:
-    def __init__(self, content: memoryview) -> None:
-        self._content, self._tables = content, 0
+    def __init__(self, content: memoryview, ledger: Ledger) -> None:
+        self._content, self._ledger, self._tables = content, ledger, 0
         self.model = tflite.Model.GetRootAs(content, 0)
         if self.model.Version() != 3 or not self.model.SubgraphsLength():
             raise damaged("tflite", "it has no graph of schema version 3")
@@ -67,13 +72,12 @@ class File:
             checkpoint()
             yield getattr(table, vector)(index)
 
-    @staticmethod
-    def _operator(code: Any) -> tuple[str, bool]:
+    def _operator(self, code: Any) -> tuple[str, bool]:
         # The package's BuiltinCode() reads only the old field for small numbers; LiteRT takes the larger of the two.
         number = max(code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags), code.DeprecatedBuiltinCode())
         if number == tflite.BuiltinOperator.CUSTOM:
-            return text(code.CustomCode())[:200], True
-        return _OPERATORS.get(number, ""), False
+            return self._ledger.entry(name_of(code)[:200]), True
+        return self._ledger.entry(_OPERATORS.get(number, "")), False
 
     def operator(self, operation: Any) -> tuple[str, bool]:
         """Its name, and whether it is a custom one."""

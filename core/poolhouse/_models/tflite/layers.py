@@ -11,7 +11,7 @@ from ..._errors import PoolError, shown
 from ..._porting.operators import params_of
 from ..findings import Findings, Pooling, Unmodelled, reduced_format
 from ..source import damaged
-from .file import File, item, names_of, tensor_of, text
+from .file import File, item, name_of, names_of, tensor_of
 
 _POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
 _REDUCTIONS = {"MEAN": {"op": "avg", "variant": "mean_xnnpack"}, "REDUCE_MAX": {"op": "max"}}
@@ -99,7 +99,7 @@ def _foreign(operation: Any, operator: str, is_custom: bool) -> str | None:
         return "It reduces windows with a function of its own."
     if operator == "STABLEHLO_COMPOSITE":
         options = _options(operation, "StableHLOCompositeOptions", "BuiltinOptions2")
-        if options and _POOLING_NAME.search(name := text(options.Name())[:200]):
+        if options and _POOLING_NAME.search(name := name_of(options)[:200]):
             return (
                 f"It is the composite {shown(name)}, which a delegate may run in its own way."
                 f" The pooling of its decomposition, subgraph {options.DecompositionSubgraphIndex()}, is listed apart."
@@ -118,17 +118,17 @@ def _search(file: File, graph: Any, place: list[str], findings: Findings) -> Non
             describe = functools.partial(_pooling, file, graph, operation, operator, pad)
         else:
             if operator in _PADS:
-                pads[item(operation, "Outputs", 0)] = operator
+                pads[item(operation, "Outputs", 0)] = findings.ledger.entry(operator)
             continue
         # An operator has no name but its output's.
-        findings.add(text(_operand(graph, operation, "Outputs").Name()), operator, place, describe)
+        findings.add(name_of(_operand(graph, operation, "Outputs")), operator, place, describe)
 
 
 def find(content: memoryview, findings: Findings) -> None:
     try:
-        file = File(content)
+        file = File(content, findings.ledger)
         for index, graph in enumerate(file.each(file.model, "Subgraphs")):
-            place = [f"It is in subgraph {index}, {shown(text(graph.Name()))}."] if index else []
+            place = [f"It is in subgraph {index}, {shown(name_of(graph))}."] if index else []
             _search(file, graph, place, findings)
     except PoolError:
         raise

@@ -10,9 +10,9 @@ from ..._errors import PoolError
 from ..._frameworks import runtimes_named
 from ..._frameworks.framework import Runtime
 from ..._layer.layer import checked
-from ..._models import read
+from ..._models import Meter, read
 from ..translate import translate
-from .measure import Meter, measured
+from .measure import measured
 from .moving import Source
 
 
@@ -28,12 +28,17 @@ def _translation(layer: dict[str, Any], to: Runtime) -> dict[str, Any]:
         return _refused(error)
 
 
+def _likeness(layer: dict[str, Any]) -> str:
+    checkpoint()
+    return repr((layer["params"], layer["input"]["shape"], layer["input"]["dtype"]))
+
+
 class Audit:
     """A model that has been read. Its layers are measured one at a time, so that a caller can count their cost."""
 
-    def __init__(self, model: Any, to: Any, meter: Meter = lambda cells: None) -> None:
+    def __init__(self, model: Any, to: Any, meter: Meter | None = None) -> None:
         self._runtimes = runtimes_named("all" if to is None else to, "to")
-        self._meter, found = meter, read(model)
+        self._meter, found = meter or Meter(), read(model, meter)
         self._layers: list[dict[str, Any]] = found["layers"]
         self.format: str = found["format"]
         self.skipped: list[dict[str, Any]] = found["skipped"]
@@ -52,9 +57,10 @@ class Audit:
     def layers(self) -> Iterator[dict[str, Any]]:
         """Identical layers are measured once, and share their `targets`."""
         known: dict[str, tuple[dict[str, Any], list[str]]] = {}
+        lasts = {_likeness(layer): layer for layer in self._layers}
         for layer in self._layers:
-            checkpoint()
-            key = repr((layer["params"], layer["input"]["shape"], layer["input"]["dtype"]))
+            self._meter.borrow(0)
+            key = _likeness(layer)
             if key not in known:
                 try:
                     source = Source(checked(layer["params"]), layer["input"]["shape"], layer["input"]["dtype"])
@@ -62,8 +68,12 @@ class Audit:
                     self.skipped.append({"name": layer["name"], "operator": layer["operator"], "reason": str(error)})
                     continue
                 known[key] = self._targets(layer, source), source.notes
-            targets, notes = known[key]
+            targets, notes = known.pop(key) if layer is lasts[key] else known[key]
             yield layer | {"notes": [*layer["notes"], *notes], "targets": targets}
+
+    def answer(self) -> dict[str, Any]:
+        """Return the answer with iterators for its lists. The layers must be read first, as they add to `skipped`."""
+        return {"format": self.format, "layers": self.layers(), "skipped": iter(self.skipped)}
 
 
 def audit(model: str | os.PathLike[str] | bytes, *, to: str | Sequence[str] | None = None) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """How far other runtimes are from a layer's own, for a bounded amount of work."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from ..._checkpoint import checkpoint
 from ..._layer.arithmetic import Arithmetic
 from ..._layer.layer import Layer
+from ..._models import Meter
 from ..._types import Array, is_float
 from ..compare import causes_of, described
 from ..outcome import Outcome, Tolerance, run
@@ -17,9 +18,8 @@ from . import inputs
 from .moving import Source
 from .probes import Window, channel_groups, lists_every_window, windows_of
 
-Meter = Callable[[int], None]
-"""Hears how many cells a batch has, before it is pooled in each runtime. It may raise."""
-
+_CELL_BYTES = 64
+"""The memory for a cell of a batch: its making, its copies, and the outputs that are compared."""
 _BATCH_CELLS = 1 << 20
 """Also the largest window that is measured."""
 _LAYER_CELLS = 1 << 25
@@ -103,7 +103,7 @@ class _Trials:
         self._meter, self._cells_left = meter, _LAYER_CELLS
 
     def _spend(self, window: Window, x: Array) -> Array:
-        self._meter(cells := window.cost * x.shape[-1])
+        self._meter.count(cells := window.cost * x.shape[-1])
         self._cells_left -= cells
         return x
 
@@ -116,6 +116,7 @@ class _Trials:
         if not (most := self._fits(window)):
             return _leave_open(stakes)
         cases = math.ceil(min(most, _SAMPLE_CASES) * math.sqrt(window.share))
+        self._meter.borrow(_CELL_BYTES * window.cost * (cases + 2))
         batches = [inputs.activations(window, layer.arithmetic, cases), inputs.ends(window, layer.arithmetic)]
         _try(layer, window, stakes, self._spend(window, np.concatenate(batches, axis=-1)), cases)
 
@@ -128,6 +129,7 @@ class _Trials:
         if not inputs.are_conclusive(layer.arithmetic):
             _leave_open(stakes)
         in_floats = any(arithmetic.roundings is None for pair in stakes for arithmetic in pair)
+        self._meter.borrow(_CELL_BYTES * window.cost * most)
         for x in inputs.directed(window, layer.arithmetic, in_floats, most):
             if self._cells_left <= 0:
                 return _leave_open(stakes)
