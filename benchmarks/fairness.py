@@ -8,13 +8,13 @@ import selectors
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
 from poolhouse_client import Client, UnavailableError
 from tests.servers import Server, eventually
-from tests.service.bodies import TINY, head
+from tests.service.bodies import TINY, head, tensor
+from tests.service.processes import status_mib
 from tests.service.wire import post, request
 
 from .timing import machine, table
@@ -35,7 +35,22 @@ LONG = {
     ),
     "/compare": post(
         "/compare",
-        json.dumps(TINY | {"op": "lp", "p": 1.5, "ksize": None, "output_size": 2000}).encode(),
+        json.dumps(
+            {
+                "input": tensor(np.full((1, 1500, 1500, 1), 7, np.float32)),
+                "op": "lp",
+                "p": 1.5,
+                "ksize": 7,
+                "strides": 1,
+            }
+        ).encode(),
+        kind="application/json",
+    ),
+    "/compare with outputs": post(
+        "/compare",
+        json.dumps(
+            TINY | {"op": "avg", "ksize": None, "output_size": 362, "dialects": "all", "outputs": True}
+        ).encode(),
         kind="application/json",
     ),
 }
@@ -106,7 +121,7 @@ def peak_at_the_cap():
             with contextlib.suppress(OSError):
                 connection.send(floods[at % 8 == 0])
         time.sleep(5)
-        return int(Path(f"/proc/{server.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
+        return status_mib(server.process.pid, "VmHWM")
 
 
 def main():

@@ -73,13 +73,16 @@ def json_bodies(layer):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mlserver", required=True, help="the mlserver command, in an environment with onnxruntime")
-    parser.add_argument("--seconds", type=int, default=3, help="for each of three rounds; the best counts")
+    parser.add_argument("--mlserver", help="the mlserver command, in an environment with onnxruntime")
+    parser.add_argument("--beside", type=Path, help="another checkout, with its compiled modules in place, as a peer")
+    parser.add_argument("--seconds", type=int, default=3, help="for each round; the best counts")
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         ours, bare = stack.enter_context(Server()), stack.enter_context(uvicorn("bare", "/"))
-        plain, ml = stack.enter_context(uvicorn("app", "/docs")), stack.enter_context(mlserver(args.mlserver, folder))
+        plain = stack.enter_context(uvicorn("app", "/docs"))
+        ml = args.mlserver and stack.enter_context(mlserver(args.mlserver, folder))
         binary = npy(sample(MODELS[0].shape, "float32")), "application/x-npy"
         query = "/pool?op=max&ksize=3&strides=2&padding=SAME&data_format=NCHW"
         runs = {
@@ -94,13 +97,23 @@ def main():
             )
             runs[label, "poolhouse"] = f"{ours.url}/pool", body, "application/json"
             runs[label, peer[0]] = plain.url + peer[1], body, "application/json"
-            runs[label, "MLServer"] = f"{ml.url}/v2/models/{name}/infer", theirs, "application/json"
             answers = [ours.http.post("/pool", content=body).json()["output"]]
-            answers += ml.http.post(
-                f"/v2/models/{name}/infer", content=theirs, headers={"Content-Type": "application/json"}
-            ).json()["outputs"]
+            if ml:
+                runs[label, "MLServer"] = f"{ml.url}/v2/models/{name}/infer", theirs, "application/json"
+                answers += ml.http.post(
+                    f"/v2/models/{name}/infer", content=theirs, headers={"Content-Type": "application/json"}
+                ).json()["outputs"]
             assert all(np.array_equal(np.float32(answer["data"]), want.ravel()) for answer in answers)
-        rounds = [{key: requests_per_second(*run, folder, args.seconds) for key, run in runs.items()} for _ in range(3)]
+        if args.beside:
+            path = ":".join(str(args.beside / part) for part in ("core", "service", "clients/cli"))
+            other = stack.enter_context(Server(env={"PYTHONPATH": path}))
+            for (label, name), (url, *sent) in list(runs.items()):
+                if name == "poolhouse":
+                    runs[label, "the other checkout"] = url.replace(ours.url, other.url), *sent
+        turns = sorted(runs.items(), key=lambda run: run[0][0])
+        rounds = [
+            {key: requests_per_second(*run, folder, args.seconds) for key, run in turns} for _ in range(args.rounds)
+        ]
     best = {key: max(one[key] for one in rounds) for key in runs}
     rows = [
         [label, f"{best[label, 'poolhouse']:.0f}", name, f"{rate:.1f}", f"{best[label, 'poolhouse'] / rate:.2f}x"]
