@@ -7,8 +7,9 @@ A request goes through in one direction:
 | decode | `files`, `from_text`, `read_model`; the element types `Array`, `DTYPES`, `RANGES`, `is_float`, `type_name` |
 | check | `checked`, `Params`, `checked_downsample`, `DownsampleParams`, `RUNTIMES`, `MOST_THREADS` |
 | refuse | `refusal`, `shown`, `unknown_name` |
-| learn the cost | `resolver` gives a `Layer`; `Downsampling`, `Explanation`, `Comparison`, `Vectors`, `Audit` |
+| learn the cost | `resolver`, `Layer`, `Downsampling`, `Explanation`, `Comparison`, `Vectors`, `Audit`, `Meter` |
 | compute | `execute`, `downsample_in_blocks` |
+| encode | `json_pieces`, `files` |
 | do all that for an image's file | `imaging` |
 | hold the work up, or stop it | `checkpoint` and its `HOOK` |
 """

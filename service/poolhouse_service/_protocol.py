@@ -26,6 +26,7 @@ _TURN_SECONDS = 0.0005
 _CROWDED = overloaded("connections (max_connections)")
 _WATCH_SECONDS = 0.05
 _HANGUP = getattr(select, "POLLRDHUP", select.POLLHUP)  # a close; but outside Linux, only a reset
+_NOTSENT_LOWAT = getattr(socket, "TCP_NOTSENT_LOWAT", 25)  # Linux's number, which conda's Python does not name
 _BLANK_LINE = re.compile(rb"\A\r?\n|\n\r\n")
 """The end of a head or of a chunked body. It may have begun in the bytes before."""
 
@@ -63,7 +64,7 @@ class GuardedProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self.flow, self._timer = _Flow(transport), self._abort_in(0)
         # Or the kernel takes megabytes of an answer at once, and a steady reader seems to stall in between.
-        transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 512 << 10)
+        transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, _NOTSENT_LOWAT, 512 << 10)
         if len(self.connections) > from_environment().max_connections:
             max(self.connections, key=GuardedProtocol._idleness).turn_away(_CROWDED)  # type: ignore[arg-type, union-attr]
 

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -86,7 +87,9 @@ def test_images_keep_their_depth_and_channels(run, channels, dtype, suffix):
     pixels = RANDOM.integers(0, np.iinfo(dtype).max, (6, 8, *channels), dtype)
     options = {"photometric": "rgb", "planarconfig": "contig"} if channels and suffix == "TIF" else {}
     options |= {"extrasample": "unassalpha"} if options and channels == (4,) else {}
-    imagecodecs.imwrite(f"in.{suffix}", pixels, codec=suffix.lower(), **options)
+    Path(f"in.{suffix}").write_bytes(
+        getattr(imagecodecs, f"{suffix.lower().replace('tif', 'tiff')}_encode")(pixels, **options)
+    )
     assert run("pool", f"in.{suffix}", f"out.{suffix}", *HALVE) == (0, "", "")
     assert run("pool", f"out.{suffix}", "out.npy", "--op", "max", "--ksize", "1") == (0, "", "")
     assert_same(np.load("out.npy"), halved(pixels))

@@ -26,6 +26,7 @@ VECTOR_FORMATS = {"npy": ".npy", "bin": ".bin", "hex": ".hex", "c": ".h"}
 """In the order in which they are preferred for reading."""
 _KIND = "poolhouse vectors"
 _VERSION = 1
+_BYTES_AT_ONCE = 1 << 20
 _PLAIN_NAME = r"^\w[\w.-]*$"
 _Create = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
 """Opens a new file of this name, in a folder or an archive."""
@@ -74,9 +75,10 @@ def _saved(create: _Create, name: str, pieces: Iterable[bytes]) -> str:
     digest = hashlib.sha256()
     with create(name) as file:
         for piece in pieces:
-            checkpoint()
-            digest.update(piece)
-            file.write(piece)
+            for start in range(0, len(piece), _BYTES_AT_ONCE):
+                checkpoint()
+                digest.update(part := piece[start : start + _BYTES_AT_ONCE])
+                file.write(part)
     return digest.hexdigest()
 
 

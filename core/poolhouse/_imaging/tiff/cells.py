@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._types import Array
 from ..image import Slices
+from ..optional import optional
 from .series import chosen, opened, refusing_damage
 from .tags import nodata_of, recorded_letters
 
@@ -73,7 +74,7 @@ def chunks_of(series: Any) -> list[int]:
 def _series(file: Any, number: int | None) -> Any:
     series = chosen(file, number)
     if (nodata := nodata_of(series.keyframe)) and series.dataoffset is None:
-        for page in series:
+        for page in (page for page in series if not all(page.databytecounts)):
             page.keyframe.nodata = nodata  # what a sparse file's absent tiles hold
     return series
 
@@ -91,12 +92,10 @@ def _decoded(path: Path, image: Any) -> Array:
 @functools.lru_cache(2)
 def _decoder(path: Path, number: int | None, version: tuple[int, ...]) -> Any:
     """Kept, as opening a file reads the directory of every page."""
-    import zarr  # noqa: PLC0415 - only `pyramid` needs it
-
     image = _series(opened(path), number)
     if image.keyframe.compression in _FAX:
         return _decoded(path, image)
-    return zarr.open_array(image.aszarr(level=0), mode="r")
+    return optional("stores.whole_chunks").open_array(image.aszarr(level=0))
 
 
 @dataclasses.dataclass(frozen=True)

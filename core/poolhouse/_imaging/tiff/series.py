@@ -15,7 +15,9 @@ import tifffile
 from ..._errors import PoolError, refusal, shown
 
 _LOGGED: ContextVar[list[logging.LogRecord] | None] = ContextVar("logged", default=None)
-_LOSS = re.compile(r"missing|zeroed|failed to reshape|incompletely|expected \d+ segments|not stitched|unpacking")
+_LOSS = re.compile(
+    r"missing|zeroed|failed to reshape|incompletely|expected \d+ segments|not stitched|unpacking|invalid value offset"
+)
 """The warnings that mean lost or misplaced pixels."""
 _SLIDES = ("svs", "qpi", "ndpi", "bif", "philips")
 
@@ -128,6 +130,16 @@ def _check_ome_was_followed(file: Any) -> None:
         raise ValueError("its OME-XML describes planes that cannot be found")
 
 
+def _check_imagej_was_followed(file: Any) -> None:
+    """Where an ImageJ file has fewer planes than it states, tifffile may give just those."""
+    if not file.is_imagej or file.series[0].kind in ("shaped", "ome", "mmstack"):
+        return
+    stated, series = file.imagej_metadata, file.series[0]
+    planes = max(stated.get("images", 1), math.prod(stated.get(key, 1) for key in ("channels", "slices", "frames")))
+    if (found := series.size // math.prod(series.keyframe.shaped[2:4])) < planes:
+        raise ValueError(f"it has {found} of the {planes} pages that its description states")
+
+
 def _check_no_pixel_is_lost(series: Any) -> None:
     if series.dataoffset is not None:
         ends = [(series.dataoffset + series.nbytes, series.keyframe)]
@@ -169,6 +181,7 @@ def chosen(file: Any, number: int | None) -> Any:
     if series.keyframe.samplesperpixel > 1 and series.keyframe.planarconfig not in (1, 2):
         raise ValueError("its samples are stored neither by pixel nor by plane")
     _check_ome_was_followed(file)
+    _check_imagej_was_followed(file)
     _check_no_page_is_left_out(file)
     _check_no_pixel_is_lost(series)
     return series
