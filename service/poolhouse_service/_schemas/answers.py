@@ -216,35 +216,6 @@ class VectorsAnswer(Answer):
 
 
 # Each depth is spelled out, as a recursive list becomes TypeScript that does not compile (TS2502).
-Attribute = Annotated[
-    bool | int | float | str | list[int] | list[list[int]]
-    | list[float] | list[list[float]] | list[list[list[float]]] | list[list[list[list[float]]]],
-    Field(description='An infinite number is "Infinity" or "-Infinity". Factors nest so as to broadcast on one axis.'),
-]  # fmt: skip
-
-
-class Operator(Answer):
-    name: str
-    attributes: dict[str, Attribute] = Field(description="By the target's own names.")
-
-
-class Bound(Answer):
-    """No output is further off than `absolute`, plus `relative` times the largest magnitude in the input."""
-
-    absolute: float
-    relative: float
-
-
-class TranslateAnswer(Answer):
-    to: RuntimeName
-    operators: list[Operator]
-    snippet: str = Field(description="Python that defines pool(x).")
-    exact: bool
-    reasons: list[str] = Field(description="Why it is not exact.")
-    bound: Bound | None = Field(description="How far off it can be; null if it is exact, or if none is known.")
-    notes: list[str]
-
-
 class ParsedParams(Params):
     """The parameters that the operator states."""
 

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from .answers import Answer, Cause, DialectRefusal, ParsedParams, TensorType, TranslateAnswer
+from .answers import Answer, Cause, DialectRefusal, ParsedParams, TensorType
+from .translate import TranslateAnswer
 from .values import Number
 
 

@@ -10,7 +10,7 @@ from poolhouse._door import RUNTIMES, DownsampleParams, Params
 
 from .._problems import PROBLEM
 from .._wire.forms import JSON, NPY, NPZ, RAW
-from . import answers, audit, requests
+from . import answers, audit, requests, translate
 
 _MODELS: dict[type[BaseModel], JsonSchemaMode] = {}
 
@@ -91,7 +91,7 @@ SHAPE = _route(requests.ShapeRequest, answers.ShapeAnswer, stem=_STEM)
 EXPLAIN = _route(requests.ExplainRequest, answers.ExplainAnswer, tie=_TIE | {"index": [0, 0, 0, 0]})
 COMPARE = _route(requests.CompareRequest, answers.CompareAnswer, tie=_TIE)
 VECTORS = _route(requests.VectorsRequest, answers.VectorsAnswer, tie=_TIE | {"input": _SMALL, "count": 4})
-TRANSLATE = _route(requests.TranslateRequest, answers.TranslateAnswer, stem=_STEM | {"to": "pytorch"})
+TRANSLATE = _route(requests.TranslateRequest, translate.TranslateAnswer, stem=_STEM | {"to": "pytorch"})
 PARSE = _route(requests.ParseRequest, answers.ParseAnswer, pytorch=_MODULE, mlir=_MLIR)
 _TO = {
     "name": "to",

@@ -1,0 +1,36 @@
+"""The answer of /translate."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from .answers import Answer
+from .values import RuntimeName
+
+Attribute = Annotated[
+    bool | int | float | str | list[int] | list[list[int]]
+    | list[float] | list[list[float]] | list[list[list[float]]] | list[list[list[list[float]]]],
+    Field(description='An infinite number is "Infinity" or "-Infinity". Factors nest so as to broadcast on one axis.'),
+]  # fmt: skip
+
+
+class Operator(Answer):
+    name: str
+    attributes: dict[str, Attribute] = Field(description="By the target's own names.")
+
+
+class Bound(Answer):
+    """No output is further off than `absolute`, plus `relative` times the largest magnitude in the input."""
+
+    absolute: float
+    relative: float
+
+
+class TranslateAnswer(Answer):
+    to: RuntimeName
+    operators: list[Operator]
+    snippet: str = Field(description="Python that defines pool(x).")
+    exact: bool
+    reasons: list[str] = Field(description="Why it is not exact.")
+    bound: Bound | None = Field(description="How far off it can be; null if it is exact, or if none is known.")
+    notes: list[str]
