@@ -293,6 +293,8 @@ def test_label_images_get_mode_pyramids_beside_their_image(shell, version):
     assert ome_of("out.ome.zarr/labels")["labels"] == listed["labels"]
     assert [values(f"out.ome.zarr/labels/{name}") for name in listed["labels"]] == [want, want]
     assert ome_of("out.ome.zarr/labels/deep/nuclei")["image-label"] == colours | {"source": {"image": "../../../"}}
+    assert shell("pyramid in.zarr turned.zarr --axes cxy --factors 1,2,2 --levels 1")[0] == 0
+    assert values("turned.zarr/labels/cells")[0] == labels.swapaxes(1, 2).tolist()
     assert "label image cells" in shell("downsample in.zarr out.tif --factors 1,2,2")[2]
 
     for source in ("in.zarr/labels/cells", "in.zarr/labels/cells/full"):

@@ -186,6 +186,10 @@ def test_stored_values_on_request(shell):
     write("in.tif", KELVINS, after=CALIBRATION, nodata=0)
     shell("downsample in.tif out.npy --factors 2 --ignore calibration")
     assert np.load("out.npy").tolist() == [[[15000, 250], [0, 400]]]
+    write("in.tif", KELVINS, after=CALIBRATION | {"units": ("degC", "W")})
+    shell("downsample in.tif out.tif --factors 2 --ignore calibration")
+    with rasterio.open("out.tif") as new:
+        assert (new.scales, new.units) == ((1, 1), (None, None))
 
 
 def test_xarray_reads_a_pyramid_s_calibration_and_missing_cells(shell):

@@ -117,8 +117,13 @@ class Meaning:
     def is_calibrated(self) -> bool:
         return bool(self.curve or self.calibrations - {Calibration()})
 
-    def without_calibration(self) -> "Meaning":
-        return replace(self, curve={}, bands=tuple(replace(band, calibration=Calibration()) for band in self.bands))
+    def without_calibration(self, is_applied: bool) -> "Meaning":
+        """Stored values whose calibration is only dropped do not have its unit."""
+        bands = (
+            replace(band, calibration=Calibration(), unit=band.unit if is_applied or not self.is_calibrated else None)
+            for band in self.bands
+        )
+        return replace(self, curve={}, bands=tuple(bands))
 
     def mixed_bands(self) -> tuple[Band, ...]:
         """Return what still holds once bands that have one calibration are no longer told apart."""

@@ -112,7 +112,7 @@ def open_image(path: Path, reading: Reading) -> Image:
     if reading.axes is not None:
         image = _with_axes(image, renamed(image.meaning.axes, reading.axes))
     if "calibration" in reading.ignored:
-        image = replace(image, meaning=image.meaning.without_calibration())
+        image = replace(image, meaning=image.meaning.without_calibration(is_applied=False))
     return image
 
 
@@ -127,7 +127,14 @@ def _with_axes(image: Image, axes: tuple[Axis, ...]) -> Image:
         new = replace(new, bands=old.mixed_bands(), roles=(), native=dict(old.native) | {"omero": None})
     if old.placement and any(old.letters.find(letter) != new.letters.find(letter) for letter in "YX"):
         new, lost = replace(new, placement=None), lost | {"georeferencing"}
-    return replace(image, meaning=replace(new, extras=old.extras | lost))
+    letters = dict(zip(old.letters, new.letters.replace("S", "C").lower(), strict=True))
+    labels = {
+        name: _with_axes(
+            label, renamed(label.meaning.axes, "".join(letters.get(one, one) for one in label.meaning.letters))
+        )
+        for name, label in image.labels.items()
+    }
+    return replace(image, meaning=replace(new, extras=old.extras | lost), labels=labels)
 
 
 @contextlib.contextmanager

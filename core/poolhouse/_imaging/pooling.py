@@ -162,7 +162,7 @@ def pool_file(request: Request, service: Any = None, shows_progress: bool = Fals
 
     image, given = _loaded(request), request.keywords
     if image.meaning.is_calibrated and any(given.get(name) for name in _QUANTIZING):  # the user says what they measure
-        image = replace(image, meaning=image.meaning.without_calibration())
+        image = replace(image, meaning=image.meaning.without_calibration(is_applied=False))
         image = image.meaning_with(extras=image.meaning.extras | {"calibration"})
     with explaining_nodata(image, given):
         found = _pooling(image, given)

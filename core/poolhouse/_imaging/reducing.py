@@ -58,7 +58,7 @@ def calibrated(image: Image) -> Image:
     return replace(
         image,
         cells=Converted(image.cells, dtype, functools.partial(_measured, meaning, dtype)),
-        meaning=replace(meaning.without_calibration().rescaled(), nodata=nodata, has_mask=False),
+        meaning=replace(meaning.without_calibration(is_applied=True).rescaled(), nodata=nodata, has_mask=False),
         notes=[*image.notes, note],
     )
 
