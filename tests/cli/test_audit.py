@@ -1,5 +1,6 @@
 import json
 import sys
+from pathlib import Path
 
 import onnx
 import pytest
@@ -72,3 +73,23 @@ def test_check_fails_where_the_runtime_has_no_operator(run):
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 19]>
         g (int8[1,1,4,4] x) => (int8[1,1,2,2] y) { y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x) }""")
     assert [run("--check", "--to", to, model=model.SerializeToString())[0] for to in ("tflite", "qnnpack")] == [0, 1]
+
+
+def with_one_skipped():
+    return onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 19]>
+        g (float[1,1,4,4] x) => (float[1,1,4,4] y) {
+            a, i = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x) y = MaxUnpool<kernel_shape=[2,2]>(a, i)
+        }""").SerializeToString()
+
+
+def test_a_skipped_layer_fails_the_check(run, server):
+    for more in ([], ["--json"], ["--url", server.url]):
+        assert run("--to", "onnx", *more, model=with_one_skipped())[0] == 0
+        assert run("--to", "onnx", "--check", *more, model=with_one_skipped())[0] == 1
+
+
+def test_vectors_of_a_model_fail_if_a_layer_gets_none(shell):
+    Path("m.onnx").write_bytes(with_one_skipped())
+    status, text, _ = shell("vectors v --model m.onnx --count 2")
+    assert status == 1 and text.endswith("1 written, 1 skipped.\n")
+    assert Path("v/000_a/inputs.npy").exists()

@@ -53,7 +53,12 @@ def _run(args: argparse.Namespace) -> int:
         failures.update(name for name, target in layer["targets"].items() if not _passes(target))
         return _without_twins(layer, added)
 
+    def passed_over(entry: dict[str, Any]) -> dict[str, Any]:
+        failures.update(to)
+        return entry
+
     answer["layers"] = map(judged, answer["layers"])
+    answer["skipped"] = map(passed_over, answer["skipped"])
     if args.json:
         sys.stdout.writelines(piece.decode() for piece in json_pieces(answer, indent=2))
         print()
@@ -69,7 +74,6 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("model", type=Path, help="a .tflite or .onnx file")
     parser.add_argument("--to", action="append", metavar="RUNTIMES", help="as in onnx or tosa,pytorch (default: all)")
     parser.add_argument("--json", action="store_true", help="print everything, with the snippets")
-    parser.add_argument(
-        "--check", action="store_true", help="exit with 1 if a runtime changes a layer, or cannot run it"
-    )
+    check = "exit with 1 if a layer is skipped, or a runtime changes one or cannot run it"
+    parser.add_argument("--check", action="store_true", help=check)
     add_url(parser)

@@ -48,7 +48,8 @@ def _sized(layer: dict[str, Any]) -> dict[str, Any]:
     return layer | {"input": layer["input"] | {"shape": shape}, "notes": [*layer["notes"], *notes]}
 
 
-def _from_model(library: Any, args: argparse.Namespace, draft: Path) -> list[str]:
+def _from_model(library: Any, args: argparse.Namespace, draft: Path) -> tuple[list[str], bool]:
+    """Return what to print, and whether every layer has vectors."""
     for name in [*flags.values(args, ["dtype"]), *flags.values(args)]:
         raise PoolError(name, f"{flags.flag(name)} cannot go with --model, which states its own layers.")
     model = read_model(args.model)
@@ -67,14 +68,15 @@ def _from_model(library: Any, args: argparse.Namespace, draft: Path) -> list[str
     if not written:
         raise PoolError("model", " ".join(["model has no pooling layer to make vectors for.", *reasons[:3]]))
     files.write_manifest(draft, {"layers": written, "skipped": skipped})
-    return [*lines, *reasons, f"Layers: {len(written)} written, {len(skipped)} skipped."]
+    return [*lines, *reasons, f"Layers: {len(written)} written, {len(skipped)} skipped."], not skipped
 
 
-def _run(args: argparse.Namespace) -> None:
+def _run(args: argparse.Namespace) -> int:
     _forms(args.format)
     with files.staged_folder(args.folder, files.check_replaceable) as draft, engine(args.url) as library:
-        lines = (_from_model if args.model else _from_flags)(library, args, draft)
+        lines, is_whole = _from_model(library, args, draft) if args.model else (_from_flags(library, args, draft), True)
     show(lines)
+    return int(not is_whole)
 
 
 def add_commands(commands: Any) -> None:
