@@ -14,6 +14,7 @@ import onnx
 import pytest
 import tflite
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 from poolhouse import PoolError, pool
 from poolhouse._checkpoint import HOOK
@@ -131,6 +132,16 @@ def test_tflite_mean_and_other_subgraphs():
 
 
 @pytest.mark.parametrize(
+    ("shape", "axes", "letters"),
+    [((1, 4, 8, 8), [2, 3], "NCHW"), ((1, 4, 8), [-1], "NCW"), ((1, 4, 8, 8, 8), [2, 3, 4], "NCDHW")],
+)
+@pytest.mark.parametrize("operator", ["MEAN", "REDUCE_MAX"])
+def test_tflite_reduces_with_channels_first(operator, shape, axes, letters):
+    layer = only(flatbuffer(operator, shape=shape, axes=axes))
+    assert (layer["params"]["data_format"], layer["output"]["shape"]) == (letters, [None, 4])
+
+
+@pytest.mark.parametrize(
     ("operator", "given", "reason"),
     [
         ("MEAN", {"axes": [3]}, "not the spatial axes"),
@@ -141,6 +152,8 @@ def test_tflite_mean_and_other_subgraphs():
         ("MAX_POOL_2D", {"shape": (1, 8, 8)}, "3 axes"),
         ("L2_POOL_2D", {}, "floats only"),
         ("CUSTOM", {"custom": "FlexAvgPool3D"}, "custom or Flex"),
+        ("CUSTOM", {"custom": "edgetpu-custom-op"}, "compiled for an accelerator"),
+        ("SUM", {"axes": [1, 2]}, "SUM of integers"),
         ("STABLEHLO_REDUCE_WINDOW", {}, "function of its own"),
     ],
 )
@@ -181,6 +194,9 @@ def test_onnx_operators(in_process, body, opset, params, shape):
         ("y, i = MaxPool<kernel_shape=[2,2], storage_order=1>(x)", "column-major"),
         ("y = MaxUnpool<kernel_shape=[2,2]>(x, x)", "reverse"),
         ("y = RoiAlign(x, x, x)", "regions"),
+        ("y = com.microsoft.EPContext(x)", "compiled for an accelerator"),
+        ('y = local.ATen<operator="adaptive_max_pool2d">(x)', "function of PyTorch"),
+        ("a = Constant<value_ints=[2,3]>() y = ReduceLogSumExp(x, a)", "does not model"),
         ("y = local.MaxPool(x)", "domain 'local'"),
         ("y = ReduceMean(x)", "every axis"),
         ("a = Constant<value_ints=[1]>() y = ReduceMean(x, a)", "not the spatial axes"),
@@ -198,6 +214,123 @@ def test_onnx_operators(in_process, body, opset, params, shape):
 )
 def test_onnx_skips(in_process, body, reason):
     assert reason in only(graph(body), "skipped")["reason"]
+
+
+LISTS = f"""{SCALES}, int64[2] hw = {{2,3}}, int64[1] w = {{-1}}, int64[1] c = {{1}}, float two = {{2}},
+    int64[2] zeros = {{0,0}}, int64[2] ones = {{1,1}}"""
+RMS = "a = Pow(x, two) m = ReduceMean(a, w) b = Add(m, s) d = Sqrt(b)"
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        (f"{RMS} y = Div(x, d)", 0),
+        (f"{RMS} e = Reciprocal(d) y = Mul(x, e)", 0),
+        ("m = ReduceMean(x, c) a = Sub(x, m) b = Mul(a, a) v = ReduceMean(b, c) d = Sqrt(v) y = Div(a, d)", 0),
+        ("m = ReduceMax(x, w) a = Sub(x, m) y = Exp(a)", 0),
+        ("y = ReduceSum(x, w)", 0),
+        (f"{RMS} y = Identity(d)", 1),
+        ("m = ReduceMean(x, w) y = Add(x, m)", 1),
+        ("m = ReduceMean(x, w) a = Sigmoid(m) y = Mul(x, a)", 1),
+        ("m = ReduceMean(x, w) a = Sub(x, m) y = Concat<axis=2>(a, m)", 1),
+        ("m = ReduceSum(x, w) y = Div(m, two)", 1),
+    ],
+)
+def test_a_reduction_that_only_normalizes_is_no_layer(in_process, body, count):
+    result = found(graph(body, "float[2,4,8] x", LISTS))
+    assert (len(result["layers"]), result["skipped"]) == (count, [])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "params"),
+    [
+        ("Identity(a)", "Reshape(b, w)", {"variant": "fused"}),
+        ("Identity(a)", "Flatten(b)", {}),
+        ("DepthToSpace<blocksize=2>(a)", "Identity(b)", {}),
+        ("Concat<axis=1>(a, a)", "Concat<axis=1>(b, b)", {}),
+        ("Identity(a)", "Clip(b, r, two)", {"output_min": 8, "output_max": 15}),
+        ("Pad(a, pads)", "Identity(b)", {"variant": "fused", "explicit_paddings": [[1, 1], [1, 1]]}),
+    ],
+)
+def test_quantization_is_followed(in_process, before, after, params):
+    body = f"""pads = Concat<axis=0>(zeros, ones, zeros, ones)
+        a = DequantizeLinear(x, s, u) e = {before} b = {AVERAGE}(e) f = {after} y = QuantizeLinear(f, r, u)"""
+    layer = only(graph(body, "uint8[1,4,8,8] x", LISTS))
+    assert (params | {"input_scale": 0.5, "output_scale": 0.25}).items() <= layer["params"].items()
+    assert (layer["input"]["dtype"], layer["params"].get("variant")) == ("uint8", params.get("variant"))
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (f"b = {AVERAGE}(a) y = QuantizeLinear(b, r, u) v = QuantizeLinear(b, s, u)", "several ways"),
+        (
+            f"d = DequantizeLinear(x, r, u) e = Concat<axis=1>(a, d) b = {AVERAGE}(e) y = QuantizeLinear(b, r, u)",
+            "one scale",
+        ),
+        (f"p = Tile(hw, c) e = Pad(a, p) b = {AVERAGE}(e) y = QuantizeLinear(b, r, u)", "padding is not a constant"),
+    ],
+)
+def test_quantization_that_cannot_be_followed_is_skipped(in_process, body, reason):
+    assert (
+        reason in only(graph(f"a = DequantizeLinear(x, s, u) {body}", "uint8[1,4,8,8] x", LISTS), "skipped")["reason"]
+    )
+
+
+WITH_INDICES = """v, i = MaxPool<kernel_shape=[2,2]>(x) unused, all = MaxPool<kernel_shape=[1,1]>(x)
+    first = Slice(all, zeros, ones, hw) y = Sub(i, first)"""
+LP = f"""a = Pow(x, two) b = {AVERAGE}(a) d = Sign(b) e = Abs(b) f = Relu(e) g = Mul(d, f)
+    four = Mul(two, two) h = Mul(g, four) y = Pow(h, s)"""
+
+
+def test_pytorchs_layers_of_several_nodes(in_process):
+    common = {"dialect": "pytorch", "ksize": [2, 2], "strides": [1, 1], "data_format": "NCHW"}
+    assert only(graph(WITH_INDICES, constants=LISTS))["params"] == common | {"op": "max", "return_indices": True}
+    assert only(graph(LP, constants=LISTS))["params"] == common | {"op": "lp", "p": 2}
+    assert only(graph(LP.replace("(h, s)", "(h, r)"), constants=LISTS))["params"]["op"] == "avg"
+    assert len(found(graph(WITH_INDICES.replace("zeros, ones", "ones, hw"), constants=LISTS))["layers"]) == 2
+
+
+def gathered(**wrong):
+    """AdaptiveAvgPool2d(3) on 8x8, as PyTorch's default exporter writes it. The windows have 3, 4 and 3 cells."""
+    cells, lengths = np.minimum(np.array([[0], [2], [5]]) + np.arange(4), 7), np.array([3, 4, 3])
+    mask = np.arange(4) >= lengths[:, None]
+    tables = {
+        "table": np.stack(np.broadcast_arrays(cells[:, :, None, None], cells), -1),
+        "rows": mask[:, :, None, None],
+        "columns": mask,
+        "divisors": np.outer(lengths, lengths).astype("float32"),
+        "zero": np.float32(0),
+        **{f"at{at}": np.int64(at) for at in range(4)},
+    }
+    body = """a = Transpose<perm=[2,3,0,1]>(x) b = GatherND(a, table) c = Transpose<perm=[4,5,0,1,2,3]>(b)
+        d = Where(rows, zero, c) e = Where(columns, zero, d)"""
+    for at in range(16):
+        body += f" row{at} = Gather<axis=3>(e, at{at // 4})"
+        body += f" {'tap' if at else 'sum'}{at} = Gather<axis=4>(row{at}, at{at % 4})"
+        body += f" sum{at} = Add(sum{at - 1}, tap{at})" * bool(at)
+    model = graph(f"{body} y = Div(sum15, divisors)")
+    for name, value in tables.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(wrong.get(name, np.asarray)(value)), name))
+    return model
+
+
+def test_an_adaptive_average_of_gathers_is_one_layer(in_process):
+    layer, x = only(gathered()), np.random.default_rng(0).random((1, 4, 8, 8), "float32")
+    assert (layer["input"]["name"], layer["output"]["name"], len(layer["notes"])) == ("x", "y", 1)
+    np.testing.assert_allclose(pool(x, **layer["params"]), ReferenceEvaluator(gathered()).run(None, {"x": x})[0], 1e-6)
+
+
+@pytest.mark.parametrize("name", ["table", "rows", "columns", "divisors", "zero", "at2"])
+def test_other_sums_of_gathers_are_skipped(in_process, name):
+    change = np.logical_not if name in ("rows", "columns") else lambda value: value - 1
+    assert "joins 16 parts" in only(gathered(**{name: change}), "skipped")["reason"]
+
+
+def test_a_window_of_slices_is_skipped_but_a_box_is_not(in_process):
+    body = "a = Slice(x, zeros, hw, hw, {0}) b = Slice(x, ones, hw, hw, {0}) y = Max(a, b)"
+    assert "joins 2 parts" in only(graph(body.format("hw"), constants=LISTS), "skipped")["reason"]
+    assert found(graph(body.format("ones"), constants=LISTS))["skipped"] == []
 
 
 def test_external_data_is_not_opened(tmp_path, monkeypatch):
@@ -413,15 +546,22 @@ def samples():
     """
     model = graph(body)
     typed = onnx.shape_inference.infer_shapes(model).SerializeToString()
+    exported = [gathered(), graph(WITH_INDICES, constants=LISTS), graph(LP, constants=LISTS)]
     real = [path.read_bytes() for path in SHARED.glob("kws*.tflite")]
-    return [typed, flatbuffer("AVERAGE_POOL_2D"), flatbuffer("MEAN", axes=[1, 2]), *real]
+    return [
+        typed,
+        *(one.SerializeToString() for one in exported),
+        flatbuffer("AVERAGE_POOL_2D"),
+        flatbuffer("MEAN", axes=[1, 2]),
+        *real,
+    ]
 
 
 def test_damaged_files_are_read_or_refused(monkeypatch):
     monkeypatch.setattr(shapes, "inferred", lambda model, ledger: None)
     for content in samples():
         whole, outcomes = found(content), set()
-        for changed in damage(content, 600):
+        for changed in damage(content, 400):
             try:
                 outcomes.add(found(changed) == whole)
             except PoolError as error:

@@ -1,5 +1,7 @@
 """Models from the real tools: each layer's params must give what the default runtime has inside it."""
 
+import random
+import re
 from pathlib import Path
 
 import keras
@@ -16,6 +18,7 @@ from onnxruntime import quantization
 
 from poolhouse import pool
 from poolhouse._models import read
+from tests.core.test_models import in_process  # noqa: F401
 
 SHARED = Path(__file__).parents[3] / "shared/models"
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
@@ -29,11 +32,15 @@ def noise(shape, dtype="float32", seed=0):
     return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
 
-def check(layer, x, y):
+def check(layer, x, y, indices=None):
     for side, real in (("input", x), ("output", y)):
         sizes = [size or actual for size, actual in zip(layer[side]["shape"], real.shape, strict=True)]
         assert (sizes, layer[side]["dtype"]) == (list(real.shape), real.dtype.name), layer
-    ours = pool(x, **layer["params"]).reshape(y.shape)
+    ours = pool(x, **layer["params"])
+    if indices is not None:
+        ours, places = ours
+        np.testing.assert_array_equal(places.ravel(), indices.ravel(), str(layer))
+    ours = ours.reshape(y.shape)
     if y.dtype.kind == "f":
         np.testing.assert_allclose(ours, y, rtol=1e-5, atol=1e-5 * np.abs(x).max(), err_msg=str(layer))
     elif any("order of its own" in note for note in layer["notes"]):
@@ -42,27 +49,32 @@ def check(layer, x, y):
         np.testing.assert_array_equal(ours, y, str(layer))
 
 
-def check_tflite(content, count):
+def tflite_taps(content, layers, runs):
     """The tensors become outputs of the model, as preserving all tensors would turn XNNPACK off."""
-    result = read(content)
-    assert (len(result["layers"]), result["skipped"]) == (count, [])
     model = schema.ModelT.InitFromPackedBuf(content)
     graph = model.subgraphs[0]
     index = {tensor.name.decode(): at for at, tensor in enumerate(graph.tensors)}
-    wanted = {index[layer[side]["name"]] for layer in result["layers"] for side in ("input", "output")}
+    wanted = {index[layer[side]["name"]] for layer in layers for side in ("input", "output")}
     graph.outputs = [*graph.outputs, *sorted(wanted - {*graph.outputs, *graph.inputs})]
     builder = Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     interpreter = Interpreter(model_content=bytes(builder.Output()))
     interpreter.allocate_tensors()
     is_delegated = any(operation["op_name"] == "DELEGATE" for operation in interpreter._get_ops_details())
-    assert is_delegated or result["layers"][0]["input"]["dtype"] == "int16"
+    assert is_delegated or layers[0]["input"]["dtype"] == "int16"
     (given,) = interpreter.get_input_details()
-    for seed in range(8):
+    for seed in range(runs):
         interpreter.set_tensor(given["index"], noise(given["shape"], given["dtype"], seed))
         interpreter.invoke()
-        for layer in result["layers"]:
-            check(layer, *(interpreter.get_tensor(index[layer[side]["name"]]) for side in ("input", "output")))
+        for layer in layers:
+            yield layer, *(interpreter.get_tensor(index[layer[side]["name"]]) for side in ("input", "output"))
+
+
+def check_tflite(content, count):
+    result = read(content)
+    assert (len(result["layers"]), result["skipped"]) == (count, [])
+    for layer, x, y in tflite_taps(content, result["layers"], runs=8):
+        check(layer, x, y)
     return result["layers"]
 
 
@@ -245,3 +257,66 @@ def test_sizes_survive_pytorchs_export_of_a_pad(tmp_path):
     network = nn.Sequential(nn.ZeroPad2d((0, 1, 2, 1)), nn.AvgPool2d(3, 2), nn.Conv2d(4, 6, 1), nn.AdaptiveAvgPool2d(1))
     torch.onnx.export(network, torch.zeros(1, 4, 8, 8), tmp_path / "m.onnx", dynamo=False)
     assert [one["input"]["shape"] for one in read(tmp_path / "m.onnx")["layers"]] == [[1, 4, 11, 9], [1, 6, 5, 4]]
+
+
+BEFORE = [
+    *(
+        "Identity(@)",
+        "Reshape(@, shape)",
+        "Transpose<perm=[0,1,3,2]>(@)",
+        "Relu(@)",
+        "Pad(@, pads)",
+        "Gather(@, first)",
+    ),
+    *("MaxPool<kernel_shape=[1,1]>(@)", "Concat<axis=0>(@, @)", "Cast<to=1>(@)", "Slice(@, first, one, first)"),
+]
+LAYERS = [f"{POOL}(@)", "GlobalAveragePool(@)", "ReduceMean(@, axes)"]
+AFTER = [
+    *("Identity(@)", "Reshape(@, flat)", "Flatten(@)", "Relu(@)", "Clip(@, least, most)", "Unsqueeze(@, first)"),
+    *("Transpose(@)", "Gather(@, first)", "Concat<axis=0>(@, @)"),
+]
+
+
+def chain(steps, dtype, zero, is_enclosed=True):
+    """Each step reads the one before it where it has an @. The sizes of a Pad come from a Concat."""
+    constants = f"""float s = {{0.03}}, float r = {{0.015}}, {dtype} z = {{60}}, {dtype} zero = {{{zero}}},
+        int64[4] half = {{0,0,1,0}}, int64[4] shape = {{0,16,2,-1}}, int64[2] axes = {{2,3}}, int64[1] flat = {{-1}},
+        int64[1] first = {{0}}, int64[1] one = {{1}}, float least = {{-0.5}}, float most = {{0.7}}"""
+    if is_enclosed:
+        steps = ["QuantizeLinear(@, s, z)", "DequantizeLinear(@, s, z)", *steps]
+        steps += ["QuantizeLinear(@, r, zero)", "DequantizeLinear(@, r, zero)"]
+    body = " ".join(f"t{at + 1} = {step.replace('@', f't{at}')}" for at, step in enumerate(steps))
+    return onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 19]>
+        g (float[?,?,?,?] t0) => (float[] t{len(steps)}) <{constants}>
+        {{ pads = Concat<axis=0>(half, half) {body} }}""")
+
+
+def through(steps, x, dtype):
+    return session(chain(steps, dtype, 0, is_enclosed=False)).run(None, {"t0": x})[0] if steps else x
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("seed", range(150))
+def test_quantization_is_followed_through_nodes_that_move_data(tmp_path, seed):
+    draw = random.Random(seed)
+    first, middle, last = (
+        draw.sample(BEFORE, draw.randrange(3)),
+        draw.choice(LAYERS),
+        draw.sample(AFTER, draw.randrange(3)),
+    )
+    dtype = draw.choice(["int8", "uint8"])
+    model = chain([*first, middle, *last], dtype, zero := draw.choice([60, np.iinfo(dtype).min]))
+    model.graph.input[0].CopyFrom(onnx.helper.make_tensor_value_info("t0", onnx.TensorProto.FLOAT, [2, 16, 8, 8]))
+    result = read(model.SerializeToString())
+    layer, x = result["layers"][-1], (noise((2, 16, 8, 8), dtype, seed).astype("float32") - 60) * np.float32(0.03)
+    assert (layer["input"]["dtype"], result["skipped"]) == (dtype, [])
+    (y,) = session(model, save_to=tmp_path / "optimized.onnx").run(None, {"t0": x})
+    operators = [node.op_type for node in onnx.load(tmp_path / "optimized.onnx").graph.node]
+    assert ("variant" in layer["params"]) == any(re.match("QLinear.*Pool", one) for one in operators)
+
+    if "explicit_paddings" in layer["params"]:
+        first.remove("Pad(@, pads)")
+    ours = pool((np.rint(through(first, x, dtype) / 0.03) + 60).astype(dtype), **layer["params"])
+    moves = [step for step in last if not step.startswith(("Relu", "Clip"))]
+    gap = through(moves, ours.astype("float32"), dtype) - (np.rint(y / 0.015) + zero)
+    assert np.abs(gap).max() <= any("order of its own" in note for note in layer["notes"]), layer

@@ -6,25 +6,29 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .._checkpoint import checkpoint
-from .._errors import PoolError, shown
-from .._frameworks.reading import data_format
+from .._errors import PoolError
 from .._layer.layer import checked, resolve
 from .._types import FRAMEWORK_TYPES
 from .memory import Ledger
 from .source import too_large
 
 MOST_OPERATORS = 10_000
-"""Of those that are reported, as layers or as skipped."""
+"""Of those that are looked into, whether they are layers, are skipped or turn out not to pool."""
 MOST_TEXT = 1 << 24
 """The characters of all reported names and notes. A file can use one long name many times."""
 _ENTRY_BYTES = 2048
 """The dictionaries and lists that describe one operator."""
 _ANY_SIZE = 1 << 20
 """Stands for an unknown spatial size while the parameters are checked."""
+COMPILED = "It holds a graph that was compiled for an accelerator, so any pooling in it cannot be read."
 
 
 class Unmodelled(Exception):
     """Why an operator is skipped: a sentence."""
+
+
+class NoPooling(Exception):
+    """The operator is no layer, and is not reported."""
 
 
 class Tensor(NamedTuple):
@@ -40,22 +44,18 @@ class Pooling:
     params: dict[str, Any]
     notes: list[str] = field(default_factory=list)
     keeps_axes: bool = True
+    operator: str | None = None
+    """The framework's name for a layer that the file has as several operators."""
+
+
+def unmodelled(reason: str) -> Pooling:
+    raise Unmodelled(reason)
 
 
 def rank_of(tensor: Tensor) -> int:
     if tensor.shape is None:
         raise Unmodelled("The rank of its input is unknown.")
     return len(tensor.shape)
-
-
-def reduced_format(tensor: Tensor, axes: Sequence[int], *, channels_first: bool) -> str:
-    """The data_format in which `axes` are the spatial ones: channels last, or first if that is allowed."""
-    rank = rank_of(tensor)
-    reduced = sorted({axis + rank if axis < 0 else axis for axis in axes})
-    for first in (False, True) if channels_first else (False,):
-        if reduced == list(range(1 + first, rank - 1 + first)) and (letters := data_format(rank - 2, first)):
-            return letters
-    raise Unmodelled(f"It reduces axes {shown(reduced)} of {rank}, which are not the spatial axes.")
 
 
 def _output(pooling: Pooling) -> Tensor:
@@ -83,17 +83,20 @@ class Findings:
         self.ledger = ledger
         self.layers: list[dict[str, Any]] = []
         self.skipped: list[dict[str, Any]] = []
-        self._text = 0
+        self._text = self._operators = 0
 
     def add(self, name: str, operator: str, place: Sequence[str], describe: Callable[[], Pooling]) -> None:
         """One operator. `place` has the sentences that say where it is, unless that is the main graph."""
         checkpoint()
-        if len(self.layers) + len(self.skipped) == MOST_OPERATORS:
+        self._operators += 1
+        if self._operators > MOST_OPERATORS:
             raise too_large(MOST_OPERATORS, "pooling and reducing operators")
         entry: dict[str, Any] = {"name": name, "operator": operator}
         try:
             pooling = describe()
             output = _output(pooling)
+        except NoPooling:
+            return
         except (Unmodelled, PoolError) as error:
             if isinstance(error, PoolError) and error.parameter == "model":
                 raise
@@ -103,6 +106,7 @@ class Findings:
         else:
             dropped = [] if pooling.keeps_axes else ["It drops the pooled axes, which pool keeps with one cell each."]
             entry |= {"input": pooling.input._asdict(), "output": output._asdict(), "params": pooling.params}
+            entry["operator"] = pooling.operator or operator
             entry["notes"] = [*place, *pooling.notes, *dropped]
             self.layers.append(entry)
         text = str(entry)

@@ -1,7 +1,7 @@
 """One graph: who makes and who reads each tensor, its type, and its value if that is constant."""
 
+import contextlib
 import itertools
-import math
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -14,16 +14,19 @@ from ..._types import Array
 from ..findings import Tensor, Unmodelled
 from ..memory import Ledger
 from .functions import with_inner_nodes
-from .inference import Types
+from .inference import MOST_VALUES, Types, folded, is_short
+from .wire import raw_data
 
-_MOST_VALUES = 64
+_DEEPEST_CONSTANT = 48
+_VALUE_BYTES = 1024
 _TYPES = {number: name.lower() for name, number in TensorProto.DataType.items() if number}
 _TYPES |= {TensorProto.FLOAT: "float32", TensorProto.DOUBLE: "float64"}
 _SCALARS = {AttributeProto.INT: "i", AttributeProto.FLOAT: "f"}
 _LISTS = {AttributeProto.INTS: "ints", AttributeProto.FLOATS: "floats"}
 
 
-class Versions(NamedTuple):
+class File(NamedTuple):
+    content: memoryview
     ir: int
     opset: int
 
@@ -47,26 +50,26 @@ def result_of(node: NodeProto) -> str:
 
 def _value(attribute: AttributeProto) -> Any:
     if attribute.type == AttributeProto.STRING:
-        return attribute.s[:_MOST_VALUES].decode(errors="replace")
+        return attribute.s[:MOST_VALUES].decode(errors="replace")
     if attribute.type in _SCALARS:
         return getattr(attribute, _SCALARS[attribute.type])
-    if attribute.type in _LISTS and len(values := getattr(attribute, _LISTS[attribute.type])) <= _MOST_VALUES:
+    if attribute.type in _LISTS and len(values := getattr(attribute, _LISTS[attribute.type])) <= MOST_VALUES:
         return list(values)
     raise Unmodelled("An attribute is neither a number, a word nor a short list.")
 
 
 def attributes_of(node: NodeProto) -> dict[str, Any]:
-    if len(node.attribute) > _MOST_VALUES:
+    if len(node.attribute) > MOST_VALUES:
         raise Unmodelled(f"A node has {len(node.attribute)} attributes.")
     return {attribute.name: _value(attribute) for attribute in node.attribute}
 
 
 def _array(tensor: TensorProto, what: str) -> Array:
-    if len(tensor.dims) > 8 or math.prod(max(abs(size), 1) for size in tensor.dims) > _MOST_VALUES:
+    if not is_short(tensor.dims):
         raise Unmodelled(f"Its {what} has too many values: pool takes one scale, not one per axis or per block.")
     if tensor.data_location == TensorProto.EXTERNAL:
         raise Unmodelled(f"Its {what} is large, or is external data, which is never opened.")
-    if not any(kind in _TYPES.get(tensor.data_type, "") for kind in ("int", "float")):
+    if not any(kind in _TYPES.get(tensor.data_type, "") for kind in ("int", "float", "bool")):
         raise Unmodelled(f"Its {what} is not of numbers.")
     try:
         return onnx.numpy_helper.to_array(tensor)
@@ -75,11 +78,14 @@ def _array(tensor: TensorProto, what: str) -> Array:
 
 
 class Graph:
-    def __init__(
-        self, proto: onnx.GraphProto, types: Types, outer: "Graph | None", versions: Versions, ledger: Ledger
-    ) -> None:
-        self._types, self._outer, self.opset = types, outer, versions.opset
-        self._has_defaults = versions.ir >= 4  # until then, every initializer had to be an input
+    def __init__(self, proto: onnx.GraphProto, types: Types, outer: "Graph | None", file: File, ledger: Ledger) -> None:
+        self._types, self._outer, self.opset = types, outer, file.opset
+        self._content, self._ledger = file.content, ledger
+        self._values: dict[str, Array | None] = {}
+        """The constants that were folded, and None for tensors that could not be."""
+        self._computed: set[str] = set()
+        """The tensors that nodes make from constants alone."""
+        self._has_defaults = file.ir >= 4  # until then, every initializer had to be an input
         self._initializers = {ledger.entry(tensor.name): tensor for tensor in proto.initializer}
         self._inputs = {ledger.entry(value.name) for value in proto.input}
         self.outputs = {ledger.entry(value.name) for value in proto.output}
@@ -93,6 +99,8 @@ class Graph:
             for name in itertools.chain(map(ledger.entry, node.input), read_within):
                 checkpoint()
                 self.readers[name].append(node)
+            if not read_within and all(self.is_constant(name) for name in node.input if name):
+                self._computed.update(map(ledger.entry, node.output))
 
     def owner(self, name: str) -> "Graph":
         """This graph, or the one around it that has the tensor."""
@@ -112,20 +120,73 @@ class Graph:
         number, shape = self.owner(name)._types.get(name, (0, None))
         return Tensor(name, None if shape is None else list(shape), type_named(number))
 
-    def constant(self, name: str, what: str) -> Array:
-        """`what` is its part in the layer, for the reason to skip that."""
-        for _ in range(8):
-            owner = self.owner(name)
-            if name in owner._initializers:
-                return _array(owner._initializers[name], what)
-            node = owner.makers.get(name)
-            if node and is_a(node, "Constant") and len(node.attribute) == 1:
-                given = node.attribute[0]
-                if given.HasField("t"):
-                    return _array(given.t, what)
-                if given.type != AttributeProto.STRING:
-                    return np.array(_value(given), "float32" if "float" in given.name else "int64")
-            if not node or not is_a(node, "Identity"):
-                break
-            name = operand(node, 0)
-        raise Unmodelled(f"Its {what} is not a constant in the file.")
+    def is_constant(self, name: str) -> bool:
+        owner = self.owner(name)
+        return name in owner._initializers or name in owner._computed
+
+    def _stored(self, name: str) -> TensorProto | None:
+        node = self.makers.get(name)
+        if node and is_a(node, "Constant") and len(node.attribute) == 1 and node.attribute[0].HasField("t"):
+            tensor: TensorProto = node.attribute[0].t
+            return tensor
+        return self._initializers.get(name)
+
+    def _made_by(self, node: NodeProto, depth: int) -> Array | None:
+        if is_a(node, "Constant") and len(node.attribute) == 1 and node.attribute[0].type != AttributeProto.STRING:
+            return np.array(_value(node.attribute[0]), "float32" if "float" in node.attribute[0].name else "int64")
+        if is_a(node, "Shape"):
+            shape, given = self.tensor(operand(node, 0)).shape, attributes_of(node)
+            if shape is None or None in shape or not all(isinstance(bound, int) for bound in given.values()):
+                return None
+            return np.array(shape[given.get("start") : given.get("end")], "int64")
+        if not 0 < len(node.input) <= MOST_VALUES or depth > _DEEPEST_CONSTANT:
+            return None
+        if is_a(node, "CastLike") and (like := self.tensor(operand(node, 1)).dtype) in ("float32", "int64"):
+            with np.errstate(all="ignore"):
+                return self.constant(operand(node, 0), "constant", depth + 1).astype(like)
+        parts = [self.constant(name, "constant", depth + 1) for name in node.input]
+        value: Array | None = folded(node, parts)
+        return value
+
+    def constant(self, name: str, what: str, depth: int = 0) -> Array:
+        """A short one, which nodes may compute. `what` is its part in the layer, for the reason to skip that."""
+        owner = self.owner(name)
+        if (stored := owner._stored(name)) is not None:
+            return _array(stored, what)
+        if name not in owner._values:
+            self._ledger.spend(_VALUE_BYTES)
+            owner._values[self._ledger.entry(name)] = None
+            with contextlib.suppress(Unmodelled):
+                owner._values[name] = owner._made_by(owner.makers[name], depth) if name in owner.makers else None
+        if (value := owner._values[name]) is None:
+            raise Unmodelled(f"Its {what} is not a constant in the file.")
+        return value
+
+    def table(self, name: str) -> Array | None:
+        """A constant of any size, which is not copied. None if its values are not in the file."""
+        stored = self.owner(name)._stored(name)
+        try:
+            if stored is None:
+                return self.constant(name, "table")
+            if stored.data_location != TensorProto.EXTERNAL:
+                return onnx.numpy_helper.to_array(stored)
+            if (data := raw_data(self._content, stored)) is None:
+                return None
+            return np.frombuffer(data, onnx.helper.tensor_dtype_to_np_dtype(stored.data_type)).reshape(stored.dims)
+        except (ValueError, TypeError, KeyError):
+            raise Unmodelled("A table of it has data that does not fit its shape.") from None
+        except Unmodelled:
+            if self.is_constant(name):
+                return None
+            raise
+
+    def axes(self, node: NodeProto) -> list[int]:
+        """Those that a reduction names, as an input or as an attribute."""
+        axes = self.constant(operand(node, 1), "list of axes").ravel().tolist() if operand(node, 1) else None
+        axes = attributes_of(node).get("axes", []) if axes is None else axes
+        if not isinstance(axes, list) or not all(isinstance(axis, int) for axis in axes):
+            raise Unmodelled("Its axes are not a list of integers.")
+        rank = len(self.tensor(operand(node, 0)).shape or ())
+        if rank and not all(-rank <= axis < rank for axis in axes):
+            raise Unmodelled(f"Its list of axes is not a constant that suits an input of {rank} axes.")
+        return axes

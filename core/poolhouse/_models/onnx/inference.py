@@ -11,7 +11,7 @@ import math
 import os
 import resource
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,19 @@ from onnx.helper import make_node
 SECONDS = 20
 _MOST_AXES = 16
 _MOST_FOLDED = 2 * _MOST_AXES
+MOST_VALUES = 64
+"""Of a constant or an attribute."""
+_MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+"""How NumPy and onnx meet a node whose inputs or attributes do not suit it."""
+_CELL_BY_CELL: dict[str, np.ufunc] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Max": np.maximum,
+    "Min": np.minimum,
+    "Equal": np.equal,
+}
 _LIKE_INPUT = (
     *("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax"),
     *("Gelu", "FastGelu", "BiasGelu", "QuickGelu", "SkipLayerNormalization"),
@@ -139,22 +152,69 @@ def _sliced(data: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = No
     return data
 
 
-def _rearranged(node: onnx.NodeProto, parts: list[Any]) -> Any:
-    """The value of a node that only lays out a short list of integers; else None."""
-    given = {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute}
+def _reshaped(data: Any, shape: Any, allows_zero: bool) -> Any:
+    return data.reshape([size if size or allows_zero else data.shape[at] for at, size in enumerate(shape.tolist())])
+
+
+def is_short(shape: Sequence[int]) -> bool:
+    """An empty axis does not count, since slicing takes time in proportion to each of the others."""
+    return len(shape) <= 8 and math.prod(max(abs(size), 1) for size in shape) <= MOST_VALUES
+
+
+def _short(shape: Any) -> list[int]:
+    sizes: list[int] = shape.tolist()
+    if not is_short(sizes):
+        raise ValueError("too many values")
+    return sizes
+
+
+def _computed(node: onnx.NodeProto, parts: list[Any], given: dict[str, Any]) -> Any:
+    axes = given.get("axes") or (parts[1].ravel().tolist() if parts[1:] else None)
     match node.op_type:
-        case "ConstantOfShape" if "value" in given and math.prod(parts[0].tolist()) <= _MOST_FOLDED:
-            return np.full(parts[0], onnx.numpy_helper.to_array(given["value"]).item())
+        case "Identity":
+            return parts[0]
+        case "ConstantOfShape":
+            value = onnx.numpy_helper.to_array(given["value"]) if "value" in given else np.zeros(1, "float32")
+            return np.full(_short(parts[0]), value.item(), value.dtype)
+        case "Expand":
+            return parts[0] * np.ones(_short(parts[1]), parts[0].dtype)
+        case "Range":
+            return np.array(range(*(one.item() for one in parts))[: MOST_VALUES + 1], parts[0].dtype)
         case "Concat":
             return np.concatenate(parts, given["axis"])
         case "Reshape":
-            return parts[0].reshape(parts[1])
-        case "Slice":
+            return _reshaped(parts[0], parts[1], bool(given.get("allowzero")))
+        case "Unsqueeze" if axes:
+            return np.expand_dims(parts[0], tuple(axes))
+        case "Squeeze":
+            return parts[0].squeeze(tuple(axes) if axes else None)
+        case "Slice" if parts[1:]:
             return _sliced(*parts)
+        case "Gather":
+            return parts[0].take(parts[1], given.get("axis", 0))
         case "Transpose":
             return parts[0].transpose(given.get("perm"))
-        case "Cast" if given["to"] == onnx.TensorProto.INT64:
-            return parts[0]
+        case "Cast":
+            return parts[0].astype(onnx.helper.tensor_dtype_to_np_dtype(given["to"]))
+        case "Div":  # integers are truncated
+            return (parts[0] / parts[1]).astype(parts[0].dtype)
+        case "Where" if len(parts) == 3:
+            return np.where(*map(np.asarray, parts))
+        case name if name in _CELL_BY_CELL and len(parts) == _CELL_BY_CELL[name].nin:
+            return _CELL_BY_CELL[name](*parts)
+    return None
+
+
+def folded(node: onnx.NodeProto, parts: list[Any]) -> Any:
+    """The value of a node whose inputs are these short constants. None if it is long, or the node is unknown."""
+    if node.domain not in ("", "ai.onnx") or len(node.output) != 1 or len(node.attribute) > 4:
+        return None
+    if any(one.t.data_location == onnx.TensorProto.EXTERNAL for one in node.attribute):
+        return None
+    with contextlib.suppress(*_MISFITS), np.errstate(all="ignore"):
+        value = _computed(node, parts, {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute})
+        if value is not None and value.dtype.kind in "biuf" and is_short(value.shape):
+            return np.asarray(value)
     return None
 
 
@@ -171,7 +231,7 @@ def _fold(graph: onnx.GraphProto) -> None:
             if node.op_type == "Constant":
                 tensors[node.output[0]] = _attributes(node)["value"].t
             elif node.input and all(_is_short_list(tensors[name]) for name in node.input):
-                value = _rearranged(node, [onnx.numpy_helper.to_array(tensors[name]) for name in node.input])
+                value = folded(node, [onnx.numpy_helper.to_array(tensors[name]) for name in node.input])
                 if value is not None and value.dtype == np.int64 and value.size <= _MOST_FOLDED:
                     tensors[node.output[0]] = onnx.numpy_helper.from_array(value)
                     node.CopyFrom(make_node("Constant", [], node.output, value=tensors[node.output[0]]))

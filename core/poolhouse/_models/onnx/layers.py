@@ -1,5 +1,6 @@
 """The pooling nodes of an .onnx file."""
 
+import contextlib
 import functools
 import re
 from typing import Any
@@ -12,17 +13,32 @@ from ..._errors import shown
 from ..._frameworks.reading import data_format
 from ..._layer.layer import checked
 from ..._porting.operators import params_of
-from ..findings import Findings, Pooling, Tensor, Unmodelled, rank_of, reduced_format
-from . import shapes
+from ..findings import COMPILED, Findings, NoPooling, Pooling, Tensor, Unmodelled, rank_of
+from ..flow import Taps, spelled_out
+from ..reductions import check_pooling, reduced_format
+from . import exported, shapes
 from .functions import inline, name_of, with_inner_nodes
-from .graph import Graph, Versions, attributes_of, is_a, operand
+from .graph import File, Graph, attributes_of, is_a, operand, result_of
 from .inference import declared, graphs_in, subgraphs
 from .quantization import stored
+from .roles import Nodes
 from .session import OVERRIDABLE, surround
 from .wire import skeleton
 
 _POOLS = ("MaxPool", "AveragePool", "LpPool", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
-_REDUCTIONS = {"ReduceMean": "avg", "ReduceMax": "max"}
+_REDUCTIONS: dict[str, dict[str, Any]] = {
+    "ReduceMean": {"op": "avg"},
+    "ReduceMax": {"op": "max"},
+    "ReduceMin": {"op": "min"},
+    "ReduceSum": {"op": "sum"},
+    "ReduceL1": {"op": "lp", "p": 1},
+    "ReduceL2": {"op": "lp", "p": 2},
+}
+_OTHER_REDUCTIONS = ("ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
+_WRAPPERS = ("ATen", "PythonOp")
+"""They call the function that an attribute names."""
+_COMPILED = ("EPContext", "TRT_Engine", "TRTKernel")
+_PARTS = ("Slice", "Gather", "GatherElements", "GatherND")
 _QLINEAR = ("QLinearAveragePool", "QLinearGlobalAveragePool")
 _POOLING_NAME = re.compile("pool|roialign|reducemean|reducemax", re.IGNORECASE)
 _REGIONS = "It pools regions that are given when the model runs."
@@ -30,6 +46,8 @@ _REASONS = {
     "MaxUnpool": "It scatters values to a larger tensor, which is the reverse of pooling.",
     "MaxRoiPool": _REGIONS,
     "RoiAlign": _REGIONS,
+    **dict.fromkeys(_WRAPPERS, "It calls a function of PyTorch, whose arithmetic the file does not define."),
+    **dict.fromkeys(_COMPILED, COMPILED),
 }
 _UNINFERRED = "Shape inference failed on this model, so only the shapes that it declares are known."
 
@@ -81,17 +99,18 @@ def _pool(node: NodeProto, source: Tensor) -> Pooling:
 
 
 def _reduction(graph: Graph, node: NodeProto, source: Tensor) -> Pooling:
-    attributes = attributes_of(node)
-    axes = graph.constant(operand(node, 1), "list of axes").ravel().tolist() if operand(node, 1) else None
-    axes = attributes.get("axes", []) if axes is None else axes
-    if not isinstance(axes, list) or not all(isinstance(axis, int) for axis in axes):
-        raise Unmodelled("Its axes are not a list of integers.")
+    attributes, axes = attributes_of(node), graph.axes(node)
     if not axes:
         raise Unmodelled(f"It reduces {'no' if attributes.get('noop_with_empty_axes') else 'every'} axis.")
     if node.op_type == "ReduceMean" and "int" in str(source.dtype):
         raise Unmodelled("It is a mean of plain integers, whose rounding ONNX does not define.")
-    letters = reduced_format(source, axes, channels_first=True)
-    params = {"op": _REDUCTIONS[node.op_type], "dialect": "onnx", "data_format": letters, "output_size": 1}
+    if node.op_type not in ("ReduceMax", "ReduceMin") and "int" in str(source.dtype):
+        raise Unmodelled("It adds plain integers, whose overflow ONNX does not define.")
+    params = _REDUCTIONS[node.op_type] | {
+        "dialect": "onnx",
+        "data_format": reduced_format(source, axes),
+        "output_size": 1,
+    }
     return Pooling(source, "", params, keeps_axes=bool(attributes.get("keepdims", 1)))
 
 
@@ -107,7 +126,36 @@ def _qlinear(graph: Graph, node: NodeProto, source: Tensor) -> Pooling:
     return pooling
 
 
+def _may_pool(node: NodeProto) -> bool:
+    if node.op_type in _WRAPPERS:
+        return any(b"pool" in one.s.lower() for one in node.attribute[:16])
+    is_named = _POOLING_NAME.search(node.op_type) is not None
+    return is_named or node.op_type in _COMPILED or is_a(node, *_REDUCTIONS, *_OTHER_REDUCTIONS)
+
+
+def _check_reduction(graph: Graph, node: NodeProto) -> None:
+    axes = []
+    with contextlib.suppress(Unmodelled):
+        axes = graph.axes(node)
+    check_pooling(Nodes(graph), operand(node, 0), result_of(node), axes, is_a(node, "ReduceMean", "ReduceMax"))
+
+
+def _spelled_out(graph: Graph, node: NodeProto, taps: Taps) -> Pooling:
+    if not (pooling := exported.adaptive(graph, str(taps.source), node)):
+        raise Unmodelled(taps.reason)
+    surround(graph, None, pooling)
+    return pooling
+
+
 def _pooling(graph: Graph, node: NodeProto) -> Pooling:
+    if exported.only_numbers_cells(graph, node):
+        raise NoPooling
+    layout = graph.makers.get(operand(node, 0))
+    if layout and is_a(node, "ReduceMean") and (whole := exported.adaptive(graph, operand(layout, 0), node)):
+        surround(graph, None, whole)
+        return whole
+    if is_a(node, *_REDUCTIONS, *_OTHER_REDUCTIONS):
+        _check_reduction(graph, node)
     if not is_a(node, *_POOLS, *_REDUCTIONS, *_QLINEAR, "NhwcMaxPool"):
         unknown = f"It is an operator of the domain {shown(node.domain or 'ai.onnx')} that poolhouse does not model."
         raise Unmodelled(_REASONS.get(node.op_type, unknown))
@@ -122,7 +170,8 @@ def _pooling(graph: Graph, node: NodeProto) -> Pooling:
         pooling = _reduction(graph, node, source) if node.op_type in _REDUCTIONS else _pool(node, source)
     pooling.output_name = node.output[0]
     if node.op_type not in _QLINEAR:
-        surround(graph, node, pooling)
+        surround(graph, None if exported.take_lp(graph, node, pooling) else node, pooling)
+        exported.take_indices(graph, node, pooling)
     if any(map(graph.is_overridable, node.input[1:5])):
         pooling.notes.append(OVERRIDABLE)
     return pooling
@@ -132,19 +181,23 @@ def find(content: memoryview, findings: Findings) -> None:
     ledger = findings.ledger
     model = skeleton(content, ledger)
     inline(model, ledger)
-    if not any(_POOLING_NAME.search(node.op_type) for node in with_inner_nodes(model.graph.node)):
+    if not any(_may_pool(node) or node.op_type in _PARTS for node in with_inner_nodes(model.graph.node)):
         return
     opsets = [one.version for one in model.opset_import if one.domain in ("", "ai.onnx")]
-    versions = Versions(model.ir_version, max(opsets, default=1))
+    file = File(content, model.ir_version, max(opsets, default=1))
     inferred = shapes.inferred(model, ledger)
     types = iter(inferred or (declared(graph, ledger.entry) for graph in graphs_in(model.graph, checkpoint)))
 
     def search(proto: onnx.GraphProto, outer: Graph | None, place: list[str]) -> None:
-        graph = Graph(proto, next(types), outer, versions, ledger)
+        graph = Graph(proto, next(types), outer, file, ledger)
+        flow = Nodes(graph)
+        sums = {taps.last: taps for taps in spelled_out(flow, map(flow.step, proto.node), ledger)}
         for node in proto.node:
             here = [*place, node.doc_string] if node.doc_string else place
-            if _POOLING_NAME.search(node.op_type):
+            if _may_pool(node):
                 findings.add(name_of(node), node.op_type, here, functools.partial(_pooling, graph, node))
+            elif taps := sums.get(result_of(node)):
+                findings.add(name_of(node), node.op_type, here, functools.partial(_spelled_out, graph, node, taps))
             for attribute, body in subgraphs(node, checkpoint):
                 where = f"It is in the {attribute[:60]} of the {node.op_type[:60]} node {shown(name_of(node))}."
                 search(body, graph, [*here, where])

@@ -7,14 +7,17 @@ import numpy as np
 from onnx import NodeProto
 
 from ..._types import RANGES
-from ..findings import Unmodelled
+from ..findings import Pooling, Unmodelled
+from ..flow import Role, Route, dequantizations, quantizations
 from .graph import Graph, attributes_of, is_a, operand, result_of
 from .quantization import Stored, dequantized, quantized
+from .roles import Nodes, pads_with_a_number
 
 _FARTHEST = 12
 _MOST_READERS = 16
 _MOVERS = ("MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice")
 """A session copies a quantization across these, as they make no new values."""
+_ACTIVATIONS = {(0.0, np.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
 
 
 @dataclass
@@ -28,7 +31,9 @@ class Side:
     mover: NodeProto | None = None
     """What lies between the layer and `node`, if the file has this tensor only as floats."""
     params: dict[str, Any] = field(default_factory=dict)
-    """For the Pad or the Relu that is taken into the layer."""
+    """For the Pad or the clamp that is taken into the layer."""
+    is_apart: bool = False
+    """A session leaves `node` where it is, so it cannot fuse the layer."""
 
 
 def _is_idle(graph: Graph, node: NodeProto) -> bool:
@@ -103,14 +108,19 @@ def _is_unsigned(graph: Graph, stored: Stored, side: str) -> bool:
     return stored.dtype == "uint8" or (stored.dtype == "int8" and all(_becomes_unsigned(graph, one) for one in names))
 
 
+def _pads(graph: Graph, pad: NodeProto) -> Any:
+    return attributes_of(pad).get("pads") or graph.constant(operand(pad, 1), "padding").ravel().tolist()
+
+
 def _with_pad(graph: Graph, pad: NodeProto, params: dict[str, Any]) -> dict[str, Any]:
     """The parameters that change when a session folds this Pad into an average; none if it does not."""
     given, ksize = attributes_of(pad), params.get("ksize")
     if not isinstance(ksize, list) or not graph.only_reader(result_of(pad)) or operand(pad, 3):
         return {}
+    if any(map(graph.is_overridable, pad.input[1:3])):
+        return {}
     try:
-        pads = given.get("pads") or graph.constant(operand(pad, 1), "padding").ravel().tolist()
-        value = graph.constant(operand(pad, 2), "padding").any() if operand(pad, 2) else given.get("value")
+        pads, value = _pads(graph, pad), pads_with_a_number(graph, pad)
     except Unmodelled:
         return {}
     own, rank = params.get("explicit_paddings"), len(ksize) + 2
@@ -126,7 +136,7 @@ def _with_pad(graph: Graph, pad: NodeProto, params: dict[str, Any]) -> dict[str,
     return {"explicit_paddings": total, "count_include_pad": True} if fits else {}
 
 
-def before(graph: Graph, node: NodeProto, params: dict[str, Any]) -> tuple[Side, str] | None:
+def _before(graph: Graph, node: NodeProto, params: dict[str, Any]) -> tuple[Side, str] | None:
     """Also the tensor of floats that has the input's shape."""
     floats = name = operand(node, 0)
     mover = None
@@ -143,7 +153,7 @@ def before(graph: Graph, node: NodeProto, params: dict[str, Any]) -> tuple[Side,
             return Side(maker, stored, _is_unsigned(graph, stored, "input"), None, padding), floats
         if _is_idle(graph, maker):
             pass
-        elif is_a(maker, *_MOVERS) and node.op_type.endswith("AveragePool"):
+        elif is_a(maker, *_MOVERS):
             mover = mover or maker
         elif is_a(maker, "Pad") and node.op_type == "AveragePool" and not (mover or padding):
             if not (padding := _with_pad(graph, maker, params)):
@@ -155,25 +165,39 @@ def before(graph: Graph, node: NodeProto, params: dict[str, Any]) -> tuple[Side,
     return None
 
 
-def _is_redundant(graph: Graph, clamp: NodeProto, stored: Stored) -> bool:
-    """Whether quantizing saturates wherever this Relu or Clip would clamp."""
-    given = attributes_of(clamp)
-    bounds = [0.0 if clamp.op_type == "Relu" else given.get("min", -np.inf), given.get("max", np.inf)]
-    for at in (0, 1):
-        if operand(clamp, at + 1):
-            try:
-                bounds[at] = graph.constant(operand(clamp, at + 1), "bound").item()
-            except (Unmodelled, ValueError):
-                return False
-    if stored.dtype is None or not all(isinstance(bound, float) for bound in bounds):
-        return False
+def _bounds(graph: Graph, clamps: list[NodeProto]) -> tuple[float, float]:
+    """What these Relu and Clip nodes leave of the number line."""
+    low, high = -np.inf, np.inf
+    for clamp in clamps:
+        given = attributes_of(clamp)
+        bounds = [0.0 if clamp.op_type == "Relu" else given.get("min", -np.inf), given.get("max", np.inf)]
+        for at in (0, 1):
+            if operand(clamp, at + 1):
+                values = graph.constant(operand(clamp, at + 1), "clamp")
+                bounds[at] = values.item() if values.size == 1 else None
+        if not all(isinstance(bound, float) for bound in bounds) or not bounds[0] <= bounds[1]:
+            raise Unmodelled("The bounds of the Clip next to it are not two numbers in order.")
+        low, high = (min(max(end, bounds[0]), bounds[1]) for end in (low, high))
+    return low, high
+
+
+def _clamping(graph: Graph, clamps: list[NodeProto], stored: Stored) -> dict[str, Any]:
+    """The parameters for these Relu and Clip nodes; none if quantizing saturates wherever they would clamp."""
+    if not clamps or stored.dtype is None:
+        return {}
+    bounds, ends = _bounds(graph, clamps), RANGES[stored.dtype]
     with np.errstate(all="ignore"):
-        low, high = np.rint(np.array(bounds, "float32") / np.float32(stored.scale)) + stored.zero_point
-    return bool(low <= RANGES[stored.dtype][0] and high >= RANGES[stored.dtype][1])
+        steps = np.rint(np.array(bounds, "float32") / np.float32(stored.scale)) + stored.zero_point
+    low, high = map(int, np.clip(np.nan_to_num(steps.astype(float)), *ends))
+    if (low, high) == tuple(ends):
+        return {}
+    return {"activation": _ACTIVATIONS[bounds]} if bounds in _ACTIVATIONS else {"output_min": low, "output_max": high}
 
 
-def after(graph: Graph, node: NodeProto) -> Side | None:
-    name, mover, clamp = result_of(node), None, None
+def _after(graph: Graph, node: NodeProto) -> Side | None:
+    name, mover = result_of(node), None
+    clamps: list[NodeProto] = []
+    is_reshaped = False
     for _ in range(_FARTHEST):
         readers = _uses(graph, name)
         reader = readers[0] if readers else None
@@ -181,20 +205,70 @@ def after(graph: Graph, node: NodeProto) -> Side | None:
             break
         if is_a(reader, "QuantizeLinear") and len(_twins(graph, reader)) == len(readers):
             stored = quantized(graph, reader)
+            params = _clamping(graph, clamps, stored)
             if mover:
-                return Side(reader, stored._replace(name=result_of(node)), True, mover)
-            side = Side(reader, stored, _is_unsigned(graph, stored, "output"))
-            if clamp and not _is_redundant(graph, clamp, stored):
-                side.params = {"activation": "RELU"}
-                return side if clamp.op_type == "Relu" else None
-            return side
+                return Side(reader, stored._replace(name=result_of(node)), True, mover, params)
+            return Side(reader, stored, _is_unsigned(graph, stored, "output"), None, params)
         if len(readers) > 1:
             break
-        if is_a(reader, "Relu", "Clip") and not (mover or clamp):
-            clamp = reader
-        elif is_a(reader, *_MOVERS) and node.op_type.endswith("AveragePool") and not clamp:
+        if is_a(reader, "Relu", "Clip") and not is_reshaped:
+            clamps.append(reader)
+        elif is_a(reader, *_MOVERS):
             mover = mover or reader
+            is_reshaped |= not is_a(reader, "Transpose")  # a session moves a Transpose past a clamp
         else:
             break
         name = result_of(reader)
     return None
+
+
+def _apart(routes: list[Route], stored: Stored, name: str) -> Side:
+    """`name` is the layer's own tensor of floats, which stands for the stored one if nodes lie between them."""
+    *between, last = (step.node for step in routes[0])
+    if max(map(len, routes)) > _FARTHEST:
+        raise Unmodelled(f"Over {_FARTHEST} nodes lie between it and its quantization, which is too far to follow.")
+    mover = between[0] if between else None
+    return Side(last, stored._replace(name=name) if mover else stored, False, mover, is_apart=True)
+
+
+def _farther_before(graph: Graph, name: str, routes: list[Route]) -> Side | None:
+    """None if the values are not steps of one scale."""
+    first, *others = (dequantized(graph, route[-1].node) for route in routes)
+    nodes = [step.node for route in routes for step in route]
+    if not all(map(first.is_like, others)) or any(is_a(node, "Clip") for node in nodes):
+        return None
+    for node in nodes:
+        if is_a(node, "Pad") and graph.is_constant(operand(node, 1)):
+            _pads(graph, node)  # it raises for sizes that a session would fold, but that cannot be worked out here
+    return _apart(routes, first, name)
+
+
+def _farther_after(graph: Graph, name: str, routes: list[Route]) -> Side:
+    kinds = []
+    for route in routes:
+        stored = quantized(graph, route[-1].node)
+        kinds.append((stored, _clamping(graph, [step.node for step in route if step.role is Role.CLAMPS], stored)))
+    (first, params), *others = kinds
+    if not all(first.is_like(stored) and params == clamping for stored, clamping in others):
+        raise Unmodelled("Its output is quantized in several ways, and pool gives one.")
+    side = _apart(routes, first, name)
+    side.params = params
+    return side
+
+
+def sides(graph: Graph, node: NodeProto | None, pooling: Pooling) -> tuple[Side, str, Side] | None:
+    """The quantized input, the tensor of floats that has its shape, and the quantized output, if the layer has both.
+
+    `node` is None for a layer of several nodes, which a session never fuses.
+    """
+    flow, floats = Nodes(graph), pooling.input.name
+    sources = dequantizations(flow, floats)
+    if not sources or not (results := quantizations(flow, pooling.output_name)):
+        return None
+    found = node and _before(graph, node, pooling.params)
+    source, floats = found or (_farther_before(graph, floats, sources), floats)
+    if not source and pooling.params["op"] in ("max", "min"):  # an extreme of floats has no last bits to differ in
+        return None
+    if not source:
+        raise Unmodelled("Its output is quantized, and its input is dequantized values that are not of one scale.")
+    return source, floats, (node and _after(graph, node)) or _farther_after(graph, pooling.output_name, results)

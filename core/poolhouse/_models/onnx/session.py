@@ -3,8 +3,8 @@
 from onnx import NodeProto
 
 from ..findings import Pooling, Tensor, Unmodelled
-from .graph import Graph, attributes_of, is_a, operand
-from .neighbours import Side, after, before
+from .graph import Graph, attributes_of, is_a
+from .neighbours import Side, sides
 
 OVERRIDABLE = "A constant of it is also an input of the model, so a caller may give another value."
 _AVERAGES = ("AveragePool", "GlobalAveragePool")
@@ -19,8 +19,10 @@ def _is_whole(pooling: Pooling) -> bool:
 def _choose_variant(node: NodeProto, pooling: Pooling, source: Side, result: Side) -> None:
     if {source.stored.dtype, result.stored.dtype} - {"int8", "uint8"}:
         return
-    if "activation" in result.params:
-        pooling.notes.append("A default session does not fuse it, as a Relu lies between it and its quantization.")
+    if result.params:
+        pooling.notes.append("A default session does not fuse it, as a clamp lies between it and its quantization.")
+    elif source.is_apart or result.is_apart:
+        pooling.notes.append("A default session does not fuse it, as other nodes share or move its floats.")
     elif source.is_unsigned != result.is_unsigned:
         pooling.notes.append(
             "A default session on x86 does not fuse it, as it holds one side as int8 and the other as uint8."
@@ -38,22 +40,24 @@ def _choose_variant(node: NodeProto, pooling: Pooling, source: Side, result: Sid
             pooling.params["as_uint8"] = True
 
 
-def _note_floats(graph: Graph, node: NodeProto, pooling: Pooling) -> None:
-    if is_a(graph.owner(operand(node, 0)).makers.get(operand(node, 0)), "DequantizeLinear"):
+def _note_floats(graph: Graph, pooling: Pooling) -> None:
+    maker = graph.owner(pooling.input.name).makers.get(pooling.input.name)
+    if is_a(maker, "DequantizeLinear"):
         pooling.notes.append("Its input is dequantized first, but it pools and gives floats.")
-    elif is_a(graph.only_reader(node.output[0]), "QuantizeLinear"):
+    elif is_a(graph.only_reader(pooling.output_name), "QuantizeLinear"):
         pooling.notes.append("It pools floats, and its output is quantized afterwards.")
+    if is_a(maker, "Pad"):
+        pooling.notes.append("A Pad comes first, and its cells are part of this input.")
 
 
-def surround(graph: Graph, node: NodeProto, pooling: Pooling) -> None:
-    """Takes the dequantize and quantize nodes around `node` into the layer, if it has both."""
-    found, result = before(graph, node, pooling.params), after(graph, node)
-    if not found or not result:
-        _note_floats(graph, node, pooling)
-        if is_a(graph.makers.get(operand(node, 0)), "Pad"):
-            pooling.notes.append("A Pad comes first, and its cells are part of this input.")
+def surround(graph: Graph, node: NodeProto | None, pooling: Pooling) -> None:
+    """Takes the dequantize and quantize nodes around a layer into it, if it has both. `node` is as in `sides`."""
+    if not (found := sides(graph, node, pooling)):
+        _note_floats(graph, pooling)
         return
-    source, floats = found
+    if pooling.params["dialect"] != "onnx":
+        raise Unmodelled("It has PyTorch's formula between ONNX's quantizations, which no one runtime has together.")
+    source, floats, result = found
     shape = graph.tensor(floats).shape or [None] * len(pooling.params["data_format"])
     pooling.input = Tensor(source.stored.name, shape, source.stored.dtype)
     pooling.output_name = result.stored.name
@@ -63,17 +67,21 @@ def surround(graph: Graph, node: NodeProto, pooling: Pooling) -> None:
     if source.params:
         pooling.notes.append("The Pad in front of it is part of these params, as a default session folds it in.")
     for name, side in (("input", source), ("output", result)):
-        if side.mover:
+        if side.mover and side.is_apart:
+            pooling.notes.append(
+                f"The file has its {name} as floats, which are quantized beyond a {side.mover.op_type}."
+            )
+        elif side.mover:
             pooling.notes.append(
                 f"The file has its {name} as floats; a default session quantizes that too,"
                 f" as on the other side of the {side.mover.op_type} node."
             )
     if any(graph.is_overridable(name) for side in (source, result) for name in side.node.input[1:3]):
         pooling.notes.append(OVERRIDABLE)
-    if node.op_type in _AVERAGES:
+    if node and node.op_type in _AVERAGES:
         _choose_variant(node, pooling, source, result)
     # Opset 19 has a kernel of its own, and so have images whose channels fill whole vectors.
     is_blocked = len(shape) == 4 and shape[1] is not None and shape[1] % 16 == 0
-    is_row_major = node.op_type == "AveragePool" and (graph.opset >= 19 or is_blocked)
-    if pooling.params["op"] != "max" and "variant" not in pooling.params and not is_row_major:
+    is_row_major = is_a(node, "AveragePool") and (graph.opset >= 19 or is_blocked)
+    if pooling.params["op"] not in ("max", "min") and "variant" not in pooling.params and not is_row_major:
         pooling.notes.append("onnxruntime adds its floats in an order of its own, so a near half can be one step off.")

@@ -23,12 +23,20 @@ _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 _UNUSED = {"doc_string", "metadata_props", "training_info", "external_data", "quantization_annotation"}
 _WEIGHTS = {"raw_data", *(f"{kind}_data" for kind in ("float", "double", "int32", "int64", "uint64", "string"))}
-_ELSEWHERE = onnx.TensorProto(data_location=onnx.TensorProto.EXTERNAL).SerializeToString()
 
 
 def _encoded(number: int) -> bytes:
     groups = [number >> shift & 127 for shift in range(0, number.bit_length() or 1, 7)]
     return bytes([group | 128 for group in groups[:-1]] + groups[-1:])
+
+
+def _elsewhere(place: str) -> bytes:
+    return bytes(onnx.TensorProto(data_location=onnx.TensorProto.EXTERNAL, doc_string=place).SerializeToString())
+
+
+def raw_data(content: memoryview, tensor: onnx.TensorProto) -> memoryview | None:
+    """The bytes of a large tensor of a skeleton, where they lie in the file. None if they are not there."""
+    return content[slice(*map(int, tensor.doc_string.split()))] if tensor.doc_string else None
 
 
 class _Stripper:
@@ -78,6 +86,7 @@ class _Stripper:
             raise too_large(DEEPEST, "levels of nested messages")
         self._ledger.spend(_MESSAGE_BYTES)
         fields, kept, weights, weight = descriptor.fields_by_number, bytearray(), bytearray(), 0
+        place = ""
         while at < end:
             tag, start, stop = self._field(at, end)
             field = fields.get(tag >> 3) if tag < 1 << 32 else None
@@ -85,6 +94,7 @@ class _Stripper:
                 pass
             elif field.name in _WEIGHTS:
                 weight += stop - at
+                place = f"{start} {stop}" if field.name == "raw_data" else place
                 if weight <= _LARGEST_CONSTANT:
                     weights += self._kept(field, tag, at, stop)
             elif field.message_type and tag & 7 == _DELIMITED:
@@ -99,7 +109,10 @@ class _Stripper:
                 if field.type == field.TYPE_STRING:
                     str(self._content[start:stop], "utf-8")  # protobuf would hand out such a name as bytes
             at = stop
-        return kept + (weights if weight <= _LARGEST_CONSTANT else _ELSEWHERE)
+        if weight <= _LARGEST_CONSTANT:
+            return kept + weights
+        self._ledger.spend(2 * FIELD_BYTES)
+        return kept + _elsewhere(place)
 
 
 def footprint(message: Message) -> int:
@@ -110,7 +123,7 @@ def footprint(message: Message) -> int:
 
 
 def skeleton(content: memoryview, ledger: Ledger) -> onnx.ModelProto:
-    """Large tensors keep their type and shape, and are marked as external. None says where its data is."""
+    """Large tensors keep their type and shape, and are marked as external. Only `raw_data` finds their data."""
     model = onnx.ModelProto()
     try:
         model.ParseFromString(bytes(_Stripper(content, ledger).message(model.DESCRIPTOR, 0, len(content), 0)))

@@ -94,10 +94,14 @@ class File:
             raise damaged("tflite", "its weights end past the end of the file")
         return self._content[buffer.Offset() : end]
 
-    def axes(self, table: Any) -> list[int]:
+    def has_data(self, table: Any) -> bool:
+        """Whether a tensor is a constant."""
+        return bool(self._data(item(self.model, "Buffers", table.Buffer())).nbytes)
+
+    def axes(self, table: Any, most: int = _MOST_AXES) -> list[int]:
         data, dtype = self._data(item(self.model, "Buffers", table.Buffer())), tensor_of(table).dtype
         if not data.nbytes:
             raise Unmodelled("Its axes are not a constant in the file, or are none.")
-        if dtype not in ("int32", "int64") or data.nbytes > 8 * _MOST_AXES:
+        if dtype not in ("int32", "int64") or data.nbytes > 8 * most:
             raise Unmodelled("Its axes are not a short list of integers.")
         return [int(axis) for axis in np.frombuffer(data, np.dtype(dtype).newbyteorder("<"))]

@@ -1,0 +1,282 @@
+"""The pooling layers that PyTorch's exporters write as several nodes."""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import NodeProto
+
+from ..._checkpoint import checkpoint
+from ..._types import Array
+from ..findings import Pooling, Unmodelled
+from .graph import Graph, attributes_of, is_a, operand, result_of
+
+_CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
+_MOST_USERS = 16
+_UNREAD = "Some of its tables are external or computed, so they are taken to be PyTorch's from their shapes."
+
+
+class _Mismatch(Exception):
+    """The nodes are not the pattern that was tried."""
+
+
+def _need(condition: object) -> None:
+    if not condition:
+        raise _Mismatch
+
+
+def _maker(graph: Graph, name: str, operator: str) -> NodeProto:
+    _need(is_a(graph.makers.get(name), operator))
+    return graph.makers[name]
+
+
+def _reader(graph: Graph, name: str, operator: str) -> NodeProto:
+    """The only node that reads a tensor."""
+    _need(is_a(graph.only_reader(name), operator))
+    return graph.readers[name][0]
+
+
+def _number(graph: Graph, name: str) -> float:
+    value = graph.constant(name, "constant")
+    _need(value.size == 1)
+    return float(value.item())
+
+
+def _users(graph: Graph, name: str, through: tuple[str, ...]) -> list[NodeProto | None]:
+    """The nearest nodes that read a tensor, directly or through these operators. None stands for any other use."""
+    names, users = [name], list[NodeProto | None]()
+    for one in names:
+        readers = graph.readers.get(one, [])
+        users += readers[:_MOST_USERS]
+        names += [result_of(node) for node in readers[:_MOST_USERS] if is_a(node, *through)]
+        if one in graph.outputs:
+            users.append(None)
+        if len(users) >= _MOST_USERS:
+            return [*users, None]
+    return users
+
+
+def _as_pytorch(pooling: Pooling, **changes: Any) -> None:
+    """The two dialects have the same windows, once ONNX's default stride is stated."""
+    if "ksize" in pooling.params:
+        pooling.params.setdefault("strides", [1] * len(pooling.params["ksize"]))
+    pooling.params |= {"dialect": "pytorch", **changes}
+
+
+def _plane_starts(graph: Graph, node: NodeProto) -> str:
+    """Return the tensor of each plane's first index, if this MaxPool does nothing but number the cells for that."""
+    given = attributes_of(node)
+    _need(is_a(node, "MaxPool") and len(node.output) == 2 and isinstance(given.get("kernel_shape"), list))
+    _need(all(is_a(user, *_CONVERSIONS) for user in _users(graph, node.output[0], _CONVERSIONS)))
+    rank = len(given["kernel_shape"])
+    _need(given["kernel_shape"] == given.get("strides", [1] * rank) == [1] * rank)
+    _need(given.get("pads", [0] * 2 * rank) == [0] * 2 * rank and not given.get("storage_order"))
+    first = _reader(graph, node.output[1], "Slice")
+    bounds = [graph.constant(name, "bound").tolist() for name in first.input[1:5]]
+    _need(bounds == [[0] * rank, [1] * rank, list(range(2, 2 + rank))])
+    return result_of(first)
+
+
+def _numbering_pool(graph: Graph, node: NodeProto) -> NodeProto:
+    """Return the second MaxPool, whose first index in each plane is subtracted from this one's indices."""
+    _need(is_a(node, "MaxPool") and len(node.output) == 2)
+    difference = _reader(graph, node.output[1], "Sub")
+    helper = _maker(graph, operand(_maker(graph, operand(difference, 1), "Slice"), 0), "MaxPool")
+    _need(operand(helper, 0) == operand(node, 0) and _plane_starts(graph, helper) == operand(difference, 1))
+    return helper
+
+
+def only_numbers_cells(graph: Graph, node: NodeProto) -> bool:
+    """Whether it is the second MaxPool of a max with indices, and so part of another layer."""
+    try:
+        users = graph.readers.get(_plane_starts(graph, node), [])
+        firsts = [_maker(graph, operand(user, 0), "MaxPool") for user in users[:_MOST_USERS]]
+        return bool(firsts) and all(_numbering_pool(graph, first).output == node.output for first in firsts)
+    except (_Mismatch, Unmodelled):
+        return False
+
+
+def _has_argmax(graph: Graph, pooling: Pooling) -> bool:
+    """Whether an ArgMax over the flattened planes stands beside a global max."""
+    shape = pooling.input.shape or []
+    source = pooling.input.name  # if it is quantized, the Reshape may read the integers
+    for search in _users(graph, source, ("Reshape", *_CONVERSIONS)):
+        if search and is_a(search, "ArgMax"):
+            given, flat = attributes_of(search), graph.tensor(operand(search, 0)).shape or []
+            if len(flat) == 3 and flat[:2] == shape[:2] and given.get("axis") in (2, -1):
+                return not given.get("select_last_index")
+    return False
+
+
+def take_indices(graph: Graph, node: NodeProto, pooling: Pooling) -> None:
+    """Make one layer of a max and the nodes that give its indices within each plane."""
+    try:
+        if is_a(node, "ReduceMax"):
+            _need(pooling.params["data_format"].startswith("NC") and _has_argmax(graph, pooling))
+        else:
+            _numbering_pool(graph, node)
+    except (_Mismatch, Unmodelled):
+        return
+    scales = [
+        [pooling.params.get(f"{side}_{name}") for name in ("scale", "zero_point")] for side in ("input", "output")
+    ]
+    if scales[0] != scales[1]:
+        raise Unmodelled("It has PyTorch's indices and ONNX's change of scale, which no one runtime has together.")
+    _as_pytorch(pooling, return_indices=True)
+    pooling.notes.append("The nodes that number its indices within each plane, as PyTorch does, are part of it.")
+
+
+def take_lp(graph: Graph, node: NodeProto, pooling: Pooling) -> bool:
+    """Make an Lp pool of an average of powers that is multiplied by its window's size, and then has its root taken."""
+    try:
+        _need(
+            is_a(node, "AveragePool") and "explicit_paddings" not in pooling.params and "padding" not in pooling.params
+        )
+        power, readers = _maker(graph, operand(node, 0), "Pow"), graph.readers[result_of(node)]
+        _need(len(readers) == 2 and result_of(node) not in graph.outputs)
+        size, sign = sorted(readers, key=lambda one: one.op_type)
+        _need(is_a(size, "Abs") and is_a(sign, "Sign"))
+        clamp = _reader(graph, result_of(size), "Relu")
+        product = _reader(graph, result_of(clamp), "Mul")
+        _need({*product.input} == {result_of(sign), result_of(clamp)})
+        total = _reader(graph, result_of(product), "Mul")
+        root, p = _reader(graph, result_of(total), "Pow"), _number(graph, operand(power, 1))
+        _need(_number(graph, operand(total, 1)) == math.prod(pooling.params["ksize"]))
+        _need(math.isclose(p * _number(graph, operand(root, 1)), 1, rel_tol=1e-6))
+    except (_Mismatch, Unmodelled):
+        return False
+    del pooling.params["count_include_pad"]
+    _as_pytorch(pooling, op="lp", p=p)
+    pooling.input, pooling.output_name = pooling.input._replace(name=operand(power, 0)), result_of(root)
+    pooling.operator = f"LPPool{len(pooling.params['ksize'])}d"
+    pooling.notes.append("The file has it as a Pow, an AveragePool and the nodes that take the root of the sum.")
+    return True
+
+
+class _Axis(NamedTuple):
+    """Adaptive windows. PyTorch gathers `taps` cells for each, and masks those past its end."""
+
+    size: int
+    outputs: int
+    taps: int
+
+    @property
+    def starts(self) -> Array:
+        return np.arange(self.outputs) * self.size // self.outputs
+
+    @property
+    def lengths(self) -> Array:
+        lengths: Array = -(-np.arange(1, self.outputs + 1) * self.size // self.outputs) - self.starts
+        return lengths
+
+    @property
+    def cells(self) -> Array:
+        cells: Array = np.minimum(self.starts[:, None] + np.arange(self.taps), self.size - 1)
+        return cells
+
+    @property
+    def masked(self) -> Array:
+        return np.arange(self.taps) >= self.lengths[:, None]
+
+
+class _Adaptive:
+    """A Transpose, a GatherND and a Transpose lay the windows out on axes of their own, and the rest averages them."""
+
+    _LONGEST = 1 << 14
+
+    def __init__(self, graph: Graph, gather: NodeProto) -> None:
+        self._graph, self._is_read = graph, True
+        first = _maker(graph, operand(gather, 0), "Transpose")
+        last = _reader(graph, result_of(gather), "Transpose")
+        self._source, self._windows = graph.tensor(operand(first, 0)), result_of(last)
+        shape, table = self._source.shape or [], graph.tensor(operand(gather, 1)).shape or []
+        self._lead = lead = len(shape) - 2
+        _need(lead in (1, 2) and len(table) == 5 and table[4] == 2 and not attributes_of(gather).get("batch_dims"))
+        _need(attributes_of(first).get("perm") == [lead, lead + 1, *range(lead)])
+        _need(attributes_of(last).get("perm") == [*range(4, 4 + lead), 0, 1, 2, 3])
+        sizes = [size or 0 for size in (shape[-2], *table[:2], shape[-1], *table[2:4])]
+        self._rows, self._columns = _Axis(*sizes[:3]), _Axis(*sizes[3:])
+        for axis in (self._rows, self._columns):
+            _need(min(axis) > 0 and axis.outputs * axis.taps <= self._LONGEST)
+            _need(axis.lengths.max() <= axis.taps <= axis.size // axis.outputs + 2)
+        if (cells := self._table(operand(gather, 1))) is not None:
+            _need(list(cells.shape) == table)
+            columns = self._columns.cells
+            for (window, tap), row in np.ndenumerate(self._rows.cells):
+                checkpoint()
+                _need((cells[window, tap, ..., 0] == row).all() and (cells[window, tap, ..., 1] == columns).all())
+
+    def _table(self, name: str) -> Array | None:
+        table = self._graph.table(name)
+        self._is_read &= table is not None
+        return table
+
+    def _masked(self) -> str:
+        """Return the windows once every tap past a window's end is 0."""
+        name = self._windows
+        for axis, inner in ((self._rows, [1, 1]), (self._columns, [])):
+            node = self._graph.only_reader(name)
+            shape = self._graph.tensor(operand(node, 0)).shape if node and is_a(node, "Where") else None
+            if node and shape == [axis.outputs, axis.taps, *inner]:
+                mask = self._table(operand(node, 0))
+                _need(operand(node, 2) == name and _number(self._graph, operand(node, 1)) == 0)
+                _need(mask is None or np.array_equal(mask.ravel(), axis.masked.ravel()))
+                name = result_of(node)
+            else:
+                _need(not axis.masked.any())
+        return name
+
+    def _picked(self, name: str, axis: int) -> tuple[str, float]:
+        node = _maker(self._graph, name, "Gather")
+        _need(attributes_of(node).get("axis") == axis and self._graph.constant(operand(node, 1), "index").ndim == 0)
+        return operand(node, 0), _number(self._graph, operand(node, 1))
+
+    def _check_sum(self, name: str, windows: str) -> None:
+        """It must add every tap once, row by row."""
+        for row, column in itertools.product(*(range(axis.taps)[::-1] for axis in (self._rows, self._columns))):
+            checkpoint()
+            tap = name
+            if row or column:
+                node = _maker(self._graph, name, "Add")
+                name, tap = operand(node, 0), operand(node, 1)
+            line, at = self._picked(tap, self._lead + 2)
+            _need(at == column and self._picked(line, self._lead + 1) == (windows, row))
+
+    def _check_divisors(self, name: str) -> None:
+        if (divisors := self._table(name)) is None:
+            return
+        _need(divisors.ndim <= 2)
+        divisors = np.atleast_2d(divisors)
+        _need(divisors.shape[0] in (1, self._rows.outputs) and divisors.shape[1] in (1, self._columns.outputs))
+        columns = self._columns.lengths
+        for row, length in zip(itertools.cycle(divisors), self._rows.lengths, strict=False):
+            checkpoint()
+            _need((row == length * columns).all())
+
+    def pooling(self, last: NodeProto) -> Pooling:
+        """`last` is the Add that ends the sum, or a ReduceMean."""
+        windows = self._masked()
+        if is_a(last, "ReduceMean"):
+            axes = [axis % (self._lead + 4) for axis in self._graph.axes(last)]
+            _need(operand(last, 0) == windows == self._windows and sorted(axes) == [self._lead + 1, self._lead + 3])
+            _need(not attributes_of(last).get("keepdims", 1))
+        else:
+            self._check_sum(total := result_of(last), windows)
+            last = _reader(self._graph, total, "Div")
+            _need(operand(last, 0) == total)
+            self._check_divisors(operand(last, 1))
+        _need("float" in str(self._source.dtype))
+        params = {"op": "avg", "dialect": "onnx", "data_format": "NCHW"[2 - self._lead :]}
+        params_with_size = params | {"output_size": [self._rows.outputs, self._columns.outputs]}
+        notes = ["The file has it as a GatherND and the nodes that average what it gathers."]
+        notes += [] if self._is_read else [_UNREAD]
+        return Pooling(self._source, result_of(last), params_with_size, notes, operator="AdaptiveAvgPool2d")
+
+
+def adaptive(graph: Graph, gathered: str, last: NodeProto) -> Pooling | None:
+    """The adaptive average whose GatherND gives `gathered` and whose sum or mean is `last`, if these are one."""
+    try:
+        return _Adaptive(graph, _maker(graph, gathered, "GatherND")).pooling(last)
+    except (_Mismatch, Unmodelled):
+        return None

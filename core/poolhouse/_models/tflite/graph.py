@@ -1,0 +1,101 @@
+"""One subgraph: who makes and who reads each tensor, and what each operator does to values."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from ..findings import Tensor, Unmodelled
+from ..flow import MOST_STEPS, Role, Step
+from ..memory import Ledger
+from .file import File, item, tensor_of
+
+_STEP_BYTES, _TENSOR_BYTES = 768, 256
+_MOVING = (
+    *("RESHAPE", "TRANSPOSE", "SQUEEZE", "EXPAND_DIMS", "BROADCAST_TO", "TILE", "PAD", "MIRROR_PAD", "UNPACK"),
+    *("CONCATENATION", "PACK", "SPLIT", "SPLIT_V", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR"),
+    *("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"),
+)
+_ROLES = {
+    **dict.fromkeys(_MOVING, Role.MOVES),
+    **dict.fromkeys(("SLICE", "STRIDED_SLICE", "GATHER"), Role.PICKS),
+    "GATHER_ND": Role.GATHERS,
+    **dict.fromkeys(("CAST", "PADV2", "SELECT", "SELECT_V2"), Role.ALTERS),
+    "MAX_POOL_2D": Role.MAXIMIZES,
+    **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1"), Role.CLAMPS),
+    "QUANTIZE": Role.QUANTIZES,
+    "DEQUANTIZE": Role.DEQUANTIZES,
+    **dict.fromkeys(("ADD", "ADD_N", "MAXIMUM", "MINIMUM"), Role.JOINS),
+    **dict.fromkeys(("MUL", "SQUARE", "ABS"), Role.MULTIPLIES),
+    "DIV": Role.DIVIDES,
+    **dict.fromkeys(("SUB", "NEG", "POW", "SQRT", "RSQRT", "SQUARED_DIFFERENCE"), Role.NORMALIZES),
+    "SHAPE": Role.MEASURES,
+}
+_ALL = slice(None)
+_OPERANDS = {"CONCATENATION": _ALL, "PACK": _ALL, "SPLIT": slice(1, 2), "SELECT": slice(1, 3), "SELECT_V2": slice(1, 3)}
+"""Where the values are, for an operator that moves data and has them elsewhere than in its first input."""
+_COMPUTES = Role.OTHER | Role.JOINS | Role.MULTIPLIES | Role.DIVIDES | Role.NORMALIZES
+
+
+def _listed(table: Any, vector: str) -> list[int]:
+    return [getattr(table, vector)(at) for at in range(min(getattr(table, f"{vector}Length")(), MOST_STEPS))]
+
+
+class Graph:
+    """It is a `Flow`, whose tensors are numbers."""
+
+    def __init__(self, file: File, table: Any, ledger: Ledger) -> None:
+        self.file, self._table = file, table
+        self.steps: list[Step] = []
+        self._makers: dict[int, Step] = {}
+        self._readers: dict[int, list[Step | None]] = defaultdict(list)
+        for operation in file.each(table, "Operators"):
+            inputs, results = _listed(operation, "Inputs"), _listed(operation, "Outputs")
+            ledger.spend(_STEP_BYTES + _TENSOR_BYTES * (len(inputs) + len(results)))
+            self.steps.append(step := self._step(operation, inputs, results))
+            self._makers |= dict.fromkeys(results, step)
+            for tensor in inputs:
+                self._readers[tensor].append(step)
+        for tensor in file.each(table, "Outputs"):
+            ledger.spend(_TENSOR_BYTES)
+            self._readers[tensor].append(None)
+
+    def _step(self, operation: Any, inputs: list[int], results: list[int]) -> Step:
+        operator, is_custom = self.file.operator(operation)
+        role = Role.OTHER if is_custom else _ROLES.get(operator, Role.OTHER)
+        if operator == "STRIDED_SLICE" and len(inputs) == 4:
+            with contextlib.suppress(Unmodelled):
+                role = Role.STRIDES if max(self.integers(inputs[3])) > 1 else role
+        operands = inputs[_OPERANDS.get(operator, _ALL if role in _COMPUTES else slice(1))]
+        return Step(role, [one for one in operands if one >= 0 and not self._is_constant(one)], results, operation)
+
+    def _is_constant(self, tensor: int) -> bool:
+        maker = self._makers.get(tensor)
+        return not maker.operands if maker else self.file.has_data(self.table(tensor))
+
+    def table(self, tensor: int) -> Any:
+        return item(self._table, "Tensors", tensor)
+
+    def tensor(self, tensor: int) -> Tensor:
+        return tensor_of(self.table(tensor))
+
+    def integers(self, tensor: int) -> list[int]:
+        return self.file.axes(self.table(tensor))
+
+    def operator(self, step: Step | None) -> str:
+        """Its name, if it is built in."""
+        name, is_custom = self.file.operator(step.node) if step else ("", False)
+        return "" if is_custom else name
+
+    def maker(self, tensor: int) -> Step | None:
+        return self._makers.get(tensor)
+
+    def readers(self, tensor: int) -> Iterator[Step | None]:
+        readers = self._readers.get(tensor, [])
+        yield from readers[:MOST_STEPS]
+        if len(readers) > MOST_STEPS:
+            yield None
+
+    def rank(self, tensor: int) -> int | None:
+        shape = self.tensor(tensor).shape
+        return None if shape is None else len(shape)
