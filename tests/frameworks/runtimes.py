@@ -62,7 +62,7 @@ def onnxruntime(x, p, quantizes_input=False, dequantizes_output=False):
     return (np.rint(y / wanted[0]) + wanted[1]).astype(dtype) if dequantizes_output else y
 
 
-def _tflite_model(x, p):
+def tflite_model(x, p):
     given, wanted = _sides(p) if "input_scale" in p else (None, None)
     chain = Chain(x.shape, x.dtype, given)
     chain.quantization = wanted
@@ -73,19 +73,12 @@ def _tflite_model(x, p):
     return chain
 
 
-def _xnnpack_may_clamp_otherwise(x, p):
-    if p["op"] != "max" or x.itemsize > 1:
-        return False
-    bound = {"RELU6": 6, "RELU_N1_TO_1": 1}.get(p["activation"], 0)
-    return abs(bound / p["input_scale"] % 1 - 0.5) < 1e-4
-
-
 def litert(x, p):
-    return None if _xnnpack_may_clamp_otherwise(x, p) else _interpret(x, p, "AUTO")
+    return _interpret(x, p, "AUTO")
 
 
 def _interpret(x, p, kernels):
-    chain = _tflite_model(x, p)
+    chain = tflite_model(x, p)
     interpreter = Interpreter(model_content=chain.flatbuffer(), experimental_op_resolver_type=OpResolverType[kernels])
     interpreter.allocate_tensors()
     interpreter.set_tensor(0, x)
@@ -98,7 +91,7 @@ def litert_reference(x, p):
 
 
 def tflite_micro(x, p):
-    interpreter = micro.Interpreter.from_bytes(_tflite_model(x, p).flatbuffer(), arena_size=8 * x.nbytes + 2**16)
+    interpreter = micro.Interpreter.from_bytes(tflite_model(x, p).flatbuffer(), arena_size=8 * x.nbytes + 2**16)
     interpreter.set_input(x, 0)
     interpreter.invoke()
     return interpreter.get_output(0).copy()

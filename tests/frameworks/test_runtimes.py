@@ -90,9 +90,23 @@ def test_int8_with_one_side_rewritten_is_not_fused(side):
     check("onnx", sliding, 200, unlike="onnx/fused")
 
 
-@pytest.mark.parametrize(("run", "dtypes"), [("litert", LITERT_TYPES), ("tflite_micro", MICRO_TYPES)])
-def test_tflites_pooling_operators(run, dtypes):
-    check("tflite", answered(getattr(runtimes, run), partial(hard_layers.tflite_pool, dtypes=dtypes), "tflite"), 1900)
+def test_tflite_micros_pooling_operators():
+    make = partial(hard_layers.tflite_pool, dtypes=MICRO_TYPES)
+    check("tflite", answered(runtimes.tflite_micro, make, "tflite"), 1900)
+
+
+def test_a_default_interpreters_pooling_operators():
+    """The params of a clamped 8-bit max are audit's, which have the interpreter's own bounds."""
+
+    def answers():
+        for x, p in layers(partial(hard_layers.tflite_pool, dtypes=LITERT_TYPES), "tflite"):
+            y = runtimes.litert(x, p)
+            if p["op"] == "max" and x.itemsize == 1 and p["activation"] != "NONE":
+                (layer,) = poolhouse.audit(runtimes.tflite_model(x, p).flatbuffer(), to="tflite")["layers"]
+                p = {name: value for name, value in layer["params"].items() if name != "dialect"}
+            yield x, p, y
+
+    check("tflite", answers(), 1900)
 
 
 @pytest.mark.parametrize(("run", "dtypes"), [("litert_reference", LITERT_TYPES), ("tflite_micro", MICRO_TYPES)])

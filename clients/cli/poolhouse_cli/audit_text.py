@@ -55,6 +55,18 @@ def _causes(target: _Report) -> list[str]:
     return [one["cause"] for one in target.get("causes", [])]
 
 
+def _amount(layer: _Report, amount: float) -> str:
+    return f"{amount:.3g}" if "float" in layer["output"]["dtype"] else _counted(int(amount), "step")
+
+
+def _difference(layer: _Report, measures: _Report) -> str:
+    largest, share = measures["max_difference"], measures["differing"]
+    if not largest:
+        return "may differ" if largest is None else "differs"
+    often = f"in {100 * share:.{2 + (share >= 0.995)}g}% of cells" if share >= 1e-4 else "on rare inputs"
+    return f"differs by up to {_amount(layer, largest)} {often}"
+
+
 def _verdict(layer: _Report, target: _Report) -> str:
     if "refused" in target:
         is_of_scales = target["parameter"] in ("output_scale", "output_zero_point")
@@ -62,31 +74,52 @@ def _verdict(layer: _Report, target: _Report) -> str:
         return f"refused: {why.removesuffix('.')}"
     if target["exact"]:
         return "exact"
-    largest, share, why = target["max_difference"], target["differing"], ", ".join(_causes(target))
-    if not largest:
-        return f"{'may differ' if largest is None else 'differs'} ({why})"
-    size = f"{largest:.3g}" if "float" in layer["output"]["dtype"] else _counted(largest, "step")
-    often = f"in {100 * share:.{2 + (share >= 0.995)}g}% of cells" if share >= 1e-4 else "on rare inputs"
-    return f"differs by up to {size} {often} ({why})"
+    return f"{_difference(layer, target)} ({', '.join(_causes(target))})"
 
 
-def _operator(operator: _Report, target: _Report) -> str:
+def _operator(layer: _Report, operator: _Report, target: _Report) -> str:
     """With the attribute that mends a wrong divisor."""
-    counts = operator["attributes"].get("count_include_pad") if "divisor" in _causes(target) else None
+    attributes = operator["attributes"]
+    counts = attributes.get("count_include_pad") if "divisor" in _causes(target) else None
+    if layer["fault"] and "ceil_mode" in attributes and "kernel_shape" in attributes:
+        counts = attributes.get("count_include_pad", 0)
     return f"{operator['name'].replace(', ', ' > ')}{'' if counts is None else f'(count_include_pad={counts})'}"
 
 
-def _advice(target: _Report) -> str:
+def _chain(layer: _Report, form: _Report, target: _Report) -> str:
+    return " > ".join(_operator(layer, operator, target) for operator in form["operators"])
+
+
+def _accuracy(layer: _Report, form: _Report) -> str:
+    bound = form["bound"]
+    if form["exact"]:
+        return "exact"
+    return f"off by at most {_amount(layer, bound['absolute'])}" if bound and not bound["relative"] else "not exact"
+
+
+def _costs(layer: _Report, form: _Report, with_size: bool) -> list[str]:
+    """Its true size, if that is wanted or its chain hides it; and floats, if the layer has none."""
+    listed = sum(len(operator["name"].split(", ")) for operator in form["operators"])
+    size = [_counted(form["operator_count"], "operator")] if with_size or form["operator_count"] != listed else []
+    if any("float" in layer[side]["dtype"] for side in ("input", "output")):
+        return size
+    return size + (["needs floats"] if form["uses_floats"] else ["no floats"] * with_size)
+
+
+def _advice(layer: _Report, target: _Report) -> str:
+    """The plain form and its accuracy come first, and then any longer one that is exact."""
     translation = target["translation"]
     if "refused" in translation:
         return f"no translation: {translation['refused'].partition('this layer: ')[2] or translation['refused']}"
-    chain = " > ".join(_operator(operator, target) for operator in translation["operators"])
-    if target.get("exact"):
-        # Its arithmetic is the layer's, but its own operator, as it is run by default, may not keep to that.
-        is_long_way = any(note.startswith("The plainer form") for note in translation["notes"])
-        lead = "but not in its plainest form, so write" if is_long_way else "write"
-        return f"{lead} {chain}" + ("" if translation["exact"] else " (with caveats)")
-    return f"write {chain} (exact)" if translation["exact"] else f"nearest is {chain} (not exact)"
+    first = translation["plain"] or translation
+    goes_without_saying = target.get("exact") and first["exact"]
+    remarks = ", ".join([*([] if goes_without_saying else [_accuracy(layer, first)]), *_costs(layer, first, False)])
+    text = f"write {_chain(layer, first, target)}" + (f" ({remarks})" if remarks else "")
+    if first is not translation:
+        costs = ", ".join(["exact", *_costs(layer, translation, True)])
+        text += f", or else {_chain(layer, translation, target)} ({costs})"
+    # Its arithmetic is the layer's, but its own operator may run on other kernels too.
+    return f"but not on every kernel that may run it, so {text}" if target.get("exact") and not first["exact"] else text
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
@@ -100,11 +133,14 @@ def _targets(layer: _Report, indent: int, unasked: Collection[str]) -> Iterator[
     """Runtimes with one verdict share a line. What to write follows it, or goes below if it is not the same for all."""
     targets, params = layer["targets"], layer["params"]
     own = params["dialect"] + (f"/{params['variant']}" if "variant" in params else "")
+    is_kept = own in targets and not layer["fault"] and not targets[own].get("max_difference")
     verdicts = _grouped((name, _verdict(layer, target)) for name, target in targets.items())
     for verdict, names in sorted(verdicts.items(), key=lambda group: len(targets) > 2 and group[0] != "exact"):
         label = ", ".join(f"{name} (a default session)" if name in unasked else name for name in names)
         useful = [name for name in names if "exact" in targets[name] or "exact" in targets[name]["translation"]]
-        advice = _grouped((name, "keep it as it is" if name == own else _advice(targets[name])) for name in useful)
+        advice = _grouped(
+            (name, "keep it as it is" if is_kept and name == own else _advice(layer, targets[name])) for name in useful
+        )
         if list(advice.values()) == [names]:
             yield from _wrapped(f"{label}: {verdict}; {next(iter(advice))}", indent)
             continue
@@ -125,6 +161,8 @@ def _summary(answer: _Report, unasked: Collection[str]) -> str:
         usual = sum(targets.get(name, targets[name.partition("/")[0]]).get("exact") is False for targets in layers)
         if any(name in targets for targets in layers):
             parts.append(f"{usual} changed in {name}")
+    if faults := sum(bool(layer["fault"]) for layer in answer["layers"]):
+        parts.append(f"{faults} with a fault in the file's own runtime")
     if answer["skipped"]:
         parts.append(f"{len(answer['skipped'])} more skipped")
     asked = [name for name in (layers[0] if layers else ()) if name not in unasked]
@@ -136,20 +174,23 @@ def _summary(answer: _Report, unasked: Collection[str]) -> str:
 def lines(answer: _Report, unasked: Collection[str]) -> Iterator[str]:
     """`unasked` are runtimes that are shown only where they part from one that was asked for."""
     indent = len(str(len(answer["layers"]))) + 2
-    details: dict[str, str] = {}
+    details: dict[str, None] = {}
     firsts: dict[str, int] = {}
     for number, layer in enumerate(answer["layers"], 1):
         yield from _wrapped(f"{_name(layer)}: {_what(layer)}", indent, f"{number}.")
+        if fault := layer["fault"]:
+            yield from _wrapped(f"FAULT: {fault['detail']} Its answer {_difference(layer, fault)}.", indent)
         rows = list(_targets(layer, indent, unasked))
         first = firsts.setdefault("\n".join(rows), number)
         yield from rows if first == number or len(rows) <= 2 else _wrapped(f"as layer {first}", indent)
-        for note in layer["notes"]:
+        for note in layer["notes"][bool(fault) :]:
             yield from _wrapped(f"note: {note}", indent)
-        details |= {one["cause"]: one["detail"] for to in layer["targets"].values() for one in to.get("causes", [])}
+        causes = (one for to in layer["targets"].values() for one in to.get("causes", []))
+        details |= dict.fromkeys(f"{one['cause']}: {one['detail']}" for one in causes)
     for layer in answer["skipped"]:
         yield from _wrapped(f"skipped {_name(layer)}: {layer['operator']}: {layer['reason']}", 0)
     if answer["layers"] or answer["skipped"]:
         yield ""
-    for cause, detail in details.items():
-        yield from _wrapped(f"{cause}: {detail}", 0)
+    for detail in details:
+        yield from _wrapped(detail, 0)
     yield from _wrapped(_summary(answer, unasked), 0)

@@ -1,5 +1,6 @@
 """The actions that a translation is made of, and what a target must say about them."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -47,6 +48,35 @@ class Pool:
     def dilated(self) -> bool:
         return max(self.dilations) > 1
 
+    @property
+    def skips(self) -> bool:
+        """Whether some stride is above the window."""
+        return any(stride > size for stride, size in zip(self.strides, self.ksize, strict=True))
+
+
+class Usage(NamedTuple):
+    """A pooling operator on its input."""
+
+    pool: Pool
+    dtype: str
+    sizes: list[int]
+    """Of the input's spatial axes."""
+    is_whole: bool
+    """Its one window is the whole input, with no padding."""
+    is_ported: bool = False
+    """It comes from another framework, so what surrounds it in the graph is not known."""
+    states_dilations: bool = False
+    """It has that attribute, if only with ones."""
+
+
+class Departure(NamedTuple):
+    """A runtime, as it is run by default, does not keep to its dialect here."""
+
+    reason: str
+    """A clause that says what it does."""
+    params: dict[str, Any] | None = None
+    """Those that then give its answer, if any do."""
+
 
 class Table(NamedTuple):
     """A large constant with few different values. Along each axis, every entry is repeated so many times."""
@@ -78,6 +108,12 @@ class Renumbering(NamedTuple):
         attributes = {"steps": steps, "sizes": [size or 0 for size in sizes], "weights": weights}
         attributes |= {"cells": [one or [] for one in cells]} if any(cells) else {}
         return attributes | ({"axes_and_weights": list(map(list, self.places))} if self.places else {})
+
+    @property
+    def eager_operators(self) -> int:
+        """How many `code` applies. A place takes two to make its positions."""
+        steps = sum((one.step > 1) + bool(one.size) + bool(one.cells) + (one.weight != 1) for one in self.digits)
+        return steps + sum(2 + (weight != 1) for _, weight in self.places) + len(self.digits) + len(self.places) - 1
 
     def code(self, look_up: str, positions: str) -> str:
         """For an eager framework. The templates take `cells` and `at`, and `axis` and `shape`."""
@@ -126,6 +162,12 @@ class Operator(NamedTuple):
     name: str
     attributes: dict[str, Any]
     code: str
+    repeated: int | None = None
+    """How many operators the code makes, if not one for each name. Constants do not count."""
+
+    @property
+    def number(self) -> int:
+        return len(self.name.split(", ")) if self.repeated is None else self.repeated
 
 
 Translation = tuple[list[Operator], str]
@@ -170,8 +212,8 @@ class Target(NamedTuple):
     """An average takes `integer_averages` even if they have no scale."""
     requantizes: Callable[[Quantization, Quantization], bool] = lambda given, wanted: False
     """Whether an integer average can lead from the one to the other."""
-    rounds_irregularly: Callable[[Pool, int], bool] = lambda pool, cells: False
-    """Whether an integer average, over a plane of so many cells, departs from the dialect's rounding."""
+    departs: Callable[[Usage], Departure | None] = lambda usage: None
+    """Where its own operator, with default settings and on finite input, may not give the dialect's answer."""
 
     quantizes: tuple[str, ...] = ("int8", "uint8", "int16", "uint16")
     symmetric: tuple[str, ...] = ()
@@ -180,6 +222,12 @@ class Target(NamedTuple):
     """None if its kernels disagree."""
     fuses_quantization: bool = False
     """Its optimizer rewrites what lies between dequantizing and quantizing."""
+
+
+def operator_count(actions: list[Action], operators: list[Operator]) -> int:
+    """Of a translation. An action that also moves the indices is a second operator for them."""
+    after_indices = list(itertools.dropwhile(lambda action: not action.makes_indices, actions))
+    return sum(operator.number for operator in operators) + sum(action.moves_indices for action in after_indices)
 
 
 def first_limit(limits: dict[str, Any]) -> str | None:
@@ -203,15 +251,16 @@ def window_of(pool: Pool) -> dict[str, Any]:
     return {"window": pool.ksize, "strides": pool.strides, "dilations": pool.dilations}
 
 
-def sum_of_slices(pool: Pool, before: str, after: str) -> str:
+def sum_of_slices(name: str, pool: Pool, before: str, after: str) -> Operator:
     """`add_taps` for an eager framework, between the subscripts of the other axes."""
     names = "ijk"[: len(pool.ksize)]
     slices, loops = [], []
-    for name, size, stride, dilation in zip(names, pool.ksize, pool.strides, pool.dilations, strict=True):
+    for at, size, stride, dilation in zip(names, pool.ksize, pool.strides, pool.dilations, strict=True):
         last = (size - 1) * dilation
-        slices.append(f"{name} : {name} - {last} or None : {stride}")
-        loops.append(f"for {name} in range(0, {last + 1}, {dilation})")
-    return f"x = sum(x[{before}{', '.join(slices)}{after}] {' '.join(loops)})"
+        slices.append(f"{at} : {at} - {last} or None : {stride}")
+        loops.append(f"for {at} in range(0, {last + 1}, {dilation})")
+    code = f"x = sum(x[{before}{', '.join(slices)}{after}] {' '.join(loops)})"
+    return Operator(name, window_of(pool), code, 2 * math.prod(pool.ksize))
 
 
 def as_function(head: str, first: str, actions: list[Action], write: Callable[[Action, str], Operator]) -> Translation:

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from numpy.typing import DTypeLike
 
 from .._errors import PoolError
 from .._frameworks import RUNTIMES, runtime_named
 from .._frameworks.framework import Runtime
-from .._frameworks.writing import Ends, Inexpressible, Operator, Table, Translation
+from .._frameworks.writing import Ends, Inexpressible, Operator, Table, Translation, operator_count
 from .._layer.arithmetic import Kind
 from .._layer.geometry import windowing
 from .._layer.layer import Layer, checked, resolve
@@ -21,11 +21,20 @@ from .lowering.chain import Chain
 from .lowering.in_floats import InFloats
 from .lowering.in_integers import InIntegers, takes_integers
 from .lowering.written_out import WrittenOut
+from .overhang import OVERHANG, as_graph_says
 from .scope import framework_type
 from .shape import Shape, checked_shape, stand_in
 
 _TRIAL_SIZES = 12
 """An unknown size is tried at this many values, which covers every remainder of the strides in common use."""
+
+
+class Doubt(NamedTuple):
+    """Why a layer's parameters may not give the answer that it has in its own runtime."""
+
+    reason: str
+    is_of_order: bool = False
+    """Only the order of a float sum is unknown, so a bound still holds."""
 
 
 def _layers(params: Params, sizes: Shape, in_type: str) -> list[Layer]:
@@ -47,9 +56,9 @@ def _ways(layers: list[Layer], runtime: Runtime, activation: str) -> Iterator[pa
     grows = len({math.prod(axis.ksize for axis in layer.spatial_axes) for layer in layers}) > 1
     written_out: list[tuple[type[Chain], Runtime]] = [] if grows else [(WrittenOut, one) for one in runtimes]
     for way, one in plain + written_out:
-        yield partial(way, runtime=one, activation=activation)
+        yield partial(way, runtime=one, activation=activation, grows=grows)
     for way, one in plain if len(layers) > 1 and layers[0].index_steps else ():
-        yield partial(way, runtime=one, activation=activation, renumbers=False)
+        yield partial(way, runtime=one, activation=activation, grows=grows, renumbers=False)
 
 
 def _written(chain: Chain) -> Translation:
@@ -86,8 +95,8 @@ def _choose(layers: list[Layer], runtime: Runtime, activation: str) -> tuple[lis
 
 def _bound(chains: list[Chain]) -> Bound | None:
     first = chains[0]
-    grows = any(chain.taps != first.taps for chain in chains)
-    return None if grows or not all(chain.is_bounded for chain in chains) else bound_of(first.layer, first.sums_exactly)
+    is_bounded = not first.grows and all(chain.is_bounded for chain in chains)
+    return bound_of(first.layer, first.sums_exactly) if is_bounded else None
 
 
 def _how_far(chains: list[Chain]) -> str:
@@ -120,33 +129,55 @@ def _as_data(operator: Operator) -> dict[str, Any]:
     return {"name": operator.name, "attributes": attributes}
 
 
-def translate(shape: Shape, dtype: DTypeLike = "float32", *, to: str, **params: Unpack[Keywords]) -> dict[str, Any]:
-    """The layer that `pool` would run on this shape and type, written for the runtime `to`.
-
-    The answer has the `operators`, each with its `name` and `attributes`, and a `snippet` of Python that defines
-    `pool(x)` and runs with default settings. It is `exact` if, on finite input, the snippet gives the same integers
-    and extremes, and the same float sums but for their order; if not, `reasons` says why, and `bound` how far off it
-    can be. What the target cannot express is refused, naming `to`.
-    """
-    valid, sizes = checked(params), checked_shape(shape)
-    in_type = framework_type(valid, dtype)
-    runtime = runtime_named(to, "to")
-    layers = _layers(valid, sizes, in_type)
-    chains, plainest = _choose(layers, runtime, valid.activation)
-    operators, snippet = _written(chains[0])
-    reasons, notes = _reasons(chains), _notes(layers[0], valid.runtime, runtime)
-    if plainest is not chains:
-        names = ", ".join(operator.name for operator in _written(plainest[0])[0])
-        notes += [f"The plainer form ({names}) is not exact: {reason}." for reason in _reasons(plainest)]
-    if len(layers) > 1 and valid.op == "avg" and layers[0].arithmetic.out_quant and not valid.output_size:
-        notes.append("Where a size is unknown, `exact` speaks of inputs that are larger than one window.")
+def _form(chains: list[Chain]) -> dict[str, Any]:
+    """One way to write the layer, with its size and its accuracy."""
+    first, reasons = chains[0], _reasons(chains)
+    operators, snippet = _written(first)
     bound = _bound(chains) if reasons else None
     return {
-        "to": runtime.name,
         "operators": [_as_data(operator) for operator in operators],
+        "operator_count": operator_count(first.actions, operators),
+        "uses_floats": any(map(is_float, [first.arithmetic.in_type, *(action.dtype for action in first.actions)])),
         "snippet": snippet,
         "exact": not reasons,
         "reasons": [f"Not exact: {reason}." for reason in reasons],
         "bound": bound._asdict() if bound else None,
-        "notes": notes,
     }
+
+
+def translation(params: Params, sizes: Shape, in_type: str, to: Runtime, doubt: Doubt | None = None) -> dict[str, Any]:
+    """The answer of `translate`. With a doubt no form is exact, so it is the plainest."""
+    layers = _layers(params, sizes, in_type)
+    chains, plainest = _choose(layers, to, params.activation)
+    if doubt:
+        chains = plainest
+        for chain in chains:
+            chain.reasons.append(doubt.reason)
+            chain.is_bounded, chain.sums_exactly = chain.is_bounded and doubt.is_of_order, False
+    notes = _notes(layers[0], params.runtime, to)
+    if graph := as_graph_says(params, layers):
+        wanted = f"{params.runtime.name} departs from its graph here, and this translation copies that: {OVERHANG}."
+        notes.insert(0, f"{wanted} For what the graph says, translate from {graph.runtime.name}.")
+    form, plain = _form(chains), None if plainest is chains else _form(plainest)
+    if plain:
+        names = ", ".join(operator["name"] for operator in plain["operators"])
+        notes += [f"The plainer form ({names}) is not exact: {reason}." for reason in _reasons(plainest)]
+        if all(plain[cost] >= form[cost] for cost in ("operator_count", "uses_floats")):
+            plain = None  # it would save nothing
+    if len(layers) > 1 and params.op == "avg" and layers[0].arithmetic.out_quant and not params.output_size:
+        notes.append("Where a size is unknown, `exact` speaks of inputs that are larger than one window.")
+    return {"to": to.name, "plain": plain, **form, "notes": notes}
+
+
+def translate(shape: Shape, dtype: DTypeLike = "float32", *, to: str, **params: Unpack[Keywords]) -> dict[str, Any]:
+    """The layer that `pool` would run on this shape and type, written for the runtime `to`.
+
+    The answer has the `operators`, each with its `name` and `attributes`, and a `snippet` of Python that defines
+    `pool(x)` and runs with default settings. `operator_count` is the true number in its graph, and `uses_floats` says
+    whether it needs floats. It is `exact` if, on finite input, the snippet gives the same integers and extremes, and
+    the same float sums but for their order; if not, `reasons` says why, and `bound` how far off it can be. Where the
+    target's plain operator is not exact and a costlier form is, `plain` has the same fields for the plain one. What the
+    target cannot express is refused, naming `to`.
+    """
+    valid, sizes = checked(params), checked_shape(shape)
+    return translation(valid, sizes, framework_type(valid, dtype), runtime_named(to, "to"))

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from .answers import Answer, Cause, DialectRefusal, ParsedParams, TensorType
 from .translate import TranslateAnswer
-from .values import Number
+from .values import Number, RuntimeName
 
 
 class ModelTensor(TensorType):
@@ -32,12 +32,23 @@ class TargetRefusal(DialectRefusal, _Translated):
     """The runtime's own pooling does not take the layer as it is."""
 
 
+class Fault(Answer):
+    """The file's own runtime departs from what the graph says. The layer's targets follow the graph."""
+
+    runtime: RuntimeName
+    detail: str
+    params: ParsedParams = Field(description="Those that give what the graph says.")
+    max_difference: Number | None = Field(description="The largest that was seen, or null if it could not be measured.")
+    differing: float | None = Field(description="The share of cells that differ, on input like activations.")
+
+
 class AuditedLayer(Answer):
     name: str
     operator: str
     input: ModelTensor
     output: ModelTensor
     params: ParsedParams
+    fault: Fault | None
     notes: list[str]
     targets: dict[str, TargetResult | TargetRefusal] = Field(description="By the runtime's name.")
 

@@ -26,11 +26,19 @@ class Bound(Answer):
     relative: float
 
 
-class TranslateAnswer(Answer):
-    to: RuntimeName
+class Form(Answer):
+    """One way to write the layer."""
+
     operators: list[Operator]
+    operator_count: int = Field(description="The true number in the graph, as one entry of operators may be many.")
+    uses_floats: bool = Field(description="Whether it needs float arithmetic.")
     snippet: str = Field(description="Python that defines pool(x).")
     exact: bool
     reasons: list[str] = Field(description="Why it is not exact.")
     bound: Bound | None = Field(description="How far off it can be; null if it is exact, or if none is known.")
+
+
+class TranslateAnswer(Form):
+    to: RuntimeName
+    plain: Form | None = Field(description="The target's plain operator, where that is cheaper but not exact.")
     notes: list[str]

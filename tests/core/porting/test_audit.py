@@ -81,7 +81,78 @@ def test_overhang_shows_even_if_the_size_is_unknown(audited):
     p = {"op": "avg", "dialect": "onnx", "variant": "fused", "ksize": 2, "strides": 2, "input_scale": 0.5}
     (layer,) = audited(described([None, 3, None, None], "uint8", ceil_mode=True, count_include_pad=True, **p))
     assert "overhang" in causes(layer["targets"]["onnx"])
-    assert layer["notes"] == ["The file leaves sizes open, so the figures assume H=19, W=19."]
+    assert layer["notes"] == [layer["fault"]["detail"], "The file leaves sizes open, so the figures assume H=19, W=19."]
+
+
+RAGGED = {"op": "avg", "dialect": "onnx", "variant": "fused", "ksize": [1, 2], "strides": [1, 2], "input_scale": 0.1}
+RAGGED |= {"ceil_mode": True, "count_include_pad": True}
+
+
+@pytest.mark.parametrize(("dtype", "more"), [("uint8", {}), ("int8", {"as_uint8": True})])
+def test_a_fault_of_the_files_runtime_is_reported_and_not_copied(audited, dtype, more):
+    (layer,) = audited(described([1, 1, 1, 3], dtype, **RAGGED | more))
+    x, fault = np.full((1, 1, 1, 3), 100, dtype), layer["fault"]
+    assert poolhouse.pool(x, **layer["params"]).ravel().tolist() == [100, 50]
+    assert poolhouse.pool(x, **fault["params"]).ravel().tolist() == [100, 100]
+    assert fault["runtime"] == "onnx/fused" and fault["max_difference"] > 50
+    for name, target in layer["targets"].items():
+        assert ("overhang" in causes(target) if "causes" in target else False) == name.startswith("onnx"), name
+        if "refused" not in target["translation"]:
+            assert target["translation"] == poolhouse.translate(x.shape, dtype, to=name, **fault["params"])
+
+
+@pytest.mark.parametrize(("width", "more"), [(4, {}), (3, {"count_include_pad": False}), (3, {"variant": None})])
+def test_there_is_no_fault_where_no_overhang_is_counted(audited, width, more):
+    (layer,) = audited(described([1, 1, 1, width], "uint8", **RAGGED | more))
+    assert layer["fault"] is None and layer["notes"] == []
+
+
+def test_params_give_the_bounds_of_a_default_interpreter(audited):
+    p = {"op": "max", "dialect": "tflite", "ksize": 2, "activation": "RELU_N1_TO_1", "input_zero_point": 0}
+    halfway, usual = audited(*(described([1, 2, 2, 2], input_scale=scale, **p) for scale in (6 / 255, 0.03)))
+    x = np.broadcast_to(np.array([-128, 127], np.int8), (1, 2, 2, 2))
+    assert poolhouse.pool(x, **halfway["params"]).ravel().tolist() == [-42, 42]
+    assert (halfway["targets"]["tflite"]["exact"], halfway["targets"]["tflite"]["max_difference"]) == (False, 1)
+    assert usual["params"] == p | {"input_scale": 0.03} and usual["targets"]["tflite"]["exact"]
+
+
+UNFUSED = {"op": "avg", "dialect": "onnx", "input_scale": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("side", "more", "is_exact"),
+    [(7, {}, True), (8, {}, False), (8, {"input_scale": 0.5}, True), (7, {"output_scale": 0.2}, False)],
+)
+def test_floats_in_an_unknown_order_are_exact_only_if_no_order_can_show(targets, side, more, is_exact):
+    target = targets([1, 8, side, side], output_size=1, to="onnx", **UNFUSED | more)["onnx"]
+    assert target["exact"] == target["translation"]["exact"] == is_exact
+    assert is_exact or (causes(target), target["translation"]["bound"]["absolute"]) == (["unproven"], 1)
+
+
+def test_a_sliding_average_has_a_known_order_unless_the_reader_says_otherwise(audited):
+    layer = described([1, 8, 6, 6], ksize=2, **UNFUSED)
+    noted = layer | {"notes": ["onnxruntime adds its floats in an order of its own."]}
+    assert [one["targets"]["onnx"]["exact"] for one in audited(layer, noted, to="onnx")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("to", "shape", "dtype", "p"),
+    [
+        ("tensorflow", [1, 2, 9, 9], "float16", {"op": "avg", "dialect": "onnx", "ksize": 3}),
+        (
+            "onnx",
+            [1, 8, 8, 2],
+            "float32",
+            {"op": "max", "dialect": "tflite", "ksize": 1, "strides": 4, "padding": "SAME"},
+        ),
+        ("onnx/fused", [1, 2, 9, 9], "uint8", UNFUSED | {"ksize": 3, "dilations": [1, 1]}),
+        ("onnx/fused", [1, 3, 3, 2], "int8", MEAN | {"output_scale": 1e-5}),
+        ("tflite", [1, 300, 300, 1], "int16", INT8 | {"ksize": 300, "input_zero_point": 0}),
+        ("pytorch", [1, 2, 1, 1], "uint8", UNFUSED | {"ksize": 3, "explicit_paddings": 1, "count_include_pad": True}),
+    ],
+)
+def test_where_a_runtime_leaves_its_dialect_it_is_not_exact(targets, to, shape, dtype, p):
+    assert causes(targets(shape, dtype, to=to, **p)[to]) == ["unproven"]
 
 
 def test_the_real_channel_count_decides_pytorchs_rounding(targets):

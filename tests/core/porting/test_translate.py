@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import poolhouse
@@ -51,6 +52,67 @@ def test_rounding_is_written_out_only_where_there_are_halves(ksize, has_halves):
     assert ("ROUND" in names([1, 8, 9, 9], "int8", **layer)) == has_halves
     notes = poolhouse.translate([1, 8, 9, 9], "int8", **layer)["notes"]
     assert any("at most 1 step" in note for note in notes) == has_halves
+
+
+def every_sum(side, dtype):
+    """Windows of side x side cells, as channels, with each sum that they can have."""
+    ends, cells = np.iinfo(dtype), side * side
+    level, left = np.divmod(np.arange(cells * ends.min, cells * ends.max + 1), cells)
+    return (level + (np.arange(cells)[:, None] < left)).astype(dtype).reshape(1, side, side, -1)
+
+
+def test_the_plain_operator_is_exact_where_every_sum_is_equal():
+    layer = GLOBAL | {"input_scale": 0.006710616871714592, "output_scale": 0.001025778939947486}
+    layer |= {"input_zero_point": -128, "output_zero_point": -128} | RUNTIMES["tflite/mean_xnnpack"].params
+    found = poolhouse.translate([1, 8, 8, 64], "int8", to="onnx/fused", **layer)
+    assert (found["exact"], found["plain"], found["operator_count"], found["uses_floats"]) == (True, None, 5, False)
+    assert found["operators"][2]["name"] == "GlobalAveragePool"
+
+
+@pytest.mark.parametrize("source", ["tflite/mean_xnnpack", "pytorch"])
+def test_it_is_plain_just_where_pooling_every_sum_agrees(source):
+    random, seen = np.random.default_rng(0), set()
+    for _ in range(40):
+        x, zeros = every_sum(int(random.integers(2, 9)), "int8"), random.integers(-128, 128, 2).tolist()
+        layer = GLOBAL | {"output_scale": random.choice([0.2, random.uniform(0.02, 0.3)]), "data_format": "NHWC"}
+        layer |= {"input_zero_point": zeros[0], "output_zero_point": zeros[1]}
+        ours, theirs = (poolhouse.pool(x, **layer | RUNTIMES[name].params) for name in (source, "onnx/fused"))
+        found = poolhouse.translate(x.shape, "int8", to="onnx/fused", **layer | RUNTIMES[source].params)
+        assert (found["plain"] is None) == np.array_equal(ours, theirs), layer
+        seen.add(found["plain"] is None)
+    assert seen == {False, True}
+
+
+def test_sums_prove_nothing_for_a_window_of_unknown_size():
+    layer = GLOBAL | {"output_scale": 90.1} | RUNTIMES["tflite/mean_xnnpack"].params
+    found = [poolhouse.translate([1, side, side, 8], "int8", to="onnx/fused", **layer) for side in (8, None)]
+    assert [one["exact"] for one in found] == [True, False]
+
+
+def test_a_long_form_comes_with_the_plain_one_and_its_true_size():
+    found = poolhouse.translate([1, 4, 32, 32], "uint8", to="tflite", dialect="onnx", **HALVES | {"ksize": 16})
+    assert found["exact"] and found["uses_floats"] and found["operator_count"] > 2 * 16 * 16 > len(found["operators"])
+    plain = found["plain"]
+    assert (plain["exact"], plain["bound"]["absolute"]) == (False, 1)
+    assert (plain["operator_count"], plain["uses_floats"]) == (3, False)
+
+
+def test_a_plain_form_that_saves_nothing_is_not_offered():
+    layer = {"op": "avg", "dialect": "tflite", "ksize": 8, "input_scale": 0.1}
+    found = poolhouse.translate([1, 8, 8, 8], "int8", to="tflite/mean", **layer)
+    assert (found["exact"], found["operator_count"], found["plain"]) == (True, 1, None)
+
+
+def test_a_bound_between_two_steps_is_not_left_to_a_default_interpreter():
+    layer = {"op": "max", "dialect": "tflite", "ksize": 2, "activation": "RELU_N1_TO_1", "to": "tflite"}
+    assert operators([1, 4, 4, 1], "int8", input_scale=6 / 255, **layer)["MAXIMUM, MINIMUM"] == {"min": -43, "max": 43}
+    assert names([1, 4, 4, 1], "int8", input_scale=0.03, **layer) == ["MAX_POOL_2D"]
+
+
+def test_a_layer_that_counts_overhang_says_so_first():
+    layer = OVERHANG | RUNTIMES["onnx/fused"].params
+    notes = [poolhouse.translate([1, 1, side, side], "uint8", to="tflite", **layer)["notes"] for side in (3, 4)]
+    assert "departs from its graph" in notes[0][0] and not any("departs" in note for note in notes[1])
 
 
 def test_what_is_not_exact_has_a_bound():
@@ -113,7 +175,7 @@ def test_indices_are_renumbered_where_the_sizes_are_known():
 def test_a_huge_shape_has_a_small_answer(to):
     layer = HALVES | {"dialect": "qnnpack", "ksize": 4, "explicit_paddings": 2, "count_include_pad": to == "qnnpack"}
     found = poolhouse.translate([1, 10**6, 10**6, 64], "uint8", to=to, **layer)
-    assert found["exact"] and len(json.dumps(found)) < 10_000
+    assert found["exact"] and len(json.dumps(found.pop("plain"))) < 10_000 and len(json.dumps(found)) < 10_000
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """How a layer is written in ONNX."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..writing import (
     literal,
     window_of,
 )
+from .departures import departure, fused_departure
 
 _TYPE_CODES = {
     "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7, "float16": 10, "float64": 11,
@@ -81,7 +83,6 @@ def pool(x):
 
 def _lacks(pool: Pool) -> str | None:
     is_global = set(pool.output_size) == {1} and pool.op != "lp"  # onnxruntime lacks opset 22's GlobalLpPool
-    skips = any(stride > size for stride, size in zip(pool.strides, pool.ksize, strict=True))
     is_wide = any(max(pair) >= size for pair, size in zip(pool.pads, pool.ksize, strict=False))
     limits = {
         "channel windows": pool.channel_window > 1,
@@ -91,7 +92,7 @@ def _lacks(pool: Pool) -> str | None:
         and (not is_global or pool.indices or (pool.quantization and pool.op == "max")),
         "dilation in a fused average": pool.quantization and pool.op == "avg" and pool.dilated,
         # onnxruntime's SAME is not the specification's in these cases.
-        "this padding": is_wide or (pool.padding.startswith("SAME") and (pool.dilated or skips)),
+        "this padding": is_wide or (pool.padding.startswith("SAME") and (pool.dilated or pool.skips)),
     }
     return first_limit(limits)
 
@@ -135,9 +136,11 @@ def _operator(action: Action, in_type: str) -> Operator:
         case "total":
             name, inputs = "ReduceSum", {"axes": (value, "int64")}
         case "add_taps":
-            return Operator("Slice, Add", window_of(value), f", {keywords(window_of(value))}")
+            window = window_of(value)
+            return Operator("Slice, Add", window, f", {keywords(window)}", 2 * math.prod(value.ksize))
         case "renumber":
-            return Operator("Div, Mod, Mul, Add", value.attributes, _digits(value))
+            number = sum(4 + bool(digit.cells) for digit in value.digits)
+            return Operator("Div, Mod, Mul, Add", value.attributes, _digits(value), number)
         case "expand" | "squeeze":
             name, inputs = "Unsqueeze" if action.kind == "expand" else "Squeeze", {"axes": ([value], "int64")}
         case "multiply" | "power" | "add" | "divide":
@@ -214,7 +217,8 @@ _FUSED = Target(
     integer_averages=("int8", "uint8"),
     averages_plain_integers=False,
     requantizes=lambda given, wanted: True,
+    departs=fused_departure,
     fuses_quantization=True,
 )
 
-TARGETS = {"unfused": _FUSED._replace(also_runs_as=("onnx/fused",)), "fused": _FUSED}
+TARGETS = {"unfused": _FUSED._replace(also_runs_as=("onnx/fused",), departs=departure), "fused": _FUSED}

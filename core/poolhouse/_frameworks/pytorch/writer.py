@@ -6,17 +6,18 @@ from typing import Any
 from ..._types import RANGES
 from ..writing import (
     Action,
+    Departure,
     Ends,
     Operator,
     Pool,
     Target,
     Translation,
+    Usage,
     as_function,
     first_limit,
     keywords,
     literal,
     sum_of_slices,
-    window_of,
 )
 
 
@@ -34,8 +35,15 @@ def _lacks(pool: Pool) -> str | None:
     return first_limit(limits)
 
 
-def _rounds_irregularly(pool: Pool, cells: int) -> bool:
-    return cells == 1 or (len(pool.output_size) == 3 and pool.channels_last)
+def _departs(usage: Usage) -> Departure | None:
+    pool = usage.pool
+    if pool.op != "avg" or not pool.quantization:
+        return None
+    if set(usage.sizes) == {1} and not usage.is_whole:
+        return Departure("PyTorch scrambles the quantized average of a padded image of one cell")
+    if len(pool.output_size) == 3 and pool.channels_last:
+        return Departure("PyTorch has one more rounding for an adaptive 3-D average with channels last")
+    return None
 
 
 def _pool_attributes(pool: Pool) -> dict[str, Any]:
@@ -82,11 +90,11 @@ def _operator(action: Action, x: str) -> Operator:
         case "cast":
             return Operator("to", {"dtype": value}, f"x = x.to(torch.{value})")
         case "dequantize":
-            return Operator("dequantize", value._asdict(), f"x = (x.float() - {value.zero_point}) * {value.scale!r}")
+            return Operator("dequantize", value._asdict(), f"x = (x.float() - {value.zero_point}) * {value.scale!r}", 3)
         case "quantize":
             rounded = f"torch.round(x / torch.tensor({value.scale!r})) + {value.zero_point}"
             code = f"x = torch.clamp({rounded}, {RANGES[dtype][0]}, {RANGES[dtype][1]}).to(torch.{dtype})"
-            return Operator("quantize", value._asdict(), code)
+            return Operator("quantize", value._asdict(), code, 5)
         case "multiply" | "add" | "divide":
             name = action.kind[:3]
             operand = f"torch.tensor({literal(value)}, dtype=x.dtype)"
@@ -98,10 +106,10 @@ def _operator(action: Action, x: str) -> Operator:
         case "total":
             return Operator("sum", {"dim": value, "keepdim": True}, f"x = torch.sum(x, {value}, keepdim=True)")
         case "add_taps":
-            return Operator("slice, add", window_of(value), sum_of_slices(value, ":, :, ", ""))
+            return sum_of_slices("slice, add", value, ":, :, ", "")
         case "renumber":
             code = value.code("torch.tensor({cells})[{at}]", "torch.arange(indices.shape[{axis}]).reshape({shape})")
-            return Operator("floor_divide, remainder, mul, add", value.attributes, code)
+            return Operator("floor_divide, remainder, mul, add", value.attributes, code, value.eager_operators)
     names = {"expand": "unsqueeze", "transpose": "permute", "power": "pow", "negate": "neg"}
     name = names.get(action.kind, action.kind)
     attribute = {"unsqueeze": "dim", "squeeze": "dim", "permute": "dims", "pow": "exponent"}.get(name)
@@ -128,7 +136,7 @@ TARGET = Target(
     integer_averages=("int8", "uint8"),
     adapts_integer_maxima=False,
     averages_plain_integers=False,
-    rounds_irregularly=_rounds_irregularly,
+    departs=_departs,
 )
 
 

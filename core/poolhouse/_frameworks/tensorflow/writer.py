@@ -6,21 +6,21 @@ from ..._types import RANGES
 from ..reading import data_format
 from ..writing import (
     Action,
+    Departure,
     Operator,
     Pool,
     Target,
+    Usage,
     as_function,
     first_limit,
     keywords,
     literal,
     sum_of_slices,
-    window_of,
 )
 
 
 def _lacks(pool: Pool) -> str | None:
-    skips = any(stride > size for stride, size in zip(pool.strides, pool.ksize, strict=True))
-    is_same = pool.padding == "SAME" and not (skips and len(pool.ksize) == 3) and not pool.dilated
+    is_same = pool.padding == "SAME" and not (pool.skips and len(pool.ksize) == 3) and not pool.dilated
     limits = {
         "lp": pool.op == "lp",
         "this divisor": pool.divisor or pool.counts_padding,
@@ -31,6 +31,15 @@ def _lacks(pool: Pool) -> str | None:
         "this padding": pool.ceil_mode or not (pool.padding == "VALID" or is_same),
     }
     return first_limit(limits)
+
+
+def _departs(usage: Usage) -> Departure | None:
+    pool = usage.pool
+    if pool.op == "avg" and usage.dtype in ("float16", "bfloat16"):
+        return Departure("TensorFlow averages 16-bit floats in 16 bits")
+    if pool.padding == "SAME" and pool.skips and len(pool.ksize) == 3:
+        return Departure("TensorFlow's 3-D kernels differ in SAME padding where the stride is above the window")
+    return None
 
 
 def _call(name: str, function: str, attributes: dict[str, Any], results: str = "x") -> Operator:
@@ -67,21 +76,21 @@ def _operator(action: Action, x: str) -> Operator:
             return Operator("ClipByValue", {"clip_value_min": lo, "clip_value_max": hi}, code)
         case "dequantize":
             code = f"x = (tf.cast(x, tf.float32) - {value.zero_point}) * {value.scale!r}"
-            return Operator("UniformDequantize", value._asdict(), code)
+            return Operator("UniformDequantize", value._asdict(), code, 3)
         case "quantize":
             rounded = f"tf.floor(x * (1 / tf.constant({value.scale!r})) + 0.5) + {value.zero_point}"
             code = f"x = tf.cast(tf.clip_by_value({rounded}, {RANGES[dtype][0]}, {RANGES[dtype][1]}), tf.{dtype})"
-            return Operator("UniformQuantize", value._asdict(), code)
+            return Operator("UniformQuantize", value._asdict(), code, 6)
         case "gather":
             return _call("GatherV2", "gather", {"indices": value[1], "axis": value[0]})
         case "total":
             return _call("Sum", "reduce_sum", {"axis": value, "keepdims": True})
         case "add_taps":
-            return Operator("StridedSlice, AddV2", window_of(value), sum_of_slices(value, ":, ", ", :"))
+            return sum_of_slices("StridedSlice, AddV2", value, ":, ", ", :")
         case "renumber":
             positions = "tf.reshape(tf.range(tf.shape(indices, tf.int64)[{axis}]), {shape})"
             code = value.code("tf.gather(tf.constant({cells}, tf.int64), {at})", positions)
-            return Operator("FloorDiv, FloorMod, Mul, AddV2", value.attributes, code)
+            return Operator("FloorDiv, FloorMod, Mul, AddV2", value.attributes, code, value.eager_operators)
     argument = literal(value)
     name, attribute, call = {
         "expand": ("ExpandDims", "axis", f"tf.expand_dims({x}, {argument})"),
@@ -104,6 +113,7 @@ TARGET = Target(
     _lacks,
     lambda actions, ends: as_function("import tensorflow as tf", "x = tf.convert_to_tensor(x)", actions, _operator),
     ranks=(2, 3),
+    departs=_departs,
     quantizer="half_up",
 )
 

@@ -3,11 +3,13 @@
 A snippet writes the flatbuffer of builtin operators itself, as the converter would choose its own scales.
 """
 
+import math
 from functools import partial
 from typing import Any
 
 from ..dialect import Quantization
 from ..writing import Action, Ends, Operator, Pool, Target, Translation, first_limit, keywords, literal, window_of
+from .departures import departure
 
 _HEAD = """\
 import flatbuffers
@@ -139,7 +141,8 @@ def _operator(action: Action, tensor: str) -> Operator:
                 "GATHER", {"axis": axis, "indices": cells}, [_constant(cells)], '"GatherOptions"', f"axis={axis}"
             )
         case "add_taps":
-            return Operator("STRIDED_SLICE, ADD", window_of(value), f"add_taps(y, {keywords(window_of(value))})")
+            code = f"add_taps(y, {keywords(window_of(value))})"
+            return Operator("STRIDED_SLICE, ADD", window_of(value), code, 2 * math.prod(value.ksize) - 1)
         case "pool":
             return _pool(value, tensor)
         case "pad":
@@ -212,6 +215,7 @@ _POOL = Target(
     fuses_activation=True,
     integer_maxima=_INTEGERS,
     integer_averages=_INTEGERS,
+    departs=departure,
     quantizes=_INTEGERS,
     symmetric=("int16",),
     quantizer=None,

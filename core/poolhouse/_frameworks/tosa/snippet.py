@@ -120,6 +120,8 @@ _HELPERS = """\
             y = add("REDUCE_SUM", [y], tensor([*y.shape[:axis], 1, *y.shape[axis + 1 :]], y.dtype), axis)
         return y
 """
+DIVIDE_OPERATORS = 45
+"""How many the helper `divide` adds to the graph."""
 _TAIL = """\
     block.addOutput(y.name)
     (result,), status = reference.run(graph.serialize(), [np.ascontiguousarray(x).view("{given}")])

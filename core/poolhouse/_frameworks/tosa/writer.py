@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._types import RANGES
 from ..writing import Action, Ends, Operator, Pool, Target, Translation, first_limit, keywords, literal, window_of
-from .snippet import snippet
+from .snippet import DIVIDE_OPERATORS, snippet
 
 _UNSIGNED = ("uint8", "uint16")
 """TOSA has no such types: their bits travel as signed integers."""
@@ -41,9 +41,9 @@ def _pool(pool: Pool) -> Operator:
 def _cast(have: str, want: str) -> Operator:
     if have in _UNSIGNED:
         bits = f'binary("BITWISE_AND", cast(y, "int32"), {RANGES[have][1]})'
-        return Operator("CAST, BITWISE_AND, CAST", {"type": want}, f'cast({bits}, "{want}")')
+        return Operator("CAST, BITWISE_AND, CAST", {"type": want}, f'cast({bits}, "{want}")', 2 + (want != "int32"))
     if want in _UNSIGNED:
-        return Operator("CAST, CAST", {"type": want}, f'cast(cast(y, "int32"), "{want[1:]}")')
+        return Operator("CAST, CAST", {"type": want}, f'cast(cast(y, "int32"), "{want[1:]}")', 1 + (have != "int32"))
     return Operator("CAST", {"type": want}, f'cast(y, "{want}")')
 
 
@@ -63,9 +63,11 @@ def _operator(action: Action, have: str) -> Operator:
             attributes = {"axis": value[0], "indices": value[1]}
             return Operator("RESHAPE, GATHER, RESHAPE", attributes, f"gather(y, {keywords(attributes)})")
         case "add_taps":
-            return Operator("RESHAPE, GATHER, ADD", window_of(value), f"add_taps(y, {keywords(window_of(value))})")
+            rows, taps = value.ksize[0], math.prod(value.ksize)
+            code = f"add_taps(y, {keywords(window_of(value))})"
+            return Operator("RESHAPE, GATHER, ADD", window_of(value), code, 3 * (rows + taps) + taps - 1)
         case "total":
-            return Operator("REDUCE_SUM", {"axes": value}, f"reduce_sum(y, {value})")
+            return Operator("REDUCE_SUM", {"axes": value}, f"reduce_sum(y, {value})", len(value))
         case "transpose":
             return Operator("TRANSPOSE", {"perms": value}, f"transpose(y, {value})")
         case "expand":
@@ -81,14 +83,15 @@ def _operator(action: Action, have: str) -> Operator:
         case "divide" if isinstance(value, float) and math.frexp(value)[0] == 0.5:
             return _operator(action._replace(kind="multiply", value=1 / value), have)
         case "divide":
-            return Operator("MUL, SUB, ADD, ABS, GREATER, SELECT", {"divisor": value}, f"divide(y, {literal(value)})")
+            code = f"divide(y, {literal(value)})"
+            return Operator("MUL, SUB, ADD, ABS, GREATER, SELECT", {"divisor": value}, code, DIVIDE_OPERATORS)
         case "negate":
             return Operator("MUL", {"input2": -1.0}, 'binary("MUL", y, -1.0)')
         case "round":
             return Operator("CAST, CAST", {"through": "int32"}, 'cast(cast(y, "int32"), "float32")')
         case "truncate":
             parts = 'unary("FLOOR", clamp(y, 0, np.inf)), unary("CEIL", clamp(y, -np.inf, 0))'
-            return Operator("CLAMP, FLOOR, CEIL, ADD", {}, f'binary("ADD", {parts})')
+            return Operator("CLAMP, FLOOR, CEIL, ADD", {}, f'binary("ADD", {parts})', 5)
     return Operator(action.kind.upper(), {}, f'unary("{action.kind.upper()}", y)')
 
 

@@ -8,29 +8,16 @@ from typing import Any
 from ..._checkpoint import checkpoint
 from ..._errors import PoolError
 from ..._frameworks import runtimes_named
-from ..._frameworks.framework import Runtime
 from ..._layer.layer import checked
 from ..._models import Meter, read
-from ..translate import translate
-from .measure import measured
+from .departures import has_own_order
+from .judgement import Judgement
 from .moving import Source
-
-
-def _refused(error: PoolError) -> dict[str, Any]:
-    return {"refused": str(error), "parameter": error.parameter}
-
-
-def _translation(layer: dict[str, Any], to: Runtime) -> dict[str, Any]:
-    checkpoint()
-    try:
-        return translate(layer["input"]["shape"], layer["input"]["dtype"], to=to.name, **layer["params"])
-    except PoolError as error:
-        return _refused(error)
 
 
 def _likeness(layer: dict[str, Any]) -> str:
     checkpoint()
-    return repr((layer["params"], layer["input"]["shape"], layer["input"]["dtype"]))
+    return repr((layer["params"], layer["input"]["shape"], layer["input"]["dtype"], has_own_order(layer)))
 
 
 class Audit:
@@ -44,19 +31,9 @@ class Audit:
         self.skipped: list[dict[str, Any]] = found["skipped"]
         """`layers` adds any that it cannot resolve."""
 
-    def _targets(self, layer: dict[str, Any], source: Source) -> dict[str, Any]:
-        moved, verdicts = {}, {}
-        for runtime in self._runtimes:
-            try:
-                moved[runtime.name] = source.moved_to(runtime)
-            except PoolError as error:
-                verdicts[runtime.name] = _refused(error)
-        verdicts |= measured(source, moved, self._meter)
-        return {to.name: verdicts[to.name] | {"translation": _translation(layer, to)} for to in self._runtimes}
-
     def layers(self) -> Iterator[dict[str, Any]]:
         """Identical layers are measured once, and share their `targets`."""
-        known: dict[str, tuple[dict[str, Any], list[str]]] = {}
+        known: dict[str, Judgement] = {}
         lasts = {_likeness(layer): layer for layer in self._layers}
         for layer in self._layers:
             self._meter.borrow(0)
@@ -67,9 +44,8 @@ class Audit:
                 except PoolError as error:
                     self.skipped.append({"name": layer["name"], "operator": layer["operator"], "reason": str(error)})
                     continue
-                known[key] = self._targets(layer, source), source.notes
-            targets, notes = known.pop(key) if layer is lasts[key] else known[key]
-            yield layer | {"notes": [*layer["notes"], *notes], "targets": targets}
+                known[key] = Judgement(layer, source, self._runtimes, self._meter)
+            yield (known.pop(key) if layer is lasts[key] else known[key]).added_to(layer)
 
     def answer(self) -> dict[str, Any]:
         """Return the answer with iterators for its lists. The layers must be read first, as they add to `skipped`."""
@@ -82,7 +58,8 @@ def audit(model: str | os.PathLike[str] | bytes, *, to: str | Sequence[str] | No
     The answer has the file's `format`, its `layers` in the graph's order, and those `skipped`, each with a `reason`.
     A layer's `targets` say, for each runtime (default: all), whether its own pooling gives the `exact` answer; if not,
     the `max_difference`, the share of cells `differing` and the `causes`; or why it `refused` the layer. Each also has
-    the `translation`: what to write instead.
+    the `translation`: what to write instead. A layer has a `fault` if the file's own runtime departs from what its
+    graph says; its targets then follow the graph.
     """
     report = Audit(model, to)
     layers = [copy.deepcopy(layer) for layer in report.layers()]

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..._frameworks.dialect import UNSCALED
 from ..._layer.arithmetic import Arithmetic, Kind
-from ..._types import DTYPES, RANGES, Array, is_float
+from ..._types import DTYPES, Array, is_float
+from ..lowering.sums import EPSILON, levels_of
 from .probes import Window
 
 _MOST_LEVELS = 1 << 16
@@ -19,7 +20,6 @@ _NEIGHBOURS = (0, 1, -1, 2)
 _SPREADS = 1 << 13
 """In floats, a sum near a tie rounds by how it is spread over the cells. Such sums share this many spreads."""
 _SPREAD_CELLS = 1 << 21
-_EPSILON = 2.0**-24
 _FLOAT_ENDS = -4.0, 4.0
 
 
@@ -29,10 +29,7 @@ def _bytes(seed: int, *shape: int) -> Array:
 
 
 def _ends(arithmetic: Arithmetic) -> tuple[float, float]:
-    """Integers too wide to be tried one by one get the range of int16."""
-    if is_float(arithmetic.in_type):
-        return _FLOAT_ENDS
-    return RANGES[arithmetic.in_type if DTYPES[arithmetic.in_type].itemsize <= 2 else "int16"]
+    return _FLOAT_ENDS if is_float(arithmetic.in_type) else levels_of(arithmetic.in_type)
 
 
 def ends(window: Window, arithmetic: Arithmetic) -> Array:
@@ -59,7 +56,7 @@ def _repeats(ties: Array, window: Window, arithmetic: Arithmetic) -> Array:
     """How many spreads each tie gets: none if float32 cannot bridge its gap to a sum, and more the nearer that is."""
     cells, zero = window.cells(), (arithmetic.in_quant or UNSCALED).zero_point
     lowest, highest = _ends(arithmetic)
-    one_error = _EPSILON * cells * max(highest - zero, zero - lowest)
+    one_error = EPSILON * cells * max(highest - zero, zero - lowest)
     errors = np.abs(ties - np.rint(ties)) / one_error
     weights = np.where(errors <= cells + 4, np.floor(2**20 / (1 + errors * errors)) + 1, 0).astype(np.int64)
     repeats: Array = -(-weights * min(_SPREADS, _SPREAD_CELLS // cells) // max(weights.sum(), 1))
@@ -68,12 +65,7 @@ def _repeats(ties: Array, window: Window, arithmetic: Arithmetic) -> Array:
 
 def _sums_at_ties(window: Window, arithmetic: Arithmetic, in_floats: bool) -> list[Array]:
     """The sums of stored values around each step of the result; and then, many times, those that floats may move."""
-    source, result = arithmetic.in_quant or UNSCALED, arithmetic.out_quant or UNSCALED
-    (lowest, highest), cells = _ends(arithmetic), window.cells()
-    least, most = RANGES[arithmetic.out_type if DTYPES[arithmetic.out_type].itemsize <= 2 else "int16"]
-    halves = np.arange(least, most) + 0.5 - result.zero_point
-    ties = halves * (result.scale * window.divisor(arithmetic)) / source.scale + cells * source.zero_point
-    ties = ties[(cells * lowest - 1 <= ties) & (ties <= cells * highest + 1)]
+    (lowest, highest), cells, ties = _ends(arithmetic), window.cells(), window.sums(arithmetic).halves()
     ties = ties[np.argsort(_bytes(2, len(ties)), kind="stable")]  # so that any batch covers the whole range
     rounds = [(np.floor(ties)[:, None] + _NEIGHBOURS).ravel()]
     rounds += [np.repeat(np.rint(ties), _repeats(ties, window, arithmetic))] if in_floats else []

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._checkpoint import checkpoint
-from ..._layer.arithmetic import Arithmetic
+from ..._layer.arithmetic import Arithmetic, Kind
 from ..._layer.layer import Layer
 from ..._models import Meter
 from ..._types import Array, is_float
@@ -16,20 +16,25 @@ from ..compare import causes_of, described
 from ..outcome import Outcome, Tolerance, run
 from . import inputs
 from .moving import Source
-from .probes import Window, channel_groups, lists_every_window, windows_of
+from .probes import MOST_WINDOWS, Window, channel_groups, lists_every_window, windows_of
+
+_Name = TypeVar("_Name")
 
 _CELL_BYTES = 64
 """The memory for a cell of a batch: its making, its copies, and the outputs that are compared."""
 _BATCH_CELLS = 1 << 20
 """Also the largest window that is measured."""
 _LAYER_CELLS = 1 << 25
-_MOST_WINDOWS = 512
 _SAMPLE_CASES = 2048
 _BATCH_CASES = 1 << 14
-_UNPROVEN = {
-    "cause": "unproven",
-    "detail": "Their arithmetic differs. No difference showed, but the layer is too large or too open to rule one out.",
-}
+_TOO_LARGE = "their arithmetic differs, and the layer is too large or too open to rule one out"
+_NEAR_A_HALF = "one adds floats, and some sums are so near a half that a rare input could move a result by a step"
+
+
+def unproven(reason: str) -> dict[str, Any]:
+    """The verdict where no difference showed, and yet there may be one."""
+    cause = {"cause": "unproven", "detail": f"No difference showed, but {reason}."}
+    return {"exact": False, "max_difference": None, "differing": None, "causes": [cause]}
 
 
 @dataclass
@@ -39,12 +44,12 @@ class _Tally:
     largest: float = 0
     differing: float = 0.0
     causes: dict[str, None] = field(default_factory=dict)
-    is_open: bool = False
-    """A case that could differ was not tried."""
+    open_because: str = ""
+    """Set if a case that could differ was not tried."""
 
     def verdict(self) -> dict[str, Any]:
-        if self.is_open and not self.causes:
-            return {"exact": False, "max_difference": None, "differing": None, "causes": [dict(_UNPROVEN)]}
+        if self.open_because and not self.causes:
+            return unproven(self.open_because)
         measures = {"max_difference": self.largest, "differing": float(f"{self.differing:.3g}")}
         return {"exact": not self.causes, **measures, "causes": described(self.causes)}
 
@@ -90,10 +95,18 @@ def _undecided(stakes: _Stakes) -> _Stakes:
     return {pair: runtimes for pair, runtimes in stakes.items() if not all(tally.causes for tally, _ in runtimes)}
 
 
-def _leave_open(stakes: _Stakes) -> None:
+def _is_decided_by_sum(window: Window, arithmetic: Arithmetic) -> bool:
+    """Whether it cannot matter how a sum is spread over the cells."""
+    if arithmetic.roundings or arithmetic.kind is Kind.EXTREME or not arithmetic.integer_result:
+        return True
+    sums = window.sums(arithmetic)
+    return sums.are_exact_in_floats or sums.are_clear_of_halves
+
+
+def _leave_open(stakes: _Stakes, reason: str = _TOO_LARGE) -> None:
     for runtimes in stakes.values():
         for tally, _ in runtimes:
-            tally.is_open = True
+            tally.open_because = tally.open_because or reason
 
 
 class _Trials:
@@ -136,6 +149,8 @@ class _Trials:
             _try(layer, window, stakes, self._spend(window, x), 0)
             if not (stakes := _undecided(stakes)):
                 return
+        searched = [pair for pair in stakes if not all(_is_decided_by_sum(window, one) for one in pair)]
+        _leave_open({pair: stakes[pair] for pair in searched}, _NEAR_A_HALF)
 
 
 def _stakes(own: Layer, others: list[tuple[_Tally, Layer]], weight: float) -> Iterator[tuple[Window, _Stakes]]:
@@ -144,7 +159,7 @@ def _stakes(own: Layer, others: list[tuple[_Tally, Layer]], weight: float) -> It
     is_listed = lists_every_window(own)
     for at, window in enumerate(windows_of(own)):
         checkpoint()
-        if at == _MOST_WINDOWS:
+        if at == MOST_WINDOWS:
             is_listed = False
             break
         stakes: _Stakes = {}
@@ -154,7 +169,8 @@ def _stakes(own: Layer, others: list[tuple[_Tally, Layer]], weight: float) -> It
         if stakes:
             yield window, stakes
     for tally, ours, theirs, _ in () if is_listed else groups:
-        tally.is_open |= theirs != ours
+        if theirs != ours:
+            tally.open_because = _TOO_LARGE
 
 
 def _numbers_indices_alike(ours: Layer, theirs: Layer) -> bool:
@@ -162,8 +178,8 @@ def _numbers_indices_alike(ours: Layer, theirs: Layer) -> bool:
     return all(steps[letter] == others[letter] for letter in steps if ours.axes[letter].size > 1)
 
 
-def measured(source: Source, moved: dict[str, list[Layer]], meter: Meter) -> dict[str, dict[str, Any]]:
-    """By runtime: `exact`, `max_difference`, `differing` and `causes`."""
+def measured(source: Source, moved: dict[_Name, list[Layer]], meter: Meter) -> dict[_Name, dict[str, Any]]:
+    """For each of `moved`: `exact`, `max_difference`, `differing` and `causes`."""
     tallies, trials = {name: _Tally() for name in moved}, _Trials(meter)
     doubts: list[tuple[Layer, Window, _Stakes]] = []
     for at, own in enumerate(source.layers):

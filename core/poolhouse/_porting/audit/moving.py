@@ -41,7 +41,7 @@ class Source:
 
     def __init__(self, params: Params, shape: Shape, dtype: str) -> None:
         windows = windowing(params, params.runtime.dialect, len(shape))
-        self._params, self._dtype = params, dtype
+        self.params, self._dtype = params, dtype
         first, *others = _stand_ins(windows, shape)
         self._shapes, self.layers = [first], [resolve(params, first, dtype)]
         for other in others:
@@ -61,15 +61,18 @@ class Source:
             raise PoolError("to", "This variant only averages a whole input.")
         return keywords | dict.fromkeys(_SLIDING) | {"output_size": 1}
 
-    def moved_to(self, runtime: Runtime) -> list[Layer]:
-        """With the same windows, scales and zero points, for each of the shapes."""
+    def resolved(self, params: Params) -> list[Layer]:
+        """Another layer, for each of the shapes."""
+        return [resolve(params, shape, self._dtype) for shape in self._shapes]
+
+    def moved_to(self, runtime: Runtime) -> Params:
+        """With the same windows, scales and zero points."""
         own = self.layers[0]
-        keywords = shared_params(self._params, own) | runtime.params
-        if runtime.dialect.name != self._params.dialect:
+        keywords = shared_params(self.params, own) | runtime.params
+        if runtime.dialect.name != self.params.dialect:
             keywords["count_include_pad"] = None  # its own rule: most have no such switch
-        if (quantization := own.arithmetic.out_quant) and not self._params.output_range:
+        if (quantization := own.arithmetic.out_quant) and not self.params.output_range:
             keywords |= {"output_scale": quantization.scale, "output_zero_point": quantization.zero_point}
         if runtime.dialect.is_global_average:
             keywords = self._as_global_average(keywords)
-        params = checked(keywords)
-        return [resolve(params, shape, self._dtype) for shape in self._shapes]
+        return checked(keywords)

@@ -15,7 +15,10 @@ from ..._layer.arithmetic import Arithmetic, Kind
 from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis, count_below
+from ..lowering.sums import Sums
 
+MOST_WINDOWS = 512
+"""The kinds that are looked at in one layer."""
 _MOST_ENDS = 64
 """The windows that are looked at, at each end of an axis."""
 
@@ -52,6 +55,9 @@ class Window(NamedTuple):
 
     def divisor(self, arithmetic: Arithmetic) -> int:
         return arithmetic.fixed_divisor or self.cells(arithmetic.counts_padding)
+
+    def sums(self, arithmetic: Arithmetic) -> Sums:
+        return Sums(arithmetic, self.cells(), self.divisor(arithmetic))
 
     def probe(self, layer: Layer, arithmetic: Arithmetic, cases: int) -> Layer:
         """For an input of this window's shape, and then an axis of cases."""

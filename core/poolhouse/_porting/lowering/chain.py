@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._cached import cached_property
-from ..._frameworks.dialect import Quantization
+from ..._frameworks.dialect import Quantization, Roundings
 from ..._frameworks.framework import Runtime
 from ..._frameworks.writing import Action, ActionKind, Inexpressible, Pool
 from ..._layer.arithmetic import Arithmetic
@@ -33,10 +33,11 @@ def keeps_units(arithmetic: Arithmetic) -> bool:
 class Chain(ABC):
     """Its `actions` rearrange the input, compute, and rearrange the result. `reasons` say why the answer may differ."""
 
-    def __init__(self, layer: Layer, runtime: Runtime, activation: str, renumbers: bool = True) -> None:
+    def __init__(self, layer: Layer, runtime: Runtime, activation: str, grows: bool, renumbers: bool = True) -> None:
+        """`grows` says that the window depends on an unknown size, of which `layer` has one value."""
         self.layer, self.arithmetic, self.activation = layer, layer.arithmetic, activation
         self.runtime, self.target, self.dialect = runtime, runtime.target, runtime.dialect
-        self.renumbers = renumbers
+        self.grows, self.renumbers = grows, renumbers
         self.actions: list[Action] = []
         self.reasons: list[str] = []
         self.is_bounded = True
@@ -68,7 +69,11 @@ class Chain(ABC):
 
     @cached_property
     def ties(self) -> Ties:
-        return Ties(self.arithmetic, self.axes)
+        return Ties(self.arithmetic, self.axes, self.grows)
+
+    def _rounds_as(self, roundings: Roundings | None) -> bool:
+        """Whether the layer's integers are those of these roundings, or with None, of an average of floats."""
+        return self.ties.agree(roundings, self.layer.axes["C"].size)
 
     # Adding actions
 

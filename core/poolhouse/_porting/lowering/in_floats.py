@@ -151,7 +151,7 @@ class InFloats(Chain):
         if is_float(in_type) and RANGES[arithmetic.out_type][1] > (2**53 if self.dtype == "float64" else 2**24):
             self.reasons.append(f"{self.dtype} does not hold the largest {arithmetic.out_type}, at which it saturates")
         is_small_sum = arithmetic.op == "sum" and not is_float(in_type) and self.taps * RANGES[in_type][1] < 2**20
-        return same_bits or is_small_sum or self.ties.are_absent
+        return same_bits or is_small_sum or self._rounds_as(None)
 
     def _quantize(self, quant: Quantization, same_bits: bool) -> bool:
         """Return whether the integers are the source's. A float result goes through integers of the input's type."""
@@ -171,4 +171,4 @@ class InFloats(Chain):
                 self.reasons.append(f"float32 does not hold every {self.stored}")
             if is_float(arithmetic.out_type):
                 self._scale_up(quant)
-        return same_bits or self.ties.are_absent
+        return same_bits or self._rounds_as(None)

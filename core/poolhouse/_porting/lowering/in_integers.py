@@ -1,11 +1,10 @@
 """A layer as the target's own operator on stored integers."""
 
-import math
 from dataclasses import replace
 
 from ..._frameworks import RUNTIMES
 from ..._frameworks.dialect import UNSCALED, Average, Dialect
-from ..._frameworks.writing import Inexpressible, Pool, Target
+from ..._frameworks.writing import Inexpressible, Pool, Target, Usage
 from ..._layer.layer import Layer
 from ..._types import RANGES
 from .chain import Chain, keeps_units
@@ -44,15 +43,23 @@ class InIntegers(Chain):
         else:
             match, fill = self._integer_average(), (arithmetic.in_quant or UNSCALED).zero_point
         # A source that pools in floats rounds the activation's bounds in another way than a fused one does.
-        fused = self._add_pool(match, fill, may_fuse=arithmetic.roundings is not None)
+        may_fuse = arithmetic.roundings is not None and not self._departure(match, self.activation)
+        fused = self._add_pool(match, fill, may_fuse)
         self._clip(arithmetic.clamp if fused else arithmetic.stored_bounds(), RANGES[self.dtype])
+
+    def _departure(self, match: Match, activation: str = "NONE") -> str | None:
+        """How the operator leaves its dialect's rules, in any runtime that the user may get."""
+        pool, sizes = replace(match.pool, activation=activation), [axis.size for axis in self.axes]
+        usage = Usage(pool, self.dtype, sizes, self._reads_whole_input(match))
+        targets = [self.target, *(RUNTIMES[name].target for name in self.target.also_runs_as)]
+        return next((found.reason for target in targets if (found := target.departs(usage))), None)
 
     def _integer_average(self) -> Match:
         match, factor, tables = self._average(counts_overhang=self.dialect.fusion is not None)
         if factor != 1 or tables:
             raise Inexpressible("its integer average has no such divisor; it divides by the cells that it reads")
-        if self.target.rounds_irregularly(match.pool, math.prod(axis.size for axis in self.axes)):
-            raise Inexpressible("its kernel for this shape departs from its own rounding rules")
+        if departure := self._departure(match):
+            raise Inexpressible(departure)
         dialects = [self.dialect, *(RUNTIMES[name].dialect for name in self.target.also_runs_as)]
         if any(one.fusion for one in dialects) and correction(self.layer, self.axes, match, True) != (1, {}):
             raise Inexpressible("its fused average counts overhang")
@@ -68,16 +75,12 @@ class InIntegers(Chain):
         adaptive = bool(pool.output_size), set(pool.output_size) == {1}, bool(pool.divisor)
         case = Average(pool.quantization, pool.output_quantization, *shape, *adaptive, self.dtype)
         if dialect.quantized_average:
-            theirs = dialect.quantized_average(case)
-        elif dialect.fusion and self._reads_whole_input(match):
-            theirs = dialect.fusion.whole_input(case)
-        else:
-            quantizer = dialect.quantizer, pool.output_quantization.zero_point if dialect.fusion else 0
-            is_same = not ours and (self.arithmetic.to_integer, self.arithmetic.early_zero) == quantizer
-            return is_same or self.ties.are_absent
-        if ours:
-            return self.ties.agree(ours, theirs, channels)
-        return self.ties.are_absent and self.ties.is_nearest(theirs)
+            return self._rounds_as(dialect.quantized_average(case))
+        if dialect.fusion and self._reads_whole_input(match):
+            return self._rounds_as(dialect.fusion.whole_input(case))
+        quantizer = dialect.quantizer, pool.output_quantization.zero_point if dialect.fusion else 0
+        is_same = not ours and (self.arithmetic.to_integer, self.arithmetic.early_zero) == quantizer
+        return is_same or self._rounds_as(None)
 
     def _reads_whole_input(self, match: Match) -> bool:
         """Whether the operator, after the match's pads and gathers, has one window and no padding of its own."""

@@ -1,0 +1,62 @@
+"""Where a runtime, as it is run by default, may not give what `pool` gives for it."""
+
+import itertools
+from typing import Any
+
+from ..._frameworks.writing import Departure, Pool, Usage
+from ..._layer.arithmetic import Kind
+from ..._layer.layer import Layer
+from ..._layer.params import Params
+from .probes import MOST_WINDOWS, lists_every_window, windows_of
+
+_OWN_ORDER = "in an order of its own"
+"""These words are in the note that a reader gives a layer whose floats are not added in row-major order."""
+
+
+def has_own_order(layer: dict[str, Any]) -> bool:
+    return any(_OWN_ORDER in note for note in layer["notes"])
+
+
+def _usage(params: Params, layer: Layer) -> Usage:
+    axes, arithmetic, windows = layer.spatial_axes, layer.arithmetic, layer.windows
+    pool = Pool(
+        arithmetic.op,
+        [axis.ksize for axis in axes],
+        [axis.stride for axis in axes],
+        [axis.dilation for axis in axes],
+        padding=windows.padding,
+        output_size=list(windows.output_size),
+        activation=params.activation,
+        quantization=arithmetic.in_quant,
+        output_quantization=arithmetic.out_quant,
+        channels_last=windows.channels_last,
+    )
+    return Usage(pool, arithmetic.in_type, [axis.size for axis in axes], all(axis.is_whole for axis in axes))
+
+
+def departure_of(params: Params, layers: list[Layer], in_file: Params) -> Departure | None:
+    """That of the runtime of `params`, on any of its trial shapes. `in_file` is the layer as the file has it."""
+    is_ported = params.dialect != in_file.dialect
+    states_dilations = not is_ported and in_file.dilations is not None
+    usages = (
+        _usage(params, layer)._replace(is_ported=is_ported, states_dilations=states_dilations) for layer in layers
+    )
+    found = map(params.runtime.target.departs, usages)
+    return min(filter(None, found), key=lambda one: one.params is not None, default=None)
+
+
+def order_shows(layers: list[Layer], has_known_divisors: bool) -> bool:
+    """Whether another order of adding the dequantized cells, or of dividing them, could move a result by a step."""
+    arithmetic = layers[0].arithmetic
+    if arithmetic.roundings or arithmetic.kind is Kind.EXTREME or not arithmetic.integer_result:
+        return False
+    if arithmetic.power or not has_known_divisors:
+        return True
+    for layer in layers:
+        windows = list(itertools.islice(windows_of(layer), MOST_WINDOWS + 1))
+        if len(windows) > MOST_WINDOWS or not lists_every_window(layer):
+            return True
+        for sums in {window.sums(layer.arithmetic) for window in windows}:
+            if not (sums.are_clear_of_halves or (sums.are_exact_in_floats and sums.divisor.bit_count() == 1)):
+                return True
+    return False
