@@ -38,9 +38,11 @@ def by_default(model, x):
 @pytest.mark.parametrize("seed", range(60))
 def test_an_activation_whose_bound_is_halfway(seed):
     draw = random.Random(seed)
-    ends, (ksize, stride) = np.iinfo(draw.choice(["int8", "uint8"])), draw.choice([(1, 1), (1, 2), (2, 2), (3, 1)])
+    ends = np.iinfo(draw.choice(["int8", "uint8"]))
+    ksize, strides = ([draw.randint(1, most) for _ in "HW"] for most in (4, 3))
     activation, bound = draw.choice([("RELU6", 6), ("RELU_N1_TO_1", 1)])
-    p = {"op": "max", "ksize": [ksize] * 2, "strides": [stride] * 2, "padding": "VALID", "activation": activation}
+    p = {"op": "max", "ksize": ksize, "strides": strides, "activation": activation}
+    p["padding"] = draw.choice(["VALID", "SAME"])
     p |= {"input_scale": bound / (draw.randint(0, 99) + 0.5), "input_zero_point": draw.randint(ends.min, ends.max)}
     x = np.broadcast_to(np.arange(ends.min, ends.max + 1, dtype=ends.dtype), (1, 4, 4, 256)).copy()
     want = runtimes.litert(x, p)

@@ -27,7 +27,7 @@ def departure(usage: Usage) -> Departure | None:
     pool = usage.pool
     if pool.op == "avg" and usage.dtype == "int16" and math.prod(map(min, pool.ksize, usage.sizes)) > 2**16:
         return Departure("LiteRT's sum of over 65,536 cells of int16 can wrap at 32 bits")
-    is_delegated = usage.dtype in ("int8", "uint8") and (max(pool.ksize) > 1 or max(pool.strides) == 1)
+    is_delegated = usage.dtype in ("int8", "uint8") and not pool.skips
     if pool.op == "max" and is_delegated and pool.quantization and pool.activation in _BOUNDS:
         return _xnnpack_clamp(_BOUNDS[pool.activation], pool.quantization, usage.dtype)
     return None

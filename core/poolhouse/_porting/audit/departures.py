@@ -3,6 +3,7 @@
 import itertools
 from typing import Any
 
+from ..._checkpoint import checkpoint
 from ..._frameworks.writing import Departure, Pool, Usage
 from ..._layer.arithmetic import Kind
 from ..._layer.layer import Layer
@@ -57,6 +58,7 @@ def order_shows(layers: list[Layer], has_known_divisors: bool) -> bool:
         if len(windows) > MOST_WINDOWS or not lists_every_window(layer):
             return True
         for sums in {window.sums(layer.arithmetic) for window in windows}:
+            checkpoint()
             if not (sums.are_clear_of_halves or (sums.are_exact_in_floats and sums.divisor.bit_count() == 1)):
                 return True
     return False
