@@ -46,16 +46,25 @@ def test_identical_layers_are_each_counted(run):
     assert run("--to", "onnx", model=identical_layers(3))[1].endswith("3 pooling layers: 3 exact, 0 changed.\n")
 
 
+def fused_average():
+    return onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 19]>
+        g (uint8[1,1,4,4] x) => (uint8[1,1,3,3] y) <float s = {0.5}, uint8 z = {3}> {
+            a = DequantizeLinear(x, s, z) b = AveragePool<kernel_shape=[2,2]>(a) y = QuantizeLinear(b, s, z)
+        }""").SerializeToString()
+
+
 def test_check(run):
-    assert [run("--check", "--to", to)[0] for to in ("onnx/fused", "onnx", "tflite/mean")] == [0, 1, 1]
+    targets = ("onnx/fused", "onnx", "tflite/mean")
+    assert [run("--check", "--to", to, model=fused_average())[0] for to in targets] == [0, 1, 1]
+    assert [run("--check", "--to", to)[0] for to in targets] == [1, 1, 1]  # its last layer has a fault
     assert run("--to", "tflite")[0] == 0
 
 
 def test_a_default_session_is_shown_where_it_parts_from_onnx(run, server):
-    text = run("--to", "onnx")[1]
-    assert text.count("onnx/fused (a default session): exact") == 1 and "(overhang)" in text
-    assert text.endswith("3 pooling layers: 2 exact, 1 changed, 0 changed in onnx/fused.\n")
-    assert run("--to", "onnx", "--url", server.url)[1] == text
+    text = run("--to", "onnx", model=fused_average())[1]
+    assert text.count("onnx/fused (a default session): exact") == 1 and "(rounding)" in text
+    assert text.endswith("1 pooling layer: 0 exact, 1 changed, 0 changed in onnx/fused.\n")
+    assert run("--to", "onnx", "--url", server.url, model=fused_average())[1] == text
 
 
 def test_any_name_prints_safely_within_the_width(run):

@@ -569,3 +569,14 @@ def test_damaged_files_are_read_or_refused(monkeypatch):
         assert outcomes - {True, False} == {"model"}
         for size in range(0, len(content) - 40, len(content) // 100):
             refused(content[:size])
+
+
+def test_a_pad_behind_transposes_that_may_cancel_is_skipped():
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 19]>
+        g (uint8[1,2,4,4] x) => (uint8[1,2,4,4] y) <float s = {0.5}, uint8 z = {3}, int64[8] p = {0,0,1,1,0,0,1,1}> {
+            a = DequantizeLinear(x, s, z) b = Pad(a, p)
+            c = Transpose<perm=[0,2,3,1]>(b) d = Transpose<perm=[0,3,1,2]>(c)
+            e = AveragePool<kernel_shape=[3,3]>(d) y = QuantizeLinear(e, s, z)
+        }""")
+    found = read(model.SerializeToString())
+    assert (found["layers"], ["Transpose" in one["reason"] for one in found["skipped"]]) == ([], [True])

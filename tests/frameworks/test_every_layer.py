@@ -48,7 +48,6 @@ def audit(monkeypatch, capsys):
 def check_verdicts(layer, x, y, indices=None):
     """`x` and `y` are what the file's own runtime has on the layer's two sides."""
     check(layer, x, y, indices)
-    steps = int(any("order of its own" in note for note in layer["notes"]))
     for name, target in layer["targets"].items():
         if target.get("exact") and target["translation"].get("exact"):
             exec(target["translation"]["snippet"], scope := {})
@@ -57,9 +56,7 @@ def check_verdicts(layer, x, y, indices=None):
                 np.testing.assert_array_equal(got[1].ravel(), indices.ravel(), name)
             got = (got if indices is None else got[0]).reshape(y.shape)
             close = 1e-5 if y.dtype.kind == "f" else 0
-            np.testing.assert_allclose(
-                got, y, rtol=close, atol=steps + close * np.abs(x).max(), err_msg=f"{name}: {layer}"
-            )
+            np.testing.assert_allclose(got, y, rtol=close, atol=close * np.abs(x).max(), err_msg=f"{name}: {layer}")
 
 
 class Between(nn.Module):

@@ -246,7 +246,8 @@ def test_translate(api, to):
     for x, p, _ in accepted(range(200)):
         api.ask("/translate", p | {"input": described(x), "to": to}, status=None)
     api.ask("/translate", TINY | {"input": {"shape": [1, 2, 2, 1], "dtype": "uint8"}, "dialect": "tflite", "to": to})
-    assert not api.unseen("TranslateAnswer")
+    unseen = {title for title, _ in api.unseen("TranslateAnswer")}
+    assert unseen == ({"Form"} if to == "qnnpack" else set())  # it has no form but the plain one
 
 
 def test_translate_at_its_deepest_nesting(api):

@@ -139,7 +139,7 @@ def _with_pad(graph: Graph, pad: NodeProto, params: dict[str, Any]) -> dict[str,
 def _before(graph: Graph, node: NodeProto, params: dict[str, Any]) -> tuple[Side, str] | None:
     """Also the tensor of floats that has the input's shape."""
     floats = name = operand(node, 0)
-    mover = None
+    mover, transposes = None, 0
     padding: dict[str, Any] = {}
     for _ in range(_FARTHEST):
         maker = graph.makers.get(name)
@@ -154,7 +154,9 @@ def _before(graph: Graph, node: NodeProto, params: dict[str, Any]) -> tuple[Side
         if _is_idle(graph, maker):
             pass
         elif is_a(maker, *_MOVERS):
-            mover = mover or maker
+            mover, transposes = mover or maker, transposes + is_a(maker, "Transpose")
+        elif is_a(maker, "Pad") and node.op_type == "AveragePool" and transposes > 1:
+            raise Unmodelled("A default session may cancel the Transpose nodes before it, and then fold in a Pad.")
         elif is_a(maker, "Pad") and node.op_type == "AveragePool" and not (mover or padding):
             if not (padding := _with_pad(graph, maker, params)):
                 break

@@ -2,7 +2,7 @@
 
 from onnx import NodeProto
 
-from ..findings import Pooling, Tensor, Unmodelled
+from ..findings import OWN_ORDER, Pooling, Tensor, Unmodelled
 from .graph import Graph, attributes_of, is_a
 from .neighbours import Side, sides
 
@@ -84,4 +84,4 @@ def surround(graph: Graph, node: NodeProto | None, pooling: Pooling) -> None:
     is_blocked = len(shape) == 4 and shape[1] is not None and shape[1] % 16 == 0
     is_row_major = is_a(node, "AveragePool") and (graph.opset >= 19 or is_blocked)
     if pooling.params["op"] not in ("max", "min") and "variant" not in pooling.params and not is_row_major:
-        pooling.notes.append("onnxruntime adds its floats in an order of its own, so a near half can be one step off.")
+        pooling.notes.append(OWN_ORDER)

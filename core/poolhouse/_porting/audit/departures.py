@@ -8,14 +8,12 @@ from ..._frameworks.writing import Departure, Pool, Usage
 from ..._layer.arithmetic import Kind
 from ..._layer.layer import Layer
 from ..._layer.params import Params
+from ..._models import OWN_ORDER
 from .probes import MOST_WINDOWS, lists_every_window, windows_of
-
-_OWN_ORDER = "in an order of its own"
-"""These words are in the note that a reader gives a layer whose floats are not added in row-major order."""
 
 
 def has_own_order(layer: dict[str, Any]) -> bool:
-    return any(_OWN_ORDER in note for note in layer["notes"])
+    return OWN_ORDER in layer["notes"]
 
 
 def _usage(params: Params, layer: Layer) -> Usage:
