@@ -9,7 +9,7 @@ import pytest
 import poolhouse
 from poolhouse._checkpoint import HOOK
 from poolhouse._frameworks import RUNTIMES
-from poolhouse._models import Meter
+from poolhouse._models import OWN_ORDER, Meter
 from poolhouse._porting import audit
 from tests.cases import accepted
 
@@ -131,7 +131,7 @@ def test_floats_in_an_unknown_order_are_exact_only_if_no_order_can_show(targets,
 
 def test_a_sliding_average_has_a_known_order_unless_the_reader_says_otherwise(audited):
     layer = described([1, 8, 6, 6], ksize=2, **UNFUSED)
-    noted = layer | {"notes": ["onnxruntime adds its floats in an order of its own."]}
+    noted = layer | {"notes": [OWN_ORDER]}
     assert [one["targets"]["onnx"]["exact"] for one in audited(layer, noted, to="onnx")] == [True, False]
 
 
