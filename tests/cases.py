@@ -14,6 +14,10 @@ DIALECTS = ["tensorflow", "tflite", "qnnpack", "pytorch", "onnx"]
 TYPES = ["float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16", "int32", "int64"]
 CHANNELS = [1, 1, 1, 2, 3, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 40, 63, 64, 65, 129]
 """Around every vector width."""
+OF_NUMBERS = {
+    *(f"{side}_{what}" for side in ("input", "output") for what in ("scale", "zero_point", "range")),
+    *("activation", "output_min", "output_max", "output_dtype", "as_uint8", "summation"),
+}
 
 
 def values(draw, shape, dtype, specials=True):
@@ -138,8 +142,16 @@ def assert_same(got, want, note="", any_zero=False):
         assert not wrong.any(), f"at {np.argwhere(wrong)[0]}: {ours[wrong][0]}, expected {theirs[wrong][0]}. {note}"
 
 
+def magnitudes(x, p):
+    """What the layer's windows give for the absolute values of the input. NaN and infinity count as 0."""
+    real = (x.astype(np.float64) - p.get("input_zero_point", 0)) * p.get("input_scale", 1)
+    windows = {name: value for name, value in p.items() if name not in OF_NUMBERS}
+    return poolhouse.pool(np.nan_to_num(np.abs(real), posinf=0), **windows)
+
+
 @np.errstate(all="ignore")
 def assert_agrees(got, want, x, p):
+    """Floats that are not exact must be within 1e-5 of `magnitudes`, as the README promises."""
     if is_exact(x, p):
         return assert_same(got, want, p, any_zero=p["op"] in ("max", "min"))
     assert (got.shape, got.dtype) == (want.shape, want.dtype), p
@@ -147,12 +159,12 @@ def assert_agrees(got, want, x, p):
     relative = (
         2**-7 if "bfloat16" in kinds else 2**-10 if "float16" in kinds else 1e-12 if kinds == {"float64"} else 1e-5
     )
-    real = (x.astype(np.float64) - p.get("input_zero_point", 0)) * p.get("input_scale", 1)
-    absolute = min(relative, 1e-5) * 20 * np.abs(real[np.isfinite(real)]).max(initial=0)
+    absolute = min(relative, 1e-5) * magnitudes(x, p)
+    relative *= relative > 1e-5  # a 16-bit result may be rounded to the next step
     if not is_float(want.dtype):
         absolute = 1 + absolute / p.get("output_scale", p.get("input_scale", 1))
     elif "output_scale" in p or "input_scale" in p:
-        absolute += 1.01 * p.get("output_scale", p.get("input_scale"))
+        absolute = absolute + 1.01 * p.get("output_scale", p.get("input_scale"))
     got, want = got.astype(np.float64), want.astype(np.float64)
     close = np.isclose(got, want, relative, absolute, equal_nan=True)
     assert close.all(), f"at {np.argwhere(~close)[0]}: {got[~close][0]}, expected {want[~close][0]}. {p}"

@@ -97,3 +97,13 @@ def test_check_and_text_between_dialects(shell):
     status, text, _ = shell(f"{line} --text --check")
     assert status == 1 and "  pytorch: 1 cell differs" in text and "    divisor: " in text
     assert shell(f"{line} --check --dialects onnx")[0] == 0
+
+
+def test_a_pass_says_when_it_is_not_bit_for_bit(shell):
+    np.save("x.npy", np.float32([1e8, 1, -1e8, 1]))
+    verdict = "compare x.npy --op sum --ksize 4 --data-format W --check --text --expected y.npy"
+    np.save("y.npy", np.float32([1]))
+    assert shell(verdict)[:2] == (0, "PASS: this is the output of tensorflow.\n")
+    np.save("y.npy", np.float32([2]))
+    status, text, _ = shell(verdict)
+    assert status == 0 and text.startswith("PASS: this is the output of tensorflow, but not bit for bit.\n")

@@ -224,6 +224,20 @@ def test_compare(api):
         expected = tensor(poolhouse.pool(x, **p | slip))
         answer = api.ask("/compare", p | {"input": tensor(x), "expected": expected, "dialects": ["onnx"]})
         assert answer["slips" if slip else "matches"], slip
+    stored, line = np.int8([-90, -70, -6, -2, 1, 4, 50, 90]), {"op": "avg", "ksize": 2, "data_format": "W"}
+    for right, slip in (
+        ({"op": "sum"}, {"op": "avg"}),
+        ({"divisor_override": 3}, {"divisor_override": None}),
+        ({"activation": "RELU"}, {"activation": "NONE"}),
+        ({"output_min": -9, "output_max": 9}, {"output_min": None, "output_max": None}),
+        (
+            {"dialect": "tflite", "activation": "RELU", "input_scale": 1, "input_zero_point": -9},
+            {"input_zero_point": 0, "output_zero_point": 0},
+        ),
+    ):
+        expected = tensor(poolhouse.pool(stored, **line | right | slip))
+        answer = api.ask("/compare", line | right | {"input": tensor(stored), "expected": expected})
+        assert slip in [one["change"] for one in answer["slips"]]
     values, indices = poolhouse.pool(x, op="max", ksize=2, return_indices=True)
     pair = {"expected": tensor(values), "expected_indices": tensor(indices)}
     assert api.ask("/compare", {"input": tensor(x), "op": "max", "ksize": 2} | pair)["runtimes"]

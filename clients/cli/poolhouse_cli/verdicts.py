@@ -61,7 +61,8 @@ def dialect_lines(answer: dict[str, Any]) -> list[str]:
 def expected_lines(answer: dict[str, Any], own: str) -> list[str]:
     """`own` is the request's runtime, which must be among the answer's dialects."""
     if own in answer["runtimes"]:
-        return [f"PASS: this is the output of {own}.", *answer["notes"]]
+        caveat = "" if own in answer["bit_for_bit"] else ", but not bit for bit"
+        return [f"PASS: this is the output of {own}{caveat}.", *answer["notes"]]
     result = answer["dialects"][own]
     lines = [f"FAIL against {own}: {_gap(result)}."]
     if answer["runtimes"]:

@@ -103,18 +103,6 @@ def _groups(outcomes: dict[str, Outcome], close: Tolerance) -> list[list[str]]:
     return list(groups.values())
 
 
-def _result(
-    layer: Layer, model: Layer | None, x: Array, outcome: Outcome, reference: Outcome, close: Tolerance
-) -> dict[str, Any]:
-    """One runtime's entry. `model` is a layer that gives the reference, if any does."""
-    causes = [] if outcome.values.shape == reference.values.shape else ["output size"]
-    if model and not causes and not close.agree(outcome, reference):
-        causes += causes_of(layer, model, x, outcome, reference, close)
-    causes += ["indices"] if model and not same_indices(outcome, reference) else []
-    result = {"shape": list(outcome.values.shape), "dtype": outcome.values.dtype.name}
-    return result | close.gap(outcome, reference) | {"causes": described(causes)}
-
-
 def _as_expected(params: Params, x: Array, values: Array, indices: Array | None) -> Params:
     """Indices ask for indices; and fractions for plain integers show that those were pooled as floats."""
     more: dict[str, Any] = {"return_indices": True} if indices is not None else {}
@@ -188,9 +176,9 @@ class Comparison:
         answer: dict[str, Any] = {"reference": own, "groups": _groups(reported, close), "dialects": {}}
         diagnosis = None
         if self._expected:
-            expected = Expected(*self._expected, self.layer, outcomes[own], close)
+            expected = Expected(*self._expected, self.layer, x, outcomes[own])
             diagnosis = Diagnosis(trials, outcomes, x, expected, self._names)
-            answer |= {"reference": "expected"} | diagnosis.report(close)
+            answer |= {"reference": "expected"} | diagnosis.report()
         outputs = {}
         for name in self._names:
             trial = tried[name]
@@ -198,14 +186,19 @@ class Comparison:
                 answer["dialects"][name] = {"refused": str(trial), "parameter": trial.parameter}
                 continue
             model: Layer | None = self.layer
-            reference, measure, slips = outcomes[own], close, []
+            outcome, reference, measure, slips = outcomes[name], outcomes[own], close, []
             if diagnosis:
                 model, reference, measure = diagnosis.model, diagnosis.reference(name), diagnosis.expected.close
-                slips = diagnosis.causes(name)
-            result = _result(trial.layer, model, x, outcomes[name], reference, measure)
-            answer["dialects"][name] = result | {"causes": slips or result["causes"]}
+                outcome, slips = diagnosis.nearest(name), diagnosis.causes(name)
+            causes = [] if outcome.values.shape == reference.values.shape else ["output size"]
+            if model and not causes and not measure.agree(outcome, reference):
+                rules = Tolerance(*map(max, close, measure))
+                causes += causes_of(trial.layer, model, x, outcomes[name], reference, rules)
+            causes += ["indices"] if model and not same_indices(outcome, reference) else []
+            result = {"shape": list(outcome.values.shape), "dtype": outcomes[name].values.dtype.name}
+            answer["dialects"][name] = result | measure.gap(outcome, reference) | {"causes": slips or described(causes)}
             if with_outputs:
-                outputs[name] = self._output(trial, outcomes[name], measure.gaps(outcomes[name], reference))
+                outputs[name] = self._output(trial, outcomes[name], measure.gaps(outcome, reference))
         return answer | ({"outputs": outputs} if with_outputs else {})
 
 
@@ -218,8 +211,9 @@ def compare(
 
     `groups` lists the dialects that agree. `dialects` has, for each, its `differences`, `max_difference`,
     `first_difference` and `causes`, or why it `refused`. `expected` is your own output, or a pair of that and its
-    indices. `matches` lists the dialects that give it, and `runtimes` every runtime that does. If none does, `slips`
-    names the mistakes that would; and if none would, `pattern` says what the wrong cells have in common.
+    indices. `matches` lists the dialects that give it, `runtimes` every runtime that does, and `bit_for_bit` those that
+    need no allowance for rounding. If none does, `slips` names the mistakes that would; and if none would, `pattern`
+    says what the wrong cells have in common.
     """
     params = checked({**keywords, **keywords_of(x, keywords)})
     return Comparison(params, as_array(x), dialects, expected).answer()

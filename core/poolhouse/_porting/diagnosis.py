@@ -8,6 +8,7 @@ from .._types import Array
 from .expected import Expected
 from .faults.pattern import pattern
 from .faults.search import Search, Story
+from .leeway import Leeway, in_row_major
 from .outcome import Outcome, Tolerance, run, same_indices
 
 _FEW_CELLS = 2
@@ -28,16 +29,25 @@ class Diagnosis:
     ) -> None:
         self._trials, self._outcomes, self._x, self.expected = trials, outcomes, x, expected
         self._own = next(iter(trials))
-        self._runtimes = [name for name in RUNTIMES if name in trials and self._gives_it(name, expected.close)]
+        self._runtimes: list[str] = []
+        self._bit_for_bit: list[str] = []
+        for name in (name for name in RUNTIMES if name in trials):
+            outcome = outcomes.get(name) or run(trials[name].layer, x)
+            if self._gives_it(name, outcome, expected.leeway, expected.close):
+                self._runtimes.append(name)
+                self._bit_for_bit += [name] * Tolerance().agree(outcome, self.reference(name))
         self._matches = [name for name in names if name in self._runtimes]
         model = next((name for name in (self._own, *self._matches) if name in self._runtimes), None)
         self.model = trials[model].layer if model else None
         """A layer that gives it: the request's own, or that of a match."""
         multipliers: dict[Any, Any] = {}
-        self._stories: dict[str, list[Story]] = {
-            name: Search(trials[name].params, x, expected, multipliers).stories(pairs_parameters=name == self._own)
-            for name in (() if model else outcomes)
-        }
+        self._stories: dict[str, list[Story]] = {}
+        self._measurements: list[str] = []
+        for name in () if model else outcomes:
+            search = Search(trials[name].params, x, expected, multipliers)
+            self._stories[name] = search.stories(is_thorough=name == self._own)
+            if name == self._own and not self._stories[name]:
+                self._measurements = search.measurements()
         if not model and self._runtimes:  # it explains those runtimes that no slip does
             self.model = trials[self._runtimes[0]].layer
 
@@ -46,9 +56,31 @@ class Diagnosis:
         layer = self._trials[name].layer
         return self.expected.reading(layer, layer.output_shape) or self.expected.whole(layer)
 
-    def _gives_it(self, name: str, close: Tolerance) -> bool:
-        outcome, reference = self._outcomes.get(name) or run(self._trials[name].layer, self._x), self.reference(name)
-        return close.agree(outcome, reference) and same_indices(outcome, reference)
+    def nearest(self, name: str) -> Outcome:
+        """Of the outputs that this runtime may give, one that has as many cells of what is expected as can be."""
+        layer, expected = self._trials[name].layer, self.expected
+        return expected.leeway.toward(layer, self._x, self._outcomes[name], self.reference(name), expected.close)
+
+    def _gives_it(self, name: str, outcome: Outcome, leeway: Leeway, close: Tolerance) -> bool:
+        layer, reference = self._trials[name].layer, self.reference(name)
+        if not (leeway.rough(layer, close).agree(outcome, reference) and same_indices(outcome, reference)):
+            return False
+        return close.agree(leeway.toward(layer, self._x, outcome, reference, close), reference)
+
+    def _allowance(self, name: str) -> str:
+        """The least that it takes for this runtime to give what is expected."""
+        layer, expected, reference = self._trials[name].layer, self.expected, self.reference(name)
+        outcome, as_given = run(layer, self._x), Leeway(self._x, layer.arithmetic, Tolerance())
+        gap = Tolerance().gap(outcome, reference)
+        size = f"{gap['differences']} of {outcome.values.size} cells, by at most {gap['max_difference']:.3g}"
+        differs = f"It is not bit for bit: it differs from {name} in {size}"
+        if Tolerance().agree(in_row_major(layer, self._x), reference):
+            return f"{differs}. With summation=row_major, the order in which the frameworks add, it is."
+        if self._gives_it(name, outcome, as_given, Tolerance()):
+            return f"{differs}, which rounding in another order can give."
+        if self._gives_it(name, outcome, as_given, expected.close):
+            return f"It matches to {expected.digits}."
+        return f"{differs}. The input looks printed, and {expected.input_digits} leave that much open."
 
     def causes(self, name: str) -> list[dict[str, str]]:
         """The slips of the likeliest story that gives it in this runtime."""
@@ -66,19 +98,21 @@ class Diagnosis:
                 told[causes] = {"dialect": name} | story.report()
         return list(told.values())
 
-    def report(self, close: Tolerance) -> dict[str, Any]:
-        """`close` is the tolerance before any allowance for a printout."""
+    def report(self) -> dict[str, Any]:
         own, notes, slips = self._own, list(self.expected.notes), self._slips()
-        if self.expected.digits and self._runtimes and not any(self._gives_it(name, close) for name in self._runtimes):
-            notes.append(f"It matches to {self.expected.digits}.")
-        layer, outcome, sentences = self._trials[own].layer, self._outcomes[own], []
+        giver = own if own in self._runtimes else next(iter(self._bit_for_bit or self._runtimes), None)
+        if giver and giver not in self._bit_for_bit:
+            notes.append(self._allowance(giver))
+        layer, outcome, sentences = self._trials[own].layer, self.nearest(own), []
         if slips and 0 < (self.expected.close.gap(outcome, self.reference(own))["differences"] or 0) <= _FEW_CELLS:
             notes.append("So few cells differ that a cause can fit by chance. The cases of `vectors` would settle it.")
         if not (self._runtimes or slips):
             sentences = pattern(own, layer, self._x, outcome, self.reference(own), self.expected.close)
+            sentences += self._measurements
         return {
             "matches": self._matches,
             "runtimes": self._runtimes,
+            "bit_for_bit": self._bit_for_bit,
             "slips": slips,
             "pattern": sentences,
             "notes": notes,

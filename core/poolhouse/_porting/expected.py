@@ -9,7 +9,9 @@ import numpy as np
 from .._errors import refusal
 from .._layer.layer import Layer
 from .._types import DTYPES, RANGES, Array, as_array, is_float, type_name
+from . import digits
 from .faults.port import other_sign
+from .leeway import Leeway
 from .outcome import Outcome, Tolerance
 
 
@@ -44,33 +46,6 @@ def is_whole(values: Array) -> bool:
     return bool(((wide == np.trunc(wide)) & (np.abs(wide) < 2.0**62)).all())
 
 
-def _printed(values: Array) -> tuple[Tolerance, str] | None:
-    """How closely floats that were printed stand for the true ones."""
-    if values.dtype.name not in ("float32", "float64"):
-        return None
-    numbers = values[np.isfinite(values) & (values != 0)].astype(np.float64)
-    if not numbers.size:  # zeros show no digits, and a dead block gives them
-        return None
-    noise = np.abs(numbers) * float(np.finfo(values.dtype).eps)
-
-    def are_multiples(unit: Any) -> bool:
-        return bool((np.abs(np.rint(numbers / unit) * unit - numbers) <= noise).all())
-
-    decimals = next((count for count in range(9) if are_multiples(10.0**-count)), 9)
-    exponents = np.floor(np.log10(np.abs(numbers)))
-    places, leading = 10.0**exponents, int(exponents.max())
-    most = min(np.finfo(values.dtype).precision, 9)
-    digits = next((count for count in range(1, most + 1) if are_multiples(places * 10.0 ** (1 - count))), 0)
-    # In scientific notation, small and large values have equally many digits, and so not equally many decimals.
-    if digits >= 4 and (decimals > 8 or places.max() * 10.0 ** (1 - digits) > 10.0 ** (1 - decimals)):
-        return Tolerance(relative=5 * 10.0**-digits), f"the {digits} digits given"
-    if decimals > 8:
-        return None
-    if decimals < 2 or leading + decimals < 1:  # with one decimal or one digit, they are likelier exact than printed
-        decimals = max(4, 2 - leading)
-    return Tolerance(absolute=0.5 * 10.0**-decimals), f"the {decimals} decimals given"
-
-
 def _holds(dtype: str, values: Array) -> bool:
     return bool(RANGES[dtype][0] <= values.min() and values.max() <= RANGES[dtype][1])
 
@@ -88,15 +63,16 @@ def _squeezed(shape: Sequence[int]) -> list[int]:
 class Expected:
     """Its `notes` say how it was read, where that is not as it came."""
 
-    def __init__(self, values: Array, indices: Array | None, layer: Layer, own: Outcome, close: Tolerance) -> None:
+    def __init__(self, values: Array, indices: Array | None, layer: Layer, x: Array, own: Outcome) -> None:
         arithmetic = layer.arithmetic
         self._values, self._indices, self.has_indices = values, indices, indices is not None
         self._quantization = arithmetic.out_quant or arithmetic.in_quant
         self.notes: list[str] = []
-        self.close, self.digits = close, ""
-        """With `digits`, `close` allows for a printout's rounding."""
-        if printed := _printed(values):
-            self.close, self.digits = Tolerance(*map(sum, zip(close, printed[0], strict=True))), printed[1]
+        self.digits = digits.of_output(values)
+        self.input_digits = digits.of_input(x, self.digits)
+        self.close = self.digits.close if self.digits else Tolerance()
+        """It allows for a printout's rounding, and `leeway` for all else."""
+        self.leeway = Leeway(x, arithmetic, self.input_digits.close if self.input_digits else Tolerance())
         if values.shape != layer.output_shape and self._fits(layer.output_shape):
             self.notes.append(
                 f"expected has the shape {list(values.shape)}, and is read as {list(layer.output_shape)}."

@@ -11,9 +11,12 @@ from .._checkpoint import checkpoint
 from .._frameworks.dialect import Quantization
 from .._layer.arithmetic import Arithmetic, Kind
 from .._layer.layer import Layer
-from .._types import Array
+from .._types import Array, is_float
 
-_RELATIVE = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
+RELATIVE = {"float64": 1e-12, "float32": 1e-5}
+"""By the accumulator's type. That of 16-bit floats is float32."""
+_LP_RELATIVE = {"float16": 2**-10, "bfloat16": 2**-7}
+"""One step: the formulas of lp round in different places."""
 _PIECE = 1 << 16
 """So many cells are compared between checkpoints."""
 
@@ -52,7 +55,7 @@ def run(layer: Layer, x: Array) -> Outcome:
     return Outcome(tensors["output"], layer.arithmetic.out_quant, tensors.get("indices"))
 
 
-def _is_exact(arithmetic: Arithmetic) -> bool:
+def is_exact(arithmetic: Arithmetic) -> bool:
     match arithmetic.kind:
         case Kind.EXTREME:
             return True
@@ -62,17 +65,19 @@ def _is_exact(arithmetic: Arithmetic) -> bool:
 
 
 class Tolerance(NamedTuple):
-    """Float sums may be taken in any order, so they agree only this closely. Everything else must be equal."""
+    """How closely floats must agree. Integers must be equal."""
 
     relative: float = 0.0
     absolute: float = 0.0
 
     @classmethod
     def of(cls, layer: Layer, x: Array) -> "Tolerance":
+        """Between runtimes, as the kernels compute them. An output from elsewhere is held to its `Leeway`."""
         arithmetic = layer.arithmetic
-        if _is_exact(arithmetic):
+        if is_exact(arithmetic):
             return cls()
-        relative = max(_RELATIVE[arithmetic.pooled_type], _RELATIVE.get(arithmetic.out_type, 0))
+        types = [one for one in (arithmetic.pooled_type, arithmetic.out_type) if is_float(one)]
+        relative = max((RELATIVE | (_LP_RELATIVE if arithmetic.power else {})).get(one, 1e-5) for one in types)
         sizes = np.abs(Outcome(x, arithmetic.in_quant).real())
         taps = 1 if arithmetic.op == "avg" else math.prod(axis.most_taps for axis in layer.spatial_axes)
         largest = float(sizes.max(initial=0, where=np.isfinite(sizes)))

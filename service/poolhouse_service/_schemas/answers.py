@@ -166,6 +166,13 @@ class SlipChange(Answer):
     count_include_pad: bool | Absent = None
     data_format: DataFormat | Absent = None
     output_format: str | Absent = None
+    op: Literal["avg"] | Absent = None
+    divisor_override: int | None = Field(None, description="null unsets the request's.")
+    activation: Literal["NONE", "RELU"] | Absent = None
+    output_min: None = Field(None, description="null unsets the request's.")
+    output_max: None = Field(None, description="null unsets the request's.")
+    input_zero_point: int | Absent = None
+    output_zero_point: int | Absent = None
 
 
 class Slip(Answer):
@@ -193,6 +200,9 @@ class CompareAnswer(Answer):
     matches: list[RuntimeName] | Absent = Field(None, description="With `expected`: the dialects that give it.")
     slips: list[Slip] | Absent = Field(None, description="With `expected`; empty if a dialect matches.")
     runtimes: list[RuntimeName] | Absent = Field(None, description="With `expected`: every runtime that gives it.")
+    bit_for_bit: list[RuntimeName] | Absent = Field(
+        None, description="With `expected`: those of `runtimes` that need no allowance for rounding or a printout."
+    )
     pattern: list[str] | Absent = Field(
         None, description="With `expected`: what its wrong cells share, if no runtime and no slip gives it."
     )

@@ -9,6 +9,7 @@ import pytest
 import poolhouse
 from poolhouse._layer.layer import checked
 from poolhouse._porting.compare import Comparison
+from tests import streamed
 from tests.cases import DIALECTS, TYPES, accepted, values
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -167,15 +168,33 @@ def test_what_is_no_tensor_is_refused(expected):
 def test_the_declared_memory_covers_the_peak(shape, dtype, more):
     p, x = LAYER | more, values(random.Random(0), shape, dtype, specials=False)
     result = poolhouse.pool(x, **p)
-    expected = (result[0], result[1] + 1) if isinstance(result, tuple) else result[..., ::-1] // 2
-    comparison = Comparison(checked(p), x, "all", expected)
+    expected = (result[0], result[1] + 1) if isinstance(result, tuple) else result[..., ::-1] // 2 + result % 5
+    assert within_its_memory(Comparison(checked(p), x, "all", expected))["pattern"]
+
+
+def within_its_memory(comparison):
     tracemalloc.start()
     try:
         report, peak = comparison.answer(), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert report["pattern"]
     assert peak <= comparison.input_bytes + comparison.bytes_per_output * np.prod(comparison.layer.output_shape)
+    return report
+
+
+@pytest.mark.parametrize(
+    ("shape", "ksize", "form"),
+    [
+        ((2, 64, 64, 16), 3, {"address": (1, 1)}),
+        ((2, 32, 32, 8), 1, {"late": 1}),
+        ((2, 64, 64, 64), 64, {"times": (9, 8)}),
+        ((2, 64, 64, 16), 2, {"drop": 1}),
+    ],
+)
+def test_the_declared_memory_covers_a_measurement_of_a_printed_input(shape, ksize, form):
+    x = np.random.default_rng(1).normal(size=shape).astype(np.float32)
+    p = LAYER | {"ksize": ksize, "strides": ksize if ksize > 3 else 2}
+    assert within_its_memory(Comparison(checked(p), x.round(4), "tflite", streamed.pool(x, p, **form)))["slips"]
 
 
 def test_float64_in_numpys_scientific_print():
@@ -214,10 +233,10 @@ def test_a_constant_divisor_of_stored_values_with_another_rounding():
     assert report["slips"][0]["cause"] == "divisor and truncation"
 
 
-def test_a_max_that_starts_from_zero_is_hinted_at():
+def test_a_clamp_that_the_layer_lacks_is_hinted_at():
     layer = {"op": "max", "ksize": 2}
-    report = poolhouse.compare(BYTES, expected=poolhouse.pool(BYTES, **layer).clip(0), **layer)
-    assert "a max or min starts from" in report["pattern"][-1]
+    report = poolhouse.compare(BYTES, expected=poolhouse.pool(BYTES, **layer).clip(None, 99), **layer)
+    assert "all that should pass it: a clamp" in report["pattern"][-1]
 
 
 def test_indices_from_one_are_described():

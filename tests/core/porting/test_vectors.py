@@ -10,7 +10,7 @@ import pytest
 import poolhouse
 from poolhouse._layer.layer import checked
 from poolhouse._porting.vectors import Vectors
-from tests import planted, reference
+from tests import planted, reference, streamed
 from tests.cases import accepted, assert_agrees, assert_same
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -72,7 +72,7 @@ def test_any_layer_gets_the_outputs_of_the_reference_and_a_word_on_every_cause()
         if x.size > 1000:  # the reference is slow
             continue
         answer = poolhouse.vectors(x.shape, x.dtype, count=2, **p)
-        assert sorted([*answer["catches"], *answer["misses"]]) == sorted(planted.FAULTS)
+        assert sorted([*answer["catches"], *answer["misses"]]) == sorted(planted.FAULTS | streamed.FAULTS)
         for at, case in enumerate(answer["inputs"]):
             want = reference.pool(case, **p)
             if p.get("return_indices"):

@@ -11,6 +11,7 @@ from ..outcome import Outcome, Tolerance
 from .integers import is_of_integers
 from .windows import Units, Windows, by_letter, in_pieces
 
+AXIS_WORDS = {"N": "images", "C": "channels", "D": "slices", "H": "rows", "W": "columns"}
 _CHANCE = 0.02
 """A trait is named only if wrong cells that were strewn at random would seldom all have it."""
 
@@ -19,8 +20,8 @@ def _is_telling(trait: Array, wrong: Array) -> bool:
     return bool(trait[wrong].all()) and float(trait.mean()) ** int(wrong.sum()) < _CHANCE
 
 
-def _listed(numbers: Array) -> str:
-    if len(numbers) > 3 and numbers[-1] - numbers[0] == len(numbers) - 1:
+def listed(numbers: Array) -> str:
+    if len(numbers) > 3 and (np.diff(numbers) == 1).all():
         return f"{numbers[0]} to {numbers[-1]}"
     return ", ".join(map(str, numbers[:8])) + (", ..." if len(numbers) > 8 else "")
 
@@ -37,12 +38,12 @@ def _places(layer: Layer, wrong: Array) -> Iterator[str]:
         yield "Only borders are wrong: the windows that reach past the input."
     elif _is_telling(np.broadcast_to(outermost, wrong.shape), wrong):
         yield "Only the borders of the output are wrong."
-    for at, word in enumerate(("images", "channels", "slices", "rows", "columns")):
+    for at, word in enumerate(AXIS_WORDS.values()):
         hit, size = np.flatnonzero(wrong.any(tuple({0, 1, 2, 3, 4} - {at}))), wrong.shape[at]
         # Any so many could have been the ones, so the chance is that of one choice, times the choices.
         choices = math.lgamma(size + 1) - math.lgamma(len(hit) + 1) - math.lgamma(size - len(hit) + 1)
         if choices + int(wrong.sum()) * math.log(len(hit) / size) < math.log(_CHANCE):
-            yield f"Only some {word} are wrong: {_listed(hit)} ({len(hit)} of {size})."
+            yield f"Only some {word} are wrong: {listed(hit)} ({len(hit)} of {size})."
 
 
 def _sizes(ours: Outcome, theirs: Outcome, wrong: Array) -> Iterator[str]:

@@ -11,9 +11,13 @@ from ..._errors import PoolError
 from ..._layer.arithmetic import Kind
 from ..._layer.layer import Layer, checked, resolve
 from ..._layer.windows import Axis
-from ..._types import DTYPES, Array, type_of
+from ..._types import DTYPES, Array, is_float, type_of
+from ..leeway import Leeway, finished
 from ..outcome import Outcome, run
 from .integers import Accumulator, Divider, as_the_dialect_divides, in_passes, is_of_integers, unclamped
+from .placing import Placing
+from .reads import Misread, Reads
+from .reduction import Reduction, can_reduce
 from .windows import Windows
 
 _SMALL_INPUT = 1 << 21
@@ -57,10 +61,20 @@ class Port(NamedTuple):
     divider: Divider | None = None
     passes: str = ""
     """The axes that are averaged one after the other."""
+    reads: Reads | None = None
+    reduction: Reduction | None = None
+    placing: Placing | None = None
 
     @property
     def before_arithmetic(self) -> "Port":
-        return self._replace(accumulator=None, divider=None, passes="") if self.divider or self.accumulator else self
+        if not (self.divider or self.accumulator or self.reduction or self.placing):
+            return self
+        return self._replace(accumulator=None, divider=None, passes="", reduction=None, placing=None)
+
+    @property
+    def taps(self) -> int:
+        """Of a window that reads other cells than the layer's."""
+        return len(self.reads.taps) if self.reads else 0
 
     @property
     def is_only_parameters(self) -> bool:
@@ -117,8 +131,8 @@ class Bench:
         except PoolError:
             return None
 
-    def _prepared(self, port: Port) -> tuple[Layer, Array]:
-        return self._input.of(self._prepare, port)
+    def prepared(self, port: Port) -> tuple[Layer, Array]:
+        return self._input.of(self._prepare, port.before_arithmetic._replace(reads=None))
 
     def _prepare(self, port: Port) -> tuple[Layer, Array]:
         """A layer that the kernels take, and its input."""
@@ -141,10 +155,10 @@ class Bench:
         return (replace(layer, arithmetic=unclamped(layer.arithmetic)) if port.wraps else layer), x
 
     def _run(self, port: Port) -> Array:
-        return run(*self._prepared(port)).values.ravel()
+        return run(*self.prepared(port)).values.ravel()
 
     def _by_kernels(self, port: Port, cells: Array | None) -> Array:
-        layer, x = self._prepared(port)
+        layer, x = self.prepared(port)
         if cells is None or len(cells) > 64 or x.size <= _SMALL_INPUT:
             whole = self._output.of(self._run, port)
             return whole if cells is None else whole[cells]
@@ -159,25 +173,37 @@ class Bench:
         port = port.before_arithmetic
         if not (self._gathered and self._gathered[0] == port and self._gathered[1] is cells):
             self._gathered = None
-            self._gathered = port, cells, Windows(*self._prepared(port), cells)
+            layer, x = self.prepared(port)
+            self._gathered = (
+                port,
+                cells,
+                Misread(layer, x, cells, port.reads) if port.reads else Windows(layer, x, cells),
+            )
         return self._gathered[2]
 
     def gathers(self, port: Port) -> bool:
         """Whether NumPy computes it, a piece of the output at a time, and not the kernels."""
         layer = self.layer(port)
         assert layer
-        return bool(port.divider or port.accumulator or (port.fill is not None and layer.arithmetic.kind is Kind.SUM))
+        fills_a_sum = port.fill is not None and layer.arithmetic.kind is Kind.SUM
+        return bool(port.divider or port.accumulator or port.reduction or fills_a_sum)
 
     def can_run(self, port: Port) -> bool:
         layer = self.layer(port)
-        return layer is not None and (is_of_integers(layer) or not self.gathers(port))
+        if layer is None or (port.placing and self.gathers(port)):
+            return False
+        return can_reduce(layer) if port.reduction else is_of_integers(layer) or not self.gathers(port)
 
     def _by_numpy(self, port: Port, cells: Array) -> Array:
         windows = self.windows(port, cells)
+        if port.reduction and is_float(windows.layer.arithmetic.out_type):
+            return finished(windows.layer.arithmetic, port.reduction.reals(windows))
         layer, totals = windows.layer, port.accumulator.totals(windows) if port.accumulator else windows.totals
         if port.fill is not None and layer.arithmetic.kind is Kind.SUM:
             totals = totals + (port.fill - windows.units.in_zero) * windows.on_padding.sum((1, 2, 3))
-        if port.divider and port.passes:
+        if port.reduction:
+            values = port.reduction.integers(windows, port.divider)
+        elif port.divider and port.passes:
             values = in_passes(windows, port.passes, port.divider)
         elif port.divider:
             values = port.divider(totals, windows.divisors, windows.units)
@@ -191,9 +217,31 @@ class Bench:
         """Flat: of these output cells, or of all if the kernels compute it."""
         layer, right = self.layer(port), self.layer(Port())
         assert layer and right
-        values = (
-            self._by_numpy(port, cells) if cells is not None and self.gathers(port) else self._by_kernels(port, cells)
-        )
+        if port.placing:
+            values = port.placing(self._by_kernels(port.before_arithmetic, None))[
+                slice(None) if cells is None else cells
+            ]
+        elif cells is not None and self.gathers(port):
+            values = self._by_numpy(port, cells)
+        else:
+            values = self._by_kernels(port, cells)
         if port.wraps or port.moves_zero_point:
             values = values.astype(DTYPES[right.arithmetic.out_type])
         return Outcome(values, right.arithmetic.out_quant)
+
+    def are_known(self, port: Port, cells: Array) -> Array:
+        """Whether the input settles each of these outputs of the port."""
+        if port.placing:
+            return port.placing.are_known(cells)
+        return self.windows(port, cells).are_known if port.reads else np.ones(len(cells), bool)
+
+    def bounds(self, port: Port, cells: Array | None, leeway: Leeway) -> tuple[Array, Array]:
+        """The least and the greatest floats that may stand for `outputs`."""
+        if port.reduction and cells is not None:
+            windows = self.windows(port, cells)
+            middle, moved = port.reduction.reals(windows), port.reduction.leeway(windows, leeway)
+            return finished(windows.layer.arithmetic, middle - moved), finished(
+                windows.layer.arithmetic, middle + moved
+            )
+        lowest, highest = leeway.bounds(*self.prepared(port), self.outputs(port.before_arithmetic))
+        return (port.placing(lowest), port.placing(highest)) if port.placing else (lowest, highest)

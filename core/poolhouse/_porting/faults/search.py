@@ -11,9 +11,13 @@ from ..._checkpoint import checkpoint
 from ..._layer.layer import INDEX_ORDERS, Layer, checked
 from ..._types import Array, plain
 from ..expected import Expected
+from ..leeway import leaning
 from ..outcome import Outcome
+from .forms import placed, usual_slips
 from .indices import numberings
 from .integers import Multiplier
+from .measure import FEWEST, Measurement, spread
+from .order import Order
 from .port import Bench, Latest, Port
 from .slips import (
     Slip,
@@ -27,6 +31,8 @@ from .slips import (
 from .windows import MOST_TAPS, Units, in_pieces, window_taps
 
 _PROBE_TAPS = 1 << 13
+_PLAINER = {"wraparound": "activation", "divisor": "factor"}
+"""Causes of which a form includes another cause, and so fits wherever that does."""
 _FEWEST_FOR_A_MULTIPLIER = 3
 """Wrong cells. There are so many multipliers that one or two could fit by chance."""
 
@@ -45,10 +51,6 @@ class Story(NamedTuple):
             "detail": ", and ".join(slip.detail for slip in self.slips),
             "change": {name: plain(value) for name, value in change},
         }
-
-
-def _spread(cells: Array, count: int) -> Array:
-    return cells[np.linspace(0, len(cells) - 1, min(count, len(cells)), dtype=np.intp)]
 
 
 def _pairs(pairs: Iterable[tuple[Slip, Slip]]) -> Iterator[Story]:
@@ -70,8 +72,25 @@ class Search:
         assert layer
         self._layer, self._probes = layer, dict[int, Array]()
         self._wrong, self._reading = None, Latest[Outcome | None]()
+        self._measurement: Measurement | None = None
         if (want := self._wanted(Port())) is not None:
-            self._wrong = np.flatnonzero(expected.close.differs(self._bench.outputs(Port()), want))
+            self._wrong = np.flatnonzero(self._differs(Port(), None, want))
+            self._measurement = Measurement(layer, x, want, self._wrong, expected)
+
+    def _differs(self, port: Port, cells: Array | None, want: Outcome) -> Array:
+        """For these cells, or all. Floats that the kernels compute are only screened, unless it is for all."""
+        bench, close, leeway = self._bench, self._expected.close, self._expected.leeway
+        ours, want = bench.outputs(port, cells), want if cells is None else want._replace(values=want.values[cells])
+        differs = close.differs(ours, want)
+        if port.placing or port.reads:
+            differs &= bench.are_known(port, np.arange(len(differs)) if cells is None else cells)
+        if not (ours.is_float and differs.any()):
+            return differs
+        if not port.reduction:
+            is_far = differs & leeway.rough(bench.prepared(port)[0], close).differs(ours, want)
+            if cells is not None or np.array_equal(is_far, differs):
+                return is_far
+        return differs & close.differs(leaning(ours, *bench.bounds(port, cells, leeway), want, close), want)
 
     def _wanted(self, port: Port) -> Outcome | None:
         """What the port must give, flat; None if it cannot, by its shape or type."""
@@ -100,7 +119,7 @@ class Search:
             count = min(max(_PROBE_TAPS // window_taps(layer), 1), 4 if size > 1 << 19 else 24)
             cells = [np.linspace(0, size - 1, min(count, size), dtype=np.intp)]
             if self._wrong is not None and size == math.prod(self._layer.output_shape):
-                cells.append(_spread(self._wrong, count))
+                cells.append(spread(self._wrong, count))
             self._probes[size] = np.concatenate(cells)
         return self._probes[size]
 
@@ -117,7 +136,9 @@ class Search:
             return False
         probe = self._probe(task[0])
         errors = self._bench.outputs(port, probe).values.astype(np.float64) - task[1].values[probe]
-        return port.wraps or port.moves_zero_point or bool((np.abs(errors) <= 1).all())
+        return (
+            port.wraps or port.moves_zero_point or bool((np.abs(errors) <= 1)[self._bench.are_known(port, probe)].all())
+        )
 
     def _with_a_rounding(self, slips: Iterable[Slip]) -> Iterator[Story]:
         roundings = list(rounding_slips(self._layer))
@@ -130,9 +151,8 @@ class Search:
         if not (task := self._task(port)):
             return False
         (layer, want), probe = task, self._probe(task[0])
-        for cells in itertools.chain([probe], in_pieces(layer) if self._bench.gathers(port) else [None]):
-            part = want if cells is None else want._replace(values=want.values[cells])
-            differs = self._expected.close.differs(self._bench.outputs(port, cells), part)
+        for cells in itertools.chain([probe], in_pieces(layer, port.taps) if self._bench.gathers(port) else [None]):
+            differs = self._differs(port, cells, want)
             if differs.any():
                 if cells is not probe:  # the cell that refutes this story will refute its like
                     cell = differs.argmax() if cells is None else cells[differs.argmax()]
@@ -146,6 +166,7 @@ class Search:
         for story in stories:
             causes = tuple(slip.cause for slip in story.slips)
             mimics = "two passes" in causes and any(one.port.divider for one in found.values())
+            mimics |= any(_PLAINER.get(cause) in earlier for cause in causes for earlier in found)
             if causes not in found and not mimics and self._reproduces(story.port):
                 found[causes] = story
         return list(found.values())
@@ -174,6 +195,46 @@ class Search:
         slip = self._multipliers[key]
         return [Story((beside, slip) if beside else (slip,), slip.port._replace(change=change))] if slip else []
 
+    def _with_what_is_unchecked(self, story: Story) -> Iterator[tuple[int, Story]]:
+        """The input may not settle all of a port's outputs. Enough of the wrong cells must be among the others."""
+        assert self._wrong is not None
+        unchecked = vouching = 0
+        for cells in in_pieces(self._layer, story.port.taps) if story.port.placing or story.port.reads else ():
+            are_known = self._bench.are_known(story.port, cells)
+            unchecked += int((~are_known).sum())
+            vouching += int(np.isin(cells[are_known], self._wrong).sum())
+        if not unchecked:
+            yield 0, story
+        elif vouching >= FEWEST - 1:
+            first, *others = story.slips
+            detail = (
+                f"{first.detail} ({unchecked} of the outputs would come from outside the data, and are not checked)"
+            )
+            yield unchecked, story._replace(slips=(first._replace(detail=detail), *others))
+
+    def _measured(self) -> list[Story]:
+        """The stories that a measurement of the block suggests, alone or with another rounding."""
+        want, layer = self._wanted(Port()), self._layer
+        if want is None or self._wrong is None or self._measurement is None:
+            return []
+        rough = self._expected.leeway.rough(layer, self._expected.close)
+        order = Order(layer, self._bench.outputs(Port()), want, self._wrong, rough)
+        placings = itertools.chain(
+            (placed("unwritten", one) for one in order.unwritten()),
+            (placed("output order", one) for one in order.misplaced()),
+        )
+        usual = list(usual_slips(layer))
+        slips = [slip for slip in usual if slip.cause != "taps"] + list(self._measurement.slips())
+        slips += [slip for slip in usual if slip.cause == "taps"]
+        found = self._fitting(Story((slip,), slip.port) for slip in itertools.chain(placings, slips))
+        found = found or self._fitting(self._with_a_rounding(slips))
+        told = [one for story in found for one in self._with_what_is_unchecked(story)]
+        return [story for _, story in sorted(told, key=lambda one: one[0])]
+
+    def measurements(self) -> list[str]:
+        """What can be said of the block though no story gives its output."""
+        return self._measurement.sentences() if self._measurement else []
+
     def _index_stories(self) -> list[Story]:
         want = self._expected.reading(self._layer, self._layer.output_shape)
         assert want and want.indices is not None
@@ -184,8 +245,11 @@ class Search:
                 return [Story((Slip("indices", numbering.detail, Port()),), Port())]
         return []
 
-    def stories(self, pairs_parameters: bool) -> list[Story]:
-        """Single slips if any fit; or else pairs, where one is a divisor or a rounding, or both are of parameters."""
+    def stories(self, is_thorough: bool) -> list[Story]:
+        """Single slips if any fit; or else pairs, where one is a divisor or a rounding.
+
+        If it `is_thorough`, it also pairs those of parameters, and at last measures the block.
+        """
         if self._wrong is not None and not len(self._wrong):
             return self._index_stories() if self._expected.has_indices else []
         layer, slips, multipliers = self._layer, list(plain_slips(self._layer)), multiplier_slips(self._layer)
@@ -196,7 +260,7 @@ class Search:
         pairs = itertools.chain(
             _pairs((divisor, slip) for slip in slips) if divisor else (),
             self._with_a_rounding(slips),
-            _pairs(itertools.combinations(parameter_slips(layer) if pairs_parameters else (), 2)),
+            _pairs(itertools.combinations(parameter_slips(layer) if is_thorough else (), 2)),
         )
         last = list(full_divisor_slips(layer))
         return (
@@ -204,4 +268,5 @@ class Search:
             or self._fitting(Story((slip,), slip.port) for slip in last)
             or self._fitting(self._with_a_rounding(last))
             or (self._by_a_multiplier(multipliers, divisor) if divisor else [])
+            or (self._measured() if is_thorough else [])
         )

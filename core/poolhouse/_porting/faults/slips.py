@@ -4,21 +4,24 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from ..._layer.arithmetic import Kind
+from ..._layer.arithmetic import ACTIVATIONS, Kind
 from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis, ceil_div
 from ..._types import DTYPES, RANGES, is_float
 from .integers import ROUNDERS, Accumulator, Half, HalfThenDivide, Multiplier, RoundsFirst, Way, is_of_integers
 from .port import Port, other_sign
+from .reduction import Reduction, can_reduce
 from .windows import Units, window_taps
 
 _SMALL_COPY = 1 << 16
 """A padded copy of the input may be twice its size, and so many cells more."""
+_BOUNDS = "output_min", "output_max"
 _AXIS_NAMES = {"D": "depth", "H": "height", "W": "width"}
 
 
@@ -73,6 +76,43 @@ def _padding_slips(layer: Layer) -> Iterator[Slip]:
         half = tuple((axis.span // 2,) * 2 for axis in layer.spatial_axes)
         detail = "half a window of padding on each side stands in for SAME"
         yield _changing("padding side", detail, padding="EXPLICIT", explicit_paddings=half)
+    yield from _odd_cell_slips(layer)
+
+
+def _odd_cell_slips(layer: Layer) -> Iterator[Slip]:
+    """The padding of one axis reaches another, or is lost."""
+    names = [_AXIS_NAMES[letter] for letter in spatial(layer.windows.data_format)]
+    pads = [(axis.before, axis.after) for axis in layer.spatial_axes]
+    even = [(min(pair), min(pair)) for pair in pads]
+    odd = [at for at, (before, after) in enumerate(pads) if abs(after - before) == 1]
+    found: dict[tuple[tuple[int, ...], ...], str] = {}
+    for source, target in itertools.product(odd, range(len(pads))):
+        moved, is_last = (
+            [even[at] if at == source else pair for at, pair in enumerate(pads)],
+            pads[source][1] > pads[source][0],
+        )
+        moved[target] = moved[target][0] + (not is_last), moved[target][1] + is_last
+        found[tuple(moved)] = f"the odd cell of padding went from the {names[source]} to the {names[target]}"
+    if odd:
+        found.setdefault(tuple(even), "the odd cell of padding is left out")
+    found.setdefault(tuple(pads[::-1]), "the axes have each other's padding")
+    for changed, detail in found.items():
+        if changed != tuple(pads):
+            yield _changing("padding side", detail, padding="EXPLICIT", explicit_paddings=changed)
+
+
+def _factor_slips(layer: Layer) -> Iterator[Slip]:
+    """Those that parameters give. Any other factor is measured."""
+    arithmetic, taps = layer.arithmetic, window_taps(layer)
+    if arithmetic.op == "avg" and (fixed := arithmetic.fixed_divisor):
+        detail = f"divisor_override is dropped, so a full window gives the right result times {Fraction(fixed, taps)}"
+        yield _changing("factor", detail, divisor_override=None)
+    if arithmetic.op == "avg" and (divisor := arithmetic.fixed_divisor or taps) > 1:
+        detail = f"a sum stands for the average, so a full window gives the right result times {divisor}"
+        yield _changing("factor", detail, divisor_override=1)
+    if arithmetic.op == "sum" and taps > 1:
+        detail = f"an average stands for the sum, so a full window gives the right result times 1/{taps}"
+        yield _changing("factor", detail, op="avg")
 
 
 def _layout_slips(layer: Layer) -> Iterator[Slip]:
@@ -91,6 +131,21 @@ def _layout_slips(layer: Layer) -> Iterator[Slip]:
         yield Slip("layout", f"the input's bytes are taken for {other}, without a transpose", Port(both, misreads=True))
 
 
+def _activation_slips(layer: Layer) -> Iterator[Slip]:
+    arithmetic = layer.arithmetic
+    ends = (-math.inf, math.inf) if is_float(arithmetic.out_type) else RANGES[arithmetic.out_type]
+    bounds = {name: None for name, *pair in zip(_BOUNDS, arithmetic.clamp, ends, strict=True) if pair[0] != pair[1]}
+    name = next(name for name, limits in ACTIVATIONS.items() if limits == arithmetic.activation)
+    if name != "NONE":
+        yield _changing("activation", f"the activation {name} is left out", activation="NONE")
+    if arithmetic.activation == ACTIVATIONS["RELU6"]:
+        yield _changing("activation", "RELU6 lacks its upper bound", activation="RELU")
+    for some in dict.fromkeys([tuple(bounds), *((one,) for one in bounds)] if bounds else []):
+        yield _changing("activation", f"the clamp to {' and '.join(some)} is left out", **dict.fromkeys(some))
+    if bounds and name != "NONE":
+        yield _changing("activation", f"the activation {name} and the clamp are left out", activation="NONE", **bounds)
+
+
 def parameter_slips(layer: Layer) -> Iterator[Slip]:
     """Those that are a right answer to another question."""
     windows = layer.windows
@@ -105,6 +160,8 @@ def parameter_slips(layer: Layer) -> Iterator[Slip]:
                 detail = f"the strides took another framework's default, {list(strides)}"
                 yield _changing("strides", detail, strides=strides)
     yield from _layout_slips(layer)
+    yield from _activation_slips(layer)
+    yield from _factor_slips(layer)
 
 
 def _padding_value_slips(layer: Layer) -> Iterator[Slip]:
@@ -206,7 +263,9 @@ def full_divisor_slips(layer: Layer) -> Iterator[Slip]:
 
 def _type_slips(layer: Layer) -> Iterator[Slip]:
     arithmetic = layer.arithmetic
-    if not is_float(arithmetic.out_type) and arithmetic.out_type != "int64":
+    stays_in_range = arithmetic.op != "sum" and not (arithmetic.power or arithmetic.fixed_divisor)
+    stays_in_range &= arithmetic.in_type == arithmetic.out_type and Units.of(arithmetic).are_kept
+    if not (is_float(arithmetic.out_type) or arithmetic.out_type == "int64" or stays_in_range):
         yield Slip("wraparound", f"the result is cast to {arithmetic.out_type} without a clamp", Port(wraps=True))
     if arithmetic.in_type in ("int8", "uint8", "int16", "uint16"):
         read = f"{arithmetic.in_type} is read as {other_sign(arithmetic.in_type)}"
@@ -214,6 +273,13 @@ def _type_slips(layer: Layer) -> Iterator[Slip]:
             yield Slip("signedness", read, Port(other_sign=True, moves_zero_point=True))
             yield Slip("signedness", f"{read}, and the result is cast back", Port(other_sign=True, wraps=True))
         yield Slip("signedness", f"the input's {read}", Port(other_sign=True))
+
+
+def _short_sum_slips(layer: Layer) -> Iterator[Slip]:
+    arithmetic = layer.arithmetic
+    if arithmetic.in_type.endswith("float16") and arithmetic.kind is Kind.SUM and can_reduce(layer):
+        detail = f"the sum is kept in {arithmetic.in_type}"
+        yield Slip("accumulator", detail, Port(reduction=Reduction(adds_in_own_type=True)))
 
 
 def _accumulator_slips(layer: Layer) -> Iterator[Slip]:
@@ -293,7 +359,7 @@ def plain_slips(layer: Layer) -> Iterator[Slip]:
     """All but the multipliers. Those that change least come first."""
     yield from rounding_slips(layer)
     yield from parameter_slips(layer)
-    for slips in (_padding_value_slips, _extra_window_slips, _adaptive_slips, _type_slips):
+    for slips in (_padding_value_slips, _extra_window_slips, _adaptive_slips, _type_slips, _short_sum_slips):
         yield from slips(layer)
     if is_of_integers(layer):
         yield from _accumulator_slips(layer)

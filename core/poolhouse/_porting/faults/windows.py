@@ -16,6 +16,8 @@ from ..._types import Array
 
 MOST_TAPS = 1 << 18
 """Of all the windows that are held at once."""
+_SPARE_TAPS = 1 << 14
+TAP_AXES = 1, 2, 3
 
 
 class Units(NamedTuple):
@@ -48,9 +50,14 @@ def can_gather(layer: Layer) -> bool:
     return window_taps(layer) <= MOST_TAPS and layer.windows.channel_window == 1
 
 
-def in_pieces(layer: Layer) -> Iterator[Array]:
-    """Every output cell, by its row-major position, as many at a time as may be gathered."""
-    size, step = math.prod(layer.output_shape), max(MOST_TAPS // window_taps(layer), 1)
+def most_windows(layer: Layer, taps: int) -> int:
+    """How many windows of so many taps `search_bytes` has room for."""
+    return max(min(layer.taps + _SPARE_TAPS, MOST_TAPS) // max(taps, window_taps(layer)), 1)
+
+
+def in_pieces(layer: Layer, taps: int = 0) -> Iterator[Array]:
+    """Every output cell, by its row-major position, in pieces that may be gathered. A port may read more `taps`."""
+    size, step = math.prod(layer.output_shape), most_windows(layer, taps)
     for start in range(0, size, step):
         checkpoint()
         yield np.arange(start, min(start + step, size))
@@ -83,6 +90,18 @@ class Windows:
     """Its arrays have an axis for the output cells, and then one for the taps of each of D, H and W."""
 
     def __init__(self, layer: Layer, x: Array, outputs: Array) -> None:
+        inside, padded = self._locate(layer, outputs)
+        self.on_input = inside[0] & inside[1] & inside[2]
+        self.on_padding = padded[0] & padded[1] & padded[2] & ~self.on_input
+        nearest = [np.clip(cells, 0, layer.axes[at].size - 1) for at, cells in zip("DHW", self.cells, strict=True)]
+        planes = [self.places[letter][:, None, None, None] for letter in "NC"]
+        self.values = by_letter(x, layer.windows.data_format)[(*planes, *nearest)]
+        """A tap outside the input holds the nearest cell."""
+        self.are_known = np.ones(len(outputs), bool)
+        """Whether the input settles each window's result."""
+
+    def _locate(self, layer: Layer, outputs: Array) -> tuple[list[Array], list[Array]]:
+        """Return, by axis, the taps that are on the input, and those on it or its padding."""
         self.layer, arithmetic = layer, layer.arithmetic
         places = dict(zip(layer.windows.output_format, np.unravel_index(outputs, layer.output_shape), strict=True))
         self.places = {letter: places.get(letter, np.zeros_like(outputs)) for letter in "NCDHW"}
@@ -90,13 +109,8 @@ class Windows:
         self.cells, inside, padded = (_spread(list(one)) for one in zip(*by_axis, strict=True))
         self.counted = padded if arithmetic.counts_padding else inside
         """By axis, the taps that the divisor counts."""
-        self.on_input = inside[0] & inside[1] & inside[2]
-        self.on_padding = padded[0] & padded[1] & padded[2] & ~self.on_input
-        nearest = [np.clip(cells, 0, layer.axes[at].size - 1) for at, cells in zip("DHW", self.cells, strict=True)]
-        planes = [self.places[letter][:, None, None, None] for letter in "NC"]
-        self.values = by_letter(x, layer.windows.data_format)[(*planes, *nearest)]
-        """A tap outside the input holds the nearest cell."""
         self.units = Units.of(arithmetic)
+        return inside, padded
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
@@ -114,15 +128,15 @@ class Windows:
         op = self.layer.arithmetic.op
         if op in ("max", "min"):
             loser = 2**62 if op == "min" else -(2**62)
-            return np.asarray(getattr(self.terms, op)((1, 2, 3), where=self.on_input, initial=loser))
-        return np.asarray(self.terms.sum((1, 2, 3)))
+            return np.asarray(getattr(self.terms, op)(TAP_AXES, where=self.on_input, initial=loser))
+        return np.asarray(self.terms.sum(TAP_AXES))
 
     @cached_property
     def divisors(self) -> Array:
         arithmetic = self.layer.arithmetic
         if arithmetic.fixed_divisor or not arithmetic.divides:
-            return np.full(len(self.values), arithmetic.fixed_divisor or 1)
-        return np.asarray(math.prod(counted.sum((1, 2, 3)) for counted in self.counted))
+            return np.full(len(self.places["N"]), arithmetic.fixed_divisor or 1)
+        return np.asarray(math.prod(counted.sum(TAP_AXES) for counted in self.counted))
 
     @property
     def are_ties(self) -> Array:

@@ -15,7 +15,7 @@ from ..faults.windows import MOST_TAPS, search_bytes, window_taps
 from ..outcome import run
 from ..scope import framework_type
 from ..shape import Shape, checked_shape
-from .coverage import coverage
+from .coverage import blind_spots, coverage
 from .planes import Planes
 
 
@@ -73,7 +73,7 @@ class Vectors:
                 indices[at] = found
         catches, misses = coverage(shared_params(self._params, layer), layer, inputs, self._planes.is_cut_short)
         tensors = {"inputs": inputs, "outputs": outputs} | ({"indices": indices} if layer.index_steps else {})
-        return tensors | {"catches": catches, "misses": misses, "notes": self._planes.notes}
+        return tensors | {"catches": catches, "misses": misses, "notes": self._planes.notes + blind_spots(layer)}
 
 
 def vectors(

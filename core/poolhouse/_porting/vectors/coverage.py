@@ -1,7 +1,9 @@
 """Run every fault on the cases, to learn which they expose; and say why the others cannot show."""
 
+import itertools
 import math
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,15 @@ from ..._layer.arithmetic import Kind
 from ..._layer.geometry import spatial
 from ..._layer.layer import INDEX_ORDERS, Layer, checked
 from ..._types import Array, is_float
+from ..faults import forms
 from ..faults.indices import numberings
 from ..faults.integers import Divider, Multiplier
+from ..faults.placing import delays, first_channels, first_images
 from ..faults.port import Bench, Port
+from ..faults.reduction import can_reduce
 from ..faults.slips import Slip, multiplier_slips, plain_slips
 from ..faults.windows import Units, in_pieces, window_taps
+from ..leeway import Leeway
 from ..outcome import Outcome, Tolerance, run
 
 _NOT_HERE = {
@@ -37,12 +43,22 @@ _NOT_HERE = {
     "wraparound": "no result falls outside the range of an integer output",
     "signedness": "the input is not of 8- or 16-bit integers whose sign could change a result",
     "two passes": "rounding after each axis gives the same results, as when only one has several taps",
+    "activation": "no activation or clamp changes a result",
+    "zero point": "no zero point changes a result",
+    "initial value": "no start of 0, or of one step from the right one, changes a result",
+    "factor": "no result changes when it is doubled",
+    "taps": "no window changes when a tap is dropped or moved",
+    "output order": "a case has only one output, or only equal ones",
+    "unwritten": "a batch of 1 has no second image to leave out, and no channels are left over from groups of 8",
     "indices": "the layer gives no indices that could differ",
 }
 """Every cause, and why a layer cannot show it."""
 _OF_INTEGERS = ("truncation", "rounding", "multiplier", "accumulator", "two passes")
 _OF_AVERAGES = ("multiplier", "two passes")
 _OF_SLIDING = ("padding", "padding side", "ceil_mode", "strides", "window")
+_MEASURED = ("initial value", "factor", "taps")
+_GROUP = 8
+"""The channels that a block often takes at once."""
 _MOST_FORMS = 64
 """Of a multiplier: those of the fewest bits. If none of them shows, one with more will not."""
 
@@ -50,6 +66,8 @@ _MOST_FORMS = 64
 def _ruled_out(cause: str, layer: Layer) -> str | None:
     """Why this kind of layer has no place for it."""
     arithmetic = layer.arithmetic
+    if cause == "accumulator" and arithmetic.in_type.endswith("float16") and arithmetic.kind is Kind.SUM:
+        return None
     if cause in _OF_INTEGERS and (is_float(arithmetic.in_type) or is_float(arithmetic.out_type)):
         return "the layer does not pool integers into integers"
     if cause in _OF_AVERAGES and arithmetic.op != "avg":
@@ -66,11 +84,13 @@ def _has_a_place(cause: str, layer: Layer) -> bool:
         case "padding value":
             is_padded = any(axis.edges for axis in layer.spatial_axes if not axis.adaptive)
             return is_padded and (arithmetic.kind is Kind.EXTREME or bool(units.in_zero))
+        case "zero point":
+            return bool(units.in_zero or units.out_zero)
         case "two passes":
             return sum(axis.ksize > 1 for axis in layer.spatial_axes) + (units.ratio != 1) > 1
         case "multiplier":  # a power of two needs only a shift
             return math.frexp(units.ratio / (arithmetic.fixed_divisor or window_taps(layer)))[0] != 0.5
-    return cause in (*_OF_INTEGERS, "window") or (cause in _OF_SLIDING and layer.windows.channel_window > 1)
+    return cause in (*_OF_INTEGERS, *_MEASURED, "window") or (cause in _OF_SLIDING and layer.windows.channel_window > 1)
 
 
 def _can_hide(params: dict[str, Any], layer: Layer) -> bool:
@@ -107,6 +127,35 @@ def _as_one_batch(params: dict[str, Any], layer: Layer, inputs: Array) -> tuple[
     return params | {"data_format": f"N{letters}", "output_format": f"N{out_letters}"}, inputs
 
 
+def _measured_slips(layer: Layer, batched: Layer) -> Iterator[Slip]:
+    """A few forms of each cause that `compare` measures. A block sees one case at a time, which is `layer`."""
+    for _, slips in itertools.groupby(forms.usual_slips(batched), lambda slip: slip.cause):
+        yield from itertools.islice(slips, 4)
+    if can_reduce(batched):
+        yield forms.factor(batched, Fraction(2))
+        yield from [forms.start(batched, 1)] * (layer.arithmetic.kind is Kind.SUM)
+    if math.prod(layer.output_shape) > 1:
+        yield from (forms.placed("output order", one) for one in delays(batched, 1))
+    if (batch := layer.axes["N"].outputs) > 1:
+        yield forms.placed("unwritten", first_images(batched, batch, 0))
+    if (channels := layer.axes["C"].outputs) % _GROUP and "C" in layer.windows.output_format:
+        yield forms.placed("unwritten", first_channels(batched, channels // _GROUP * _GROUP, 0))
+
+
+def blind_spots(layer: Layer) -> list[str]:
+    """The forms of a fault that no values can show on this shape, though the cases may catch its other forms."""
+    letters, channels, found = layer.windows.data_format, layer.axes["C"].outputs, []
+    if "N" in letters and layer.axes["N"].size == 1:
+        found.append("A batch of 1 cannot show a block that computes only the first image, or keeps rows of the last.")
+    if "C" in letters and channels == 1:
+        found.append("One channel cannot show a block that mixes channels up, or computes only the first.")
+    elif "C" in letters and not channels % _GROUP:
+        found.append(f"{channels} channels cannot show a block that computes only whole groups of {_GROUP}.")
+    if "H" in letters and layer.axes["H"] == layer.axes["W"]:
+        found.append("Height and width are alike, so the cases cannot show a block that mixes up their settings.")
+    return found
+
+
 def _shown(bench: Bench, slips: list[Slip], right: Outcome, close: Tolerance) -> Iterator[str]:
     """The causes that give another output."""
     layer, found = bench.layer(Port()), set[str]()
@@ -121,8 +170,9 @@ def _shown(bench: Bench, slips: list[Slip], right: Outcome, close: Tolerance) ->
     for cells in in_pieces(layer) if gathered else ():
         for slip in gathered:
             checkpoint()
-            if slip.cause not in found and (bench.outputs(slip.port, cells).values != right.values[cells]).any():
-                found.add(slip.cause)
+            if slip.cause not in found:
+                differs = close.differs(bench.outputs(slip.port, cells), right._replace(values=right.values[cells]))
+                found.update([slip.cause] * bool((differs & bench.are_known(slip.port, cells)).any()))
     yield from found
 
 
@@ -137,8 +187,12 @@ def coverage(
     possible = {slip.cause for slip in plain_slips(layer)}  # a batch has layouts that one case may lack
     slips = [slip for slip in plain_slips(batched) if slip.cause in possible and bench.can_run(slip.port)]
     slips += [slip for slip in multiplier_slips(batched) if _rounds(slip.port.divider)][:_MOST_FORMS]
+    slips += [slip for slip in _measured_slips(layer, batched) if bench.can_run(slip.port)]
     right = run(batched, x)
-    found = set(_shown(bench, slips, Outcome(right.values.ravel(), right.quantization), Tolerance.of(batched, x)))
+    close = Tolerance.of(batched, x)
+    if batched.arithmetic.kind is Kind.SUM:  # a fault shows only if compare would not take it for rounding
+        close = Leeway(x, batched.arithmetic, Tolerance()).rough(batched, Tolerance())
+    found = set(_shown(bench, slips, Outcome(right.values.ravel(), right.quantization), close))
     for numbering in numberings(batched, INDEX_ORDERS[checked(params).runtime.dialect.index_order]):
         assert right.indices is not None
         pieces = ((cells, bench.windows(Port(), cells)) for cells in in_pieces(batched))

@@ -13,7 +13,7 @@ from ..faults.windows import Units
 _FLOAT_STEP = 1 / 16
 """Floats are multiples of it, up to 128 of them, so every type holds them and their sums are exact in any order."""
 _CANCELLED = 1024
-"""Large enough for a 16-bit float sum to lose the other taps, and no larger, as `compare`'s tolerance grows with it."""
+"""Large enough for a 16-bit float sum to lose the other taps, and small enough for float32 to keep them."""
 
 
 class Directed(NamedTuple):

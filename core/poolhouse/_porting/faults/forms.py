@@ -1,0 +1,151 @@
+"""The slips that a measurement gives. Their usual forms are tried on any data, however little, and by `vectors`."""
+
+import itertools
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from ..._layer.arithmetic import Kind
+from ..._layer.geometry import spatial
+from ..._layer.layer import Layer
+from ..._types import RANGES, Array, is_float
+from .placing import Placing
+from .port import Port
+from .reads import Reads, at_the_borders, described, own_taps
+from .reduction import Reduction, can_reduce
+from .slips import Slip
+from .windows import Units, window_taps
+
+_MOST_MISREAD = 1 << 12
+"""Taps of one window."""
+
+
+def _reducing(cause: str, detail: str, reduction: Reduction) -> Slip:
+    return Slip(cause, detail, Port(reduction=reduction))
+
+
+def placed(cause: str, found: tuple[Placing, str]) -> Slip:
+    return Slip(cause, found[1], Port(placing=found[0]))
+
+
+def factor(layer: Layer, times: Fraction, of_stored: bool = False) -> Slip:
+    arithmetic = layer.arithmetic
+    number = str(times) if max(abs(times.numerator), times.denominator) < 100 else f"{float(times):.6g}"
+    detail = f"the {'stored ' * of_stored}result is the right one times {number}"
+    if arithmetic.divides and times > 0:
+        divisor = arithmetic.fixed_divisor or window_taps(layer)
+        detail += f", as if a divisor of {divisor} were {float(divisor / times):.6g}"
+    offset = -Units.of(arithmetic).out_zero * of_stored
+    return _reducing("factor", detail, Reduction(factor=times, keeps_zero_point=of_stored, offset=offset))
+
+
+def start(layer: Layer, value: float) -> Slip:
+    arithmetic = layer.arithmetic
+    what = "sum" if arithmetic.kind is Kind.SUM else arithmetic.op
+    if is_float(arithmetic.out_type):
+        words = f"{value:.7g}"
+    else:
+        words = str(int(value) + Units.of(arithmetic).in_zero * (arithmetic.kind is Kind.EXTREME))
+    return _reducing("initial value", f"the {what} starts from {words}", Reduction(start=value))
+
+
+def offset(layer: Layer, steps: int) -> Slip:
+    zero = Units.of(layer.arithmetic).out_zero
+    detail = f"the output's zero point is taken to be {zero + steps}, not {zero}"
+    if steps == -zero:
+        detail = f"the output's zero point, {zero}, is not added"
+    return _reducing("zero point", detail, Reduction(offset=steps))
+
+
+def divisors(changed: dict[int, int], own: dict[int, int]) -> Slip:
+    told = [
+        f"of {count} input cell{'s' * (count != 1)} is divided by {one}, not {own[count]}"
+        for count, one in changed.items()
+    ]
+    return _reducing("divisor", f"a window {'; one '.join(told)}", Reduction(divisors=tuple(changed.items())))
+
+
+def can_misread(layer: Layer) -> bool:
+    is_even = not any(axis.adaptive for axis in layer.spatial_axes)
+    return can_reduce(layer) and is_even and window_taps(layer) <= _MOST_MISREAD
+
+
+def _reading(layer: Layer, reads: Reads, detail: str, divisor: int | None = None) -> Iterator[Slip]:
+    for one, words in at_the_borders(layer, reads, divisor):
+        yield Slip("taps", detail + words, Port(reads=one, reduction=Reduction()))
+
+
+def misreadings(layer: Layer, taps: Array, divisor: int | None = None) -> Iterator[Slip]:
+    """Of a block whose inner windows read these sorted taps."""
+    detail, gates = described(layer, taps)
+    if detail:
+        is_moved = bool((gates[:, 2:] != taps[:, 2:]).any())
+        is_masked = is_moved and any(axis.edges for axis in layer.spatial_axes)
+        yield from _reading(
+            layer, Reads(taps, gates), detail + ", though padding is masked rightly" * is_masked, divisor
+        )
+        yield from _reading(layer, Reads(taps, taps), detail, divisor) if is_masked else ()
+
+
+def _unmasked(layer: Layer) -> Iterator[Slip]:
+    """The padding of some sides is read from memory."""
+    own, sides = own_taps(layer), []
+    for letter in spatial(layer.windows.data_format):
+        axis = layer.axes[letter]
+        sides += [(letter, side) for side, outside in enumerate((axis.before, axis.end - axis.size)) if outside > 0]
+    names = dict(
+        zip(itertools.product("DHW", (0, 1)), ("front", "back", "top", "bottom", "left", "right"), strict=True)
+    )
+    groups = [[side] for side in sides] + [[side for side in sides if side[0] == letter] for letter in "WHD"]
+    groups += [[side for side in sides if not side[1]], sides]
+    for group in filter(None, dict.fromkeys(map(tuple, groups))):
+        detail = f"the padding at the {' and '.join(names[side] for side in group)} is not masked"
+        yield from _reading(
+            layer, Reads(own, own, group), detail + ", as with a stale line buffer" * (group == (("H", 0),))
+        )
+
+
+def _usual_taps(layer: Layer) -> Iterator[Slip]:
+    own, space = own_taps(layer), spatial(layer.windows.data_format)
+    for taps in (own[:-1], own[1:]) if len(own) > 1 else ():
+        yield from misreadings(layer, taps)
+    yield from _unmasked(layer)
+    steps = [tuple(layer.axes[letter].before for letter in "NCDHW")]
+    for letters, step in itertools.product([space, *space], (1, -1)):
+        steps.append(tuple(step * (letter in letters) for letter in "NCDHW"))
+    for one in dict.fromkeys(steps):
+        yield from misreadings(layer, own + np.array(one))
+
+
+def _usual_zero_points(layer: Layer) -> Iterator[Slip]:
+    _, in_zero, out_zero = Units.of(layer.arithmetic)
+    kept = f"the input's zero point, {in_zero}, is not subtracted"
+    if in_zero:
+        yield _reducing("zero point", kept, Reduction(keeps_zero_point=True))
+    if out_zero:
+        yield offset(layer, -out_zero)
+    if in_zero and out_zero:
+        detail = f"{kept}, and the output's, {out_zero}, is not added"
+        if not Units.of(layer.arithmetic).are_kept or layer.arithmetic.op == "sum":
+            yield _reducing("zero point", detail, Reduction(keeps_zero_point=True, offset=-out_zero))
+        both = (("input_zero_point", 0), ("output_zero_point", 0))
+        yield Slip("zero point", "both zero points are taken to be 0", Port(both))
+
+
+def _usual_starts(layer: Layer) -> Iterator[Slip]:
+    arithmetic = layer.arithmetic
+    if is_float(arithmetic.out_type):
+        yield start(layer, 0)
+    else:
+        zero, (lowest, highest) = Units.of(arithmetic).in_zero, RANGES[arithmetic.in_type]
+        nearly = [lowest + 1 if arithmetic.op == "max" else highest - 1] * (arithmetic.in_type != "int64")
+        yield from (start(layer, stored - zero) for stored in dict.fromkeys([0, zero, *nearly]))
+
+
+def usual_slips(layer: Layer) -> Iterator[Slip]:
+    if not can_reduce(layer):
+        return
+    yield from _usual_zero_points(layer)
+    yield from _usual_starts(layer) if layer.arithmetic.kind is Kind.EXTREME else ()
+    yield from _usual_taps(layer) if can_misread(layer) else ()

@@ -1,0 +1,179 @@
+"""Windows that read other cells than the layer's: which, and what becomes of them at the borders."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._layer.geometry import spatial
+from ..._layer.layer import Layer
+from ..._types import Array
+from .windows import Windows, by_letter
+
+OUTSIDE = {
+    "skipped": "is left out",
+    "next image": "wraps into the next or the previous row or image",
+    "next plane": "wraps into the next or the previous row or channel",
+    "nearest": "gets the nearest cell",
+    "zero": "gets a stored 0",
+    "around": "wraps to the other side",
+    "unknown": "wraps into the next or the previous row",
+}
+"""What happens to a read outside the input. In the last, one beyond the whole plane may get anything."""
+_STEPS = "image", "channel", "slice", "row", "column"
+_MOST_LISTED = 6
+
+
+def own_taps(layer: Layer) -> Array:
+    """A row for each tap, in row-major order: its steps in N, C, D, H and W from the window's first."""
+    axes = [layer.axes[letter] for letter in "NCDHW"]
+    return np.indices([axis.ksize for axis in axes]).reshape(5, -1).T * [axis.dilation for axis in axes]
+
+
+@dataclass(frozen=True, eq=False)
+class Reads:
+    taps: Array
+    """As `own_taps` gives them. One that is read twice has two rows."""
+    gates: Array
+    """For each, the tap that must be on the input for it to be read."""
+    open_sides: tuple[tuple[str, int], ...] = ()
+    """An axis, and 0 for its start or 1 for its end: where the gates are not checked."""
+    outside: str = "skipped"
+    divisor: int | None = None
+    """None is the layer's, and 0 the number of cells read."""
+
+
+def _holding(layer: Layer, places: list[Array]) -> Array:
+    inside = [(at >= 0) & (at < layer.axes[letter].size) for letter, at in zip("DHW", places, strict=True)]
+    return np.asarray(inside[0] & inside[1] & inside[2])
+
+
+class Misread(Windows):
+    """All the taps of a window lie along its last axis."""
+
+    def __init__(self, layer: Layer, x: Array, outputs: Array, reads: Reads) -> None:
+        self._locate(layer, outputs)
+        divisors, self.on_input = self.divisors, np.ones((len(outputs), len(reads.taps)), bool)
+        places = []
+        for at, letter in enumerate("DHW", 2):
+            axis = layer.axes[letter]
+            starts = self.places[letter][:, None] * axis.stride - axis.before
+            places.append(starts + reads.taps[:, at])
+            for side, is_on in enumerate((starts >= -reads.gates[:, at], starts < axis.size - reads.gates[:, at])):
+                self.on_input &= is_on | ((letter, side) in reads.open_sides)
+        in_plane = _holding(layer, places)
+        self.values, is_known = self._read(by_letter(x, layer.windows.data_format), places, reads)
+        self.strays = (self.on_input & ~in_plane).any(1)
+        """Whether each window reads outside the input."""
+        if reads.outside == "skipped":
+            self.on_input &= in_plane
+        elif reads.outside == "zero":
+            self.values[~in_plane] = 0
+        self.is_known = self.on_input & is_known
+        self.are_known = (self.is_known == self.on_input).all(1) & self.on_input.any(1)
+        if reads.divisor is not None:
+            divisors = np.maximum(self.on_input.sum(1) * (not reads.divisor), reads.divisor or 1)
+        self.divisors = divisors
+        self.values, self.on_input = self.values[:, None, None], self.on_input[:, None, None]
+        self.on_padding = np.zeros_like(self.on_input)
+
+    def _read(self, x: Array, places: list[Array], reads: Reads) -> tuple[Array, Array]:
+        """The values, and whether each is one of the tensor's. It changes `places`."""
+        images, channels, *sizes = x.shape
+        n, c = (self.places[letter][:, None] + reads.taps[:, at] for at, letter in enumerate("NC"))
+        is_known = (c >= 0) & (c < channels)
+        if reads.outside in ("next image", "next plane", "unknown"):
+            carry: Array | int = 0
+            for cells, size in zip(places[::-1], sizes[::-1], strict=True):
+                carry, cells[...] = np.divmod(cells + carry, size)
+            if reads.outside == "unknown":
+                is_known &= carry == 0
+            elif reads.outside == "next plane":
+                carry, c = np.divmod(c + carry, channels)
+            n += carry
+        elif reads.outside == "around":
+            for cells, size in zip(places, sizes, strict=True):
+                cells %= size
+        is_known &= (n >= 0) & (n < images)
+        for cells, size in zip((n, c, *places), x.shape, strict=True):
+            np.clip(cells, 0, size - 1, out=cells)
+        return x[(n, c, *places)], is_known
+
+
+def _moved_by(steps: Array) -> str:
+    moves = [(int(step), word) for step, word in zip(steps, _STEPS, strict=True) if step]
+    return " and ".join(f"{abs(n)} {word}{'s' * (abs(n) > 1)} {'on' if n > 0 else 'back'}" for n, word in moves)
+
+
+def _listed(layer: Layer, taps: Array) -> str:
+    at = ["NCDHW".index(letter) for letter in spatial(layer.windows.data_format)]
+    names = [f"{tap[at].tolist()} {_moved_by(tap * [1, 1, 0, 0, 0])}".strip() for tap in taps[:_MOST_LISTED]]
+    return ", ".join(names) + (f" and {len(taps) - _MOST_LISTED} more" if len(taps) > _MOST_LISTED else "")
+
+
+def _without(taps: Array, others: Array) -> Array:
+    """A mask of the rows of `taps` that are left when each row of `others` has taken its like."""
+    places: dict[bytes, list[int]] = {}
+    for at, tap in enumerate(taps):
+        places.setdefault(tap.tobytes(), []).append(at)
+    is_left = np.ones(len(taps), bool)
+    for other in others:
+        if like := places.get(other.tobytes()):
+            is_left[like.pop()] = False
+    return is_left
+
+
+def _common_step(ours: Array, theirs: Array) -> Array | None:
+    steps = theirs - ours if 0 < len(ours) == len(theirs) else None
+    return steps[0] if steps is not None and (steps == steps[0]).all() else None
+
+
+def described(layer: Layer, taps: Array) -> tuple[str, Array]:
+    """Words for how these sorted taps differ from the layer's, if they do; and the tap that each stands for."""
+    own, gates = own_taps(layer), taps.copy()
+    if (step := _common_step(own, taps)) is not None:
+        return f"every read is {_moved_by(step)}" * bool(step.any()), own
+    lacking, is_extra = own[_without(own, taps)], _without(taps, own)
+    extra, verb = taps[is_extra], "is" if len(lacking) == 1 else "are"
+    subject = f"the window's cell{'s' * (len(lacking) > 1)} {_listed(layer, lacking)}"
+    if len(lacking) == len(extra):
+        gates[is_extra] = lacking
+    if (step := _common_step(lacking, extra)) is not None:
+        stale = ", as from a stale line buffer" * bool(step.sum() < 0 and not step[4])
+        return f"{subject} {verb} read {_moved_by(step)}{stale}", gates
+    if not len(extra):
+        which = {own[0].tobytes(): "first", own[-1].tobytes(): "last"}.get(lacking.tobytes())
+        return (
+            f"the {which} tap, {_listed(layer, lacking)}, is dropped" if which else f"{subject} {verb} dropped",
+            gates,
+        )
+    also = f"{_listed(layer, extra)}, counted from the window's first cell"
+    return f"{subject} {verb} dropped, and it reads {also}" if len(lacking) else f"it also reads {also}", gates
+
+
+def _passes(layer: Layer, reads: Reads) -> bool:
+    """Whether a read that passes its gate can lie outside the input."""
+    for at, letter in enumerate("DHW", 2):
+        axis, moves = layer.axes[letter], reads.taps[:, at] - reads.gates[:, at]
+        last = (axis.outputs - 1) * axis.stride - axis.before
+        if ((reads.taps[:, at] < axis.before) & ((moves < 0) | ((letter, 0) in reads.open_sides))).any():
+            return True
+        if ((last + reads.taps[:, at] >= axis.size) & ((moves > 0) | ((letter, 1) in reads.open_sides))).any():
+            return True
+    return False
+
+
+def at_the_borders(layer: Layer, reads: Reads, divisor: int | None = None) -> Iterator[tuple[Reads, str]]:
+    """Each way to treat these reads at the borders and to divide them, with the words that it adds."""
+    divisors: dict[int | None, str] = {None: ""}
+    if layer.arithmetic.divides:
+        divisors[0] = "; the divisor is the number of cells read"
+        divisors |= {one: f"; the divisor is {one}" for one in (len(reads.taps), divisor) if one}
+    rules = {rule: f"; a read outside the input {words}" for rule, words in OUTSIDE.items()}
+    if reads.open_sides:  # the other rules are ways to pad, and read no other cell
+        rules = {rule: rules[rule] for rule in ("next image", "next plane", "around", "unknown")}
+    for (fixed, divided), (rule, ruled) in itertools.product(
+        divisors.items(), rules.items() if _passes(layer, reads) else [("skipped", "")]
+    ):
+        yield replace(reads, outside=rule, divisor=fixed), ruled + divided
