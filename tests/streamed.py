@@ -10,7 +10,7 @@ import numpy as np
 FAULTS = {
     "activation": [{"activation": "none"}],
     "zero point": [{"zero": "not subtracted"}, {"zero": "not added"}, {"zero": "off"}],
-    "initial value": [{"start": 0}, {"start": -127}, {"start": 37}],
+    "initial value": [{"start": 0}, {"start": -127}, {"start": 37}, {"reset": "each image"}],
     "factor": [{"times": (1, 2)}, {"times": (9, 8)}],
     "taps": [
         {"drop": -1},
@@ -21,6 +21,7 @@ FAULTS = {
         {"address": (0, 2)},
         {"stale": "row"},
         {"stale": "image"},
+        {"stale": "first row"},
         {"unmasked": "top"},
         {"unmasked": "columns"},
     ],
@@ -51,12 +52,15 @@ def _taps(x, p, f):
         is_read = is_read & (((column >= 0) & (column < width)) | (f.get("unmasked") == "columns"))
         is_read = is_read & ("drop" not in f or (i, j) != taps[f["drop"]])
         down -= {"row": 1, "image": height}.get(f.get("stale"), 0) * (i == 0)
+        down = down - (f.get("stale") == "first row") * (row == 0)
         address = ((n * height + row + down) * width + column + right) * channels + c
         yield memory[np.where((address >= 0) & (address < x.size), address, -1)], is_read, is_inside
 
 
 def _written(y, f):
     images, _, _, channels = y.shape
+    if "reset" in f:
+        y = np.maximum.accumulate(y.reshape(images, -1, channels), 1)
     if "late" in f:
         late = channels if f["late"] == "pixel" else f["late"]
         y = np.roll(y.reshape(images, -1), late, 1)

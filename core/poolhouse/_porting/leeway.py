@@ -113,6 +113,8 @@ class Leeway:
 
     def reach(self, reals: Array) -> Array:
         """How far each input may be from the true one. Enough digits name just one value of the input's type."""
+        if not self.is_of_a_printout:
+            return np.zeros(reals.shape)
         half, spacing = self._printed.absolute + self._printed.relative * np.abs(reals), self._eps * np.abs(reals)
         return np.where((8 * half > spacing) & np.isfinite(reals), half + spacing / 2, 0)
 

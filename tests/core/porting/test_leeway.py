@@ -80,8 +80,8 @@ def test_a_long_sum_may_drift_as_the_frameworks_do_but_keeps_its_divisor():
     drifted = poolhouse.pool(x, **LAYER | {"ksize": 300, "summation": "row_major"})
     report = judged(x, drifted, ksize=300)
     assert abs(drifted.item() / 0.1 - 1) > 1e-4 and "With summation=row_major" in report["notes"][0]
-    x = normal(0, shape=(1, 8, 300, 300))
-    assert judged(x, poolhouse.pool(x, **LAYER | {"ksize": 300, "divisor_override": 299**2}), ksize=300)["slips"]
+    x = normal(0, shape=(1, 4, 100, 100))
+    assert judged(x, poolhouse.pool(x, **LAYER | {"ksize": 100, "divisor_override": 9900}), ksize=100)["slips"]
 
 
 def test_row_major_is_held_to_every_bit():

@@ -43,6 +43,7 @@ def has_a_place(form, name):
         "unmasked": is_padded,
         "divisor": p["op"] == "avg",
     }
+    needs["reset"] = p["op"] == "max"
     is_harmless = form.get("start") == 0 and p["op"] == "avg"
     return all(needs.get(key, True) for key in form) and not is_harmless
 
@@ -83,6 +84,8 @@ def test_a_fault_is_exposed_and_named(name, cause, form):
         (BYTES, "max", {"address": (1, 1)}, "every read is 1 row on and 1 column on, though padding is masked rightly"),
         (FLOATS, "max", {"stale": "row"}, "[0, 0], [0, 1], [0, 2] are read 1 row back, as from a stale line buffer"),
         (BYTES, "avg", {"unmasked": "columns"}, "left and right is not masked; a read outside the input wraps"),
+        (BYTES, "avg", {"stale": "first row"}, "first row, it reads the last row of the previous image"),
+        (BYTES, "max", {"reset": "each image"}, "starts from the result of the window before"),
         (BYTES, "max", {"late": "pixel"}, "1 pixel late"),
         (FLOATS, "avg", {"order": "channels"}, "the channels come in the order 10, 11, 0, 1"),
         (BYTES, "avg", {"writes": "groups"}, "only whole groups of 8 channels, and channels 8 to 11 hold 0"),

@@ -106,11 +106,22 @@ def _unmasked(layer: Layer) -> Iterator[Slip]:
         )
 
 
+def _stale_rows(layer: Layer) -> Iterator[Slip]:
+    """A plane starts with what the one before left in the line buffer."""
+    own, axis = own_taps(layer), layer.axes["H"]
+    for rows in (rows for rows in dict.fromkeys([1, axis.span - 1]) if 0 < rows < axis.size):
+        for back, which in ((rows, "last"), (axis.size, "first")):
+            some = "row" if rows == 1 else f"{rows} rows"
+            detail = f"a stale line buffer: in place of the input's first {some}, it reads the {which} {some}"
+            yield from _reading(layer, Reads(own, own, stale=(rows, back)), detail)
+
+
 def _usual_taps(layer: Layer) -> Iterator[Slip]:
     own, space = own_taps(layer), spatial(layer.windows.data_format)
     for taps in (own[:-1], own[1:]) if len(own) > 1 else ():
         yield from misreadings(layer, taps)
     yield from _unmasked(layer)
+    yield from _stale_rows(layer)
     steps = [tuple(layer.axes[letter].before for letter in "NCDHW")]
     for letters, step in itertools.product([space, *space], (1, -1)):
         steps.append(tuple(step * (letter in letters) for letter in "NCDHW"))

@@ -1,5 +1,6 @@
-"""Right values that reach the wrong places of the output, or none."""
+"""Right values that reach the wrong places of the output, or none, or that linger."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,8 @@ class Placing:
     """The size of the last axis."""
     fill: Any = 0
     """What an unwritten cell holds."""
+    carries: np.ufunc | None = None
+    """What joins each value to the one before, along that axis."""
 
     def _by_place(self, flat: Array) -> Array:
         return flat.reshape(-1, len(self.sources), self.inner)
@@ -29,7 +32,7 @@ class Placing:
     def __call__(self, flat: Array) -> Array:
         placed = self._by_place(flat)[:, np.maximum(self.sources, 0)]
         placed[:, self.sources == UNWRITTEN] = self.fill
-        return placed.ravel()
+        return np.asarray(self.carries.accumulate(placed, 1) if self.carries else placed).ravel()
 
     def are_known(self, cells: Array) -> Array:
         return np.asarray(self.sources[cells // self.inner % len(self.sources)] != UNKNOWN)
@@ -54,6 +57,18 @@ def delays(layer: Layer, cells: int) -> Iterator[tuple[Placing, str]]:
             sources[(sources < 0) | (sources >= size)] = UNKNOWN
             late = f"{count} {unit}{'s' * (count > 1)} {'late' if cells > 0 else 'early'}"
             yield Placing(sources, 1), f"the output is {late}{where}"
+
+
+def running_extremes(layer: Layer) -> Iterator[tuple[Placing, str]]:
+    """A max or a min is not reset between windows. There may be one for each channel, and a reset now and then."""
+    op, letters = layer.arithmetic.op, layer.windows.output_format
+    sizes = [int(np.prod(layer.output_shape[at:])) for at in range(len(letters))]
+    inners = [layer.output_shape[-1], 1] if letters.endswith("C") else [1]
+    join = getattr(np, f"{op}imum" if layer.arithmetic.nan == "propagates" else f"f{op}", None)
+    for inner, size in itertools.product(inners, dict.fromkeys(sizes)) if op in ("max", "min") else ():
+        if size > inner:
+            detail = f"the {op} starts from the result of the window before, and is reset only every {size // inner}"
+            yield Placing(np.arange(size // inner), inner, carries=join), f"{detail} windows"
 
 
 def first_images(layer: Layer, batch: int, fill: Any) -> tuple[Placing, str]:

@@ -42,6 +42,8 @@ class Reads:
     outside: str = "skipped"
     divisor: int | None = None
     """None is the layer's, and 0 the number of cells read."""
+    stale: tuple[int, int] = 0, 0
+    """So many first rows of the input are read from so many rows further back."""
 
 
 def _holding(layer: Layer, places: list[Array]) -> Array:
@@ -62,6 +64,8 @@ class Misread(Windows):
             places.append(starts + reads.taps[:, at])
             for side, is_on in enumerate((starts >= -reads.gates[:, at], starts < axis.size - reads.gates[:, at])):
                 self.on_input &= is_on | ((letter, side) in reads.open_sides)
+        if reads.stale[0]:
+            places[1] -= (places[1] < reads.stale[0]) * reads.stale[1]
         in_plane = _holding(layer, places)
         self.values, is_known = self._read(by_letter(x, layer.windows.data_format), places, reads)
         self.strays = (self.on_input & ~in_plane).any(1)
@@ -161,7 +165,7 @@ def _passes(layer: Layer, reads: Reads) -> bool:
             return True
         if ((last + reads.taps[:, at] >= axis.size) & ((moves > 0) | ((letter, 1) in reads.open_sides))).any():
             return True
-    return False
+    return bool(reads.stale[0])
 
 
 def at_the_borders(layer: Layer, reads: Reads, divisor: int | None = None) -> Iterator[tuple[Reads, str]]:
@@ -171,8 +175,10 @@ def at_the_borders(layer: Layer, reads: Reads, divisor: int | None = None) -> It
         divisors[0] = "; the divisor is the number of cells read"
         divisors |= {one: f"; the divisor is {one}" for one in (len(reads.taps), divisor) if one}
     rules = {rule: f"; a read outside the input {words}" for rule, words in OUTSIDE.items()}
-    if reads.open_sides:  # the other rules are ways to pad, and read no other cell
+    if reads.open_sides or reads.stale[0]:  # the other rules are ways to pad, and read no other cell
         rules = {rule: rules[rule] for rule in ("next image", "next plane", "around", "unknown")}
+    if reads.stale[0]:
+        rules = {"next image": " of the previous image", "next plane": " of the previous channel"}
     for (fixed, divided), (rule, ruled) in itertools.product(
         divisors.items(), rules.items() if _passes(layer, reads) else [("skipped", "")]
     ):

@@ -18,6 +18,7 @@ from .indices import numberings
 from .integers import Multiplier
 from .measure import FEWEST, Measurement, spread
 from .order import Order
+from .placing import running_extremes
 from .port import Bench, Latest, Port
 from .slips import (
     Slip,
@@ -31,8 +32,8 @@ from .slips import (
 from .windows import MOST_TAPS, Units, in_pieces, window_taps
 
 _PROBE_TAPS = 1 << 13
-_PLAINER = {"wraparound": "activation", "divisor": "factor"}
-"""Causes of which a form includes another cause, and so fits wherever that does."""
+_PLAINER = {"wraparound": "activation", "divisor": "factor", "factor": "initial value"}
+"""Causes that can mimic a plainer one, and are not named once that fits."""
 _FEWEST_FOR_A_MULTIPLIER = 3
 """Wrong cells. There are so many multipliers that one or two could fit by chance."""
 
@@ -51,6 +52,12 @@ class Story(NamedTuple):
             "detail": ", and ".join(slip.detail for slip in self.slips),
             "change": {name: plain(value) for name, value in change},
         }
+
+
+def _with_unchecked(story: Story, count: int) -> Story:
+    first, *others = story.slips
+    detail = f"{first.detail} ({count} of the outputs would come from outside the data, and are not checked)"
+    return story._replace(slips=(first._replace(detail=detail), *others))
 
 
 def _pairs(pairs: Iterable[tuple[Slip, Slip]]) -> Iterator[Story]:
@@ -167,7 +174,7 @@ class Search:
             causes = tuple(slip.cause for slip in story.slips)
             mimics = "two passes" in causes and any(one.port.divider for one in found.values())
             mimics |= any(_PLAINER.get(cause) in earlier for cause in causes for earlier in found)
-            if causes not in found and not mimics and self._reproduces(story.port):
+            if causes not in found and not mimics and self._reproduces(story.port) and self._is_vouched_for(story.port):
                 found[causes] = story
         return list(found.values())
 
@@ -195,22 +202,16 @@ class Search:
         slip = self._multipliers[key]
         return [Story((beside, slip) if beside else (slip,), slip.port._replace(change=change))] if slip else []
 
-    def _with_what_is_unchecked(self, story: Story) -> Iterator[tuple[int, Story]]:
-        """The input may not settle all of a port's outputs. Enough of the wrong cells must be among the others."""
-        assert self._wrong is not None
-        unchecked = vouching = 0
-        for cells in in_pieces(self._layer, story.port.taps) if story.port.placing or story.port.reads else ():
-            are_known = self._bench.are_known(story.port, cells)
-            unchecked += int((~are_known).sum())
-            vouching += int(np.isin(cells[are_known], self._wrong).sum())
-        if not unchecked:
-            yield 0, story
-        elif vouching >= FEWEST - 1:
-            first, *others = story.slips
-            detail = (
-                f"{first.detail} ({unchecked} of the outputs would come from outside the data, and are not checked)"
-            )
-            yield unchecked, story._replace(slips=(first._replace(detail=detail), *others))
+    def _unchecked(self, port: Port) -> Array:
+        """The port's outputs that the input does not settle."""
+        pieces = in_pieces(self._layer, port.taps) if port.placing or port.reads else ()
+        return np.concatenate([np.empty(0, np.intp), *(cells[~self._bench.are_known(port, cells)] for cells in pieces)])
+
+    def _is_vouched_for(self, port: Port) -> bool:
+        """Whether enough of the wrong cells are among those that were checked."""
+        if self._wrong is None or not len(unchecked := self._unchecked(port)):
+            return True
+        return int((~np.isin(self._wrong, unchecked)).sum()) >= max(FEWEST - 1, len(self._wrong) / 4)
 
     def _measured(self) -> list[Story]:
         """The stories that a measurement of the block suggests, alone or with another rounding."""
@@ -222,14 +223,15 @@ class Search:
         placings = itertools.chain(
             (placed("unwritten", one) for one in order.unwritten()),
             (placed("output order", one) for one in order.misplaced()),
+            (placed("initial value", one) for one in running_extremes(layer) if len(self._wrong) >= FEWEST),
         )
         usual = list(usual_slips(layer))
         slips = [slip for slip in usual if slip.cause != "taps"] + list(self._measurement.slips())
         slips += [slip for slip in usual if slip.cause == "taps"]
         found = self._fitting(Story((slip,), slip.port) for slip in itertools.chain(placings, slips))
         found = found or self._fitting(self._with_a_rounding(slips))
-        told = [one for story in found for one in self._with_what_is_unchecked(story)]
-        return [story for _, story in sorted(told, key=lambda one: one[0])]
+        told = sorted(((len(self._unchecked(story.port)), story) for story in found), key=lambda one: one[0])
+        return [_with_unchecked(story, count) if count else story for count, story in told]
 
     def measurements(self) -> list[str]:
         """What can be said of the block though no story gives its output."""
