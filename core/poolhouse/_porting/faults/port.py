@@ -174,11 +174,8 @@ class Bench:
         if not (self._gathered and self._gathered[0] == port and self._gathered[1] is cells):
             self._gathered = None
             layer, x = self.prepared(port)
-            self._gathered = (
-                port,
-                cells,
-                Misread(layer, x, cells, port.reads) if port.reads else Windows(layer, x, cells),
-            )
+            windows = Misread(layer, x, cells, port.reads) if port.reads else Windows(layer, x, cells)
+            self._gathered = port, cells, windows
         return self._gathered[2]
 
     def gathers(self, port: Port) -> bool:
@@ -218,9 +215,8 @@ class Bench:
         layer, right = self.layer(port), self.layer(Port())
         assert layer and right
         if port.placing:
-            values = port.placing(self._by_kernels(port.before_arithmetic, None))[
-                slice(None) if cells is None else cells
-            ]
+            values = port.placing(self._by_kernels(port.before_arithmetic, None))
+            values = values if cells is None else values[cells]
         elif cells is not None and self.gathers(port):
             values = self._by_numpy(port, cells)
         else:
@@ -240,8 +236,7 @@ class Bench:
         if port.reduction and cells is not None:
             windows = self.windows(port, cells)
             middle, moved = port.reduction.reals(windows), port.reduction.leeway(windows, leeway)
-            return finished(windows.layer.arithmetic, middle - moved), finished(
-                windows.layer.arithmetic, middle + moved
-            )
+            arithmetic = windows.layer.arithmetic
+            return finished(arithmetic, middle - moved), finished(arithmetic, middle + moved)
         lowest, highest = leeway.bounds(*self.prepared(port), self.outputs(port.before_arithmetic))
         return (port.placing(lowest), port.placing(highest)) if port.placing else (lowest, highest)

@@ -21,7 +21,6 @@ from ..faults.port import Bench, Port
 from ..faults.reduction import can_reduce
 from ..faults.slips import Slip, multiplier_slips, plain_slips
 from ..faults.windows import Units, in_pieces, window_taps
-from ..leeway import Leeway
 from ..outcome import Outcome, Tolerance, run
 
 _NOT_HERE = {
@@ -146,7 +145,7 @@ def blind_spots(layer: Layer) -> list[str]:
     """The forms of a fault that no values can show on this shape, though the cases may catch its other forms."""
     letters, channels, found = layer.windows.data_format, layer.axes["C"].outputs, []
     if "N" in letters and layer.axes["N"].size == 1:
-        found.append("A batch of 1 cannot show a block that computes only the first image, or keeps rows of the last.")
+        found.append("A batch of 1 cannot show a block that computes only the first image.")
     if "C" in letters and channels == 1:
         found.append("One channel cannot show a block that mixes channels up, or computes only the first.")
     elif "C" in letters and not channels % _GROUP:
@@ -172,7 +171,8 @@ def _shown(bench: Bench, slips: list[Slip], right: Outcome, close: Tolerance) ->
             checkpoint()
             if slip.cause not in found:
                 differs = close.differs(bench.outputs(slip.port, cells), right._replace(values=right.values[cells]))
-                found.update([slip.cause] * bool((differs & bench.are_known(slip.port, cells)).any()))
+                if (differs & bench.are_known(slip.port, cells)).any():
+                    found.add(slip.cause)
     yield from found
 
 
@@ -189,10 +189,7 @@ def coverage(
     slips += [slip for slip in multiplier_slips(batched) if _rounds(slip.port.divider)][:_MOST_FORMS]
     slips += [slip for slip in _measured_slips(layer, batched) if bench.can_run(slip.port)]
     right = run(batched, x)
-    close = Tolerance.of(batched, x)
-    if batched.arithmetic.kind is Kind.SUM:  # a fault shows only if compare would not take it for rounding
-        close = Leeway(x, batched.arithmetic, Tolerance()).rough(batched, Tolerance())
-    found = set(_shown(bench, slips, Outcome(right.values.ravel(), right.quantization), close))
+    found = set(_shown(bench, slips, Outcome(right.values.ravel(), right.quantization), Tolerance.of(batched, x)))
     for numbering in numberings(batched, INDEX_ORDERS[checked(params).runtime.dialect.index_order]):
         assert right.indices is not None
         pieces = ((cells, bench.windows(Port(), cells)) for cells in in_pieces(batched))
