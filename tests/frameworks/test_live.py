@@ -1,5 +1,5 @@
 """Seeded random layers, beside the real frameworks. Integers, maxima and row-major averages match bit for bit; other
-floats within 1e-5, relative to the result or to 20 times the largest input."""
+floats within 1e-5 of what the layer gives for the input's absolute values."""
 
 import random
 

@@ -75,6 +75,8 @@ class Dialect:
     """Where it is skipped, an extreme is also finite on the losing side."""
     nan_with_indices: NanRule = "kept_if_first"
     finite_results: bool = False
+    adds_in_own_type: bool = False
+    """It may average 16-bit floats in 16 bits. `pool` never does, and `compare` passes either answer."""
     replicates_border: bool = False
     index_order: Literal["channels_last", "per_plane", "channels_first"] = "channels_last"
     lp: Literal["norm", "mean", "signed"] = "norm"

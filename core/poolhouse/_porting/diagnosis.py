@@ -8,6 +8,7 @@ from .._types import Array
 from .expected import Expected
 from .faults.pattern import pattern
 from .faults.search import Search, Story
+from .faults.slips import short_sum_slips
 from .leeway import Leeway, in_row_major
 from .outcome import Outcome, Tolerance, run, same_indices
 
@@ -31,11 +32,15 @@ class Diagnosis:
         self._own = next(iter(trials))
         self._runtimes: list[str] = []
         self._bit_for_bit: list[str] = []
+        self._short_sums: list[str] = []
         for name in (name for name in RUNTIMES if name in trials):
             outcome = outcomes.get(name) or run(trials[name].layer, x)
             if self._gives_it(name, outcome, expected.leeway, expected.close):
                 self._runtimes.append(name)
                 self._bit_for_bit += [name] * Tolerance().agree(outcome, self.reference(name))
+            elif self._gives_it_in_own_type(name):
+                self._runtimes.append(name)
+                self._short_sums.append(name)
         self._matches = [name for name in names if name in self._runtimes]
         model = next((name for name in (self._own, *self._matches) if name in self._runtimes), None)
         self.model = trials[model].layer if model else None
@@ -58,6 +63,8 @@ class Diagnosis:
 
     def nearest(self, name: str) -> Outcome:
         """Of the outputs that this runtime may give, one that has as many cells of what is expected as can be."""
+        if name in self._short_sums:
+            return self.reference(name)
         layer, expected = self._trials[name].layer, self.expected
         return expected.leeway.toward(layer, self._x, self._outcomes[name], self.reference(name), expected.close)
 
@@ -67,6 +74,12 @@ class Diagnosis:
             return False
         return close.agree(leeway.toward(layer, self._x, outcome, reference, close), reference)
 
+    def _gives_it_in_own_type(self, name: str) -> bool:
+        params, layer = self._trials[name]
+        may = RUNTIMES[name].dialect.adds_in_own_type and layer.arithmetic.op == "avg" and name == self._own
+        slips = list(short_sum_slips(layer)) if may else []
+        return any(Search(params, self._x, self.expected, {}).reproduces(slip.port) for slip in slips)
+
     def _allowance(self, name: str) -> str:
         """The least that it takes for this runtime to give what is expected."""
         layer, expected, reference = self._trials[name].layer, self.expected, self.reference(name)
@@ -74,6 +87,8 @@ class Diagnosis:
         gap = Tolerance().gap(outcome, reference)
         size = f"{gap['differences']} of {outcome.values.size} cells, by at most {gap['max_difference']:.3g}"
         differs = f"It is not bit for bit: it differs from {name} in {size}"
+        if name in self._short_sums:
+            return f"{differs}. It adds in {layer.arithmetic.in_type}, as some kernels of {name} do."
         if Tolerance().agree(in_row_major(layer, self._x), reference):
             return f"{differs}. With summation=row_major, the order in which the frameworks add, it is."
         if self._gives_it(name, outcome, as_given, Tolerance()):

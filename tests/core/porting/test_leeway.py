@@ -60,11 +60,15 @@ def test_one_step_of_a_short_float_fails_where_no_order_gives_it(dtype):
 
 
 @pytest.mark.parametrize("dtype", TYPES[:2])
-def test_a_sum_in_sixteen_bits_fails_and_is_named(dtype):
+def test_a_sum_in_sixteen_bits_fails_unless_the_runtime_has_one(dtype):
     x = normal(0, dtype)
     total = sum(x[..., i::5, j::5] for i in range(5) for j in range(5))
     report = judged(x, (total.astype(np.float32) / 25).astype(dtype))
     assert report["slips"][0]["detail"] == f"the sum is kept in {np.dtype(dtype).name}"
+    report = poolhouse.compare(
+        x, expected=(total.astype(np.float32) / 25).astype(dtype), **LAYER | {"dialect": "tensorflow"}
+    )
+    assert (report["matches"], report["bit_for_bit"]) == (["tensorflow"], []) and "It adds in" in report["notes"][0]
 
 
 def test_a_large_cell_excuses_only_its_own_window():

@@ -2,6 +2,8 @@
 
 from ..dialect import Dialect
 
-_DIALECT = Dialect("tensorflow", channel_windows=True, quantizer="half_up", keeps_quantization=False)
+_DIALECT = Dialect(
+    "tensorflow", channel_windows=True, quantizer="half_up", keeps_quantization=False, adds_in_own_type=True
+)
 
 DIALECTS = (_DIALECT,)

@@ -154,7 +154,7 @@ class Search:
             if nearest and self._is_within_a_step(nearest):
                 yield from _pairs((slip, rounding) for rounding in roundings)
 
-    def _reproduces(self, port: Port) -> bool:
+    def reproduces(self, port: Port) -> bool:
         if not (task := self._task(port)):
             return False
         (layer, want), probe = task, self._probe(task[0])
@@ -174,7 +174,7 @@ class Search:
             causes = tuple(slip.cause for slip in story.slips)
             mimics = "two passes" in causes and any(one.port.divider for one in found.values())
             mimics |= any(_PLAINER.get(cause) in earlier for cause in causes for earlier in found)
-            if causes not in found and not mimics and self._reproduces(story.port) and self._is_vouched_for(story.port):
+            if causes not in found and not mimics and self.reproduces(story.port) and self._is_vouched_for(story.port):
                 found[causes] = story
         return list(found.values())
 
@@ -197,7 +197,7 @@ class Search:
         key = arithmetic.counts_padding, arithmetic.fixed_divisor, arithmetic.stored_bounds(), Units.of(arithmetic)
         change = beside.port.change if beside else ()
         if key not in self._multipliers:
-            fitting = (slip for slip in multipliers if self._reproduces(slip.port._replace(change=change)))
+            fitting = (slip for slip in multipliers if self.reproduces(slip.port._replace(change=change)))
             self._multipliers[key] = next((self._described(slip, change) for slip in fitting), None)
         slip = self._multipliers[key]
         return [Story((beside, slip) if beside else (slip,), slip.port._replace(change=change))] if slip else []

@@ -275,7 +275,7 @@ def _type_slips(layer: Layer) -> Iterator[Slip]:
         yield Slip("signedness", f"the input's {read}", Port(other_sign=True))
 
 
-def _short_sum_slips(layer: Layer) -> Iterator[Slip]:
+def short_sum_slips(layer: Layer) -> Iterator[Slip]:
     arithmetic = layer.arithmetic
     if arithmetic.in_type.endswith("float16") and arithmetic.kind is Kind.SUM and can_reduce(layer):
         detail = f"the sum is kept in {arithmetic.in_type}"
@@ -359,7 +359,7 @@ def plain_slips(layer: Layer) -> Iterator[Slip]:
     """All but the multipliers. Those that change least come first."""
     yield from rounding_slips(layer)
     yield from parameter_slips(layer)
-    for slips in (_padding_value_slips, _extra_window_slips, _adaptive_slips, _type_slips, _short_sum_slips):
+    for slips in (_padding_value_slips, _extra_window_slips, _adaptive_slips, _type_slips, short_sum_slips):
         yield from slips(layer)
     if is_of_integers(layer):
         yield from _accumulator_slips(layer)
