@@ -1,40 +1,33 @@
 // Each runtime's answer, and the arithmetic of the chosen cell.
 
+import { areReal, comparisonOf } from "./comparison.js";
 import { $, element } from "./dom.js";
 import { fill, keepInAddress, stateOf } from "./form.js";
 import { Panel } from "./panel.js";
 import { cardView, stepsView, summaryView } from "./reports.js";
-import { howRead, inputOf, paramsOf, runtimeParams, runtimesOf } from "./request.js";
-import { Refusal, post } from "./service.js";
+import { howRead, inputOf, paramsOf, runtimesOf } from "./request.js";
+import { post } from "./service.js";
 import { outputView, windowView } from "./tensors.js";
 
 let current = null;
 let explained = "";
+let reveals = false;
 
-// If the reference refuses the layer, the first runtime that takes it stands in, and the refusal is on its card.
-async function comparisonOf(body, dialects, signal) {
-  let refusal;
-  for (const name of dialects) {
-    try {
-      return await post("compare", { ...body, ...runtimeParams(name), dialects, outputs: true }, signal);
-    } catch (error) {
-      if (!(error instanceof Refusal) || error.parameter === "Authorization") throw error;
-      refusal ??= error;
-    }
-  }
-  throw refusal;
-}
-
-// From a stored output to a brightness, on the input's own range.
-function shadeOf(input, params, isColour) {
+// `shade` turns a stored output into a brightness, on the input's own range. `weigh` does so for a gap to the reference.
+function shadingOf(input, params, reference, isColour) {
   const finite = input.data.map(Number).filter(Number.isFinite);
+  const black = input.dtype === "int8" ? -128 : 0;
   const [low, high] = isColour
-    ? [0, 255]
+    ? [black, black + 255]
     : [Math.min, Math.max].map((pick) => finite.reduce((a, b) => pick(a, b), finite[0]));
   const { input_scale = 1, input_zero_point = 0, output_scale = 1, output_zero_point = 0 } = params;
   const stored = (value) =>
     ((Number(value) - Number(output_zero_point)) * output_scale) / input_scale + Number(input_zero_point);
-  return (value) => (255 * (stored(value) - low)) / (high - low || 1);
+  const perStep = 255 / (high - low || 1);
+  return {
+    shade: (value) => (stored(value) - low) * perStep,
+    weigh: (gap) => ((Number(gap) * (areReal(params, reference) ? 1 : output_scale)) / input_scale) * perStep,
+  };
 }
 
 async function compare(signal) {
@@ -42,14 +35,12 @@ async function compare(signal) {
   $("read").textContent = "";
   const input = await inputOf(state);
   if (!signal.aborted) $("read").textContent = howRead(input, state);
-  const comparison = await comparisonOf({ input, ...paramsOf(state) }, runtimesOf(state), signal);
+  const comparison = await comparisonOf({ input, ...paramsOf(state) }, runtimesOf(state), state.own_divisors, signal);
   const [views, isColour] = [{}, Boolean(state.picture)];
-  for (const [name, { params, data, gaps }] of Object.entries(comparison.outputs)) {
-    const output = { ...comparison.dialects[name], name, data, gaps, isColour, letters: params.output_format };
-    if (data.length)
-      views[name] = outputView({ ...output, shade: shadeOf(input, params, isColour) }, (...cell) =>
-        choose(name, ...cell),
-      );
+  for (const [name, { params, data, gaps, indices }] of Object.entries(comparison.outputs)) {
+    const output = { ...comparison.dialects[name], name, data, gaps, indices, isColour, letters: params.output_format };
+    const shading = shadingOf(input, params, comparison.outputs[comparison.reference].params, isColour);
+    if (data.length) views[name] = outputView({ ...output, ...shading }, (...cell) => choose(name, ...cell));
   }
   if (!signal.aborted) current = { input, comparison, views };
   const card = ([name, result]) =>
@@ -70,7 +61,10 @@ const why = new Panel($("why"), async (signal, name, index) => {
   if (!views[name]) return [];
   const { params } = comparison.outputs[name];
   const explanation = await post("explain", { input, ...params, index }, signal);
-  return [element("div", { id: "window" }, windowView(input, params.data_format, explanation)), stepsView(explanation)];
+  return [
+    element("div", { id: "window" }, ...windowView(input, params.data_format, explanation)),
+    stepsView(explanation),
+  ];
 });
 
 // A cell that is chosen firmly is kept in the form, and nothing that is only suggested replaces it.
@@ -87,6 +81,9 @@ export function choose(name, index, isFirm) {
   for (const [other, view] of Object.entries(current.views)) view.mark(other === name ? index : null);
   why.run(name, index);
 }
+
+// The next answers scroll to their chosen cell.
+export const revealChosen = () => (reveals = true);
 
 function chooseAgain() {
   const { comparison, views } = current;
@@ -106,7 +103,14 @@ function chooseAgain() {
   );
 }
 
-export const answers = new Panel($("comparing"), compare, { scope: $("layer"), onShown: chooseAgain });
+function onShown() {
+  chooseAgain();
+  const chosen = $("answers").querySelector(".chosen, .ring:not([hidden])");
+  if (reveals) chosen?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  reveals = false;
+}
+
+export const answers = new Panel($("comparing"), compare, { scope: $("layer"), onShown });
 
 $("unpin").addEventListener("click", () => {
   fill({ cell: "" });

@@ -3,6 +3,9 @@
 export const range = (from, to) => Array.from({ length: to - from }, (_, at) => from + at);
 export const spatial = (letters) => [...letters].filter((letter) => "DHW".includes(letter));
 export const offsetOf = (shape, index) => index.reduce((offset, at, axis) => offset * shape[axis] + at, 0);
+export const cellsIn = (shape) => shape.reduce((cells, size) => cells * size, 1);
+export const indexAt = (shape, offset) =>
+  shape.map((size, axis) => Math.floor(offset / cellsIn(shape.slice(axis + 1))) % size);
 export const byLetter = (letters, values) => Object.fromEntries([...letters].map((letter, at) => [letter, values[at]]));
 
 // A pasted shape, with as many axes as there are letters; or null. One plane is a plane whichever way it was printed.

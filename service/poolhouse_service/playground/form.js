@@ -5,6 +5,7 @@ import { $, element } from "./dom.js";
 const form = $("layer");
 const IN_NO_FRAMEWORK = ["mode", "median", "uint32", "uint64", "bool", "nodata", "min_valid"];
 const ALWAYS_SET = ["op", "dialect", "dtype", "to", "data_format"];
+const LONGEST_HASH = 2_000_000;
 let first = {};
 
 // The names of the fields that are the service's parameters. `variant` is a part of `dialect` here.
@@ -60,21 +61,28 @@ export function fill(changes) {
   }
 }
 
-// As `fill`, and the page follows.
+// As `fill`, and the page follows. Back undoes it, even to a state that was refused or only just typed.
 export function change(changes) {
+  keepInAddress(true);
   fill(changes);
+  keepInAddress(true);
   form.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
 export function fillFromAddress() {
-  const given = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const given = { ...Object.fromEntries(new URLSearchParams(location.hash.slice(1))), ...history.state };
   fill({ ...first, ...given });
   return given;
 }
 
-// `isNew` makes it a step that Back undoes.
+// `isNew` makes it a step that Back undoes. Chromium forgets an address of over 2 MiB, so the pastes of such a one
+// are kept beside it in the history.
 export function keepInAddress(isNew) {
   const changed = new URLSearchParams(Object.entries(stateOf()).filter(([name, text]) => text !== first[name]));
+  const pastes =
+    changed.toString().length > LONGEST_HASH ? { grid: stateOf().grid, expected: stateOf().expected } : null;
+  for (const name in pastes) changed.set(name, "");
   const address = Object.assign(new URL(location), { hash: changed.toString() });
-  if (address.hash !== location.hash) history[isNew ? "pushState" : "replaceState"](null, "", address);
+  const isSame = address.hash === location.hash && JSON.stringify(pastes) === JSON.stringify(history.state);
+  if (!isSame) history[isNew ? "pushState" : "replaceState"](pastes, "", address);
 }

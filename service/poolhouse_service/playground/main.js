@@ -2,40 +2,56 @@
 
 import { answers } from "./answers.js";
 import { $ } from "./dom.js";
-import { build, fill, fillFromAddress, keepInAddress, offers, stateOf } from "./form.js";
+import { build, fill, fillFromAddress, keepInAddress, stateOf } from "./form.js";
 import { Panel, retryAll } from "./panel.js";
-import { statedFormat, statedType } from "./pastes.js";
+import { statedType } from "./pastes.js";
 import { isUnused } from "./request.js";
 import { get } from "./service.js";
-import { opening, pasting } from "./sources.js";
+import { opening, pasting, sampling } from "./sources.js";
+import { changesForGrid, remember, rememberAddress } from "./stated.js";
 import { copying, diagnosis, translation, vectors } from "./tools.js";
 
 const TYPING_PAUSE = 200;
-const ALL = [answers, diagnosis, translation, vectors, copying, opening];
-const ONLY = { text: [pasting], expected: [diagnosis], to: [translation], count: [vectors], marks: [] };
+const ALL = [answers, diagnosis, translation, copying];
+const ONLY = { text: [pasting], expected: [diagnosis], to: [translation], count: [], marks: [] };
 const waiting = new Set();
 let timer;
-let lastStated = {};
+let lastType;
+let isReplacing = false;
+let hasNewGrid = false;
 
-const statedBy = (grid) => ({ dtype: statedType(grid), data_format: statedFormat(grid) });
+// A paste takes the place of the whole grid. A key that is typed over it, or a paste into it, is only an edit.
+function onBeforeGridInput({ target: { value, selectionStart, selectionEnd }, data, inputType }) {
+  const rest = value.slice(0, selectionStart) + value.slice(selectionEnd);
+  isReplacing = !rest.trim() && (inputType.startsWith("insertFrom") || data?.length > 1);
+}
 
 function showWhatIsUsed(state) {
   for (const control of $("layer").elements) control.disabled = isUnused(control.name, state);
   $("dtype").closest("label").style.visibility = state.picture ? "hidden" : "";
+  $("own-divisors").hidden = !state.count_include_pad;
   $("use-grid").hidden = !state.picture;
   $("grid").classList.toggle("stale", Boolean(state.picture));
 }
 
-// A state that was refused is not worth a step of Back, so the next one replaces it.
+// A state that was refused is not worth a step of Back, so the next one replaces it, unless that has another grid.
 function runWaiting() {
-  keepInAddress(!answers.hasFailed);
+  keepInAddress(!answers.hasFailed || hasNewGrid);
+  hasNewGrid = false;
   for (const panel of waiting) panel.run();
   waiting.clear();
 }
 
+// What was said of a download, a file or a sample is not about the form as it is now. Only a new text cures a text.
+function dismissOld() {
+  for (const panel of [vectors, opening, sampling]) panel.dismiss();
+  if (pasting.refused && pasting.refused !== "text") pasting.dismiss();
+}
+
 function refresh(panels, pause) {
   showWhatIsUsed(stateOf());
-  lastStated = statedBy($("grid").value);
+  if (panels === ALL) dismissOld();
+  lastType = statedType($("grid").value);
   for (const panel of panels) {
     panel.outdate();
     waiting.add(panel);
@@ -51,12 +67,13 @@ function onInput({ target }) {
   if (name === "key") return retryAll();
   if (name === "explicit_paddings" && target.value) fill({ padding: "" });
   if (name === "padding" && target.value !== "EXPLICIT") fill({ explicit_paddings: "" });
-  if (name === "grid") {
-    // What a paste states is taken once, so that it can then be changed.
-    const stated = Object.entries(statedBy(target.value));
-    const taken = stated.filter(([name, value]) => value !== lastStated[name] && offers(name, value));
-    fill({ picture: "", ...Object.fromEntries(taken) });
+  if (name === "count") vectors.dismiss();
+  if (name === "grid") fill({ picture: "" });
+  if (name === "grid" && (isReplacing || statedType(target.value) !== lastType)) {
+    hasNewGrid = true;
+    fill(changesForGrid(stateOf()));
   }
+  remember(stateOf(), [name], "user");
   refresh(ONLY[name] ?? ALL, TYPING_PAUSE);
 }
 
@@ -64,6 +81,7 @@ function followAddress() {
   const given = fillFromAddress();
   $("diagnosis").open ||= "expected" in given;
   $("translation").open ||= "to" in given;
+  rememberAddress(stateOf(), Object.keys(given));
   keepInAddress(false);
   refresh(ALL, 0);
 }
@@ -71,6 +89,7 @@ function followAddress() {
 function start() {
   document.querySelector("main").hidden = false;
   $("layer").addEventListener("submit", (event) => event.preventDefault());
+  $("grid").addEventListener("beforeinput", onBeforeGridInput);
   addEventListener("input", onInput);
   addEventListener("popstate", followAddress);
   followAddress();

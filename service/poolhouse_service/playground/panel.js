@@ -1,6 +1,7 @@
 // A part of the page that shows one question's answer. Each fails by itself, and none shows an old answer as current.
 
 import { $, button, element } from "./dom.js";
+import { forget, watch } from "./offscreen.js";
 import { Failure, Refusal } from "./service.js";
 
 const FIELDS = { input: "grid", Authorization: "key", variant: "dialect" };
@@ -20,10 +21,12 @@ export class Panel {
   #field;
   #given = [];
   #placed;
+  #error;
 
   // `ask(signal, ...given)` gives the elements to show. A refusal goes by its field, if that lies within `scope`.
-  constructor(section, ask, { scope = section, onShown = () => {} } = {}) {
-    Object.assign(this, { section, ask, scope, onShown, shown: section.querySelector(".shown") });
+  // `busy` is shown while it runs.
+  constructor(section, ask, { scope = section, onShown = () => {}, busy } = {}) {
+    Object.assign(this, { section, ask, scope, onShown, busy, shown: section.querySelector(":scope > .shown") });
     this.state = element("span", { className: "state" });
     this.problem = element("p", { id: `${section.id}-problem`, className: "problem wide", role: "alert" });
     section.append(this.state);
@@ -39,7 +42,7 @@ export class Panel {
   }
 
   async run(...given) {
-    this.outdate();
+    this.outdate(this.busy);
     const { signal } = (this.#turn = new AbortController());
     this.#given = given;
     const found = await this.ask(signal, ...given).catch((error) => error);
@@ -62,11 +65,24 @@ export class Panel {
     return this.run(...this.#given);
   }
 
+  // Drops what it shows, and its problem. Work that is under way goes on.
+  dismiss() {
+    if (this.section.ariaBusy === "true") return;
+    this.#clear();
+    this.shown.replaceChildren();
+  }
+
+  // The parameter that was refused, if any.
+  get refused() {
+    return this.hasFailed ? this.#error.parameter : undefined;
+  }
+
   #clear() {
     failed.delete(this);
     this.section.ariaBusy = false;
     this.state.textContent = "";
     this.#placed?.remove();
+    if (this.#placed) forget(this.#placed);
     for (const name of ["aria-invalid", "aria-describedby"]) this.#field?.removeAttribute(name);
     this.#field = this.#placed = null;
   }
@@ -74,10 +90,12 @@ export class Panel {
   #report(error) {
     if (!(error instanceof Refusal || error instanceof Failure)) throw error;
     failed.add(this);
+    this.#error = error;
     if (this.shown?.childElementCount) this.state.textContent = "Out of date";
     const field = error instanceof Refusal ? fieldOf(error.parameter) : null;
     const problem = (this.#placed = field === $("key") ? askingForKey : this.problem);
     problem.replaceChildren(error.message);
+    watch(problem);
     if (error instanceof Failure) problem.append(" ", button("Retry", retryAll));
     if (field !== $("key") && !this.scope.contains(field))
       return this.shown ? this.shown.before(problem) : this.section.append(problem);

@@ -1,5 +1,6 @@
 // Numbers as people paste them: typed in rows, copied from a spreadsheet, or printed in brackets.
 
+import { cellsIn } from "./axes.js";
 import { sizes } from "./dom.js";
 import { Refusal } from "./service.js";
 
@@ -22,19 +23,28 @@ const WRAPPING = new RegExp(
 
 const at = (row, column) => `Row ${row + 1}, column ${column + 1}`;
 
-// The type that a printout or a C array states, or that a printout's decimal points imply.
+export const hasFractions = (text) => /\d\.|\.\d|\de-\d|\b(nan|inf|infinity)\b/i.test(text);
+
+// The type that a printout or a C array states. PyTorch and NumPy leave out their default types, which the digits show.
 export function statedType(text) {
-  const implied = { tensor: "float32", array: "float64" }[/^\s*(tensor|array)\([^)]*?(\d\.|nan|inf)/.exec(text)?.[1]];
+  const [, printer, numbers] = /\b(tensor|array)\((\[[^)=]*)/.exec(text) ?? [];
+  const implied = printer && (hasFractions(numbers) ? { tensor: "float32", array: "float64" }[printer] : "int64");
   const declared =
     /\b(u?int\d+)_t\b/.exec(text)?.[1] ?? { float: "float32", double: "float64" }[/\b(float|double) /.exec(text)?.[1]];
   return /\bdtype=['"]?(?:\w+\.)?(b?float\d+|u?int\d+)/.exec(text)?.[1] ?? declared ?? implied;
 }
 
-// PyTorch has its channels first. That matters only if there are several planes.
-export function statedFormat(text) {
-  if (!/^\s*(torch\.)?tensor\(\[{4}(?!\[)/.test(text)) return undefined;
+// PyTorch has its channels first, and TensorFlow last. That matters only if there are more planes than one.
+// `rank` is the layer's number of spatial axes, and a printout with too many axes for that has more.
+export function statedFormat(text, rank) {
+  const isFirst = /\btensor\(\[/.test(text);
+  if (!isFirst && !text.includes("tf.Tensor")) return undefined;
   try {
-    return readPaste(text).shape.filter((size) => size > 1).length > 2 ? "NCHW" : undefined;
+    const { shape } = readPaste(text);
+    const space = "DHW".slice(-Math.max(rank, shape.length - 2));
+    const sides = shape.filter((size) => size > 1).length;
+    const leads = isFirst && shape.at(-1) > 1 && cellsIn(shape.slice(0, -space.length)) > 1;
+    if (sides > space.length || leads) return isFirst ? `NC${space}` : `N${space}C`;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
   }
@@ -43,7 +53,7 @@ export function statedFormat(text) {
 // A C array may list all its values in one pair of braces.
 function declaredShape(text, shape, refuse) {
   const declared = /^[\w\s]+((?:\[\d+\])+)\s*=\s*\{/.exec(text)?.[1].match(/\d+/g).map(Number) ?? shape;
-  const isFlat = shape.length === 1 && declared.reduce((cells, size) => cells * size) === shape[0];
+  const isFlat = shape.length === 1 && cellsIn(declared) === shape[0];
   if (!isFlat && String(declared) !== String(shape))
     refuse(`It is declared as ${sizes(declared)}, but has ${sizes(shape)} values.`);
   return declared;

@@ -22,8 +22,8 @@ export async function pictureOf(file) {
   return drawn(bitmap).canvas.toDataURL();
 }
 
-// Alpha is a fourth channel, if any pixel needs one.
-export async function pictureTensor(picture, letters) {
+// Alpha is a fourth channel, if any pixel needs one. `dtype` is uint8, or int8 for each byte less 128.
+export async function pictureTensor(picture, letters, dtype) {
   if (spatial(letters).length !== 2 || !letters.includes("C"))
     throw new Refusal("data_format", "data_format must have H, W and C for an image, and no D.");
   const image = element("img", { src: picture.startsWith("data:image/png;") ? picture : "data:," });
@@ -37,7 +37,7 @@ export async function pictureTensor(picture, letters) {
   const [shape, data] = [inOrder({ N: 1, H, W, C }), Array(H * W * C)];
   bytes.forEach((byte, at) => {
     const index = { N: 0, H: Math.floor(at / 4 / W), W: Math.floor(at / 4) % W, C: at % 4 };
-    if (index.C < C) data[offsetOf(shape, inOrder(index))] = byte;
+    if (index.C < C) data[offsetOf(shape, inOrder(index))] = dtype === "int8" ? byte - 128 : byte;
   });
-  return { shape, dtype: "uint8", data };
+  return { shape, dtype, data };
 }

@@ -1,5 +1,6 @@
 // The service's answers, in words.
 
+import { cellsIn } from "./axes.js";
 import { button, copy, element, folded, paragraph, sizes } from "./dom.js";
 import { brief, exact } from "./tensors.js";
 
@@ -11,7 +12,7 @@ function verdictOf({ shape, differences, max_difference: largest, causes, isRefe
   if (isReference) return "the reference";
   if (differences === null) return `it gives another shape, ${sizes(shape)}`;
   const size = largest === "NaN" ? "with a NaN on one side" : `by at most ${brief(largest)}`;
-  if (differences) return `${differences} of ${shape.reduce((cells, side) => cells * side)} differ, ${size}`;
+  if (differences) return `${differences} of ${cellsIn(shape)} differ, ${size}`;
   return causes.length ? `equal values, but it differs in ${causes.at(-1).cause}` : "no difference";
 }
 
@@ -129,11 +130,23 @@ function layerView(layer, number, open) {
   );
 }
 
+// What the sample of an opened layer shows. `changed` are the runtimes that the audit does not call exact.
+export function sampleView(changed, shown) {
+  const missing = changed.filter((name) => !shown.includes(name));
+  if (!shown.length)
+    return (
+      changed.length > 0 &&
+      paragraph(`No sample was found that differs in ${changed.join(", ")}. The audit's verdict stands.`)
+    );
+  const rest = missing.length ? ` For ${missing.join(", ")}, choose the runtime's name in the audit.` : "";
+  return paragraph(`It differs in ${shown.join(", ")}.${rest}`);
+}
+
 export function auditView(file, { layers, skipped }, open) {
   const rows = layers.map((layer, at) => layerView(layer, at + 1, open));
   rows[0]?.querySelector("details").setAttribute("open", "");
   const hint = layers.length
-    ? " Open one to see it on a sample, where a rare difference may not show; a runtime's name leads to its translation."
+    ? " Open one to see it on a sample. A runtime's name opens it on a sample for that runtime, with its translation."
     : "";
   return [
     paragraph(

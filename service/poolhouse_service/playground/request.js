@@ -3,12 +3,18 @@
 import { arranged, byLetter, spatial } from "./axes.js";
 import { sizes } from "./dom.js";
 import { PARAMETERS } from "./form.js";
-import { DECIMAL, readPaste, statedType } from "./pastes.js";
+import { DECIMAL, readPaste, statedFormat, statedType } from "./pastes.js";
 import { pictureTensor } from "./pictures.js";
 import { Refusal, fromJson, toJson } from "./service.js";
 
 export const isQuantization = (name) => /_(scale|zero_point|range)$/.test(name);
-export const typeOf = (state) => (state.picture ? "uint8" : state.dtype);
+
+// An image is of bytes. They are signed if a zero point is negative, so that the layer keeps it.
+export function typeOf(state) {
+  if (!state.picture) return state.dtype;
+  return [state.input_zero_point, state.output_zero_point].some((text) => valueOf(text) < 0) ? "int8" : "uint8";
+}
+
 export const isUnused = (name, state) =>
   isQuantization(name) &&
   typeOf(state).includes("float") &&
@@ -48,9 +54,11 @@ export function paramsOf(state) {
 
 export async function inputOf(state) {
   const letters = state.data_format;
-  if (state.picture) return pictureTensor(state.picture, letters);
+  if (state.picture) return pictureTensor(state.picture, letters, typeOf(state));
   const pasted = readPaste(state.grid, state.dtype, "input");
-  const shape = arranged(pasted.shape, letters);
+  const isStated = statedFormat(state.grid, spatial(letters).length) === letters;
+  const isUnbatched = pasted.shape.length === letters.length - 1;
+  const shape = isStated ? [...(isUnbatched ? [1] : []), ...pasted.shape] : arranged(pasted.shape, letters);
   if (!shape) throw new Refusal("input", `Its shape, ${sizes(pasted.shape)}, does not suit data_format ${letters}.`);
   return { ...pasted, shape };
 }
@@ -63,22 +71,33 @@ export async function describedOf(state) {
   return { input: { shape, dtype: typeOf(state) }, ...paramsOf(state) };
 }
 
-// A single row stays flat, which the service reads in the output's shape.
-export function expectedOf(state) {
+// A single row stays flat, which the service reads in the output's shape. Only one plane is put in the output's layout.
+export function expectedOf(state, input) {
   const pasted = readPaste(state.expected, /^u?int(8|16)$/.exec(statedType(state.expected))?.[0], "expected");
+  const { N = 1, C = 1 } = byLetter(state.data_format, input.shape);
   const isFlat = pasted.shape.length <= 2 && pasted.shape.some((size) => size === pasted.data.length);
   const shape = isFlat
     ? [pasted.data.length]
-    : arranged(pasted.shape, state.output_format.trim().toUpperCase() || state.data_format);
+    : N * C > 1
+      ? pasted.shape
+      : arranged(pasted.shape, state.output_format.trim().toUpperCase() || state.data_format);
   return { ...pasted, shape: shape ?? pasted.shape };
 }
 
-export function howRead({ shape }, state) {
+function numbersRead(state) {
+  const { input_scale: scale, input_zero_point: zero = 0 } = paramsOf(state);
+  const stated = statedType(state.grid) ?? state.dtype;
+  const scaled = scale === undefined ? "" : `, with scale ${scale} and zero point ${zero}`;
+  return `Its cells are ${state.dtype}${scaled}${stated === state.dtype ? "" : `, though it states ${stated}`}.`;
+}
+
+export function howRead({ shape, dtype }, state) {
   const { N = 1, C = 1, ...sides } = byLetter(state.data_format, shape);
   const plane = `${sizes(Object.values(sides))} (${spatial(state.data_format).join("×")})`;
+  const signed = dtype === "int8" ? " Each byte is less 128, as a zero point is negative." : "";
   if (state.picture)
-    return `The image is in use, as the browser draws it at ${plane}, in uint8 ${C > 3 ? "RGBA" : "RGB"}.`;
+    return `The image is in use, as the browser draws it at ${plane}, in ${dtype} ${C > 3 ? "RGBA" : "RGB"}.${signed}`;
   const more = N * C > 1 ? `, with ${C} channels in a batch of ${N}, as data_format is ${state.data_format}` : "";
   const model = state.shape.trim() && ` The translation and the vectors are for the shape under More, ${state.shape}.`;
-  return `The grid is in use, read as ${plane}${more}.${model}`;
+  return `The grid is in use, read as ${plane}${more}. ${numbersRead(state)}${model}`;
 }

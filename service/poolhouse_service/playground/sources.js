@@ -1,13 +1,15 @@
 // What fills the form: a pasted layer, a layer of a model, or an image.
 
+import { revealChosen } from "./answers.js";
 import { $, paragraph } from "./dom.js";
 import { change, stateOf } from "./form.js";
 import { changesFor } from "./layers.js";
 import { Panel } from "./panel.js";
 import { pictureOf } from "./pictures.js";
-import { auditView } from "./reports.js";
+import { auditView, sampleView } from "./reports.js";
 import { runtimeParams } from "./request.js";
 import { post } from "./service.js";
+import { rememberLayer } from "./stated.js";
 
 // A name such as max_pool2d could be anyone's, and is then the reference's.
 async function parsed(text, signal) {
@@ -20,49 +22,82 @@ async function parsed(text, signal) {
   }
 }
 
+// `layout` is the grid's own, which is not the layer's to hand on to the next grid.
+function take({ changes, layout }, layer, more) {
+  rememberLayer(layer, stateOf(), changes);
+  change({ ...changes, ...layout, ...more });
+}
+
+function gridNotes({ changes, isTooLarge }) {
+  const isJudged = stateOf().expected.trim() && " Your own output is now checked against the sample.";
+  if (isTooLarge) return ["Its windows are too large for a sample, so the grid is as it was."];
+  return "grid" in changes ? [`A sample has replaced the grid; Back restores that.${isJudged || ""}`] : [];
+}
+
 async function readLayer(signal) {
   if (!$("text").value.trim()) return [];
   const layer = await parsed($("text").value, signal);
-  const changes = await changesFor(layer, stateOf(), signal);
-  if (!signal.aborted) change(changes);
+  const found = await changesFor(layer, stateOf(), signal);
+  if (!signal.aborted) take(found, layer);
+  const { op, dialect, dtype } = found.changes;
   return [
-    `Read as ${changes.op} in ${changes.dialect}.`,
-    !layer.input && "It states no input, so dtype and the scales are as they were.",
-    "grid" in changes && "A sample that suits it has replaced the grid; Back restores that.",
+    `Read as ${op} in ${dialect}.`,
+    !layer.input && `It states no input, so it is tried on ${dtype}; dtype changes that.`,
+    ...gridNotes(found),
     ...layer.warnings,
   ].map((line) => line && paragraph(line));
 }
 
-async function open(signal, changesOf) {
-  const changes = await changesOf?.(signal);
-  if (changes && !signal.aborted) change(changes);
+// The sample is for the runtime `to`, if that differs; and else for all that do. Its first marked cell is chosen.
+async function takeLayer(signal, layer, to) {
+  const changed = Object.keys(layer.targets).filter((name) => layer.targets[name].exact === false);
+  const rivals = changed.includes(to) ? [to] : changed;
+  $("comparing").focus();
+  const found = await changesFor(layer, stateOf(), signal, rivals);
+  if (signal.aborted) return [];
+  const ticked = stateOf().runtimes.split(",");
+  const [rival, cells] = found.marks.find(([name]) => ticked.includes(name)) ?? found.marks[0] ?? [];
+  const runtimes = String([...ticked, rival, to].filter(Boolean));
+  take(found, layer, { runtimes, ...(to && { to }), ...(rival && { cell: `${rival}:${cells[0]}` }) });
+  if (to) {
+    $("translation").open = true;
+    $("translation").firstElementChild.focus();
+  } else if (rival) revealChosen();
+  const shown = found.marks.map(([name]) => name);
+  return [...gridNotes(found).map((line) => paragraph(line)), sampleView(rivals, shown)];
+}
+
+async function takePicture(signal, file) {
+  const picture = await pictureOf(file);
+  if (!signal.aborted) change({ picture, cell: "", shape: "" });
   return [];
 }
 
-async function openLayer(layer, to) {
-  const { runtimes } = stateOf();
-  const changed = Object.keys(layer.targets).filter((name) => layer.targets[name].max_difference);
-  const rival = to ?? changed.find((name) => runtimes.split(",").includes(name)) ?? changed[0];
-  const more = { ...(to && { to }), ...(rival && { runtimes: `${runtimes},${rival}` }) };
-  await opening.run(async (signal) => ({ ...(await changesFor(layer, stateOf(), signal, rival)), ...more }));
-  if (to) $("translation").open = true;
-  (to ? $("translation").firstElementChild : $("comparing")).focus();
+async function auditFile(signal, file) {
+  const report = await post("audit", file, signal).catch((error) => {
+    throw Object.assign(error, { message: `${file.name}: ${error.message}` });
+  });
+  return auditView(file.name, report, (layer, to) => sampling.run(layer, to));
 }
 
 export const pasting = new Panel($("pasting"), readLayer);
-export const opening = new Panel($("opening"), open, { scope: $("layer") });
-const audit = new Panel($("audit"), async (signal, file) =>
-  auditView(file.name, await post("audit", file, signal), openLayer),
-);
+export const sampling = new Panel($("sampling"), takeLayer, { busy: "Looking for a sample…" });
+export const opening = new Panel($("opening"), takePicture, { scope: $("layer"), busy: "Reading the image…" });
+const audit = new Panel($("audit"), auditFile, { busy: "Auditing…" });
 
+// A new file ends the problems of those before it.
 function useFile(file) {
+  opening.dismiss();
   if (/\.(tflite|onnx)$/i.test(file.name)) {
     $("audit").hidden = false;
     $("audit").focus();
     return audit.run(file);
   }
-  const zeroPoint = stateOf().input_zero_point < 0 ? { input_zero_point: "0" } : {};
-  opening.run(async () => ({ picture: await pictureOf(file), cell: "", shape: "", ...zeroPoint }));
+  if (audit.hasFailed) {
+    audit.dismiss();
+    $("audit").hidden = true;
+  }
+  opening.run(file);
 }
 
 $("file").addEventListener("change", ({ target }) => {

@@ -56,14 +56,20 @@ function listen(target, sheet, placeOf, current, choose) {
   });
 }
 
-function numbersView({ name, shape, dtype, letters, data, gaps }, choose) {
+function numbersView({ name, shape, dtype, letters, data, gaps, indices }, choose) {
   const sheet = sheetOf(
     letters,
     shape.map((size) => range(0, size)),
   );
   const node = table(`${name} output`, sheet, (y, x) => {
     const at = offsetOf(shape, sheet.index(y, x));
-    const cell = element("td", { tabIndex: -1, title: exact(data[at], dtype) }, brief(data[at], dtype));
+    const source = indices ? ` at ${indices[at]}` : "";
+    const cell = element(
+      "td",
+      { tabIndex: -1, title: exact(data[at], dtype) + source },
+      brief(data[at], dtype),
+      source,
+    );
     return gaps?.[at] == null
       ? cell
       : Object.assign(cell, { className: "differs", ariaLabel: `${cell.title}, differs` });
@@ -93,7 +99,7 @@ function numbersView({ name, shape, dtype, letters, data, gaps }, choose) {
 }
 
 // In colour, a pixel stands for its channels, and the one that differs most is chosen.
-function pictureView({ name, shape, letters, data, gaps, shade, isColour }, choose) {
+function pictureView({ name, shape, letters, data, gaps, shade, weigh, isColour }, choose) {
   const axis = letters.indexOf("C");
   const sheet = sheetOf(
     letters,
@@ -102,13 +108,10 @@ function pictureView({ name, shape, letters, data, gaps, shade, isColour }, choo
   const { height, width } = sheet;
   const channels = (y, x) =>
     isColour ? range(0, shape[axis]).map((c) => sheet.index(y, x).with(axis, c)) : [sheet.index(y, x)];
-  const largest = (gaps ?? []).reduce(
-    (most, gap) => (Number.isFinite(Number(gap)) ? Math.max(most, Number(gap)) : most),
-    0,
-  );
+  // One scale serves every card. It is logarithmic, from the faintest mark to a gap as large as the input's range.
   const strength = (index) => {
     const gap = gaps?.[offsetOf(shape, index)];
-    return gap == null ? 0 : 0.25 + 0.45 * (Number(gap) < largest ? Number(gap) / largest : 1);
+    return gap == null ? 0 : 0.15 + 0.75 * (weigh(gap) < 255 ? Math.log2(1 + weigh(gap)) / 8 : 1);
   };
   const worst = (y, x) => channels(y, x).reduce((best, index) => (strength(index) > strength(best) ? index : best));
   const canvas = (colourOf, properties) => {
@@ -161,6 +164,7 @@ export const outputView = (output, choose) =>
   (output.isColour || output.data.length > LARGEST_TABLE ? pictureView : numbersView)(output, choose);
 
 // The input around one window: all of a small plane, and only the window's neighbours in a large one.
+// A tap outside the input has a value if the runtime reads the nearest cell for it.
 export function windowView({ shape, dtype, data }, letters, { cells }) {
   const inWindow = new Map(cells.map((cell) => [String(cell.position), cell]));
   const sides = byLetter(letters, shape);
@@ -172,13 +176,17 @@ export function windowView({ shape, dtype, data }, letters, { cells }) {
     return range(start, Math.min(Math.max(last + 1, Math.min(last + 1 + margin, size)), start + LONGEST_WINDOW_SIDE));
   });
   const sheet = sheetOf(letters, places);
-  return table("The input, with the window marked", sheet, (y, x) => {
+  const nearest = ({ position }) => String(position.map((at, axis) => Math.min(Math.max(at, 0), shape[axis] - 1)));
+  const borrowed = new Set(cells.filter(({ kind, value }) => kind !== "input" && value !== null).map(nearest));
+  const view = table("The input, with the window marked", sheet, (y, x) => {
     const index = sheet.index(y, x);
     const { kind, value } = inWindow.get(String(index)) ?? {};
     const isInside = index.every((at, axis) => at >= 0 && at < shape[axis]);
-    const text = isInside
-      ? brief(value ?? data[offsetOf(shape, index)], dtype)
-      : { padding: "pad", overhang: "past" }[kind];
-    return element("td", { className: kind ?? (isInside ? "" : "outside") }, text);
+    const number = value ?? (isInside ? data[offsetOf(shape, index)] : null);
+    const text = number === null ? { padding: "pad", overhang: "past" }[kind] : brief(number, dtype);
+    const className = kind ?? (borrowed.has(String(index)) ? "borrowed" : isInside ? "" : "outside");
+    return element("td", { className }, text);
   });
+  const caption = "A hatched tap lies outside the input, and reads the nearest cell.";
+  return borrowed.size ? [view, element("p", { className: "soft" }, caption)] : [view];
 }

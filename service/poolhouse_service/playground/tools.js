@@ -2,17 +2,19 @@
 
 import { choose } from "./answers.js";
 import { asCurl, asPython } from "./code.js";
+import { fromFirstTaker } from "./comparison.js";
 import { $, copy, element, paragraph, sizes } from "./dom.js";
 import { change, stateOf } from "./form.js";
 import { Panel } from "./panel.js";
 import { diagnosisView, translationView } from "./reports.js";
-import { describedOf, expectedOf, requestOf, runtimesOf, textOf, valueOf } from "./request.js";
-import { post } from "./service.js";
+import { describedOf, expectedOf, requestOf, runtimeParams, runtimesOf, textOf, valueOf } from "./request.js";
+import { post, toJson } from "./service.js";
 
 async function diagnose(signal) {
   const state = stateOf();
   if (!state.expected.trim()) return [];
-  const body = { expected: expectedOf(state), ...(await requestOf(state)), dialects: runtimesOf(state) };
+  const request = await requestOf(state);
+  const body = { expected: expectedOf(state, request.input), ...request, dialects: runtimesOf(state) };
   const apply = (params) => change(Object.fromEntries(Object.keys(params).map((name) => [name, textOf(params[name])])));
   const show = (index) => {
     choose(state.dialect, index, true);
@@ -27,34 +29,47 @@ async function translate(signal) {
   return translationView(body.input, await post("translate", body, signal));
 }
 
-async function download(signal, isWanted) {
-  if (!isWanted) return [];
-  const { input, ...params } = await describedOf(stateOf());
+// It is of the layer as it was when asked for, and goes on while the form is edited.
+async function download(signal) {
+  const state = stateOf();
+  const { input, ...params } = await describedOf(state);
   input.shape = input.shape.map((size, axis) => size ?? (params.data_format[axis] === "N" ? 1 : null));
-  const zip = await post("vectors", { input, ...params, count: valueOf(stateOf().count) }, signal, "application/zip");
+  const zip = await post("vectors", { input, ...params, count: valueOf(state.count) }, signal, "application/zip");
   const href = URL.createObjectURL(zip);
   element("a", { href, download: "vectors.zip" }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  const isEdited = toJson({ ...stateOf(), cell: "" }) !== toJson({ ...state, cell: "" });
   return [
+    isEdited && paragraph("The form has changed since you asked. These vectors are for the layer as it was then."),
     paragraph(`vectors.zip has cases for ${input.dtype} ${sizes(input.shape)}, as .npy, binary, hex and C.`),
     paragraph("Its manifest lists the faults that they catch. Unpack it, run your block, and then:"),
     element("pre", {}, "poolhouse compare vectors --expected DUMP --text"),
   ];
 }
 
-// The code is made from the form, whatever has been answered.
+// The code is made from the form, whatever has been answered. It is for the runtime that the answers are measured against.
 async function writeCode(signal, asCode) {
   if (!asCode) return [];
-  const code = asCode(await requestOf(stateOf()));
-  return [element("p", { id: "copied", role: "status" }), element("pre", { id: "code", tabIndex: 0 }, code)];
+  const state = stateOf();
+  const request = await requestOf(state);
+  const { shape, dtype } = request.input;
+  const taker = await fromFirstTaker(runtimesOf(state), async (name) => {
+    await post("shape", { ...request, ...runtimeParams(name), input: { shape, dtype } }, signal);
+    return name;
+  });
+  return [
+    taker !== state.dialect && paragraph(`${state.dialect} refuses this layer, so the code is for ${taker}.`),
+    element("p", { id: "copied", role: "status" }),
+    element("pre", { id: "code", tabIndex: 0 }, asCode({ ...request, ...runtimeParams(taker) })),
+  ];
 }
 
 export const diagnosis = new Panel($("diagnosis"), diagnose);
 export const translation = new Panel($("translation"), translate);
-export const vectors = new Panel($("vectors"), download);
+export const vectors = new Panel($("vectors"), download, { busy: "Making them…" });
 export const copying = new Panel($("copying"), writeCode, { onShown: () => $("code") && copy($("code"), $("copied")) });
 
 $("translation").addEventListener("toggle", () => translation.run());
-$("download").addEventListener("click", () => vectors.run(true));
+$("download").addEventListener("click", () => vectors.run());
 $("copy-curl").addEventListener("click", () => copying.run(asCurl));
 $("copy-python").addEventListener("click", () => copying.run(asPython));

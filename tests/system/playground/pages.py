@@ -2,6 +2,7 @@
 
 import base64
 
+import numpy as np
 from playwright.sync_api import expect
 
 
@@ -21,6 +22,16 @@ def enter(page, **texts):
         is_choice = control.evaluate("control => control.matches('select')")
         control.select_option(text) if is_choice else control.fill(text)
     settle(page)
+
+
+def paste(page, text):
+    page.locator("#pasting").evaluate("details => details.open = true")
+    page.locator("#text").fill(text)
+    settle(page)
+
+
+def shown_input(page):
+    return np.array([line.split() for line in field(page, "grid").input_value().splitlines()], np.float32)
 
 
 def cells(page, runtime="tflite"):

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.servers import Server
 
-from .pages import cells, copied, drop, enter, field, problem_by, settle
+from .pages import cells, copied, drop, enter, field, paste, problem_by, settle
 
 TALL = "\n".join(" ".join(str((row * 7 + column) % 100) for column in range(30)) for row in range(30))
 
@@ -134,3 +134,84 @@ def test_a_photograph(page, visit, photograph):
     page.get_by_role("button", name="Use the grid").click()
     expect(cells(page)).to_have_count(6)
     expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_pasted_layer_loses_nothing_of_the_user_s(page):
+    for grid in ("1 2\n3 4", "1 2\n3"):
+        enter(page, grid=grid, expected="2.5")
+        paste(page, f"nn.AvgPool2d({len(grid)})")
+        expect(field(page, "grid")).not_to_have_value(grid)
+        expect(field(page, "expected")).to_have_value("2.5")
+        page.go_back()
+        expect(field(page, "grid")).to_have_value(grid)
+    enter(page, grid="5 6\n7 8")
+    page.go_back()
+    expect(field(page, "grid")).to_have_value("1 2\n3")
+
+
+def test_back_restores_a_grid_that_is_too_long_for_the_address(page):
+    enter(page, grid="1" + " " * 2**21 + "7")
+    paste(page, "nn.AvgPool2d(3)")
+    expect(cells(page, "pytorch")).to_have_count(4)
+    page.go_back()
+    expect(cells(page)).to_have_text(["4"])
+
+
+def test_an_edit_lets_a_download_and_an_image_finish(page, photograph):
+    held = []
+    page.route("**/vectors", lambda route: held.append(route))
+    page.get_by_text("Test vectors").click()
+    with page.expect_request("**/vectors"):
+        page.get_by_role("button", name="Download vectors").click()
+    field(page, "op").select_option("max")
+    expect(cells(page).first).to_have_text("4")
+    with page.expect_download():
+        held[0].continue_()
+    expect(page.locator("#vectors")).to_contain_text("for the layer as it was then")
+
+    page.evaluate("""() => { const decode = createImageBitmap, go = new Promise(resolve => window.finish = resolve);
+        window.createImageBitmap = file => go.then(() => decode(file)) }""")
+    drop(page, photograph)
+    field(page, "op").select_option("min")
+    expect(cells(page).first).to_have_text("1")
+    expect(page.locator("#opening")).to_contain_text("Reading the image")
+    page.evaluate("finish()")
+    expect(page.locator("#read")).to_contain_text("The image is in use")
+    expect(field(page, "op")).to_have_value("min")
+
+
+def test_a_problem_off_the_screen_is_shown_on_it(phone, tmp_path):
+    banner = phone.locator("#offscreen")
+    (tmp_path / "notes.txt").write_text("no")
+    phone.get_by_role("button", name="Copy as curl").scroll_into_view_if_needed()
+    drop(phone, tmp_path / "notes.txt")
+    expect(banner).to_contain_text("notes.txt")
+    expect(banner).to_be_in_viewport()
+    banner.tap()
+    expect(problem_by(phone, "#file")).to_be_in_viewport()
+    expect(banner).to_be_hidden()
+    enter(phone, dilations="3x3", grid="1")
+    enter(phone, dilations="0", grid="1 2")
+    expect(banner).to_contain_text("dilations")
+    enter(phone, dilations="")
+    expect(banner).to_be_hidden()
+
+
+def test_a_problem_names_its_file_and_goes_when_it_is_cured(page, photograph, tmp_path):
+    alerts = page.get_by_role("alert")
+    for name in ("broken.png", "broken.onnx"):
+        (tmp_path / name).write_text("no")
+        drop(page, tmp_path / name)
+        expect(alerts.first).to_contain_text(name)
+        expect(alerts).to_have_count(1)
+    drop(page, photograph)
+    expect(alerts).to_have_count(0)
+    page.get_by_role("button", name="Use the grid").click()
+
+    enter(page, input_scale="-1")
+    paste(page, "nn.AvgPool2d(2)")
+    enter(page, count="x")
+    page.get_by_role("button", name="Download vectors").click()
+    expect(alerts).to_have_count(3)
+    enter(page, input_scale="1")
+    expect(alerts).to_have_count(0)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from playwright.sync_api import expect
 
-from .pages import cells, enter, field, problem_by, rows
+from .pages import cells, drop, enter, field, paste, problem_by, rows, settle
 
 DIGIT = np.random.default_rng(0).integers(-128, 128, (28, 28)).astype(np.int8)
 SMALL = DIGIT[:4, :5]
@@ -72,7 +72,7 @@ def test_what_could_be_misread_is_refused_at_its_place(page):
         ("1 2\n3 0x10", 'Row 2, column 2: "0x10" is not a decimal number'),
         ("int x[3][3] = {{1, 2}, {3, 4}};", "declared as 3\u00d73"),
         ("1 2\n128 4", 'Row 2, column 1: "128" does not fit dtype int8'),
-        ("1 2.5", 'Row 1, column 2: "2.5" is not an integer'),
+        ("int8_t x[1][2] = {1, 2.5};", 'Row 1, column 2: "2.5" is not an integer'),
         ("[]", "no numbers"),
         ("", "Type or paste"),
         (repr(torch.quantize_per_tensor(torch.ones(2, 2), 0.5, 3, torch.qint8)), "int_repr()"),
@@ -91,3 +91,83 @@ def test_ways_to_write_a_window(page):
         expect(cells(page)).to_have_count(6)
     enter(page, ksize="<img src=x>")
     expect(problem_by(page, "ksize")).to_contain_text("got '<img src=x>'")
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 3), (3, 1, 4), (2, 2, 3, 3)], ids=str)
+def test_a_pytorch_print_has_its_channels_first(page, shape):
+    x = torch.arange(float(np.prod(shape))).reshape(shape) / 2
+    want = torch.nn.functional.avg_pool2d(x, (1, 2))
+    enter(page, padding="VALID", ksize="1,1,2,1", grid=repr(x), expected=repr(want))
+    np.testing.assert_array_equal(np.array(rows(page), float), want.flatten(0, -2))
+    expect(page.locator("#diagnosis")).to_contain_text("It matches")
+    paste(page, "tf.nn.avg_pool2d(x, [1, 1, 2, 1], [1, 1, 2, 1], 'VALID')")
+    np.testing.assert_array_equal(np.array(rows(page), float), want.flatten(0, -2))
+    paste(page, "nn.AdaptiveAvgPool2d(1)")
+    enter(page, expected=repr(torch.nn.functional.adaptive_avg_pool2d(x, 1)))
+    expect(page.locator("#diagnosis")).to_contain_text("It matches")
+
+
+def test_a_paste_takes_nothing_from_an_earlier_one(page):
+    def state():
+        return [field(page, name).input_value() for name in ("dtype", "data_format", "input_scale")]
+
+    planes = np.arange(24).reshape(1, 2, 3, 4)
+    for text, want in [
+        (repr(torch.from_numpy(planes).float()), ["float32", "NCHW", ""]),
+        (repr(planes.astype(np.int8)), ["int8", "NHWC", ""]),
+        (repr(torch.from_numpy(planes)), ["int64", "NCHW", ""]),
+        ("1 2\n3 4", ["int8", "NHWC", "0.1"]),
+        (str(planes / 1), ["float32", "NHWC", ""]),
+        (repr(torch.from_numpy(planes).float()), ["float32", "NCHW", ""]),
+    ]:
+        enter(page, grid=text)
+        assert state() == want, text
+    page.reload()
+    enter(page, grid=repr(planes.astype(np.uint8)), input_scale="0.5")
+    enter(page, grid=repr(planes.astype(np.uint8) + 1))
+    assert state() == ["uint8", "NHWC", "0.5"]
+    enter(page, grid=repr(planes.astype(np.int8)))
+    assert state() == ["int8", "NHWC", ""]
+
+
+def test_a_stated_type_wins_each_time_and_can_then_be_changed(page):
+    enter(page, grid=repr(np.float32([[1, 2], [3, 4]])), dtype="int8")
+    expect(page.locator("#read")).to_contain_text("int8, though it states float32")
+    field(page, "grid").press("End")
+    field(page, "grid").press("Space")
+    expect(field(page, "dtype")).to_have_value("int8")
+    page.evaluate("text => navigator.clipboard.writeText(text)", repr(np.float32([[1, 2], [3, 5]])))
+    field(page, "grid").press("Control+A")
+    field(page, "grid").press("Control+V")
+    expect(cells(page)).to_have_text(["2.75"])
+
+
+def test_a_float_layer_takes_nothing_from_a_quantized_one(page):
+    quantized = "tensor<1x2x2x1x!quant.uniform<i8:f32, 0.5:-3>>"
+    sides = "kernel = array<i64: 2, 2>, pad = array<i64: 0, 0, 0, 0>, stride = array<i64: 2, 2>"
+    enter(page, grid="1 2\n3 4", expected="2.5")
+    paste(page, f"%0 = tosa.max_pool2d %a {{{sides}}} : ({quantized}) -> {quantized.replace('2x2', '1x1')}")
+    expect(page.locator("#read")).to_contain_text("int8, with scale 0.5 and zero point -3")
+    paste(page, "nn.AvgPool2d(2)")
+    expect(cells(page, "pytorch")).to_have_text(["2.5"])
+    expect(page.locator("#diagnosis")).to_contain_text("It matches")
+    enter(page, dtype="uint8", input_scale="0.25")
+    paste(page, "nn.AvgPool2d(2, 1)")
+    expect(page.locator("#read")).to_contain_text("uint8, with scale 0.25")
+
+
+def test_an_image_keeps_a_negative_zero_point(page, photograph):
+    def output():
+        page.locator("#answer-tflite canvas").first.click()
+        settle(page)
+        picture = page.locator("#answer-tflite canvas").first.evaluate("canvas => canvas.toDataURL()")
+        return int(page.locator("#steps b").last.inner_text()), picture
+
+    enter(page, op="max", input_zero_point="-128")
+    drop(page, photograph)
+    expect(page.locator("#read")).to_contain_text("int8 RGBA. Each byte is less 128")
+    expect(field(page, "input_zero_point")).to_have_value("-128")
+    settle(page)
+    signed, picture = output()
+    enter(page, input_zero_point="0")
+    assert output() == (signed + 128, picture)

@@ -13,20 +13,10 @@ from playwright.sync_api import expect
 import poolhouse
 from tests.servers import POOLHOUSE, ROOT
 
-from .pages import cells, copied, drop, enter, field, problem_by, rows, settle
+from .pages import cells, copied, drop, enter, field, paste, problem_by, rows, settle, shown_input
 
 RESNET = ROOT.parent / "shared/models/pretrainedResnet_quant.tflite"
 INCEPTION = Path(onnx.__file__).parent / "backend/test/data/light/light_inception_v1.onnx"
-
-
-def paste(page, text):
-    page.locator("#pasting").evaluate("details => details.open = true")
-    page.locator("#text").fill(text)
-    settle(page)
-
-
-def shown_input(page):
-    return np.array([line.split() for line in field(page, "grid").input_value().splitlines()], np.float32)
 
 
 @pytest.mark.parametrize("layer", [torch.nn.MaxPool2d(3, 2, 1, ceil_mode=True), torch.nn.AvgPool2d((9, 2))], ids=str)
@@ -93,7 +83,7 @@ def test_from_a_model_to_a_translation_and_vectors(phone, tmp_path):
     assert copied(phone, "Copy the translation") == layer["targets"]["onnx/fused"]["translation"]["snippet"]
     want = poolhouse.pool(shown_input(phone).astype(np.int8)[None, :, :, None], **layer["params"])
     expect(cells(phone)).to_have_text([str(want.item())])
-    expect(cells(phone, "onnx/fused")).to_have_class("differs")
+    expect(cells(phone, "onnx/fused")).to_have_class("differs chosen")
     assert phone.evaluate("document.documentElement.scrollWidth") <= 375
 
     phone.get_by_text("Test vectors").tap()

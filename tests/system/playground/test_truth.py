@@ -6,11 +6,13 @@ import re
 import subprocess
 import sys
 
+import numpy as np
+from PIL import Image
 from playwright.sync_api import expect
 
 from poolhouse._types import FRAMEWORK_TYPES
 
-from .pages import cells, copied, enter, field, rows, settle
+from .pages import cells, copied, drop, enter, field, rows, settle
 
 
 def test_differences_are_marked_and_a_cell_is_explained(page):
@@ -63,12 +65,50 @@ def test_a_card_says_when_it_takes_the_reference_s_strides(page):
     expect(page.locator("#answer-onnx")).not_to_contain_text("strides")
 
 
+def test_an_output_scale_gives_every_card_one_zero_point(page):
+    enter(page, dialect="pytorch", op="max", output_scale="0.1", input_zero_point="7")
+    assert rows(page, "tensorflow") == rows(page, "pytorch")
+    expect(page.locator("#answer-tensorflow")).to_contain_text("pytorch's default output_zero_point, 7; its own is 0")
+
+
+def test_magenta_has_one_scale_for_all_cards(page, tmp_path):
+    def strongest(runtime):
+        script = """canvas => Math.max(...canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height)
+            .data.filter((_, at) => at % 4 === 3))"""
+        return page.locator(f"#answer-{runtime} .marks").evaluate(script)
+
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (33, 33, 3), np.uint8)).save(tmp_path / "odd.png")
+    drop(page, tmp_path / "odd.png")
+    expect(page.locator("#answer-onnx .marks")).to_be_visible()
+    expect(page.locator("#answer-onnx")).to_contain_text("by at most 1")
+    half_a_step, a_step, many_steps = map(strongest, ["tensorflow", "onnx", "qnnpack"])
+    assert 0 < half_a_step < a_step < many_steps / 3
+
+
+def test_a_tap_that_reads_the_border_shows_its_value(page):
+    enter(page, op="max", dialect="qnnpack", dilations="2", strides="1", explicit_paddings="1", grid="9 1 2\n4 5 6")
+    expect(cells(page, "qnnpack").first).to_have_text("9")
+    expect(page.locator("#window .padding")).to_have_text(["9", "1", "4"])
+    expect(page.locator("#window .borrowed")).to_have_text(["9", "1", "4"])
+    cells(page, "pytorch").first.click()
+    expect(page.locator("#window .padding")).to_have_text(["pad"] * 3)
+
+
+def test_copied_code_is_for_the_runtime_that_stands_in(page):
+    enter(page, output_scale="0.2")
+    curl = subprocess.check_output(["sh"], input=copied(page, "Copy as curl"), text=True)
+    python = subprocess.check_output([sys.executable], input=copied(page, "Copy as Python"), text=True)
+    assert list(map(str, json.loads(curl)["output"]["data"])) == re.findall(r"-?\d+", python)
+    expect(cells(page, "tensorflow")).to_have_text(re.findall(r"-?\d+", python))
+    expect(page.locator("#copying")).to_contain_text("tflite refuses this layer, so the code is for tensorflow")
+
+
 def test_while_a_request_hangs_old_answers_are_dim_and_the_code_is_new(page):
     held = []
     page.route("**/compare", lambda route: held.append(route))
     with page.expect_request("**/compare"):
         field(page, "ksize").fill("3")
-    expect(page.locator("#comparing .state")).to_have_text("Updating\u2026")
+    expect(page.locator("#comparing > .state")).to_have_text("Updating\u2026")
     for part in ("#answers", "#why > .shown"):
         expect(page.locator(part)).to_have_css("opacity", "0.35")
     assert "ksize=3" in copied(page, "Copy as Python")
