@@ -51,5 +51,5 @@ export async function changesFor({ params, input, targets }, now, signal, rivals
     return { changes, layout, marks: [] };
   const sample = await sampleOf(stateWith({ picture: "" }), resolved, shape, rivals, signal);
   if (!sample) return { changes, marks: [], isTooLarge: true };
-  return { changes: { ...changes, grid: sample.grid, picture: "" }, marks: sample.marks };
+  return { changes: { ...changes, ...sample.changes, picture: "" }, marks: sample.marks };
 }

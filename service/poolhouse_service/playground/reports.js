@@ -73,21 +73,28 @@ export function diagnosisView(own, { dialects, runtimes, slips, pattern, notes }
   ];
 }
 
-export function translationView({ shape, dtype }, { to, exact: isExact, reasons, notes, snippet }) {
+function formView(lead, { operator_count: count, uses_floats: usesFloats, reasons, snippet }, label, notes = []) {
   const [code, status] = [element("pre", { tabIndex: 0 }, snippet), element("span", { role: "status" })];
+  const size = `${counted(count, "operator")}, ${usesFloats ? "with" : "without"} float arithmetic.`;
   return [
-    paragraph(
-      element("b", {}, `${isExact ? "Exact" : "Not exact"} in ${to}`),
-      `, for ${dtype} ${sizes(shape)}. `,
-      reasons.join(" "),
-    ),
+    paragraph(...lead, `: ${size} `, reasons.join(" ")),
     ...notes.map(soft),
     code,
     paragraph(
-      button("Copy the translation", () => copy(code, status)),
+      button(label, () => copy(code, status)),
       " ",
       status,
     ),
+  ];
+}
+
+// The plain operator comes first, where it is cheaper than the exact form.
+export function translationView({ shape, dtype }, translation) {
+  const { to, exact: isExact, notes, plain } = translation;
+  const lead = [element("b", {}, `${isExact ? "Exact" : "Not exact"} in ${to}`), `, for ${dtype} ${sizes(shape)}`];
+  return [
+    ...(plain ? formView([element("b", {}, `The plain operator of ${to}`)], plain, "Copy the plain operator") : []),
+    ...formView(lead, translation, "Copy the translation", notes),
   ];
 }
 
@@ -102,7 +109,7 @@ function changeOf(target) {
 
 // Runtimes with one verdict share a line. `open` takes a layer, and the runtime to translate it to, if any.
 function layerView(layer, number, open) {
-  const { name, operator, input, params, targets, notes } = layer;
+  const { name, operator, input, params, targets, notes, fault } = layer;
   const wordsOf = (to) => [changeOf(targets[to]), ...(targets[to].causes ?? []).map(({ cause }) => cause)].join();
   const lines = [...Map.groupBy(Object.keys(targets), wordsOf).values()].map((names) => {
     const target = targets[names[0]];
@@ -116,8 +123,14 @@ function layerView(layer, number, open) {
     );
   });
   const window = params.output_size ? `to ${sizes([params.output_size].flat())}` : sizes([params.ksize].flat());
-  const changed = Object.values(targets).filter((target) => target.exact === false).length;
-  const verdict = changed ? `It changes in ${counted(changed, "runtime")}` : "It is exact wherever it is taken";
+  const inexact = Object.values(targets).filter((target) => target.exact === false);
+  const changed = inexact.filter((target) => target.max_difference !== null).length;
+  const verdicts = [
+    fault && `Its own runtime, ${fault.runtime}, departs from its graph`,
+    changed > 0 && `It changes in ${counted(changed, "runtime")}`,
+    inexact.length > changed && `It may change in ${counted(inexact.length - changed, changed ? "other" : "runtime")}`,
+  ];
+  const verdict = verdicts.filter(Boolean).join(". ") || "It is exact wherever it is taken";
   return element(
     "li",
     {},

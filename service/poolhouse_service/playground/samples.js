@@ -4,7 +4,7 @@ import { byLetter, cellsIn, range, spatial } from "./axes.js";
 import { comparisonOf, isRefusalOfLayer, markedCells } from "./comparison.js";
 import { MOST_CELLS } from "./pastes.js";
 import { planeOf, seeded } from "./planes.js";
-import { paramsOf } from "./request.js";
+import { paramsOf, runtimeParams } from "./request.js";
 import { post, toJson } from "./service.js";
 
 const SMALL_SIDE = 8;
@@ -122,20 +122,32 @@ class Search {
   }
 }
 
-// Gives the `grid`, and `marks`: for each of `rivals` that differs on it, its name and its marked cells.
-// It gives null if the windows do not fit in a grid. `params` are the resolved ones.
+// Inside a model, onnxruntime may run an int8 layer that was ported to it as uint8. An audit tries both ways.
+function settingsFor({ dtype, dialect }, rivals) {
+  const isPorted = runtimeParams(dialect).dialect !== "onnx" && rivals.includes("onnx/fused");
+  return isPorted && dtype === "int8" ? [{}, { as_uint8: "true" }] : [{}];
+}
+
+// Gives the `changes` to the state, and `marks`: for each of `rivals` that differs on the grid, its name and its marked
+// cells. It gives null if the windows do not fit in a grid. `params` are the resolved ones.
 export async function sampleOf(state, params, shape, rivals, signal) {
-  const [search, first] = [new Search(state, rivals, signal), planeShape(params, shape, 0)];
+  const first = planeShape(params, shape, 0);
   if (cellsIn(first) > MOST_CELLS) return null;
-  let sample = null;
-  for (const [round, budget] of rivals.length ? ROUNDS.entries() : []) {
-    const plane = planeShape(params, shape, round);
-    // The layer may refuse a size that it leaves open, and the service a large batch.
-    sample = await search
-      .round(budget, plane, imageShape(params, shape, plane))
-      .catch((error) => (isRefusalOfLayer(error) ? null : Promise.reject(error)));
-    if (sample) break;
-  }
-  sample ??= await search.tried(search.planes(await search.layerFor(first), first, search.count(first)), first);
-  return { grid: gridText(sample.input, state.data_format), marks: sample.marks };
+  const result = ({ input, marks }, settings) => ({
+    changes: { ...settings, grid: gridText(input, state.data_format) },
+    marks,
+  });
+  const searches = settingsFor(state, rivals).map((one) => [new Search({ ...state, ...one }, rivals, signal), one]);
+  for (const [round, budget] of rivals.length ? ROUNDS.entries() : [])
+    for (const [search, settings] of searches) {
+      const plane = planeShape(params, shape, round);
+      // The layer may refuse a size that it leaves open, and the service a large batch.
+      const sample = await search
+        .round(budget, plane, imageShape(params, shape, plane))
+        .catch((error) => (isRefusalOfLayer(error) ? null : Promise.reject(error)));
+      if (sample) return result(sample, settings);
+    }
+  const [[search]] = searches;
+  const planes = search.planes(await search.layerFor(first), first, search.count(first));
+  return result(await search.tried(planes, first));
 }

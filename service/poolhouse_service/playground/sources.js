@@ -49,14 +49,19 @@ async function readLayer(signal) {
 }
 
 // The sample is for the runtime `to`, if that differs; and else for all that do. Its first marked cell is chosen.
-async function takeLayer(signal, layer, to) {
-  const changed = Object.keys(layer.targets).filter((name) => layer.targets[name].exact === false);
-  const rivals = changed.includes(to) ? [to] : changed;
+// A layer with a fault opens as its graph says, and the runtime that is at fault stands for its framework.
+async function takeLayer(signal, audited, to) {
+  const { fault, targets } = audited;
+  const layer = { ...audited, params: fault?.params ?? audited.params };
+  const standing = (name) => (fault && runtimeParams(name).dialect === fault.params.dialect ? fault.runtime : name);
+  const changed = Object.keys(targets).filter((name) => targets[name].exact === false);
+  const rivals = [...new Set((changed.includes(to) ? [to] : changed).map(standing))];
   $("comparing").focus();
   const found = await changesFor(layer, stateOf(), signal, rivals);
   if (signal.aborted) return [];
   const ticked = stateOf().runtimes.split(",");
-  const [rival, cells] = found.marks.find(([name]) => ticked.includes(name)) ?? found.marks[0] ?? [];
+  const [rival, cells] =
+    found.marks.find(([name]) => (fault ? name === fault.runtime : ticked.includes(name))) ?? found.marks[0] ?? [];
   const runtimes = String([...ticked, rival, to].filter(Boolean));
   take(found, layer, { runtimes, ...(to && { to }), ...(rival && { cell: `${rival}:${cells[0]}` }) });
   if (to) {
@@ -64,7 +69,7 @@ async function takeLayer(signal, layer, to) {
     $("translation").firstElementChild.focus();
   } else if (rival) revealChosen();
   const shown = found.marks.map(([name]) => name);
-  return [...gridNotes(found).map((line) => paragraph(line)), sampleView(rivals, shown)];
+  return [...[fault?.detail, ...gridNotes(found)].map((line) => line && paragraph(line)), sampleView(rivals, shown)];
 }
 
 async function takePicture(signal, file) {

@@ -45,7 +45,7 @@ def model_of(path, layers):
 def open_each(page, model):
     """Open each layer, and then each runtime's name, where the audit found a difference. Return how many names."""
     count = 0
-    drop(page, model)
+    page.locator("#file").set_input_files(model)
     for number, layer in enumerate(poolhouse.audit(model)["layers"], 1):
         differs = [name for name, target in layer["targets"].items() if target.get("max_difference") is not None]
         differs = [name for name in differs if not layer["targets"][name]["exact"]]
@@ -57,7 +57,8 @@ def open_each(page, model):
         for name in differs:
             page.get_by_role("button", name=f"Layer {number} in {name}", exact=True).click()
             settle(page)
-            card = page.locator(f"[id='answer-{name}']")
+            shown = layer["fault"]["runtime"] if layer["fault"] and name == "onnx" else name
+            card = page.locator(f"[id='answer-{shown}']")
             assert card.locator("td.differs.chosen").count() == 1, (name, layer["input"], layer["params"])
         for name, target in layer["targets"].items():
             assert not (target.get("exact") and page.locator(f"[id='answer-{name}'] .differs").count()), name
@@ -105,6 +106,19 @@ def test_indices_and_open_sizes(page, tmp_path):
         ("GlobalAveragePool", ["n", "c", 4], {}, side, side),
     ]
     assert open_each(page, model_of(tmp_path / "odd.onnx", layers)) >= len(layers)
+
+
+def test_a_runtime_that_departs_from_its_graph_is_the_one_that_is_marked(page, tmp_path):
+    attributes = {"kernel_shape": [1, 2], "strides": [1, 2], "ceil_mode": 1, "count_include_pad": 1}
+    layer = ("AveragePool", [1, 1, 1, 3], attributes, *[(0.5, np.uint8(0))] * 2)
+    drop(page, model := model_of(tmp_path / "overhang.onnx", [layer]))
+    expect(page.locator(".layers > li > details > summary")).to_contain_text("onnx/fused, departs from its graph")
+    page.get_by_role("button", name="Open layer 1").click()
+    expect(page.locator("[id='answer-onnx/fused'] .differs.chosen")).to_be_visible()
+    enter(page, grid="100 100 100")
+    assert (rows(page, "onnx"), rows(page, "onnx/fused")) == ([["100", "100"]], [["100", "50"]])
+    page.reload()
+    assert open_each(page, model)
 
 
 def test_random_quantized_layers(page, tmp_path):

@@ -80,7 +80,10 @@ def test_from_a_model_to_a_translation_and_vectors(phone, tmp_path):
     phone.get_by_role("button", name="Layer 1 in onnx/fused").tap()
     expect(phone.locator("#translation")).to_contain_text("Exact in onnx/fused")
     settle(phone)
-    assert copied(phone, "Copy the translation") == layer["targets"]["onnx/fused"]["translation"]["snippet"]
+    translation = layer["targets"]["onnx/fused"]["translation"]
+    assert copied(phone, "Copy the translation") == translation["snippet"]
+    assert copied(phone, "Copy the plain operator") == translation["plain"]["snippet"]
+    expect(phone.locator("#translation")).to_contain_text(f"{translation['operator_count']} operators")
     want = poolhouse.pool(shown_input(phone).astype(np.int8)[None, :, :, None], **layer["params"])
     expect(cells(phone)).to_have_text([str(want.item())])
     expect(cells(phone, "onnx/fused")).to_have_class("differs chosen")
