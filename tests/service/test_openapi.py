@@ -10,6 +10,7 @@ import pytest
 
 import poolhouse
 from tests.cases import DIALECTS, accepted, case
+from tests.core.test_models import flatbuffer
 from tests.small_model import small_model
 
 from .bodies import TINY, tensor
@@ -274,6 +275,8 @@ def test_audit(api):
     schema = api.document["paths"]["/audit"]["post"]["responses"]["200"]["content"]["application/json"]["schema"]
     for sizes in ((10, 10), ("h", "w"), (1, 1)):  # the last is too small for a layer, which is then skipped
         api.check(api.http.post("/audit", content=small_model(sizes=sizes)).json(), schema, "/audit")
+    halfway = flatbuffer("MAX_POOL_2D", scales=((4.0,), (4.0,)))  # RELU6 ends at a step and a half
+    api.check(api.http.post("/audit", content=halfway).json(), schema, "/audit")
     assert {title for title, _ in api.unseen("AuditAnswer")} == {"ParsedParams"}
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from .answers import Answer, Cause, DialectRefusal, ParsedParams, TensorType
+from .answers import Absent, Answer, Cause, DialectRefusal, ParsedParams, TensorType
 from .translate import TranslateAnswer
 from .values import Number, RuntimeName
 
@@ -42,12 +42,19 @@ class Fault(Answer):
     differing: float | None = Field(description="The share of cells that differ, on input like activations.")
 
 
+class Replaced(Answer):
+    """What the file states, where `params` have its default runtime's own version. Other runtimes are given this."""
+
+    activation: str | Absent = None
+
+
 class AuditedLayer(Answer):
     name: str
     operator: str
     input: ModelTensor
     output: ModelTensor
     params: ParsedParams
+    replaced: Replaced
     fault: Fault | None
     notes: list[str]
     targets: dict[str, TargetResult | TargetRefusal] = Field(description="By the runtime's name.")

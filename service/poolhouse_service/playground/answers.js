@@ -35,7 +35,7 @@ async function compare(signal) {
   $("read").textContent = "";
   const input = await inputOf(state);
   if (!signal.aborted) $("read").textContent = howRead(input, state);
-  const comparison = await comparisonOf({ input, ...paramsOf(state) }, runtimesOf(state), state.own_divisors, signal);
+  const comparison = await comparisonOf({ input, ...paramsOf(state) }, runtimesOf(state), state, signal);
   const [views, isColour] = [{}, Boolean(state.picture)];
   for (const [name, { params, data, gaps, indices }] of Object.entries(comparison.outputs)) {
     const output = { ...comparison.dialects[name], name, data, gaps, indices, isColour, letters: params.output_format };

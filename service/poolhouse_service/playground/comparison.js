@@ -15,6 +15,11 @@ const OWN_DIVISOR = {
   note: "It counts padding by its own rule, and not as count_include_pad says.",
   cause: { cause: "divisor", detail: "One counts padded cells in the divisor and the other does not." },
 };
+const withActivation = (activation) => ({
+  changes: { activation, output_min: undefined, output_max: undefined },
+  note: `It is given the activation ${activation}, and not the reference's output_min and output_max.`,
+  cause: { cause: "rounding", detail: "They round the activation's bounds to different steps." },
+});
 
 export const isRefusalOfLayer = (error) => error instanceof Refusal && error.parameter !== "Authorization";
 const isFloat = ({ output_dtype }) => output_dtype.includes("float");
@@ -103,8 +108,9 @@ async function addIndices({ reference, outputs }, input, signal) {
     for (const at of gaps?.keys() ?? []) if (indices[at] !== outputs[reference].indices[at]) gaps[at] ??= 0;
 }
 
-// The answer of `/compare`, with its outputs. With `ownDivisors`, other frameworks ignore `count_include_pad`, as in an audit.
-export async function comparisonOf(body, dialects, ownDivisors, signal) {
+// The answer of `/compare`, with its outputs. As in an audit, other frameworks may ignore `count_include_pad`, and
+// get the activation that the reference's clamp stands for.
+export async function comparisonOf(body, dialects, { own_divisors: ownDivisors, own_activation: activation }, signal) {
   const ask = (name, changes, names = dialects) =>
     post("compare", { ...body, ...changes, ...runtimeParams(name), dialects: names, outputs: true }, signal);
   const [comparison, shared] = await withOneZeroPoint(await fromFirstTaker(dialects, ask), body, ask);
@@ -121,6 +127,7 @@ export async function comparisonOf(body, dialects, ownDivisors, signal) {
   };
   const foreign = dialects.filter((name) => frameworkOf(name) !== frameworkOf(reference));
   if (ownDivisors && "count_include_pad" in body) await askAgain(foreign, OWN_DIVISOR);
+  if (activation) await askAgain(foreign, withActivation(activation));
   const windowless = dialects.filter((name) => comparison.dialects[name].parameter === "variant");
   if (averagesAll(params, body.input.shape)) await askAgain(windowless, AS_GLOBAL);
   if (comparison.isAdopted) comparison.groups = regrouped(comparison);

@@ -29,7 +29,8 @@ export function build({ components: { schemas } }) {
     $("more").append(element("label", { title: parameters[name].description }, `${name} `, control));
   }
   for (const select of controls().filter((control) => control.type === "select-one")) {
-    const schema = { dtype: parameters.output_dtype, dialect: to, to }[select.name] ?? parameters[select.name];
+    const others = { dtype: parameters.output_dtype, dialect: to, to, own_activation: parameters.activation };
+    const schema = others[select.name] ?? parameters[select.name];
     select.append(...[...(ALWAYS_SET.includes(select.name) ? [] : [""]), ...choicesOf(schema)].map(option));
     select.value = select.dataset.start ?? "";
   }

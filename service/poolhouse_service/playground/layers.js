@@ -28,12 +28,13 @@ async function suitsGrid(state, now, signal) {
 }
 
 // Gives the `changes`, and if they have a sample, its `marks`. `rivals` are the runtimes that the sample should tell apart.
-export async function changesFor({ params, input, targets }, now, signal, rivals = []) {
+export async function changesFor({ params, input, targets, replaced }, now, signal, rivals = []) {
   const changes = input ? { dtype: input.dtype, picture: "" } : numbersForLayer(params, now);
   for (const name of PARAMETERS)
     if (input || name in params || !isQuantization(name)) changes[name] = textOf(params[name]);
   Object.assign(changes, { dialect: runtimeOf(params), shape: textOf(input?.shape), cell: "" });
   changes.own_divisors = targets ? "on" : "";
+  changes.own_activation = replaced?.activation ?? "";
 
   const stateWith = (more) => ({ ...now, ...changes, ...more });
   const shape = input?.shape ?? Array((params.data_format ?? "NHWC").length).fill(null);

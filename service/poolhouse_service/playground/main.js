@@ -30,6 +30,7 @@ function showWhatIsUsed(state) {
   for (const control of $("layer").elements) control.disabled = isUnused(control.name, state);
   $("dtype").closest("label").style.visibility = state.picture ? "hidden" : "";
   $("own-divisors").hidden = !state.count_include_pad;
+  $("own-activation").hidden = !state.own_activation;
   $("use-grid").hidden = !state.picture;
   $("grid").classList.toggle("stale", Boolean(state.picture));
 }

@@ -91,7 +91,7 @@ class Search {
     const { state, rivals, letters, params, signal } = this;
     const input = tensorOf(planes, shape, letters, state.dtype);
     if (!rivals.length) return { input, marks: [] };
-    const comparison = await comparisonOf({ ...params, input }, [state.dialect, ...rivals], true, signal);
+    const comparison = await comparisonOf({ ...params, input }, [state.dialect, ...rivals], state, signal);
     return {
       input,
       marks: rivals.map((name) => [name, markedCells(comparison, name)]).filter(([, { length }]) => length),

@@ -113,6 +113,7 @@ def test_params_give_the_bounds_of_a_default_interpreter(audited):
     x = np.broadcast_to(np.array([-128, 127], np.int8), (1, 2, 2, 2))
     assert poolhouse.pool(x, **halfway["params"]).ravel().tolist() == [-42, 42]
     assert (halfway["targets"]["tflite"]["exact"], halfway["targets"]["tflite"]["max_difference"]) == (False, 1)
+    assert (halfway["replaced"], usual["replaced"]) == ({"activation": "RELU_N1_TO_1"}, {})
     assert usual["params"] == p | {"input_scale": 0.03} and usual["targets"]["tflite"]["exact"]
 
 

@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from playwright.sync_api import expect
 
 import poolhouse
+from tests.frameworks.runtimes import tflite_model
 from tests.servers import ROOT
 
 from .pages import cells, drop, enter, field, rows, settle, shown_input
@@ -142,3 +143,15 @@ def test_random_quantized_layers(page, tmp_path):
         return operator, shape, attributes, *sides
 
     assert open_each(page, model_of(tmp_path / "random.onnx", [layer() for _ in range(8)]))
+
+
+def test_an_activation_that_a_default_interpreter_rounds_in_its_own_way(page, tmp_path):
+    p = {"op": "max", "ksize": [2, 2], "strides": [2, 2], "padding": "VALID", "activation": "RELU_N1_TO_1"}
+    model = tflite_model(np.zeros((1, 4, 4, 2), np.int8), p | {"input_scale": 6 / 255, "input_zero_point": 0})
+    (path := tmp_path / "clamped.tflite").write_bytes(model.flatbuffer())
+    assert poolhouse.audit(path, to="qnnpack")["layers"][0]["targets"]["qnnpack"]["max_difference"] == 1
+    drop(page, path)
+    page.get_by_role("button", name="Open layer 1", exact=True).click()
+    settle(page)
+    expect(page.locator("td.differs.chosen")).to_be_in_viewport()
+    expect(page.locator("#own-activation select")).to_have_value("RELU_N1_TO_1")

@@ -40,6 +40,7 @@ class Judgement:
         self._params, self._notes = layer["params"], source.notes
         self._written = self._right = source
         self._fault: dict[str, Any] | None = None
+        self._replaced: dict[str, Any] = {}
         self._faulty_verdict: dict[str, Any] = {}
         self._doubt: Doubt | None = None
 
@@ -47,6 +48,7 @@ class Judgement:
         if graph := as_graph_says(source.params, source.layers):
             self._follow_graph(source, graph)
         elif departure and departure.params:
+            self._replaced = {name: self._params[name] for name in departure.params if name in self._params}
             self._params = self._params | departure.params
             self._right = Source(checked(self._params), self._shape, self._dtype)
             given = ", ".join(f"{name}={value}" for name, value in departure.params.items())
@@ -61,7 +63,8 @@ class Judgement:
     def added_to(self, layer: dict[str, Any]) -> dict[str, Any]:
         """For this layer, or one that is identical but for its names. A fault is also the first note."""
         notes = [*([self._fault["detail"]] if self._fault else []), *layer["notes"], *self._notes]
-        return layer | {"params": self._params, "fault": self._fault, "notes": notes, "targets": self._targets}
+        own = {"params": self._params, "replaced": self._replaced, "fault": self._fault}
+        return layer | own | {"notes": notes, "targets": self._targets}
 
     def _follow_graph(self, source: Source, graph: Params) -> None:
         self._written = self._right = Source(graph, self._shape, self._dtype)
