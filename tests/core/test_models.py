@@ -291,7 +291,7 @@ def test_pytorchs_layers_of_several_nodes(in_process):
     assert len(found(graph(WITH_INDICES.replace("zeros, ones", "ones, hw"), constants=LISTS))["layers"]) == 2
 
 
-def gathered(**wrong):
+def gathered(is_split=False, **wrong):
     """AdaptiveAvgPool2d(3) on 8x8, as PyTorch's default exporter writes it. The windows have 3, 4 and 3 cells."""
     cells, lengths = np.minimum(np.array([[0], [2], [5]]) + np.arange(4), 7), np.array([3, 4, 3])
     mask = np.arange(4) >= lengths[:, None]
@@ -305,9 +305,16 @@ def gathered(**wrong):
     }
     body = """a = Transpose<perm=[2,3,0,1]>(x) b = GatherND(a, table) c = Transpose<perm=[4,5,0,1,2,3]>(b)
         d = Where(rows, zero, c) e = Where(columns, zero, d)"""
+    if is_split:  # as onnxruntime's optimizer saves it
+        tables |= {"three": np.array([3]), "four": np.array([4]), "sizes": np.ones(4, "int64")}
+        body += " r0, r1, r2, r3 = Split<axis=3>(e, sizes)"
+        for row in range(4):
+            parts = ", ".join(f"part{4 * row + column}" for column in range(4))
+            body += f" line{row} = Squeeze(r{row}, three) {parts} = Split<axis=4, num_outputs=4>(line{row})"
     for at in range(16):
-        body += f" row{at} = Gather<axis=3>(e, at{at // 4})"
-        body += f" {'tap' if at else 'sum'}{at} = Gather<axis=4>(row{at}, at{at % 4})"
+        body += f" row{at} = Gather<axis=3>(e, at{at // 4})" * (not is_split)
+        tap = f"Squeeze(part{at}, four)" if is_split else f"Gather<axis=4>(row{at}, at{at % 4})"
+        body += f" {'tap' if at else 'sum'}{at} = {tap}"
         body += f" sum{at} = Add(sum{at - 1}, tap{at})" * bool(at)
     model = graph(f"{body} y = Div(sum15, divisors)")
     for name, value in tables.items():
@@ -315,10 +322,12 @@ def gathered(**wrong):
     return model
 
 
-def test_an_adaptive_average_of_gathers_is_one_layer(in_process):
-    layer, x = only(gathered()), np.random.default_rng(0).random((1, 4, 8, 8), "float32")
+@pytest.mark.parametrize("is_split", [False, True])
+def test_an_adaptive_average_of_gathers_is_one_layer(in_process, is_split):
+    model = gathered(is_split)
+    layer, x = only(model), np.random.default_rng(0).random((1, 4, 8, 8), "float32")
     assert (layer["input"]["name"], layer["output"]["name"], len(layer["notes"])) == ("x", "y", 1)
-    np.testing.assert_allclose(pool(x, **layer["params"]), ReferenceEvaluator(gathered()).run(None, {"x": x})[0], 1e-6)
+    np.testing.assert_allclose(pool(x, **layer["params"]), ReferenceEvaluator(model).run(None, {"x": x})[0], 1e-6)
 
 
 @pytest.mark.parametrize("name", ["table", "rows", "columns", "divisors", "zero", "at2"])
@@ -331,6 +340,73 @@ def test_a_window_of_slices_is_skipped_but_a_box_is_not(in_process):
     body = "a = Slice(x, zeros, hw, hw, {0}) b = Slice(x, ones, hw, hw, {0}) y = Max(a, b)"
     assert "joins 2 parts" in only(graph(body.format("hw"), constants=LISTS), "skipped")["reason"]
     assert found(graph(body.format("ones"), constants=LISTS))["skipped"] == []
+
+
+def test_splits_that_add_a_tap_twice_are_skipped(in_process):
+    model = gathered(is_split=True)
+    next(node for node in model.graph.node if node.output == ["tap5"]).input[0] = "part6"
+    assert "joins 16 parts" in only(model, "skipped")["reason"]
+
+
+SHAPES = f"""{LISTS}, int64 i0 = {{0}}, int64 i1 = {{1}}, int64[1] n = {{0}}, int64[1] h = {{2}},
+    int64[1] end = {{99}}, int64[4] pairs = {{2,6,4,2}}, int64[4] halves = {{2,6,2,4}}, int64[4] steps = {{2,3,2,8}},
+    int64[3] flat = {{2,6,8}}"""
+TWO = "a = Gather<axis={0}>(v, i0) b = Gather<axis={0}>(v, i1) y = Max(a, b)"
+MASK = "f = Slice(x, n, c, w) g = Greater(f, s) m = Cast<to=1>(g)"
+SEQUENCE, IMAGE = "float[2,6,8] x", "float[2,6,2,4] x"
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "cells"),
+    [
+        (f"v = Reshape(x, pairs) {TWO.format(3)}", SEQUENCE, 2),
+        (f"v = Reshape(x, steps) {TWO.format(2)}", SEQUENCE, 2),
+        (f"v = local.Mystery(x) {TWO.format(3)}", SEQUENCE, 2),
+        ("v = Reshape(x, pairs) a, b = Split<axis=3, num_outputs=2>(v) y = Add(a, b)", SEQUENCE, 2),
+        ("a, b, d = Split<axis=1, num_outputs=3>(x) e = Add(s, a) f = Relu(b) y = Sum(e, f, d)", SEQUENCE, 3),
+        ("a = Slice(x, n, w, h) b = Slice(x, c, end, h) y = Max(a, b)", SEQUENCE, 2),
+        ("a = Slice(x, n, w, h) b = Slice(x, c, end, h) y = Max(a, b)", "float[N,6,W] x", 2),
+        (f"v = Reshape(x, halves) {TWO.format(2)}", SEQUENCE, 0),
+        (f"v = Identity(x) {TWO.format(2)}", SEQUENCE, 0),
+        (f"v = Identity(x) {TWO.format(0)}", SEQUENCE, 0),
+        (f"e = Reshape(x, pairs) v = Mul(e, e) {TWO.format(3)}", SEQUENCE, 0),
+        ("a, b = Split<axis=2, num_outputs=2>(x) y = Add(a, b)", "float[N,T,8] x", 0),
+        ("v = Reshape(x, pairs) a, b = Split<axis=3, num_outputs=2>(v) d = Mul(a, s) y = Add(d, b)", SEQUENCE, 0),
+    ],
+)
+def test_parts_that_may_be_a_window_are_skipped(in_process, body, x, cells):
+    model = graph(body, x, SHAPES)
+    if cells:
+        assert f"joins {cells} parts" in only(model, "skipped")["reason"]
+    else:
+        assert found(model) == {"format": "onnx", "layers": [], "skipped": []}
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "layers", "skipped"),
+    [
+        ("a = ReduceSum(x, c) y = Mul(s, a)", SEQUENCE, ["a"], []),
+        ("a = ReduceSum(x, c) b = Shape(a) y = Div(a, two)", SEQUENCE, ["a"], []),
+        (f"{MASK} a = ReduceSum(x, c) b = ReduceSum(m, c) d = Reciprocal(b) y = Mul(a, d)", SEQUENCE, ["a"], []),
+        (f"{MASK} a = ReduceSum(m, c) b = Div(m, a) d = Mul(x, b) y = ReduceSum(d, c)", SEQUENCE, ["y"], []),
+        (f"{MASK} a = Mul(x, m) b = ReduceSum(a, c) d = ReduceL2(b, w) y = Div(b, d)", SEQUENCE, ["b"], []),
+        ("a = Reshape(x, flat) y = ReduceSum(a, w)", IMAGE, ["y"], []),
+        ("a = ReduceSum<keepdims=0>(x, w) y = ReduceSum(a, w)", IMAGE, ["y"], ["a"]),
+        ("a = Reshape(x, pairs) y = ReduceSum(a, w)", SEQUENCE, [], ["y"]),
+        ("a = ReduceSum(x, n) y = Div(a, two)", SEQUENCE, [], ["a"]),
+        ("a = local.Mystery(x) b = ReduceSum(a, h) y = Div(b, two)", SEQUENCE, [], ["b"]),
+        ("a = local.Mystery(x) y = ReduceSum(a, hw)", SEQUENCE, [], ["y"]),
+        ("a = Reshape(x, halves) y = ReduceSum(a, h)", SEQUENCE, [], []),
+        ("a = Tanh(x) b = Mul(a, x) d = ReduceSum(b, w) y = Mul(d, s)", IMAGE, [], []),
+        ("a = Exp(x) b = ReduceSum(a, w) d = Reciprocal(b) y = Mul(a, d)", SEQUENCE, [], []),
+        (f"{MASK} e = Exp(x) a = Mul(e, m) b = ReduceSum(a, c) y = Div(a, b)", SEQUENCE, [], []),
+        ("a = ReduceSum(x, w) b = ReduceSum(a, h) d = Mul(b, s) y = Sub(x, d)", IMAGE, [], []),
+        ("a = Reshape(x, pairs) b = ReduceL2(a, w) y = Div(a, b)", SEQUENCE, [], []),
+    ],
+)
+def test_a_sum_counts_where_the_steps_around_it_show_that_it_pools(in_process, body, x, layers, skipped):
+    result = found(graph(body, x, SHAPES))
+    assert [[one["name"] for one in result[kind]] for kind in ("layers", "skipped")] == [layers, skipped]
 
 
 def test_external_data_is_not_opened(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ import sys
 import keras
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import tensorflow as tf
 import torch
@@ -183,6 +184,17 @@ def test_segnets_pool_is_one_layer(audit, tmp_path):
     assert (layer["params"]["return_indices"], layer["targets"]["pytorch"]["exact"], skipped) == (True, True, [])
 
 
+def test_an_adaptive_average_that_onnxruntime_has_optimized_is_one_layer(audit, tmp_path):
+    shape, options = (2, 3, 14, 14), onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(saved := tmp_path / "saved.onnx")
+    path = export(nn.AdaptiveAvgPool2d(3), shape, tmp_path / "m.onnx")
+    runner = onnxruntime.InferenceSession(onnx.load(path).SerializeToString(), options)
+    assert "Split" in {node.op_type for node in onnx.load(saved).graph.node}
+    (layer,), skipped = audit(saved)
+    assert not skipped
+    check_verdicts(layer, x := noise(shape), *runner.run(None, {"x": x}))
+
+
 def centred(x, axis):
     x = x - x.mean(axis, keepdim=True)
     return x / (x.pow(2).mean(axis, keepdim=True) + 1e-5).sqrt()
@@ -264,6 +276,9 @@ HAND_MADE = {
     "summed": lambda x: tf.reduce_sum(x, (1, 2)) / 64,
     "strided": lambda x: (x[:, ::2, ::2] + x[:, 1::2, ::2] + x[:, ::2, 1::2] + x[:, 1::2, 1::2]) / 4,
     "reshaped": lambda x: tf.reduce_mean(tf.reshape(x, (2, 4, 2, 8, 3)), 2),
+    "reshaped sum": lambda x: tf.reduce_sum(tf.reshape(x, (2, 4, 2, 8, 3)), 2) / 2,
+    "unstacked": lambda x: tf.maximum(*tf.unstack(tf.reshape(x, (2, 32, 2, 3)), axis=2)),
+    "in stages": lambda x: tf.reduce_sum(tf.reduce_sum(x, 1), 1) / 64,
 }
 
 
@@ -272,6 +287,6 @@ def test_pooling_by_other_tensorflow_operators_is_seen(audit, tmp_path, name):
     x = keras.Input((8, 8, 3), batch_size=2)
     path = convert(keras.Model(x, keras.layers.Lambda(HAND_MADE[name])(x)), False, tmp_path / "m.tflite")
     layers, skipped = audit(path)
-    assert (len(layers), len(skipped)) == ((1, 0) if name in ("masked", "summed") else (0, 1))
+    assert (len(layers), len(skipped)) == {"masked": (1, 0), "summed": (1, 0), "in stages": (1, 1)}.get(name, (0, 1))
     for layer, x, y in tflite_taps(path.read_bytes(), layers, runs=1) if layers else ():
         check_verdicts(layer, x, y)

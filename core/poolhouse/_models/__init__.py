@@ -4,11 +4,11 @@ import importlib
 from typing import Any
 
 from .._errors import PoolError
-from .findings import OWN_ORDER, Findings
+from .findings import OWN_ORDER, RENUMBERED, Findings
 from .memory import Ledger, Meter
 from .source import Model, content_of, format_of
 
-__all__ = ["OWN_ORDER", "Meter", "Model", "read"]
+__all__ = ["OWN_ORDER", "RENUMBERED", "Meter", "Model", "read"]
 
 
 def read(model: Model, meter: Meter | None = None) -> dict[str, Any]:

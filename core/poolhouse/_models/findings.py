@@ -18,6 +18,8 @@ MOST_TEXT = 1 << 24
 """The characters of all reported names and notes. A file can use one long name many times."""
 OWN_ORDER = "onnxruntime adds its floats in an order of its own, so a near half can be one step off."
 """The note by which an audit knows that a layer's `params` may not give its runtime's answer."""
+RENUMBERED = "The nodes that number its indices within each plane, as PyTorch does, are part of it."
+"""The note by which an audit knows that onnxruntime gives a layer's indices as the file stands."""
 _ENTRY_BYTES = 2048
 """The dictionaries and lists that describe one operator."""
 _ANY_SIZE = 1 << 20

@@ -9,7 +9,11 @@ from .memory import Ledger
 
 MOST_STEPS = 64
 """That one search around an operator visits."""
+_MOST_CARRIERS = 6
+"""Between two steps that count as neighbours."""
 _TRACE_BYTES = 320
+
+Sizes = list[int | None]
 
 
 class Role(Flag):
@@ -18,6 +22,8 @@ class Role(Flag):
     OTHER = auto()
     MOVES = auto()
     """It lays them out anew, and may add zeros."""
+    SPLITS = auto()
+    """It cuts them into parts, and gives each."""
     PICKS = auto()
     """It takes a part of them."""
     STRIDES = auto()
@@ -33,6 +39,8 @@ class Role(Flag):
     DEQUANTIZES = auto()
     JOINS = auto()
     """It gives the sum or the extreme of its operands, cell by cell."""
+    SUMS = auto()
+    """It adds them along whole axes."""
     MULTIPLIES = auto()
     DIVIDES = auto()
     NORMALIZES = auto()
@@ -41,9 +49,10 @@ class Role(Flag):
     """It reads only their shape."""
 
 
-_PARTS = Role.PICKS | Role.STRIDES | Role.GATHERS
+_PARTS = Role.SPLITS | Role.PICKS | Role.STRIDES | Role.GATHERS
 _KEEPS_STEPS = Role.MOVES | _PARTS | Role.MAXIMIZES | Role.CLAMPS
-_CARRIES = Role.MOVES | Role.ALTERS | Role.QUANTIZES | Role.DEQUANTIZES
+_CONVERTS = Role.QUANTIZES | Role.DEQUANTIZES
+_CARRIES = Role.MOVES | Role.SPLITS | Role.ALTERS | _CONVERTS
 _CELL_BY_CELL = _CARRIES | Role.CLAMPS | Role.JOINS | Role.MULTIPLIES | Role.DIVIDES | Role.NORMALIZES
 
 
@@ -63,8 +72,8 @@ class Flow(Protocol):
     def readers(self, tensor: Any) -> Iterable[Step | None]:
         """None stands for being an output of the graph."""
 
-    def rank(self, tensor: Any) -> int | None:
-        """None if it is unknown."""
+    def shape(self, tensor: Any) -> Sizes | None:
+        """None if even its rank is unknown."""
 
 
 Route = tuple[Step, ...]
@@ -135,16 +144,51 @@ def is_statistic(flow: Flow, source: Hashable, result: Hashable) -> bool:
     return is_used
 
 
-def is_divided(flow: Flow, tensor: Hashable) -> bool:
-    """Whether it is the numerator of a division, as the sum of a masked average is."""
-    for _ in range(4):
-        step = next(iter(flow.readers(tensor)), None)
-        if not step or not step.results or step.operands[:1] != [tensor]:
+def origin(flow: Flow, tensor: Hashable, through: Role = _CARRIES) -> Hashable:
+    """The tensor that it was before it was only moved, cast or quantized."""
+    for _ in range(_MOST_CARRIERS):
+        step = flow.maker(tensor)
+        if not step or step.role not in through or len(step.operands) != 1:
+            break
+        tensor = step.operands[0]
+    return tensor
+
+
+def made_by(flow: Flow, tensor: Hashable, roles: Role) -> Step | None:
+    """The step that computed its values, if that has one of these roles."""
+    step = flow.maker(origin(flow, tensor))
+    return step if step and step.role in roles and step.operands else None
+
+
+def next_use(flow: Flow, tensor: Hashable) -> tuple[Step, list[Hashable]] | None:
+    """The first step that computes with its values, and the other operands of that step."""
+    for _ in range(_MOST_CARRIERS):
+        step = next((one for one in flow.readers(tensor) if one and one.role is not Role.MEASURES), None)
+        if not step or not step.results or tensor not in step.operands:
             break
         if step.role not in _CARRIES:
-            return step.role is Role.DIVIDES
+            is_divisor = step.role is Role.DIVIDES and step.operands[0] != tensor
+            return None if is_divisor else (step, [one for one in step.operands if one != tensor])
         tensor = step.results[0]
-    return False
+    return None
+
+
+def is_given(flow: Flow, tensor: Hashable) -> bool:
+    """Whether it is computed cell by cell from a cast or an input of the graph, as a mask is."""
+    return any(not step or step.role is Role.ALTERS for step in map(flow.maker, _ancestry(flow, tensor)))
+
+
+def former_shape(flow: Flow, tensor: Hashable) -> Sizes | None:
+    """Its shape before the step that laid it out, if one did."""
+    step = flow.maker(origin(flow, tensor, _CONVERTS))
+    return flow.shape(step.operands[0]) if step and step.role is Role.MOVES and len(step.operands) == 1 else None
+
+
+def counts_blocks(shape: Sizes, former: Sizes | None, axis: int) -> bool:
+    """Whether a reshape has cut an axis into blocks, such as heads or directions, and `axis` counts those."""
+    if not former or len(shape) != len(former) + 1:
+        return False
+    return shape[:axis] == former[:axis] and shape[axis + 1 :] != former[axis:]
 
 
 class Taps(NamedTuple):
@@ -158,21 +202,45 @@ class Taps(NamedTuple):
     """A partial result was quantized."""
     last: Hashable = None
     """The result of the last step that joined."""
+    cut: tuple[Hashable, Hashable] | None = None
+    """The operand and the result of the last step that took a part."""
 
     @property
     def reason(self) -> str:
         """Why it is skipped, if it is no known layer."""
-        start = f"It joins {self.cells} parts of one tensor cell by cell, as pooling does, but"
+        count = f"at least {self.cells}" if self.cells >= MOST_STEPS else self.cells
+        start = f"It joins {count} parts of one tensor cell by cell, as pooling does, but"
         if self.is_rounded:
             return f"{start} it quantizes its partial results, which no pooling operator does."
         return f"{start} not in a form that poolhouse can read as a layer."
 
 
 def _joined(parts: list[Taps], result: Hashable) -> Taps | None:
-    if len(parts) < 2 or not all(one.parts and one.source == parts[0].source for one in parts):
+    if not all(one.parts and one.source == parts[0].source for one in parts):
         return None
     cells = min(sum(one.cells for one in parts), 1 << 62)
     return Taps(parts[0].source, cells, parts[0].parts | parts[1].parts, any(one.is_rounded for one in parts), result)
+
+
+def _is_half_a_window(flow: Flow, whole: Hashable, part: Hashable) -> bool:
+    """Whether two such parts may be neighbours, and not the corners of a box or the halves of the channels."""
+    shape, sizes = flow.shape(whole), flow.shape(part)
+    if shape is None or sizes is None:
+        return True
+    axis = next((at for at, size in enumerate(shape) if sizes[at : at + 1] != [size]), None)
+    if axis is None or (size := shape[axis]) is None:
+        return axis != 0  # an open size is that of the batch or of a spatial axis
+    taken = sizes[axis] if len(sizes) == len(shape) else 1
+    if size != 2:
+        return taken is not None and 2 * taken > size  # they overlap
+    is_of_products = made_by(flow, whole, Role.MULTIPLIES | Role.NORMALIZES) and not former_shape(flow, whole)
+    return axis > 1 and not is_of_products and not counts_blocks(shape, former_shape(flow, whole), axis)
+
+
+def _is_window(flow: Flow, joined: Taps, first: Taps) -> bool:
+    if joined.cells > 2 or joined.parts not in Role.PICKS | Role.SPLITS:
+        return True
+    return first.cut is not None and _is_half_a_window(flow, *first.cut)
 
 
 def spelled_out(flow: Flow, steps: Iterable[Step], ledger: Ledger) -> Iterator[Taps]:
@@ -181,22 +249,21 @@ def spelled_out(flow: Flow, steps: Iterable[Step], ledger: Ledger) -> Iterator[T
     found: dict[Hashable, Taps] = {}
     for step in steps:
         checkpoint()
-        if not step.results or not step.operands or step.role not in _CARRIES | _PARTS | Role.JOINS:
+        if not step.results or not step.operands or step.role not in _CARRIES | _PARTS | Role.CLAMPS | Role.JOINS:
             continue
-        parts, trace = [traces.get(one) or Taps(one) for one in step.operands], None
-        if step.role is Role.JOINS:
-            trace = _joined(parts, step.results[0])
-            # Two plain parts are more often the corners of a box than a window.
-            if trace and (trace.cells > 2 or trace.parts != Role.PICKS):
+        parts, result, trace = [traces.get(one) or Taps(one) for one in step.operands], step.results[0], None
+        if step.role is Role.JOINS and len(parts) > 1:
+            trace = _joined(parts, result)
+            if trace and _is_window(flow, trace, parts[0]):
                 found[trace.source] = trace
         elif step.role is Role.GATHERS:
-            trace = Taps(step.results[0], parts=step.role)
+            trace = Taps(result, parts=step.role)
         elif step.role in _PARTS:
-            trace = parts[0]._replace(parts=parts[0].parts | step.role)
+            trace = parts[0]._replace(parts=parts[0].parts | step.role, cut=(step.operands[0], result))
         elif len(parts) == len(step.results) == 1:
             is_rounded = parts[0].is_rounded or (step.role is Role.QUANTIZES and parts[0].cells > 1)
             trace = parts[0]._replace(is_rounded=is_rounded)
         if trace:
-            ledger.spend(_TRACE_BYTES)
-            traces[step.results[0]] = trace
-    return (one for one in found.values() if flow.rank(one.source) not in (0, 1, 2))
+            ledger.spend(_TRACE_BYTES * len(step.results))
+            traces |= dict.fromkeys(step.results, trace)
+    return (one for one in found.values() if (shape := flow.shape(one.source)) is None or len(shape) > 2)

@@ -1,11 +1,12 @@
 """Which means, maxima and sums over whole axes are global pooling, and in what layout."""
 
+import math
 from collections.abc import Hashable, Sequence
 
 from .._errors import shown
 from .._frameworks.reading import data_format
 from .findings import NoPooling, Tensor, Unmodelled, rank_of
-from .flow import Flow, is_divided, is_statistic
+from .flow import Flow, Role, counts_blocks, former_shape, is_given, is_statistic, made_by, next_use, origin
 
 
 def _counted_from_first(axes: Sequence[int], rank: int) -> list[int]:
@@ -17,18 +18,81 @@ def _batched_format(axes: list[int], rank: int) -> str | None:
     return data_format(rank - 2, firsts[0]) if firsts else None
 
 
+def _is_divided(flow: Flow, result: Hashable) -> bool:
+    use = next_use(flow, result)
+    return use is not None and use[0].role is Role.DIVIDES
+
+
+def _is_scaled(flow: Flow, result: Hashable) -> bool:
+    """Whether it is divided, or multiplied by a constant or a reciprocal."""
+    use = next_use(flow, result)
+    if use and use[0].role is Role.MULTIPLIES:
+        return all(made_by(flow, factor, Role.DIVIDES | Role.NORMALIZES) for factor in use[1])
+    return _is_divided(flow, result)
+
+
+def _known_cells(flow: Flow, tensor: Hashable) -> int:
+    return math.prod(filter(None, flow.shape(tensor) or ()))
+
+
+def _is_masked(flow: Flow, source: Hashable) -> bool:
+    """Whether it is a product with a mask, which is smaller than it until it is broadcast."""
+    product, cells = made_by(flow, source, Role.MULTIPLIES), _known_cells(flow, source)
+    if not product or len(product.operands) != 2:
+        return False
+    return any(_known_cells(flow, origin(flow, one)) < cells and is_given(flow, one) for one in product.operands)
+
+
+def _is_laid_out_to_pool(flow: Flow, source: Hashable, axes: list[int]) -> bool:
+    """Whether a reshape has put the cells of a window, or of a whole image, on the reduced axis."""
+    shape, former = flow.shape(source), former_shape(flow, source)
+    if not shape or not former:
+        return False
+    if len(shape) == 3 < len(former):
+        return shape[:2] == former[:2] if axes == [2] else axes == [1] and shape[2] == former[-1]
+    has_more_axes = len(shape) - shape.count(1) > len(former) - former.count(1)
+    return has_more_axes and axes[0] > 1 and not counts_blocks(shape, former, axes[0])
+
+
+def _ends(flow: Flow, source: Hashable, result: Hashable) -> tuple[Hashable, Hashable]:
+    """The input and the output of a sum that is taken one axis at a time, of which this reduction may be a part."""
+    for _ in range(2):
+        if before := made_by(flow, source, Role.SUMS):
+            source = before.operands[0]
+        if (use := next_use(flow, result)) and use[0].role is Role.SUMS:
+            result = use[0].results[0]
+    return source, result
+
+
+def _is_used_to_pool(flow: Flow, source: Hashable, result: Hashable, axes: list[int], rank: int) -> bool:
+    """For a sum or the like over one axis. `rank` is 0 if it is unknown."""
+    if _batched_format(axes, rank) and _is_divided(flow, result):
+        return True
+    if rank in (1, 2) or not axes:
+        return False
+    if 0 not in axes and (_is_masked(flow, source) or _is_laid_out_to_pool(flow, source, axes)):
+        return True
+    if axes == [rank - 1] and made_by(flow, source, Role.MULTIPLIES | Role.NORMALIZES):
+        return False  # a dot product or a distance
+    first, last = _ends(flow, source, result)
+    is_in_stages = (first, last) != (source, result) and len(flow.shape(first) or ()) > 3
+    return is_in_stages or _is_scaled(flow, result)
+
+
 def check_pooling(flow: Flow, source: Hashable, result: Hashable, axes: Sequence[int], is_usual: bool) -> None:
     """Raise NoPooling for a reduction that has another purpose. `axes` is empty if they are unknown.
 
     A mean or a max is the usual way to pool, so it counts unless it only normalizes. Sums and the rest have many uses,
-    and count where they reduce an image, or are divided afterwards.
+    and count where they reduce an image, or where the steps around them show that they pool.
     """
-    rank = flow.rank(source) or 0
+    rank = len(flow.shape(source) or ())
     axes = _counted_from_first(axes, rank)
-    is_of_images = rank > 3 and len(axes) > 1 and 0 not in axes
-    if not (is_usual or is_of_images or (_batched_format(axes, rank) and is_divided(flow, result))):
+    is_of_images = rank not in (1, 2, 3) and len(axes) > 1 and 0 not in axes
+    if not (is_usual or is_of_images or _is_used_to_pool(flow, source, result, axes, rank)):
         raise NoPooling
-    if not (is_usual and is_of_images and _batched_format(axes, rank)) and is_statistic(flow, source, result):
+    if is_usual and is_of_images and _batched_format(axes, rank):
+        return
+    if is_statistic(flow, source, result) or (not is_usual and is_statistic(flow, *_ends(flow, source, result))):
         raise NoPooling
 
 

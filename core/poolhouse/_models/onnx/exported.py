@@ -9,7 +9,7 @@ from onnx import NodeProto
 
 from ..._checkpoint import checkpoint
 from ..._types import Array
-from ..findings import Pooling, Unmodelled
+from ..findings import RENUMBERED, Pooling, Unmodelled
 from .graph import Graph, attributes_of, is_a, operand, result_of
 
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
@@ -124,7 +124,7 @@ def take_indices(graph: Graph, node: NodeProto, pooling: Pooling) -> None:
     if scales[0] != scales[1]:
         raise Unmodelled("It has PyTorch's indices and ONNX's change of scale, which no one runtime has together.")
     _as_pytorch(pooling, return_indices=True)
-    pooling.notes.append("The nodes that number its indices within each plane, as PyTorch does, are part of it.")
+    pooling.notes.append(RENUMBERED)
 
 
 def take_lp(graph: Graph, node: NodeProto, pooling: Pooling) -> bool:
@@ -227,10 +227,24 @@ class _Adaptive:
                 _need(not axis.masked.any())
         return name
 
-    def _picked(self, name: str, axis: int) -> tuple[str, float]:
+    def _split_from(self, squeeze: NodeProto, axis: int, at: int) -> str:
+        """onnxruntime's optimizer writes the Gathers of every index as one Split, and a Squeeze of each part."""
+        graph, part = self._graph, operand(squeeze, 0)
+        split = _maker(graph, part, "Split")
+        given, shape = attributes_of(split), graph.tensor(operand(split, 0)).shape or []
+        _need(graph.axes(squeeze) == [given.get("axis")] == [axis] and shape[axis : axis + 1] == [len(split.output)])
+        sizes = graph.constant(operand(split, 1), "sizes").tolist() if operand(split, 1) else given.get("split")
+        _need(split.output[at : at + 1] == [part] and (sizes is None or sizes == [1] * len(split.output)))
+        return operand(split, 0)
+
+    def _picked_from(self, name: str, axis: int, at: int) -> str:
+        """Return the tensor of which this is index `at` on an axis."""
+        if is_a(self._graph.makers.get(name), "Squeeze"):
+            return self._split_from(self._graph.makers[name], axis, at)
         node = _maker(self._graph, name, "Gather")
         _need(attributes_of(node).get("axis") == axis and self._graph.constant(operand(node, 1), "index").ndim == 0)
-        return operand(node, 0), _number(self._graph, operand(node, 1))
+        _need(_number(self._graph, operand(node, 1)) == at)
+        return operand(node, 0)
 
     def _check_sum(self, name: str, windows: str) -> None:
         """It must add every tap once, row by row."""
@@ -240,8 +254,8 @@ class _Adaptive:
             if row or column:
                 node = _maker(self._graph, name, "Add")
                 name, tap = operand(node, 0), operand(node, 1)
-            line, at = self._picked(tap, self._lead + 2)
-            _need(at == column and self._picked(line, self._lead + 1) == (windows, row))
+            line = self._picked_from(tap, self._lead + 2, column)
+            _need(self._picked_from(line, self._lead + 1, row) == windows)
 
     def _check_divisors(self, name: str) -> None:
         if (divisors := self._table(name)) is None:

@@ -38,7 +38,7 @@ _OTHER_REDUCTIONS = ("ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
 _WRAPPERS = ("ATen", "PythonOp")
 """They call the function that an attribute names."""
 _COMPILED = ("EPContext", "TRT_Engine", "TRTKernel")
-_PARTS = ("Slice", "Gather", "GatherElements", "GatherND")
+_PARTS = ("Slice", "Split", "Gather", "GatherElements", "GatherND")
 _QLINEAR = ("QLinearAveragePool", "QLinearGlobalAveragePool")
 _POOLING_NAME = re.compile("pool|roialign|reducemean|reducemax", re.IGNORECASE)
 _REGIONS = "It pools regions that are given when the model runs."

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from onnx import NodeProto
 
 from ..findings import Unmodelled
-from ..flow import MOST_STEPS, Role, Step
+from ..flow import MOST_STEPS, Role, Sizes, Step
 from .graph import Graph, attributes_of, is_a, operand, result_of
 
 _FIRST, _ALL, _QUANTIZED = slice(1), slice(MOST_STEPS), slice(0, 4, 3)
 _MOVING = (
     *("Identity", "Dropout", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze"),
-    *("Expand", "Tile", "Split", "DepthToSpace", "SpaceToDepth"),
+    *("Expand", "Tile", "DepthToSpace", "SpaceToDepth"),
 )
 _ROLES: dict[str, tuple[Role, slice]] = {
     **dict.fromkeys(_MOVING, (Role.MOVES, _FIRST)),
+    "Split": (Role.SPLITS, _FIRST),
     "Concat": (Role.MOVES, _ALL),
     **dict.fromkeys(("Slice", "Gather", "GatherElements"), (Role.PICKS, _FIRST)),
     "GatherND": (Role.GATHERS, _FIRST),
@@ -29,6 +30,7 @@ _ROLES: dict[str, tuple[Role, slice]] = {
     "DequantizeLinear": (Role.DEQUANTIZES, _FIRST),
     **dict.fromkeys(("Add", "Sum", "Mean", "Max", "Min"), (Role.JOINS, _ALL)),
     "QLinearAdd": (Role.JOINS, _QUANTIZED),
+    "ReduceSum": (Role.SUMS, _FIRST),
     **dict.fromkeys(("Mul", "Abs"), (Role.MULTIPLIES, _ALL)),
     "QLinearMul": (Role.MULTIPLIES, _QUANTIZED),
     "Div": (Role.DIVIDES, _ALL),
@@ -83,6 +85,5 @@ class Nodes:
         if tensor in self._graph.outputs or len(readers) > MOST_STEPS:
             yield None
 
-    def rank(self, tensor: str) -> int | None:
-        shape = self._graph.tensor(tensor).shape
-        return None if shape is None else len(shape)
+    def shape(self, tensor: str) -> Sizes | None:
+        return self._graph.tensor(tensor).shape

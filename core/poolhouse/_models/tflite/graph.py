@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..findings import Tensor, Unmodelled
-from ..flow import MOST_STEPS, Role, Step
+from ..flow import MOST_STEPS, Role, Sizes, Step
 from ..memory import Ledger
 from .file import File, item, tensor_of
 
 _STEP_BYTES, _TENSOR_BYTES = 768, 256
 _MOVING = (
-    *("RESHAPE", "TRANSPOSE", "SQUEEZE", "EXPAND_DIMS", "BROADCAST_TO", "TILE", "PAD", "MIRROR_PAD", "UNPACK"),
-    *("CONCATENATION", "PACK", "SPLIT", "SPLIT_V", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR"),
+    *("RESHAPE", "TRANSPOSE", "SQUEEZE", "EXPAND_DIMS", "BROADCAST_TO", "TILE", "PAD", "MIRROR_PAD"),
+    *("CONCATENATION", "PACK", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR"),
     *("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"),
 )
 _ROLES = {
     **dict.fromkeys(_MOVING, Role.MOVES),
+    **dict.fromkeys(("SPLIT", "SPLIT_V", "UNPACK"), Role.SPLITS),
     **dict.fromkeys(("SLICE", "STRIDED_SLICE", "GATHER"), Role.PICKS),
     "GATHER_ND": Role.GATHERS,
     **dict.fromkeys(("CAST", "PADV2", "SELECT", "SELECT_V2"), Role.ALTERS),
@@ -26,6 +27,7 @@ _ROLES = {
     "QUANTIZE": Role.QUANTIZES,
     "DEQUANTIZE": Role.DEQUANTIZES,
     **dict.fromkeys(("ADD", "ADD_N", "MAXIMUM", "MINIMUM"), Role.JOINS),
+    "SUM": Role.SUMS,
     **dict.fromkeys(("MUL", "SQUARE", "ABS"), Role.MULTIPLIES),
     "DIV": Role.DIVIDES,
     **dict.fromkeys(("SUB", "NEG", "POW", "SQRT", "RSQRT", "SQUARED_DIFFERENCE"), Role.NORMALIZES),
@@ -96,6 +98,9 @@ class Graph:
         if len(readers) > MOST_STEPS:
             yield None
 
+    def shape(self, tensor: int) -> Sizes | None:
+        return self.tensor(tensor).shape
+
     def rank(self, tensor: int) -> int | None:
-        shape = self.tensor(tensor).shape
+        shape = self.shape(tensor)
         return None if shape is None else len(shape)
