@@ -8,6 +8,7 @@ import pytest
 import poolhouse
 from poolhouse._door import Audit
 from poolhouse_cli import main
+from tests.core.test_models import LISTS, WITH_INDICES, flatbuffer, graph
 from tests.service.models import identical_layers
 from tests.small_model import small_model
 
@@ -95,6 +96,45 @@ def test_a_skipped_layer_fails_the_check(run, server):
     for more in ([], ["--json"], ["--url", server.url]):
         assert run("--to", "onnx", *more, model=with_one_skipped())[0] == 0
         assert run("--to", "onnx", "--check", *more, model=with_one_skipped())[0] == 1
+
+
+def test_a_failed_check_says_why(run):
+    open_sizes = graph("y = MaxPool<kernel_shape=[3,3], strides=[2,2], ceil_mode=1>(x)", "float[N,8,H,W] x")
+    for model, to, why in [
+        (open_sizes.SerializeToString(), "tflite", "1 layer is without a translation in tflite"),
+        (with_one_skipped(), "onnx", "1 layer is skipped"),
+        (fused_average(), "onnx,onnx/fused", "1 layer is changed in onnx"),
+        (fused_average(), "tflite/mean", "1 layer is refused in tflite/mean"),
+    ]:
+        line = f"The check fails: {why}.\n"
+        status, text, _ = run("--check", "--to", to, model=model)
+        assert status == 1 and text.endswith(line)
+        status, text, error = run("--check", "--json", "--to", to, model=model)
+        assert (status, error) == (1, line) and json.loads(text)["layers"]
+        assert "check fails" not in run("--to", to, model=model)[1]
+
+
+@pytest.mark.parametrize(
+    ("model", "to"),
+    [
+        (flatbuffer("MEAN", shape=(1, 4, 6, 6, 4), axes=[1, 2, 3], scales=([0.5], [0.2])), "tflite/mean_xnnpack"),
+        (flatbuffer("REDUCE_MAX", shape=(1, 4, 6, 6, 4), axes=[1, 2, 3]), "tflite"),
+        (graph(WITH_INDICES, constants=LISTS).SerializeToString(), "onnx"),
+        (graph(WITH_INDICES, constants=LISTS).SerializeToString(), "onnx/fused"),
+    ],
+    ids=["mean", "max", "indices", "indices, fused"],
+)
+def test_a_layer_that_its_own_runtime_keeps_passes(run, server, model, to):
+    for remote in ([], ["--url", server.url]):
+        status, text, _ = run("--check", "--to", to, *remote, model=model)
+        assert status == 0 and f"{to}: exact; keep it as it is" in text
+
+
+def test_a_mean_that_the_pooling_operator_refuses_can_stay(run):
+    model = flatbuffer("MEAN", axes=[1, 2], scales=([0.5], [0.2]))
+    line = "it can stay as it is in a default interpreter, which runs it as tflite/mean_xnnpack"
+    said = [line in run("--to", to, model=model)[1] for to in ("tflite", "onnx", "tflite,tflite/mean_xnnpack")]
+    assert said == [True, False, False]
 
 
 def test_vectors_of_a_model_fail_if_a_layer_gets_none(shell):

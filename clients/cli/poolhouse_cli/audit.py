@@ -2,12 +2,13 @@
 
 import argparse
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from poolhouse._door import Audit, json_pieces
 
-from .audit_text import lines
+from .audit_text import failure, failure_lines, lines
 from .engine import add_url, engine
 
 _BY_DEFAULT = {"onnx": "onnx/fused"}
@@ -29,11 +30,6 @@ def _without_twins(layer: dict[str, Any], added: dict[str, str]) -> dict[str, An
     return layer | {"targets": targets}
 
 
-def _passes(target: dict[str, Any]) -> bool:
-    """A translation that is refused in the name of `to` is one that the runtime has no operator for."""
-    return bool(target.get("exact")) and target["translation"].get("parameter") != "to"
-
-
 def _audited(model: Path, to: list[str], url: str | None) -> dict[str, Any]:
     """In this process, each layer is measured only when it is read, so the whole answer is never in memory."""
     if url is None:
@@ -47,14 +43,15 @@ def _run(args: argparse.Namespace) -> int:
     is_complete = args.json or "all" in to
     added = {name: usual for name, usual in _BY_DEFAULT.items() if name in to and usual not in to and not is_complete}
     answer = _audited(args.model, [*to, *added.values()], args.url)
-    failures: set[str] = set()
+    failures: Counter[tuple[str, str]] = Counter()
 
     def judged(layer: dict[str, Any]) -> dict[str, Any]:
-        failures.update(name for name, target in layer["targets"].items() if not _passes(target))
+        asked = (name for name in layer["targets"] if name not in added.values())
+        failures.update((why, name) for name in asked if (why := failure(layer, name, answer["format"])))
         return _without_twins(layer, added)
 
     def passed_over(entry: dict[str, Any]) -> dict[str, Any]:
-        failures.update(to)
+        failures["skipped", ""] += 1
         return entry
 
     answer["layers"] = map(judged, answer["layers"])
@@ -63,8 +60,12 @@ def _run(args: argparse.Namespace) -> int:
         sys.stdout.writelines(piece.decode() for piece in json_pieces(answer, indent=2))
         print()
     else:
-        print("\n".join(lines({name: list(answer[name]) for name in ("layers", "skipped")}, {*added.values()})))
-    return int(args.check and bool(failures - {*added.values()}))
+        whole = answer | {name: list(answer[name]) for name in ("layers", "skipped")}
+        print("\n".join(lines(whole, {*added.values()})))
+    if not (args.check and failures):
+        return 0
+    print("\n".join(failure_lines(failures)), file=sys.stderr if args.json else sys.stdout)
+    return 1
 
 
 def add_commands(commands: Any) -> None:

@@ -1,11 +1,12 @@
 """An audit, for a person to read."""
 
 import textwrap
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 _WIDTH = 120
 _LONGEST_NAME = 48
+_DEFAULT_RUNNERS = {"onnx": "a default session", "tflite": "a default interpreter"}
 _Report = dict[str, Any]
 
 
@@ -129,17 +130,66 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     return groups
 
 
-def _targets(layer: _Report, indent: int, unasked: Collection[str]) -> Iterator[str]:
+def _own_runtime(layer: _Report) -> str:
+    params = layer["params"]
+    return f"{params['dialect']}/{params['variant']}" if "variant" in params else f"{params['dialect']}"
+
+
+def _is_of(framework: str, runtime: str) -> bool:
+    return runtime.partition("/")[0] == framework
+
+
+def _is_kept(layer: _Report, name: str, framework: str) -> bool:
+    """Whether the file, which is of `framework`, already has the layer as this runtime needs it."""
+    target, own = layer["targets"][name], _own_runtime(layer)
+    if layer["fault"] or not _is_of(framework, name):
+        return False
+    if name == own:
+        return not target.get("max_difference")
+    # The file's own operators do what no single operator of its framework does.
+    return bool(target.get("exact")) and ("refused" in target["translation"] or not _is_of(framework, own))
+
+
+def failure(layer: _Report, name: str, framework: str) -> str | None:
+    """Why a layer fails the check in a runtime, if it does."""
+    target = layer["targets"][name]
+    if "refused" in target:
+        return "refused"
+    if not target["exact"]:
+        return "unproven" if _causes(target) == ["unproven"] else "changed"
+    has_form = "refused" not in target["translation"] or _is_kept(layer, name, framework)
+    return None if has_form else "without a translation"
+
+
+def failure_lines(failures: Mapping[tuple[str, str], int]) -> list[str]:
+    """`failures` counts layers by their failure and runtime. A skipped layer has no runtime."""
+    groups = _grouped(
+        (name, f"{_counted(count, 'layer')} {'is' if count == 1 else 'are'} {why}")
+        for (why, name), count in failures.items()
+    )
+    parts = [f"{text} in {', '.join(names)}" if any(names) else text for text, names in groups.items()]
+    return _wrapped(f"The check fails: {'; '.join(parts)}.", 0)
+
+
+def _staying(layer: _Report, framework: str, indent: int) -> list[str]:
+    """For a layer that fails in another runtime of its own framework, if its own runtime is not shown."""
+    targets, own = layer["targets"], _own_runtime(layer)
+    fails = any(_is_of(framework, name) and failure(layer, name, framework) for name in targets)
+    if not fails or own in targets or layer["fault"] or not _is_of(framework, own):
+        return []
+    return _wrapped(f"it can stay as it is in {_DEFAULT_RUNNERS[framework]}, which runs it as {own}", indent)
+
+
+def _targets(layer: _Report, framework: str, indent: int, unasked: Collection[str]) -> Iterator[str]:
     """Runtimes with one verdict share a line. What to write follows it, or goes below if it is not the same for all."""
-    targets, params = layer["targets"], layer["params"]
-    own = params["dialect"] + (f"/{params['variant']}" if "variant" in params else "")
-    is_kept = own in targets and not layer["fault"] and not targets[own].get("max_difference")
+    targets = layer["targets"]
     verdicts = _grouped((name, _verdict(layer, target)) for name, target in targets.items())
     for verdict, names in sorted(verdicts.items(), key=lambda group: len(targets) > 2 and group[0] != "exact"):
         label = ", ".join(f"{name} (a default session)" if name in unasked else name for name in names)
         useful = [name for name in names if "exact" in targets[name] or "exact" in targets[name]["translation"]]
         advice = _grouped(
-            (name, "keep it as it is" if is_kept and name == own else _advice(layer, targets[name])) for name in useful
+            (name, "keep it as it is" if _is_kept(layer, name, framework) else _advice(layer, targets[name]))
+            for name in useful
         )
         if list(advice.values()) == [names]:
             yield from _wrapped(f"{label}: {verdict}; {next(iter(advice))}", indent)
@@ -180,7 +230,7 @@ def lines(answer: _Report, unasked: Collection[str]) -> Iterator[str]:
         yield from _wrapped(f"{_name(layer)}: {_what(layer)}", indent, f"{number}.")
         if fault := layer["fault"]:
             yield from _wrapped(f"FAULT: {fault['detail']} Its answer {_difference(layer, fault)}.", indent)
-        rows = list(_targets(layer, indent, unasked))
+        rows = [*_targets(layer, answer["format"], indent, unasked), *_staying(layer, answer["format"], indent)]
         first = firsts.setdefault("\n".join(rows), number)
         yield from rows if first == number or len(rows) <= 2 else _wrapped(f"as layer {first}", indent)
         for note in layer["notes"][bool(fault) :]:

@@ -7,7 +7,7 @@ from ..._errors import PoolError
 from ..._frameworks.framework import Runtime
 from ..._layer.layer import Layer, checked
 from ..._layer.params import Params
-from ..._models import Meter
+from ..._models import RENUMBERED, Meter
 from ..compare import described
 from ..overhang import OVERHANG, as_graph_says
 from ..scope import framework_type
@@ -43,6 +43,7 @@ class Judgement:
         self._replaced: dict[str, Any] = {}
         self._faulty_verdict: dict[str, Any] = {}
         self._doubt: Doubt | None = None
+        self._is_renumbered = RENUMBERED in layer["notes"]
 
         departure = departure_of(source.params, source.layers, source.params)
         if graph := as_graph_says(source.params, source.layers):
@@ -109,6 +110,9 @@ class Judgement:
                 doubts[name] = f"a global or adaptive average {_ORDER}"
         for (name, _), verdict in measured(self._right, moved, self._meter).items():
             verdicts[name] = max(verdicts.get(name, verdict), verdict, key=_severity)
+        for name in (runtime.name for runtime in runtimes if self._is_renumbered and runtime.dialect.name == "onnx"):
+            if verdicts[name].get("causes") == described(["indices"]):
+                verdicts[name] = verdicts[name] | {"exact": True, "causes": []}
         for name, verdict in verdicts.items():
             if verdict.get("exact") and (reason := self._doubt.reason if self._doubt else doubts.get(name)):
                 verdicts[name] = unproven(reason)
