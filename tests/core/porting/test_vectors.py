@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -60,6 +61,40 @@ def test_floats_have_nan_infinities_and_cancellation_at_each_tap():
         assert (finite[np.abs(finite.sum(1)) < 100] > 1000).any(0).all()
 
 
+@pytest.mark.parametrize("op", ["max", "avg"])
+@pytest.mark.parametrize(
+    ("dtype", "narrower"),
+    [("float64", "float32"), ("float32", "float16"), ("float32", "bfloat16"), ("float16", "bfloat16")]
+    + [(dtype, None) for dtype in ("float64", "float32", "float16", "bfloat16")],
+)
+def test_a_block_of_a_narrower_type_or_without_subnormal_numbers_fails(op, dtype, narrower):
+    p = {"op": op, "dialect": "pytorch", "ksize": 2}
+    x = poolhouse.vectors((1, 3, 4, 4), dtype, **p)["inputs"][:, 0]
+    with np.errstate(all="ignore"):
+        seen = x.astype(narrower) if narrower else np.where(np.abs(x) < ml_dtypes.finfo(dtype).tiny, x * 0, x)
+        theirs = poolhouse.pool(seen.astype(dtype), **p)
+    assert "pytorch" not in poolhouse.compare(x, expected=theirs, dialects="pytorch", **p)["runtimes"]
+
+
+@pytest.mark.parametrize("dialect", ["tensorflow", "tflite"])
+def test_a_framework_that_flushes_subnormal_numbers_is_given_none(dialect):
+    answer = poolhouse.vectors(SHAPE, "float32", **LAYER | {"dialect": dialect})
+    for sizes in (np.abs(answer["inputs"]), np.abs(answer["outputs"])):
+        assert np.finfo("float32").tiny < sizes[sizes > 0].min() < 1e-25
+    assert "No case has subnormal numbers" in answer["notes"][1]
+
+
+@pytest.mark.parametrize(("op", "sign"), [("max", -1), ("min", 1)])
+def test_a_large_start_cannot_pass_for_infinity(op, sign):
+    outputs = sign * poolhouse.vectors(SHAPE, "float32", **LAYER | {"op": op, "dialect": "tensorflow"})["outputs"]
+    assert ((outputs > 1e37) & (outputs < np.finfo("float32").max)).any()
+
+
+def test_no_finite_window_overflows_a_sum_of_powers_in_its_own_type():
+    x = poolhouse.vectors((1, 3, 4, 4), "float16", op="lp", ksize=2, dialect="pytorch")["inputs"]
+    assert 4 * float(np.abs(x[np.isfinite(x)]).max()) ** 2 < float(np.finfo("float16").max)
+
+
 @pytest.mark.parametrize("count", [1, 2, 7])
 def test_count_caps_the_cases(count):
     answer = poolhouse.vectors(SHAPE, "int8", count=count, **LAYER)
@@ -85,7 +120,7 @@ def test_any_layer_gets_the_outputs_of_the_reference_and_a_word_on_every_cause()
     ("dtype", "more", "checksum"),
     [
         ("int8", {}, "6c78044610f3e828"),
-        ("float32", {"op": "max"}, "cb4b749c1f031b6c"),
+        ("float32", {"op": "max"}, "23815cca0601eefe"),
         ("int16", {"seed": 5}, "815f1a6e16339346"),
     ],
 )

@@ -81,8 +81,10 @@ class _Order(NamedTuple):
 
 
 class Planes:
-    def __init__(self, layer: Layer, most_cases: int, seed: int) -> None:
-        self._layer, self._values = layer, Values(layer.arithmetic, seed)
+    def __init__(self, layer: Layer, most_cases: int, seed: int, flushes: bool) -> None:
+        """If the runtime `flushes` subnormal numbers to zero, the cases have none that it would."""
+        self._has_subnormals = not flushes or layer.arithmetic.in_type == "float16"  # those are normal in float32
+        self._layer, self._values = layer, Values(layer.arithmetic, seed, self._has_subnormals)
         self._per_case = layer.axes["N"].size * layer.axes["C"].size
         self._general = self._values.planes()
         # A port's faults may need some cells of noise to show, however few a plane has.
@@ -112,6 +114,11 @@ class Planes:
         arithmetic = self._layer.arithmetic
         covered = ["NaN, infinities and cancellation at each tap"] if is_float(arithmetic.in_type) else []
         bits = []
+        if covered:
+            covered.append("floats that use every bit" + ", and tiny ones" * (not arithmetic.power))
+            if arithmetic.power or not self._has_subnormals:
+                why = "their powers would be 0" if arithmetic.power else "the framework may flush them to zero itself"
+                bits = [f"No case has subnormal numbers, as {why}."]
         if arithmetic.kind is Kind.EXTREME:
             covered.insert(0, "the winner at each tap, ties, and borders that must lose")
         elif not covered and kinds:

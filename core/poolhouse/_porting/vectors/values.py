@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 from ..._layer.arithmetic import Arithmetic, Kind
@@ -11,9 +12,13 @@ from ..._types import DTYPES, RANGES, Array, is_float
 from ..faults.windows import Units
 
 _FLOAT_STEP = 1 / 16
-"""Floats are multiples of it, up to 128 of them, so every type holds them and their sums are exact in any order."""
+"""Most floats are up to 128 times it, so every type holds them and their sums are exact in any order."""
 _CANCELLED = 1024
 """Large enough for a 16-bit float sum to lose the other taps, and small enough for float32 to keep them."""
+_SMALL = -20
+"""An exponent that fixed point of 16 fraction bits loses."""
+_HEADROOM = 24
+"""Exponents above the least normal one, so that no average of tiny values is subnormal."""
 
 
 class Directed(NamedTuple):
@@ -27,7 +32,8 @@ class Directed(NamedTuple):
 class Values:
     """Draws them as integers, with NumPy's frozen generator, so that they are the same in every version."""
 
-    def __init__(self, arithmetic: Arithmetic, seed: int) -> None:
+    def __init__(self, arithmetic: Arithmetic, seed: int, has_subnormals: bool) -> None:
+        self._has_subnormals = has_subnormals
         self._arithmetic, self._units, self._random = arithmetic, Units.of(arithmetic), np.random.RandomState(seed)
         self._is_float = is_float(arithmetic.in_type)
         lowest, highest = (-128, 127) if self._is_float else RANGES[arithmetic.in_type]
@@ -42,6 +48,36 @@ class Values:
 
     def noise(self, shape: tuple[int, ...]) -> Array:
         return self._stored(self._between(self._lowest, self._highest, shape))
+
+    def _float_planes(self) -> list[Callable[[tuple[int, ...]], Array]]:
+        """Those that use every bit of the type, and its range as far as no sum or power would leave it."""
+        dtype = DTYPES[self._arithmetic.in_type]
+        about = ml_dtypes.finfo(dtype)
+        one = 1 << about.nmant
+
+        def of(
+            exponents: tuple[int, int], sign: int = 0, mantissas: tuple[int, int] = (one, 2 * one - 1)
+        ) -> Callable[[tuple[int, ...]], Array]:
+            def plane(shape: tuple[int, ...]) -> Array:
+                signed = self._between(*mantissas, shape) * (sign or 2 * self._between(0, 1, shape) - 1)
+                powers = (self._between(*exponents, shape) - about.nmant).astype(np.intc)
+                return np.asarray(np.ldexp(signed.astype(np.float64), powers).astype(dtype))
+
+            return plane
+
+        found = [of((-2, 2))]
+        if self._arithmetic.power:
+            return found
+        sign, small = -1 if self._arithmetic.op == "min" else 1, max(_SMALL, about.minexp + 2)
+        found += [of((low, low + 2), sign) for low in dict.fromkeys([small, min(about.minexp + _HEADROOM, small)])]
+        if self._has_subnormals:
+            found.append(of((about.minexp, about.minexp), sign, (1, one - 1)))
+        if self._arithmetic.kind is Kind.EXTREME:
+            large = about.maxexp - 3, about.maxexp - 1
+            # The last differ only in their lowest bits, which a narrow comparison does not see.
+            found += [of(large, -sign, (one, 2 * one - 2)), of(large, sign, (one, 2 * one - 2))]
+            found.append(of((0, 0), sign, (one, one + 15)))
+        return found
 
     def planes(self) -> list[Callable[[tuple[int, ...]], Array]]:
         """What suits any layer, the most telling first: noise, all below a zero, all above it, and the two ends."""
@@ -61,7 +97,9 @@ class Values:
         def of_both_ends(shape: tuple[int, ...]) -> Array:
             return self._stored(np.where(self._between(0, 1, shape), highest, lowest))
 
-        return [*map(within, ranges), of_both_ends]
+        noise, *others = [*map(within, ranges), of_both_ends]
+        floats = self._float_planes() if self._is_float else []
+        return [noise, *floats[:1], *others, *floats[1:]]
 
     def _with_sums(self, sums: Array, taps: int) -> Array:
         """Even shares, from which pairs of taps then give and take at random."""
@@ -113,8 +151,12 @@ class Values:
 
     def _specials(self, taps: int) -> Directed:
         """At each tap, and then at all: NaN, each infinity, both at once, and a pair that cancels."""
-        firsts = np.array([np.nan, np.inf, -np.inf, np.inf, _CANCELLED])
-        seconds = np.array([np.nan, np.inf, -np.inf, -np.inf, -_CANCELLED])
+        large, power = _CANCELLED, self._arithmetic.power
+        if power:  # runtimes add the powers in the input's type
+            room = ml_dtypes.finfo(DTYPES[self._arithmetic.in_type]).maxexp - 1 - taps.bit_length()
+            large = int(2 ** min(max(room // power.p, 0), math.log2(_CANCELLED)))
+        firsts = np.array([np.nan, np.inf, -np.inf, np.inf, large])
+        seconds = np.array([np.nan, np.inf, -np.inf, -np.inf, -large])
 
         def rows(numbers: Array) -> Array:
             values = self._between(self._lowest, self._highest, (len(numbers), taps)) * _FLOAT_STEP
