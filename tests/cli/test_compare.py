@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import poolhouse
+from poolhouse._files.c_arrays import as_header
 
 SAME = "compare x.npy --op max --ksize 1 --data-format W --check --expected"
 """Its output is its input."""
@@ -107,3 +108,67 @@ def test_a_pass_says_when_it_is_not_bit_for_bit(shell):
     np.save("y.npy", np.float32([2]))
     status, text, _ = shell(verdict)
     assert status == 0 and text.startswith("PASS: this is the output of tensorflow, but not bit for bit.\n")
+
+
+def test_only_decimal_text_is_held_just_to_its_digits(shell, server):
+    x = np.random.default_rng(0).normal(size=8).astype(np.float32)
+    y = x.round(2)
+    np.save("y.npy", y)
+    np.savez("y.npz", y)
+    exact = {name: Path(name).read_bytes() for name in ("y.npy", "y.npz")} | {"y.bin": y.tobytes()}
+    exact |= {"y.hex": " ".join(f"{one:08x}" for one in y.view("u4")), "y.h": b"".join(as_header(y, "y"))}
+    printed = {"y.txt": str(y), "y.c": f"float y[] = {{{', '.join(map(str, y))}}};"}
+    for flags in ("", f"--url {server.url}"):
+        for name, content in (exact | printed).items():
+            assert judged(shell, name, content, x, flags)[::2] == (name in exact, ""), name
+
+
+def test_an_input_file_may_be_from_a_printout_but_is_not_judged_by_a_binary_dump(shell):
+    random, line = np.random.default_rng(0), "compare x.npy --op avg --ksize 3 --data-format W --check --expected"
+    x = random.normal(size=60).astype(np.float32)
+    np.save("x.npy", x.round(4))
+    np.savetxt("y.txt", x.reshape(-1, 3).mean(1), "%.4f")
+    assert shell(f"{line} y.txt")[0] == 0
+    x = np.float32(random.integers(0, 100, 60) / 100)
+    np.save("x.npy", x)
+    np.save("y.npy", np.floor(x.reshape(-1, 3).mean(1) * 100) / 100)
+    assert shell(f"{line} y.npy")[0] == 1
+
+
+@pytest.mark.parametrize("op", ["max", "avg"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_right_block_passes_its_vectors_however_it_prints(shell, op, dtype):
+    shell(f"vectors v --shape 1,2,6,6 --dtype {dtype} --dialect pytorch --op {op} --ksize 3 --format npy")
+    y = np.load("v/outputs.npy").ravel().astype(np.float64)
+    for form in ("%e", "%.7e", "%.12e", "%g", "%.7g", "%.17g", "%f", "%.4f", "%.10f"):
+        np.savetxt("y.txt", y, form)
+        assert shell("compare v --expected y.txt --check")[::2] == (0, ""), form
+    np.save("y.npy", np.array([float(f"{one:.2f}") for one in y], dtype))
+    assert shell("compare v --expected y.npy --check")[0] == 1
+
+
+def test_one_number_may_be_printed_with_seven_digits(shell):
+    x = np.float32([1.2345672])
+    assert [judged(shell, "y.txt", text, x)[0] for text in ("1.234567e+00", "1.234569e+00")] == [0, 1]
+
+
+def test_check_needs_the_indices_of_a_layer_that_gives_them(shell):
+    layer = "--op max --ksize 2 --dialect pytorch --return-indices"
+    shell(f"vectors v --shape 1,2,4,4 --dtype float32 {layer}")
+    for name in ("inputs", "outputs", "indices"):
+        np.save(f"{name}.npy", np.load(f"v/{name}.npy")[0])
+    for line, folder in (("compare v", "v/"), (f"compare inputs.npy {layer}", "")):
+        values = f"{line} --expected {folder}outputs.npy"
+        status, text, error = shell(f"{values} --check")
+        assert (status, text) == (2, "") and "--expected-indices" in error
+        assert shell(f"{values} --check --expected-indices {folder}indices.npy")[0] == 0
+        assert "The indices were not judged" in shell(f"{values} --text")[1]
+
+
+def test_the_verdict_names_each_cause_that_gives_the_dump(shell):
+    np.save("x.npy", np.int8([-9, -8, 5, 7, 3, -2, -4]))
+    np.save("y.npy", np.int8([0, 7, 7, 0]))
+    text = shell("compare x.npy --expected y.npy --op max --ksize 3 --strides 2 --padding SAME --data-format W --text")[
+        1
+    ]
+    assert "Cause: padding value" in text and "Or: initial value: the max starts from 0" in text

@@ -37,6 +37,7 @@ class Cases:
         self._x = inputs.reshape(-1, *(sizes.get(letter, 1) for letter in letters[1:]))
         self._about = poolhouse.output_shape(self._x.shape, self._x.dtype, **self._params)
         self.output_type: str = self._about["dtype"]
+        self.gives_indices: bool = checked(params).return_indices
         self._counts_through_batch = bool(self._about.get("index_steps", [0])[0])
         self._check_recorded(folder, tensors)
 
@@ -68,8 +69,8 @@ class Cases:
         starts = np.arange(self._count)[:, None] * self._case_cells * through_batch
         return self._joined(dump.reshape(self._count, -1) + starts)
 
-    def compare(self, library: Any, dump: list[Array], dialects: Any) -> Any:
-        values, params = self._joined(dump[0]), self._params
+    def compare(self, library: Any, dump: list[Array], is_printed: bool, dialects: Any) -> Any:
+        values, params = self._joined(dump[0]), self._params | {"printed": "expected" if is_printed else "neither"}
         if is_float(values.dtype.name) and not is_float(self.output_type):
             params = params | {"output_dtype": self.output_type}  # or fractions would be taken to ask for floats
 

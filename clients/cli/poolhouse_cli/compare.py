@@ -17,15 +17,21 @@ from .pool import add_input, read_input
 from .verdicts import dialect_lines, differs, expected_lines, show
 
 
-def _dump(args: argparse.Namespace, output_type: str) -> list[Array]:
-    """The values, and any indices."""
+def _dump(args: argparse.Namespace, output_type: str, gives_indices: bool) -> tuple[list[Array], bool]:
+    """The values and any indices; and whether the values are decimal text."""
     read_image = functools.partial(imaging.stored_values, max_image_bytes=args.max_image_bytes)
-    tensors = files.read_dump(args.expected, args.expected_dtype or output_type, args.expected_format, read_image)
+    dtype = args.expected_dtype or output_type
+    tensors, is_printed = files.read_dump(args.expected, dtype, args.expected_format, read_image)
     if args.expected_indices:
         if tensors[1:]:
             raise PoolError("expected_indices", f"--expected-indices must be unset, as {args.expected} has indices.")
-        tensors.append(files.read_dump(args.expected_indices, "int64", args.expected_format, read_image)[-1])
-    return tensors
+        tensors.append(files.read_dump(args.expected_indices, "int64", args.expected_format, read_image).tensors[-1])
+    if args.check and gives_indices and not tensors[1:]:
+        detail = (
+            f"--expected-indices is required with --check, as the layer gives indices and {args.expected} has none."
+        )
+        raise PoolError("expected_indices", detail)
+    return tensors, is_printed
 
 
 def _dialects(args: argparse.Namespace, own: str) -> Any:
@@ -42,16 +48,20 @@ def _of_folder(library: Any, args: argparse.Namespace) -> tuple[Any, str]:
     if not args.expected:
         raise PoolError("expected", "--expected is required with a folder: your block's outputs for its cases.")
     cases = Cases(args.input)
-    return cases.compare(library, _dump(args, cases.output_type), _dialects(args, cases.runtime)), cases.runtime
+    dump, is_printed = _dump(args, cases.output_type, cases.gives_indices)
+    return cases.compare(library, dump, is_printed, _dialects(args, cases.runtime)), cases.runtime
 
 
 def _of_file(library: Any, args: argparse.Namespace) -> tuple[Any, str]:
     x, keywords = read_input(args, skips_missing=False)  # as no framework does
-    own, expected = checked(keywords).runtime.name, None
+    params, expected, printed = checked(keywords), None, None
     if args.expected:
-        dump = _dump(args, poolhouse.output_shape(x.shape, x.dtype, **keywords)["dtype"])
+        output_type = poolhouse.output_shape(x.shape, x.dtype, **keywords)["dtype"]
+        dump, is_printed = _dump(args, output_type, params.return_indices)
         expected = tuple(dump) if dump[1:] else dump[0]
-    return library.compare(x, expected=expected, dialects=_dialects(args, own), **keywords), own
+        printed = "both" if is_printed else "input"  # an input file may have been made from a printout
+    own = params.runtime.name
+    return library.compare(x, expected=expected, printed=printed, dialects=_dialects(args, own), **keywords), own
 
 
 def _run(args: argparse.Namespace) -> int:

@@ -70,6 +70,8 @@ def expected_lines(answer: dict[str, Any], own: str) -> list[str]:
     for at, slip in enumerate(answer["slips"][:_MOST_SLIPS]):
         where = "" if slip["dialect"] == own else f", in {slip['dialect']}"
         lines.append(f"{'Or' if at else 'Cause'}: {slip['cause']}{where}: {slip['detail']}.")
+    if others := [slip["cause"] for slip in answer["slips"][_MOST_SLIPS:]]:
+        lines.append(f"Or: {'; '.join(others)}. The answer without --text has their details.")
     if not (answer["slips"] or answer["pattern"]):
         lines += [f"Cause: {one['cause']}: {one['detail']}" for one in result["causes"]]
     if answer["pattern"]:

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import Any, Concatenate, ParamSpec, Unpack
+from typing import Any, Concatenate, Literal, ParamSpec, Unpack
 
 from numpy.typing import DTypeLike
 
@@ -86,14 +86,16 @@ def compare(
     *,
     dialects: str | Sequence[str] | None = None,
     expected: Any = None,
+    printed: Literal["both", "input", "expected", "neither"] | None = None,
     **params: Unpack[Keywords],
 ) -> Report:
     """Which dialects agree, and why the others do not; with `expected`, the `matches` or the `slips` that give it.
 
-    `expected` is your own output, or a pair of that and its indices.
+    `expected` is your own output, or a pair of that and its indices. `printed` names the sides whose floats a
+    printout may have rounded; by default, both.
     """
     values, indices = values_and_indices(expected, params.get("return_indices"))
-    fields = {**params, "dialects": dialects}
+    fields = {**params, "dialects": dialects} | ({} if printed is None else {"printed": printed})
     return _flows.with_tensors("compare", fields, input=x, expected=values, expected_indices=indices)
 
 

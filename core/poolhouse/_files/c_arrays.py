@@ -57,6 +57,11 @@ def _value(word: str) -> int | float:
     return number_of(_SUFFIX.sub("", word))
 
 
+def is_in_decimal(text: str) -> bool:
+    """Bits and hexadecimal floats are exact."""
+    return not any("0x" in found[1].lower() for found in _ARRAY.finditer(without_comments(text)))
+
+
 def read_c_array(text: str, dtype: str) -> Array:
     """If every element is a 0x integer, they are bits: the bytes of the values if the array is of bytes, as xxd's."""
     source = _DIRECTIVE.sub("", without_comments(text))

@@ -5,12 +5,13 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from numpy.lib.format import MAGIC_PREFIX
 
 from .._errors import PoolError
 from .._types import Array, type_name
-from .c_arrays import read_c_array
+from .c_arrays import is_in_decimal, read_c_array
 from .hexadecimal import read_hex
 from .npy import view_npy
 from .pipes import seekable
@@ -27,6 +28,13 @@ _TEXT_READERS = {"hex": read_hex, "decimal": read_printed, "c": read_c_array}
 _ReadImage = Callable[[Path], Array | None]
 """It gives the pixels of a file, or None if that is no image."""
 _MEMBERS = (("output", "indices"), ("outputs", "indices"), ("values", "indices"), ("arr_0", "arr_1"))
+
+
+class Dump(NamedTuple):
+    tensors: list[Array]
+    """The values, and the indices if it has them."""
+    is_printed: bool = False
+    """Whether it is decimal text, which may have rounded them."""
 
 
 def _npy(data: bytes, dtype: str) -> Array:
@@ -48,32 +56,32 @@ def _npz(path: Path, dtype: str) -> list[Array]:
     raise PoolError("expected", f"it must hold one array, or output and indices; it has {', '.join(found) or 'none'}.")
 
 
-def _tensors(path: Path, suffix: str, dtype: str, form: str | None, read_image: _ReadImage | None) -> list[Array]:
+def _read(path: Path, suffix: str, dtype: str, form: str | None, read_image: _ReadImage | None) -> Dump:
     data = path.read_bytes()
     if data.startswith(MAGIC_PREFIX):
-        return [_npy(data, dtype)]
+        return Dump([_npy(data, dtype)])
     if suffix == ".npz":
-        return _npz(path, dtype)
+        return Dump(_npz(path, dtype))
     form = form or next((name for name, ends in DUMP_FORMATS.items() if suffix in ends), None)
     if form == "bin":
-        return [view_flat(data, dtype, "expected")]
+        return Dump([view_flat(data, dtype, "expected")])
     if form:
-        text = data.decode(json.detect_encoding(data), "replace")
-        return [_TEXT_READERS[form]("\n".join(text.splitlines()), dtype)]
+        text = "\n".join(data.decode(json.detect_encoding(data), "replace").splitlines())
+        return Dump([_TEXT_READERS[form](text, dtype)], form == "decimal" or (form == "c" and is_in_decimal(text)))
     if read_image and (pixels := read_image(path)) is not None:
-        return [pixels]
+        return Dump([pixels])
     detail = "its suffix names no format: use .npy, .npz, .hex, .bin, .h or .txt (decimal), or give --expected-format."
     raise PoolError("expected", detail)
 
 
-def read_dump(path: Path, dtype: str, form: str | None = None, read_image: _ReadImage | None = None) -> list[Array]:
-    """The values, and the indices if it has them. `dtype` and `form` are for a file that does not state its own."""
+def read_dump(path: Path, dtype: str, form: str | None = None, read_image: _ReadImage | None = None) -> Dump:
+    """`dtype` and `form` are for a file that does not state its own."""
     dtype = type_name(dtype, "dtype")
     try:
         with seekable(path) as file:
-            tensors = _tensors(file, path.suffix.lower(), dtype, form, read_image)
-        if not tensors[0].size and tensors[0].ndim == 1:
+            dump = _read(file, path.suffix.lower(), dtype, form, read_image)
+        if not dump.tensors[0].size and dump.tensors[0].ndim == 1:
             raise PoolError("expected", "it holds no values.")
     except PoolError as error:
         raise PoolError("expected", f"{path}: {error}") from None
-    return tensors
+    return dump

@@ -175,7 +175,7 @@ def _read_tensor(folder: Path, tensor: _Tensor) -> Array:
     left = [file for file in tensor.files if (folder / file.name).exists()] or tensor.files
     for file in left:
         _check_unchanged(folder, file)
-    array = read_dump(folder / left[0].name, tensor.dtype)[0]
+    array = read_dump(folder / left[0].name, tensor.dtype).tensors[0]
     try:
         return array.reshape(tensor.shape)
     except ValueError:

@@ -25,6 +25,8 @@ _REAL = re.compile(
 )
 """Neither 05 nor 1e5: those are how hexadecimal looks."""
 _FOUR_DECIMALS = re.compile(r"\.[0-9]{4}")
+_NEARLY_FLOAT32 = re.compile(r"\.[0-9]{6,7}e", re.IGNORECASE)
+"""As C's %e prints. It takes one more decimal to name every float32."""
 
 
 def number_of(word: str) -> int | float:
@@ -86,5 +88,7 @@ def read_printed(text: str, dtype: str) -> Array:
         raise PoolError("expected", "it ends inside a bracket.")
     if dtype.endswith("float16") and len(_FOUR_DECIMALS.findall(bare)) == bare.count(".") > 0:
         dtype = "float32"  # fixed decimals may not name one 16-bit float, so compare must see the digits
+    elif dtype == "float32" and len(_NEARLY_FLOAT32.findall(bare)) == bare.count(".") > 0:
+        dtype = "float64"
     is_one_list = len(outermost) == 1 and isinstance(outermost[0], list)
     return in_type(outermost[0] if is_one_list else outermost, dtype)

@@ -15,7 +15,8 @@ from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
 from .._types import Array, as_array, is_float, type_name
 from .diagnosis import Diagnosis, Trial
-from .expected import Expected, is_whole, tensors_of
+from .expected import Expected, Printed, checked_printed, is_whole, tensors_of
+from .faults.nonfinite import Nonfinite, has_nonfinite
 from .faults.windows import search_bytes
 from .outcome import Outcome, Tolerance, run, same_indices
 from .scope import framework_type
@@ -115,7 +116,8 @@ def _as_expected(params: Params, x: Array, values: Array, indices: Array | None)
 class Comparison:
     """A layer on an input. Its cost is known before any of it is spent."""
 
-    def __init__(self, params: Params, x: Array, dialects: Any, expected: Any = None) -> None:
+    def __init__(self, params: Params, x: Array, dialects: Any, expected: Any = None, printed: Any = None) -> None:
+        self._printed = checked_printed(printed)
         self._names, self._x, in_type = _names(dialects), x, framework_type(params, x.dtype)
         self._expected = None if expected is None else tensors_of(expected, params.return_indices)
         if self._expected:
@@ -142,7 +144,9 @@ class Comparison:
     def input_bytes(self) -> int:
         """For the copies of the input, of what is expected, and of the windows that a search for slips gathers."""
         search = search_bytes(math.prod(self.layer.output_shape), self.layer.taps) if self._expected else 0
-        return (_INPUT_COPIES * self._x.size + _EXPECTED_COPIES * self._expected_size) * _WIDEST + search
+        benches = 1 + Nonfinite.BENCHES * bool(self._expected and has_nonfinite(self._x))
+        cells = benches * _INPUT_COPIES * self._x.size + _EXPECTED_COPIES * self._expected_size
+        return cells * _WIDEST + benches * search
 
     def _trials(self) -> dict[str, Trial | PoolError]:
         """The layer in every runtime that is needed, the request's own first."""
@@ -176,7 +180,7 @@ class Comparison:
         answer: dict[str, Any] = {"reference": own, "groups": _groups(reported, close), "dialects": {}}
         diagnosis = None
         if self._expected:
-            expected = Expected(*self._expected, self.layer, x, outcomes[own])
+            expected = Expected(*self._expected, self.layer, x, outcomes[own], self._printed)
             diagnosis = Diagnosis(trials, outcomes, x, expected, self._names)
             answer |= {"reference": "expected"} | diagnosis.report()
         outputs = {}
@@ -203,7 +207,12 @@ class Comparison:
 
 
 def compare(
-    x: Any, *, dialects: str | Sequence[str] | None = None, expected: Any = None, **keywords: Unpack[Keywords]
+    x: Any,
+    *,
+    dialects: str | Sequence[str] | None = None,
+    expected: Any = None,
+    printed: Printed | None = None,
+    **keywords: Unpack[Keywords],
 ) -> dict[str, Any]:
     """Pool `x` in several runtimes, and measure each against the request's own or `expected`.
 
@@ -214,6 +223,9 @@ def compare(
     indices. `matches` lists the dialects that give it, `runtimes` every runtime that does, and `bit_for_bit` those that
     need no allowance for rounding. If none does, `slips` names the mistakes that would; and if none would, `pattern`
     says what the wrong cells have in common.
+
+    Floats that look rounded by a printout are held only to their digits. `printed` says which sides may be so:
+    "both" (the default), "input", "expected" or "neither".
     """
     params = checked({**keywords, **keywords_of(x, keywords)})
-    return Comparison(params, as_array(x), dialects, expected).answer()
+    return Comparison(params, as_array(x), dialects, expected, printed).answer()

@@ -2,11 +2,15 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._frameworks import RUNTIMES
 from .._layer.layer import Layer
 from .._types import Array
 from .expected import Expected
+from .faults.nonfinite import Nonfinite, has_nonfinite
 from .faults.pattern import pattern
+from .faults.port import Port
 from .faults.search import Search, Story
 from .faults.slips import short_sum_slips
 from .leeway import Leeway, in_row_major
@@ -20,6 +24,13 @@ class Trial(NamedTuple):
 
     params: dict[str, Any]
     layer: Layer
+
+
+def _with_theirs(ours: Outcome, theirs: Outcome, cells: Array) -> Outcome:
+    if ours.indices is not None and theirs.indices is not None:
+        ours = ours._replace(indices=np.where(cells, theirs.indices, ours.indices))
+    is_alike = ours.is_float == theirs.is_float
+    return ours._replace(values=np.where(cells, theirs.values, ours.values)) if is_alike else ours
 
 
 class Diagnosis:
@@ -55,6 +66,36 @@ class Diagnosis:
                 self._measurements = search.measurements()
         if not model and self._runtimes:  # it explains those runtimes that no slip does
             self.model = trials[self._runtimes[0]].layer
+        self._nonfinite_notes: list[str] = []
+        self._left_out: Array | None = None
+        """The cells that the slips and the pattern do not account for."""
+        if self._own not in self._runtimes and has_nonfinite(x):
+            self._judge_finite_windows()
+
+    def _judge_finite_windows(self) -> None:
+        """A block's own way with NaN and infinity must not hide that it is otherwise right, or what else is wrong."""
+        own, params = self._own, self._trials[self._own].params
+        ours, theirs = self.nearest(own), self.reference(own)
+        if ours.values.shape != theirs.values.shape:
+            return
+        nonfinite, wrong = Nonfinite(params, self._x), self.expected.close.differs(ours, theirs)
+        if ours.indices is not None and theirs.indices is not None:
+            wrong |= ours.indices != theirs.indices
+        reached = nonfinite.reach(Port()).reshape(wrong.shape)
+        if not (count := int((wrong & reached).sum())):
+            return
+        if count == wrong.sum():
+            others = int((~reached).sum())
+            rest = f"the other {others} cells are those of {own}" if others else "there are no others"
+            self._nonfinite_notes = [f"Only windows with NaN or infinity differ; {rest}."]
+        elif not (self._runtimes or any(self._stories.values())):
+            search = Search(params, self._x, self.expected, {}, nonfinite)
+            self._stories[own], self._left_out = search.stories(is_thorough=True), reached
+            self._measurements = [] if self._stories[own] else search.measurements()
+            self._nonfinite_notes = [
+                f"This diagnosis is of the finite windows. It leaves out those with NaN or infinity: {count} of the "
+                f"{wrong.sum()} that differ."
+            ]
 
     def reference(self, name: str) -> Outcome:
         """What is expected, read as an output of this runtime."""
@@ -110,7 +151,7 @@ class Diagnosis:
         for name, story in found:
             causes = frozenset(slip.cause for slip in story.slips)
             if not any(earlier <= causes for earlier in told):
-                told[causes] = {"dialect": name} | story.report()
+                told[causes] = {"dialect": name} | story.report() | ({} if self._left_out is None else {"change": {}})
         return list(told.values())
 
     def report(self) -> dict[str, Any]:
@@ -122,7 +163,9 @@ class Diagnosis:
         if slips and 0 < (self.expected.close.gap(outcome, self.reference(own))["differences"] or 0) <= _FEW_CELLS:
             notes.append("So few cells differ that a cause can fit by chance. The cases of `vectors` would settle it.")
         if not (self._runtimes or slips):
-            sentences = pattern(own, layer, self._x, outcome, self.reference(own), self.expected.close)
+            theirs = self.reference(own)
+            outcome = outcome if self._left_out is None else _with_theirs(outcome, theirs, self._left_out)
+            sentences = pattern(own, layer, self._x, outcome, theirs, self.expected.close)
             sentences += self._measurements
         return {
             "matches": self._matches,
@@ -130,5 +173,5 @@ class Diagnosis:
             "bit_for_bit": self._bit_for_bit,
             "slips": slips,
             "pattern": sentences,
-            "notes": notes,
+            "notes": notes + self._nonfinite_notes,
         }

@@ -14,6 +14,10 @@ _PIECE = 1 << 16
 _USUAL_DECIMALS = 4
 """Of PyTorch's printout."""
 _CHANCE = 0.05
+_SLIM_CHANCE = 1e-3
+_SHORT_DECIMALS, _MOST_DECIMALS, _MOST_DIGITS = 8, 20, 15
+_LEAST_TELLING = 1e-290
+"""The last digit of a smaller number is worth less than float64 can hold in full."""
 
 
 class Digits(NamedTuple):
@@ -21,11 +25,19 @@ class Digits(NamedTuple):
 
     shown: int
     are_decimals: bool
+    or_decimals: int | None = None
+    """Of numbers in scientific notation that could as well have been printed with so many decimals."""
 
     @property
     def close(self) -> Tolerance:
         half = 0.5 * 10.0**-self.shown
         return Tolerance(absolute=half) if self.are_decimals else Tolerance(relative=10 * half)
+
+    def close_in(self, dtype: np.dtype[np.generic]) -> Tolerance:
+        """For numbers that were rounded once more, as they were read into this type."""
+        about, (relative, absolute) = ml_dtypes.finfo(dtype), self.close
+        absolute += 0 if self.or_decimals is None else Digits(self.or_decimals, True).close.absolute
+        return Tolerance(relative + float(about.eps) / 2, absolute + float(about.smallest_subnormal) / 2)
 
     def unit(self, numbers: Array) -> Array | float:
         """What the last digit of each is worth."""
@@ -36,8 +48,14 @@ class Digits(NamedTuple):
 
 
 def _telling(values: Array) -> Array:
-    """Zeros show no digits, and a dead block gives them."""
-    return np.asarray(values[np.isfinite(values) & (values != 0)], np.float64)
+    """Zeros show no digits, and a dead block gives them. Subnormal numbers do not keep theirs."""
+    least = max(float(ml_dtypes.finfo(values.dtype).tiny), _LEAST_TELLING)
+    return np.asarray(values[np.isfinite(values) & (np.abs(values) >= least)], np.float64)
+
+
+def _eps(dtype: np.dtype[np.generic]) -> float:
+    """How far a number may be from its digits. The test of that rounds too, in float64."""
+    return max(float(ml_dtypes.finfo(dtype).eps), 2 * math.ulp(1))
 
 
 def _all_have(digits: Digits, numbers: Array, eps: float) -> bool:
@@ -45,23 +63,35 @@ def _all_have(digits: Digits, numbers: Array, eps: float) -> bool:
         checkpoint()
         part = numbers[start : start + _PIECE]
         unit = digits.unit(part)
-        if not (np.abs(np.rint(part / unit) * unit - part) <= np.abs(part) * eps).all():
+        slack = np.abs(part) * eps
+        if not ((np.abs(np.rint(part / unit) * unit - part) <= slack) | (unit <= slack)).all():
             return False
     return True
 
 
+def _chance(digits: Digits, numbers: Array, eps: float) -> float:
+    """That numbers which were never printed would look so short."""
+    sample = np.unique(numbers[:: max(len(numbers) // _PIECE, 1)])
+    return float(np.minimum(2 * eps * np.abs(sample) / digits.unit(sample), 1).prod())
+
+
 def _fewest(numbers: Array, dtype: np.dtype[np.generic]) -> Digits | None:
-    about = ml_dtypes.finfo(dtype)
+    eps, precision = _eps(dtype), ml_dtypes.finfo(dtype).precision
 
-    def first(counts: range, are_decimals: bool) -> int | None:
-        return next((one for one in counts if _all_have(Digits(one, are_decimals), numbers, float(about.eps))), None)
+    def first(counts: range, are_decimals: bool, short: int) -> int | None:
+        """Any float has many digits, so more than `short` count only where chance would not give them."""
+        count = next((one for one in counts if _all_have(Digits(one, are_decimals), numbers, eps)), None)
+        if count is None or count <= short or _chance(Digits(count, are_decimals), numbers, eps) < _SLIM_CHANCE:
+            return count
+        return None
 
-    decimals, digits = first(range(9), True), first(range(1, min(about.precision, 9) + 1), False) or 0
+    decimals = first(range(_MOST_DECIMALS + 1), True, _SHORT_DECIMALS)
+    digits = first(range(1, min(precision + 1, _MOST_DIGITS) + 1), False, min(precision, 9)) or 0
     # In scientific notation, small and large values have equally many digits, and so not equally many decimals.
     leading = _leading(numbers)
     lacking = math.inf if decimals is None else leading + 1 + decimals - digits  # decimals, in the largest values
     if digits >= 4 and lacking > (np.count_nonzero(np.abs(numbers) >= 10.0**leading) < 3):
-        return Digits(digits, False)
+        return Digits(digits, False, decimals if (decimals or 0) >= _USUAL_DECIMALS else None)
     return None if decimals is None else Digits(decimals, True)
 
 
@@ -86,12 +116,10 @@ def of_input(x: Array, output: Digits | None) -> Digits | None:
     """
     if not is_float(x.dtype.name) or not (numbers := _telling(x)).size:
         return None
-    eps = float(ml_dtypes.finfo(x.dtype).eps)
+    eps = _eps(x.dtype)
     digits = Digits(_USUAL_DECIMALS, True) if x.itemsize == 2 else _fewest(numbers, x.dtype)
     if not digits or (digits.shown < _USUAL_DECIMALS and digits != output) or not _all_have(digits, numbers, eps):
         return None
-    sample = np.unique(numbers[:_PIECE])
-    if not np.fmod(sample, 2.0**-digits.shown).any():
+    if not np.fmod(numbers[:_PIECE], 2.0**-digits.shown).any():
         return None
-    chances = np.minimum(2 * eps * np.abs(sample) / digits.unit(sample), 1)  # that a number only looks so short
-    return digits if chances.prod() < _CHANCE else None
+    return digits if _chance(digits, numbers, eps) < _CHANCE else None

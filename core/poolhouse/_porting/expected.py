@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -13,6 +13,18 @@ from . import digits
 from .faults.port import other_sign
 from .leeway import Leeway
 from .outcome import Outcome, Tolerance
+
+Printed = Literal["both", "input", "expected", "neither"]
+"""Which sides may have been rounded by a printout."""
+
+
+def checked_printed(given: Any) -> Printed:
+    choices: tuple[Printed, ...] = get_args(Printed)
+    if given is None:
+        return "both"
+    if not isinstance(given, str) or given not in choices:
+        raise refusal("printed", f"one of {', '.join(choices)}", given)
+    return choices[choices.index(given)]
 
 
 def tensors_of(given: Any, gives_indices: bool) -> tuple[Array, Array | None]:
@@ -63,14 +75,16 @@ def _squeezed(shape: Sequence[int]) -> list[int]:
 class Expected:
     """Its `notes` say how it was read, where that is not as it came."""
 
-    def __init__(self, values: Array, indices: Array | None, layer: Layer, x: Array, own: Outcome) -> None:
+    def __init__(
+        self, values: Array, indices: Array | None, layer: Layer, x: Array, own: Outcome, printed: Printed
+    ) -> None:
         arithmetic = layer.arithmetic
         self._values, self._indices, self.has_indices = values, indices, indices is not None
         self._quantization = arithmetic.out_quant or arithmetic.in_quant
         self.notes: list[str] = []
-        self.digits = digits.of_output(values)
-        self.input_digits = digits.of_input(x, self.digits)
-        self.close = self.digits.close if self.digits else Tolerance()
+        self.digits = digits.of_output(values) if printed in ("both", "expected") else None
+        self.input_digits = digits.of_input(x, self.digits) if printed in ("both", "input") else None
+        self.close = self.digits.close_in(values.dtype) if self.digits else Tolerance()
         """It allows for a printout's rounding, and `leeway` for all else."""
         self.leeway = Leeway(x, arithmetic, self.input_digits.close if self.input_digits else Tolerance())
         if values.shape != layer.output_shape and self._fits(layer.output_shape):

@@ -97,7 +97,7 @@ def compare(document: Document, exchange: Exchange) -> dict[str, Any]:
     """Who agrees on this input, and why the others do not; with `expected`, who gives that."""
     dialects, tensor = document.fields.pop("dialects", None), document.fields.pop("expected", None)
     indices = document.fields.pop("expected_indices", None)
-    with_outputs = document.fields.pop("outputs", None)
+    with_outputs, printed = document.fields.pop("outputs", None), document.fields.pop("printed", None)
     if not isinstance(with_outputs, bool | None):
         raise refusal("outputs", "true or false", with_outputs)
     params, x = _params_and_input(document)
@@ -106,7 +106,7 @@ def compare(document: Document, exchange: Exchange) -> dict[str, Any]:
         if expected is None:
             raise refusal("expected", "given with expected_indices", None)
         expected = expected, document.tensor("expected_indices", indices)[0]
-    comparison = Comparison(params, x, dialects, expected)
+    comparison = Comparison(params, x, dialects, expected, printed)
     exchange.share.take_layer(comparison.layer, comparison.bytes_per_output, runs=comparison.runs)
     exchange.share.take(comparison.input_bytes, "input")
     if with_outputs:

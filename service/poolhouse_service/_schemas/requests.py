@@ -44,6 +44,9 @@ class CompareRequest(PoolRequest):
     dialects: list[RuntimeName] | Literal["all"] | None = Field(None, description="Default: the five frameworks.")
     expected: Tensor | None = Field(None, description="Your own output, to find the dialect or the slip that gives it.")
     expected_indices: Tensor | None = Field(None, description="The indices that go with `expected`.")
+    printed: Literal["both", "input", "expected", "neither"] | None = Field(
+        None, description="With `expected`: the sides whose floats a printout may have rounded. Default: both."
+    )
     outputs: bool | None = Field(None, description="Also give each runtime's output, of at most 2**17 cells.")
 
 

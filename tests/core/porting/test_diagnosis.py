@@ -253,3 +253,33 @@ def test_a_cause_from_one_cell_comes_with_a_doubt():
 def test_bytes_printed_with_the_other_sign_fail_with_a_hint():
     report = poolhouse.compare(BYTES, expected=RIGHT_BYTES.view(np.uint8).tolist(), **LAYER)
     assert report["runtimes"] == [] and "bytes as uint8" in report["notes"][0]
+
+
+@pytest.mark.parametrize("op", ["avg", "max"])
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [
+        ({}, None),
+        ({"drop": -1}, "taps"),
+        ({"drop": 4}, "taps"),
+        ({"late": 1}, "output order"),
+        ({"start": 3}, "initial value"),
+    ],
+)
+def test_another_way_with_nan_and_infinity_hides_nothing(op, form, cause):
+    p = LAYER | {"op": op, "ksize": 3}
+    x = poolhouse.vectors((2, 7, 6, 9), "float32", **p)["inputs"].reshape(-1, 7, 6, 9)
+    theirs = streamed.pool(np.nan_to_num(x, nan=77, posinf=99, neginf=55), p, **form)
+    report = within_its_memory(Comparison(checked(p), x, "tflite", theirs))
+    assert report["runtimes"] == [] and [slip["cause"] for slip in report["slips"][:1]] == [cause] * bool(cause)
+    assert ("is of the finite windows" if cause else "Only windows with NaN or infinity differ") in report["notes"][-1]
+
+
+def test_one_wrong_finite_window_is_not_laid_to_nan():
+    p = {"op": "avg", "ksize": 2, "data_format": "W"}
+    x = np.random.default_rng(0).normal(size=100).astype(np.float32)
+    x[0] = np.nan
+    theirs = poolhouse.pool(x, **p)
+    theirs[[0, 7]] = 5
+    report = poolhouse.compare(x, expected=theirs, **p)
+    assert report["pattern"][0].startswith("1 of 50 cells differ") and "1 of the 2 that differ" in report["notes"][-1]

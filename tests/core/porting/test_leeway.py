@@ -123,3 +123,30 @@ def test_an_input_that_is_exact_gets_no_allowance(x):
     theirs = poolhouse.pool(x, **LAYER)
     theirs[0, 0, 0, 0] += np.float32(2.1234e-5)
     assert judged(x, theirs)["runtimes"] == []
+
+
+@pytest.mark.parametrize(
+    ("printed", "passes"),
+    [("both", [True, True]), ("input", [True, False]), ("expected", [False, True]), ("neither", [False, False])],
+)
+def test_printed_names_the_sides_that_get_an_allowance(printed, passes):
+    x = normal(0)
+    y = poolhouse.pool(x, **LAYER)
+    assert [bool(judged(*sides, printed=printed)["matches"]) for sides in ((x.round(4), y), (x, y.round(4)))] == passes
+
+
+@pytest.mark.parametrize("printed", ["output", True, ["both"]])
+def test_printed_is_checked(printed):
+    with pytest.raises(poolhouse.PoolError) as caught:
+        judged(normal(0), None, printed=printed)
+    assert caught.value.parameter == "printed"
+
+
+@pytest.mark.parametrize("dtype", TYPES[2:])
+@pytest.mark.parametrize("size", [1, 3, 10, 300])
+def test_an_output_in_full_is_not_taken_for_a_long_printout(dtype, size):
+    for seed in range(10):
+        x = normal(seed, dtype, size)
+        theirs = np.nextafter(np.nextafter(x, dtype(9)), dtype(9))
+        report = judged(x, theirs, op="max", ksize=1, data_format="W", printed="expected")
+        assert not report["matches"] or (size < 10 and dtype == np.float32)  # so few may be short by chance

@@ -17,6 +17,7 @@ from .forms import placed, usual_slips
 from .indices import numberings
 from .integers import Multiplier
 from .measure import FEWEST, Measurement, spread
+from .nonfinite import Nonfinite
 from .order import Order
 from .placing import running_extremes
 from .port import Bench, Latest, Port
@@ -70,9 +71,15 @@ class Search:
     """A story is first tried on a probe: a few cells, of which some are wrong. Most fail there."""
 
     def __init__(
-        self, params: Mapping[str, Any], x: Array, expected: Expected, multipliers: dict[Any, Slip | None]
+        self,
+        params: Mapping[str, Any],
+        x: Array,
+        expected: Expected,
+        multipliers: dict[Any, Slip | None],
+        left_out: Nonfinite | None = None,
     ) -> None:
-        """`multipliers` is shared among the runtimes: those found so far."""
+        """`multipliers` is shared among the runtimes: those found so far. What `left_out` reaches is not judged."""
+        self._left_out = left_out
         self._bench, self._expected, self._multipliers = Bench(params, x), expected, multipliers
         self._index_order = INDEX_ORDERS[checked(params).runtime.dialect.index_order]
         layer = self._bench.layer(Port())
@@ -82,6 +89,9 @@ class Search:
         self._measurement: Measurement | None = None
         if (want := self._wanted(Port())) is not None:
             self._wrong = np.flatnonzero(self._differs(Port(), None, want))
+            if left_out and want.is_float:  # NaN tells a measurement nothing
+                nan = want.values.dtype.type(np.nan)
+                want = want._replace(values=np.where(left_out.reach(Port()), nan, want.values))
             self._measurement = Measurement(layer, x, want, self._wrong, expected)
 
     def _differs(self, port: Port, cells: Array | None, want: Outcome) -> Array:
@@ -91,6 +101,8 @@ class Search:
         differs = close.differs(ours, want)
         if port.placing or port.reads:
             differs &= bench.are_known(port, np.arange(len(differs)) if cells is None else cells)
+        if self._left_out and differs.any():
+            differs &= ~self._left_out.reach(port, cells)
         if not (ours.is_float and differs.any()):
             return differs
         if not port.reduction:
@@ -233,6 +245,13 @@ class Search:
         told = sorted(((len(self._unchecked(story.port)), story) for story in found), key=lambda one: one[0])
         return [_with_unchecked(story, count) if count else story for count, story in told]
 
+    def _rivals(self, found: list[Story]) -> list[Story]:
+        """The usual forms of the measured causes that give every cell as well."""
+        told = {slip.cause for story in found for slip in story.slips}
+        others = (Story((slip,), slip.port) for slip in usual_slips(self._layer) if slip.cause not in told)
+        fitting = self._fitting(others) if self._wrong is not None else []
+        return [story for story in fitting if not len(self._unchecked(story.port))]
+
     def measurements(self) -> list[str]:
         """What can be said of the block though no story gives its output."""
         return self._measurement.sentences() if self._measurement else []
@@ -241,9 +260,10 @@ class Search:
         want = self._expected.reading(self._layer, self._layer.output_shape)
         assert want and want.indices is not None
         indices = want.indices.ravel()
+        is_judged = ~self._left_out.reach(Port()) if self._left_out else np.ones(len(indices), bool)
         for numbering in numberings(self._layer, self._index_order):
             pieces = ((cells, self._bench.windows(Port(), cells)) for cells in in_pieces(self._layer))
-            if all(np.array_equal(numbering.indices(windows), indices[cells]) for cells, windows in pieces):
+            if not any(((numbering.indices(one) != indices[cells]) & is_judged[cells]).any() for cells, one in pieces):
                 return [Story((Slip("indices", numbering.detail, Port()),), Port())]
         return []
 
@@ -257,7 +277,7 @@ class Search:
         layer, slips, multipliers = self._layer, list(plain_slips(self._layer)), multiplier_slips(self._layer)
         singles = (Story((slip,), slip.port) for slip in slips)
         if found := self._fitting(singles) or self._by_a_multiplier(multipliers, None):
-            return found
+            return found + (self._rivals(found) if is_thorough else [])
         divisor = next(divisor_slips(layer), None)
         pairs = itertools.chain(
             _pairs((divisor, slip) for slip in slips) if divisor else (),
