@@ -77,6 +77,8 @@ class Dialect:
     finite_results: bool = False
     adds_in_own_type: bool = False
     """It may average 16-bit floats in 16 bits. `pool` never does, and `compare` passes either answer."""
+    may_flush: bool = False
+    """It may flush subnormal numbers to zero. `pool` never does, and `vectors` leaves them out."""
     replicates_border: bool = False
     index_order: Literal["channels_last", "per_plane", "channels_first"] = "channels_last"
     lp: Literal["norm", "mean", "signed"] = "norm"

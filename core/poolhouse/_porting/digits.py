@@ -12,7 +12,7 @@ from .outcome import Tolerance
 
 _PIECE = 1 << 16
 _USUAL_DECIMALS = 4
-"""Of PyTorch's printout."""
+"""A tensor is commonly printed with so many."""
 _CHANCE = 0.05
 _SLIM_CHANCE = 1e-3
 _SHORT_DECIMALS, _MOST_DECIMALS, _MOST_DIGITS = 8, 20, 15

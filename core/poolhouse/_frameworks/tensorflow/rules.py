@@ -3,7 +3,12 @@
 from ..dialect import Dialect
 
 _DIALECT = Dialect(
-    "tensorflow", channel_windows=True, quantizer="half_up", keeps_quantization=False, adds_in_own_type=True
+    "tensorflow",
+    channel_windows=True,
+    quantizer="half_up",
+    keeps_quantization=False,
+    adds_in_own_type=True,
+    may_flush=True,
 )
 
 DIALECTS = (_DIALECT,)

@@ -27,6 +27,7 @@ _DEFAULT = Dialect(
     "tflite",
     variant="pool",
     finite_results=True,
+    may_flush=True,
     lp="mean",
     plain_average="away",
     quantized_average=_average,

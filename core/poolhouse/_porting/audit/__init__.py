@@ -9,7 +9,7 @@ from ..._checkpoint import checkpoint
 from ..._errors import PoolError
 from ..._frameworks import runtimes_named
 from ..._layer.layer import checked
-from ..._models import Meter, read
+from ..._models import RENUMBERED, Meter, read
 from .departures import has_own_order
 from .judgement import Judgement
 from .moving import Source
@@ -17,7 +17,8 @@ from .moving import Source
 
 def _likeness(layer: dict[str, Any]) -> str:
     checkpoint()
-    return repr((layer["params"], layer["input"]["shape"], layer["input"]["dtype"], has_own_order(layer)))
+    marks = has_own_order(layer), RENUMBERED in layer["notes"]
+    return repr((layer["params"], layer["input"]["shape"], layer["input"]["dtype"], marks))
 
 
 class Audit:
@@ -44,7 +45,7 @@ class Audit:
                 except PoolError as error:
                     self.skipped.append({"name": layer["name"], "operator": layer["operator"], "reason": str(error)})
                     continue
-                known[key] = Judgement(layer, source, self._runtimes, self._meter)
+                known[key] = Judgement(layer, self.format, source, self._runtimes, self._meter)
             yield (known.pop(key) if layer is lasts[key] else known[key]).added_to(layer)
 
     def answer(self) -> dict[str, Any]:

@@ -35,7 +35,9 @@ def _changed(params: Params, changes: dict[str, Any]) -> Params:
 class Judgement:
     """`_written` is the layer as its graph says, which is what moves. `_right` has the answer that a port must give."""
 
-    def __init__(self, layer: dict[str, Any], source: Source, runtimes: list[Runtime], meter: Meter) -> None:
+    def __init__(
+        self, layer: dict[str, Any], framework: str, source: Source, runtimes: list[Runtime], meter: Meter
+    ) -> None:
         self._shape, self._dtype, self._meter = layer["input"]["shape"], layer["input"]["dtype"], meter
         self._params, self._notes = layer["params"], source.notes
         self._written = self._right = source
@@ -43,7 +45,7 @@ class Judgement:
         self._replaced: dict[str, Any] = {}
         self._faulty_verdict: dict[str, Any] = {}
         self._doubt: Doubt | None = None
-        self._is_renumbered = RENUMBERED in layer["notes"]
+        self._renumbers_in = framework if RENUMBERED in layer["notes"] else None
 
         departure = departure_of(source.params, source.layers, source.params)
         if graph := as_graph_says(source.params, source.layers):
@@ -110,7 +112,8 @@ class Judgement:
                 doubts[name] = f"a global or adaptive average {_ORDER}"
         for (name, _), verdict in measured(self._right, moved, self._meter).items():
             verdicts[name] = max(verdicts.get(name, verdict), verdict, key=_severity)
-        for name in (runtime.name for runtime in runtimes if self._is_renumbered and runtime.dialect.name == "onnx"):
+        # The file's own nodes already number the indices as the layer needs.
+        for name in (runtime.name for runtime in runtimes if runtime.dialect.name == self._renumbers_in):
             if verdicts[name].get("causes") == described(["indices"]):
                 verdicts[name] = verdicts[name] | {"exact": True, "causes": []}
         for name, verdict in verdicts.items():

@@ -18,9 +18,6 @@ from ..shape import Shape, checked_shape
 from .coverage import blind_spots, coverage
 from .planes import Planes
 
-_FLUSHING = ("tensorflow", "tflite")
-"""The frameworks that compute with subnormal numbers flushed to zero."""
-
 
 def _integer(name: str, given: Any, lowest: int, highest: int) -> int:
     value = plain(given)
@@ -56,9 +53,7 @@ class Vectors:
             raise layer.too_large("taps", layer.taps, self.MOST_WORK)
         most = min(self.MOST_CASES, self.MOST_CELLS // cells, self.MOST_WORK // layer.taps)
         most = most if count is None else min(most, _integer("count", count, 1, 2**31))
-        self._planes = Planes(
-            layer, most, _integer("seed", seed, 0, 2**32 - 1), params.runtime.name.partition("/")[0] in _FLUSHING
-        )
+        self._planes = Planes(layer, most, _integer("seed", seed, 0, 2**32 - 1), params.runtime.dialect.may_flush)
         self.cases = self._planes.cases
 
     @property
