@@ -14,6 +14,13 @@ def settle(page):
     expect(page.locator("[aria-busy=true]")).to_have_count(0)
 
 
+def reload(page):
+    """The page shows itself once it has the service's schema."""
+    page.reload()
+    expect(page.locator("main")).to_be_visible()
+    settle(page)
+
+
 def enter(page, **texts):
     for name, text in texts.items():
         control = field(page, name)

@@ -13,7 +13,7 @@ import poolhouse
 from tests.frameworks.runtimes import tflite_model
 from tests.servers import ROOT
 
-from .pages import cells, drop, enter, field, rows, settle, shown_input
+from .pages import cells, drop, enter, field, reload, rows, settle, shown_input
 
 PADDED = {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]}
 
@@ -118,7 +118,7 @@ def test_a_runtime_that_departs_from_its_graph_is_the_one_that_is_marked(page, t
     expect(page.locator("[id='answer-onnx/fused'] .differs.chosen")).to_be_visible()
     enter(page, grid="100 100 100")
     assert (rows(page, "onnx"), rows(page, "onnx/fused")) == ([["100", "100"]], [["100", "50"]])
-    page.reload()
+    reload(page)
     assert open_each(page, model)
 
 

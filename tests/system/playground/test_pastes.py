@@ -5,7 +5,7 @@ import pytest
 import torch
 from playwright.sync_api import expect
 
-from .pages import cells, drop, enter, field, paste, problem_by, rows, settle
+from .pages import cells, drop, enter, field, paste, problem_by, reload, rows, settle
 
 DIGIT = np.random.default_rng(0).integers(-128, 128, (28, 28)).astype(np.int8)
 SMALL = DIGIT[:4, :5]
@@ -122,7 +122,7 @@ def test_a_paste_takes_nothing_from_an_earlier_one(page):
     ]:
         enter(page, grid=text)
         assert state() == want, text
-    page.reload()
+    reload(page)
     enter(page, grid=repr(planes.astype(np.uint8)), input_scale="0.5")
     enter(page, grid=repr(planes.astype(np.uint8) + 1))
     assert state() == ["uint8", "NHWC", "0.5"]

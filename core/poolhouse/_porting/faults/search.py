@@ -246,9 +246,10 @@ class Search:
         return [_with_unchecked(story, count) if count else story for count, story in told]
 
     def _rivals(self, found: list[Story]) -> list[Story]:
-        """The usual forms of the measured causes that give every cell as well."""
+        """The measured causes, and their usual forms, that give every cell as well."""
         told = {slip.cause for story in found for slip in story.slips}
-        others = (Story((slip,), slip.port) for slip in usual_slips(self._layer) if slip.cause not in told)
+        slips = itertools.chain(usual_slips(self._layer), self._measurement.slips() if self._measurement else ())
+        others = (Story((slip,), slip.port) for slip in slips if slip.cause not in told)
         fitting = self._fitting(others) if self._wrong is not None else []
         return [story for story in fitting if not len(self._unchecked(story.port))]
 
