@@ -62,7 +62,8 @@ def test_one_step_of_a_short_float_fails_where_no_order_gives_it(dtype):
 @pytest.mark.parametrize("dtype", TYPES[:2])
 def test_a_sum_in_sixteen_bits_fails_unless_the_runtime_has_one(dtype):
     x = normal(0, dtype)
-    total = sum(x[..., i::5, j::5] for i in range(5) for j in range(5))
+    total = sum((x[..., i::5, j::5] for i in range(5) for j in range(5)), start=dtype(0))
+    assert total.dtype == dtype
     report = judged(x, (total.astype(np.float32) / 25).astype(dtype))
     assert report["slips"][0]["detail"] == f"the sum is kept in {np.dtype(dtype).name}"
     report = poolhouse.compare(
