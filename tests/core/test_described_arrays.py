@@ -29,7 +29,8 @@ def netcdf_variable(cells):
 def test_a_netcdf_variable_s_mask_is_kept_or_refused():
     holed, whole = netcdf_variable([[1, np.nan], [3, 5]]), netcdf_variable([[1, 3], [3, 5]])
     assert poolhouse.downsample(holed, 2).tolist() == poolhouse.pyramid(holed, 2, levels=1)[0].tolist() == [[3]]
-    assert poolhouse.downsample(da.from_array(holed, 1), 2).compute().tolist() == [[3]]
+    # netCDF4 crashes when two threads read at once.
+    assert poolhouse.downsample(da.from_array(holed, 1, lock=True), 2).compute().tolist() == [[3]]
     assert poolhouse.pool(whole, **WHOLE).tolist() == poolhouse.downsample(whole, 2).tolist() == [[3]]
     for call in (poolhouse.pool, poolhouse.compare):
         for x in (holed, [holed]):
