@@ -3,14 +3,14 @@
 from ._arrays.plan import Plan, pool
 from ._downsampling import downsample, pyramid
 from ._errors import PoolError
+from ._explaining.explain import explain
+from ._explaining.shape import output_shape
 from ._info import info
-from ._porting.audit import audit
-from ._porting.compare import compare
-from ._porting.explain import explain
-from ._porting.parse import parse
-from ._porting.shape import output_shape
-from ._porting.translate import translate
-from ._porting.vectors import vectors
+from ._models.audit import audit
+from ._translating.parse import parse
+from ._translating.translate import translate
+from ._verifying.compare import compare
+from ._verifying.vectors import vectors
 
 __all__ = [
     "Plan",

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 
-from poolhouse._door import Downsampling, Layer
+from poolhouse._internal import Downsampling, Layer
 
 from ._budget import ALLOWANCE, Account, Budget, Link
 from ._problems import Problem, too_large

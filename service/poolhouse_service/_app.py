@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 import poolhouse
 from poolhouse import PoolError
-from poolhouse._door import files
+from poolhouse._internal import files
 
 from . import _allocator
 from ._gateway import Gateway, Service

@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 from starlette.requests import ClientDisconnect
 
-from poolhouse._door import checkpoint, shown
+from poolhouse._internal import checkpoint, shown
 
 from ._admission import Share
 from ._gateway import Visit

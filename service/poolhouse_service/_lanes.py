@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from starlette.requests import ClientDisconnect
 
-from poolhouse._door import HOOK
+from poolhouse._internal import HOOK
 
 from . import _metrics
 from ._admission import Share

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import poolhouse
-from poolhouse._door import Audit
+from poolhouse._internal import Audit
 from poolhouse_cli import main
 from tests.core.test_models import LISTS, WITH_INDICES, flatbuffer, graph
 from tests.service.models import identical_layers

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 import poolhouse
-from poolhouse import _door
+from poolhouse import _internal
 
 ROOT = Path(__file__).parents[2]
 IMPORT = re.compile(r"^ *(?:from (poolhouse[\w.]*) c?import (\([^)]*\)|.*)|c?import (poolhouse[\w.]*))", re.MULTILINE)
 PUBLIC = {"poolhouse", *(f"poolhouse.{name}" for name in poolhouse.__all__)}
-DOOR = {f"poolhouse._door.{name}" for name in vars(_door) if not name.startswith("__")}
+DOOR = {f"poolhouse._internal.{name}" for name in vars(_internal) if not name.startswith("__")}
 BRIDGES = {
     "service/poolhouse_service/__main__.py": "poolhouse_cli",
     "clients/cli/poolhouse_cli/serve.py": "poolhouse_service",

@@ -17,7 +17,7 @@ from flatbuffers import Builder
 from onnxruntime import quantization
 
 from poolhouse import pool
-from poolhouse._models import read
+from poolhouse._models.reading import read
 from tests.core.test_models import in_process  # noqa: F401
 
 SHARED = Path(__file__).parents[3] / "shared/models"

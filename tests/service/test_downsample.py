@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import poolhouse
-from poolhouse._door import DTYPES, RANGES
+from poolhouse._internal import DTYPES, RANGES
 from poolhouse_service._wire import json_out
 from tests.cases import assert_same
 from tests.servers import Server, eventually

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import poolhouse
-from poolhouse._door import HOOK, json_pieces
+from poolhouse._internal import HOOK, json_pieces
 from tests.cases import accepted
 from tests.servers import POOLHOUSE
 

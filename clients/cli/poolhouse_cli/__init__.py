@@ -7,7 +7,7 @@ import signal
 import sys
 
 from poolhouse import PoolError
-from poolhouse._door import unknown_name
+from poolhouse._internal import unknown_name
 
 from . import audit, compare, downsample, pool, porting, pyramid, vectors
 from .flags import Parser, tidied

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from poolhouse._door import Audit, json_pieces
+from poolhouse._internal import Audit, json_pieces
 
 from .audit_text import failure, failure_lines, lines
 from .engine import add_url, engine

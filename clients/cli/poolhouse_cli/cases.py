@@ -8,7 +8,7 @@ import numpy as np
 
 import poolhouse
 from poolhouse import PoolError
-from poolhouse._door import Array, checked, files, is_float
+from poolhouse._internal import Array, checked, files, is_float
 
 _BY_AXIS = ("ksize", "strides", "dilations", "explicit_paddings", "output_size")
 

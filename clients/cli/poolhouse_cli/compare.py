@@ -7,7 +7,7 @@ from typing import Any
 
 import poolhouse
 from poolhouse import PoolError
-from poolhouse._door import Array, checked, files, imaging
+from poolhouse._internal import Array, checked, files, imaging
 
 from . import flags
 from .cases import Cases

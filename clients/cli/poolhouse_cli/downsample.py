@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from poolhouse._door import DownsampleParams, imaging
+from poolhouse._internal import DownsampleParams, imaging
 
 from . import flags
 from .engine import add_url, engine

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from poolhouse import PoolError
-from poolhouse._door import DownsampleParams, Params, from_text
+from poolhouse._internal import DownsampleParams, Params, from_text
 
 
 def flag(name: str) -> str:

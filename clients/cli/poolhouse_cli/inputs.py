@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from poolhouse._door import imaging, refusal
+from poolhouse._internal import imaging, refusal
 
 KINDS = "a .npy, PNG, JPEG or TIFF file, a Zarr array or an OME-Zarr image"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from poolhouse import PoolError
-from poolhouse._door import MOST_THREADS, imaging
+from poolhouse._internal import MOST_THREADS, imaging
 
 _BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
 

@@ -4,7 +4,7 @@ import argparse
 import sys
 from typing import Any
 
-from poolhouse._door import Array, imaging
+from poolhouse._internal import Array, imaging
 
 from . import flags
 from .engine import add_url, engine

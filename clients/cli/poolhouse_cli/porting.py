@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from poolhouse._door import files, refusal
+from poolhouse._internal import files, refusal
 
 from . import flags
 from .engine import add_url, engine

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from poolhouse._door import DownsampleParams, imaging
+from poolhouse._internal import DownsampleParams, imaging
 
 from . import flags
 from .downsample import add_blocks

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from poolhouse import PoolError
-from poolhouse._door import checked, files, read_model, refusal
+from poolhouse._internal import checked, files, read_model, refusal
 
 from . import flags
 from .engine import add_url, engine

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from poolhouse._door import Audit, Meter, json_pieces, unknown_name
+from poolhouse._internal import Audit, Meter, json_pieces, unknown_name
 
 from .._admission import Share
 from .._exchange import Exchange, Reply, Work, answer

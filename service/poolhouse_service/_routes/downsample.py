@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from fastapi import APIRouter, Request, Response
 
-from poolhouse._door import DTYPES, Array, Downsampling, checked_downsample, checkpoint, downsample_in_blocks
+from poolhouse._internal import DTYPES, Array, Downsampling, checked_downsample, checkpoint, downsample_in_blocks
 
 from .._exchange import Exchange, Work, answer
 from .._schemas import routes

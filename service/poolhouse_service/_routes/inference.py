@@ -6,7 +6,7 @@ import orjson
 from fastapi import APIRouter, Request, Response
 
 from poolhouse import PoolError, info
-from poolhouse._door import DTYPES, Array, files, refusal, resolver, shown
+from poolhouse._internal import DTYPES, Array, files, refusal, resolver, shown
 
 from .._exchange import Exchange, Reply, Work, answer
 from .._problems import Problem, malformed

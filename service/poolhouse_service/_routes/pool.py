@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from poolhouse._door import Array, Layer, execute, resolver
+from poolhouse._internal import Array, Layer, execute, resolver
 
 from .._exchange import Exchange, Work, answer
 from .._schemas import routes

@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 import poolhouse
-from poolhouse._door import (
+from poolhouse._internal import (
     DTYPES,
     Array,
     Comparison,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from poolhouse._door import Array, Downsampling, Layer, refusal
+from poolhouse._internal import Array, Downsampling, Layer, refusal
 
 from .._exchange import Exchange, Reply, Work
 from .._wire import binary, json_out

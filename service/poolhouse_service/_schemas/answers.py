@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic.json_schema import SkipJsonSchema
 
-from poolhouse._door import Explanation, Params
+from poolhouse._internal import Explanation, Params
 
 from .._settings import LIMITS
 from .values import DataFormat, DialectName, Element, Number, Padding, RuntimeName, Size, TypeName, named_as

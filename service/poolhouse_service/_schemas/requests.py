@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from poolhouse._door import DownsampleParams, Params
+from poolhouse._internal import DownsampleParams, Params
 
 from .values import DialectName, Element, RuntimeName, Size, TypeName
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from poolhouse._door import RUNTIMES, DownsampleParams, Params
+from poolhouse._internal import RUNTIMES, DownsampleParams, Params
 
 from .._problems import PROBLEM
 from .._wire.forms import JSON, NPY, NPZ, RAW

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from poolhouse._door import RUNTIMES, Params
+from poolhouse._internal import RUNTIMES, Params
 
 
 def named_as(parameter: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from poolhouse import PoolError
-from poolhouse._door import DTYPES, Array, checkpoint, files, type_name
+from poolhouse._internal import DTYPES, Array, checkpoint, files, type_name
 
 from .._problems import malformed
 

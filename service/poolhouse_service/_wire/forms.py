@@ -5,7 +5,7 @@ import functools
 import mimeparse
 from numpy.lib.format import MAGIC_PREFIX
 
-from poolhouse._door import shown
+from poolhouse._internal import shown
 
 from .._problems import Problem
 

@@ -13,7 +13,7 @@ import numpy as np
 import pybase64
 
 from poolhouse import PoolError
-from poolhouse._door import DTYPES, RANGES, Array, files, is_float, shown
+from poolhouse._internal import DTYPES, RANGES, Array, files, is_float, shown
 
 from .._admission import Share
 from .._problems import malformed, too_large

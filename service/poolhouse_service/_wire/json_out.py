@@ -6,7 +6,7 @@ import numpy as np
 import orjson
 import pybase64
 
-from poolhouse._door import Array, checkpoint, is_float, json_pieces, type_name
+from poolhouse._internal import Array, checkpoint, is_float, json_pieces, type_name
 
 from .binary import Piece, raw
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from poolhouse._door import from_text
+from poolhouse._internal import from_text
 
 
 class _Large(float):

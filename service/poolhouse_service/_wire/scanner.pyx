@@ -5,7 +5,7 @@ from libc.stdint cimport UINT64_MAX, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport strtod
 from libc.string cimport memchr, memcmp, memcpy, strlen, strncasecmp
 
-from poolhouse._door import checkpoint
+from poolhouse._internal import checkpoint
 
 cdef enum:
     STRETCH = 1 << 16  # values or brackets between checkpoints

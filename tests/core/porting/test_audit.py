@@ -9,8 +9,8 @@ import pytest
 import poolhouse
 from poolhouse._checkpoint import HOOK
 from poolhouse._frameworks import RUNTIMES
-from poolhouse._models import OWN_ORDER, Meter
-from poolhouse._porting import audit
+from poolhouse._models import audit
+from poolhouse._models.reading import OWN_ORDER, Meter
 from tests.cases import accepted
 
 INT8 = {"op": "avg", "dialect": "tflite", "input_scale": 0.1, "input_zero_point": -128}

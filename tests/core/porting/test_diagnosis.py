@@ -8,7 +8,7 @@ import pytest
 
 import poolhouse
 from poolhouse._layer.layer import checked
-from poolhouse._porting.compare import Comparison
+from poolhouse._verifying.compare import Comparison
 from tests import streamed
 from tests.cases import DIALECTS, TYPES, accepted, values
 

@@ -10,7 +10,7 @@ import pytest
 
 import poolhouse
 from poolhouse._layer.layer import checked
-from poolhouse._porting.vectors import Vectors
+from poolhouse._verifying.vectors import Vectors
 from tests import planted, reference, streamed
 from tests.cases import accepted, assert_agrees, assert_same
 

@@ -10,9 +10,9 @@ from onnx import NodeProto
 
 from ..._checkpoint import checkpoint
 from ..._errors import shown
+from ..._frameworks.operators import params_of
 from ..._frameworks.reading import data_format
 from ..._layer.layer import checked
-from ..._porting.operators import params_of
 from ..findings import COMPILED, Findings, NoPooling, Pooling, Tensor, Unmodelled, rank_of
 from ..flow import Taps, spelled_out
 from ..reductions import check_pooling, reduced_format

@@ -4,7 +4,7 @@ from typing import Any
 
 import tflite
 
-from ..._porting.operators import params_of
+from ..._frameworks.operators import params_of
 from ..findings import Unmodelled
 from .file import names_of, tensor_of
 

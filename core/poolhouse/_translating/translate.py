@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Unpack
 from numpy.typing import DTypeLike
 
 from .._errors import PoolError
+from .._explaining.shape import Shape, checked_shape, stand_in
 from .._frameworks import RUNTIMES, runtime_named
 from .._frameworks.framework import Runtime
 from .._frameworks.writing import Ends, Inexpressible, Operator, Table, Translation, operator_count
@@ -15,6 +16,7 @@ from .._layer.arithmetic import Kind
 from .._layer.geometry import windowing
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
+from .._layer.scope import framework_type
 from .._types import is_float
 from .lowering.bounds import Bound, bound_of
 from .lowering.chain import Chain
@@ -22,8 +24,6 @@ from .lowering.in_floats import InFloats
 from .lowering.in_integers import InIntegers, takes_integers
 from .lowering.written_out import WrittenOut
 from .overhang import OVERHANG, as_graph_says
-from .scope import framework_type
-from .shape import Shape, checked_shape, stand_in
 
 _TRIAL_SIZES = 12
 """An unknown size is tried at this many values, which covers every remainder of the strides in common use."""

@@ -10,10 +10,10 @@ import numpy as np
 from ..._checkpoint import checkpoint
 from ..._layer.arithmetic import Arithmetic, Kind
 from ..._layer.layer import Layer
-from ..._models import Meter
 from ..._types import Array, is_float
-from ..compare import causes_of, described
-from ..outcome import Outcome, Tolerance, run
+from ..._verifying.compare import causes_of, described
+from ..._verifying.outcome import Outcome, Tolerance, run
+from ..reading import Meter
 from . import inputs
 from .moving import Source
 from .probes import MOST_WINDOWS, Window, channel_groups, lists_every_window, windows_of

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..._errors import PoolError, refusal
+from ..._explaining.shape import Shape, checked_shape
 from ..._layer.layer import checked, resolve
 from ..._layer.params import Keywords, Params
+from ..._layer.scope import framework_type
 from ..._types import DTYPES, plain
 from ..compare import shared_params
 from ..faults.windows import MOST_TAPS, search_bytes, window_taps
 from ..outcome import run
-from ..scope import framework_type
-from ..shape import Shape, checked_shape
 from .coverage import blind_spots, coverage
 from .planes import Planes
 

@@ -4,8 +4,8 @@ import re
 
 from .._errors import PoolError
 from .._frameworks import literals
+from .._frameworks.operators import dialect_of, is_pooling
 from .._frameworks.reading import Operation
-from .operators import dialect_of, is_pooling
 
 _CALL = re.compile(r"(?<![\w.])(?<!def )(?<!::)(?!self\.)(\w+(?:(?:\.|::)\w+)*) ?\(")
 _FOREIGN = re.compile(r"(paddle|fluid|mxnet|mx|gluon|mindspore|flax|linen|nnx|jax|haiku|hk|mlx|chainer|oneflow)\.")

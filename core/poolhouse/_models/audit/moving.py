@@ -4,12 +4,12 @@ import contextlib
 from typing import Any
 
 from ..._errors import PoolError
+from ..._explaining.shape import Shape
 from ..._frameworks.framework import Runtime
 from ..._layer.geometry import Windowing, spatial, windowing
 from ..._layer.layer import Layer, checked, resolve
 from ..._layer.params import Params
-from ..compare import shared_params
-from ..shape import Shape
+from ..._verifying.compare import shared_params
 
 _CHANNELS = 25
 """Stands in for an unknown count: it fills vectors of 16 and of 8 channels, and leaves one over."""

@@ -8,7 +8,7 @@ from ..._frameworks.writing import Departure, Pool, Usage
 from ..._layer.arithmetic import Kind
 from ..._layer.layer import Layer
 from ..._layer.params import Params
-from ..._models import OWN_ORDER
+from ..reading import OWN_ORDER
 from .probes import MOST_WINDOWS, lists_every_window, windows_of
 
 

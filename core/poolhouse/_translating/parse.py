@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import PoolError, refusal
-from .._frameworks import FRAMEWORKS
+from .._explaining.shape import output_shape
+from .._frameworks import FRAMEWORKS, operators
 from .._frameworks.framework import Framework
 from .._frameworks.reading import Operation, Tensor
 from .._layer.layer import checked
 from .._types import plain
-from . import operators, pasted
-from .shape import output_shape
+from . import pasted
 
 _DROPS_AXES = "The layer drops the pooled axes, as keepdims is false. pool keeps them, with size 1: squeeze them."
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from .._errors import refusal
-from .._layer.params import Params
 from .._types import FRAMEWORK_TYPES, type_name
+from .params import Params
 
 
 def framework_type(params: Params, dtype: Any) -> str:

@@ -22,16 +22,16 @@ from ._checkpoint import HOOK, checkpoint
 from ._downsampling.eager import downsample_in_blocks
 from ._downsampling.params import DownsampleParams, Downsampling, checked_downsample
 from ._errors import refusal, shown
+from ._explaining.explain import Explanation
 from ._files.reports import json_pieces
 from ._frameworks import RUNTIMES
 from ._layer.layer import Layer, checked
 from ._layer.params import Params, unknown_name
 from ._layer.text import from_text
 from ._machine import MOST_THREADS
-from ._models import Meter
-from ._models import read as read_model
-from ._porting.audit import Audit
-from ._porting.compare import Comparison
-from ._porting.explain import Explanation
-from ._porting.vectors import Vectors
+from ._models.audit import Audit
+from ._models.reading import Meter
+from ._models.reading import read as read_model
 from ._types import DTYPES, RANGES, Array, is_float, type_name
+from ._verifying.compare import Comparison
+from ._verifying.vectors import Vectors

@@ -9,18 +9,18 @@ import numpy as np
 
 from .._arrays.tensors import keywords_of
 from .._errors import PoolError
+from .._explaining.shape import resolved_params
 from .._frameworks import FRAMEWORKS, RUNTIMES, runtimes_named
 from .._layer.geometry import windowing
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
+from .._layer.scope import framework_type
 from .._types import Array, as_array, is_float, type_name
 from .diagnosis import Diagnosis, Trial
 from .expected import Expected, Printed, checked_printed, is_whole, tensors_of
 from .faults.nonfinite import Nonfinite, has_nonfinite
 from .faults.windows import search_bytes
 from .outcome import Outcome, Tolerance, run, same_indices
-from .scope import framework_type
-from .shape import resolved_params
 
 _USUAL = [name for name, framework in FRAMEWORKS.items() if framework.is_compared]
 

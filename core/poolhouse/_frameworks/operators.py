@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._errors import PoolError, refusal, shown
-from .._frameworks import FRAMEWORKS
-from .._frameworks.reading import Attributes, Operation, Operator, Reader, Unstated
+from . import FRAMEWORKS
+from .reading import Attributes, Operation, Operator, Reader, Unstated
 
 _LONGEST_NAME = 256
 _OPS = {"max": "max", "avg": "avg", "average": "avg", "lp": "lp", "l2": "lp"}

@@ -4,15 +4,15 @@ from typing import Any
 
 from ..._checkpoint import checkpoint
 from ..._errors import PoolError
+from ..._explaining.shape import checked_shape
 from ..._frameworks.framework import Runtime
 from ..._layer.layer import Layer, checked
 from ..._layer.params import Params
-from ..._models import RENUMBERED, Meter
-from ..compare import described
-from ..overhang import OVERHANG, as_graph_says
-from ..scope import framework_type
-from ..shape import checked_shape
-from ..translate import Doubt, translation
+from ..._layer.scope import framework_type
+from ..._translating.overhang import OVERHANG, as_graph_says
+from ..._translating.translate import Doubt, translation
+from ..._verifying.compare import described
+from ..reading import RENUMBERED, Meter
 from .departures import departure_of, has_own_order, order_shows
 from .measure import measured, unproven
 from .moving import Source

@@ -9,7 +9,7 @@ from ..._checkpoint import checkpoint
 from ..._errors import PoolError
 from ..._frameworks import runtimes_named
 from ..._layer.layer import checked
-from ..._models import RENUMBERED, Meter, read
+from ..reading import RENUMBERED, Meter, read
 from .departures import has_own_order
 from .judgement import Judgement
 from .moving import Source

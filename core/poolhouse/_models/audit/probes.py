@@ -15,7 +15,7 @@ from ..._layer.arithmetic import Arithmetic, Kind
 from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis, count_below
-from ..lowering.sums import Sums
+from ..._translating.lowering.sums import Sums
 
 MOST_WINDOWS = 512
 """The kinds that are looked at in one layer."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..._frameworks.dialect import UNSCALED
 from ..._layer.arithmetic import Arithmetic, Kind
+from ..._translating.lowering.sums import EPSILON, levels_of
 from ..._types import DTYPES, Array, is_float
-from ..lowering.sums import EPSILON, levels_of
 from .probes import Window
 
 _MOST_LEVELS = 1 << 16

@@ -1,5 +1,0 @@
-"""A Plan that the first release pickled looks for its class here."""
-
-from ._arrays.plan import Plan
-
-__all__ = ["Plan"]
