@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._explaining.sums import EPSILON, levels_of
 from ..._frameworks.dialect import UNSCALED
 from ..._layer.arithmetic import Arithmetic, Kind
-from ..._translating.lowering.sums import EPSILON, levels_of
 from ..._types import DTYPES, Array, is_float
 from .probes import Window
 

@@ -10,12 +10,12 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..._explaining.sums import Sums
 from ..._frameworks.dialect import Roundings
 from ..._layer.arithmetic import Arithmetic, Kind
 from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis, count_below
-from ..._translating.lowering.sums import Sums
 
 MOST_WINDOWS = 512
 """The kinds that are looked at in one layer."""

@@ -2,13 +2,13 @@
 
 import math
 
+from ..._explaining.sums import MOST_SUMS, Sums, is_narrow_average, round_alike
 from ..._frameworks.dialect import Rounding, Roundings
 from ..._frameworks.writing import Inexpressible
 from ..._layer.arithmetic import Arithmetic
 from ..._layer.windows import Axis
 from ..._types import RANGES
 from .divisors import Runs, sides_of
-from .sums import MOST_SUMS, Sums, is_narrow_average, round_alike
 
 TIES = "the two round differently where the exact value is at or near a half"
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays.execute import execute
-from ..._checkpoint import checkpoint
-from ..._frameworks.dialect import UNSCALED, Rounding, Roundings
-from ..._layer.arithmetic import ACTIVATIONS, Arithmetic
-from ..._layer.layer import checked, resolve
-from ..._types import DTYPES, RANGES, Array
+from .._arrays.execute import execute
+from .._checkpoint import checkpoint
+from .._frameworks.dialect import UNSCALED, Rounding, Roundings
+from .._layer.arithmetic import ACTIVATIONS, Arithmetic
+from .._layer.layer import checked, resolve
+from .._types import DTYPES, RANGES, Array
 
 EPSILON = 2.0**-24
 """The relative error of one rounding to float32."""
