@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .dialect import Dialect
 from .reading import Reader
-from .writing import Target
+from .target import Target
 
 
 class Runtime(NamedTuple):

@@ -3,95 +3,16 @@
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
+from . import actions as typed
+from .actions import Digit, Pool, Table
 from .dialect import Quantization
 
 ActionKind = Literal[
     "expand", "squeeze", "transpose", "pad", "pool", "multiply", "negate", "abs", "power", "clip", "round", "cast",
     "dequantize", "quantize", "add", "divide", "floor", "truncate", "gather", "crop", "total", "add_taps", "renumber",
 ]  # fmt: skip
-
-
-class Inexpressible(Exception):
-    """Why the target cannot express the layer in one way. If it can in none, `translate` makes a refusal of it."""
-
-
-@dataclass(frozen=True)
-class Pool:
-    """One pooling operator, on a batch in the target's own layout."""
-
-    op: str
-    ksize: list[int]
-    strides: list[int]
-    dilations: list[int]
-    padding: str = "VALID"
-    pads: list[list[int]] = field(default_factory=list)
-    ceil_mode: bool = False
-    counts_padding: bool = False
-    divisor: int | None = None
-    p: float = 2.0
-    output_size: list[int] = field(default_factory=list)
-    channel_window: int = 1
-    indices: bool = False
-    activation: str = "NONE"
-    quantization: Quantization | None = None
-    """Set if it runs on stored integers."""
-    output_quantization: Quantization | None = None
-    overfills: bool = False
-    """The window is larger than the input without its padding."""
-    channels_last: bool = False
-    """How the source lays out memory, on which a target's rounding may depend."""
-
-    @property
-    def dilated(self) -> bool:
-        return max(self.dilations) > 1
-
-    @property
-    def skips(self) -> bool:
-        """Whether some stride is above the window."""
-        return any(stride > size for stride, size in zip(self.strides, self.ksize, strict=True))
-
-
-class Usage(NamedTuple):
-    """A pooling operator on its input."""
-
-    pool: Pool
-    dtype: str
-    sizes: list[int]
-    """Of the input's spatial axes."""
-    is_whole: bool
-    """Its one window is the whole input, with no padding."""
-    is_ported: bool = False
-    """It comes from another framework, so what surrounds it in the graph is not known."""
-    states_dilations: bool = False
-    """It has that attribute, if only with ones."""
-
-
-class Departure(NamedTuple):
-    """A runtime, as it is run by default, does not keep to its dialect here."""
-
-    reason: str
-    """A clause that says what it does."""
-    params: dict[str, Any] | None = None
-    """Those that then give its answer, if any do."""
-
-
-class Table(NamedTuple):
-    """A large constant with few different values. Along each axis, every entry is repeated so many times."""
-
-    values: list[Any]
-    repeats: list[list[int]]
-
-
-class Digit(NamedTuple):
-    """One coordinate of an index: `index // step % size`, looked up in `cells` if given, times `weight`."""
-
-    step: int
-    size: int | None
-    cells: list[int] | None
-    weight: int
 
 
 class Renumbering(NamedTuple):
@@ -174,65 +95,10 @@ Translation = tuple[list[Operator], str]
 """The operators, and the snippet that runs them."""
 
 
-class Target(NamedTuple):
-    lacks: Callable[[Pool], str | None]
-    """What keeps it from having this operator, in words for a refusal; None if it has it."""
-    write: Callable[[list[Action], Ends], Translation]
-    also_runs_as: tuple[str, ...] = ()
-    """Runtimes that a user may get in its place. An exact translation is exact on them too."""
-    borrows: tuple[str, ...] = ()
-    """Runtimes whose operators it can run as well."""
-    gathers: bool = True
-    fits_exactly: bool = False
-    """The last window must end on the last cell of the padded input."""
-    ranks: tuple[int, ...] = (1, 2, 3)
-    """The spatial ranks of its operators. A 1-D layer runs as 2-D where 1 is missing."""
-    channels_first: bool = False
-
-    floats: tuple[str, ...] = ("float32",)
-    """The float types that it pools in."""
-    has_float64: bool = True
-    """For arithmetic other than pooling."""
-    foreign_types: tuple[str, ...] = ()
-    sums_in_order: bool = True
-    """Its float average adds in row-major order, and then divides."""
-    casts_truncate: bool = True
-    """If not, a cast from floats rounds, and it writes the action `truncate`."""
-    passes_nan: bool = True
-    """A NaN from one operator always comes out of the next."""
-    raises_negatives: bool = True
-    """Its power is defined for a negative base."""
-    fuses_activation: bool = False
-
-    integer_maxima: tuple[str, ...] = ()
-    integer_averages: tuple[str, ...] = ()
-    adapts_integer_maxima: bool = True
-    """An adaptive max takes `integer_maxima` too."""
-    averages_plain_integers: bool = True
-    """An average takes `integer_averages` even if they have no scale."""
-    requantizes: Callable[[Quantization, Quantization], bool] = lambda given, wanted: False
-    """Whether an integer average can lead from the one to the other."""
-    departs: Callable[[Usage], Departure | None] = lambda usage: None
-    """Where its own operator, with default settings and on finite input, may not give the dialect's answer."""
-
-    quantizes: tuple[str, ...] = ("int8", "uint8", "int16", "uint16")
-    symmetric: tuple[str, ...] = ()
-    """The types whose zero point must be 0."""
-    quantizer: str | None = "quantize"
-    """None if its kernels disagree."""
-    fuses_quantization: bool = False
-    """Its optimizer rewrites what lies between dequantizing and quantizing."""
-
-
 def operator_count(actions: list[Action], operators: list[Operator]) -> int:
     """Of a translation. An action that also moves the indices is a second operator for them."""
     after_indices = list(itertools.dropwhile(lambda action: not action.makes_indices, actions))
     return sum(operator.number for operator in operators) + sum(action.moves_indices for action in after_indices)
-
-
-def first_limit(limits: dict[str, Any]) -> str | None:
-    """For `Target.lacks`, from each limit's words and whether it applies."""
-    return next((words for words, applies in limits.items() if applies), None)
 
 
 def literal(value: Any) -> str:
@@ -276,3 +142,22 @@ def as_function(head: str, first: str, actions: list[Action], write: Callable[[A
     if any(isinstance(action.value, Table) for action in actions):
         head = f"import numpy as np\n{head}"
     return operators, f"{head}\n\n\ndef pool(x):\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def in_words(actions: list[typed.Action], dtype: str) -> list[Action]:
+    """Return the actions as the writers read them."""
+    words = []
+    for action in actions:
+        dtype, kind, values = typed.result_type(action, dtype), type(action).__name__.lower(), [*vars(action).values()]
+        value: Any = tuple(values) if kind in ("pad", "gather", "clip") else values[0]
+        match action:
+            case Pool():
+                value = action
+            case typed.AddTaps():
+                kind, value = "add_taps", Pool("avg", *values)
+            case typed.Unary() | typed.Binary():
+                kind, value = action.function, getattr(action, "operand", None)
+            case typed.Renumber():
+                value = Renumbering(*values)
+        words.append(Action(cast(ActionKind, kind), value, dtype))
+    return words

@@ -10,8 +10,10 @@ from numpy.typing import DTypeLike
 from .._errors import PoolError
 from .._explaining.shape import Shape, checked_shape, stand_in
 from .._frameworks import RUNTIMES, runtime_named
+from .._frameworks.actions import Table
 from .._frameworks.framework import Runtime
-from .._frameworks.writing import Ends, Inexpressible, Operator, Table, Translation, operator_count
+from .._frameworks.target import Inexpressible
+from .._frameworks.writing import Ends, Operator, Translation, in_words, operator_count
 from .._layer.arithmetic import Kind
 from .._layer.geometry import windowing
 from .._layer.layer import Layer, checked, resolve
@@ -63,7 +65,9 @@ def _ways(layers: list[Layer], runtime: Runtime, activation: str) -> Iterator[pa
 
 def _written(chain: Chain) -> Translation:
     arithmetic = chain.arithmetic
-    return chain.target.write(chain.actions, Ends(arithmetic.in_type, arithmetic.in_quant, arithmetic.out_quant))
+    return chain.target.write(
+        in_words(chain.actions, arithmetic.in_type), Ends(arithmetic.in_type, arithmetic.in_quant, arithmetic.out_quant)
+    )
 
 
 def _choose(layers: list[Layer], runtime: Runtime, activation: str) -> tuple[list[Chain], list[Chain]]:
@@ -133,11 +137,12 @@ def _form(chains: list[Chain]) -> dict[str, Any]:
     """One way to write the layer, with its size and its accuracy."""
     first, reasons = chains[0], _reasons(chains)
     operators, snippet = _written(first)
+    actions = in_words(first.actions, first.arithmetic.in_type)
     bound = _bound(chains) if reasons else None
     return {
         "operators": [_as_data(operator) for operator in operators],
-        "operator_count": operator_count(first.actions, operators),
-        "uses_floats": any(map(is_float, [first.arithmetic.in_type, *(action.dtype for action in first.actions)])),
+        "operator_count": operator_count(actions, operators),
+        "uses_floats": any(map(is_float, [first.arithmetic.in_type, *(action.dtype for action in actions)])),
         "snippet": snippet,
         "exact": not reasons,
         "reasons": [f"Not exact: {reason}." for reason in reasons],

@@ -3,7 +3,7 @@
 import math
 
 from ..._types import float32
-from ..writing import Departure, Usage
+from ..target import Departure, Usage
 
 
 def departure(usage: Usage) -> Departure | None:

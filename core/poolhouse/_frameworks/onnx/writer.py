@@ -4,19 +4,9 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from ..writing import (
-    Action,
-    Ends,
-    Operator,
-    Pool,
-    Renumbering,
-    Target,
-    Translation,
-    first_limit,
-    keywords,
-    literal,
-    window_of,
-)
+from ..actions import Pool
+from ..target import Target, first_limit
+from ..writing import Action, Ends, Operator, Renumbering, Translation, keywords, literal, window_of
 from .departures import departure, fused_departure
 
 _TYPE_CODES = {

@@ -4,21 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._types import RANGES
-from ..writing import (
-    Action,
-    Departure,
-    Ends,
-    Operator,
-    Pool,
-    Target,
-    Translation,
-    Usage,
-    as_function,
-    first_limit,
-    keywords,
-    literal,
-    sum_of_slices,
-)
+from ..actions import Pool
+from ..target import Departure, Target, Usage, first_limit
+from ..writing import Action, Ends, Operator, Translation, as_function, keywords, literal, sum_of_slices
 
 
 def _lacks(pool: Pool) -> str | None:

@@ -5,8 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..actions import Pool
 from ..pytorch import writer as pytorch
-from ..writing import Operator, Pool, Target, first_limit
+from ..target import Target, first_limit
+from ..writing import Operator
 
 
 def _lacks(pool: Pool) -> str | None:

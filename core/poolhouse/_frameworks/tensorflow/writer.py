@@ -3,20 +3,10 @@
 from typing import Any
 
 from ..._types import RANGES
+from ..actions import Pool
 from ..reading import data_format
-from ..writing import (
-    Action,
-    Departure,
-    Operator,
-    Pool,
-    Target,
-    Usage,
-    as_function,
-    first_limit,
-    keywords,
-    literal,
-    sum_of_slices,
-)
+from ..target import Departure, Target, Usage, first_limit
+from ..writing import Action, Operator, as_function, keywords, literal, sum_of_slices
 
 
 def _lacks(pool: Pool) -> str | None:

@@ -6,7 +6,7 @@ from fractions import Fraction
 from ..._types import RANGES, float32
 from ..dialect import Quantization
 from ..rounding import half_away
-from ..writing import Departure, Usage
+from ..target import Departure, Usage
 
 _BOUNDS = {"RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
 """Of the activations that have a bound which may lie between two steps."""

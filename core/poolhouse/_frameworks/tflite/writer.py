@@ -7,8 +7,10 @@ import math
 from functools import partial
 from typing import Any
 
+from ..actions import Pool
 from ..dialect import Quantization
-from ..writing import Action, Ends, Operator, Pool, Target, Translation, first_limit, keywords, literal, window_of
+from ..target import Target, first_limit
+from ..writing import Action, Ends, Operator, Translation, keywords, literal, window_of
 from .departures import departure
 
 _HEAD = """\

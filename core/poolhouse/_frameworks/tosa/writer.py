@@ -7,7 +7,9 @@ import math
 from typing import Any
 
 from ..._types import RANGES
-from ..writing import Action, Ends, Operator, Pool, Target, Translation, first_limit, keywords, literal, window_of
+from ..actions import Pool
+from ..target import Target, first_limit
+from ..writing import Action, Ends, Operator, Translation, keywords, literal, window_of
 from .snippet import DIVIDE_OPERATORS, snippet
 
 _UNSIGNED = ("uint8", "uint16")

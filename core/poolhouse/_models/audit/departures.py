@@ -4,7 +4,8 @@ import itertools
 from typing import Any
 
 from ..._checkpoint import checkpoint
-from ..._frameworks.writing import Departure, Pool, Usage
+from ..._frameworks.actions import Pool
+from ..._frameworks.target import Departure, Usage
 from ..._layer.arithmetic import Kind
 from ..._layer.layer import Layer
 from ..._layer.params import Params

@@ -3,14 +3,30 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ..._cached import cached_property
+from ..._frameworks.actions import (
+    Action,
+    Binary,
+    BinaryFunction,
+    Cast,
+    Clip,
+    Crop,
+    Expand,
+    Gather,
+    Numbers,
+    Pad,
+    Pool,
+    Squeeze,
+    Transpose,
+    Unary,
+    result_type,
+)
 from ..._frameworks.dialect import Quantization, Roundings
 from ..._frameworks.framework import Runtime
-from ..._frameworks.writing import Action, ActionKind, Inexpressible, Pool
+from ..._frameworks.target import Inexpressible
 from ..._layer.arithmetic import Arithmetic
 from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
@@ -77,22 +93,22 @@ class Chain(ABC):
 
     # Adding actions
 
-    def _add(self, kind: ActionKind, value: Any = None, dtype: str | None = None) -> None:
-        self.dtype = dtype or self.dtype
-        self.actions.append(Action(kind, value, self.dtype))
+    def _add(self, action: Action) -> None:
+        self.dtype = result_type(action, self.dtype)
+        self.actions.append(action)
 
-    def _apply(self, kind: ActionKind, operand: Any) -> None:
+    def _apply(self, function: BinaryFunction, operand: Numbers) -> None:
         """Add, multiply or divide, unless that changes nothing."""
-        if operand != (0 if kind == "add" else 1):
-            self._add(kind, operand)
+        if operand != (0 if function == "add" else 1):
+            self._add(Binary(function, operand))
 
     def _cast(self, dtype: str) -> None:
         if dtype != self.dtype:
-            self._add("cast", dtype, dtype)
+            self._add(Cast(dtype))
 
-    def _clip(self, bounds: tuple[Any, Any], neutral: tuple[Any, Any] = (-math.inf, math.inf)) -> None:
+    def _clip(self, bounds: tuple[float, float], neutral: tuple[float, float] = (-math.inf, math.inf)) -> None:
         if bounds != neutral:
-            self._add("clip", bounds)
+            self._add(Clip(*bounds))
 
     def _saturate(self) -> None:
         """Clip floats to the result's bounds. A bound that rounded up would overflow in the cast."""
@@ -105,14 +121,14 @@ class Chain(ABC):
     def _arrange(self, have: str, want: str) -> None:
         kept = list(have)
         for letter in [letter for letter in have if letter not in want]:
-            self._add("squeeze", kept.index(letter))
+            self._add(Squeeze(kept.index(letter)))
             kept.remove(letter)
         order = [kept.index(letter) for letter in want if letter in kept]
         if order != sorted(order):
-            self._add("transpose", order)
+            self._add(Transpose(order))
         for at, letter in enumerate(want):
             if letter not in kept:
-                self._add("expand", at)
+                self._add(Expand(at))
 
     def _runs(self, by_axis: dict[int, Runs], channels: Runs | None = None) -> list[Runs]:
         """Runs for every axis, in the target's layout."""
@@ -131,12 +147,12 @@ class Chain(ABC):
         way = self.arithmetic.to_integer
         if way == "half_up":
             self._apply("multiply", float32(1 / quant.scale))
-            self._add("add", 0.5)
+            self._add(Binary("add", 0.5))
         else:
             self._apply("divide", quant.scale)
         early = self.arithmetic.early_zero
         self._apply("add", float(early))
-        self._add("floor" if way == "half_up" else "round")
+        self._add(Unary("floor" if way == "half_up" else "round"))
         self._apply("add", float(quant.zero_point - early))
         self._saturate()
 
@@ -174,22 +190,22 @@ class Chain(ABC):
 
     def _lay_out(self, match: Match, fill: float) -> None:
         if any(map(any, match.pads)):
-            self._add("pad", (match.pads, fill, match.pool.op == "max"))
+            self._add(Pad(match.pads, fill, match.pool.op == "max"))
         for at, cells in match.gathers.items():
-            self._add("gather", (self.letters.index(self.space[at]), cells))
+            self._add(Gather(self.letters.index(self.space[at]), cells))
 
     def _add_pool(self, match: Match, fill: float, may_fuse: bool = False) -> bool:
         """Return whether the activation is fused, which it may be only if no later action changes values before it."""
         self._lay_out(match, fill)
         unread = [0 if at in match.gathers else max(axis.size - axis.end, 0) for at, axis in enumerate(self.axes)]
         if self.target.fits_exactly and any(unread):
-            self._add("crop", unread)
+            self._add(Crop(unread))
         fused = may_fuse and self.target.fuses_activation
-        self._add("pool", replace(match.pool, activation=self.activation) if fused else match.pool)
+        self._add(replace(match.pool, activation=self.activation) if fused else match.pool)
         gathers = {self.space[at]: cells for at, cells in match.gathers.items()}
         if match.pool.indices and (change := renumbering(self.layer, self.letters, self.dialect.index_order, gathers)):
             if self.renumbers:
-                self._add("renumber", change)
+                self._add(change)
             else:
                 self.reasons.append(f"{self.dialect.name}'s indices can be renumbered only for known sizes")
                 self.is_bounded = False
@@ -197,7 +213,7 @@ class Chain(ABC):
 
     def _extreme(self, may_fuse: bool = False) -> bool:
         """Of floats. Return whether the activation is fused. A min is a max between two negations."""
-        negations = [Action("negate", None, self.dtype)] if self.arithmetic.op == "min" else []
+        negations = [Unary("negate")] if self.arithmetic.op == "min" else []
         self.actions += negations
         fused = self._add_pool(self._matches("max")[0], -math.inf, may_fuse and not negations)
         self.actions += negations

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._frameworks.writing import Inexpressible, Table
+from ..._frameworks.actions import Table
+from ..._frameworks.target import Inexpressible
 from ..._layer.arithmetic import Arithmetic
 from ..._layer.windows import Axis, ceil_div, count_below
 

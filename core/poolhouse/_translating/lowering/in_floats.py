@@ -3,8 +3,15 @@
 import math
 from typing import assert_never
 
+from ..._frameworks.actions import (
+    Binary,
+    Clip,
+    Dequantize,
+    Quantize,
+    Unary,
+)
 from ..._frameworks.dialect import Quantization
-from ..._frameworks.writing import Inexpressible
+from ..._frameworks.target import Inexpressible
 from ..._layer.arithmetic import Kind, Power, within
 from ..._types import RANGES, is_float
 from .chain import NARROW_FLOATS, Chain, keeps_units
@@ -57,7 +64,7 @@ class InFloats(Chain):
         if not quant:
             self._widen()
         elif self._has_operator_for(self.dtype, quant):
-            self._add("dequantize", quant, "float32")
+            self._add(Dequantize(quant))
         else:
             if RANGES[self.dtype][1] > 2**24:
                 self.reasons.append(f"float32 does not hold every {self.dtype}")
@@ -100,17 +107,17 @@ class InFloats(Chain):
             if may_be_nan and not self.target.raises_negatives:
                 raise Inexpressible("it has no power of a negative value")
             if power.magnitude if power.p % 2 else not self.target.raises_negatives:
-                self._add("abs")
+                self._add(Unary("abs"))
             if power.p != 1:
-                self._add("power", power.p)
+                self._add(Binary("power", power.p))
         match, factor, tables = self._average()
         is_direct = factor == 1 and not tables and not power
         fused = self._add_pool(match, 0.0, may_fuse and is_direct)
         self._apply("multiply", factor)
         for at, ratios in tables.items():
-            self._add("multiply", constant(self._runs({at: ratios}), lambda *factors: math.prod(factors)))
+            self._add(Binary("multiply", constant(self._runs({at: ratios}), lambda *factors: math.prod(factors))))
         if power and power.p != 1:
-            self._add("power", 1 / power.p)
+            self._add(Binary("power", 1 / power.p))
         return fused, is_direct and not match.pool.output_size and self.target.sums_in_order
 
     def _judge_sum(self, is_usual: bool) -> bool:
@@ -144,9 +151,9 @@ class InFloats(Chain):
         arithmetic, in_type = self.arithmetic, self.arithmetic.in_type
         roundings = arithmetic.roundings
         if not (roundings.rest.formula == "truncate" if roundings else arithmetic.to_integer == "real"):
-            self._add("round")
+            self._add(Unary("round"))
         elif not self.target.casts_truncate:
-            self._add("truncate")
+            self._add(Unary("truncate"))
         self._saturate()
         if is_float(in_type) and RANGES[arithmetic.out_type][1] > (2**53 if self.dtype == "float64" else 2**24):
             self.reasons.append(f"{self.dtype} does not hold the largest {arithmetic.out_type}, at which it saturates")
@@ -160,11 +167,11 @@ class InFloats(Chain):
         same_bits &= not arithmetic.roundings
         if self._has_operator_for(self.stored, quant):
             if arithmetic.stored_bounds() != RANGES[self.stored]:
-                self._add("clip", tuple((q - quant.zero_point) * quant.scale for q in arithmetic.stored_bounds()))
-            self._add("quantize", quant, self.stored)
+                self._add(Clip(*((q - quant.zero_point) * quant.scale for q in arithmetic.stored_bounds())))
+            self._add(Quantize(quant, self.stored))
             same_bits &= arithmetic.to_integer == self.target.quantizer and not arithmetic.early_zero
             if is_float(arithmetic.out_type):
-                self._add("dequantize", quant, "float32")
+                self._add(Dequantize(quant))
         else:
             self._scale_down(quant)
             if RANGES[self.stored][1] > 2**24:

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from ..._frameworks import RUNTIMES
+from ..._frameworks.actions import Pool
 from ..._frameworks.dialect import UNSCALED, Average, Dialect
-from ..._frameworks.writing import Inexpressible, Pool, Target, Usage
+from ..._frameworks.target import Inexpressible, Target, Usage
 from ..._layer.layer import Layer
 from ..._types import RANGES
 from .chain import Chain, keeps_units

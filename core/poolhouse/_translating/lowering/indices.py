@@ -1,11 +1,11 @@
 """From the indices that a target gives to those of the source."""
 
-from ..._frameworks.writing import Digit, Renumbering
+from ..._frameworks.actions import Digit, Renumber
 from ..._layer.layer import Layer, index_steps_of
 from ..._layer.windows import Axis
 
 
-def renumbering(layer: Layer, letters: str, index_order: str, gathers: dict[str, list[int]]) -> Renumbering | None:
+def renumbering(layer: Layer, letters: str, index_order: str, gathers: dict[str, list[int]]) -> Renumber | None:
     """For an operator with this layout and numbering, after these gathers. None if the two count alike."""
     ours = layer.index_steps
     assert ours
@@ -21,4 +21,4 @@ def renumbering(layer: Layer, letters: str, index_order: str, gathers: dict[str,
         if theirs[letter] and ours[letter]
     ]
     places = [(letters.index(letter), ours[letter]) for letter in long if ours[letter] and not theirs[letter]]
-    return Renumbering(digits or [Digit(1, 1, None, 1)], places, len(letters))
+    return Renumber(digits or [Digit(1, 1, None, 1)], places, len(letters))

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from ..._frameworks.actions import Pool
 from ..._frameworks.framework import Runtime
-from ..._frameworks.writing import Inexpressible, Pool
+from ..._frameworks.target import Inexpressible
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis, same, sliding
 from .divisors import LONGEST_TABLE, Runs, counted, merged, stretches

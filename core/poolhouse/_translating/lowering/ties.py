@@ -4,7 +4,7 @@ import math
 
 from ..._explaining.sums import MOST_SUMS, Sums, is_narrow_average, round_alike
 from ..._frameworks.dialect import Rounding, Roundings
-from ..._frameworks.writing import Inexpressible
+from ..._frameworks.target import Inexpressible
 from ..._layer.arithmetic import Arithmetic
 from ..._layer.windows import Axis
 from ..._types import RANGES

@@ -5,8 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from ..._frameworks.actions import (
+    AddTaps,
+    Binary,
+    Total,
+    Unary,
+)
 from ..._frameworks.dialect import UNSCALED, Rounding, Roundings
-from ..._frameworks.writing import Inexpressible
+from ..._frameworks.target import Inexpressible
 from ..._layer.arithmetic import Kind, within
 from ..._types import RANGES, float32, is_float
 from .chain import NARROW_FLOATS, Chain
@@ -51,7 +57,7 @@ class WrittenOut(Chain):
             raise Inexpressible(f"a window of over {LONGEST_TABLE} cells is not added up cell by cell")
         match = unpadded(self.axes, self._plain("avg"))
         self._lay_out(match, 0.0)
-        self._add("add_taps", match.pool)
+        self._add(AddTaps(match.pool.ksize, match.pool.strides, match.pool.dilations))
 
     def _sides(self) -> dict[int, Runs]:
         return dict(enumerate(sides_of(self.axes, self.arithmetic)))
@@ -92,9 +98,9 @@ class WrittenOut(Chain):
             return
         self._work_in("float64" if self.dtype == "float64" or self.stored == "int32" else "float32")
         if self.arithmetic.to_integer == "nearest":
-            self._add("round")
+            self._add(Unary("round"))
         elif not self.target.casts_truncate:
-            self._add("truncate")
+            self._add(Unary("truncate"))
         self._saturate()
 
     # A source that sums integers
@@ -141,7 +147,7 @@ class WrittenOut(Chain):
 
     def _exact_sum(self, largest: int) -> None:
         if all(axis.is_whole for axis in self.axes):
-            self._add("total", [self.letters.index(letter) for letter in self.space])
+            self._add(Total([self.letters.index(letter) for letter in self.space]))
             return
         match = unpadded(self.axes, self._plain("avg"))
         if self.dtype not in self.target.floats or largest > _RECOVERABLE[self.dtype] or self.target.lacks(match.pool):
@@ -149,7 +155,7 @@ class WrittenOut(Chain):
             return
         self._add_pool(match, 0.0)
         self._apply("multiply", float(math.prod(match.pool.ksize)))
-        self._add("round")
+        self._add(Unary("round"))
 
     def _round(self, formula: str, each: Callable[[Callable[[Rounding, list[int]], float]], Any]) -> None:
         """`each` makes a constant, from a function of an output's rounding and the sides of its divisor."""
@@ -169,21 +175,23 @@ class WrittenOut(Chain):
             case "requantize":
                 self._work_in("float64")
                 self._apply("multiply", each(lambda rounding, sides: fixed_point(rounding, sides)[0]))
-                self._add("add", 0.5)
-                self._add("floor")
-                self._add("multiply", each(lambda rounding, sides: fixed_point(rounding, sides)[1] * (1 + 2.0**-50)))
+                self._add(Binary("add", 0.5))
+                self._add(Unary("floor"))
+                self._add(
+                    Binary("multiply", each(lambda rounding, sides: fixed_point(rounding, sides)[1] * (1 + 2.0**-50)))
+                )
             case _:
                 raise Inexpressible(f"the rounding {formula} cannot be written out")
         if formula != "truncate":
-            self._add("round")
+            self._add(Unary("round"))
         elif not self.target.casts_truncate:
-            self._add("truncate")
+            self._add(Unary("truncate"))
 
     def _by_larger_reciprocal(self, formula: str, each: Callable[..., Any]) -> None:
         """A factor just above 1 / divisor moves a half, or a whole number, a little away from zero."""
         if self.dtype == "float32":
-            self._add("multiply", each(lambda _, sides: float32((1 + 2.0**-22) / math.prod(sides))))
+            self._add(Binary("multiply", each(lambda _, sides: float32((1 + 2.0**-22) / math.prod(sides)))))
         elif formula == "reciprocal" and self.taps * RANGES[self.arithmetic.in_type][1] >= 2**28:
             raise Inexpressible("the source's reciprocal is too coarse for such sums")
         else:
-            self._add("multiply", each(lambda _, sides: (1 + 2.0**-51) / math.prod(sides)))
+            self._add(Binary("multiply", each(lambda _, sides: (1 + 2.0**-51) / math.prod(sides))))

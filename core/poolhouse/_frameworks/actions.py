@@ -1,0 +1,188 @@
+"""The actions that a translation applies to its tensor, in no framework's words."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from .dialect import Quantization
+
+
+class Table(NamedTuple):
+    """A large constant with few different values. Along each axis, `repeats` says how often each entry stands."""
+
+    values: list[Any]
+    repeats: list[list[int]]
+
+
+Numbers = float | list[Any] | Table
+"""A constant: one number, nested lists of numbers, or a table."""
+
+
+@dataclass(frozen=True)
+class Expand:
+    """Insert an axis of size 1."""
+
+    axis: int
+
+
+@dataclass(frozen=True)
+class Squeeze:
+    """Remove an axis of size 1."""
+
+    axis: int
+
+
+@dataclass(frozen=True)
+class Transpose:
+    order: list[int]
+
+
+@dataclass(frozen=True)
+class Pad:
+    """Add cells before and after each spatial axis."""
+
+    pads: list[list[int]]
+    fill: float
+    for_max: bool
+    """Whether a max reads the new cells. If a sum does, `fill` stands for zero."""
+
+
+@dataclass(frozen=True)
+class Crop:
+    """Drop so many cells from the end of each spatial axis."""
+
+    cells: list[int]
+
+
+@dataclass(frozen=True)
+class Gather:
+    """Pick these cells along an axis."""
+
+    axis: int
+    cells: list[int]
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Run one pooling operator, on a batch in the target's own layout."""
+
+    op: str
+    ksize: list[int]
+    strides: list[int]
+    dilations: list[int]
+    padding: str = "VALID"
+    pads: list[list[int]] = field(default_factory=list)
+    ceil_mode: bool = False
+    counts_padding: bool = False
+    divisor: int | None = None
+    p: float = 2.0
+    output_size: list[int] = field(default_factory=list)
+    channel_window: int = 1
+    indices: bool = False
+    activation: str = "NONE"
+    quantization: Quantization | None = None
+    """This is set if the operator runs on stored integers."""
+    output_quantization: Quantization | None = None
+    overfills: bool = False
+    """Whether the window is larger than the input without its padding."""
+    channels_last: bool = False
+    """Whether the source keeps channels last in memory. A target's rounding may depend on that."""
+
+    @property
+    def dilated(self) -> bool:
+        return max(self.dilations) > 1
+
+    @property
+    def skips(self) -> bool:
+        """Whether some stride is larger than the window."""
+        return any(stride > size for stride, size in zip(self.strides, self.ksize, strict=True))
+
+
+@dataclass(frozen=True)
+class AddTaps:
+    """Add up the cells of each window one by one, in row-major order. There is no padding."""
+
+    ksize: list[int]
+    strides: list[int]
+    dilations: list[int]
+
+
+@dataclass(frozen=True)
+class Total:
+    """Sum over these axes in any order, and keep them with size 1."""
+
+    axes: list[int]
+
+
+@dataclass(frozen=True)
+class Unary:
+    """Apply a function to each value. `round` takes a half to the even neighbour."""
+
+    function: Literal["negate", "abs", "round", "floor", "truncate"]
+
+
+BinaryFunction = Literal["add", "multiply", "divide", "power"]
+
+
+@dataclass(frozen=True)
+class Binary:
+    """Combine each value with a constant, which is broadcast over the tensor's last axes."""
+
+    function: BinaryFunction
+    operand: Numbers
+
+
+@dataclass(frozen=True)
+class Clip:
+    lowest: float
+    highest: float
+
+
+@dataclass(frozen=True)
+class Cast:
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Dequantize:
+    """Turn stored integers into the float32 values that they stand for."""
+
+    quantization: Quantization
+
+
+@dataclass(frozen=True)
+class Quantize:
+    """Turn float32 values into stored integers of this type."""
+
+    quantization: Quantization
+    dtype: str
+
+
+class Digit(NamedTuple):
+    """One coordinate of an index: `index // step % size`, looked up in `cells` if they are given, times `weight`."""
+
+    step: int
+    size: int | None
+    cells: list[int] | None
+    weight: int
+
+
+@dataclass(frozen=True)
+class Renumber:
+    """Replace each index by the sum of its digits and of the output's weighted positions."""
+
+    digits: list[Digit]
+    places: list[tuple[int, int]]
+    """Each is an axis that the target's indices leave out, and the weight of the output's position along it."""
+    rank: int
+
+
+Rearrangement = Expand | Squeeze | Transpose | Pad | Crop | Gather
+Conversion = Cast | Dequantize | Quantize
+Action = Rearrangement | Conversion | Pool | AddTaps | Total | Unary | Binary | Clip | Renumber
+
+
+def result_type(action: Action, dtype: str) -> str:
+    """Return the type of the action's result, given that of its input."""
+    if isinstance(action, Dequantize):
+        return "float32"
+    return action.dtype if isinstance(action, Cast | Quantize) else dtype
