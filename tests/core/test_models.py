@@ -18,8 +18,9 @@ from onnx.reference import ReferenceEvaluator
 
 from poolhouse import PoolError, pool
 from poolhouse._checkpoint import HOOK
-from poolhouse._models import Meter, findings, memory, read
+from poolhouse._models import findings, memory
 from poolhouse._models.onnx import inference, shapes, wire
+from poolhouse._models.reading import Meter, read
 from tests.service import models
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
