@@ -6,7 +6,7 @@ from typing import Any
 
 from .._errors import PoolError, refusal, shown
 from . import FRAMEWORKS
-from .reading import Attributes, Operation, Operator, Reader, Unstated
+from .reading import Attributes, OperatorUse, PoolingOperator, Reader, Unstated
 
 _LONGEST_NAME = 256
 _OPS = {"max": "max", "avg": "avg", "average": "avg", "lp": "lp", "l2": "lp"}
@@ -16,21 +16,21 @@ _NAME = re.compile(
 )
 
 
-def _operator(reader: Reader, operation: Operation) -> Operator | None:
+def _operator(reader: Reader, operation: OperatorUse) -> PoolingOperator | None:
     *path, name = re.split(r"\.|::", operation.name.removesuffix(".default"))
     word = name.lower().replace("_", "")
     if word in reader.other_operators:
-        return Operator(operation, path, name, None, None, None)
+        return PoolingOperator(operation, path, name, None, None, None)
     for prefix in reader.operator_prefixes:
         word = word.removeprefix(prefix)
     if parts := _NAME.fullmatch(word):
         rank = int(parts["rank"]) if parts["rank"] else None
-        return Operator(operation, path, name, _OPS[parts["op"]], parts["scope"], rank)
+        return PoolingOperator(operation, path, name, _OPS[parts["op"]], parts["scope"], rank)
     return None
 
 
 def is_pooling(name: str) -> bool:
-    return any(_operator(one.reader, Operation(name, {})) for one in FRAMEWORKS.values())
+    return any(_operator(one.reader, OperatorUse(name, {})) for one in FRAMEWORKS.values())
 
 
 def dialect_of(name: str) -> str | None:
@@ -39,7 +39,7 @@ def dialect_of(name: str) -> str | None:
     return next((dialect for dialect, spelling in spellings.items() if spelling and re.fullmatch(spelling, name)), None)
 
 
-def _by_name(operation: Operation, signature: Sequence[str]) -> dict[str, Any]:
+def _by_name(operation: OperatorUse, signature: Sequence[str]) -> dict[str, Any]:
     """The attributes and the arguments as one, without the tensor."""
     arguments = operation.arguments
     if arguments is None:
@@ -60,7 +60,7 @@ def _kept_axes(sizes: Any, shape: list[int | None] | None) -> Any:
     return [stated if size is None else size for size, stated in zip(sizes, shape[-len(sizes) :], strict=False)]
 
 
-def read(dialect: str, operation: Operation) -> tuple[dict[str, Any], Operator]:
+def read(dialect: str, operation: OperatorUse) -> tuple[dict[str, Any], PoolingOperator]:
     reader = FRAMEWORKS[dialect].reader
     operator = _operator(reader, operation)
     if not operator:
@@ -77,4 +77,4 @@ def read(dialect: str, operation: Operation) -> tuple[dict[str, Any], Operator]:
 
 
 def params_of(dialect: str, operator: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    return read(dialect, Operation(operator, given))[0]
+    return read(dialect, OperatorUse(operator, given))[0]

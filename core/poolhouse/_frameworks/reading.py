@@ -15,14 +15,14 @@ class Unstated:
     source: str
 
 
-class Tensor(NamedTuple):
+class DeclaredType(NamedTuple):
     shape: list[int | None] | None
     """None if even the rank is unknown."""
     dtype: str
     quantization: tuple[float, int] | None
 
 
-class Operation(NamedTuple):
+class OperatorUse(NamedTuple):
     """One use of an operator, as it was written."""
 
     name: str
@@ -30,18 +30,18 @@ class Operation(NamedTuple):
     arguments: Sequence[Any] | None = None
     """Those passed by position, if it is a call."""
     outputs: int = 1
-    operand: Tensor | None = None
-    result: Tensor | None = None
+    operand: DeclaredType | None = None
+    result: DeclaredType | None = None
     dialect: str | None = None
     """If the syntax shows it."""
     warnings: Sequence[str] = ()
 
 
 @dataclass
-class Operator:
+class PoolingOperator:
     """An operation with its name taken apart, and what its reader has to say besides parameters."""
 
-    operation: Operation
+    operation: OperatorUse
     path: list[str]
     """The modules or namespaces before its name."""
     name: str
@@ -113,7 +113,7 @@ class Mlir(NamedTuple):
 
 
 class Reader(NamedTuple):
-    read: Callable[[Attributes, Operator], dict[str, Any]]
+    read: Callable[[Attributes, PoolingOperator], dict[str, Any]]
     """Parameters, from an operator's attributes. A value of None is left out."""
     mlir: Mlir | None = None
     spelling: str | None = None
@@ -123,9 +123,9 @@ class Reader(NamedTuple):
     other_operators: tuple[str, ...] = ()
     """Those whose names do not say what they compute. `read` gives their `op`."""
     operator_codes: Mapping[int, str] = {}
-    signature: Callable[[Operator], Sequence[str]] = lambda operator: ("input",)
+    signature: Callable[[PoolingOperator], Sequence[str]] = lambda operator: ("input",)
     """The names of an operator's arguments by position. The tensor is `input`."""
-    from_text: Callable[[str], Operation | None] = lambda text: None
+    from_text: Callable[[str], OperatorUse | None] = lambda text: None
     """Reads the framework's own syntax; None if the text is not in it."""
     to_text: Callable[[Any], str | None] = lambda given: None
     """Writes down one of the framework's objects; None for any other."""

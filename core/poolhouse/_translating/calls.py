@@ -5,7 +5,7 @@ import re
 from .._errors import PoolError
 from .._frameworks import literals
 from .._frameworks.operators import dialect_of, is_pooling
-from .._frameworks.reading import Operation
+from .._frameworks.reading import OperatorUse
 
 _CALL = re.compile(r"(?<![\w.])(?<!def )(?<!::)(?!self\.)(\w+(?:(?:\.|::)\w+)*) ?\(")
 _FOREIGN = re.compile(r"(paddle|fluid|mxnet|mx|gluon|mindspore|flax|linen|nnx|jax|haiku|hk|mlx|chainer|oneflow)\.")
@@ -22,7 +22,7 @@ def _as_call(node: re.Match[str]) -> str:
     return f"{node[1]}({node[2]}, {node[3].replace(':', '=')})"
 
 
-def read(text: str) -> Operation | None:
+def read(text: str) -> OperatorUse | None:
     code = literals.without_comments(_GRAPH_CALL.sub(_as_call, text))
     calls = [call for call in _CALL.finditer(code) if "pool" in call[1].lower() and is_pooling(call[1])]
     calls = [call for call in calls if call[1] != "pool"]  # a variable that holds the layer
@@ -34,4 +34,4 @@ def read(text: str) -> Operation | None:
         raise PoolError("text", f"text is a layer of {foreign[1]}, which is not a dialect and has defaults of its own.")
     written = literals.between_parentheses(code[calls[0].end() :])
     arguments, attributes = literals.arguments(_GRAPH_VALUE.sub(_as_variable, written))
-    return Operation(calls[0][1], attributes, arguments, dialect=dialect_of(calls[0][1]))
+    return OperatorUse(calls[0][1], attributes, arguments, dialect=dialect_of(calls[0][1]))

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._errors import PoolError, refusal
 from .._frameworks import FRAMEWORKS
-from .._frameworks.reading import Operation, Tensor, Unstated
+from .._frameworks.reading import DeclaredType, OperatorUse, Unstated
 
 _TYPES = {"f32": "float32", "f64": "float64", "f16": "float16", "bf16": "bfloat16"}
 _TYPES |= {f"{sign}{bits}": f"int{bits}" for sign in ("i", "si") for bits in (8, 16, 32, 64)}
@@ -50,7 +50,7 @@ def _as_builtin(listed: re.Match[str]) -> str:
     return "tensor<" + "x".join([*re.findall(r"\d+|[?*]", listed[1]), listed[2]]) + ">"
 
 
-def _tensor(text: str) -> Tensor | None:
+def _tensor(text: str) -> DeclaredType | None:
     found = _TENSOR.search(_LISTED_TENSOR.sub(_as_builtin, text))
     if not found:
         if "tensor<" in text:
@@ -67,7 +67,7 @@ def _tensor(text: str) -> Tensor | None:
     if element not in _TYPES:
         raise refusal("text", "with float, integer or per-tensor !quant.uniform elements", element)
     shape = None if sizes == "*x" else [None if size == "?" else int(size) for size in sizes.split("x")[:-1]]
-    return Tensor(shape, _TYPES[element], quantization)
+    return DeclaredType(shape, _TYPES[element], quantization)
 
 
 def _definitions(code: str) -> dict[str, str]:
@@ -99,7 +99,7 @@ def _outputs(before: str) -> int:
     return int(results[2] or results[1].count("%")) if results else 1
 
 
-def read(text: str) -> Operation | None:
+def read(text: str) -> OperatorUse | None:
     code = " ".join(re.sub(r"(?m)(^|\s)//.*$", "", text).split())
     names = list(_POOLING.finditer(code)) or list(_OTHER.finditer(code))
     if not names:
@@ -113,7 +113,7 @@ def read(text: str) -> Operation | None:
     definitions, operands = _definitions(before), re.findall(_NAME, parts["operands"] or "")[:11]
     types = rest[parts.end() :]
     operand, _, result = types.partition("->") if types.lstrip().startswith(":") else ("", "", "")
-    return Operation(
+    return OperatorUse(
         name,
         {found[1]: _literal(found[2]) for found in written if found[1][0] != "_"},
         [None, *(_constant(one, definitions) for one in operands[1:])],

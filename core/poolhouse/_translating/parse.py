@@ -7,7 +7,7 @@ from .._errors import PoolError, refusal
 from .._explaining.shape import output_shape
 from .._frameworks import FRAMEWORKS, operators
 from .._frameworks.framework import Framework
-from .._frameworks.reading import Operation, Tensor
+from .._frameworks.reading import DeclaredType, OperatorUse
 from .._layer.layer import checked
 from .._types import plain
 from . import pasted
@@ -19,7 +19,7 @@ def _normal(params: dict[str, Any]) -> dict[str, Any]:
     return checked(params).model_dump(exclude_unset=True)
 
 
-def _contradictions(declared: Tensor, actual: dict[str, Any]) -> list[str]:
+def _contradictions(declared: DeclaredType, actual: dict[str, Any]) -> list[str]:
     found = []
     shape = actual["shape"] if declared.shape is None else declared.shape
     pairs = zip(shape, actual["shape"], strict=False)
@@ -36,7 +36,7 @@ def _requantizes(framework: Framework, params: dict[str, Any]) -> bool:
 
 
 def _with_types(
-    framework: Framework, params: dict[str, Any], operand: Tensor, result: Tensor | None, drops_axes: bool
+    framework: Framework, params: dict[str, Any], operand: DeclaredType, result: DeclaredType | None, drops_axes: bool
 ) -> dict[str, Any]:
     """The answer for an operation that states its input's type."""
     warnings, requantizes = [], _requantizes(framework, params)
@@ -67,7 +67,7 @@ def _framework(dialect: Any) -> Framework:
     return FRAMEWORKS[dialect.lower()]
 
 
-def _from_parts(dialect: Any, operator: Any, attributes: Any) -> Operation:
+def _from_parts(dialect: Any, operator: Any, attributes: Any) -> OperatorUse:
     name = operator.decode(errors="replace") if isinstance(operator, bytes) else plain(operator)
     if type(name) is int:
         name = _framework(dialect).reader.operator_codes.get(name)
@@ -75,7 +75,7 @@ def _from_parts(dialect: Any, operator: Any, attributes: Any) -> Operation:
         raise refusal("operator", "the name or code of a pooling operator", operator)
     if not isinstance(attributes, Mapping | None):
         raise refusal("attributes", "a mapping of names to values", attributes)
-    return Operation(name, attributes or {}, dialect=operators.dialect_of(name) if dialect is None else None)
+    return OperatorUse(name, attributes or {}, dialect=operators.dialect_of(name) if dialect is None else None)
 
 
 def parse(

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._errors import PoolError, refusal
 from .._frameworks import FRAMEWORKS
-from .._frameworks.reading import Operation
+from .._frameworks.reading import OperatorUse
 from . import calls, mlir
 
 LONGEST = 16384
@@ -33,7 +33,7 @@ def _as_text(given: Any) -> str:
     raise refusal("text", "text, or a pooling layer or node of a framework's own class", kind)
 
 
-def read(given: Any) -> Operation:
+def read(given: Any) -> OperatorUse:
     text = _as_text(given)
     if len(text) > LONGEST:
         raise refusal("text", f"at most {LONGEST} characters", text)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..._errors import PoolError, refusal
 from .. import literals
-from ..reading import Operation, Unstated
+from ..reading import OperatorUse, Unstated
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 _FIELD = re.compile(rf"\b(\w+)\s*:\s*({_STRING}|\[[^\[\]]*\]|[-+\w.]+)")
@@ -41,24 +41,24 @@ def _attribute(block: str) -> tuple[str, Any]:
     return name, values[0] if len(values) == 1 else Unstated(name)
 
 
-def _from_protobuf(text: str) -> Operation:
+def _from_protobuf(text: str) -> OperatorUse:
     rest = _BLOCK.sub("", text)
     fields = _fields(rest)
     if len(fields.get("op_type", [])) != 1 or re.search(r"\battribute\s*[:{]", rest):
         raise PoolError("text", "text must be exactly one pooling node, with each attribute whole.")
     name = ".".join(str(part) for part in fields.get("domain", []) + fields["op_type"] if part)
     outputs = sum(map(bool, fields.get("output", [])))
-    return Operation(name, dict(map(_attribute, _BLOCK.findall(text))), outputs=outputs)
+    return OperatorUse(name, dict(map(_attribute, _BLOCK.findall(text))), outputs=outputs)
 
 
-def _from_call(rest: str) -> Operation:
+def _from_call(rest: str) -> OperatorUse:
     positional, attributes = literals.arguments(literals.between_parentheses(rest))
     names = ("op_type", "inputs", "outputs", "name", "doc_string", "domain")
     own = dict(zip(names, positional, strict=False)) | {
         name: attributes.pop(name) for name in names if name in attributes
     }
     outputs = sum(map(bool, own["outputs"])) if isinstance(own.get("outputs"), list | tuple) else 1
-    return Operation(
+    return OperatorUse(
         ".".join(str(part) for part in (own.get("domain"), own["op_type"]) if part), attributes, outputs=outputs
     )
 
@@ -74,7 +74,7 @@ def _written(node: re.Match[str]) -> str:
     return node["before"] or node["printable"] or node["after"] or ""
 
 
-def from_text(text: str) -> Operation | None:
+def from_text(text: str) -> OperatorUse | None:
     if re.search(r'\bop_type\s*:\s*"', text):
         return _from_protobuf(text)
     if made := _MAKE_NODE.split(literals.without_comments(text))[1:]:
@@ -89,4 +89,4 @@ def from_text(text: str) -> Operation | None:
     unnamed, attributes = literals.arguments(re.sub(r":\s*\w+\s*=", "=", _written(nodes[0])))
     if unnamed:
         raise refusal("text", "with a name for each attribute", _written(nodes[0]))
-    return Operation(nodes[0]["name"], attributes, outputs=_outputs(text[: nodes[0].start()]))
+    return OperatorUse(nodes[0]["name"], attributes, outputs=_outputs(text[: nodes[0].start()]))

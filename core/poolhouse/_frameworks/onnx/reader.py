@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..._errors import refusal
-from ..reading import Attributes, Mlir, Operator, Reader, Unstated, data_format
+from ..reading import Attributes, Mlir, PoolingOperator, Reader, Unstated, data_format
 from . import nodes
 
 _QUANTIZATION = {
@@ -24,7 +24,7 @@ def _pairs(pads: Any) -> list[list[Any]] | None:
     return [list(pair) for pair in zip(pads[:half], pads[half:], strict=True)] if any(pads) else None
 
 
-def _quantization(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+def _quantization(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     """A QLinear operator's scales and zero points are inputs, which a node only names."""
     unstated = [name for name in _QUANTIZATION if isinstance(attributes.left.get(name), Unstated)]
     attributes.drop(*unstated)
@@ -35,7 +35,7 @@ def _quantization(attributes: Attributes, operator: Operator) -> dict[str, Any]:
     return found | {"variant": "fused"}
 
 
-def _read(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     if {"nhwc", "nchwc"} & set(operator.path):
         raise refusal("operator", "outside onnxruntime's domains for its own layouts", operator.operation.name)
     if attributes.take("storage_order"):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..._types import plain
-from ..reading import Attributes, Mlir, Operator, Reader, data_format
+from ..reading import Attributes, Mlir, PoolingOperator, Reader, data_format
 
 _WINDOW = ("kernel_size", "stride", "padding")
 _AVERAGE = ("ceil_mode", "count_include_pad", "divisor_override")
@@ -14,7 +14,7 @@ _SPELLING = (
 )
 
 
-def _signature(operator: Operator) -> tuple[str, ...]:
+def _signature(operator: PoolingOperator) -> tuple[str, ...]:
     is_module = operator.name[0].isupper()
     names: tuple[str, ...]
     if operator.scope:
@@ -30,12 +30,12 @@ def _signature(operator: Operator) -> tuple[str, ...]:
     return names if is_module else ("input", *names)
 
 
-def _looks_printed(attributes: Attributes, operator: Operator) -> bool:
+def _looks_printed(attributes: Attributes, operator: PoolingOperator) -> bool:
     is_bare_call = not operator.path and operator.operation.arguments == []
     return is_bare_call and attributes.names == set(_WINDOW)
 
 
-def _read(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     if operator.op == "avg" and _looks_printed(attributes, operator):
         operator.warnings.append(
             "PyTorch does not print ceil_mode, count_include_pad or divisor_override, so their defaults are assumed."

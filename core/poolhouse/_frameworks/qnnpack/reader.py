@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..reading import Attributes, Operator, Reader
+from ..reading import Attributes, PoolingOperator, Reader
 
 
-def _read(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     attributes.take("channels", "flags")
     found = attributes.same_names("input_scale", "input_zero_point", "output_scale", "output_zero_point")
     found |= attributes.same_names("output_min", "output_max")

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._errors import PoolError, refusal, shown
 from .. import literals
-from ..reading import Operation
+from ..reading import OperatorUse
 
 _PACKAGES = ("keras", "tf_keras", "tensorflow")
 _DEFAULT_NAME = re.compile(r"((?:global_|adaptive_)?(?:max|average)_pooling[123]d)(?:_\d+)?")
@@ -24,17 +24,17 @@ def to_text(given: Any) -> str | None:
     return json.dumps({"class_name": kind.__name__, "config": given.get_config()}, default=str)
 
 
-def _from_config(config: dict[Any, Any]) -> Operation:
+def _from_config(config: dict[Any, Any]) -> OperatorUse:
     """`get_config` leaves out the class. The name that Keras gives a layer repeats it."""
     name = _DEFAULT_NAME.fullmatch(str(config.get("name")))
     if not name:
         advice = "for a layer's get_config(), give its class as operator and the configuration as attributes"
         raise PoolError("text", f"text must have class_name and config; {advice}.")
     warning = f"The configuration has no class, so it is taken from the layer's name, {shown(name[0])}."
-    return Operation(name[1], config, warnings=[warning])
+    return OperatorUse(name[1], config, warnings=[warning])
 
 
-def from_text(text: str) -> Operation | None:
+def from_text(text: str) -> OperatorUse | None:
     if not re.match(r"""\{\s*["']""", text):
         return None
     layer = literals.mapping(text.rstrip(","))
@@ -44,4 +44,4 @@ def from_text(text: str) -> Operation | None:
         raise refusal("text", "a layer whose module is Keras's own", layer["module"])
     if not isinstance(layer["class_name"], str) or not isinstance(layer.get("config"), dict):
         raise refusal("text", "with a name as class_name and an object as config", text)
-    return Operation(layer["class_name"], layer["config"])
+    return OperatorUse(layer["class_name"], layer["config"])

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..._errors import PoolError, refusal, shown
-from ..reading import Attributes, Mlir, Operator, Reader, Unstated, data_format
+from ..reading import Attributes, Mlir, PoolingOperator, Reader, Unstated, data_format
 from . import layers
 
 _SPELLING = (
@@ -15,17 +15,17 @@ _SPELLING = (
 )
 
 
-def _is_layer(operator: Operator) -> bool:
+def _is_layer(operator: PoolingOperator) -> bool:
     """MaxPool3D is both a Keras layer and a raw operation."""
     is_raw = operator.path == ["tf"] or "raw_ops" in operator.path
     return bool(re.fullmatch(r"[A-Z]\w*[123][Dd]", operator.name)) and not is_raw
 
 
-def _is_keras(operator: Operator) -> bool:
+def _is_keras(operator: PoolingOperator) -> bool:
     return _is_layer(operator) or "keras" in operator.path or bool(re.search("average|pooling", operator.name))
 
 
-def _signature(operator: Operator) -> tuple[str, ...]:
+def _signature(operator: PoolingOperator) -> tuple[str, ...]:
     if operator.op is None:
         fourth = list(operator.operation.arguments or [])[3:4]
         if "v1" in operator.path or any(isinstance(one, str) for one in fourth):
@@ -42,7 +42,7 @@ def _signature(operator: Operator) -> tuple[str, ...]:
     return names if _is_layer(operator) else ("input", *names)
 
 
-def _rank(operator: Operator, *sizes: Any) -> int:
+def _rank(operator: PoolingOperator, *sizes: Any) -> int:
     """Of an operator that takes any. A list has one entry, one per spatial axis, or one per axis."""
     if operator.shape and 3 <= len(operator.shape) <= 5:
         return len(operator.shape) - 2
@@ -54,7 +54,7 @@ def _rank(operator: Operator, *sizes: Any) -> int:
     return 3 if lengths & {3, 5} else 2
 
 
-def _windows(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+def _windows(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     """Keras steps by the window unless told otherwise, and the functions of `tf.nn` by 1."""
     if operator.scope == "adaptive":
         return attributes.same_names("output_size")
@@ -85,7 +85,7 @@ def _pool_windows(attributes: Attributes) -> dict[str, Any]:
     return {"op": kind, "ksize": ksize} | steps
 
 
-def _check_policy(attributes: Attributes, operator: Operator) -> None:
+def _check_policy(attributes: Attributes, operator: PoolingOperator) -> None:
     policy = attributes.left.pop("dtype", "float32")
     if isinstance(policy, Mapping) and isinstance(policy.get("config"), Mapping):
         policy = policy["config"].get("name")
@@ -94,7 +94,7 @@ def _check_policy(attributes: Attributes, operator: Operator) -> None:
         operator.warnings.append(f"Keras first casts the input as its dtype {name} says; do the same.")
 
 
-def _read(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     if {"contrib", "slim"} & set(operator.path):
         raise refusal("text", "outside tf.contrib and slim, whose defaults differ", operator.operation.name)
     found = _windows(attributes, operator) if operator.op else _pool_windows(attributes)

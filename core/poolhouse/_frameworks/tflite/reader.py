@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..._errors import refusal
-from ..reading import Attributes, Mlir, Operator, Reader, data_format
+from ..reading import Attributes, Mlir, PoolingOperator, Reader, data_format
 
 # The flatbuffer's enums.
 _OPERATORS = {1: "AVERAGE_POOL_2D", 12: "L2_POOL_2D", 17: "MAX_POOL_2D", 40: "MEAN"}
@@ -15,7 +15,7 @@ def _named(given: Any, names: dict[int, str]) -> Any:
     return names.get(given, given) if type(given) is int else given
 
 
-def _mean(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+def _mean(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     given = attributes.take("axis", "axes")
     axes = given if isinstance(given, list) else [given]
     rank = len(operator.shape) if operator.shape else len(axes) + 2
@@ -28,7 +28,7 @@ def _mean(attributes: Attributes, operator: Operator) -> dict[str, Any]:
     raise refusal("attributes", "with an axis that lists the spatial axes, such as [1, 2]", given)
 
 
-def _read(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     attributes.drop("name")
     if operator.op is None:
         return _mean(attributes, operator)

@@ -4,13 +4,13 @@ from typing import Any
 
 from ..._errors import refusal, shown
 from ..._types import is_float
-from ..reading import Attributes, Mlir, Operator, Reader
+from ..reading import Attributes, Mlir, PoolingOperator, Reader
 
 _NAN_MODES = {"PROPAGATE": False, "1": False, "IGNORE": True, "2": True}
 _WIDE_ACCUMULATORS = ("i32", "int32", "f32", "fp32", "float32")
 
 
-def _zero_points(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+def _zero_points(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     """The operation's own count, whatever the types say. It has no use for a scale, so any will do."""
     given = [attributes.take(name, default=0) for name in ("input_zp", "output_zp")]
     before, after = (one[0] if isinstance(one, list) and len(one) == 1 else one for one in given)
@@ -26,7 +26,7 @@ def _zero_points(attributes: Attributes, operator: Operator) -> dict[str, Any]:
     return {"input_scale": scale, "input_zero_point": before, "output_zero_point": after}
 
 
-def _read(attributes: Attributes, operator: Operator) -> dict[str, Any]:
+def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     nan_mode, operand = attributes.take("nan_mode", default="PROPAGATE"), operator.operation.operand
     if str(nan_mode).upper() not in _NAN_MODES:
         raise refusal("attributes", "with a nan_mode of PROPAGATE or IGNORE", nan_mode)

@@ -12,7 +12,7 @@ from ..._layer.layer import checked
 from ..reading import RENUMBERED, Meter, read
 from .departures import has_own_order
 from .judgement import Judgement
-from .moving import Source
+from .moving import SizedLayer
 
 
 def _likeness(layer: dict[str, Any]) -> str:
@@ -41,7 +41,7 @@ class Audit:
             key = _likeness(layer)
             if key not in known:
                 try:
-                    source = Source(checked(layer["params"]), layer["input"]["shape"], layer["input"]["dtype"])
+                    source = SizedLayer(checked(layer["params"]), layer["input"]["shape"], layer["input"]["dtype"])
                 except PoolError as error:
                     self.skipped.append({"name": layer["name"], "operator": layer["operator"], "reason": str(error)})
                     continue

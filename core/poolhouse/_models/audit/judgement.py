@@ -15,7 +15,7 @@ from ..._verifying.compare import described
 from ..reading import RENUMBERED, Meter
 from .departures import departure_of, has_own_order, order_shows
 from .measure import measured, unproven
-from .moving import Source
+from .moving import SizedLayer
 
 _ORDER = "adds the floats in an order of its own, which can move a result that is near a half by a step"
 
@@ -36,7 +36,7 @@ class Judgement:
     """`_written` is the layer as its graph says, which is what moves. `_right` has the answer that a port must give."""
 
     def __init__(
-        self, layer: dict[str, Any], framework: str, source: Source, runtimes: list[Runtime], meter: Meter
+        self, layer: dict[str, Any], framework: str, source: SizedLayer, runtimes: list[Runtime], meter: Meter
     ) -> None:
         self._shape, self._dtype, self._meter = layer["input"]["shape"], layer["input"]["dtype"], meter
         self._params, self._notes = layer["params"], source.notes
@@ -53,7 +53,7 @@ class Judgement:
         elif departure and departure.params:
             self._replaced = {name: self._params[name] for name in departure.params if name in self._params}
             self._params = self._params | departure.params
-            self._right = Source(checked(self._params), self._shape, self._dtype)
+            self._right = SizedLayer(checked(self._params), self._shape, self._dtype)
             given = ", ".join(f"{name}={value}" for name, value in departure.params.items())
             self._notes = [f"Its params have {given}, as {departure.reason}.", *self._notes]
         elif departure:
@@ -69,8 +69,8 @@ class Judgement:
         own = {"params": self._params, "replaced": self._replaced, "fault": self._fault}
         return layer | own | {"notes": notes, "targets": self._targets}
 
-    def _follow_graph(self, source: Source, graph: Params) -> None:
-        self._written = self._right = Source(graph, self._shape, self._dtype)
+    def _follow_graph(self, source: SizedLayer, graph: Params) -> None:
+        self._written = self._right = SizedLayer(graph, self._shape, self._dtype)
         name = source.params.runtime.name
         verdict = measured(self._right, {name: source.layers}, self._meter)[name]
         self._faulty_verdict = verdict | {"exact": False, "causes": described(["overhang"])}

@@ -15,7 +15,7 @@ from ..._verifying.compare import causes_of, described
 from ..._verifying.outcome import Outcome, Tolerance, run
 from ..reading import Meter
 from . import inputs
-from .moving import Source
+from .moving import SizedLayer
 from .probes import MOST_WINDOWS, Window, channel_groups, lists_every_window, windows_of
 
 _Name = TypeVar("_Name")
@@ -178,7 +178,7 @@ def _numbers_indices_alike(ours: Layer, theirs: Layer) -> bool:
     return all(steps[letter] == others[letter] for letter in steps if ours.axes[letter].size > 1)
 
 
-def measured(source: Source, moved: dict[_Name, list[Layer]], meter: Meter) -> dict[_Name, dict[str, Any]]:
+def measured(source: SizedLayer, moved: dict[_Name, list[Layer]], meter: Meter) -> dict[_Name, dict[str, Any]]:
     """For each of `moved`: `exact`, `max_difference`, `differing` and `causes`."""
     tallies, trials = {name: _Tally() for name in moved}, _Trials(meter)
     doubts: list[tuple[Layer, Window, _Stakes]] = []

@@ -36,7 +36,7 @@ def _stand_ins(windows: Windowing, shape: Shape) -> list[list[int]]:
     return [[one[min(at, len(one) - 1)] for one in sizes] for at in range(max(map(len, sizes)))]
 
 
-class Source:
+class SizedLayer:
     """`layers` has the file's layer for each shape that is tried: one, unless a size is unknown."""
 
     def __init__(self, params: Params, shape: Shape, dtype: str) -> None:
