@@ -79,7 +79,7 @@ COUNT = "an integer from 1 to 2**40"
 _FLAG = "true or false"
 _SCALE = "a positive, finite, normal float32"
 _STORED = "an integer that the stored type holds"
-_VARIANTS = [one.variant for framework in FRAMEWORKS.values() for one in framework.dialects if one.variant]
+VARIANTS = [one.variant for framework in FRAMEWORKS.values() for one in framework.dialects if one.variant]
 _RANGE = "[min, max]: two finite numbers in rising order"
 
 
@@ -116,9 +116,9 @@ class Params(Vocabulary):
     dialect: Annotated[str, Lower, AfterValidator(_known_dialect)] = field(
         "Whose answer is wanted.", "one of " + ", ".join(FRAMEWORKS), "tensorflow", enum=list(FRAMEWORKS)
     )
-    variant: Annotated[str, Lower, Field(json_schema_extra={"enum": [*_VARIANTS]})] | None = field(
+    variant: Annotated[str, Lower, Field(json_schema_extra={"enum": [*VARIANTS]})] | None = field(
         "Which of the framework's own kernels. Default: unfused in onnx, avx2 in pytorch, pool in tflite.",
-        "one of " + ", ".join(_VARIANTS),
+        "one of " + ", ".join(VARIANTS),
     )
     as_uint8: _Flag = field(
         "In onnx/fused: int8 is run as uint8, as onnxruntime does inside a model on x86.", _FLAG, False

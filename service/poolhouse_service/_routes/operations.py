@@ -39,7 +39,7 @@ async def readyz(request: Request) -> dict[str, str]:
 async def info(request: Request) -> dict[str, Any]:
     """The version, the instruction set, the threads for one request, and the limits."""
     service = request.scope["visit"].service
-    return _LIBRARY | {"threads": service.threads, "limits": _LIBRARY["limits"] | service.settings.limits()}
+    return {**_LIBRARY, "threads": service.threads, "limits": _LIBRARY["limits"] | service.settings.limits()}
 
 
 @router.get("/metrics", response_class=Response, **routes.METRICS)

@@ -4,14 +4,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from poolhouse._internal import DownsampleParams, Params
+from poolhouse._internal import DialectName, DownsampleParams, DtypeName, Params, RuntimeName, Size
 
-from .values import DialectName, Element, RuntimeName, Size, TypeName
+from .answers import Element
 
 
 class Described(BaseModel):
     shape: list[Size | None] = Field(description="null is an unknown size.")
-    dtype: TypeName = "float32"
+    dtype: DtypeName = "float32"
 
 
 class Tensor(BaseModel):
@@ -19,7 +19,7 @@ class Tensor(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
     shape: list[Size] | None = Field(None, description="May be left out for nested data.")
-    dtype: TypeName = "float32"
+    dtype: DtypeName = "float32"
     data: list[Element | list[Any]] | None = Field(None, description="Flat and row-major, or nested.")
     b64: str | None = Field(None, description="Standard base64 of the little-endian bytes.")
 

@@ -4,46 +4,55 @@ from http import HTTPStatus
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from poolhouse._internal import RUNTIMES, DownsampleParams, Params
+from poolhouse._internal import (
+    RUNTIMES,
+    AuditAnswer,
+    CompareAnswer,
+    DownsampleParams,
+    ExplainAnswer,
+    Params,
+    ParseAnswer,
+    ShapeAnswer,
+    TranslateAnswer,
+)
 
 from .._problems import PROBLEM
 from .._wire.forms import JSON, NPY, NPZ, RAW
-from . import answers, audit, requests, translate
+from . import answers, requests
+from .derivation import schemas_of
 
-_MODELS: dict[type[BaseModel], JsonSchemaMode] = {}
+_BODIES: list[type] = []
 
 
-def _content(model: type[BaseModel]) -> dict[str, Any]:
-    _MODELS[model] = "serialization" if issubclass(model, answers.Answer) else "validation"
-    return {"schema": {"$ref": f"#/components/schemas/{model.__name__}"}}
+def _content(body: type) -> dict[str, Any]:
+    _BODIES.append(body)
+    return {"schema": {"$ref": f"#/components/schemas/{body.__name__}"}}
 
 
 def components() -> dict[str, Any]:
-    schemas = models_json_schema(list(_MODELS.items()), ref_template="#/components/schemas/{model}")[1]
-    return {"schemas": schemas["$defs"], "securitySchemes": {"apiKey": {"type": "http", "scheme": "bearer"}}}
+    return {"schemas": schemas_of(_BODIES), "securitySchemes": {"apiKey": {"type": "http", "scheme": "bearer"}}}
 
 
 _REFUSALS = (400, 401, 408, 413, 415, 422, 503)
 _KEYED: dict[str, Any] = {"security": [{}, {"apiKey": []}]}
 
 
-def _errors(form: str, model: type[BaseModel], *statuses: int) -> dict[int | str, dict[str, Any]]:
-    return {code: {"description": HTTPStatus(code).phrase, "content": {form: _content(model)}} for code in statuses}
+def _errors(form: str, body: type, *statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {code: {"description": HTTPStatus(code).phrase, "content": {form: _content(body)}} for code in statuses}
 
 
-def _responses(answer: type[BaseModel], *refusals: int) -> dict[int | str, dict[str, Any]]:
+def _responses(answer: type, *refusals: int) -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {JSON: _content(answer)}}} | _errors(PROBLEM, answers.ProblemDocument, *refusals)
 
 
-def _route(request: type[BaseModel], answer: type[BaseModel], **examples: dict[str, Any]) -> dict[str, Any]:
+def _route(request: type[BaseModel], answer: type, **examples: dict[str, Any]) -> dict[str, Any]:
     body = _content(request) | {"examples": {name: {"value": value} for name, value in examples.items()}}
     extra = {"requestBody": {"required": True, "content": {JSON: body}}, **_KEYED}
     return {"responses": _responses(answer, *_REFUSALS), "openapi_extra": extra}
 
 
-def get(answer: type[BaseModel], *refusals: int) -> dict[str, Any]:
+def get(answer: type, *refusals: int) -> dict[str, Any]:
     """Without `response_model`, FastAPI would merge in the schema of the function's return type."""
     return {"response_model": None, "responses": _responses(answer, *refusals)}
 
@@ -87,12 +96,12 @@ POOL = _with_binary_forms(_route(requests.PoolRequest, answers.PoolAnswer, max=_
 DOWNSAMPLE = _with_binary_forms(
     _route(requests.DownsampleRequest, answers.DownsampleAnswer, labels=_LABELS, gaps=_GAPS), DownsampleParams
 )
-SHAPE = _route(requests.ShapeRequest, answers.ShapeAnswer, stem=_STEM)
-EXPLAIN = _route(requests.ExplainRequest, answers.ExplainAnswer, tie=_TIE | {"index": [0, 0, 0, 0]})
-COMPARE = _route(requests.CompareRequest, answers.CompareAnswer, tie=_TIE)
+SHAPE = _route(requests.ShapeRequest, ShapeAnswer, stem=_STEM)
+EXPLAIN = _route(requests.ExplainRequest, ExplainAnswer, tie=_TIE | {"index": [0, 0, 0, 0]})
+COMPARE = _route(requests.CompareRequest, CompareAnswer, tie=_TIE)
 VECTORS = _route(requests.VectorsRequest, answers.VectorsAnswer, tie=_TIE | {"input": _SMALL, "count": 4})
-TRANSLATE = _route(requests.TranslateRequest, translate.TranslateAnswer, stem=_STEM | {"to": "pytorch"})
-PARSE = _route(requests.ParseRequest, answers.ParseAnswer, pytorch=_MODULE, mlir=_MLIR)
+TRANSLATE = _route(requests.TranslateRequest, TranslateAnswer, stem=_STEM | {"to": "pytorch"})
+PARSE = _route(requests.ParseRequest, ParseAnswer, pytorch=_MODULE, mlir=_MLIR)
 _TO = {
     "name": "to",
     "in": "query",
@@ -100,7 +109,7 @@ _TO = {
     "schema": {"type": "array", "items": {"type": "string", "enum": [*RUNTIMES, "all"]}},
 }
 AUDIT: dict[str, Any] = {
-    "responses": _responses(audit.AuditAnswer, *_REFUSALS),
+    "responses": _responses(AuditAnswer, *_REFUSALS),
     "openapi_extra": {"requestBody": {"required": True, "content": {RAW: _BYTES}}, "parameters": [_TO], **_KEYED},
 }
 METRICS: dict[str, Any] = {"responses": {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}}

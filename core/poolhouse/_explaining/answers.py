@@ -1,0 +1,128 @@
+"""The answers of `output_shape` and `explain`, and the values that all answers share.
+
+Callers get plain dictionaries. The service's OpenAPI schema is made from these types and their docstrings.
+"""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NotRequired, get_args
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from .. import _types
+from .._frameworks import FRAMEWORKS, RUNTIMES
+from .._layer import params
+
+
+def _among(names: Iterable[str]) -> Any:
+    """Return a mark that lists, for the schema, the values that a string may have."""
+    return Field(json_schema_extra={"enum": [*names]})
+
+
+Number = Annotated[float, Field(allow_inf_nan=True)]
+"""A number that may be NaN or infinite, unlike a field that is a plain `float`."""
+Size = Annotated[int, Field(ge=0)]
+DialectName = Annotated[str, _among(FRAMEWORKS)]
+RuntimeName = Annotated[str, _among(RUNTIMES)]
+DtypeName = Annotated[str, _among(_types.DTYPES)]
+PaddingName = Annotated[str, _among(get_args(params.Padding))]
+FormatName = Annotated[str, _among(get_args(params.DataFormat))]
+StepName = Literal[
+    "dequantize", "max", "min", "sum", "divide", "scale", "root", "round", "zero point", "activation", "clamp",
+    "result", "mode", "median", "nodata",
+]  # fmt: skip
+
+
+class TensorType(TypedDict):
+    shape: list[Size | None]
+    """An unknown size is null."""
+    dtype: DtypeName
+
+
+class DialectRefusal(TypedDict):
+    refused: str
+    """Why the dialect does not take the layer."""
+    parameter: str
+    """The name at fault."""
+
+
+class ResolvedParams(TypedDict):
+    """The same layer with no default left open. It has either `output_size`, or `ksize` and `strides`."""
+
+    op: params.Op
+    dialect: DialectName
+    variant: NotRequired[Annotated[str, _among(params.VARIANTS)]]
+    as_uint8: NotRequired[bool]
+    ksize: NotRequired[list[int]]
+    strides: NotRequired[list[int]]
+    dilations: NotRequired[list[int]]
+    padding: NotRequired[PaddingName]
+    """It is EXPLICIT, unless the padding depends on an unknown size."""
+    explicit_paddings: NotRequired[list[list[int]]]
+    """The cells before and after each spatial axis."""
+    ceil_mode: NotRequired[bool]
+    count_include_pad: bool
+    divisor_override: NotRequired[int]
+    output_size: NotRequired[list[int | None]]
+    p: NotRequired[float]
+    return_indices: bool
+    summation: params.Summation
+    data_format: FormatName
+    output_format: str
+    memory_format: NotRequired[params.MemoryFormat]
+    activation: params.Activation
+    input_scale: NotRequired[float]
+    input_zero_point: NotRequired[int]
+    output_scale: NotRequired[float]
+    output_zero_point: NotRequired[int]
+    output_min: NotRequired[float]
+    output_max: NotRequired[float]
+    output_dtype: DtypeName
+    nodata: NotRequired[int | Number]
+    min_valid: NotRequired[int]
+
+
+class ShapeAnswer(TensorType):
+    params: ResolvedParams
+    warnings: list[str]
+    taps: NotRequired[int]
+    """The work that max_taps limits. It is given if every size is known."""
+    index_steps: NotRequired[list[int]]
+    """What a step along each input axis adds to an index. It is given with return_indices, if every size is known."""
+
+
+class Cell(TypedDict):
+    position: list[int]
+    """Its place in the input. Padding and overhang lie outside the input."""
+    kind: Literal["input", "padding", "overhang"]
+    value: Number | None
+    """It is null if the cell is not read."""
+
+
+class CellCounts(TypedDict):
+    input: Size
+    padding: Size
+    overhang: Size
+
+
+class ExplainedStep(TypedDict):
+    step: StepName
+    detail: str
+    value: Number | None
+    """The value after the step. It is null if the step applies to each cell."""
+
+
+class ExplainAnswer(TypedDict):
+    value: Number
+    dtype: DtypeName
+    dialect: RuntimeName
+    index: list[Size]
+    """The output element, with one integer per axis."""
+    cells: list[Cell]
+    """The window's first 1024 cells."""
+    counts: CellCounts
+    sum: Number | None
+    divisor: int | None
+    steps: list[ExplainedStep]
+    source_index: NotRequired[int]
+    """The element's entry in `indices`. It is given with return_indices."""

@@ -1,0 +1,63 @@
+"""The answers of `parse` and `translate`."""
+
+from typing import Annotated, Any, NotRequired
+
+from pydantic import Field, GetPydanticSchema
+from typing_extensions import TypedDict
+
+from .._explaining.answers import RuntimeName, TensorType
+from .._layer.params import Params
+
+ParsedParams = Annotated[dict[str, Any], GetPydanticSchema(lambda _, handler: handler.generate_schema(Params))]
+"""Some of the fields of Params, as a dictionary."""
+
+# Each depth is spelled out, as a recursive list becomes TypeScript that does not compile (TS2502).
+AttributeValue = Annotated[
+    bool | int | float | str | list[int] | list[list[int]]
+    | list[float] | list[list[float]] | list[list[list[float]]] | list[list[list[list[float]]]],
+    Field(description='An infinite number is "Infinity" or "-Infinity". Factors nest so as to broadcast on one axis.'),
+]  # fmt: skip
+
+
+class ParseAnswer(TypedDict):
+    params: ParsedParams
+    input: NotRequired[TensorType]
+    """It is given if the text states it."""
+    warnings: list[str]
+
+
+class ListedOperator(TypedDict):
+    name: str
+    attributes: dict[str, AttributeValue]
+    """They go by the target's own names."""
+
+
+class ErrorBound(TypedDict):
+    """No output is further off than `absolute`, plus `relative` times the largest magnitude in the input."""
+
+    absolute: float
+    relative: float
+
+
+class Form(TypedDict):
+    """One way to write the layer."""
+
+    operators: list[ListedOperator]
+    operator_count: int
+    """The true number in the graph, as one entry of operators may be many."""
+    uses_floats: bool
+    """Whether it needs float arithmetic."""
+    snippet: str
+    """Python that defines pool(x)."""
+    exact: bool
+    reasons: list[str]
+    """Why it is not exact."""
+    bound: ErrorBound | None
+    """How far off it can be. It is null if the form is exact, or if no bound is known."""
+
+
+class TranslateAnswer(Form):
+    to: RuntimeName
+    plain: Form | None
+    """The target's plain operator, where that is cheaper but not exact."""
+    notes: list[str]
