@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, assert_never
+from typing import Any, NamedTuple, assert_never, cast
 
 import numpy as np
 
 from .._checkpoint import checkpoint
 from .._frameworks.dialect import UNSCALED
-from .._frameworks.rounding import Step, whole
+from .._frameworks.rounding import whole
 from .._kernels import accumulator_type
 from .._layer.arithmetic import Arithmetic, Kind
 from .._layer.layer import Layer
 from .._types import Array, float32, is_float, rounded_to
+from .answers import StepName
+
+_Line = tuple[StepName, str, Any]
+"""A step's name, what was done, and the value after it."""
 
 _PIECE = 1 << 19
 """Values between checkpoints: a window may be the whole input."""
@@ -85,15 +89,14 @@ def _chosen(op: str, values: Array) -> Any:
     return getattr(values, op)()
 
 
-def _exact_steps(arithmetic: Arithmetic, window: Window) -> Iterator[Step]:
+def _exact_steps(arithmetic: Arithmetic, window: Window) -> Iterator[_Line]:
     assert arithmetic.roundings
-    first = arithmetic.roundings.first if window.channel < arithmetic.roundings.grouped else None
-    rounding, zero = first or arithmetic.roundings.rest, (arithmetic.in_quant or UNSCALED).zero_point
+    rounding, zero = arithmetic.roundings.at(window.channel), (arithmetic.in_quant or UNSCALED).zero_point
     cells = f"of {window.values.size} cells" + (f", each less the zero point {zero}" if zero else "")
     match arithmetic.kind:
         case Kind.EXTREME:
             q = int(_chosen(arithmetic.op, window.values)) - zero
-            yield arithmetic.op, cells, q
+            yield cast(StepName, arithmetic.op), cells, q
         case Kind.SUM:
             q = _exact_sum(window.values) - zero * window.values.size
             yield "sum", cells, q
@@ -103,8 +106,8 @@ def _exact_steps(arithmetic: Arithmetic, window: Window) -> Iterator[Step]:
     if rounding.per_divisor:
         q += rounding.per_divisor * divisor
         yield "zero point", f"add {rounding.per_divisor} * {divisor}: the sum of the stored values", q
-    for name, detail, value in rounding.narrate(q, divisor, window.sides):
-        q = value
+    for name, detail, value in rounding.narrate(q, window.sides if math.prod(window.sides) == divisor else [divisor]):
+        q = int(value) if name == "round" else q
         yield name, detail, value
     if rounding.post:
         q += rounding.post
@@ -116,7 +119,7 @@ def _exact_steps(arithmetic: Arithmetic, window: Window) -> Iterator[Step]:
     yield from _integer_ending(arithmetic, q)
 
 
-def _integer_ending(arithmetic: Arithmetic, q: int) -> Iterator[Step]:
+def _integer_ending(arithmetic: Arithmetic, q: int) -> Iterator[_Line]:
     q = min(max(q, arithmetic.clamp[0]), arithmetic.clamp[1])
     yield "clamp", f"to {list(arithmetic.clamp)}", q
     if arithmetic.out_quant and is_float(arithmetic.out_type):
@@ -124,16 +127,17 @@ def _integer_ending(arithmetic: Arithmetic, q: int) -> Iterator[Step]:
         yield "dequantize", f"({q} - {zero}) * {scale:.9g}", float32(float32(q - zero) * scale)
 
 
-def _extreme(arithmetic: Arithmetic, values: Array) -> Step:
+def _extreme(arithmetic: Arithmetic, values: Array) -> _Line:
     sign, lost = 1 if arithmetic.op == "max" else -1, np.isnan(values)
     is_ranked = arithmetic.op in ("mode", "median")
     best = float(_chosen(arithmetic.op, values) if is_ranked else sign * (sign * values[~lost]).max(initial=-np.inf))
     if lost.any() and (arithmetic.nan == "propagates" or (arithmetic.nan == "kept_if_first" and lost[0])):
         best = math.nan
-    return arithmetic.op, f"of {values.size} cells" + (f"; {_NAN_RULES[arithmetic.nan]}" if lost.any() else ""), best
+    rule = f"; {_NAN_RULES[arithmetic.nan]}" if lost.any() else ""
+    return cast(StepName, arithmetic.op), f"of {values.size} cells{rule}", best
 
 
-def _summed(layer: Layer, window: Window, values: Array) -> Iterator[Step]:
+def _summed(layer: Layer, window: Window, values: Array) -> Iterator[_Line]:
     arithmetic, power = layer.arithmetic, layer.arithmetic.power
     dtype = "float32" if accumulator_type(layer) == "float32" else "float64"
     what = f"of {values.size} cells"
@@ -159,7 +163,7 @@ def _summed(layer: Layer, window: Window, values: Array) -> Iterator[Step]:
         yield "root", f"to the power 1 / {power.p:g}", rounded_to(root, dtype)
 
 
-def _real_steps(layer: Layer, window: Window) -> Iterator[Step]:
+def _real_steps(layer: Layer, window: Window) -> Iterator[_Line]:
     arithmetic, values = layer.arithmetic, window.values
     if arithmetic.in_quant:
         scale, zero = arithmetic.in_quant
@@ -177,8 +181,12 @@ def _real_steps(layer: Layer, window: Window) -> Iterator[Step]:
     y = rounded_to(steps[-1][2], arithmetic.pooled_type)
     if y != steps[-1][2] and not math.isnan(y):
         yield "round", f"to {arithmetic.pooled_type}", y
-    clamps = [("clamp", arithmetic.finite, math.isinf(y)), ("activation", arithmetic.activation, True)]
-    for name, (lo, hi), matters in [*clamps, ("clamp", arithmetic.clamp, not arithmetic.integer_result)]:
+    clamps: list[tuple[StepName, tuple[float, float], bool]] = [
+        ("clamp", arithmetic.finite, math.isinf(y)),
+        ("activation", arithmetic.activation, True),
+        ("clamp", arithmetic.clamp, not arithmetic.integer_result),
+    ]
+    for name, (lo, hi), matters in clamps:
         if matters and (lo, hi) != (-math.inf, math.inf):
             y = float(np.clip(y, lo, hi))
             yield name, f"to [{lo:.9g}, {hi:.9g}]", y
@@ -186,7 +194,7 @@ def _real_steps(layer: Layer, window: Window) -> Iterator[Step]:
         yield from _quantized(arithmetic, y)
 
 
-def _quantized(arithmetic: Arithmetic, y: float) -> Iterator[Step]:
+def _quantized(arithmetic: Arithmetic, y: float) -> Iterator[_Line]:
     scale, zero = arithmetic.out_quant or UNSCALED
     if arithmetic.to_integer == "half_up":
         y = float32(float32(y) * float32(1 / scale))
@@ -208,7 +216,7 @@ def _quantized(arithmetic: Arithmetic, y: float) -> Iterator[Step]:
     yield from _integer_ending(arithmetic, q + zero)
 
 
-def _steps(layer: Layer, window: Window) -> Iterator[Step]:
+def _steps(layer: Layer, window: Window) -> Iterator[_Line]:
     yield from _exact_steps(layer.arithmetic, window) if layer.arithmetic.roundings else _real_steps(layer, window)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._arrays.execute import execute
 from .._checkpoint import checkpoint
-from .._frameworks.dialect import UNSCALED, Rounding, Roundings
+from .._frameworks.dialect import UNSCALED, Roundings
+from .._frameworks.rounding import Rounding, Scaled
 from .._layer.arithmetic import ACTIVATIONS, Arithmetic
 from .._layer.layer import checked, resolve
 from .._types import DTYPES, RANGES, Array
@@ -101,11 +102,11 @@ def round_alike(sums: Sums, one: Rounding | None, other: Rounding | None) -> boo
     if None in (one, other) and not sums.are_clear_of_halves:
         return False
     source, result = sums.arithmetic.in_quant or UNSCALED, sums.arithmetic.out_quant or UNSCALED
-    nearest = Rounding("scale", above=source.scale, below=result.scale, post=result.zero_point)
+    nearest = Scaled(above=source.scale, below=result.scale, post=result.zero_point)
     one, other = one or nearest, other or nearest
     if one == other:
         return True
-    if "per_axis" in (one.formula, other.formula):  # it depends on the window's sides too
+    if one != one.without_sides() or other != other.without_sides():  # a window of one cell cannot stand in for it
         return False
     least = sums.cells * (levels_of(sums.arithmetic.in_type)[0] - source.zero_point)
     for start in range(0, sums.number, _PIECE):

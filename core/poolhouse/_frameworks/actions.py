@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from .dialect import Quantization
+from .quantization import Quantization
 
 
 class Table(NamedTuple):

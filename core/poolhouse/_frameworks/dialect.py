@@ -4,16 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from .rounding import Rounding as Rounding
+from .quantization import Quantization as Quantization
+from .rounding import HalfEven, Rounding
 
 NanRule = Literal["skipped", "propagates", "kept_if_first"]
-
-
-class Quantization(NamedTuple):
-    """real = scale * (stored - zero_point)."""
-
-    scale: float
-    zero_point: int
 
 
 UNSCALED = Quantization(1.0, 0)
@@ -27,10 +21,14 @@ class Roundings:
     first: Rounding | None = None
     grouped: int = 0
 
+    def at(self, channel: int) -> Rounding:
+        """Return the rounding of this channel."""
+        return self.first if self.first and channel < self.grouped else self.rest
+
 
 @dataclass(frozen=True)
 class Average:
-    """What a framework's choice of rounding can depend on."""
+    """It holds all that a framework's choice of rounding can depend on."""
 
     in_quant: Quantization
     out_quant: Quantization
@@ -50,18 +48,18 @@ class Fusion(NamedTuple):
     """
 
     types: tuple[str, ...]
-    """Those that it takes, and gives."""
+    """The types that it takes and gives."""
     whole_input: Callable[[Average], Roundings]
-    """For a window that is the whole input, which it sums in integers."""
+    """It returns the roundings for a window that is the whole input, which the operator sums in integers."""
 
 
 @dataclass(frozen=True)
 class Dialect:
     name: str
     variant: str = ""
-    """Which of the framework's kernels; empty if it has only one kind."""
+    """It names one of the framework's kernels, and is empty if the framework has only one kind."""
     is_global_average: bool = False
-    """It takes no other layer."""
+    """A global average is the only layer that it takes."""
     channels_first: bool = False
     default_ranks: tuple[int, ...] = (4, 5)
     """The numbers of axes for which data_format may be left out."""
@@ -72,7 +70,7 @@ class Dialect:
     channel_windows: bool = False
 
     nan: NanRule = "skipped"
-    """Where it is skipped, an extreme is also finite on the losing side."""
+    """Where NaN is skipped, a max is never below the lowest finite value, and a min is never above the highest."""
     nan_with_indices: NanRule = "kept_if_first"
     finite_results: bool = False
     adds_in_own_type: bool = False
@@ -83,10 +81,10 @@ class Dialect:
     index_order: Literal["channels_last", "per_plane", "channels_first"] = "channels_last"
     lp: Literal["norm", "mean", "signed"] = "norm"
 
-    plain_average: str = "even"
+    plain_average: type[Rounding] = HalfEven
     """The formula that rounds an average of integers that have no scale."""
     quantized_average: Callable[[Average], Roundings] | None = None
-    """None if quantized input is dequantized and pooled as float32."""
+    """It chooses the roundings. It is None if quantized input is dequantized and pooled as float32."""
     fusion: Fusion | None = None
     quantizer: Literal["quantize", "half_up"] = "quantize"
     keeps_quantization: bool = True

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, assert_never
 
 from .._errors import refusal
-from .._frameworks.dialect import UNSCALED, Average, Dialect, NanRule, Quantization, Rounding, Roundings
+from .._frameworks.dialect import UNSCALED, Average, Dialect, NanRule, Quantization, Roundings
+from .._frameworks.rounding import Exact
 from .._types import RANGES, float32, is_float, rounded_to
 from .geometry import Windowing, counts_padding, replicates_border
 from .missing import stored_nodata
@@ -161,7 +162,7 @@ def _quantized_roundings(params: Params, dialect: Dialect, case: Average) -> Rou
     if params.op == "avg":
         return dialect.quantized_average(case)
     if case.in_quant.scale == case.out_quant.scale:
-        return Roundings(Rounding("exact", post=case.out_quant.zero_point))
+        return Roundings(Exact(post=case.out_quant.zero_point))
     return dialect.quantized_average(Average(case.in_quant, case.out_quant))
 
 
@@ -222,7 +223,7 @@ def arithmetic(
             if windows.ceil_mode and counts_padding(params, dialect):  # and so the overhang
                 fixed_divisor = fixed_divisor or math.prod(windows.ksize)
     elif plain_integers and not is_float(out_type) and params.op != "lp":
-        roundings = Roundings(Rounding(dialect.plain_average if params.op == "avg" else "exact"))
+        roundings = Roundings(dialect.plain_average() if params.op == "avg" else Exact())
 
     power, divides = None, params.op == "avg"
     if params.op == "lp":

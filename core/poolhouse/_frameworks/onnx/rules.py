@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..dialect import Average, Dialect, Fusion, Roundings
-from ..rounding import Rounding
+from ..rounding import Scaled
 
 _DEFAULT = Dialect(
     "onnx",
@@ -18,9 +18,9 @@ _DEFAULT = Dialect(
 
 
 def _whole_input(case: Average) -> Roundings:
-    """QLinearGlobalAveragePool, which a window that is the whole input also runs."""
+    """Return the rounding of QLinearGlobalAveragePool, which also runs any window that is the whole input."""
     scale, zero_point = case.out_quant
-    return Roundings(Rounding("scale", above=case.in_quant.scale, below=scale, post=zero_point))
+    return Roundings(Scaled(above=case.in_quant.scale, below=scale, post=zero_point))
 
 
 DIALECTS = (_DEFAULT, replace(_DEFAULT, variant="fused", fusion=Fusion(("int8", "uint8"), _whole_input)))

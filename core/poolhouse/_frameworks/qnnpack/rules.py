@@ -2,12 +2,13 @@
 
 from ..._errors import refusal
 from ..._types import float32
-from ..dialect import Average, Dialect, Quantization, Rounding, Roundings
+from ..dialect import Average, Dialect, Quantization, Roundings
+from ..rounding import Scaled
 
 
 def _average(case: Average) -> Roundings:
     scale, zero_point = case.out_quant
-    return Roundings(Rounding("scale", above=case.in_quant.scale, below=scale, post=zero_point))
+    return Roundings(Scaled(above=case.in_quant.scale, below=scale, post=zero_point))
 
 
 def _check(in_quant: Quantization, out_quant: Quantization) -> None:
@@ -22,7 +23,7 @@ _DIALECT = Dialect(
     nan="propagates",
     nan_with_indices="propagates",
     replicates_border=True,
-    plain_average="scale",
+    plain_average=Scaled,
     quantized_average=_average,
     check_quantization=_check,
 )

@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple, assert_never
 
-from ..._frameworks.dialect import UNSCALED, Rounding
+from ..._frameworks.dialect import UNSCALED
+from ..._frameworks.rounding import Exact, Rounding
 from ..._layer.arithmetic import Arithmetic, Kind, within
 from ..._layer.layer import Layer
 from ..._types import DTYPES, RANGES, is_float
@@ -192,7 +193,7 @@ def _real_finishing(layer: Essentials, base: Finishing) -> Finishing:
     if arithmetic.in_quant and not is_float(base.acc_type):  # dequantizing keeps the order, so it can wait until now
         made = made._replace(in_scale=arithmetic.in_quant.scale, in_zero=arithmetic.in_quant.zero_point)
         if arithmetic.in_quant == arithmetic.out_quant and _distinct_as_floats(arithmetic):  # and quantizing undoes it
-            return _exact_finishing(layer, base, Rounding("exact", post=base.out_zero))
+            return _exact_finishing(layer, base, Exact(post=base.out_zero))
     return made
 
 

@@ -109,8 +109,7 @@ def lists_every_window(layer: Layer) -> bool:
 def _at_channel(arithmetic: Arithmetic, channel: int) -> Arithmetic:
     if not (roundings := arithmetic.roundings):
         return arithmetic
-    rounding = roundings.first if roundings.first and channel < roundings.grouped else roundings.rest
-    return replace(arithmetic, roundings=Roundings(rounding))
+    return replace(arithmetic, roundings=Roundings(roundings.at(channel)))
 
 
 def channel_groups(ours: Layer, theirs: Layer) -> list[tuple[Arithmetic, Arithmetic, float]]:

@@ -1,33 +1,25 @@
 """A layer as the source's own arithmetic, step by step, for where the target's operator would give another answer."""
 
+import functools
+import itertools
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-from ..._frameworks.actions import (
-    AddTaps,
-    Binary,
-    Total,
-    Unary,
-)
-from ..._frameworks.dialect import UNSCALED, Rounding, Roundings
+from ..._cached import cached_property
+from ..._frameworks.actions import AddTaps, Binary, Cast, Numbers, Total, Unary
+from ..._frameworks.dialect import UNSCALED, Roundings
+from ..._frameworks.rounding import HELD, RECOVERABLE, Rounding
 from ..._frameworks.target import Inexpressible
 from ..._layer.arithmetic import Kind, within
-from ..._types import RANGES, float32, is_float
+from ..._types import RANGES, is_float
 from .chain import NARROW_FLOATS, Chain
 from .divisors import LONGEST_TABLE, Runs, constant, sides_of
-from .formulas import IN_FLOAT32, factor_of, fixed_point, offset_of
 from .matching import unpadded
-from .ties import by_channel
-
-_RECOVERABLE = {"float32": 2**20, "float64": 2**48}
-"""A sum up to this size is found again from its average, and a factor that is a few bits off cannot misround it."""
-_HELD = {"float32": 2**24, "float64": 2**53}
 
 
 class WrittenOut(Chain):
-    """It is exact, or else inexpressible."""
+    """It gives exactly the source's answer, or else raises Inexpressible."""
 
     def _compute(self) -> None:
         arithmetic = self.arithmetic
@@ -52,13 +44,14 @@ class WrittenOut(Chain):
         self._extreme()
 
     def _add_taps(self) -> None:
-        """A sum in row-major order. The padding's zeros do not change it."""
+        """Add up each window in row-major order. The padding's zeros do not change the sum."""
         if self.taps > LONGEST_TABLE:
             raise Inexpressible(f"a window of over {LONGEST_TABLE} cells is not added up cell by cell")
         match = unpadded(self.axes, self._plain("avg"))
         self._lay_out(match, 0.0)
         self._add(AddTaps(match.pool.ksize, match.pool.strides, match.pool.dilations))
 
+    @cached_property
     def _sides(self) -> dict[int, Runs]:
         return dict(enumerate(sides_of(self.axes, self.arithmetic)))
 
@@ -73,14 +66,14 @@ class WrittenOut(Chain):
         if arithmetic.in_quant:
             self._scale_up(arithmetic.in_quant)
         # One division of an exact sum gives the same float32 whether or not it goes through float64.
-        is_small = max(self.taps * 2 * RANGES[arithmetic.in_type][1], arithmetic.fixed_divisor or 0) <= _HELD["float32"]
+        is_small = max(self.taps * 2 * RANGES[arithmetic.in_type][1], arithmetic.fixed_divisor or 0) <= HELD["float32"]
         is_wide = arithmetic.pooled_type == "float64" and not (is_small and arithmetic.out_type == "float32")
         self._work_in("float64" if is_wide else "float32")
         if arithmetic.kind is Kind.EXTREME:
             self._pool_extreme()
         else:
             self._add_taps()
-            self._apply("divide", constant(self._runs(self._sides()), lambda *sides: math.prod(sides)))
+            self._apply("divide", constant(self._runs(self._sides), lambda *sides: math.prod(sides)))
         if not arithmetic.integer_result:
             self._clip(within(arithmetic.activation, arithmetic.clamp))
         if arithmetic.pooled_type in NARROW_FLOATS:
@@ -90,7 +83,7 @@ class WrittenOut(Chain):
 
     def _to_integers(self) -> None:
         quant = self.arithmetic.out_quant
-        if RANGES[self.stored][1] > _HELD["float32" if quant else "float64"]:
+        if RANGES[self.stored][1] > HELD["float32" if quant else "float64"]:
             raise Inexpressible(f"floats do not hold every {self.stored}")
         if quant:
             self._cast("float32")
@@ -108,90 +101,72 @@ class WrittenOut(Chain):
     def _from_integers(self, roundings: Roundings) -> None:
         arithmetic, (lowest, highest) = self.arithmetic, RANGES[self.dtype]
         zero_point = (arithmetic.in_quant or UNSCALED).zero_point
-        channels = self._one_formula(by_channel(roundings, self.layer.axes["C"].size))
-        formula, per_divisor = channels[0][0].formula, channels[0][0].per_divisor
+        channels = self._by_channel(roundings)
+        formula: Rounding = channels[0][0]
         terms = self.taps if arithmetic.kind is Kind.SUM else 1
         largest = max(terms, arithmetic.fixed_divisor or 0) * max(highest - lowest, abs(zero_point - lowest))
-        limits = _HELD if formula in (*IN_FLOAT32, "exact") else _RECOVERABLE
-        if largest > limits["float64"] or (formula in ("requantize", "fused") and largest > 2**22):
-            raise Inexpressible("floats do not hold its sums")
+        dtype = "float32" if largest <= formula.largest_sums["float32"] else "float64"
+        if largest > formula.largest_sums[dtype] or self.taps * highest >= formula.coarse_from:
+            raise Inexpressible("floats cannot follow its formula on such large sums")
 
-        self._work_in("float32" if largest <= limits["float32"] else "float64")
+        self._work_in(dtype)
         self._apply("add", float(-zero_point))
         if arithmetic.kind is Kind.EXTREME:
             self._pool_extreme()
         else:
             self._exact_sum(largest)
-        runs, at = self._runs(self._sides(), channels), self.letters.index("C")
-
-        def each(value_of: Callable[[Rounding, list[int]], float]) -> Any:
-            return constant(runs, lambda *cell: value_of(cell[at], [*cell[:at], *cell[at + 1 :]]))
-
-        self._apply("add", each(lambda _, sides: per_divisor * math.prod(sides)))
-        self._round(formula, each)
-        if RANGES[self.stored][1] > _HELD["float32"] and (arithmetic.out_quant or self.dtype == "float64"):
+        self._apply("add", self._constant(channels, lambda rounding, sides: rounding.per_divisor * math.prod(sides)))
+        self._round(channels, dtype)
+        if RANGES[self.stored][1] > HELD["float32"] and (arithmetic.out_quant or self.dtype == "float64"):
             if arithmetic.out_quant and self.stored == "int64":
                 raise Inexpressible("floats do not hold every int64")
             self._work_in("float64")
-        self._apply("add", each(lambda rounding, _: rounding.post))
+        self._apply("add", self._constant(channels, lambda rounding, _: rounding.post))
         self._saturate()
 
-    def _one_formula(self, channels: Runs) -> Runs:
-        """A fused multiply and add is taken apart where that changes nothing."""
-        apart = [(replace(one, formula="scale") if one.formula == "fused" else one, n) for one, n in channels]
-        if all(self.ties.settle_alike(one, other) for (one, _), (other, _) in zip(channels, apart, strict=True)):
-            return apart
-        if len(channels) > 1:
+    def _by_channel(self, roundings: Roundings) -> Runs:
+        """Return the channels' roundings, which share one formula. It is unfused if that changes no answer."""
+        channels = max(self.layer.axes["C"].size, 1)
+        cuts = sorted({0, min(roundings.grouped, channels), channels})
+        runs = [(roundings.at(start), stop - start) for start, stop in itertools.pairwise(cuts)]
+        if all(self.ties.settle_alike(one, one.unfused()) for one, _ in runs):
+            runs = [(one.unfused(), count) for one, count in runs]
+        if len({one.formula for one, _ in runs}) > 1:
             raise Inexpressible("its channels round by different formulas")
-        return channels
+        return runs
+
+    def _constant(self, channels: Runs, value_of: Callable[[Rounding, list[int]], Any]) -> Any:
+        """Return a constant that has, for each output, a value of its rounding and of the sides of its divisor."""
+        runs, at = self._runs(self._sides, channels), self.letters.index("C")
+        return constant(runs, lambda *cell: value_of(cell[at], [*cell[:at], *cell[at + 1 :]]))
 
     def _exact_sum(self, largest: int) -> None:
         if all(axis.is_whole for axis in self.axes):
             self._add(Total([self.letters.index(letter) for letter in self.space]))
             return
         match = unpadded(self.axes, self._plain("avg"))
-        if self.dtype not in self.target.floats or largest > _RECOVERABLE[self.dtype] or self.target.lacks(match.pool):
+        if self.dtype not in self.target.floats or largest > RECOVERABLE[self.dtype] or self.target.lacks(match.pool):
             self._add_taps()
             return
         self._add_pool(match, 0.0)
         self._apply("multiply", float(math.prod(match.pool.ksize)))
         self._add(Unary("round"))
 
-    def _round(self, formula: str, each: Callable[[Callable[[Rounding, list[int]], float]], Any]) -> None:
-        """`each` makes a constant, from a function of an output's rounding and the sides of its divisor."""
-        match formula:
-            case "exact":
-                return
-            case "even" | "quotient":
-                self._cast("float32" if formula == "quotient" else self.dtype)
-                self._apply("divide", each(lambda _, sides: math.prod(sides)))
-            case "away" | "reciprocal" | "truncate":
-                self._by_larger_reciprocal(formula, each)
-            case "scale" | "per_axis" | "affine" | "fused":
-                self._work_in("float64" if formula == "fused" else "float32")
-                self._apply("multiply", each(factor_of))
-                self._apply("add", each(offset_of))
-                self._cast("float32")
-            case "requantize":
-                self._work_in("float64")
-                self._apply("multiply", each(lambda rounding, sides: fixed_point(rounding, sides)[0]))
-                self._add(Binary("add", 0.5))
-                self._add(Unary("floor"))
-                self._add(
-                    Binary("multiply", each(lambda rounding, sides: fixed_point(rounding, sides)[1] * (1 + 2.0**-50)))
-                )
-            case _:
-                raise Inexpressible(f"the rounding {formula} cannot be written out")
-        if formula != "truncate":
-            self._add(Unary("round"))
-        elif not self.target.casts_truncate:
-            self._add(Unary("truncate"))
+    def _round(self, channels: Runs, dtype: str) -> None:
+        """Add the formula's own actions. Each operand becomes a constant with every output's value."""
 
-    def _by_larger_reciprocal(self, formula: str, each: Callable[..., Any]) -> None:
-        """A factor just above 1 / divisor moves a half, or a whole number, a little away from zero."""
-        if self.dtype == "float32":
-            self._add(Binary("multiply", each(lambda _, sides: float32((1 + 2.0**-22) / math.prod(sides)))))
-        elif formula == "reciprocal" and self.taps * RANGES[self.arithmetic.in_type][1] >= 2**28:
-            raise Inexpressible("the source's reciprocal is too coarse for such sums")
-        else:
-            self._add(Binary("multiply", each(lambda _, sides: (1 + 2.0**-51) / math.prod(sides))))
+        def operand(position: int, rounding: Rounding, sides: list[int]) -> Numbers:
+            action = rounding.written_out(sides, dtype)[position]
+            assert isinstance(action, Binary)
+            return action.operand
+
+        for position, action in enumerate(channels[0][0].written_out([1], dtype)):
+            match action:
+                case Binary(function):
+                    self._apply(function, self._constant(channels, functools.partial(operand, position)))
+                case Cast(wanted):
+                    self._work_in(wanted)
+                case Unary("truncate") if self.target.casts_truncate:
+                    pass  # the cast to the result's type will do it
+                case _:
+                    self._add(action)

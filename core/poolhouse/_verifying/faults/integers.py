@@ -170,15 +170,13 @@ def as_the_dialect_divides(layer: Layer, totals: Array, divisors: Array, channel
     """Before any clamp. The kernels do it, taking each total as a window of one tap."""
     arithmetic, roundings = unclamped(layer.arithmetic), layer.arithmetic.roundings
     in_quant = arithmetic.in_quant and arithmetic.in_quant._replace(zero_point=0)
-    is_grouped = channels < (roundings.grouped if roundings and roundings.first else 0)
+    starts = np.where(channels < roundings.grouped, 0, roundings.grouped) if roundings else np.zeros_like(channels)
     line, results = replace(layer.windows, data_format="W", output_format="W"), np.zeros(len(totals), np.int64)
-    for divisor, grouped in set(zip(divisors.tolist(), is_grouped.tolist(), strict=True)):
-        rounding = None if roundings is None else roundings.first if grouped else roundings.rest
-        if rounding and rounding.formula == "per_axis":  # one tap has no sides
-            rounding = replace(rounding, formula="scale")
+    for divisor, start in set(zip(divisors.tolist(), starts.tolist(), strict=True)):
+        rounding = roundings.at(start).without_sides() if roundings else None  # one tap has no sides
         one_tap = replace(arithmetic, op="avg", kind=Kind.SUM, in_type="int64", in_quant=in_quant, divides=True)
         one_tap = replace(one_tap, fixed_divisor=divisor, roundings=Roundings(rounding) if rounding else None)
-        chosen = (divisors == divisor) & (is_grouped == grouped)
+        chosen = (divisors == divisor) & (starts == start)
         axes = dict.fromkeys("NCDH", Axis(1, 1)) | {"W": Axis(int(chosen.sum()), int(chosen.sum()))}
         results[chosen] = run(Layer(line, one_tap, axes, None, False), totals[chosen]).values
     return results
