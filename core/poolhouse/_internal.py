@@ -23,7 +23,16 @@ from ._checkpoint import HOOK, checkpoint
 from ._downsampling.eager import downsample_in_blocks
 from ._downsampling.params import DownsampleParams, Downsampling, checked_downsample
 from ._errors import refusal, shown
-from ._explaining.answers import DialectName, DtypeName, ExplainAnswer, Number, RuntimeName, ShapeAnswer, Size
+from ._explaining.answers import (
+    DialectName,
+    DialectRefusal,
+    DtypeName,
+    ExplainAnswer,
+    Number,
+    RuntimeName,
+    ShapeAnswer,
+    Size,
+)
 from ._explaining.explain import Explanation
 from ._files.reports import json_pieces
 from ._frameworks import RUNTIMES
@@ -38,6 +47,6 @@ from ._models.reading import Meter
 from ._models.reading import read as read_model
 from ._translating.answers import ParseAnswer, TranslateAnswer
 from ._types import DTYPES, RANGES, Array, is_float, type_name
-from ._verifying.answers import CompareAnswer, CoverageReport
+from ._verifying.answers import CompareAnswer, CoverageReport, DialectResult
 from ._verifying.compare import Comparison
 from ._verifying.vectors import Vectors

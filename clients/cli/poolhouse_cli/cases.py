@@ -13,7 +13,7 @@ from poolhouse._internal import Array, checked, files, is_float
 _BY_AXIS = ("ksize", "strides", "dilations", "explicit_paddings", "output_size")
 
 
-def _with_batch_axis(params: dict[str, Any], resolved: dict[str, Any]) -> dict[str, Any]:
+def _with_batch_axis(params: dict[str, Any], resolved: Any) -> dict[str, Any]:
     """For a layout without N. Lists that had an entry for each axis get one for each spatial axis."""
     letters = resolved["data_format"]
     added = "N" if "C" in letters else "NC"
@@ -35,7 +35,7 @@ class Cases:
         sizes = dict(zip(resolved["data_format"], inputs.shape[1:], strict=True))
         self._batch = sizes.get("N", 1)
         self._x = inputs.reshape(-1, *(sizes.get(letter, 1) for letter in letters[1:]))
-        self._about = poolhouse.output_shape(self._x.shape, self._x.dtype, **self._params)
+        self._about: Any = poolhouse.output_shape(self._x.shape, self._x.dtype, **self._params)
         self.output_type: str = self._about["dtype"]
         self.gives_indices: bool = checked(params).return_indices
         self._counts_through_batch = bool(self._about.get("index_steps", [0])[0])

@@ -1,4 +1,4 @@
-"""`poolhouse compare`, of an input file or a folder of vectors."""
+"""The command `poolhouse compare`, which takes an input file or a folder of vectors."""
 
 import argparse
 import functools
@@ -7,7 +7,7 @@ from typing import Any
 
 import poolhouse
 from poolhouse import PoolError
-from poolhouse._internal import Array, checked, files, imaging
+from poolhouse._internal import Array, CompareAnswer, checked, files, imaging
 
 from . import flags
 from .cases import Cases
@@ -18,7 +18,7 @@ from .verdicts import dialect_lines, differs, expected_lines, show
 
 
 def _dump(args: argparse.Namespace, output_type: str, gives_indices: bool) -> tuple[list[Array], bool]:
-    """The values and any indices; and whether the values are decimal text."""
+    """Return the expected values and any indices, and whether the values were decimal text."""
     read_image = functools.partial(imaging.stored_values, max_image_bytes=args.max_image_bytes)
     dtype = args.expected_dtype or output_type
     tensors, is_printed = files.read_dump(args.expected, dtype, args.expected_format, read_image)
@@ -35,14 +35,14 @@ def _dump(args: argparse.Namespace, output_type: str, gives_indices: bool) -> tu
 
 
 def _dialects(args: argparse.Namespace, own: str) -> Any:
-    """A verdict on a dump is about the request's own runtime, so that one must be measured."""
+    """Return the runtimes to measure. A verdict on a dump is about the request's own, so that one is added."""
     named = flags.values(args, ["dialects"]).get("dialects")
     if not (args.text and args.expected) or named == ["all"]:
         return named
     return [own, *(name for name in named or () if name != own)]
 
 
-def _of_folder(library: Any, args: argparse.Namespace) -> tuple[Any, str]:
+def _of_folder(library: Any, args: argparse.Namespace) -> tuple[CompareAnswer, str]:
     for name in [*flags.values(args, ["dtype"]), *flags.values(args)]:
         raise PoolError(name, f"{flags.flag(name)} cannot go with a folder, whose manifest states the layer.")
     if not args.expected:
@@ -52,7 +52,7 @@ def _of_folder(library: Any, args: argparse.Namespace) -> tuple[Any, str]:
     return cases.compare(library, dump, is_printed, _dialects(args, cases.runtime)), cases.runtime
 
 
-def _of_file(library: Any, args: argparse.Namespace) -> tuple[Any, str]:
+def _of_file(library: Any, args: argparse.Namespace) -> tuple[CompareAnswer, str]:
     x, keywords = read_input(args, skips_missing=False)  # as no framework does
     params, expected, printed = checked(keywords), None, None
     if args.expected:

@@ -1,15 +1,17 @@
-"""The answers of `compare` and `vectors`, for a person."""
+"""Put the answers of `compare` and `vectors` into words."""
 
 import math
 import textwrap
 from typing import Any
+
+from poolhouse._internal import CompareAnswer, DialectRefusal, DialectResult
 
 _WIDTH = 120
 _MOST_SLIPS = 3
 
 
 def printable(line: str) -> str:
-    """The names in a user's file may hold anything."""
+    """Replace unprintable letters, since the names in a user's file may hold anything."""
     return "".join(letter if letter.isprintable() else "?" for letter in line)
 
 
@@ -28,13 +30,13 @@ def coverage_lines(answer: dict[str, Any]) -> list[str]:
     return [*lines, "Not caught:", *misses] if misses else lines
 
 
-def differs(result: dict[str, Any]) -> bool:
-    """A refusal is not a difference."""
+def differs(result: DialectResult | DialectRefusal) -> bool:
+    """Return whether the dialect gives another answer. A refusal is not a difference."""
     return "refused" not in result and (result["differences"] != 0 or bool(result["causes"]))
 
 
-def _gap(result: dict[str, Any]) -> str:
-    if result["differences"] is None:
+def _gap(result: DialectResult) -> str:
+    if result["max_difference"] is None:
         return f"the shapes differ, and it gives {result['shape']}"
     if not result["differences"]:
         return "the values are the same, but not their indices or their type"
@@ -45,7 +47,7 @@ def _gap(result: dict[str, Any]) -> str:
     return f"{cells}, {size}, first at {first}"
 
 
-def dialect_lines(answer: dict[str, Any]) -> list[str]:
+def dialect_lines(answer: CompareAnswer) -> list[str]:
     lines = [f"Against {answer['reference']}:"]
     for name, result in answer["dialects"].items():
         if "refused" in result:
@@ -58,12 +60,13 @@ def dialect_lines(answer: dict[str, Any]) -> list[str]:
     return lines
 
 
-def expected_lines(answer: dict[str, Any], own: str) -> list[str]:
-    """`own` is the request's runtime, which must be among the answer's dialects."""
+def expected_lines(answer: CompareAnswer, own: str) -> list[str]:
+    """Return the verdict on a dump. `own` is the request's runtime, which must be among the answer's dialects."""
     if own in answer["runtimes"]:
         caveat = "" if own in answer["bit_for_bit"] else ", but not bit for bit"
         return [f"PASS: this is the output of {own}{caveat}.", *answer["notes"]]
     result = answer["dialects"][own]
+    assert "refused" not in result  # or the request itself would have been refused
     lines = [f"FAIL against {own}: {_gap(result)}."]
     if answer["runtimes"]:
         lines.append(f"It is the output of {', '.join(answer['runtimes'])}.")

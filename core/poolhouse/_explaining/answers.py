@@ -27,6 +27,7 @@ RuntimeName = Annotated[str, _among(RUNTIMES)]
 DtypeName = Annotated[str, _among(_types.DTYPES)]
 PaddingName = Annotated[str, _among(get_args(params.Padding))]
 FormatName = Annotated[str, _among(get_args(params.DataFormat))]
+CellKind = Literal["input", "padding", "overhang"]
 StepName = Literal[
     "dequantize", "max", "min", "sum", "divide", "scale", "root", "round", "zero point", "activation", "clamp",
     "result", "mode", "median", "nodata",
@@ -94,7 +95,7 @@ class ShapeAnswer(TensorType):
 class Cell(TypedDict):
     position: list[int]
     """Its place in the input. Padding and overhang lie outside the input."""
-    kind: Literal["input", "padding", "overhang"]
+    kind: CellKind
     value: Number | None
     """It is null if the cell is not read."""
 

@@ -18,10 +18,13 @@ from .._layer.missing import detour_around
 from .._layer.params import Keywords, Params
 from .._layer.windows import Axis, count_below
 from .._types import Array, is_float, plain, rounded_to, type_name
-from .steps import Window, gathered, narrate
+from .answers import Cell, CellKind, ExplainAnswer, ExplainedStep
+from .steps import WindowValues, gathered, narrate
 
 _BYTES_PER_CELL = 8 * np.dtype(np.float64).itemsize
-"""Room for eight copies of the window, in the widest type, as `narrate` works through it."""
+"""This allows for the eight copies of the window, in the widest type, that `narrate` may make."""
+_MOST_CELLS = 1024
+"""Only so many of a window's cells are listed."""
 
 
 def _checked_index(given: Any, shape: tuple[int, ...]) -> list[int]:
@@ -35,6 +38,7 @@ def _checked_index(given: Any, shape: tuple[int, ...]) -> list[int]:
 
 
 def _cells_read(axis: Axis, taps: range, replicates: bool) -> Array:
+    """Return the cells of the axis that these taps read. A tap outside reads the nearest cell if `replicates`."""
     inside = taps[count_below(taps, 0) : count_below(taps, axis.size)]
     ends = [0] * (replicates and taps[0] < 0), [axis.size - 1] * (replicates and taps[-1] >= axis.size)
     return np.concatenate([ends[0], np.arange(inside.start, inside.stop, inside.step), ends[1]]).astype(np.intp)
@@ -44,19 +48,19 @@ def _number(value: Any, dtype: str) -> float | int:
     return float(value) if is_float(dtype) else int(value)
 
 
-def _cell(layer: Layer, x: Array, position: tuple[int, ...]) -> dict[str, Any]:
+def _cell(layer: Layer, x: Array, position: tuple[int, ...]) -> Cell:
     places = [(at, layer.axes[letter]) for at, letter in zip(position, layer.windows.data_format, strict=True)]
-    kind = "input" if all(0 <= at < axis.size for at, axis in places) else "padding"
-    if any(at >= axis.size + axis.after for at, axis in places):
-        kind = "overhang"
+    is_inside = all(0 <= at < axis.size for at, axis in places)
+    overhangs = any(at >= axis.size + axis.after for at, axis in places)
     nearest = tuple(min(max(at, 0), axis.size - 1) for at, axis in places)
-    is_read = kind == "input" or layer.arithmetic.replicates_border
+    is_read = is_inside or layer.arithmetic.replicates_border
     value = _number(x[nearest], layer.arithmetic.in_type) if is_read else None
+    kind: CellKind = "input" if is_inside else "overhang" if overhangs else "padding"
     return {"position": list(position), "kind": kind, "value": value}
 
 
-def _steps_with_nodata(layer: Layer, window: Window, is_valid: Array, result: float) -> list[dict[str, Any]]:
-    """Those of the same layer without nodata, on the cells that are left; and any move away from nodata."""
+def _steps_with_nodata(layer: Layer, window: WindowValues, is_valid: Array, result: float) -> list[ExplainedStep]:
+    """Return the steps of the same layer on its valid cells, and a last one if the result moves away from nodata."""
     arithmetic, missing, left = layer.arithmetic, layer.arithmetic.missing, int(is_valid.sum())
     assert missing
     skipping = f"{is_valid.size - left} cells are skipped, which leaves {left}; min_valid is {missing.min_valid}"
@@ -69,7 +73,8 @@ def _steps_with_nodata(layer: Layer, window: Window, is_valid: Array, result: fl
         values = window.values[is_valid]
     steps = narrate(replace(layer, arithmetic=replace(arithmetic, missing=None)), window._replace(values=values))
     last, detour = steps[-1]["value"], detour_around(missing.fill, arithmetic.out_type, arithmetic.result_bounds())
-    last = rounded_to(last, arithmetic.out_type) if is_float(arithmetic.out_type) else last
+    if last is not None and is_float(arithmetic.out_type):
+        last = rounded_to(last, arithmetic.out_type)
     if detour and result != last and result in (detour.below, detour.above):
         moving = f"{last} would read as nodata, so it moves to the nearest value that does not"
         steps.append({"step": "nodata", "detail": moving, "value": result})
@@ -77,20 +82,17 @@ def _steps_with_nodata(layer: Layer, window: Window, is_valid: Array, result: fl
 
 
 class Explanation:
-    """A layer on an input. Its cost is known before any of it is spent."""
-
-    MOST_CELLS = 1024
-    """Only so many of a window's cells are listed."""
+    """It explains a layer's outputs on one input. A caller can learn the cost before any of the work is done."""
 
     def __init__(self, params: Params, x: Array) -> None:
         self._dialect, self._x, self._layer = params.runtime.name, x, resolve(params, x.shape, type_name(x.dtype))
 
     def working_bytes(self) -> int:
-        """One window, on one thread. A dilated axis may also read the cell at each of its ends."""
+        """Return the memory that one window needs. A dilated axis may also read the cell at each of its ends."""
         cells = math.prod(axis.most_taps + 2 * (axis.dilation > 1) for axis in self._layer.axes.values())
         return cells * _BYTES_PER_CELL + self._layer.scratch_bytes
 
-    def answer(self, index: Any) -> dict[str, Any]:
+    def answer(self, index: Any) -> ExplainAnswer:
         layer, x = self._layer, self._x
         arithmetic, letters = layer.arithmetic, layer.windows.data_format
         place = _checked_index(index, layer.output_shape)
@@ -111,11 +113,11 @@ class Explanation:
             is_valid = read == read if math.isnan(missing.nodata) else read != missing.nodata
         skipped = 0 if is_valid is None else read.size - int(is_valid.sum())
         divisor = arithmetic.fixed_divisor or (padded if arithmetic.counts_padding else inside) - skipped
-        window = Window(read, sides, divisor, output.get("C", 0))
+        window = WindowValues(read, sides, divisor, output.get("C", 0))
         steps = narrate(layer, window) if is_valid is None else _steps_with_nodata(layer, window, is_valid, value)
         steps.append({"step": "result", "detail": f"stored as {arithmetic.out_type}", "value": value})
-        positions = itertools.islice(itertools.product(*(one[: self.MOST_CELLS] for one in taps)), self.MOST_CELLS)
-        answer = {
+        positions = itertools.islice(itertools.product(*(one[:_MOST_CELLS] for one in taps)), _MOST_CELLS)
+        answer: ExplainAnswer = {
             "value": value,
             "dtype": arithmetic.out_type,
             "dialect": self._dialect,
@@ -126,11 +128,13 @@ class Explanation:
             "divisor": divisor if arithmetic.divides else None,
             "steps": steps,
         }
-        return answer | ({"source_index": tensors["indices"].item()} if "indices" in tensors else {})
+        if "indices" in tensors:
+            answer["source_index"] = tensors["indices"].item()
+        return answer
 
 
-def explain(x: Any, *, index: int | Sequence[int], **keywords: Unpack[Keywords]) -> dict[str, Any]:
-    """The window and the arithmetic behind one element of `pool(x, **keywords)`.
+def explain(x: Any, *, index: int | Sequence[int], **keywords: Unpack[Keywords]) -> ExplainAnswer:
+    """Return the window and the arithmetic behind one element of `pool(x, **keywords)`.
 
     `index` has one integer per output axis, or is a row-major position. The answer has the `value`; the window's
     `cells` (the first 1024), each with its `position` in the input, its `kind` (input, padding or overhang) and its

@@ -13,13 +13,13 @@ from .._kernels import accumulator_type
 from .._layer.arithmetic import Arithmetic, Kind
 from .._layer.layer import Layer
 from .._types import Array, float32, is_float, rounded_to
-from .answers import StepName
+from .answers import ExplainedStep, StepName
 
 _Line = tuple[StepName, str, Any]
 """A step's name, what was done, and the value after it."""
 
 _PIECE = 1 << 19
-"""Values between checkpoints: a window may be the whole input."""
+"""So many values are worked on between checkpoints, as a window may be the whole input."""
 
 _NAN_RULES = {
     "skipped": "NaN is skipped",
@@ -28,10 +28,11 @@ _NAN_RULES = {
 }
 
 
-class Window(NamedTuple):
+class WindowValues(NamedTuple):
     values: Array
     """The cells that are read, in row-major order."""
     sides: list[int]
+    """How many of them lie on the input, along each spatial axis."""
     divisor: int
     channel: int
 
@@ -57,12 +58,12 @@ def gathered(x: Array, cells: list[Array]) -> Array:
 
 
 def _raised(x: Any, p: float) -> Any:
-    """A square root and a power of 0.5 differ on -inf."""
+    """Return x ** p. A power of 0.5 is taken as a square root, as the two differ on -inf."""
     return np.sqrt(x) if p == 0.5 else np.power(x, p)
 
 
 def _added_in_order(terms: Array) -> Array:
-    """Along the first axis, as NumPy's own sum does not."""
+    """Add along the first axis, strictly in order. NumPy's own sum would add in pairs."""
     total, rows = terms[:1], max(_PIECE // terms[0].size, 1)
     for start in range(1, len(terms), rows):
         checkpoint()
@@ -71,7 +72,7 @@ def _added_in_order(terms: Array) -> Array:
 
 
 def _exact_sum(values: Array) -> int:
-    """In two halves, as 64 bits could overflow."""
+    """Return the sum of integers. Their high and low 32 bits are added apart, as 64 bits could overflow."""
     total = 0
     for start in range(0, values.size, _PIECE):
         checkpoint()
@@ -89,7 +90,7 @@ def _chosen(op: str, values: Array) -> Any:
     return getattr(values, op)()
 
 
-def _exact_steps(arithmetic: Arithmetic, window: Window) -> Iterator[_Line]:
+def _exact_steps(arithmetic: Arithmetic, window: WindowValues) -> Iterator[_Line]:
     assert arithmetic.roundings
     rounding, zero = arithmetic.roundings.at(window.channel), (arithmetic.in_quant or UNSCALED).zero_point
     cells = f"of {window.values.size} cells" + (f", each less the zero point {zero}" if zero else "")
@@ -137,7 +138,7 @@ def _extreme(arithmetic: Arithmetic, values: Array) -> _Line:
     return cast(StepName, arithmetic.op), f"of {values.size} cells{rule}", best
 
 
-def _summed(layer: Layer, window: Window, values: Array) -> Iterator[_Line]:
+def _summed(layer: Layer, window: WindowValues, values: Array) -> Iterator[_Line]:
     arithmetic, power = layer.arithmetic, layer.arithmetic.power
     dtype = "float32" if accumulator_type(layer) == "float32" else "float64"
     what = f"of {values.size} cells"
@@ -163,7 +164,7 @@ def _summed(layer: Layer, window: Window, values: Array) -> Iterator[_Line]:
         yield "root", f"to the power 1 / {power.p:g}", rounded_to(root, dtype)
 
 
-def _real_steps(layer: Layer, window: Window) -> Iterator[_Line]:
+def _real_steps(layer: Layer, window: WindowValues) -> Iterator[_Line]:
     arithmetic, values = layer.arithmetic, window.values
     if arithmetic.in_quant:
         scale, zero = arithmetic.in_quant
@@ -216,10 +217,8 @@ def _quantized(arithmetic: Arithmetic, y: float) -> Iterator[_Line]:
     yield from _integer_ending(arithmetic, q + zero)
 
 
-def _steps(layer: Layer, window: Window) -> Iterator[_Line]:
-    yield from _exact_steps(layer.arithmetic, window) if layer.arithmetic.roundings else _real_steps(layer, window)
-
-
-def narrate(layer: Layer, window: Window) -> list[dict[str, Any]]:
-    with np.errstate(all="ignore"):
-        return [{"step": name, "detail": detail, "value": value} for name, detail, value in _steps(layer, window)]
+@np.errstate(all="ignore")
+def narrate(layer: Layer, window: WindowValues) -> list[ExplainedStep]:
+    """Return the steps from the window's values to its result."""
+    lines = _exact_steps(layer.arithmetic, window) if layer.arithmetic.roundings else _real_steps(layer, window)
+    return [{"step": name, "detail": detail, "value": value} for name, detail, value in lines]

@@ -18,7 +18,7 @@ def _as_variable(value: re.Match[str]) -> str:
 
 
 def _as_call(node: re.Match[str]) -> str:
-    """A node of a printed FX graph."""
+    """Return a node of a printed FX graph as the Python call that it stands for."""
     return f"{node[1]}({node[2]}, {node[3].replace(':', '=')})"
 
 

@@ -46,7 +46,7 @@ def _literal(text: str) -> Any:
 
 
 def _as_builtin(listed: re.Match[str]) -> str:
-    """`tensor<[1,?],f32>` as `tensor<1x?xf32>`."""
+    """Rewrite a type such as `tensor<[1,?],f32>` as `tensor<1x?xf32>`."""
     return "tensor<" + "x".join([*re.findall(r"\d+|[?*]", listed[1]), listed[2]]) + ">"
 
 
@@ -71,7 +71,7 @@ def _tensor(text: str) -> DeclaredType | None:
 
 
 def _definitions(code: str) -> dict[str, str]:
-    """What each value of the last function is defined as."""
+    """Return the text that defines each value of the last function, by the value's name."""
     _, *parts = re.split(rf"({_NAME})(?:, {_NAME})? ?= ?(?:[\w.]+ wraps )?", re.split(r"\bfunc\b", code)[-1])
     return dict(zip(parts[::2], parts[1::2], strict=True))
 

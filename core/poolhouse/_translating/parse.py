@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import PoolError, refusal
+from .._explaining.answers import ShapeAnswer
 from .._explaining.shape import output_shape
 from .._frameworks import FRAMEWORKS, operators
 from .._frameworks.framework import Framework
@@ -11,6 +12,7 @@ from .._frameworks.reading import DeclaredType, OperatorUse
 from .._layer.layer import checked
 from .._types import plain
 from . import pasted
+from .answers import ParseAnswer
 
 _DROPS_AXES = "The layer drops the pooled axes, as keepdims is false. pool keeps them, with size 1: squeeze them."
 
@@ -19,7 +21,7 @@ def _normal(params: dict[str, Any]) -> dict[str, Any]:
     return checked(params).model_dump(exclude_unset=True)
 
 
-def _contradictions(declared: DeclaredType, actual: dict[str, Any]) -> list[str]:
+def _contradictions(declared: DeclaredType, actual: ShapeAnswer) -> list[str]:
     found = []
     shape = actual["shape"] if declared.shape is None else declared.shape
     pairs = zip(shape, actual["shape"], strict=False)
@@ -30,35 +32,23 @@ def _contradictions(declared: DeclaredType, actual: dict[str, Any]) -> list[str]
     return found
 
 
-def _requantizes(framework: Framework, params: dict[str, Any]) -> bool:
+def _with_quantization(
+    framework: Framework, params: dict[str, Any], operand: DeclaredType, result: DeclaredType | None
+) -> tuple[dict[str, Any], list[str]]:
+    """Return the parameters with the types' scales and zero points, and a warning if the result's cannot be right."""
     mlir = framework.reader.mlir
-    return bool(mlir and mlir.requantizes) or checked(params).runtime.dialect.is_global_average
-
-
-def _with_types(
-    framework: Framework, params: dict[str, Any], operand: DeclaredType, result: DeclaredType | None, drops_axes: bool
-) -> dict[str, Any]:
-    """The answer for an operation that states its input's type."""
-    warnings, requantizes = [], _requantizes(framework, params)
+    requantizes = (mlir and mlir.requantizes) or checked(params).runtime.dialect.is_global_average
+    kept = None
     if operand.quantization:
-        params = dict(zip(("input_scale", "input_zero_point"), operand.quantization, strict=True)) | params
-    if result and result.quantization and operand.quantization and requantizes:
-        params["output_scale"], params["output_zero_point"] = result.quantization
-    elif result and not requantizes:
-        kept = operand.quantization and (
-            params["input_scale"],
-            params.get("output_zero_point", operand.quantization[1]),
-        )
-        if result.quantization != kept:
-            declared = f"The declared result's scale and zero point {result.quantization}"
-            warnings.append(f"{declared} contradict {framework.title}'s pooling, which gives {kept}.")
-    params = _normal(params)
-    shape = [None] * len(params.get("data_format", "NCHW")) if operand.shape is None else operand.shape
-    actual = output_shape(shape, operand.dtype, **params)
-    if drops_axes:
-        actual["shape"] = [size for at, size in zip(params["data_format"], actual["shape"], strict=True) if at in "NC"]
-    warnings += _contradictions(result, actual) if result else []
-    return {"params": params, "input": {"shape": shape, "dtype": operand.dtype}, "warnings": warnings}
+        scale, zero_point = operand.quantization
+        params = {"input_scale": scale, "input_zero_point": zero_point} | params
+        kept = params["input_scale"], params.get("output_zero_point", zero_point)
+        if requantizes and result and result.quantization:
+            params["output_scale"], params["output_zero_point"] = result.quantization
+    if requantizes or not result or result.quantization == kept:
+        return params, []
+    declared = f"The declared result's scale and zero point {result.quantization}"
+    return params, [f"{declared} contradict {framework.title}'s pooling, which gives {kept}."]
 
 
 def _framework(dialect: Any) -> Framework:
@@ -84,7 +74,7 @@ def parse(
     dialect: str | None = None,
     operator: str | int | None = None,
     attributes: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
+) -> ParseAnswer:
     """Read one layer: a framework's object, its source, printed form, JSON or MLIR; or an `operator` and `attributes`.
 
     `dialect` is needed only where the layer does not show whose it is. The answer has `params` for `pool`, `warnings`
@@ -100,7 +90,16 @@ def parse(
     warnings = [*operation.warnings, *found.warnings, *([_DROPS_AXES] if found.drops_axes else [])]
     if dialect is not None and str(dialect).lower() != framework.name:
         warnings.append(f"dialect is not used, as the layer is {framework.title}'s.")
-    if operation.operand is None:
+    operand, result = operation.operand, operation.result
+    if operand is None:
         return {"params": _normal(params), "warnings": warnings}
-    answer = _with_types(framework, params, operation.operand, operation.result, found.drops_axes)
-    return answer | {"warnings": warnings + answer["warnings"]}
+
+    params, contradictions = _with_quantization(framework, params, operand, result)
+    params = _normal(params)
+    unknown: list[int | None] = [None] * len(params.get("data_format", "NCHW"))
+    shape = unknown if operand.shape is None else operand.shape
+    actual = output_shape(shape, operand.dtype, **params)
+    if found.drops_axes:
+        actual["shape"] = [size for at, size in zip(params["data_format"], actual["shape"], strict=True) if at in "NC"]
+    warnings += contradictions + (_contradictions(result, actual) if result else [])
+    return {"params": params, "input": {"shape": shape, "dtype": operand.dtype}, "warnings": warnings}

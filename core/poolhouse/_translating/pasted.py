@@ -1,4 +1,4 @@
-"""Whatever people have of a layer, an object or untidy text, as an operation."""
+"""Find the operator in whatever a user has of a layer: a framework's object, or untidy text."""
 
 import json
 import re

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Unpack
 from numpy.typing import DTypeLike
 
 from .._errors import PoolError
-from .._explaining.shape import Shape, checked_shape, stand_in
+from .._explaining.shape import PartialShape, checked_shape, stand_in
 from .._frameworks import RUNTIMES, runtime_named
 from .._frameworks.actions import Table
 from .._frameworks.framework import Runtime
@@ -39,7 +39,7 @@ class Doubt(NamedTuple):
     """Only the order of a float sum is unknown, so a bound still holds."""
 
 
-def _layers(params: Params, sizes: Shape, in_type: str) -> list[Layer]:
+def _layers(params: Params, sizes: PartialShape, in_type: str) -> list[Layer]:
     """One for each trial of the unknown sizes. Of a batch it matters only that it may have several images."""
     letters = windowing(params, params.runtime.dialect, len(sizes)).data_format
     sizes = [2 if (letter, size) == ("N", None) else size for letter, size in zip(letters, sizes, strict=True)]
@@ -150,7 +150,9 @@ def _form(chains: list[Chain]) -> dict[str, Any]:
     }
 
 
-def translation(params: Params, sizes: Shape, in_type: str, to: Runtime, doubt: Doubt | None = None) -> dict[str, Any]:
+def translation(
+    params: Params, sizes: PartialShape, in_type: str, to: Runtime, doubt: Doubt | None = None
+) -> dict[str, Any]:
     """The answer of `translate`. With a doubt no form is exact, so it is the plainest."""
     layers = _layers(params, sizes, in_type)
     chains, plainest = _choose(layers, to, params.activation)
@@ -174,7 +176,9 @@ def translation(params: Params, sizes: Shape, in_type: str, to: Runtime, doubt: 
     return {"to": to.name, "plain": plain, **form, "notes": notes}
 
 
-def translate(shape: Shape, dtype: DTypeLike = "float32", *, to: str, **params: Unpack[Keywords]) -> dict[str, Any]:
+def translate(
+    shape: PartialShape, dtype: DTypeLike = "float32", *, to: str, **params: Unpack[Keywords]
+) -> dict[str, Any]:
     """The layer that `pool` would run on this shape and type, written for the runtime `to`.
 
     The answer has the `operators`, each with its `name` and `attributes`, and a `snippet` of Python that defines

@@ -1,6 +1,6 @@
 """The answers of `compare` and `vectors`."""
 
-from typing import Literal, NotRequired
+from typing import Literal, NotRequired, final
 
 from typing_extensions import TypedDict
 
@@ -30,6 +30,7 @@ class Differences(TypedDict):
     """A position in the output. It is null if no element differs."""
 
 
+@final
 class DialectResult(Differences):
     """A dialect's output against the reference. The three measures are null if the shapes differ."""
 

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 
 from .._arrays.tensors import keywords_of
 from .._errors import PoolError
+from .._explaining.answers import DialectRefusal
 from .._explaining.shape import resolved_params
 from .._frameworks import FRAMEWORKS, RUNTIMES, runtimes_named
 from .._layer.geometry import windowing
@@ -16,6 +17,7 @@ from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
 from .._layer.scope import framework_type
 from .._types import Array, as_array, is_float, type_name
+from .answers import Cause, CompareAnswer, DialectResult, Differences, ListedOutput
 from .diagnosis import Diagnosis, Trial
 from .expected import Expected, Printed, checked_printed, is_whole, tensors_of
 from .faults.nonfinite import Nonfinite, has_nonfinite
@@ -25,14 +27,14 @@ from .outcome import Outcome, Tolerance, run, same_indices
 _USUAL = [name for name, framework in FRAMEWORKS.items() if framework.is_compared]
 
 _RUNS = 32
-"""Allows for a run in each runtime, and those that test causes and slips."""
+"""This allows for a run in each runtime, and for those that test causes and slips."""
 _WIDEST = np.dtype(np.float64).itemsize
 _INPUT_COPIES = 3
 """Tolerance turns the input into real numbers, and a slip pads it."""
 _OUTPUT_COPIES = 14
-"""Allows for the trial outcomes of a cause or a slip, and the temporaries of `Tolerance.gap`."""
+"""This allows for the trial outcomes of a cause or a slip, and the temporaries of `Tolerance.gap`."""
 _EXPECTED_COPIES = 8
-"""Allows for a slip's outcome in the shape expected, and for measuring it."""
+"""This allows for a slip's outcome in the shape expected, and for measuring it."""
 _LISTED_BYTES = 256
 
 _CAUSES = {
@@ -42,7 +44,7 @@ _CAUSES = {
     "border": ("replicates_border",),
     "lp formula": ("power", "divides"),
 }
-"""A cause, and the fields of Arithmetic behind it."""
+"""Each cause, with the fields of Arithmetic behind it."""
 _ROUNDING = ("roundings", "to_integer", "early_zero", "row_major", "out_quant", "integer_result", "clamp")
 
 _DETAILS = {
@@ -64,7 +66,7 @@ def _names(given: Any) -> list[str]:
 
 
 def shared_params(params: Params, layer: Layer) -> dict[str, Any]:
-    """The parameters with the defaults that decide the windows filled in, so that every dialect sees one layer."""
+    """Return the parameters with every default that decides the windows, so that all dialects see one layer."""
     windows = layer.windows
     shared = params.model_dump(exclude_unset=True) | {"data_format": windows.data_format}
     if windows.output_size or windows.channel_window > 1:
@@ -92,7 +94,7 @@ def causes_of(ours: Layer, theirs: Layer, x: Array, mine: Outcome, reference: Ou
     return causes
 
 
-def described(causes: Iterable[str]) -> list[dict[str, str]]:
+def described(causes: Iterable[str]) -> list[Cause]:
     return [{"cause": cause, "detail": _DETAILS[cause]} for cause in causes]
 
 
@@ -105,7 +107,10 @@ def _groups(outcomes: dict[str, Outcome], close: Tolerance) -> list[list[str]]:
 
 
 def _as_expected(params: Params, x: Array, values: Array, indices: Array | None) -> Params:
-    """Indices ask for indices; and fractions for plain integers show that those were pooled as floats."""
+    """Return the parameters with what the expected output implies.
+
+    If it has indices, they are wanted. If it has fractions for a plain integer input, that was pooled as floats.
+    """
     more: dict[str, Any] = {"return_indices": True} if indices is not None else {}
     is_plain = not is_float(type_name(x.dtype)) and not (params.input_scale or params.input_range)
     if is_plain and not params.output_dtype and not is_whole(values):
@@ -114,7 +119,7 @@ def _as_expected(params: Params, x: Array, values: Array, indices: Array | None)
 
 
 class Comparison:
-    """A layer on an input. Its cost is known before any of it is spent."""
+    """It compares runtimes on one layer and input. A caller can learn the cost before any of the work is done."""
 
     def __init__(self, params: Params, x: Array, dialects: Any, expected: Any = None, printed: Any = None) -> None:
         self._printed = checked_printed(printed)
@@ -127,12 +132,12 @@ class Comparison:
 
     @property
     def bytes_per_output(self) -> int:
-        """Every runtime's values and indices are kept to the end."""
+        """The memory for each output cell. Every runtime's values and indices are kept to the end."""
         return (2 * max(len(self._names), len(_USUAL)) + _OUTPUT_COPIES) * _WIDEST
 
     @property
     def listed_bytes(self) -> int:
-        """What `with_outputs` adds: each cell and its gap, as Python objects and as text."""
+        """The memory that `with_outputs` adds: each cell and its gap, as Python objects and as text."""
         return _LISTED_BYTES * len(self._names) * math.prod(self.layer.output_shape)
 
     @property
@@ -142,14 +147,14 @@ class Comparison:
 
     @property
     def input_bytes(self) -> int:
-        """For the copies of the input, of what is expected, and of the windows that a search for slips gathers."""
+        """The memory for copies of the input, of what is expected, and of the windows that a search gathers."""
         search = search_bytes(math.prod(self.layer.output_shape), self.layer.taps) if self._expected else 0
         benches = 1 + Nonfinite.BENCHES * bool(self._expected and has_nonfinite(self._x))
         cells = benches * _INPUT_COPIES * self._x.size + _EXPECTED_COPIES * self._expected_size
         return cells * _WIDEST + benches * search
 
     def _trials(self) -> dict[str, Trial | PoolError]:
-        """The layer in every runtime that is needed, the request's own first."""
+        """Return the layer, or its refusal, in every runtime that is needed. The request's own comes first."""
         own, shared = self._params.runtime.name, shared_params(self._params, self.layer)
         trials: dict[str, Trial | PoolError] = {own: Trial(shared, self.layer)}
         for name in [*self._names, *(RUNTIMES if self._expected else ())]:
@@ -161,7 +166,7 @@ class Comparison:
                 trials[name] = error
         return trials
 
-    def _output(self, trial: Trial, outcome: Outcome, gaps: list[Any] | None) -> dict[str, Any]:
+    def _output(self, trial: Trial, outcome: Outcome, gaps: list[Any] | None) -> ListedOutput:
         params, shared, notes = checked(trial.params), trial.layer.windows, []
         if self._params.strides is None and not shared.output_size and shared.channel_window == 1:
             own = windowing(params.model_copy(update={"strides": None}), params.runtime.dialect, self._x.ndim).strides
@@ -172,22 +177,20 @@ class Comparison:
         return {"params": resolved_params(params, trial.layer), "data": data, "gaps": gaps, "notes": notes}
 
     @np.errstate(all="ignore")
-    def answer(self, with_outputs: bool = False) -> dict[str, Any]:
+    def answer(self, with_outputs: bool = False) -> CompareAnswer:
         x, own, close, tried = self._x, self._params.runtime.name, Tolerance.of(self.layer, self._x), self._trials()
         trials = {name: trial for name, trial in tried.items() if isinstance(trial, Trial)}
         outcomes = {name: run(trial.layer, x) for name, trial in trials.items() if name in (own, *self._names)}
-        reported = {name: outcome for name, outcome in outcomes.items() if name in self._names}
-        answer: dict[str, Any] = {"reference": own, "groups": _groups(reported, close), "dialects": {}}
         diagnosis = None
         if self._expected:
             expected = Expected(*self._expected, self.layer, x, outcomes[own], self._printed)
             diagnosis = Diagnosis(trials, outcomes, x, expected, self._names)
-            answer |= {"reference": "expected"} | diagnosis.report()
+        results: dict[str, DialectResult | DialectRefusal] = {}
         outputs = {}
         for name in self._names:
             trial = tried[name]
             if isinstance(trial, PoolError):
-                answer["dialects"][name] = {"refused": str(trial), "parameter": trial.parameter}
+                results[name] = {"refused": str(trial), "parameter": trial.parameter}
                 continue
             model: Layer | None = self.layer
             outcome, reference, measure, slips = outcomes[name], outcomes[own], close, []
@@ -199,11 +202,18 @@ class Comparison:
                 rules = Tolerance(*map(max, close, measure))
                 causes += causes_of(trial.layer, model, x, outcomes[name], reference, rules)
             causes += ["indices"] if model and not same_indices(outcome, reference) else []
-            result = {"shape": list(outcome.values.shape), "dtype": outcomes[name].values.dtype.name}
-            answer["dialects"][name] = result | measure.gap(outcome, reference) | {"causes": slips or described(causes)}
+            shape, dtype = list(outcome.values.shape), outcomes[name].values.dtype.name
+            gap = cast(Differences, measure.gap(outcome, reference))
+            results[name] = DialectResult(shape=shape, dtype=dtype, **gap, causes=slips or described(causes))
             if with_outputs:
                 outputs[name] = self._output(trial, outcomes[name], measure.gaps(outcome, reference))
-        return answer | ({"outputs": outputs} if with_outputs else {})
+        groups = _groups({name: outcome for name, outcome in outcomes.items() if name in self._names}, close)
+        answer = CompareAnswer(reference="expected" if diagnosis else own, groups=groups, dialects=results)
+        if diagnosis:
+            answer = {**answer, **diagnosis.report()}
+        if with_outputs:
+            answer["outputs"] = outputs
+        return answer
 
 
 def compare(
@@ -213,7 +223,7 @@ def compare(
     expected: Any = None,
     printed: Printed | None = None,
     **keywords: Unpack[Keywords],
-) -> dict[str, Any]:
+) -> CompareAnswer:
     """Pool `x` in several runtimes, and measure each against the request's own or `expected`.
 
     `dialects` names them, or is "all". The default is five frameworks, each on its default variant.

@@ -1,4 +1,4 @@
-"""Who gives an output that is expected; or what mistake does; or else, what its wrong cells share."""
+"""Find the runtime that gives an expected output, or else the mistake that does, or else what its wrong cells share."""
 
 from typing import Any, NamedTuple
 
@@ -7,6 +7,7 @@ import numpy as np
 from .._frameworks import RUNTIMES
 from .._layer.layer import Layer
 from .._types import Array
+from .answers import Cause, DiagnosisReport, ReportedSlip
 from .expected import Expected
 from .faults.nonfinite import Nonfinite, has_nonfinite
 from .faults.pattern import pattern
@@ -27,6 +28,7 @@ class Trial(NamedTuple):
 
 
 def _with_theirs(ours: Outcome, theirs: Outcome, cells: Array) -> Outcome:
+    """Return our outcome with their values and indices in these cells."""
     if ours.indices is not None and theirs.indices is not None:
         ours = ours._replace(indices=np.where(cells, theirs.indices, ours.indices))
     is_alike = ours.is_float == theirs.is_float
@@ -55,7 +57,7 @@ class Diagnosis:
         self._matches = [name for name in names if name in self._runtimes]
         model = next((name for name in (self._own, *self._matches) if name in self._runtimes), None)
         self.model = trials[model].layer if model else None
-        """A layer that gives it: the request's own, or that of a match."""
+        """A layer that gives the expected output: the request's own, or that of a match."""
         multipliers: dict[Any, Any] = {}
         self._stories: dict[str, list[Story]] = {}
         self._measurements: list[str] = []
@@ -64,7 +66,7 @@ class Diagnosis:
             self._stories[name] = search.stories(is_thorough=name == self._own)
             if name == self._own and not self._stories[name]:
                 self._measurements = search.measurements()
-        if not model and self._runtimes:  # it explains those runtimes that no slip does
+        if not model and self._runtimes:  # where no slip explains a runtime's difference, this layer may
             self.model = trials[self._runtimes[0]].layer
         self._nonfinite_notes: list[str] = []
         self._left_out: Array | None = None
@@ -73,7 +75,7 @@ class Diagnosis:
             self._judge_finite_windows()
 
     def _judge_finite_windows(self) -> None:
-        """A block's own way with NaN and infinity must not hide that it is otherwise right, or what else is wrong."""
+        """Judge the finite windows apart, so that a block's own way with NaN and infinity hides nothing else."""
         own, params = self._own, self._trials[self._own].params
         ours, theirs = self.nearest(own), self.reference(own)
         if ours.values.shape != theirs.values.shape:
@@ -98,12 +100,12 @@ class Diagnosis:
             ]
 
     def reference(self, name: str) -> Outcome:
-        """What is expected, read as an output of this runtime."""
+        """Return what is expected, read as an output of this runtime."""
         layer = self._trials[name].layer
         return self.expected.reading(layer, layer.output_shape) or self.expected.whole(layer)
 
     def nearest(self, name: str) -> Outcome:
-        """Of the outputs that this runtime may give, one that has as many cells of what is expected as can be."""
+        """Return the output, among those that this runtime may give, that has the most cells of what is expected."""
         if name in self._short_sums:
             return self.reference(name)
         layer, expected = self._trials[name].layer, self.expected
@@ -122,7 +124,7 @@ class Diagnosis:
         return any(Search(params, self._x, self.expected, {}).reproduces(slip.port) for slip in slips)
 
     def _allowance(self, name: str) -> str:
-        """The least that it takes for this runtime to give what is expected."""
+        """Describe the smallest allowance with which this runtime gives what is expected."""
         layer, expected, reference = self._trials[name].layer, self.expected, self.reference(name)
         outcome, as_given = run(layer, self._x), Leeway(self._x, layer.arithmetic, Tolerance())
         gap = Tolerance().gap(outcome, reference)
@@ -138,23 +140,28 @@ class Diagnosis:
             return f"It matches to {expected.digits}."
         return f"{differs}. The input looks printed, and {expected.input_digits} leave that much open."
 
-    def causes(self, name: str) -> list[dict[str, str]]:
-        """The slips of the likeliest story that gives it in this runtime."""
+    def causes(self, name: str) -> list[Cause]:
+        """Return the likeliest slips that would make this runtime give what is expected."""
         stories = self._stories.get(name)
         return [{"cause": one.cause, "detail": f"As if {one.detail}."} for one in stories[0].slips] if stories else []
 
-    def _slips(self) -> list[dict[str, Any]]:
-        """Those that change least come first, where another runtime counts as a change. None repeats an earlier one."""
+    def _slips(self) -> list[ReportedSlip]:
+        """Return the slips, with the fewest changes first. Using another runtime counts as a change.
+
+        One that has all the causes of an earlier one is left out.
+        """
         found = [(name, story) for name, stories in self._stories.items() for story in stories]
         found.sort(key=lambda one: len(one[1].slips) + (one[0] != self._own))
-        told: dict[frozenset[str], dict[str, Any]] = {}
+        told: dict[frozenset[str], ReportedSlip] = {}
         for name, story in found:
             causes = frozenset(slip.cause for slip in story.slips)
             if not any(earlier <= causes for earlier in told):
-                told[causes] = {"dialect": name} | story.report() | ({} if self._left_out is None else {"change": {}})
+                told[causes] = story.report(name)
+                if self._left_out is not None:  # its parameters would give only the finite windows
+                    told[causes]["change"] = {}
         return list(told.values())
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> DiagnosisReport:
         own, notes, slips = self._own, list(self.expected.notes), self._slips()
         giver = own if own in self._runtimes else next(iter(self._bit_for_bit or self._runtimes), None)
         if giver and giver not in self._bit_for_bit:

@@ -1,7 +1,7 @@
 """The routes that explain, compare, make vectors and translate. They take and give JSON."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -10,9 +10,13 @@ import poolhouse
 from poolhouse._internal import (
     DTYPES,
     Array,
+    CompareAnswer,
     Comparison,
+    ExplainAnswer,
     Explanation,
     Params,
+    ParseAnswer,
+    ShapeAnswer,
     Vectors,
     checked,
     files,
@@ -31,13 +35,13 @@ from .._wire.json_out import report_pieces
 router = APIRouter()
 
 _RUNS_PER_CASE = 4
-"""So that the default max_taps admits the most work that the library does."""
+"""A case counts as so many runs of its layer. The default max_taps then admits the most that the library makes."""
 _ZIPPED_COPIES = 12
-"""Four formats, compressed, beside one as text."""
+"""A zip file holds the cases compressed in four formats, while one format is in memory as text."""
 _MOST_LISTED = 1 << 17
 
 
-_Question = Callable[[Document, Exchange], dict[str, Any] | Reply]
+_Question = Callable[[Document, Exchange], Mapping[str, Any] | Reply]
 
 
 def _prepare(question: _Question, exchange: Exchange) -> Work:
@@ -54,7 +58,7 @@ def _prepare(question: _Question, exchange: Exchange) -> Work:
 
 
 def _route(schema: dict[str, Any]) -> Callable[[_Question], None]:
-    """The function's name is the route's path, and its docstring the route's description."""
+    """Return a decorator that serves a function. Its name is the route's path, and its docstring the description."""
 
     def register(question: _Question) -> None:
         @router.post(f"/{question.__name__}", name=question.__name__, description=question.__doc__, **schema)
@@ -65,7 +69,7 @@ def _route(schema: dict[str, Any]) -> Callable[[_Question], None]:
 
 
 def _shape_and_type(document: Document) -> tuple[Any, str]:
-    """Data is allowed and ignored, so that the body of /pool can be sent as it is."""
+    """Return the input's shape and type. Any data is ignored, so that the body of /pool can be sent as it is."""
     fields, dtype = document.described("input", document.fields.pop("input", None), ("shape", "dtype", "data", "b64"))
     return fields.get("shape"), dtype
 
@@ -76,7 +80,7 @@ def _params_and_input(document: Document) -> tuple[Params, Array]:
 
 
 @_route(routes.SHAPE)
-def shape(document: Document, exchange: Exchange) -> dict[str, Any]:
+def shape(document: Document, exchange: Exchange) -> ShapeAnswer:
     """The output's shape and the padding actually applied, without data. An unknown size is null."""
     shape, dtype = _shape_and_type(document)
     checked(document.fields)  # first, or a field named like an argument would clash with it
@@ -84,7 +88,7 @@ def shape(document: Document, exchange: Exchange) -> dict[str, Any]:
 
 
 @_route(routes.EXPLAIN)
-def explain(document: Document, exchange: Exchange) -> dict[str, Any]:
+def explain(document: Document, exchange: Exchange) -> ExplainAnswer:
     """The window and the arithmetic behind one output element."""
     index = document.fields.pop("index", None)
     explanation = Explanation(*_params_and_input(document))
@@ -93,7 +97,7 @@ def explain(document: Document, exchange: Exchange) -> dict[str, Any]:
 
 
 @_route(routes.COMPARE)
-def compare(document: Document, exchange: Exchange) -> dict[str, Any]:
+def compare(document: Document, exchange: Exchange) -> CompareAnswer:
     """Who agrees on this input, and why the others do not; with `expected`, who gives that."""
     dialects, tensor = document.fields.pop("dialects", None), document.fields.pop("expected", None)
     indices = document.fields.pop("expected_indices", None)
@@ -154,7 +158,7 @@ def translate(document: Document, exchange: Exchange) -> dict[str, Any]:
 
 
 @_route(routes.PARSE)
-def parse(document: Document, exchange: Exchange) -> dict[str, Any]:
+def parse(document: Document, exchange: Exchange) -> ParseAnswer:
     """A line of MLIR, or a framework's operator and attributes, as parameters for /pool."""
     for name in document.fields:
         if name not in requests.ParseRequest.model_fields:

@@ -1,5 +1,6 @@
 """Tensors in JSON answers. They are written a slice at a time, so that the GIL is never held for long."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ _MISREAD = b"7.038531e-26", b"7.0385307e-26"
 
 
 def widest(dtype: str, as_base64: bool) -> int:
-    """The most bytes that one element takes."""
+    """Return the most bytes that one element takes."""
     return 11 if as_base64 else _WIDEST.get(dtype, 17 if is_float(dtype) else 7)
 
 
@@ -54,8 +55,8 @@ def tensor_pieces(array: Array, as_base64: bool) -> list[Piece]:
     return [head, b',"data":', *data_pieces(array), b"}"]
 
 
-def report_pieces(answer: dict[str, Any]) -> list[Piece]:
-    """A porting function's answer. Any arrays among its fields come last, as base64."""
+def report_pieces(answer: Mapping[str, Any]) -> list[Piece]:
+    """Encode one of the library's answers. Any arrays among its fields come last, as base64."""
     arrays = {name: value for name, value in answer.items() if isinstance(value, np.ndarray)}
     pieces: list[Piece] = [*json_pieces({name: answer[name] for name in answer if name not in arrays})]
     pieces[-1] = pieces[-1][:-1]  # the object stays open

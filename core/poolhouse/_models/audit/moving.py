@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from ..._errors import PoolError
-from ..._explaining.shape import Shape
+from ..._explaining.shape import PartialShape
 from ..._frameworks.framework import Runtime
 from ..._layer.geometry import Windowing, spatial, windowing
 from ..._layer.layer import Layer, checked, resolve
@@ -28,7 +28,7 @@ def _sides(windows: Windowing, at: int) -> list[int]:
     return [*(span + _WINDOWS * stride + 1 + extra for extra in range(min(stride, _REMAINDERS))), span]
 
 
-def _stand_ins(windows: Windowing, shape: Shape) -> list[list[int]]:
+def _stand_ins(windows: Windowing, shape: PartialShape) -> list[list[int]]:
     """The shapes to try. The first is the one that shares are measured on."""
     choices = {"N": [1], "C": [_CHANNELS]}
     choices |= {letter: _sides(windows, at) for at, letter in enumerate(spatial(windows.data_format))}
@@ -39,7 +39,7 @@ def _stand_ins(windows: Windowing, shape: Shape) -> list[list[int]]:
 class SizedLayer:
     """`layers` has the file's layer for each shape that is tried: one, unless a size is unknown."""
 
-    def __init__(self, params: Params, shape: Shape, dtype: str) -> None:
+    def __init__(self, params: Params, shape: PartialShape, dtype: str) -> None:
         windows = windowing(params, params.runtime.dialect, len(shape))
         self.params, self._dtype = params, dtype
         first, *others = _stand_ins(windows, shape)

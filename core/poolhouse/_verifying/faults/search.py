@@ -3,13 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ..._checkpoint import checkpoint
 from ..._layer.layer import INDEX_ORDERS, Layer, checked
 from ..._types import Array, plain
+from ..answers import ReportedSlip, SlipChange
 from ..expected import Expected
 from ..leeway import leaning
 from ..outcome import Outcome
@@ -45,13 +46,14 @@ class Story(NamedTuple):
     slips: tuple[Slip, ...]
     port: Port
 
-    def report(self) -> dict[str, Any]:
+    def report(self, dialect: str) -> ReportedSlip:
         """`change` has the parameters that reproduce it, and is empty if parameters alone cannot."""
         change = self.port.change if self.port.is_only_parameters else ()
         return {
+            "dialect": dialect,
             "cause": " and ".join(slip.cause for slip in self.slips),
             "detail": ", and ".join(slip.detail for slip in self.slips),
-            "change": {name: plain(value) for name, value in change},
+            "change": cast(SlipChange, {name: plain(value) for name, value in change}),
         }
 
 

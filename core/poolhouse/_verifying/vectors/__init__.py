@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..._errors import PoolError, refusal
-from ..._explaining.shape import Shape, checked_shape
+from ..._explaining.shape import PartialShape, checked_shape
 from ..._layer.layer import checked, resolve
 from ..._layer.params import Keywords, Params
 from ..._layer.scope import framework_type
@@ -77,7 +77,12 @@ class Vectors:
 
 
 def vectors(
-    shape: Shape, dtype: DTypeLike = "float32", *, count: int | None = None, seed: int = 0, **params: Unpack[Keywords]
+    shape: PartialShape,
+    dtype: DTypeLike = "float32",
+    *,
+    count: int | None = None,
+    seed: int = 0,
+    **params: Unpack[Keywords],
 ) -> dict[str, Any]:
     """Test vectors for the layer that `pool` would run on this shape and type.
 
