@@ -1,13 +1,12 @@
 """The element types."""
 
-import sys
 from typing import Any, Literal, get_args
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from ._errors import PoolError, refusal
+from ._errors import refusal
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
@@ -69,59 +68,6 @@ def type_name(dtype: Any, parameter: str = "input") -> str:
 
 def type_of(x: Array) -> str:
     return _NAMES.get(x.dtype) or type_name(x.dtype)
-
-
-def is_a(x: Any, module: str, name: str) -> bool:
-    """Test for a class without importing its module, which is optional."""
-    return isinstance(x, getattr(sys.modules.get(module), name, ()))
-
-
-def _is_masked(x: Any) -> bool:
-    return is_a(x, "numpy.ma", "MaskedArray")
-
-
-def _with_any_mask(x: Any) -> Any:
-    """Return a masked array if `x` is one or has masked cells, as a netCDF4 variable may. np.asarray drops a mask."""
-    if is_a(x, "dask.array", "Array"):
-        x = x.compute()
-    if not hasattr(x, "__array__") or type(x) is np.ndarray or is_a(x, "torch", "Tensor") or _is_masked(x):
-        return x
-    array = np.asanyarray(x)
-    return np.ma.MaskedArray(np.asarray(array), np.ma.getmask(array)) if np.ma.is_masked(array) else np.asarray(array)
-
-
-def _unlisted(x: Any, parameter: str, depth: int = 64) -> Any:
-    if not (depth and isinstance(x, list | tuple) and x and not np.isscalar(x[0])):
-        return _with_any_mask(x)
-    items = [_unlisted(item, parameter, depth - 1) for item in x]
-    if any(map(_is_masked, items)):
-        raise refusal(parameter, "one array (numpy.ma.stack joins them)", "a list of masked arrays")
-    return items
-
-
-def as_array(x: Any, parameter: str = "input", keeps_mask: bool = False) -> Array:
-    if type(x) is np.ndarray:
-        return x
-    try:
-        torch = sys.modules.get("torch")
-        if torch and isinstance(x, torch.Tensor):  # it hands NumPy no tensor with gradients, of bfloat16, or quantized
-            if x.dtype in (torch.quint4x2, torch.quint2x4):
-                raise TypeError(f"{x.dtype} packs several values into a byte")
-            x = x.int_repr() if x.is_quantized else x.detach()
-            if x.dtype == torch.bfloat16:
-                return np.asarray(x.view(torch.int16)).view(DTYPES["bfloat16"])
-        x = _unlisted(x, parameter)
-        if not _is_masked(x):
-            return np.asarray(x)
-    except PoolError:
-        raise
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise refusal(parameter, f"an array or a rectangular nested list ({error})", type(x).__name__) from None
-    if not keeps_mask:
-        allowed = "a plain array (fill its masked cells and give nodata, or use downsample)"
-        raise refusal(parameter, allowed, "a masked array")
-    masked: Array = x
-    return masked
 
 
 def native(x: Array) -> Array:

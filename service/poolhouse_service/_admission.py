@@ -1,10 +1,9 @@
 """A request's limits. It takes memory from the budget before it allocates."""
 
-import math
 import time
 from collections.abc import Callable
 
-from poolhouse._internal import Downsampling, Layer
+from poolhouse._internal import Cost
 
 from ._budget import ALLOWANCE, Account, Budget, Link
 from ._problems import Problem, too_large
@@ -76,22 +75,20 @@ class Share:
         if self._loan.held:
             self._budget.take_back(self._loan)
 
-    def take_layer(self, layer: Layer | Downsampling, bytes_per_output: int, threads: int = 1, runs: int = 1) -> int:
-        """Check a layer against the limits, and take its tensors, so many more bytes for each output, and its scratch.
+    def admit(self, cost: Cost, bytes_per_output: int, threads: int = 1, runs: int = 1) -> int:
+        """Check a cost against the limits, and take its tensors, so many more bytes for each output, and its scratch.
 
         Returns the threads that it may use: on a large machine, scratch for all of them might never fit.
         """
-        size = "bytes of output", layer.output_bytes, self.settings.max_output_bytes
-        work = "taps", layer.taps, self.settings.max_taps // runs
-        for what, amount, limit in (size, work):
-            if amount > limit:
-                error = layer.too_large(what, amount, limit)
-                raise Problem(413, error.parameter, str(error))
-        self.take(layer.output_bytes + bytes_per_output * math.prod(layer.output_shape), layer.culprit("bytes"))
-        if layer.scratch_bytes:
+        most_bytes, most_taps = self.settings.max_output_bytes, self.settings.max_taps // runs
+        if cost.output_bytes > most_bytes or cost.taps > most_taps:
+            error = cost.too_many_bytes(most_bytes) if cost.output_bytes > most_bytes else cost.too_many_taps(most_taps)
+            raise Problem(413, error.parameter, str(error))
+        self.take(cost.output_bytes + bytes_per_output * cost.output_cells, cost.sizing_parameter)
+        if cost.scratch_bytes:
             room = (self.settings.max_inflight_bytes - self._spent) // _SCRATCH_DIVISOR
-            threads = max(min(threads, room // layer.scratch_bytes), 1)
-            self.take(threads * layer.scratch_bytes, layer.culprit("taps"))
+            threads = max(min(threads, room // cost.scratch_bytes), 1)
+            self.take(threads * cost.scratch_bytes, cost.working_parameter)
         return threads
 
     def release(self) -> None:

@@ -21,7 +21,7 @@ from . import _allocator
 from ._gateway import Gateway, Service
 from ._problems import PROBLEM, Problem, overloaded
 from ._processes import watch_for_the_end
-from ._routes import audit, downsample, inference, operations, pool, porting
+from ._routes import audit, computing, inference, operations, porting
 from ._schemas.routes import components
 from ._settings import from_environment
 from ._wire.forms import JSON
@@ -59,9 +59,9 @@ def _with_shortcut(app: FastAPI) -> ASGIApp:
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         if (scope.get("method"), scope.get("path")) != ("POST", "/pool"):
             return await app(scope, receive, send)
-        scope["route"], request = pool.router.routes[0], Request(scope, receive)
+        scope["route"], request = computing.router.routes[0], Request(scope, receive)
         try:
-            response = await pool.pool(request)
+            response = await computing.pool(request)
         except Exception as error:
             response = await _refuse(request, error)
         await response(scope, receive, send)
@@ -87,7 +87,7 @@ def create_app() -> Gateway:
         watch_for_the_end(service.settings.drain_seconds, service.draining.set)
         yield
 
-    modules = pool, downsample, porting, audit, operations, inference
+    modules = computing, porting, audit, operations, inference
     app = FastAPIOffline(
         title="poolhouse",
         summary="Pooling as TensorFlow, TFLite, QNNPACK, PyTorch and ONNX each compute it.",

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import poolhouse
-from poolhouse._arrays import blocks
+from poolhouse._arrays import execute
 from poolhouse_cli import main
 from tests.cases import accepted, assert_same
 from tests.servers import POOLHOUSE, free_port
@@ -67,7 +67,7 @@ def test_an_empty_batch(run):
 
 
 def test_random_layers_in_many_blocks(run, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_TAPS", 200)
+    monkeypatch.setattr(execute, "_TILE_TAPS", 200)
     for x, p, want in accepted(range(120)):
         np.save("x.npy", x)
         flags = [f"--{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in p.items()]

@@ -13,7 +13,7 @@ import pytest
 import poolhouse
 import poolhouse_client
 from poolhouse._layer.params import Keywords
-from poolhouse_client import Client, _flows, _keywords
+from poolhouse_client import Client, _keywords, _parts
 from tests.cases import DIALECTS, accepted, assert_same
 from tests.refusals import REFUSALS, SHAPE
 from tests.servers import free_port
@@ -95,7 +95,7 @@ def test_what_cannot_be_split_or_authorized(connect, strict):
 
 
 def test_mapped_arrays_keep_memory_flat(connect, server, tmp_path, monkeypatch, request):
-    monkeypatch.setattr(_flows, "_PART", 1 << 19)
+    monkeypatch.setattr(_parts, "_PART", 1 << 19)
     x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (256, 64, 64, 16))
     x[:] = np.arange(256).reshape(-1, 1, 1, 1)
     out, client = np.lib.format.open_memmap(tmp_path / "y.npy", "w+", x.dtype, x.shape), connect(server.url)

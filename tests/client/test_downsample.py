@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import poolhouse
-from poolhouse_client import Client, LimitError, PoolError, _flows
+from poolhouse_client import Client, LimitError, PoolError, _parts
 from tests.cases import assert_same
 from tests.core.test_described_arrays import STORED, decoded, netcdf_variable
 
@@ -105,7 +105,7 @@ def test_a_proxys_limit_is_learnt(connect, server):
 
 
 def test_mapped_arrays_keep_memory_flat(connect, server, tmp_path, monkeypatch, request):
-    monkeypatch.setattr(_flows, "_PART", 1 << 19)
+    monkeypatch.setattr(_parts, "_PART", 1 << 19)
     x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (2, 4 << 20))
     x[:] = np.arange(x.shape[1])
     out, client = np.lib.format.open_memmap(tmp_path / "y.npy", "w+", x.dtype, x[:1].shape), connect(server.url)

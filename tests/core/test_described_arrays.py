@@ -79,7 +79,7 @@ def test_a_zarr_array_that_xarray_wrote(tmp_path, zarr_format, encoding):
     cells = xarray.Dataset({"a": (("y", "x"), [[1, np.nan], [3, 5]])})
     cells.to_zarr(tmp_path, zarr_format=zarr_format, encoding={"a": encoding})
     for x in (zarr.open_array(tmp_path / "a"), zarr.open_group(tmp_path)["a"]):
-        assert poolhouse.downsample(x, 2).compute().item() == poolhouse.pool(x, **WHOLE).item() == 3
+        assert poolhouse.downsample(x, 2).compute().item() == poolhouse.pool(x, **WHOLE).compute().item() == 3
 
 
 def test_the_zeros_of_an_image_are_values(tmp_path):

@@ -12,7 +12,7 @@ import xarray
 
 import poolhouse
 from poolhouse import PoolError, downsample, pyramid
-from poolhouse._downsampling import eager, lazy, levels
+from poolhouse._downsampling import levels, operation
 from tests import blocks
 from tests.blocks import assert_equal
 
@@ -54,7 +54,7 @@ def test_a_true_is_any_byte_but_0():
 
 
 def test_random_chunkings(monkeypatch):
-    monkeypatch.setattr(lazy, "_ENOUGH_BYTES", 64)
+    monkeypatch.setattr(levels, "_ENOUGH_BYTES", 64)
     for seed in range(200):
         draw = random.Random(seed)
         x, factors, keywords = blocks.case(draw, 600)
@@ -72,8 +72,8 @@ def model_pyramid(x, factors, count, keywords):
 @pytest.mark.parametrize("direct_cells", [1, 64])
 def test_random_pyramids(direct_cells, monkeypatch):
     monkeypatch.setattr(levels, "_MOST_DIRECT_CELLS", direct_cells)
-    monkeypatch.setattr(eager, "_SHARED_BYTES", 200)
-    monkeypatch.setattr(lazy, "_ENOUGH_BYTES", 64)
+    monkeypatch.setattr(levels, "_SHARED_BYTES", 200)
+    monkeypatch.setattr(levels, "_ENOUGH_BYTES", 64)
     for seed in range(200):
         draw = random.Random(seed)
         x, factors, keywords = blocks.case(draw, 600)
@@ -120,7 +120,7 @@ def test_a_lazy_result_can_be_sent_to_a_worker():
 
 
 def test_a_mapped_file_of_either_byte_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(eager, "_TILE_BYTES", 100)
+    monkeypatch.setattr(operation, "_TILE_BYTES", 100)
     x = np.arange(7 * 9 * 11).reshape(7, 9, 11).astype(">i2")
     np.save(tmp_path / "x.npy", x)
     got = downsample(np.load(tmp_path / "x.npy", mmap_mode="r"), (2, 4, 3))
@@ -177,7 +177,6 @@ def test_xarray_keeps_its_names_and_gets_matching_coordinates(edge, is_lazy):
         ("output_dtype", np.ones(4, bool), 2, {}),
         ("out", np.ones(4), 2, {"out": np.ones(3)}),
         ("out", HOLED, 2, {"out": np.ones((1, 1))}),
-        ("out", da.ones(4), 2, {"out": np.ones(2)}),
         ("threads", np.ones(4), 2, {"threads": 0}),
         ("input", np.broadcast_to(0, (2**20, 2**20)), 1, {}),
     ],

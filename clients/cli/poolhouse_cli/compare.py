@@ -12,8 +12,7 @@ from poolhouse._internal import Array, CompareAnswer, checked, files, imaging
 from . import flags
 from .cases import Cases
 from .engine import engine
-from .inputs import KINDS
-from .pool import add_input, read_input
+from .inputs import KINDS, add_input, read_input
 from .verdicts import dialect_lines, differs, expected_lines, show
 
 

@@ -6,7 +6,16 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from poolhouse import PoolError
-from poolhouse._internal import DownsampleParams, Params, from_text
+from poolhouse._internal import Downsampling, Operation, Pooling, from_text
+
+_HEADINGS = {
+    Pooling: ("the layer", "A list is 3,3 and pairs are 0:1,0:1."),
+    Downsampling: (
+        "the blocks",
+        "Factors are 1,2,2, or by name, as y=2,x=2. nodata defaults to what IN says; none turns that off. "
+        "Labels default to mode.",
+    ),
+}
 
 
 def flag(name: str) -> str:
@@ -21,18 +30,15 @@ class Parser(argparse.ArgumentParser):
         raise PoolError("arguments", f"{message} (see `{self.prog} --help`)")
 
 
-def add_fields(group: Any, model: type[Params | DownsampleParams]) -> None:
-    for name, field in model.model_fields.items():
-        is_switch = model.value_schemas()[name].get("type") == "boolean"
+def add_parameters(parser: argparse.ArgumentParser, kind: type[Operation] = Pooling) -> None:
+    group = parser.add_argument_group(*_HEADINGS[kind])
+    for name, field in kind.vocabulary.model_fields.items():
+        is_switch = kind.vocabulary.value_schemas()[name].get("type") == "boolean"
         options: Any = {"nargs": "?", "const": "true", "metavar": "BOOL"} if is_switch else {"metavar": "VALUE"}
         group.add_argument(flag(name), help=field.description, **options)
 
 
-def add_parameters(parser: argparse.ArgumentParser) -> None:
-    add_fields(parser.add_argument_group("the layer", "A list is 3,3 and pairs are 0:1,0:1."), Params)
-
-
-def values(args: argparse.Namespace, names: Iterable[str] = Params.model_fields) -> dict[str, Any]:
+def values(args: argparse.Namespace, names: Iterable[str] = Pooling.vocabulary.model_fields) -> dict[str, Any]:
     return from_text((name, text) for name in names if (text := getattr(args, name)) is not None)
 
 

@@ -4,7 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from poolhouse._internal import imaging, refusal
+from poolhouse._internal import Array, imaging, refusal
+
+from . import flags
+from .engine import add_url
 
 KINDS = "a .npy, PNG, JPEG or TIFF file, a Zarr array or an OME-Zarr image"
 
@@ -34,3 +37,16 @@ def request_of(args: argparse.Namespace, keywords: dict[str, Any]) -> imaging.Re
         keeps_nodata="nodata" not in keywords,
     )
     return imaging.Request(args.input, reading, keywords)
+
+
+def add_input(parser: argparse.ArgumentParser, kinds: str = KINDS) -> None:
+    """Add the flags of a command that takes a file as the input of a layer."""
+    add_file(parser, kinds)
+    add_url(parser)
+    flags.add_parameters(parser)
+
+
+def read_input(args: argparse.Namespace, skips_missing: bool) -> tuple[Array, dict[str, Any]]:
+    x, keywords, notes = imaging.layer_input(request_of(args, flags.values(args)), skips_missing)
+    args.notes += notes
+    return x, keywords

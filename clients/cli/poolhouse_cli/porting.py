@@ -12,7 +12,7 @@ from poolhouse._internal import files, refusal
 
 from . import flags
 from .engine import add_url, engine
-from .pool import add_input, read_input
+from .inputs import add_input, read_input
 
 _Question = Callable[[Any, argparse.Namespace], dict[str, Any]]
 

@@ -4,10 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from poolhouse._internal import DownsampleParams, imaging
+from poolhouse._internal import Downsampling, imaging
 
 from . import flags
-from .downsample import add_blocks
 from .inputs import add_file, request_of
 from .outputs import with_output
 from .verdicts import printable
@@ -18,7 +17,7 @@ def add_commands(commands: Any) -> None:
     add_file(parser)
     parser.add_argument("output", metavar="OUT", type=Path, help="a new store, such as image.ome.zarr")
     parser.add_argument("--levels", type=int, required=True, help="how many smaller datasets follow the input")
-    add_blocks(parser)
+    flags.add_parameters(parser, Downsampling)
     parser.add_argument("--chunks", metavar="VALUE", help="written as the factors are; default: about a million cells")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--threads", type=int, help="default: the CPUs that this process may use")
@@ -27,7 +26,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _pyramid(args: argparse.Namespace) -> None:
-    asked = request_of(args, flags.values(args, DownsampleParams.model_fields))
+    asked = request_of(args, flags.values(args, Downsampling.vocabulary.model_fields))
     chunks = flags.values(args, ["chunks"]).get("chunks")
     with with_output(args, asked) as request:
         datasets, notes = imaging.write_pyramid(request, args.levels, chunks, args.scheduler)

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, Unpack
 
 from numpy.typing import DTypeLike
 
-from . import _blocks, _flows, _layers, _wire
+from . import _flows, _layers, _operations, _wire
 from ._base import Base
 from ._flows import Flow, T
 from ._keywords import Keywords
@@ -43,7 +43,7 @@ def pool(
     A large batch is split, sent side by side and joined, with a bar if `progress`. With a memory-mapped `x` and `out`,
     memory stays flat. If the call fails, `out` may be partly written.
     """
-    return _flows.pool(x, out, params, self._concurrency, progress)
+    return _operations.pool(x, out, params, self._concurrency, progress)
 
 
 def downsample(
@@ -66,7 +66,7 @@ def downsample(
     `x` and `out`, memory stays flat. If the call fails, `out` may be partly written.
     """
     params = {"op": op, "edge": edge, "nodata": nodata, "min_valid": min_valid, "output_dtype": output_dtype}
-    return _blocks.downsample(x, out, {"factors": factors, **params}, self._concurrency, progress)
+    return _operations.downsample(x, out, {"factors": factors, **params}, self._concurrency, progress)
 
 
 def output_shape(self: Base, /, shape: Shape, dtype: DTypeLike = "float32", **params: Unpack[Keywords]) -> Report:

@@ -1,1 +1,1 @@
-"""A layer meets arrays: NumPy's in memory, Dask's lazily, and mapped ones a block at a time."""
+"""An operation meets arrays: NumPy's in memory or a block at a time, and Dask's, Zarr's and xarray's lazily."""

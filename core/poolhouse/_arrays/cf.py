@@ -12,7 +12,8 @@ import numpy as np
 
 from .._errors import PoolError, refusal
 from .._layer.missing import stored_nodata
-from .._types import Array, is_a, type_name
+from .._types import Array, type_name
+from .dispatch import mapped, package_of
 
 MISSING = ("_FillValue", "missing_value")
 PACKING = ("scale_factor", "add_offset")
@@ -35,7 +36,7 @@ def _is_a_variable(array: Any) -> bool:
 def attributes_of(x: Any) -> dict[str, Any]:
     """Return an array's attributes as xarray would see them."""
     attributes = dict(x.attrs) if isinstance(getattr(x, "attrs", None), Mapping) else {}
-    if not is_a(x, "zarr", "Array"):
+    if package_of(x) != "zarr":
         return attributes
     if isinstance(text := attributes.get("_FillValue"), str):  # in Zarr v3, xarray stores a float's bytes
         with contextlib.suppress(ValueError, struct.error):
@@ -116,6 +117,10 @@ class Decoding(NamedTuple):
                 cells = cells.copy()
                 cells[is_missing] = self.nodata
         return cells
+
+    def decoded(self, x: Any) -> Any:
+        """Decode a NumPy array, or lazily a Dask array."""
+        return mapped(x, self.decode, self.dtype) if self.dtype != x.dtype or self.also_missing else x
 
 
 class Calibration(NamedTuple):

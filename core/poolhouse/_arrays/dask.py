@@ -1,58 +1,69 @@
-"""Pool a Dask array lazily: each chunk of the output is a block of the layer, over the cells that it reads."""
+"""Run an operation lazily. Each chunk of the output is a block of the operation, over the cells that it reads."""
 
 import itertools
-import math
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from .._errors import refusal
-from .._layer.layer import Layer, resolve
-from .._layer.params import Params
-from .._types import DTYPES, Array, as_array, type_name
-from .execute import execute_block
+from .._types import Array
+from .dispatch import as_array
+from .operation import Inputs, Operation
 
 
-def _record(layer: Layer) -> np.dtype[Any]:
-    """A Dask task gives one array, so several tensors travel as its fields."""
-    fields = [(name, DTYPES[kind]) for name, kind in layer.tensor_types.items()]
-    return np.dtype(fields) if len(fields) > 1 else fields[0][1]
+def _chunked(x: Any, axis: int, reads: Sequence[slice]) -> Any:
+    """Return an array whose chunks along one axis are these parts of `x`, which may overlap or leave gaps."""
+    before = (slice(None),) * axis
+    if all(one.stop == following.start for one, following in itertools.pairwise(reads)):
+        lengths = tuple(one.stop - one.start for one in reads)
+        return x[(*before, slice(reads[0].start, reads[-1].stop))].rechunk({axis: lengths})
+    return da.concatenate([x[(*before, one)].rechunk({axis: -1}) for one in reads], axis)
 
 
-def _pool_chunk(x: Array, layer: Layer, cuts: dict[str, list[range]], threads: int, block_id: tuple[int, ...]) -> Any:
-    block = layer.block({letter: cuts[letter][at] for letter, at in zip(cuts, block_id, strict=True)})
-    tensors = list(execute_block(block, as_array(x), threads=threads).values())
-    return np.asarray(np.rec.fromarrays(tensors, _record(layer))) if len(tensors) > 1 else tensors[0]
+def _as_one(outputs: dict[str, Array]) -> Array:
+    """A Dask task gives one array, so several outputs travel as its fields."""
+    if len(outputs) == 1:
+        return outputs["output"]
+    return np.asarray(np.rec.fromarrays(outputs.values(), [(name, one.dtype) for name, one in outputs.items()]))
 
 
-def check_known_size(x: Any) -> None:
-    if any(math.isnan(size) for size in x.shape):
-        raise refusal("input", "a Dask array of known size (call compute_chunk_sizes first)", x.shape)
+def _blank(operation: Operation) -> Array:
+    x = np.broadcast_to(0, [axis.size for axis in operation.axes])
+    return _as_one({name: operation.new_output(name, x) for name in operation.tensor_types})
 
 
-def pool_lazily(x: Any, params: Params, threads: int | None) -> dict[str, Any]:
-    check_known_size(x)
-    if np.ma.isMaskedArray(x._meta):  # if Dask does not know of the mask, the chunks are refused as they come
-        as_array(x._meta)
-    layer = resolve(params, x.shape, type_name(x.dtype))
-    letters, record = layer.windows.data_format, _record(layer)
-    if x.size == 0:
-        result = da.empty(layer.output_shape, dtype=record)
+def _run_chunk(
+    *chunks: Array, operation: Operation, cuts: list[list[range]], threads: int, block_id: tuple[int, ...]
+) -> Array:
+    """Return one chunk of the output, with its axes in the order of the input's."""
+    block = operation.block([outputs[at] for outputs, at in zip(cuts, block_id, strict=True)]).operation
+    names = zip(block.input_names, chunks, strict=True)
+    inputs = {name: as_array(chunk, name, block.takes_masks) for name, chunk in names}
+    outputs = {name: block.new_output(name, inputs["input"]) for name in block.tensor_types}
+    block.run(inputs, outputs, threads)
+    return _as_one(outputs).transpose(np.argsort(block.order))
+
+
+def lazy_outputs(operation: Operation, inputs: Inputs, threads: int | None) -> dict[str, Any]:
+    """Return a Dask array for each output. Its chunks hold the windows that start in the input's chunks."""
+    if 0 in operation.output_shape:
+        result = da.from_array(_blank(operation), chunks=-1)
     else:
-        cuts = {}
-        for at, letter in enumerate(letters):
-            axis = layer.axes[letter]
-            cuts[letter] = axis.cut_at(itertools.accumulate(x.chunks[at][:-1]))
-            reads = (axis.cropped(outputs)[1] for outputs in cuts[letter])
-            x = da.concatenate([x[(slice(None),) * at + (cells,)].rechunk({at: -1}) for cells in reads], at)
-        result = x.map_blocks(
-            _pool_chunk,
-            layer=replace(layer, windows=replace(layer.windows, output_format=letters)),
+        arrays = [inputs[name] for name in operation.input_names]
+        cuts = [axis.cut_as(chunks) for axis, chunks in zip(operation.axes, arrays[0].chunks, strict=True)]
+        for at, axis in enumerate(operation.axes):
+            arrays = [_chunked(x, at, [axis.cropped(outputs)[1] for outputs in cuts[at]]) for x in arrays]
+        result = da.map_blocks(
+            _run_chunk,
+            *arrays,
+            operation=operation,
             cuts=cuts,
-            threads=threads or 1,  # Dask has a thread per core already
-            chunks=tuple(tuple(map(len, cuts[letter])) for letter in letters),
-            meta=np.empty((0,) * x.ndim, record),
-        ).transpose([letters.index(letter) for letter in layer.windows.output_format])
-    return {name: result[name] for name in record.names} if record.names else {"output": result}
+            threads=threads or 1,  # Dask has a thread for each core already
+            chunks=tuple(tuple(map(len, outputs)) for outputs in cuts),
+            meta=_blank(operation.block([range(1)] * len(cuts)).operation),
+        )
+        if list(operation.order) != sorted(operation.order):  # Dask would add tasks even for the same order
+            result = result.transpose(operation.order)
+    names = operation.tensor_types
+    return {name: result[name] for name in names} if len(names) > 1 else {"output": result}

@@ -1,76 +1,98 @@
-"""Run a resolved layer, or one block of it, on NumPy arrays."""
+"""A pooling layer as an operation."""
 
-from collections.abc import Callable
-from typing import Any
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
-from .._errors import refusal
 from .._kernels import Binding, bind
-from .._layer.layer import Block, Layer
-from .._machine import MEMORY_BYTES
-from .._types import DTYPES, Array, Tensors, native, spelled
+from .._layer.cost import Cost
+from .._layer.layer import Layer, Resolver, checked
+from .._layer.params import Params
+from .._layer.windows import Axis
+from .._types import DTYPES, Array, Tensors, native, type_of
 from .gathered import execute_gathered
+from .operation import Inputs, Operation, Region, cached_by_keywords
+
+_TILE_TAPS = 1 << 27
+"""This is about a tenth of a second of work."""
+_TILE_BYTES = 1 << 28
+"""`run` may have to copy this much of the input."""
 
 
-def _usable(array: Array) -> bool:
-    return array.dtype.isnative and min(array.strides) >= 0
+class Pooling(Operation):
+    name, vocabulary, runs_whole = "pool", Params, True
+
+    def __init__(self, layer: Layer, first_index: int = 0, remember: Callable[[Binding], None] | None = None) -> None:
+        """`first_index` is added to the indices of a block. `remember` is given the job, so that it can run again."""
+        self.layer, self._first_index, self._remember = layer, first_index, remember
+        self.output_shape, self.tensor_types = layer.output_shape, layer.tensor_types
+
+    @staticmethod
+    @cached_by_keywords
+    def resolver(keywords: dict[str, Any]) -> Callable[[Inputs], "Pooling"]:
+        layer_of = functools.lru_cache(64)(Resolver(checked(keywords)))
+        return lambda inputs: Pooling(layer_of(inputs["input"].shape, type_of(inputs["input"])))
+
+    @property
+    def axes(self) -> list[Axis]:
+        return [self.layer.axes[letter] for letter in self.layer.windows.data_format]
+
+    @property
+    def order(self) -> list[int]:
+        return [self.layer.windows.data_format.index(letter) for letter in self.layer.windows.output_format]
+
+    @property
+    def may_end_in_channels(self) -> bool:
+        return self.layer.windows.data_format.endswith("C")
+
+    @property
+    def cost(self) -> Cost:
+        return self.layer.cost
+
+    @property
+    def tile_cells(self) -> int:
+        by_work = math.prod(axis.size for axis in self.axes) * _TILE_TAPS // max(self.layer.taps, 1)
+        return min(by_work, _TILE_BYTES // DTYPES[self.layer.arithmetic.in_type].itemsize)
+
+    def _cropped(self, axes: Sequence[Axis], reads: Region) -> Self:
+        layer, numbers, letters = self.layer, self.layer.arithmetic, self.layer.windows.data_format
+        starts = {letter: cells.start for letter, cells in zip(letters, reads, strict=True)}
+        cropped = {**layer.axes, **dict(zip(letters, axes, strict=True))}
+        if numbers.roundings:  # which channels are grouped is counted from the whole input's first
+            grouped = min(max(numbers.roundings.grouped - starts.get("C", 0), 0), cropped["C"].size)
+            numbers = replace(numbers, roundings=replace(numbers.roundings, grouped=grouped))
+        skipped = sum(step * starts.get(letter, 0) for letter, step in (layer.index_steps or {}).items())
+        return type(self)(replace(layer, axes=cropped, arithmetic=numbers), self._first_index + skipped)
+
+    def run(self, inputs: Tensors, outputs: Tensors, threads: int | None) -> None:
+        layer, x, output, remember = self.layer, inputs["input"], outputs["output"], self._remember
+        if x.size and layer.arithmetic.gathers:
+            execute_gathered(layer, native(x), output, threads)
+        elif x.size:
+            if not x.dtype.isnative or min(x.strides) < 0:
+                x = np.array(x, DTYPES[layer.arithmetic.in_type], order="C")
+            if layer.arithmetic.in_type == "bool":  # whose bytes are checked at every call
+                x, remember = native(x), None
+            indices = outputs.get("indices")
+            if indices is not None and not indices.flags.c_contiguous:  # the kernels write them in row-major order
+                indices = np.zeros(output.shape, np.int64)
+            binding = bind(layer, x.shape, x.strides, output.strides)
+            binding.fill(x, output, indices, threads)
+            if indices is not None and (self._first_index or indices is not outputs["indices"]):
+                np.add(indices, self._first_index, out=outputs["indices"])
+            if remember:
+                remember(binding)
+
+    def one_output(self, x: Array, place: Sequence[int]) -> Tensors:
+        """Compute only the output at this place."""
+        wanted = dict(zip(self.order, place, strict=True))
+        block = self.block([range(wanted[axis], wanted[axis] + 1) for axis in range(x.ndim)])
+        return block.operation.compute({"input": x[block.reads]}, threads=1)
 
 
-def check_out(out: Any, shape: tuple[int, ...], dtype: str) -> None:
-    if not isinstance(out, np.ndarray):
-        raise refusal("out", "a NumPy array", type(out).__name__)
-    if out.shape != shape or spelled(out.dtype) != dtype:
-        wanted = f"{dtype} of shape {list(shape)}"
-        raise refusal("out", wanted, f"{out.dtype.name} of shape {list(out.shape)}")
-    if not out.flags.writeable:
-        raise refusal("out", "writable", "a read-only array")
-
-
-def execute(
-    layer: Layer,
-    x: Array,
-    out: Array | None = None,
-    threads: int | None = None,
-    remember: Callable[[Binding], None] | None = None,
-) -> Tensors:
-    """Only arrays with negative strides or foreign byte order, and an `out` that overlaps `x`, are copied.
-
-    New tensors start cleared. The kernels write every cell; but in the service, the memory was another caller's.
-    """
-    if out is not None:
-        check_out(out, layer.output_shape, layer.arithmetic.out_type)
-    if (out is None or layer.index_steps) and layer.output_bytes > MEMORY_BYTES:
-        raise layer.too_large("bytes of output", layer.output_bytes, MEMORY_BYTES)
-    tensors = {"output": out} if out is not None and _usable(out) and not np.may_share_memory(x, out) else {}
-    for name, kind in layer.tensor_types.items():
-        if name not in tensors:
-            tensors[name] = np.zeros(layer.output_shape, DTYPES[kind])
-    output = tensors["output"]
-    if x.size and layer.arithmetic.gathers:
-        execute_gathered(layer, native(x), output, threads)
-    elif x.size:
-        x = x if _usable(x) else np.array(x, DTYPES[layer.arithmetic.in_type], order="C")
-        if layer.arithmetic.in_type == "bool":  # whose bytes are checked at every call
-            x, remember = native(x), None
-        binding = bind(layer, x.shape, x.strides, output.strides)
-        binding.fill(x, output, tensors.get("indices"), threads)
-        if remember:
-            remember(binding)
-    if out is not None and out is not output:
-        out[...] = output
-        tensors["output"] = out
-    return tensors
-
-
-def execute_block(block: Block, cells: Array, out: Array | None = None, threads: int | None = None) -> Tensors:
-    """`cells` is the block's part of the input, and `out` its part of the output."""
-    tensors = execute(block.layer, cells, out, threads)
-    if "indices" in tensors:
-        tensors["indices"] += block.first_index
-    return tensors
-
-
-def as_result(tensors: dict[str, Any]) -> Any:
-    """What the public functions return: the output, or a pair if there are indices."""
-    return tuple(tensors.values()) if len(tensors) > 1 else tensors["output"]
+def execute(layer: Layer, x: Array, threads: int | None = None) -> Tensors:
+    return Pooling(layer).compute({"input": x}, threads=threads)

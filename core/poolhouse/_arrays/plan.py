@@ -2,20 +2,30 @@
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 import numpy as np
 
 from .._errors import refusal
-from .._kernels import Caller, fingerprint
-from .._layer.layer import Layer, Resolver, checked
+from .._kernels import Caller
+from .._layer.layer import Resolver, checked
 from .._layer.params import Keywords
 from .._machine import MOST_THREADS
-from .._types import Array, is_a, type_of
-from .cf import explaining_nodata
-from .execute import as_result, execute
-from .tensors import with_own_keywords
+from .._types import Array, type_of
+from .cf import Decoding, attributes_of, explaining_nodata
+from .dispatch import cells_of, is_lazy, keywords_of
+from .execute import Pooling
+from .operation import cached_by_keywords
+
+
+def with_own_keywords(x: Any, given: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Return the cells of `x` as a NumPy or Dask array, and the keywords that `x` adds to those given."""
+    own, attributes, cells = keywords_of(x, given), attributes_of(x), cells_of(x)
+    if not attributes:
+        return cells, own
+    decoding = Decoding.of(attributes, cells.dtype, given.get("nodata"))
+    return decoding.decoded(cells), {} if decoding.nodata is None else {"nodata": decoding.nodata}
 
 
 def thread_count(threads: Any) -> int | None:
@@ -48,54 +58,25 @@ class Plan(Caller):
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Plan, **self._keywords()), ()
 
-    def _layer_of(self, x: Array) -> Layer:
-        return self._layer(x.shape, type_of(x))
-
     def _call(self, x: Any, out: Any, threads: Any) -> Any:
         threads = thread_count(threads)
         if type(x) is not np.ndarray:
-            if is_a(x, "dask.array", "Array"):
-                return self._call_lazily(x, out, threads)
             x, own = with_own_keywords(x, given := self._keywords())
             if own:
                 with explaining_nodata("nodata" in own and "nodata" not in given):
                     return plan_for(given | own)(x, out, threads)
-        return as_result(execute(self._layer_of(x), x, out, threads, self._remember))
-
-    def _call_lazily(self, x: Any, out: Any, threads: int | None) -> Any:
-        from .dask import pool_lazily  # noqa: PLC0415 - Dask is optional
-
-        if out is not None:
-            raise refusal("out", "unset for a Dask array, whose result is lazy", type(out).__name__)
-        return as_result(pool_lazily(x, self._params, threads))
+        remember = None if is_lazy(x) else self._remember
+        return Pooling(self._layer(x.shape, type_of(x)), remember=remember).apply({"input": x}, out, threads)
 
 
-_plans: dict[Any, Plan] = {}
-
-
-def plan_for(keywords: Any) -> Plan:
-    """The plan of these parameters, from a bounded cache."""
-    key = fingerprint(keywords)
-    plan = _plans.get(key)
-    if plan is None:
-        plan = Plan(**keywords)
-        if key is not None:
-            if len(_plans) >= 256:
-                _plans.clear()
-            _plans[key] = plan
-    return plan
-
-
-def resolver(keywords: dict[str, Any]) -> Callable[[Array], Layer]:
-    """Check the parameters now, and give the layer once the input is there. Both steps are cached."""
-    return plan_for(keywords)._layer_of
+plan_for = cached_by_keywords(lambda keywords: Plan(**keywords))
 
 
 def pool(x: Any, *, out: Array | None = None, threads: int | None = None, **keywords: Unpack[Keywords]) -> Any:
     """Pool an array as the framework named by `dialect` would: `pool(x, op="max", ksize=3, strides=2)`.
 
-    Returns an array, or `(values, indices)` with `return_indices`; both are lazy if `x` is a Dask array. `out` receives
-    the values. `threads` caps the threads used, and never changes the result. Raises PoolError, which names the
-    parameter at fault. docs/library.md describes every parameter.
+    Returns an array, or `(values, indices)` with `return_indices`; both are lazy if the cells of `x` are in Dask or
+    Zarr, unless `out` is given to receive the values. `threads` caps the threads used, and never changes the result.
+    Raises PoolError, which names the parameter at fault. docs/library.md describes every parameter.
     """
     return plan_for(keywords)(x, out, threads)

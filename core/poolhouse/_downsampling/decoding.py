@@ -2,19 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from .._arrays import cf
+from .._arrays.dispatch import is_masked, mapped
 from .._errors import PoolError
-from .._types import Array, is_float
-from .params import checked_downsample
-
-
-def _mapped(x: Any, function: Callable[[Array], Array], dtype: np.dtype[Any]) -> Any:
-    return function(x) if isinstance(x, np.ndarray) else x.map_blocks(function, meta=function(x._meta), dtype=dtype)
+from .._types import is_float
+from .operation import checked_downsample
 
 
 def _was_masked(encoding: dict[str, Any]) -> bool:
@@ -32,8 +26,7 @@ def decoded(source: Any, x: Any, keywords: dict[str, Any]) -> tuple[Any, Any, di
         return x, keywords["nodata"], attributes
     params = checked_downsample(keywords)
     decoding = cf.Decoding.of(attributes, x.dtype, params.nodata)
-    if decoding.dtype != x.dtype or decoding.also_missing:
-        x = _mapped(x, decoding.decode, decoding.dtype)
+    x = decoding.decoded(x)
     nodata, outdated = decoding.nodata, {"_Unsigned", *(cf.RANGES if params.op == "sum" else ())}
     if nodata is None and x.dtype.kind == "f" and _was_masked(encoding) and is_float(params.output_dtype or "float"):
         nodata = math.nan
@@ -42,12 +35,8 @@ def decoded(source: Any, x: Any, keywords: dict[str, Any]) -> tuple[Any, Any, di
         raise PoolError("input", f"input's scales and offsets would not hold for its {params.op}: {advice}.")
     if not (calibration := cf.Calibration.of(attributes)).survives(params.op):
         dtype, stored = calibration.dtype(x.dtype), float(nodata) if isinstance(nodata, str) else nodata
-        scaling: dict[str, Any] = {
-            "scale": calibration.scale,
-            "offset": calibration.offset,
-            "nodata": stored,
-            "dtype": dtype,
-        }
-        nodata = math.nan if nodata is not None or np.ma.isMaskedArray(getattr(x, "_meta", x)) else None
-        x, outdated = _mapped(x, functools.partial(cf.measured, **scaling), dtype), {*outdated, *cf.PACKING, *cf.RANGES}
+        scale, offset = calibration
+        measure = functools.partial(cf.measured, scale=scale, offset=offset, nodata=stored, dtype=dtype)
+        nodata = math.nan if nodata is not None or is_masked(x) else None
+        x, outdated = mapped(x, measure, dtype), {*outdated, *cf.PACKING, *cf.RANGES}
     return x, nodata, {name: value for name, value in cf.lasting(attributes).items() if name not in outdated}

@@ -9,7 +9,7 @@ from .._arrays import cf
 from .._errors import refusal
 from .._kernels import Rule
 from .._types import Array
-from .params import Downsampling
+from .operation import Downsampling
 from .placement import Placement, Stride
 from .step import Step
 

@@ -4,15 +4,22 @@ The first levels come straight from the input, while a piece of it is in the cac
 which are exact for integers and so small that their width costs little.
 """
 
+import functools
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from .._types import DTYPES, is_float
-from .params import Downsampling
+from .._arrays.dispatch import is_lazy
+from .._types import DTYPES, Array, is_float
+from .operation import Downsampling
 from .step import Step
 
 MOST_LEVELS = 64
 _MOST_DIRECT_CELLS = 64
+_SHARED_BYTES = 16 << 20
+"""A tile that several steps read should stay in the cache meanwhile."""
+_ENOUGH_BYTES = 4 << 20
+"""A lazy result's chunks are joined until they have this many, or have the shape of the input's."""
 
 
 class Stage(NamedTuple):
@@ -30,6 +37,7 @@ def _total_type(first: Downsampling) -> str:
     return "int64" if math.prod(first.shape) << 8 * DTYPES[rule.in_type].itemsize < 2**63 else "int128"
 
 
+@functools.lru_cache(64)
 def stages_of(first: Downsampling, levels: int) -> list[Stage]:
     """The levels are the results, in order, of the stages that give no totals."""
     step, rule = first.step, first.step.rule
@@ -51,3 +59,52 @@ def stages_of(first: Downsampling, levels: int) -> list[Stage]:
     for _ in range(levels - direct):
         stages += [Stage(onward, len(stages) - 2), Stage(finish, len(stages))]
     return stages
+
+
+def _aligned(x: Any, factors: Sequence[int]) -> Any:
+    """Give a Dask array chunks of whole blocks that are all alike, as Zarr needs those of the result to be."""
+    pairs = zip(x.chunksize, x.shape, factors, strict=True)
+    lengths = [size if length == size else max(round(length / factor), 1) * factor for length, size, factor in pairs]
+    return x.rechunk(tuple(lengths)) if x.size else x
+
+
+def _joined(x: Any, most: Sequence[int]) -> Any:
+    lengths = list(x.chunksize)
+    while x.size and math.prod(lengths) * x.itemsize < _ENOUGH_BYTES:
+        short = [at for at in range(x.ndim) if lengths[at] < x.shape[at] and 2 * lengths[at] <= most[at]]
+        if not short:
+            break
+        lengths[min(reversed(short), key=lambda at: lengths[at] / most[at])] *= 2
+    return x.rechunk(tuple(lengths))
+
+
+def _lazily(x: Any, stages: Sequence[Stage], is_masked: bool, threads: int | None) -> list[Any]:
+    most = x.chunksize
+    x = _aligned(x, [step for step, source in stages if source is None][-1].factors)
+    results: list[Any] = []
+    for step, source in stages:
+        cells = x if source is None else _aligned(results[source], step.factors)
+        results.append(_joined(Downsampling(step, cells.shape, is_masked).apply({"input": cells}, None, threads), most))
+    return results
+
+
+def _in_memory(x: Array, stages: Sequence[Stage], is_masked: bool, threads: int | None) -> list[Array]:
+    direct = [Downsampling(step, x.shape, is_masked) for step, source in stages if source is None]
+    results = [one.new_output("output", x) for one in direct]
+    for tile in direct[-1].tiles(x, min(_SHARED_BYTES // x.itemsize, *(one.tile_cells for one in direct))):
+        for one, result in zip(direct, results, strict=True):
+            one.run_tile(tile, {"input": x}, {"output": result}, threads)
+    for step, source in stages[len(direct) :]:
+        assert source is not None
+        results.append(step.new_output(results[source], is_masked))
+        step.fill(results[source], results[-1], threads)
+    return results
+
+
+def levels_of(first: Downsampling, x: Any, levels: int, threads: int | None) -> list[Any]:
+    """Return the levels of a NumPy array, or lazily those of a Dask array."""
+    if not is_lazy(x):
+        first.check_memory()
+    stages = stages_of(first, levels)
+    results = (_lazily if is_lazy(x) else _in_memory)(x, stages, first.is_masked, threads)
+    return [result for result, stage in zip(results, stages, strict=True) if not stage.step.gives_totals]

@@ -8,8 +8,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .._arrays.execute import execute_block
-from .._arrays.tensors import with_own_keywords
+from .._arrays.dispatch import as_array
+from .._arrays.execute import Pooling
+from .._arrays.plan import with_own_keywords
 from .._errors import refusal
 from .._layer.arithmetic import Kind
 from .._layer.geometry import spatial
@@ -103,8 +104,7 @@ class Explanation:
         inside = math.prod(on_input)
         padded = math.prod(count_below(one, axis.size + axis.after) for one, axis in zip(taps, axes, strict=True))
 
-        block = layer.block({letter: range(at, at + 1) for letter, at in output.items()})
-        tensors = execute_block(block, x[block.reads])
+        tensors = Pooling(layer).one_output(x, place)
         value = _number(tensors["output"].ravel()[0], arithmetic.out_type)
         cells = [_cells_read(axis, one, arithmetic.replicates_border) for axis, one in zip(axes, taps, strict=True)]
         sides = [on_input[letters.index(letter)] for letter in spatial(letters)]
@@ -141,4 +141,4 @@ def explain(x: Any, *, index: int | Sequence[int], **keywords: Unpack[Keywords])
     `value`; their `counts` by kind; the `sum` and the `divisor` where they apply; and the `steps` to the value.
     """
     cells, own = with_own_keywords(x, checked(keywords).model_dump(exclude_unset=True))
-    return Explanation(checked({**keywords, **own}), cells).answer(index)
+    return Explanation(checked({**keywords, **own}), as_array(cells)).answer(index)

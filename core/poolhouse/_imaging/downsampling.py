@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.operation import parts_of
 from .._downsampling import downsample
-from .._downsampling.eager import parts_of
 from .._errors import PoolError
 from .._types import Array
 from .axes import for_tiff, per_axis
@@ -22,16 +22,16 @@ def _output(request: Request, found: Reduction) -> Output:
 
 
 def _fill(found: Reduction, tensors: dict[str, Array], request: Request, service: Any) -> None:
-    image, weighing, step = found.image, found.weighing, found.work.step
+    image, weighing = found.image, found.weighing
     keywords = weighing.keywords(found.keywords) if weighing else found.keywords
     run, keywords = (service.downsample, keywords) if service else (downsample, keywords | {"threads": request.threads})
     if not tensors["output"].size:
         return
     grid = Grid(image.shape, found.bytes_per_cell, found.block, image.chunks)
     for tile in parts_of(image.shape, grid.tile([1] * len(image.shape), image.slowest_first[::-1])):
-        cells = image.read(tile)
-        corner, sizes = step.output_shape([part.start for part in tile]), step.output_shape(cells.shape)
-        where = tuple(slice(start, start + size) for start, size in zip(corner, sizes, strict=True))
+        if not (block := found.work.block_in(tile)):
+            continue
+        cells, where = image.read(tile), block.writes
         out = tensors["output"][where]
         if weighing:
             result = weighing.gathered(run(weighing.spread(cells), **keywords))

@@ -2,14 +2,14 @@
 
 import dataclasses
 import re
+import sys
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._arrays.blocks import execute_in_blocks
 from .._arrays.cf import equal_to
-from .._arrays.plan import resolver
+from .._arrays.execute import Pooling
 from .._downsampling.placement import Stride
 from .._errors import PoolError
 from .._layer import windows
@@ -69,7 +69,7 @@ def _stride(axis: windows.Axis) -> Stride:
 
 
 @dataclasses.dataclass(frozen=True)
-class Pooling:
+class PooledImage:
     """An image, and the layer that pools it."""
 
     image: Image
@@ -107,7 +107,7 @@ class Pooling:
         return calibration_survives(self.image.meaning, op, self.strides)
 
 
-def _pooling(image: Image, given: dict[str, Any]) -> Pooling:
+def _pooling(image: Image, given: dict[str, Any]) -> PooledImage:
     image, meaning = _unmasked(image), image.meaning
     x, letters = image.cells, ""
     keywords: dict[str, Any] = given | {"nodata": image.meaning.nodata}
@@ -118,14 +118,14 @@ def _pooling(image: Image, given: dict[str, Any]) -> Pooling:
             note = f"its axes, {meaning.letters}, are pooled as {keywords['data_format']}."
             image = replace(image, notes=[*image.notes, note])
     try:
-        layer = resolver(keywords)(x)
+        layer = Pooling.resolver(keywords)({"input": x}).layer
     except PoolError as error:  # a layer that takes no nodata is still right if no cell is missing
         stated = None if "nodata" in given or error.parameter != "nodata" else keywords["nodata"]
         if stated is None or equal_to(x, stated).any():
             raise
-        layer = resolver(keywords := keywords | {"nodata": None})(x)
+        layer = Pooling.resolver(keywords := keywords | {"nodata": None})({"input": x}).layer
     keywords = {name: value for name, value in keywords.items() if value is not None}
-    return Pooling(image, x, keywords, layer, letters or layer.windows.data_format)
+    return PooledImage(image, x, keywords, layer, letters or layer.windows.data_format)
 
 
 def _loaded(request: Request) -> Image:
@@ -135,7 +135,7 @@ def _loaded(request: Request) -> Image:
         return with_nodata(image.loaded(request.reading.limit), request.keywords, nodata)
 
 
-def _notes(found: Pooling) -> list[str]:
+def _notes(found: PooledImage) -> list[str]:
     notes = [*found.image.notes, *notes_on_op(found.image.meaning, found.layer.arithmetic.op)]
     return [f"{found.image.path}: {note}" for note in notes]
 
@@ -154,10 +154,10 @@ def layer_input(request: Request, skips_missing: bool) -> tuple[Array, dict[str,
     return found.x, found.keywords, _notes(found)
 
 
-def pool_file(request: Request, service: Any = None, shows_progress: bool = False) -> list[str]:
+def pool_file(request: Request, service: Any = None) -> list[str]:
     """Write the output, and return the notes for the user. `service` is a client, if that is to do the arithmetic."""
 
-    def output_of(found: Pooling) -> Output:
+    def output_of(found: PooledImage) -> Output:
         return Output(request.output, found.layer.output_shape, found.layer.tensor_types, found.result)
 
     image, given = _loaded(request), request.keywords
@@ -171,9 +171,9 @@ def pool_file(request: Request, service: Any = None, shows_progress: bool = Fals
     output = output_of(found)
     with output.filling() as tensors:
         if service:
-            result = service.pool(found.x, out=tensors["output"], progress=shows_progress, **found.keywords)
+            result = service.pool(found.x, out=tensors["output"], progress=sys.stderr.isatty(), **found.keywords)
             tensors |= {"indices": result[1]} if "indices" in tensors else {}
         else:
-            for count in execute_in_blocks(found.layer, found.x, tensors, request.threads):
+            for count in Pooling(found.layer).run_in_blocks({"input": found.x}, tensors, request.threads):
                 request.progress(count / tensors["output"].size)
     return [*_notes(found), *output.notes]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import cf
-from .._downsampling.params import Downsampling, checked_downsample
+from .._downsampling.operation import Downsampling, checked_downsample
 from .._downsampling.placement import Stride
 from .._errors import PoolError
 from .._layer.missing import stored_nodata
@@ -121,7 +121,7 @@ class Reduction:
 def _resolved(image: Image, keywords: dict[str, Any], weighs: bool) -> Reduction:
     meaning = image.meaning
     params = checked_downsample(keywords | {"nodata": meaning.nodata})
-    work = Downsampling(params, image.shape, image.dtype, meaning.has_mask)
+    work = Downsampling.of(params, image.shape, image.dtype, meaning.has_mask)
     axis, weighing = meaning.sample_axis, None
     has_alpha = "alpha" in meaning.roles and axis is not None and len(meaning.roles) == image.shape[axis] > 1
     if weighs and has_alpha and axis is not None and work.factors[axis] == 1 and max(work.factors) > 1:

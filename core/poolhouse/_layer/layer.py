@@ -3,14 +3,13 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from .._cached import cached_property
-from .._errors import PoolError
 from .._frameworks.dialect import Dialect
-from .._types import DTYPES
 from .arithmetic import Arithmetic, Kind, arithmetic, check_numbers
+from .cost import Cost, bytes_of
 from .geometry import Windowing, check_windows, checked_axis, spatial, windowing
 from .missing import gathering_bytes
 from .params import Params, validate_as
@@ -19,18 +18,6 @@ from .windows import Axis
 INDEX_ORDERS = {"channels_last": "DHWC", "per_plane": "DHW", "channels_first": "NCDHW"}
 _LONGEST_FLOAT32_SUM = 256
 _UNIT_AXES = dict.fromkeys("NCDHW", Axis(1, 1))
-
-
-class Block(NamedTuple):
-    """Some of a layer's outputs, as a layer of their own."""
-
-    layer: "Layer"
-    reads: tuple[slice, ...]
-    """Its part of the whole input."""
-    writes: tuple[slice, ...]
-    """Its part of the whole output."""
-    first_index: int
-    """What its indices lack, to be those of the whole input."""
 
 
 @dataclass
@@ -52,18 +39,9 @@ class Layer:
     def __post_init__(self) -> None:
         self.tensor_types = {"output": self.arithmetic.out_type}
         """The tensors that it gives, by name. Each has the output's shape."""
-        size = DTYPES[self.arithmetic.out_type].itemsize
         if self.index_steps:
             self.tensor_types["indices"] = "int64"
-            size += DTYPES["int64"].itemsize
-        shape = []
-        for letter in self.windows.output_format:
-            outputs = self.axes[letter].outputs
-            shape.append(outputs)
-            size *= outputs or 1
-        self.output_shape = tuple(shape)
-        self.output_bytes = size
-        """Of all its tensors. An empty axis counts as one cell, as NumPy does when it checks a shape."""
+        self.output_shape = tuple([self.axes[letter].outputs for letter in self.windows.output_format])
 
     def __hash__(self) -> int:
         """Of a few fields, as it is taken for every new shape."""
@@ -92,34 +70,15 @@ class Layer:
         """Its work: outputs times the cells of a window, padding included."""
         return math.prod(axis.outputs * axis.ksize for axis in self.axes.values())
 
-    def block(self, outputs: Mapping[str, range]) -> Block:
-        """Just these outputs, by letter. An axis that is left out stays whole."""
-        ranges = {letter: outputs.get(letter, range(axis.outputs)) for letter, axis in self.axes.items()}
-        axes, cells = {}, {}
-        for letter, axis in self.axes.items():
-            axes[letter], cells[letter] = axis.cropped(ranges[letter])
-        numbers = self.arithmetic
-        if numbers.roundings:  # which channels are grouped is counted from the whole input's first
-            grouped = min(max(numbers.roundings.grouped - cells["C"].start, 0), axes["C"].size)
-            numbers = replace(numbers, roundings=replace(numbers.roundings, grouped=grouped))
-        return Block(
-            replace(self, axes=axes, arithmetic=numbers),
-            tuple(cells[letter] for letter in self.windows.data_format),
-            tuple(slice(ranges[letter].start, ranges[letter].stop) for letter in self.windows.output_format),
-            sum(step * cells[letter].start for letter, step in (self.index_steps or {}).items()),
-        )
-
-    def culprit(self, what: str) -> str:
-        """The parameter that asks for so many taps, or bytes."""
+    @cached_property
+    def cost(self) -> Cost:
+        sizing, working = "input", "ksize"
         if self.windows.output_size:
-            return "output_size"
-        if any(axis.outputs > axis.size for axis in self.spatial_axes):
-            return "explicit_paddings"
-        return "ksize" if what == "taps" else "input"
-
-    def too_large(self, what: str, amount: int, limit: int) -> PoolError:
-        name = self.culprit(what)
-        return PoolError(name, f"{name} asks too much: the layer needs {amount} {what}, and the limit is {limit}.")
+            sizing = working = "output_size"
+        elif any(axis.outputs > axis.size for axis in self.spatial_axes):
+            sizing = working = "explicit_paddings"
+        output_bytes = bytes_of(self.output_shape, self.tensor_types)
+        return Cost(math.prod(self.output_shape), output_bytes, self.taps, self.scratch_bytes, sizing, working)
 
 
 def checked(keywords: Mapping[str, Any]) -> Params:

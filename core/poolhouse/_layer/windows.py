@@ -1,6 +1,5 @@
 """Where the windows of one axis lie."""
 
-import bisect
 import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -50,6 +49,11 @@ class Axis(NamedTuple):
         return self.ksize == self.span == self.size and self.outputs == 1 and not (self.before or self.after)
 
     @property
+    def least_tile(self) -> int:
+        """The fewest cells that are worth cutting off: whole strides that cover a window."""
+        return ceil_div(self.span, self.stride) * self.stride if self.outputs > 1 else max(self.size, 1)
+
+    @property
     def edges(self) -> int:
         """How many windows have a tap outside the input."""
         ends = sum(ceil_div(max(outside, 0), self.stride) for outside in (self.before, self.end - self.size))
@@ -72,11 +76,22 @@ class Axis(NamedTuple):
         after = min(self.size + self.after, max(last[-1] + 1, stop)) - stop
         return part._replace(before=start - first.start, after=after), slice(start, stop)
 
-    def cut_at(self, borders: Iterable[int]) -> list[range]:
-        """The outputs, grouped by the stretch of the input, between these borders, in which their windows start."""
-        outputs = range(self.outputs)
-        cuts = {bisect.bisect_left(outputs, border, key=lambda index: self.taps(index).start) for border in borders}
-        return list(itertools.starmap(range, itertools.pairwise(sorted(cuts | {0, self.outputs}))))
+    def _starting_before(self, cell: int) -> int:
+        """Count the windows that start before this cell. One that starts in the padding counts for the nearest cell."""
+        if not 0 < cell < self.size:
+            return self.outputs if cell else 0
+        if self.adaptive:
+            return min(ceil_div(cell * self.parts - self.phase, self.whole), self.outputs)
+        return min(ceil_div(cell + self.before, self.stride), self.outputs)
+
+    def starting_in(self, cells: slice) -> range:
+        """Return the outputs whose windows start in these cells."""
+        return range(self._starting_before(cells.start), self._starting_before(cells.stop))
+
+    def cut_as(self, chunks: Iterable[int]) -> list[range]:
+        """Group the outputs by the chunk in which their windows start, given the lengths of the input's chunks."""
+        cuts = sorted({0, *map(self._starting_before, itertools.accumulate(chunks))})
+        return list(itertools.starmap(range, itertools.pairwise(cuts)))
 
     def has_empty_window(self) -> bool:
         """Whether some window has no tap on the input."""

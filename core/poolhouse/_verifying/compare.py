@@ -7,7 +7,7 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from .._arrays.tensors import keywords_of
+from .._arrays.dispatch import as_array, keywords_of
 from .._errors import PoolError
 from .._explaining.answers import DialectRefusal
 from .._explaining.shape import resolved_params
@@ -16,7 +16,7 @@ from .._layer.geometry import windowing
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
 from .._layer.scope import framework_type
-from .._types import Array, as_array, is_float, type_name
+from .._types import Array, is_float, type_name
 from .answers import Cause, CompareAnswer, DialectResult, Differences, ListedOutput
 from .diagnosis import Diagnosis, Trial
 from .expected import Expected, Printed, checked_printed, is_whole, tensors_of

@@ -6,9 +6,10 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from .._arrays.dispatch import as_array
 from .._errors import refusal
 from .._layer.layer import Layer
-from .._types import DTYPES, RANGES, Array, as_array, is_float, type_name
+from .._types import DTYPES, RANGES, Array, is_float, type_name
 from . import digits
 from .faults.port import other_sign
 from .leeway import Leeway

@@ -6,7 +6,7 @@ import orjson
 from fastapi import APIRouter, Request, Response
 
 from poolhouse import PoolError, info
-from poolhouse._internal import DTYPES, Array, files, refusal, resolver, shown
+from poolhouse._internal import DTYPES, Array, Pooling, files, refusal, shown
 
 from .._exchange import Exchange, Reply, Work, answer
 from .._problems import Problem, malformed
@@ -16,7 +16,6 @@ from .._wire.forms import JSON, RAW
 from .._wire.json_in import Document
 from .._wire.keywords import read_keywords
 from .operations import readyz
-from .pool import compute
 from .tensors import admit, work
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"], responses=routes.INFERENCE_ERRORS)
@@ -102,14 +101,14 @@ def _prepare(exchange: Exchange) -> Work:
     keywords = {name: value for name, value in given.items() if name not in _RESERVED}
     keywords |= read_keywords((name, value) for name, value in keywords.items() if isinstance(value, str))
     asked = _entries(document.fields, "outputs", ["output", "indices"])
-    layer_of = resolver(_with_indices(keywords) if "indices" in asked else keywords)
-    x = _input(document, body[int(length) :])
-    layer = layer_of(x)
-    wanted = asked or {name: {} for name in layer.tensor_types}
+    resolve = Pooling.resolver(_with_indices(keywords) if "indices" in asked else keywords)
+    inputs = {"input": _input(document, body[int(length) :])}
+    pooling = resolve(inputs)
+    wanted = asked or {name: {} for name in pooling.tensor_types}
     by_default = given.get("binary_data_output")
     as_binary = {name: bool(_parameters(one).get("binary_data", by_default)) for name, one in wanted.items()}
-    admit(exchange, layer, as_text=not all(as_binary.values()))
-    return work(exchange, compute, layer, x, lambda tensors: _reply(tensors, as_binary, document.fields.get("id")))
+    admit(exchange, pooling, as_text=not all(as_binary.values()))
+    return work(exchange, pooling, inputs, lambda tensors: _reply(tensors, as_binary, document.fields.get("id")))
 
 
 @router.get("", **routes.get(answers.ServerMetadata))

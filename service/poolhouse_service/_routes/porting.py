@@ -111,7 +111,7 @@ def compare(document: Document, exchange: Exchange) -> CompareAnswer:
             raise refusal("expected", "given with expected_indices", None)
         expected = expected, document.tensor("expected_indices", indices)[0]
     comparison = Comparison(params, x, dialects, expected, printed)
-    exchange.share.take_layer(comparison.layer, comparison.bytes_per_output, runs=comparison.runs)
+    exchange.share.admit(comparison.layer.cost, comparison.bytes_per_output, runs=comparison.runs)
     exchange.share.take(comparison.input_bytes, "input")
     if with_outputs:
         if (cells := math.prod(comparison.layer.output_shape)) > _MOST_LISTED:
@@ -131,13 +131,13 @@ def vectors(document: Document, exchange: Exchange) -> dict[str, Any] | Reply:
     params, seed = checked(document.fields), 0 if seed is None else seed
     made = Vectors(params, shape, dtype, count, seed)
     cells = math.prod(axis.size for axis in made.layer.axes.values())
-    size, limit = made.cases * (cells * DTYPES[dtype].itemsize + made.layer.output_bytes), exchange.share.settings
+    size, limit = made.cases * (cells * DTYPES[dtype].itemsize + made.layer.cost.output_bytes), exchange.share.settings
     taps, culprit = made.cases * made.layer.taps * _RUNS_PER_CASE, "count" if made.cases > 1 else "input"
     if size > limit.max_output_bytes:
         raise too_large(culprit, f"the cases have {size} bytes", limit.max_output_bytes, "max_output_bytes")
     if taps > limit.max_taps:
         raise too_large(culprit, f"the cases need {taps} taps", limit.max_taps, "max_taps")
-    exchange.share.take_layer(made.layer, 0)
+    exchange.share.admit(made.layer.cost, 0)
     exchange.share.take(made.working_bytes + 2 * size, culprit)  # and the answer, as base64
     accept = exchange.header(b"accept")
     if "zip" not in accept.lower() or answer_form(accept, JSON, (ZIP,)) == JSON:  # any other Accept is ignored

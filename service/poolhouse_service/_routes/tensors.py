@@ -1,61 +1,67 @@
-"""What the routes from a tensor to tensors share: the wire forms, both ways, and the memory that they take."""
+"""Serve any operation: read its tensors in each wire form, admit it, compute it, and write its tensors."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
 
-from poolhouse._internal import Array, Downsampling, Layer, refusal
+import numpy as np
+
+from poolhouse._internal import DTYPES, Operation, Tensors, refusal
 
 from .._exchange import Exchange, Reply, Work
 from .._wire import binary, json_out
 from .._wire.forms import JSON, NPY, NPZ, RAW, answer_form, form_of
 from .._wire.json_in import Document
 
-L = TypeVar("L", bound=Layer | Downsampling)
-Resolver = Callable[[dict[str, Any]], Callable[[Array], L]]
-"""Checks the keywords, and gives what resolves them for an input."""
-Compute = Callable[[L, Array, int], dict[str, Array]]
-"""Takes the number of threads last."""
-
 _SMALL_TAPS = 1 << 14
 _NPZ_BYTES = 16
 """Several tensors go as an .npz, which copies each value and its index."""
 
 
-def admit(exchange: Exchange, layer: Layer | Downsampling, as_text: bool, as_base64: bool = False) -> None:
-    """Take memory for the layer, and for the encoding of its tensors."""
+def admit(exchange: Exchange, operation: Operation, as_text: bool, as_base64: bool = False) -> None:
+    """Take memory for the operation, and for the encoding of its outputs."""
     if as_text:
-        encoded = sum(json_out.widest(dtype, as_base64) for dtype in layer.tensor_types.values())
+        encoded = sum(json_out.widest(dtype, as_base64) for dtype in operation.tensor_types.values())
     else:
-        encoded = _NPZ_BYTES if len(layer.tensor_types) > 1 else 0
-    exchange.threads = exchange.share.take_layer(layer, encoded, exchange.threads)
+        encoded = _NPZ_BYTES if len(operation.tensor_types) > 1 else 0
+    exchange.threads = exchange.share.admit(operation.cost, encoded, exchange.threads)
 
 
-def work(
-    exchange: Exchange, compute: Compute[L], layer: L, x: Array, reply: Callable[[dict[str, Array]], Reply]
-) -> Work:
-    return Work(lambda: reply(compute(layer, binary.native(x), exchange.threads)), layer.taps <= _SMALL_TAPS)
+def work(exchange: Exchange, operation: Operation, inputs: Tensors, reply: Callable[[Tensors], Reply]) -> Work:
+    def run() -> Reply:
+        """The output is row-major, as the wire is, and starts cleared, as its memory was another caller's."""
+        out = np.zeros(operation.output_shape, DTYPES[operation.tensor_types["output"]])
+        return reply(operation.compute({name: binary.native(x) for name, x in inputs.items()}, out, exchange.threads))
+
+    return Work(run, operation.cost.taps <= _SMALL_TAPS)
 
 
-def _has_channels_last(layer: Layer | Downsampling) -> bool:
-    return isinstance(layer, Downsampling) or layer.windows.data_format.endswith("C")
+def _from_json(exchange: Exchange, kind: type[Operation]) -> tuple[Operation, Tensors, bool]:
+    """Return the operation, its inputs, and whether those came as base64."""
+    document = Document(exchange.body, exchange.share)
+    exchange.refuse_query()
+    fields = {name: document.fields.pop(name, None) for name in kind.input_names}
+    resolve, inputs, as_base64 = kind.resolver(document.fields), {}, False
+    for name, field in fields.items():
+        inputs[name], as_base64 = document.tensor(name, field)
+    return resolve(inputs), inputs, as_base64
 
 
-def _binary_input(exchange: Exchange, form: str, resolver: Resolver[L]) -> tuple[L, Array]:
+def _from_binary(exchange: Exchange, kind: type[Operation], form: str) -> tuple[Operation, Tensors, bool]:
     keywords = exchange.query_keywords()
     shape, dtype, pixel_stride = (keywords.pop(name, None) for name in ("shape", "dtype", "input_pixel_stride"))
-    layer_of = resolver(keywords)
+    resolve = kind.resolver(keywords)
     if form == RAW:
         x = binary.read_raw(exchange.body, shape, dtype, pixel_stride)
     else:
         x = binary.read_npy(exchange.body, dtype)
         if shape not in (None, list(x.shape)):
             raise refusal("shape", f"unset or the .npy file's own, {list(x.shape)}", shape)
-    if pixel_stride is not None and (form != RAW or not _has_channels_last(layer_of(x))):
+    inputs = {"input": x}
+    if pixel_stride is not None and (form != RAW or not resolve(inputs).may_end_in_channels):
         raise refusal("input_pixel_stride", f"unset unless the body is {RAW} with channels last", pixel_stride)
-    return layer_of(x), x
+    return resolve(inputs), inputs, False
 
 
-def _reply(tensors: dict[str, Array], form: str, as_base64: bool) -> Reply:
+def _reply(tensors: Tensors, form: str, as_base64: bool) -> Reply:
     if form == JSON:
         pieces: list[binary.Piece] = []
         for name, array in tensors.items():
@@ -68,19 +74,11 @@ def _reply(tensors: dict[str, Array], form: str, as_base64: bool) -> Reply:
     return Reply(binary.npy_pieces(output) if form == NPY else [binary.raw(output)], form, headers)
 
 
-def prepare(exchange: Exchange, resolver: Resolver[L], compute: Compute[L]) -> Work:
-    form, as_base64 = form_of(exchange.header(b"content-type"), exchange.body, exchange.query), False
-    if form == JSON:
-        document = Document(exchange.body, exchange.share)
-        exchange.refuse_query()
-        tensor = document.fields.pop("input", None)
-        layer_of = resolver(document.fields)
-        x, as_base64 = document.tensor("input", tensor)
-        layer = layer_of(x)
-    else:
-        layer, x = _binary_input(exchange, form, resolver)
+def prepare(kind: type[Operation], exchange: Exchange) -> Work:
+    form = form_of(exchange.header(b"content-type"), exchange.body, exchange.query)
+    operation, inputs, as_base64 = _from_json(exchange, kind) if form == JSON else _from_binary(exchange, kind, form)
     form = answer_form(exchange.header(b"accept"), form)
-    admit(exchange, layer, form == JSON, as_base64)
+    admit(exchange, operation, form == JSON, as_base64)
     if form == NPZ:
-        exchange.share.take(layer.output_bytes, "input")
-    return work(exchange, compute, layer, x, lambda tensors: _reply(tensors, form, as_base64))
+        exchange.share.take(operation.cost.output_bytes, "input")
+    return work(exchange, operation, inputs, lambda tensors: _reply(tensors, form, as_base64))

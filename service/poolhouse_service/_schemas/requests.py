@@ -2,9 +2,9 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from poolhouse._internal import DialectName, DownsampleParams, DtypeName, Params, RuntimeName, Size
+from poolhouse._internal import DialectName, DtypeName, Operation, Params, RuntimeName, Size
 
 from .answers import Element
 
@@ -24,11 +24,12 @@ class Tensor(BaseModel):
     b64: str | None = Field(None, description="Standard base64 of the little-endian bytes.")
 
 
-class PoolRequest(Params):
-    input: Tensor
+def of_operation(kind: type[Operation]) -> type[BaseModel]:
+    tensors: dict[str, Any] = dict.fromkeys(kind.input_names, (Tensor, ...))
+    return create_model(f"{kind.name.title()}Request", __base__=kind.vocabulary, **tensors)
 
 
-class DownsampleRequest(DownsampleParams):
+class _WithInput(Params):
     input: Tensor
 
 
@@ -36,11 +37,11 @@ class ShapeRequest(Params):
     input: Described
 
 
-class ExplainRequest(PoolRequest):
+class ExplainRequest(_WithInput):
     index: list[int] | int = Field(description="An output element: one integer per axis, or a row-major position.")
 
 
-class CompareRequest(PoolRequest):
+class CompareRequest(_WithInput):
     dialects: list[RuntimeName] | Literal["all"] | None = Field(None, description="Default: the five frameworks.")
     expected: Tensor | None = Field(None, description="Your own output, to find the dialect or the slip that gives it.")
     expected_indices: Tensor | None = Field(None, description="The indices that go with `expected`.")

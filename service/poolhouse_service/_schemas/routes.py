@@ -9,9 +9,8 @@ from poolhouse._internal import (
     RUNTIMES,
     AuditAnswer,
     CompareAnswer,
-    DownsampleParams,
     ExplainAnswer,
-    Params,
+    Operation,
     ParseAnswer,
     ShapeAnswer,
     TranslateAnswer,
@@ -72,8 +71,10 @@ _QUERY = {
 }
 
 
-def _with_binary_forms(route: dict[str, Any], params: type[BaseModel]) -> dict[str, Any]:
-    query = params.model_json_schema()["properties"] | _QUERY
+def of_operation(kind: type[Operation], answer: type, examples: dict[str, Any]) -> dict[str, Any]:
+    """Describe an operation's route, which takes JSON or a binary form."""
+    route = _route(requests.of_operation(kind), answer, **examples)
+    query = kind.vocabulary.model_json_schema()["properties"] | _QUERY
     route["openapi_extra"]["requestBody"]["content"] |= {NPY: _BYTES, RAW: _BYTES}
     route["openapi_extra"]["parameters"] = [_in_query(name, field) for name, field in query.items()]
     route["responses"][200]["content"] |= {NPY: _BYTES, RAW: _BYTES, NPZ: _BYTES}
@@ -92,10 +93,8 @@ _INFERRED_MAX = {"inputs": [_FP32], "parameters": {"op": "max", "ksize": "2,2"}}
 _LABELS = {"input": {"dtype": "uint32", "data": [[7, 7, 2], [7, 5, 2]]}, "factors": [2, 2], "op": "mode"}
 _GAPS = {"input": {"data": [1, "NaN", 3, 5]}, "factors": 2, "nodata": "NaN"}
 
-POOL = _with_binary_forms(_route(requests.PoolRequest, answers.PoolAnswer, max=_MAX, quantized=_TIE), Params)
-DOWNSAMPLE = _with_binary_forms(
-    _route(requests.DownsampleRequest, answers.DownsampleAnswer, labels=_LABELS, gaps=_GAPS), DownsampleParams
-)
+POOL_EXAMPLES = {"max": _MAX, "quantized": _TIE}
+DOWNSAMPLE_EXAMPLES = {"labels": _LABELS, "gaps": _GAPS}
 SHAPE = _route(requests.ShapeRequest, ShapeAnswer, stem=_STEM)
 EXPLAIN = _route(requests.ExplainRequest, ExplainAnswer, tie=_TIE | {"index": [0, 0, 0, 0]})
 COMPARE = _route(requests.CompareRequest, CompareAnswer, tie=_TIE)

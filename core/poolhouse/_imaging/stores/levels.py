@@ -10,7 +10,7 @@ import zarr
 from zarr.codecs import BloscCodec
 
 from ..._arrays import cf
-from ..._downsampling.eager import parts_of
+from ..._arrays.operation import parts_of
 from ..._errors import PoolError
 from ..._files.staging import discard
 from ..._types import Array

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._downsampling import pyramid
 from ..._downsampling.levels import MOST_LEVELS, stages_of
-from ..._downsampling.params import Downsampling
+from ..._downsampling.operation import Downsampling
 from ..._errors import PoolError, refusal
 from ..._machine import MEMORY_BYTES
 from ..._types import DTYPES

@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..._arrays.execute import execute_block
+from ..._arrays.execute import Pooling
 from ..._errors import PoolError
 from ..._layer.arithmetic import Kind
 from ..._layer.layer import Layer, checked, resolve
@@ -144,8 +144,8 @@ class Bench:
             in_type = other_sign(type_of(x))
             x, layer = x.astype(in_type), replace(layer, arithmetic=replace(layer.arithmetic, in_type=in_type))
         if any(axis.before < 0 for axis in layer.axes.values()):
-            block = layer.block({})
-            layer, x = block.layer, x[block.reads]
+            block = Pooling(layer).block([range(layer.axes[letter].outputs) for letter in letters])
+            layer, x = block.operation.layer, x[block.reads]
         if port.fill is not None and layer.arithmetic.kind is Kind.EXTREME:
             axes = {letter: _filled(axis, port.fills_overhang) for letter, axis in layer.axes.items()}
             ends = [
@@ -162,12 +162,8 @@ class Bench:
         if cells is None or len(cells) > 64 or x.size <= _SMALL_INPUT:
             whole = self._output.of(self._run, port)
             return whole if cells is None else whole[cells]
-        values = []
-        for place in zip(*np.unravel_index(cells, layer.output_shape), strict=True):
-            outputs = zip(layer.windows.output_format, map(int, place), strict=True)
-            block = layer.block({letter: range(at, at + 1) for letter, at in outputs})
-            values.append(execute_block(block, x[block.reads], threads=1)["output"].ravel())
-        return np.concatenate(values)
+        places = np.transpose(np.unravel_index(cells, layer.output_shape)).tolist()
+        return np.concatenate([Pooling(layer).one_output(x, place)["output"].ravel() for place in places])
 
     def windows(self, port: Port, cells: Array) -> Windows:
         port = port.before_arithmetic

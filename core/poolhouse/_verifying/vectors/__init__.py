@@ -43,14 +43,14 @@ class Vectors:
         self.layer = layer = resolve(params, sizes, framework_type(params, dtype))
         cells = max(math.prod(sizes), math.prod(layer.output_shape))
         if cells > self.MOST_CELLS:
-            name = "input" if math.prod(sizes) == cells else layer.culprit("cells")
+            name = "input" if math.prod(sizes) == cells else layer.cost.sizing_parameter
             raise PoolError(
                 name, f"{name} asks too much: a case has {cells} cells, and the limit is {self.MOST_CELLS}."
             )
         if window_taps(layer) > MOST_TAPS:
-            raise layer.too_large("taps", window_taps(layer), MOST_TAPS)
+            raise layer.cost._replace(taps=window_taps(layer)).too_many_taps(MOST_TAPS)
         if layer.taps > self.MOST_WORK:
-            raise layer.too_large("taps", layer.taps, self.MOST_WORK)
+            raise layer.cost.too_many_taps(self.MOST_WORK)
         most = min(self.MOST_CASES, self.MOST_CELLS // cells, self.MOST_WORK // layer.taps)
         most = most if count is None else min(most, _integer("count", count, 1, 2**31))
         self._planes = Planes(layer, most, _integer("seed", seed, 0, 2**32 - 1), params.runtime.dialect.may_flush)

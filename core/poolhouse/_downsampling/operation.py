@@ -1,23 +1,30 @@
-"""The vocabulary of `downsample`, and what it means for one shape and type."""
+"""The vocabulary of `downsample`, and the operation that it resolves to for one shape and type."""
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from .._errors import PoolError, refusal
+from .._arrays.dispatch import is_masked
+from .._arrays.operation import Inputs, Operation, Region, cached_by_keywords
+from .._cached import cached_property
+from .._errors import refusal
 from .._kernels import Rule
+from .._layer.cost import Cost, bytes_of
 from .._layer.missing import NODATA, Nodata, gathering_bytes, stored_nodata
 from .._layer.params import COUNT, Count, Lower, Vocabulary, field, one_of, validate_as
-from .._machine import MEMORY_BYTES
-from .._types import DTYPES, TYPE_LIST, TypeName, is_float, plain, type_name
+from .._layer.windows import Axis
+from .._types import DTYPES, TYPE_LIST, Array, Tensors, TypeName, is_float, plain, type_name
 from .step import PASSED_BYTES, Step
 
 Op = Literal["avg", "sum", "max", "min", "mode", "median"]
 Edge = Literal["partial", "trim"]
 _MOST_AXES = 64  # NumPy's own limit
+_TILE_BYTES = 64 << 20
+"""A tile may have to be copied, to swap its bytes."""
 
 
 def _listed(value: Any) -> Any:
@@ -82,29 +89,55 @@ def _rule(params: DownsampleParams, in_type: str, is_masked: bool) -> Rule:
     return rule
 
 
-class Downsampling:
-    """Params for one shape and type. Its cost is known before any of it is spent, and is told as a Layer's is."""
+class Downsampling(Operation):
+    name, vocabulary, takes_masks = "downsample", DownsampleParams, True
 
-    def __init__(self, params: DownsampleParams, shape: Sequence[int], dtype: Any, is_masked: bool = False) -> None:
-        self.shape, self.factors = tuple(shape), _factors(params.factors, shape)
-        self.step = Step(_rule(params, type_name(dtype), is_masked), self.factors, params.edge == "trim")
-        self.output_shape, self.tensor_types = self.step.output_shape(shape), {"output": self.step.rule.out_type}
-        cells = math.prod(size or 1 for size in self.output_shape)
-        self.output_bytes, self.taps = cells * DTYPES[self.step.rule.out_type].itemsize, math.prod(shape)
-        self.scratch_bytes = gathering_bytes(params.op, math.prod(map(min, self.factors, shape)))
-        self.scratch_bytes += min(2 * PASSED_BYTES, 8 * self.taps) if self.step.has_passes else 0
+    def __init__(self, step: Step, shape: Sequence[int], is_masked: bool = False) -> None:
+        self.step, self.factors, self.shape, self.is_masked = step, step.factors, tuple(shape), is_masked
+        self.output_shape, self.tensor_types = step.output_shape(shape), {"output": step.rule.out_type}
+
+    @classmethod
+    def of(cls, params: DownsampleParams, shape: Sequence[int], dtype: Any, is_masked: bool = False) -> Self:
+        factors = _factors(params.factors, shape)
+        return cls(Step(_rule(params, type_name(dtype), is_masked), factors, params.edge == "trim"), shape, is_masked)
+
+    @staticmethod
+    @cached_by_keywords
+    def resolver(keywords: dict[str, Any]) -> Callable[[Inputs], "Downsampling"]:
+        of = functools.lru_cache(64)(functools.partial(Downsampling.of, checked_downsample(keywords)))
+        return lambda inputs: of(inputs["input"].shape, inputs["input"].dtype, is_masked(inputs["input"]))
+
+    @cached_property
+    def axes(self) -> list[Axis]:
+        sides = [max(min(factor, size), 1) for factor, size in zip(self.factors, self.shape, strict=True)]
+        return list(map(Axis, self.shape, self.output_shape, sides, sides))
+
+    @cached_property
+    def cost(self) -> Cost:
+        taps, output_bytes = math.prod(self.shape), bytes_of(self.output_shape, self.tensor_types)
+        scratch_bytes = gathering_bytes(self.step.rule.op, math.prod(map(min, self.factors, self.shape)))
+        scratch_bytes += min(2 * PASSED_BYTES, 8 * taps) if self.step.has_passes else 0
+        return Cost(math.prod(self.output_shape), output_bytes, taps, scratch_bytes)
+
+    @cached_property
+    def tile_cells(self) -> int:
+        return (PASSED_BYTES if self.step.has_passes else _TILE_BYTES) // DTYPES[self.step.rule.in_type].itemsize
 
     def level(self, power: int) -> Step:
-        """Straight from the input to that level. Any factor past an axis's size does as well as another."""
+        """Return the step from the input to that level. All factors past an axis's size give the same."""
         pairs = zip(self.factors, self.shape, strict=True)
         return self.step._replace(factors=tuple(min(factor**power, size + 1) for factor, size in pairs))
 
-    def culprit(self, what: str) -> str:
-        return "input"
+    def _cropped(self, axes: Sequence[Axis], reads: Region) -> Self:
+        return type(self)(self.step, [axis.size for axis in axes], self.is_masked)
 
-    def too_large(self, what: str, amount: int, limit: int) -> PoolError:
-        return PoolError("input", f"input asks too much: it needs {amount} {what}, and the limit is {limit}.")
+    def _check_out(self, out: Any) -> None:
+        super()._check_out(out)
+        if self.is_masked and self.step.rule.nodata is None and not is_masked(out):
+            raise refusal("out", "a masked array for a masked input, unless nodata is given", "a plain array")
 
-    def check_memory(self, is_lazy: bool) -> None:
-        if not is_lazy and self.output_bytes > MEMORY_BYTES:
-            raise self.too_large("bytes of output", self.output_bytes, MEMORY_BYTES)
+    def new_output(self, name: str, x: Array) -> Array:
+        return self.step.new_output(x, self.is_masked or is_masked(x))
+
+    def run(self, inputs: Tensors, outputs: Tensors, threads: int | None) -> None:
+        self.step.fill(inputs["input"], outputs["output"], threads)
