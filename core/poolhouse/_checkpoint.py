@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 
 HOOK: ContextVar[Callable[[], None] | None] = ContextVar("hook", default=None)
-"""Runs at each checkpoint of this thread's work. It may wait, and what it raises ends the work."""
+"""This function runs at each checkpoint of the thread's work. It may wait, and what it raises ends the work."""
 
 
 def checkpoint() -> None:

@@ -19,7 +19,7 @@ _brief.maxlevel, _brief.maxlist, _brief.maxtuple, _brief.maxstring = 2, 10, 10, 
 
 
 def shown(value: object) -> str:
-    """A user's value for a message: quoted, and short whatever its size."""
+    """Return a user's value for a message. It is quoted, and short whatever its size."""
     if isinstance(value, int) and value.bit_length() > 128:
         return f"a {value.bit_length()}-bit integer"
     return _brief.repr(list(value) if isinstance(value, tuple) else value)

@@ -12,7 +12,7 @@ MEMORY_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def cpu_quota(root: Path = Path("/")) -> float:
-    """The CPUs that this process's control groups allow it, in version 1 or 2; the tightest ancestor decides."""
+    """Return the CPUs that this process's control groups (version 1 or 2) allow. The tightest ancestor decides."""
     quota = math.inf
     for line in _words(root / "proc/self/cgroup"):
         _, controllers, path = [*line.split(":", 2), "", ""][:3]

@@ -10,11 +10,11 @@ from ._errors import refusal
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
-"""What a layer gives, by name: `output`, and perhaps `indices`."""
+"""An operation's inputs or outputs by name, such as `output` and `indices`."""
 FrameworkType = Literal[
     "float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16", "int32", "int64"
 ]
-"""Those that some framework pools."""
+"""The types that some framework pools."""
 TypeName = Literal[FrameworkType, "uint32", "uint64", "bool"]
 FRAMEWORK_TYPES = get_args(FrameworkType)
 
@@ -42,7 +42,7 @@ _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
 def plain(value: Any, depth: int = 2) -> Any:
-    """NumPy values as Python's, sequences as lists, and 2.0 as 2."""
+    """Return NumPy values as Python's, sequences as lists, and 2.0 as 2."""
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.size <= 10):
         value = value.tolist()
     if isinstance(value, list | tuple) and depth and len(value) <= 10:
@@ -51,7 +51,10 @@ def plain(value: Any, depth: int = 2) -> Any:
 
 
 def spelled(dtype: Any) -> Any:
-    """The lower-case name of a type given as text or as NumPy spells it; anything else as it is."""
+    """Return the lower-case name of a type that is given as text, or by NumPy or PyTorch.
+
+    Anything else is returned as it is.
+    """
     if isinstance(dtype, np.dtype | type):
         return _NAMES.get(dtype) or np.dtype(dtype).name  # type: ignore[arg-type]
     if type(dtype).__module__ == "torch" and type(dtype).__name__ == "dtype":
@@ -71,14 +74,14 @@ def type_of(x: Array) -> str:
 
 
 def native(x: Array) -> Array:
-    """`x`; or a copy, if its bytes are swapped or some true is not 1, as in Pillow's arrays."""
+    """Return `x`, or a copy if its bytes are swapped or some true is not 1, as in Pillow's arrays."""
     if x.dtype == bool and x.view(np.uint8).max(initial=0) > 1:
         return np.asarray(x.view(np.uint8) != 0)
     return x if x.dtype.isnative else x.astype(x.dtype.newbyteorder())
 
 
 def rounded_to(value: float, name: str) -> float:
-    """The nearest value of a float type, as a Python float."""
+    """Return the nearest value of a float type, as a Python float."""
     with np.errstate(over="ignore"):
         return float(DTYPES[name].type(float(value)))
 

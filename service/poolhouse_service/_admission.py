@@ -26,7 +26,7 @@ class Share:
         self._spent, self._borrowed_at = 0, 0.0
         self.will_borrow = False
         self.wait_until: Callable[[Callable[[], bool]], None]
-        """Holds up the request's thread until a condition is true. The lanes set it when they start the work."""
+        """This holds up the request's thread until a condition is true. The lanes set it when they start the work."""
 
     @property
     def part_of_budget(self) -> float:
@@ -42,7 +42,7 @@ class Share:
             raise too_large(parameter, what, self.settings.max_inflight_bytes, "max_inflight_bytes")
 
     async def expect_body(self, declared: int) -> None:
-        """Wait for room for it twice over, so that a request that was read is seldom refused for its output."""
+        """Wait for room for twice the body, so that a request that was read is seldom refused for its output."""
         self.check_body(declared)
         self._check_memory(declared, "body")
         room = _LOAN_ROOM * self.settings.max_inflight_bytes if self.will_borrow and 2 * declared > ALLOWANCE else 0

@@ -15,7 +15,7 @@ def add_url(parser: argparse.ArgumentParser) -> None:
 
 @contextlib.contextmanager
 def engine(url: str | None) -> Iterator[Any]:
-    """The library or a client: they have the same functions."""
+    """Yield the library or a client, which have the same functions."""
     if url is None:
         yield poolhouse
         return

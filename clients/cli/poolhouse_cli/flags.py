@@ -43,7 +43,7 @@ def values(args: argparse.Namespace, names: Iterable[str] = Pooling.vocabulary.m
 
 
 def tidied(words: list[str]) -> list[str]:
-    """--data_format is --data-format, and a value such as -1,1 stays with its flag."""
+    """Spell --data_format as --data-format, and join a value such as -1,1 to its flag."""
     tidy: list[str] = []
     for word in words:
         name, equals, value = word.partition("=")

@@ -22,7 +22,7 @@ async def _pieces(call: Call) -> AsyncIterator[bytes]:
 
 
 class AsyncClient(Base):
-    """Client, for asyncio."""
+    """The same methods as those of Client, for asyncio."""
 
     pool = awaited(_methods.pool)
     downsample = awaited(_methods.downsample)

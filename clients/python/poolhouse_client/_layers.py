@@ -14,7 +14,7 @@ _MODULE_SETTINGS |= {"divisor_override", "return_indices", "norm_type", "output_
 
 
 def plain(value: Any, depth: int = 8) -> Any:
-    """Bytes as text, and NumPy's and protobuf's containers as lists."""
+    """Return bytes as text, and NumPy's and protobuf's containers as lists."""
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, np.generic | np.ndarray):
@@ -27,7 +27,7 @@ def plain(value: Any, depth: int = 8) -> Any:
 
 
 def as_text(layer: Any) -> Any:
-    """A subclass of a framework's layer may compute anything, so it is refused."""
+    """Return a layer as text. A subclass of a framework's layer may compute anything, so it is refused."""
     module, name = type(layer).__module__, type(layer).__name__
     if isinstance(layer, str | bytes | None):
         return plain(layer)

@@ -60,7 +60,7 @@ def downsample(
     out: Array | None = None,
     progress: bool = False,
 ) -> Flow[Array]:
-    """One value for each block of `factors` cells, as a NumPy array. For an xarray DataArray they may be by name.
+    """Give one value for each block of `factors` cells, as a NumPy array. A DataArray's factors may be by name.
 
     A large input is split between blocks, sent side by side and joined, with a bar if `progress`. With a memory-mapped
     `x` and `out`, memory stays flat. If the call fails, `out` may be partly written.
@@ -70,12 +70,12 @@ def downsample(
 
 
 def output_shape(self: Base, /, shape: Shape, dtype: DTypeLike = "float32", **params: Unpack[Keywords]) -> Report:
-    """The output's `shape` and `dtype`, the resolved `params` and `warnings`. None is an unknown size."""
+    """Return the output's `shape` and `dtype`, the resolved `params` and `warnings`. None is an unknown size."""
     return _flows.post("shape", {**params, "input": {"shape": shape, "dtype": dtype}})
 
 
 def explain(self: Base, /, x: Any, *, index: int | Sequence[int], **params: Unpack[Keywords]) -> Report:
-    """The `value` of one output element, the `cells` of its window and the `steps` that lead to it."""
+    """Return the `value` of one output element, the `cells` of its window and the `steps` that lead to it."""
     return _flows.with_tensors("explain", {**params, "index": index}, input=x)
 
 
@@ -89,7 +89,7 @@ def compare(
     printed: Literal["both", "input", "expected", "neither"] | None = None,
     **params: Unpack[Keywords],
 ) -> Report:
-    """Which dialects agree, and why the others do not; with `expected`, the `matches` or the `slips` that give it.
+    """Say which dialects agree and why the others do not. With `expected`, give its `matches` or its `slips`.
 
     `expected` is your own output, or a pair of that and its indices. `printed` names the sides whose floats a
     printout may have rounded; by default, both.
@@ -109,7 +109,7 @@ def vectors(
     seed: int = 0,
     **params: Unpack[Keywords],
 ) -> Report:
-    """Test vectors: `inputs`, `outputs` (and `indices`) by case, with their `catches`, `misses` and `notes`."""
+    """Make test vectors: `inputs`, `outputs` (and `indices`) by case, with their `catches`, `misses` and `notes`."""
     fields = {**params, "count": count, "seed": seed, "input": {"shape": shape, "dtype": dtype}}
     return _wire.with_arrays((yield _wire.json_call("vectors", fields)))
 
@@ -117,7 +117,7 @@ def vectors(
 def translate(
     self: Base, /, shape: Shape, dtype: DTypeLike = "float32", *, to: str, **params: Unpack[Keywords]
 ) -> Report:
-    """The same layer in the framework `to`: its `operators`, a `snippet`, whether it is `exact`, and `reasons`."""
+    """Write the layer in the framework `to`: its `operators`, a `snippet`, whether it is `exact`, and `reasons`."""
     return _flows.post("translate", {**params, "to": to, "input": {"shape": shape, "dtype": dtype}})
 
 
@@ -129,31 +129,31 @@ def parse(
     operator: str | int | None = None,
     attributes: Mapping[str, Any] | None = None,
 ) -> Report:
-    """A framework's layer, as an object, as text, or as its operator and attributes, as `params` for `pool`."""
+    """Read a framework's layer, given as an object, as text, or as an operator and attributes, into `params`."""
     parts = _layers.plain({"dialect": dialect, "operator": operator, "attributes": attributes})
     return _flows.post("parse", {"text": _layers.as_text(text)} | parts)
 
 
 def audit(self: Base, /, model: str | os.PathLike[str] | bytes, *, to: str | Sequence[str] | None = None) -> Report:
-    """The pooling `layers` of a `.tflite` or `.onnx` file, by path or as bytes, each moved to the runtimes `to`."""
+    """Judge the pooling `layers` of a `.tflite` or `.onnx` file, given by path or as bytes, in the runtimes `to`."""
     return _wire.document((yield _wire.audit_call(model, to)))
 
 
 def info(self: Base) -> Report:
-    """The service's version, instruction set, threads and `limits`."""
+    """Return the service's version, instruction set, threads and `limits`."""
     return _wire.document((yield _wire.Call("GET", "info")))
 
 
 def metrics(self: Base) -> Flow[str]:
-    """The service's Prometheus metrics, as text."""
+    """Return the service's Prometheus metrics, as text."""
     return str((yield _wire.Call("GET", "metrics")).text)
 
 
 def healthy(self: Base) -> Flow[bool]:
-    """Whether the service is alive."""
+    """Return whether the service is alive."""
     return _flows.probe("healthz")
 
 
 def ready(self: Base) -> Flow[bool]:
-    """Whether the service wants requests."""
+    """Return whether the service wants requests."""
     return _flows.probe("readyz")

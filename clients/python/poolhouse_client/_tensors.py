@@ -26,7 +26,10 @@ def _is_tensor(x: Any) -> bool:
 
 
 def _unmasked(x: Any) -> Any:
-    """`x`, computed if it is lazy. np.asarray would drop the mask of a Dask array, a netCDF4 variable or a list."""
+    """Return `x`, computed if it is lazy, or raise if it has a mask.
+
+    np.asarray would drop the mask of a Dask array, a netCDF4 variable or a list.
+    """
     if _is_a(x, "xarray", "DataArray"):
         x = x.data
     if _is_a(x, "dask.array", "Array"):
@@ -59,7 +62,7 @@ def as_array(x: Any, parameter: str = "input") -> Array:
 
 
 def values_and_indices(expected: Any, gives_indices: Any) -> tuple[Any, Array | None]:
-    """Tells a pair from two values as the library does."""
+    """Split `expected` into values and indices. A pair is told from two values as the library does it."""
     if not isinstance(expected, tuple | list) or len(expected) != 2:
         return expected, None
     are_arrays = all(hasattr(part, "shape") and part.shape for part in expected)

@@ -44,7 +44,7 @@ class Call:
 
 
 def _little_endian(array: Array) -> Iterator[bytes]:
-    """Row-major, a piece at a time, so that a mapped or strided array is never copied whole."""
+    """Yield the row-major bytes a piece at a time, so that a mapped or strided array is never copied whole."""
     if array.nbytes <= _PIECE:
         yield (array if array.dtype.byteorder != ">" else array.byteswap()).tobytes()
     elif len(array) == 1:
@@ -118,7 +118,7 @@ def _dtype(name: str) -> np.dtype[Any]:
 
 
 def arrays(response: httpx.Response) -> list[Array]:
-    """The output, and the indices if there are any. The output may be read-only."""
+    """Return the output, and the indices if there are any. The output may be read-only."""
     with _reading(response):
         dtype = _dtype(response.headers["Poolhouse-Dtype"])
         if response.headers["Content-Type"] == "application/x-npz":
@@ -142,7 +142,7 @@ def document(response: httpx.Response) -> dict[str, Any]:
 
 
 def with_arrays(response: httpx.Response) -> dict[str, Any]:
-    """The answer of /vectors, with its tensors as arrays."""
+    """Return the answer of /vectors, with its tensors as arrays."""
     answer = document(response)
     with _reading(response):
         for name in ("inputs", "outputs", *answer.keys() & {"indices"}):

@@ -23,7 +23,7 @@ RANGES = ("valid_range", "valid_min", "valid_max")
 
 
 def _is_a_variable(array: Any) -> bool:
-    """Whether xarray could open this Zarr array: it lies in a group, and that is no OME-Zarr image."""
+    """Return whether xarray could open this Zarr array: it lies in a group, and that group is no OME-Zarr image."""
     import zarr  # noqa: PLC0415 - it is optional
 
     place = Path(getattr(array.store, "root", ""), array.path)
@@ -143,7 +143,7 @@ class Calibration(NamedTuple):
         return [cls(*pair) for pair in zip(*(numbers(attributes, name) for name in BAND_PACKING), strict=False)]
 
     def survives(self, op: str) -> bool:
-        """Whether it still holds for the `op` of stored values."""
+        """Return whether the calibration still holds for the `op` of stored values."""
         if op in ("avg", "mode"):
             return True
         return self.offset == 0 if op == "sum" else self.scale > 0 and (op != "lp" or self.offset == 0)

@@ -46,7 +46,7 @@ def downsample(
     out: Array | None = None,
     threads: int | None = None,
 ) -> Any:
-    """One value for each block of `factors` cells: `downsample(volume, (1, 2, 2), op="mode")`.
+    """Give one value for each block of `factors` cells: `downsample(volume, (1, 2, 2), op="mode")`.
 
     `op` is avg, sum, max, min, mode or median. A short last block uses the cells that it has, or with `edge="trim"` is
     dropped. Cells that are masked, equal `nodata` or equal the array's own `_FillValue` are skipped, and a block with
@@ -70,7 +70,7 @@ def pyramid(
     output_dtype: DTypeLike | None = None,
     threads: int | None = None,
 ) -> list[Any]:
-    """`levels` ever smaller arrays, from one pass over `x`. The arguments are those of `downsample`.
+    """Return `levels` ever smaller arrays, from one pass over `x`. The arguments are those of `downsample`.
 
     Level k, counted from 1, is `downsample` by `factors` to the power k, so rounding never compounds. A mode or a
     median is that of the level before.

@@ -12,7 +12,7 @@ from .operation import checked_downsample
 
 
 def _was_masked(encoding: dict[str, Any]) -> bool:
-    """Whether xarray has turned missing cells into NaN. Integers of a raster can have become NaN in no other way."""
+    """Return whether xarray has turned missing cells into NaN. A raster's integers can become NaN in no other way."""
     return any(encoding.get(name) is not None for name in cf.MISSING) or "int" in str(encoding.get("rasterio_dtype"))
 
 

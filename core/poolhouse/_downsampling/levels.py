@@ -25,7 +25,7 @@ _ENOUGH_BYTES = 4 << 20
 class Stage(NamedTuple):
     step: Step
     source: int | None
-    """The earlier stage whose result it reads; None for the input. Those that read the input come first."""
+    """The earlier stage whose result this one reads, or None for the input. Stages that read the input come first."""
 
 
 def _total_type(first: Downsampling) -> str:
@@ -39,7 +39,7 @@ def _total_type(first: Downsampling) -> str:
 
 @functools.lru_cache(64)
 def stages_of(first: Downsampling, levels: int) -> list[Stage]:
-    """The levels are the results, in order, of the stages that give no totals."""
+    """Return the stages of a pyramid. Its levels are the results, in order, of the stages that give no totals."""
     step, rule = first.step, first.step.rule
     if rule.op in ("mode", "median"):
         again = rule._replace(in_type=rule.out_type, nodata=None if rule.nodata is None else rule.fill)

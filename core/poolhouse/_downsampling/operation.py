@@ -57,7 +57,7 @@ class DownsampleParams(Vocabulary):
 
 
 def checked_downsample(keywords: Mapping[str, Any]) -> DownsampleParams:
-    """Everything that can be checked without an input."""
+    """Check everything that can be checked without an input."""
     return validate_as(DownsampleParams, keywords)
 
 

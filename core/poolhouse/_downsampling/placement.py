@@ -22,7 +22,7 @@ class Stride(NamedTuple):
 
 class Placement(NamedTuple):
     crs: str | None = None
-    """As well-known text."""
+    """The coordinate reference system, as well-known text."""
     transform: tuple[float, ...] | None = None
     """GDAL's geotransform, from the corner of the first cell."""
     gcps: tuple[dict[str, Any], ...] = ()

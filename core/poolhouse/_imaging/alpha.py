@@ -18,15 +18,15 @@ _NARROW = ("uint8", "uint16")
 
 class Weighing(NamedTuple):
     rule: Rule
-    """That of the plain downsampling, whose types and nodata the result keeps."""
+    """The result keeps the types and the nodata of this, the unweighted downsampling."""
     axis: int
     alpha: int
-    """Its place among the samples."""
+    """The index of alpha among a pixel's samples."""
     has_mask: bool
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """It holds any product of two cells exactly, if these have up to 16 bits."""
+        """The float type that holds the product of any two cells exactly, if they have up to 16 bits."""
         return np.dtype(np.float32 if DTYPES[self.rule.in_type].itemsize == 1 else np.float64)
 
     @property

@@ -13,16 +13,16 @@ _OME_LETTERS = "TCZYX"
 _UNKNOWN = "IQ"
 
 
-class Axis(NamedTuple):
+class ImageAxis(NamedTuple):
     letter: str = "Q"
-    """In tifffile's terms: one of TCZYX, S for the samples of a pixel, and I or Q where the file does not say."""
+    """The letter is tifffile's: one of TCZYX, S for the samples of a pixel, or I or Q if the file does not say."""
     name: str = ""
-    """What a Zarr store calls it."""
+    """The axis's name in a Zarr store."""
     scale: float | None = None
     """The size of one cell."""
     unit: str | None = None
     offset: float | None = None
-    """Where the centre of the first cell lies."""
+    """The position of the first cell's centre."""
     own_type: str | None = None
     """The type that an OME-Zarr image gives to an axis that has no letter."""
 
@@ -32,10 +32,10 @@ class Axis(NamedTuple):
 
     @property
     def label(self) -> str:
-        """Its name in OME-Zarr, and in messages."""
+        """The axis's name in OME-Zarr and in messages."""
         return self.name or self.letter.replace("S", "C").lower()
 
-    def sized(self, scale: Any, unit: Any) -> "Axis":
+    def sized(self, scale: Any, unit: Any) -> "ImageAxis":
         """Return it with this size for a cell, if that is a positive number."""
         try:
             is_size = 0 < float(scale) < math.inf
@@ -43,17 +43,17 @@ class Axis(NamedTuple):
             return self
         return self._replace(scale=float(scale), unit=units.named(unit)) if is_size else self
 
-    def resampled(self, stride: Stride) -> "Axis":
+    def resampled(self, stride: Stride) -> "ImageAxis":
         offset = None if self.offset is None else self.offset + (self.scale or 1) * stride.centre(0)
         return self._replace(scale=self.scale and self.scale * stride.step, offset=offset)
 
 
-def letters_of(axes: Sequence[Axis]) -> str:
+def letters_of(axes: Sequence[ImageAxis]) -> str:
     return "".join(axis.letter for axis in axes)
 
 
-def are_named(axes: Sequence[Axis]) -> bool:
-    """Whether the file says which axes are its rows or columns."""
+def are_named(axes: Sequence[ImageAxis]) -> bool:
+    """Return whether the file says which axes are its rows or columns."""
     return bool({"Y", "X"} & set(letters_of(axes)))
 
 
@@ -62,7 +62,7 @@ def _suits_ome(letters: str) -> bool:
     return len(set(letters)) == len(letters) and {"Y", "X"} <= set(letters) <= set(_OME_LETTERS)
 
 
-def renamed(axes: Sequence[Axis], given: str) -> tuple[Axis, ...]:
+def renamed(axes: Sequence[ImageAxis], given: str) -> tuple[ImageAxis, ...]:
     """Apply `--axes`. An axis that changes its type loses its unit, scale and offset."""
     letters = given.upper().replace(",", "")
     if len(letters) != len(axes) or "S" in letters or not _suits_ome(letters):
@@ -70,25 +70,25 @@ def renamed(axes: Sequence[Axis], given: str) -> tuple[Axis, ...]:
     return tuple(
         axis._replace(letter="S" if axis.letter == "S" else letter, name="")
         if axis.type == TYPES[letter] or axis.type is None
-        else Axis(letter)
+        else ImageAxis(letter)
         for axis, letter in zip(axes, letters, strict=True)
     )
 
 
-def _is_nameless(axis: Axis) -> bool:
+def _is_nameless(axis: ImageAxis) -> bool:
     return axis.letter in _UNKNOWN and not axis.name
 
 
-def _may_end_in_channels(axes: Sequence[Axis], shape: Sequence[int]) -> bool:
+def _may_end_in_channels(axes: Sequence[ImageAxis], shape: Sequence[int]) -> bool:
     return len(shape) > 2 and _is_nameless(axes[-1]) and shape[-1] <= 4
 
 
-def _lettered_from_the_end(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+def _lettered_from_the_end(axes: Sequence[ImageAxis]) -> tuple[ImageAxis, ...]:
     left = [letter for letter in _OME_LETTERS if letter not in letters_of(axes).replace("S", "C")]
-    return tuple(Axis(left.pop()) if _is_nameless(axis) and left else axis for axis in reversed(axes))[::-1]
+    return tuple(ImageAxis(left.pop()) if _is_nameless(axis) and left else axis for axis in reversed(axes))[::-1]
 
 
-def for_ome_zarr(axes: Sequence[Axis], shape: Sequence[int]) -> tuple[Axis, ...]:
+def for_ome_zarr(axes: Sequence[ImageAxis], shape: Sequence[int]) -> tuple[ImageAxis, ...]:
     """Give nameless axes the letters of tczyx that are left, from the end. Refuse what OME-Zarr cannot describe."""
     if _may_end_in_channels(axes, shape):
         detail = f"axes must be given, such as yxc or zyx: the last axis of {list(shape)} may be channels."
@@ -100,7 +100,7 @@ def for_ome_zarr(axes: Sequence[Axis], shape: Sequence[int]) -> tuple[Axis, ...]
     return named
 
 
-def for_tiff(axes: Sequence[Axis], shape: Sequence[int]) -> tuple[Axis, ...]:
+def for_tiff(axes: Sequence[ImageAxis], shape: Sequence[int]) -> tuple[ImageAxis, ...]:
     """Guess the rows and columns of an array that does not name them."""
     if are_named(axes):
         return tuple(axes)
@@ -109,12 +109,12 @@ def for_tiff(axes: Sequence[Axis], shape: Sequence[int]) -> tuple[Axis, ...]:
     return tuple(axis._replace(letter=letter) if axis.letter in _UNKNOWN else axis for axis, letter in pairs)
 
 
-def ome_order(axes: Sequence[Axis]) -> list[int]:
+def ome_order(axes: Sequence[ImageAxis]) -> list[int]:
     """Return the axes' places in the order time, channel, z, y, x."""
     return sorted(range(len(axes)), key=lambda at: {"T": 0, "Z": 2, "Y": 3, "X": 4}.get(axes[at].letter, 1))
 
 
-def _place_of(name: str, axes: Sequence[Axis], shape: Sequence[int]) -> int | None:
+def _place_of(name: str, axes: Sequence[ImageAxis], shape: Sequence[int]) -> int | None:
     """Find an axis by its own name, by its letter, or by the letter that it would get in OME-Zarr."""
     guessed = axes if _may_end_in_channels(axes, shape) else _lettered_from_the_end(axes)
     for names in ([one.name for one in axes], [one.letter for one in axes], [one.label for one in guessed]):
@@ -124,7 +124,7 @@ def _place_of(name: str, axes: Sequence[Axis], shape: Sequence[int]) -> int | No
     return None
 
 
-def _by_name(items: list[str], axes: Sequence[Axis], shape: Sequence[int]) -> list[Any]:
+def _by_name(items: list[str], axes: Sequence[ImageAxis], shape: Sequence[int]) -> list[Any]:
     sizes: dict[int | None, Any] = {}
     for name, _, size in (item.partition("=") for item in items):
         is_number = size.strip().isdecimal() and len(size) < 20
@@ -132,7 +132,7 @@ def _by_name(items: list[str], axes: Sequence[Axis], shape: Sequence[int]) -> li
     return [sizes.get(at, 1) for at in range(len(axes))] if None not in sizes and len(sizes) == len(items) else []
 
 
-def per_axis(given: Any, axes: Sequence[Axis], shape: Sequence[int], parameter: str) -> list[int]:
+def per_axis(given: Any, axes: Sequence[ImageAxis], shape: Sequence[int], parameter: str) -> list[int]:
     """Read `[1, 2, 2]`, or `["y=2", "x=2"]`, where an axis that is left out gets 1."""
     items = list(given) if isinstance(given, list | tuple) else [given]
     if all(isinstance(item, str) for item in items):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 _CHUNK_CELLS = 2**20
 _TILE_BYTES = 16 * 2**20
 _LARGE_TILE_BYTES = 64 * 2**20
-"""What a tile may grow to, so that no chunk of the input is decoded twice."""
+"""A tile may grow to this size, so that no chunk of the input is decoded twice."""
 
 
 def _rounded_up(size: int, step: int) -> int:
@@ -31,7 +31,7 @@ class Grid(NamedTuple):
         return self.clipped([size * (2 if index == axis else 1) for index, size in enumerate(sizes)])
 
     def covering(self, sizes: Sequence[int], steps: Sequence[int]) -> list[int]:
-        """A multiple of `steps` that is no less than `sizes`; and a multiple of those too, unless that is large."""
+        """Round `sizes` up to a multiple of `steps`, and to a multiple of themselves too unless that would be large."""
         aligned = self.clipped(list(map(math.lcm, sizes, steps)))
         if self.bytes_of(aligned) <= _LARGE_TILE_BYTES:
             return aligned
@@ -48,7 +48,10 @@ class Grid(NamedTuple):
         return tile
 
     def default_chunks(self, space: Sequence[int]) -> list[int]:
-        """Near cubes; but thin where the input is stored in planes, as a tile would need many of those."""
+        """Choose chunks that are nearly cubes.
+
+        If the input is stored in planes they are thin, as a tile would otherwise need many planes.
+        """
         chunks = [1] * len(self.shape)
         for axis in space:
             stored = self.stored[axis] if self.stored[axis] < self.shape[axis] else 1

@@ -12,16 +12,16 @@ from .._types import Array
 from .axes import for_tiff, per_axis
 from .chunking import Grid
 from .opening import opened
-from .reducing import Reduction, check_early, reduction
+from .reducing import DownsampledImage, check_early, reduction
 from .request import Request
 from .saving import Output
 
 
-def _output(request: Request, found: Reduction) -> Output:
+def _output(request: Request, found: DownsampledImage) -> Output:
     return Output(request.output, found.work.output_shape, found.work.tensor_types, found.result)
 
 
-def _fill(found: Reduction, tensors: dict[str, Array], request: Request, service: Any) -> None:
+def _fill(found: DownsampledImage, tensors: dict[str, Array], request: Request, service: Any) -> None:
     image, weighing = found.image, found.weighing
     keywords = weighing.keywords(found.keywords) if weighing else found.keywords
     run, keywords = (service.downsample, keywords) if service else (downsample, keywords | {"threads": request.threads})

@@ -34,7 +34,7 @@ def naming(path: Path) -> Iterator[None]:
 
 @dataclasses.dataclass(frozen=True)
 class Converted:
-    """Cells that pass through a function as they are read. It is given a piece, and where that lies."""
+    """Cells that pass through a function as they are read. The function is given a piece and its slices."""
 
     cells: Any
     dtype: np.dtype[Any]
@@ -52,21 +52,21 @@ class Converted:
 class Image:
     path: Path
     cells: Any
-    """They have a `shape` and a `dtype`, take a slice for each axis, and can be sent to another machine."""
+    """The cells have a `shape` and a `dtype`, take a slice for each axis, and can be sent to another machine."""
     meaning: Meaning
     chunks: Sequence[int]
     """The piece that must be decoded at once."""
     notes: Sequence[str] = ()
-    """What the user might not expect of these values."""
+    """These tell the user what they might not expect of the values."""
     is_compressed: bool = False
-    """If so, the limit on an image's size holds for reading it whole."""
+    """A compressed image is subject to the limit on an image's size when it is read whole."""
     streams: bool = False
     """Whether `downsample` reads it a piece at a time, and not whole."""
     is_fortran: bool = False
     labels: Mapping[str, "Image"] = dataclasses.field(default_factory=dict)
     """The label images of an OME-Zarr image, by name."""
     shared_files: Sequence[Path] = ()
-    """Its files, if they hold other images too or depend on each other."""
+    """The image's files, if they hold other images too or depend on each other."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -74,7 +74,7 @@ class Image:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """In this machine's byte order."""
+        """The type of the cells, in this machine's byte order."""
         dtype: np.dtype[Any] = self.cells.dtype
         return dtype.newbyteorder("=")
 

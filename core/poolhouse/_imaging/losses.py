@@ -11,7 +11,7 @@ from . import units
 from .meaning import Meaning, usual_roles
 
 _Fact = tuple[str, Any, Any]
-"""What a note calls it; which one of that kind it is; and its value, or True if it only has to be there."""
+"""A fact is its name in a note, which one of that kind it is, and its value (True if it only has to be there)."""
 _SIZES = {"X": "pixel size", "Y": "pixel size", "Z": "z spacing", "T": "time interval"}
 _MOST_NAMED_TAGS = 5
 

@@ -11,7 +11,7 @@ from .._arrays import cf
 from .._arrays.cf import Calibration
 from .._downsampling.placement import Placement, Stride
 from .._types import Array
-from .axes import Axis, letters_of
+from .axes import ImageAxis, letters_of
 
 PICKING = ("max", "min", "mode", "median")
 """The operations whose every result is one of the input's values."""
@@ -43,7 +43,7 @@ def palette_of(colours: Mapping[int, Sequence[int]]) -> Array:
 
 
 def is_grey_ramp(palette: Array) -> bool:
-    """Whether a palette shows each value as that level of grey, and so says nothing."""
+    """Return whether a palette shows each value as that level of grey, and so adds nothing."""
     return len(palette) >= 256 and bool((palette[:256, :3] >> 8 == np.arange(256)[:, None]).all())
 
 
@@ -55,27 +55,27 @@ class Band:
     calibration: Calibration = field(default_factory=Calibration)
     unit: str | None = None
     colour: str | None = None
-    """In which it is shown, as RRGGBB."""
+    """The colour in which the band is shown, as RRGGBB."""
     lut: bytes | None = None
-    """256 reds, greens and blues, if it is shown by more than a ramp to one colour."""
+    """A look-up table of 256 reds, greens and blues, if the band is not shown as a ramp to one colour."""
     window: tuple[float, float] | None = None
     """The values that are shown as darkest and as brightest."""
     tags: Mapping[str, Any] = field(default_factory=dict)
     domains: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """Its tags in GDAL's other namespaces."""
+    """The band's tags in GDAL's other namespaces."""
     classes: Mapping[str, str] = field(default_factory=dict)
-    """Its category names and its attribute table, as the XML of a sidecar."""
+    """The band's category names and attribute table, as the XML of a sidecar."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Meaning:
-    axes: tuple[Axis, ...]
+    axes: tuple[ImageAxis, ...]
     nodata: float | None = None
     has_mask: bool = False
-    """If so, the cells are read as masked arrays."""
+    """The cells of an image that has a mask are read as masked arrays."""
     holds_labels: bool = False
     bands: tuple[Band, ...] = ()
-    """One for each cell of the band axis, or one for the whole image, or none."""
+    """There is a band for each cell of the band axis, or one for the whole image, or none."""
     curve: Mapping[str, float] = field(default_factory=dict)
     """A calibration of ImageJ's that is no straight line: its function `cf`, and the coefficients."""
     roles: tuple[str, ...] = ()
@@ -92,7 +92,7 @@ class Meaning:
     form: str | None = None
     """The conventions that a TIFF output follows: `gdal`, `imagej` or `ome`."""
     native: Mapping[str, Any] = field(default_factory=dict)
-    """What only a writer of the input's own format can use."""
+    """This holds what only a writer of the input's own format can use."""
     extras: frozenset[str] = frozenset()
     """The names of all else that the reader saw, whether it is in `native` or was not read at all."""
 
@@ -118,7 +118,7 @@ class Meaning:
         return bool(self.curve or self.calibrations - {Calibration()})
 
     def without_calibration(self, is_applied: bool) -> "Meaning":
-        """Stored values whose calibration is only dropped do not have its unit."""
+        """Remove the calibration. Unless it was applied to the values, its unit goes too."""
         bands = (
             replace(band, calibration=Calibration(), unit=band.unit if is_applied or not self.is_calibrated else None)
             for band in self.bands

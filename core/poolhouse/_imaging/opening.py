@@ -15,7 +15,7 @@ from .._errors import PoolError, refusal
 from .._files.npy import view_npy
 from .._files.pipes import seekable
 from .._types import Array, type_name
-from .axes import Axis, renamed
+from .axes import ImageAxis, renamed
 from .image import Image, Slices, naming
 from .limits import image_limit
 from .meaning import Meaning
@@ -34,11 +34,11 @@ class Reading(NamedTuple):
     max_image_bytes: int | None = None
     axes: str | None = None
     ignored: frozenset[str] = frozenset()
-    """Some of IGNORABLE."""
+    """The parts of IGNORABLE that the user named."""
     keeps_palette: bool = False
     """Whether a PNG's palette gives its indices, and not its colours."""
     keeps_nodata: bool = True
-    """False if the user names the missing value, or says that there is none."""
+    """It is false if the user names the missing value, or says that there is none."""
 
     @property
     def limit(self) -> int:
@@ -52,7 +52,7 @@ def _mapped_npy(path: Path, dtype: str | None) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class _Npy:
-    """It is mapped afresh for each read, as the pages that a map has touched stay in the process's memory."""
+    """A .npy file that is mapped afresh for each read, as pages that a map has touched stay in the process's memory."""
 
     path: Path
     named_dtype: str | None
@@ -66,7 +66,7 @@ class _Npy:
 def _npy(path: Path, reading: Reading) -> Image:
     x = _mapped_npy(path, reading.dtype)
     cells = _Npy(path.absolute(), reading.dtype, x.shape, x.dtype)
-    return Image(path, cells, Meaning((Axis(),) * x.ndim), [1] * x.ndim, is_fortran=np.isfortran(x))
+    return Image(path, cells, Meaning((ImageAxis(),) * x.ndim), [1] * x.ndim, is_fortran=np.isfortran(x))
 
 
 def is_store(path: Path) -> bool:
@@ -116,8 +116,8 @@ def open_image(path: Path, reading: Reading) -> Image:
     return image
 
 
-def _with_axes(image: Image, axes: tuple[Axis, ...]) -> Image:
-    """What describes the channels or the ground goes, if those are said to lie on other axes."""
+def _with_axes(image: Image, axes: tuple[ImageAxis, ...]) -> Image:
+    """Rename the axes. The bands and the georeferencing are dropped if they would then lie on other axes."""
     old, new = image.meaning, replace(image.meaning, axes=axes)
     lost = set()
     if old.band_axis != new.band_axis and old.band_axis is not None:

@@ -17,7 +17,7 @@ from PIL import Image as Pillow
 from .._errors import PoolError
 from .._types import Array
 from . import sidecars, units
-from .axes import Axis
+from .axes import ImageAxis
 from .image import Image
 from .limits import check_decoded_size
 from .meaning import Meaning, palette_of, telling, usual_roles
@@ -29,7 +29,7 @@ logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # libpng war
 
 _PNG_DEPTH_AT, _PNG_HEADER_BYTES = 24, 33
 _UPRIGHT = {2: (0, 1), 3: (2, 0), 4: (2, 1), 5: (3, 1), 6: (3, 0), 7: (1, 1), 8: (1, 0)}
-"""By EXIF orientation: the quarter turns to the left, and whether a mirror follows."""
+"""For each EXIF orientation, this gives the quarter turns to the left, and whether a mirror follows."""
 _USED_EXIF = {ExifTags.Base[name] for name in ("Orientation", "XResolution", "YResolution", "ResolutionUnit")}
 _TEXT_CHUNK = re.compile(rb"tEXt|zTXt|iTXt|eXIf")
 _COMMENT, _XMP = "Comment", "XML:com.adobe.xmp"
@@ -61,7 +61,7 @@ def _header(picture: Any, exif: Any) -> Meaning:
         "ICC profile": is_converted and info.get("icc_profile"),
     }
     return Meaning(
-        (Axis("Y").sized(down, "inch"), Axis("X").sized(across, "inch")),
+        (ImageAxis("Y").sized(down, "inch"), ImageAxis("X").sized(across, "inch")),
         icc_profile=None if is_converted else info.get("icc_profile"),
         tags=telling({key: value for key, value in tags.items() if not key.startswith("Raw profile")}),
         native={"png": chunks},
@@ -130,7 +130,7 @@ def _read(path: Path, reading: Reading) -> Image:
     turns, is_mirrored = _UPRIGHT.get(orientation, (0, 0))
     pixels = np.rot90(pixels, turns)[:, :: -1 if is_mirrored else 1]
     down, across = meaning.axes[:: -1 if turns % 2 else 1]
-    axes = (down._replace(letter="Y"), across._replace(letter="X"), Axis("S"))[: pixels.ndim]
+    axes = (down._replace(letter="Y"), across._replace(letter="X"), ImageAxis("S"))[: pixels.ndim]
     roles = usual_roles(pixels.shape[2] if pixels.ndim > 2 else 1)
     meaning = replace(meaning, axes=axes, roles=roles, palette=palette, holds_labels=palette is not None)
     image = Image(path, pixels, meaning, pixels.shape)

@@ -15,7 +15,7 @@ from .._errors import PoolError
 from .._layer import windows
 from .._layer.layer import Layer, checked
 from .._types import Array
-from .axes import Axis, are_named
+from .axes import ImageAxis, are_named
 from .image import Image
 from .losses import in_words
 from .meaning import Meaning
@@ -30,7 +30,10 @@ _QUANTIZING = ("input_scale", "input_range")
 
 
 def _layer_letters(meaning: Meaning) -> str:
-    """Unnamed pages are depths. Times are a batch; but a batch needs channels, so without any they stand for those."""
+    """Return the layer's letter for each axis.
+
+    Unnamed pages are depths. Times are a batch, or the channels if there are none, as a batch needs channels.
+    """
     letters = _LAYER_LETTERS | {"T": "C" if meaning.band_axis is None else "N"}
     return "".join(letters.get(letter, "?") for letter in meaning.letters)
 
@@ -49,7 +52,7 @@ def _layout(image: Image, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _unmasked(image: Image) -> Image:
-    """A layer knows missing cells only by their value."""
+    """Load the image with nodata in its masked cells, as a layer knows missing cells only by their value."""
     cells, nodata = image.read(), image.meaning.nodata
     if not image.meaning.has_mask:
         return replace(image, cells=cells)
@@ -89,7 +92,7 @@ class PooledImage:
         """What the layer's output means."""
         layer, meaning, numbers = self.layer, self.image.meaning, self.layer.arithmetic
         if not are_named(meaning.axes):
-            meaning = replace(meaning, axes=tuple(Axis(_FILE_LETTERS[letter]) for letter in self.letters))
+            meaning = replace(meaning, axes=tuple(ImageAxis(_FILE_LETTERS[letter]) for letter in self.letters))
         meaning = meaning.after(numbers.op, numbers.out_type == numbers.in_type)
         meaning = meaning.resampled(self.strides, [layer.axes[letter].outputs for letter in self.letters])
         meaning = meaning.transposed([self.letters.index(letter) for letter in layer.windows.output_format])
@@ -100,7 +103,10 @@ class PooledImage:
 
     @property
     def keeps_calibration(self) -> bool:
-        """Padding that counts and a fixed divisor change an offset, as a sum does."""
+        """Whether the calibration holds for the output.
+
+        Counted padding and a fixed divisor change an offset, as a sum does.
+        """
         numbers = self.layer.arithmetic
         is_padded = numbers.counts_padding and any(axis.before or axis.after for axis in self.layer.axes.values())
         op = "sum" if numbers.op == "avg" and (is_padded or numbers.fixed_divisor) else numbers.op

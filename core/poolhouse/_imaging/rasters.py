@@ -25,7 +25,7 @@ from .._downsampling.placement import Placement
 from .._errors import PoolError
 from .._types import Array
 from . import classes, sidecars
-from .axes import Axis
+from .axes import ImageAxis
 from .image import Image, Slices
 from .meaning import INVERTED, PREMULTIPLIED, RGB, Band, Meaning, is_grey_ramp, palette_of, telling, usual_roles
 from .opening import Reading
@@ -44,8 +44,11 @@ def _opened(name: Path | str, driver: str) -> Iterator[Any]:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Cells:
-    """Rows, columns and any bands, after the axes of a stack. Each read opens the file, so threads share nothing."""
+class _RasterCells:
+    """A raster's cells: the axes of a stack, then rows, columns and any bands.
+
+    Each read opens the file, so threads share nothing.
+    """
 
     pages: Array
     """GDAL's name for each page, along the axes of the stack."""
@@ -83,7 +86,7 @@ def _placement(dataset: Any) -> Placement | None:
 
 
 def _has_stored_mask(dataset: Any) -> bool:
-    """Whether it has a mask of its own, and not one that GDAL derives from alpha or nodata."""
+    """Return whether the file stores a mask, as opposed to one that GDAL derives from alpha or nodata."""
     derived = {MaskFlags.all_valid, MaskFlags.alpha, MaskFlags.nodata}
     return any(not derived & set(flags) for flags in dataset.mask_flag_enums)
 
@@ -99,7 +102,7 @@ def _nodata(dataset: Any) -> float | None:
 
 
 def _needs_mask(dataset: Any, reading: Reading) -> bool:
-    """GDAL's mask also stands in for a nodata that is no single value."""
+    """Return whether to read GDAL's mask, which also stands in for a nodata that is not a single value."""
     has_nodata = reading.keeps_nodata and any(MaskFlags.nodata in flags for flags in dataset.mask_flag_enums)
     is_stored = _has_stored_mask(dataset) and "mask" not in reading.ignored
     return is_stored or (has_nodata and _nodata(dataset) is None)
@@ -148,7 +151,7 @@ def _colours(dataset: Any, stored: Meaning) -> dict[str, Any]:
 
 
 def _unused_sidecars(path: Path, dataset: Any) -> Iterator[str]:
-    """GDAL passes over a sidecar that it cannot read. If that is a mask, every cell would count as valid."""
+    """Name the sidecars that GDAL could not read. It ignores them, so with a broken mask every cell would be valid."""
     for sidecar in sidecars.of_input(path):
         ending = sidecar.suffix.lower()
         if ending == ".msk" and not _has_stored_mask(dataset):
@@ -189,9 +192,9 @@ def read(path: Path, driver: str, stored: Meaning, pages: Array, reading: Readin
         meaning = _meaning(path, dataset, stored, reading)
         shape = (*pages.shape, dataset.height, dataset.width, *[dataset.count] * (dataset.count > 1))
         chunks = [*[1] * pages.ndim, *dataset.block_shapes[0], dataset.count]
-        cells = _Cells(pages, driver, shape, np.dtype(dataset.dtypes[0]), meaning.has_mask)
+        cells = _RasterCells(pages, driver, shape, np.dtype(dataset.dtypes[0]), meaning.has_mask)
         is_compressed = driver != "GTiff" or dataset.compression is not None
-    axes = (*meaning.axes[: pages.ndim + 2], Axis("S"))[: len(shape)]
+    axes = (*meaning.axes[: pages.ndim + 2], ImageAxis("S"))[: len(shape)]
     meaning = replace(meaning, axes=axes, form=stored.form or (None if pages.ndim else "gdal"))
     image = Image(path, cells, meaning, list(map(min, chunks, shape)), (), is_compressed, streams=not is_compressed)
     has_table = any(one.suffix.lower() == ".dbf" for one in sidecars.of_input(path))

@@ -64,7 +64,7 @@ def calibrated(image: Image) -> Image:
 
 
 def calibration_survives(meaning: Meaning, op: str, strides: Sequence[Stride]) -> bool:
-    """Whether the calibration still holds for the `op` of stored values."""
+    """Return whether the calibration still holds for the `op` of stored values."""
     mixes_bands = meaning.band_axis is not None and strides[meaning.band_axis] != Stride()
     if (meaning.curve and op in ("sum", "lp")) or (mixes_bands and len(meaning.calibrations) > 1):
         return False
@@ -83,13 +83,13 @@ def notes_on_op(meaning: Meaning, op: str) -> Iterator[str]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Reduction:
-    """How one image is downsampled."""
+class DownsampledImage:
+    """An image, and the operation that downsamples it."""
 
     image: Image
-    """With its calibration applied, if the output cannot carry that."""
+    """The image has its calibration applied, if the output cannot carry that."""
     keywords: dict[str, Any]
-    """All those of `downsample`, with a factor for each axis."""
+    """All the keywords of `downsample`, with a factor for each axis."""
     work: Downsampling
     weighing: Weighing | None
 
@@ -118,7 +118,7 @@ class Reduction:
         return self.weighing.copies * self.weighing.dtype.itemsize if self.weighing else self.image.dtype.itemsize
 
 
-def _resolved(image: Image, keywords: dict[str, Any], weighs: bool) -> Reduction:
+def _resolved(image: Image, keywords: dict[str, Any], weighs: bool) -> DownsampledImage:
     meaning = image.meaning
     params = checked_downsample(keywords | {"nodata": meaning.nodata})
     work = Downsampling.of(params, image.shape, image.dtype, meaning.has_mask)
@@ -126,10 +126,12 @@ def _resolved(image: Image, keywords: dict[str, Any], weighs: bool) -> Reduction
     has_alpha = "alpha" in meaning.roles and axis is not None and len(meaning.roles) == image.shape[axis] > 1
     if weighs and has_alpha and axis is not None and work.factors[axis] == 1 and max(work.factors) > 1:
         weighing = Weighing(work.step.rule, axis, meaning.roles.index("alpha"), meaning.has_mask)
-    return Reduction(image, params.model_dump(), work, weighing)
+    return DownsampledImage(image, params.model_dump(), work, weighing)
 
 
-def reduction(image: Image, keywords: dict[str, Any], weighs: bool, holds: Callable[[Reduction], bool]) -> Reduction:
+def reduction(
+    image: Image, keywords: dict[str, Any], weighs: bool, holds: Callable[[DownsampledImage], bool]
+) -> DownsampledImage:
     """Decide how to downsample an image. `holds` says whether the output of a reduction can carry a calibration."""
     params = checked_downsample(keywords)
     image, op, notes = with_nodata(image, keywords, params.nodata), params.op, [*notes_on_op(image.meaning, params.op)]

@@ -8,12 +8,12 @@ from .opening import Reading
 
 
 class Request(NamedTuple):
-    """It is as the user wrote it: nothing is checked yet."""
+    """A command's request as the user wrote it. Nothing is checked yet."""
 
     input: Path
     reading: Reading
     keywords: dict[str, Any]
-    """Those of `pool` or `downsample` that were given."""
+    """The keywords of `pool` or `downsample` that were given."""
     output: Path = Path()
     threads: int | None = None
     progress: Callable[[float], object] = lambda share: None

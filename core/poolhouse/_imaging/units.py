@@ -35,7 +35,7 @@ def named(spelling: Any) -> str | None:
 
 
 def suits(unit: str | None, letter: str) -> bool:
-    """Whether it is a time for the axis T, or a length for any other."""
+    """Return whether the unit is a time for the axis T, or a length for any other axis."""
     return unit in (_TIMES if letter == "T" else _LENGTHS)
 
 

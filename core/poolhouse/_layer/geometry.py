@@ -28,10 +28,10 @@ class Windowing:
     pads: tuple[tuple[int, int], ...]
     ceil_mode: bool
     output_size: tuple[int, ...]
-    """Empty unless the pooling is adaptive. 0 keeps an axis; in a Layer, its size stands there instead."""
+    """It is empty unless the pooling is adaptive. 0 keeps an axis; in a Layer, the axis's size stands there instead."""
     channel_window: int
     channels_last: bool
-    """In the memory of the framework whose answer is wanted."""
+    """Whether channels come last in the memory of the framework whose answer is wanted."""
 
     def axis(self, index: int, size: int) -> Axis:
         if self.output_size:
@@ -48,7 +48,7 @@ def spatial(data_format: str) -> str:
 
 
 def check_windows(params: Params) -> None:
-    """The rules about windows that hold for any input."""
+    """Check the rules about windows that hold for any input."""
     pads = params.explicit_paddings
     if params.output_size is not None:
         clashes = {
@@ -143,7 +143,7 @@ def _check_channel_window(params: Params, dialect: Dialect, ksize: dict[str, int
 
 
 def _with_assumption(error: PoolError, params: Params, dialect: Dialect, data_format: str) -> PoolError:
-    """For a refusal that other letters might have avoided."""
+    """Add the assumed data_format to a refusal that another one might have avoided."""
     if params.data_format:
         return error
     return PoolError(

@@ -30,21 +30,21 @@ class Layer:
     windows: Windowing
     arithmetic: Arithmetic
     axes: Mapping[str, Axis]
-    """By letter, for all of N, C, D, H and W. An axis that the input lacks has one cell."""
+    """There is an axis for each of N, C, D, H and W. One that the input lacks has one cell."""
     index_steps: Mapping[str, int] | None
-    """What one step along each input axis adds to an index; None without return_indices."""
+    """What one step along each input axis adds to an index. It is None without return_indices."""
     long_sums: bool
     """A fast float sum adds columns, then their totals. If either is long, float32 would lose digits."""
 
     def __post_init__(self) -> None:
         self.tensor_types = {"output": self.arithmetic.out_type}
-        """The tensors that it gives, by name. Each has the output's shape."""
+        """The type of each tensor that the layer gives, by name. Each has the output's shape."""
         if self.index_steps:
             self.tensor_types["indices"] = "int64"
         self.output_shape = tuple([self.axes[letter].outputs for letter in self.windows.output_format])
 
     def __hash__(self) -> int:
-        """Of a few fields, as it is taken for every new shape."""
+        """Hash only a few fields, as this runs for every new shape."""
         return hash((self.arithmetic.op, self.axes["D"], self.axes["H"], self.axes["W"]))
 
     @cached_property
@@ -53,7 +53,7 @@ class Layer:
 
     @property
     def scratch_bytes(self) -> int:
-        """What wide windows add to each thread's buffers, which otherwise fit a cache: a few windows' worth of rows."""
+        """The memory that wide windows add to each thread's buffers, which otherwise fit a cache."""
         if self.arithmetic.gathers:
             numbers, taps = self.arithmetic, math.prod(axis.most_taps for axis in self.axes.values())
             is_finished_apart = numbers.in_quant or numbers.in_type != numbers.out_type  # from values and a mask
@@ -67,7 +67,7 @@ class Layer:
 
     @cached_property
     def taps(self) -> int:
-        """Its work: outputs times the cells of a window, padding included."""
+        """The layer's work, as its outputs times the cells of a window, padding included."""
         return math.prod(axis.outputs * axis.ksize for axis in self.axes.values())
 
     @cached_property
@@ -82,7 +82,7 @@ class Layer:
 
 
 def checked(keywords: Mapping[str, Any]) -> Params:
-    """Everything that can be checked without an input."""
+    """Check everything that can be checked without an input."""
     params = validate_as(Params, keywords)
     check_windows(params)
     check_numbers(params)
@@ -96,7 +96,10 @@ def index_steps_of(index_order: str, axes: Mapping[str, Axis]) -> dict[str, int]
 
 
 class _Rank:
-    """What inputs with this many axes share. A new shape often differs from an earlier one in one size only."""
+    """The work that inputs with this many axes share.
+
+    A new shape often differs from an earlier one in only one size.
+    """
 
     def __init__(self, params: Params, dialect: Dialect, rank: int) -> None:
         self.windows = windows = windowing(params, dialect, rank)
@@ -107,18 +110,24 @@ class _Rank:
             for letter in "NC" + spatial(letters)
             if letter in letters
         ]
-        """In the order of checking: each letter, its place in a shape, and what gives its Axis for a size."""
+        """Each entry is a letter, its place in a shape, and a function from a size to its Axis.
+
+        They are checked in this order.
+        """
 
 
 def _with_kept_sizes(params: Params, windows: Windowing, shape: Sequence[int]) -> Params:
-    """The input's own sizes in place of None in output_size. An empty axis is left to be refused."""
+    """Put the input's own sizes in place of None in output_size. An empty axis is left to be refused."""
     sizes = [shape[windows.data_format.index(letter)] for letter in spatial(windows.data_format)]
     outputs = [wanted or size or 1 for wanted, size in zip(windows.output_size, sizes, strict=True)]
     return params.model_copy(update={"output_size": outputs})
 
 
 class Resolver:
-    """One set of parameters, for inputs of any shape. What does not depend on their sizes is worked out once."""
+    """Resolves one set of parameters for inputs of any shape.
+
+    What does not depend on their sizes is worked out once.
+    """
 
     def __init__(self, params: Params) -> None:
         self._params, self._dialect = params, params.runtime.dialect

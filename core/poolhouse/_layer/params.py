@@ -95,13 +95,13 @@ class Vocabulary(BaseModel):
     @classmethod
     @functools.cache
     def value_schemas(cls) -> dict[str, Any]:
-        """Each parameter's JSON schema; of several forms, such as a value or null, the first."""
+        """Return each parameter's JSON schema. Of several forms, such as a value or null, it is the first."""
         return {name: one.get("anyOf", [one])[0] for name, one in cls.model_json_schema()["properties"].items()}
 
     @classmethod
     @functools.cache
     def allowed(cls) -> dict[str, str]:
-        """What each parameter may be, in words."""
+        """Return what each parameter may be, in words."""
         fields: dict[str, Any] = cls.model_fields
         return {name: one.json_schema_extra["x-allowed"] for name, one in fields.items()}
 
@@ -239,7 +239,7 @@ def unknown_name(name: str, known: Sequence[str]) -> PoolError:
 
 
 def _hint(name: str, given: Any) -> str:
-    """For a value that belongs to another parameter."""
+    """Return advice for a value that belongs to another parameter."""
     if name == "dialect" and isinstance(given, str) and "/" in given:
         return " (what follows the slash goes in variant)"
     if name == "padding" and re.match(r"['(\[]*\d", shown(plain(given))):

@@ -14,7 +14,7 @@ def round_half_away(value: float) -> int:
 
 
 def _from_range(name: str, bounds: list[float], stored: str) -> Quantization:
-    """As TFLite's converter derives them."""
+    """Derive a scale and a zero point from a range, as TFLite's converter does."""
     lo, hi = min(float32(bounds[0]), 0.0), max(float32(bounds[1]), 0.0)
     lowest, highest = RANGES[stored]
     scale = max(-lo, hi) / highest if stored == "int16" else (hi - lo) / (highest - lowest)
@@ -48,7 +48,7 @@ def _side(params: Params, side: str, stored: str, default: Quantization | None) 
 def quantizations(
     params: Params, dialect: Dialect, in_type: str, stored: str
 ) -> tuple[Quantization | None, Quantization | None]:
-    """The input's and the output's. `stored` is the type of an integer result."""
+    """Return the quantization of the input and of the output. `stored` is the type of an integer result."""
     in_quant = _side(params, "input", in_type, None)
     asked = "output_range" if params.output_range else "output_scale"
     if getattr(params, asked) and in_quant is None and (is_float(stored) or not is_float(in_type)):

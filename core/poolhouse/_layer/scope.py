@@ -8,7 +8,7 @@ from .params import Params
 
 
 def framework_type(params: Params, dtype: Any) -> str:
-    """The input's type, if some framework could have this layer."""
+    """Return the name of the input's type, or refuse a layer that no framework could have."""
     name, types = type_name(dtype), f"one that a framework pools ({', '.join(FRAMEWORK_TYPES)})"
     if name not in FRAMEWORK_TYPES:
         raise refusal("input", f"of a type that is {types}", name)

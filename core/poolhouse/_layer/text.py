@@ -9,7 +9,7 @@ from .params import Params
 _WORDS = {"true": True, "false": False, "null": None, "none": None, "": None, "?": None}
 _NAMED = {name for name, schema in Params.value_schemas().items() if schema.get("type") == "string"}
 _NAMED |= {"dtype", "to", "edge"}
-"""Their text is never a number or a list."""
+"""The text of these parameters is never read as a number or a list."""
 
 
 def _scalar(text: str) -> Any:
@@ -34,7 +34,7 @@ def _value(name: str, text: str) -> Any:
 
 
 def from_text(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
-    """A name that is repeated makes a list."""
+    """Read parameters from their text. A name that is repeated makes a list."""
     texts: dict[str, list[str]] = {}
     for name, text in pairs:
         texts.setdefault(name, []).append(text.strip())

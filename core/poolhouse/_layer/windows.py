@@ -14,7 +14,10 @@ def count_below(taps: range, cell: int) -> int:
 
 
 class Axis(NamedTuple):
-    """Output i has taps i * stride - before + j * dilation; if adaptive, it has an even part of the axis."""
+    """The windows of one axis.
+
+    Output i has the taps i * stride - before + j * dilation, or if adaptive, an even share of the axis.
+    """
 
     size: int
     outputs: int
@@ -35,12 +38,12 @@ class Axis(NamedTuple):
 
     @property
     def end(self) -> int:
-        """One past the last window's last tap."""
+        """The cell just past the last window's last tap."""
         return self.size if self.adaptive else (self.outputs - 1) * self.stride - self.before + self.span
 
     @property
     def most_taps(self) -> int:
-        """The most that a window has on the input."""
+        """The most taps that a window has on the input."""
         return self.ksize if self.ksize * self.dilation <= self.size else ceil_div(self.size, self.dilation)
 
     @property
@@ -67,7 +70,7 @@ class Axis(NamedTuple):
         return range(start, start + self.span, self.dilation)
 
     def cropped(self, wanted: range) -> tuple["Axis", slice]:
-        """The axis of just these outputs, and the cells that it reads: at least the nearest one."""
+        """Return the axis of just these outputs, and the cells that it reads (at least the nearest one)."""
         first, last = self.taps(wanted[0]), self.taps(wanted[-1])
         start, stop = min(max(first.start, 0), self.size - 1), max(min(last[-1] + 1, self.size), 1)
         part = self._replace(size=stop - start, outputs=len(wanted))
@@ -94,7 +97,7 @@ class Axis(NamedTuple):
         return list(itertools.starmap(range, itertools.pairwise(cuts)))
 
     def has_empty_window(self) -> bool:
-        """Whether some window has no tap on the input."""
+        """Return whether some window has no tap on the input."""
         if self.adaptive or (self.dilation == 1 and self.before < self.ksize and self.after < self.ksize):
             return False
         if self.span <= self.before or self.taps(self.outputs - 1).start >= self.size:
@@ -109,7 +112,7 @@ class Axis(NamedTuple):
 
 
 def _floor_sum(count: int, step: int, start: int, divisor: int) -> int:
-    """The sum of (start + i * step) // divisor for i below count, in logarithmic time."""
+    """Return the sum of (start + i * step) // divisor for i below count, in logarithmic time."""
     total = 0
     while count:
         total += step // divisor * count * (count - 1) // 2 + start // divisor * count
@@ -135,7 +138,7 @@ def same(size: int, ksize: int, stride: int, dilation: int, lower: bool) -> Axis
 
 
 def adaptive(size: int, outputs: int) -> Axis:
-    """`ksize` is the longest window, or one more."""
+    """Return an axis of adaptive windows. Its `ksize` is the length of the longest window, or one more."""
     if size % outputs == 0:
         return Axis(size, outputs, size // outputs, size // outputs)
     longest, stride = min(size, size // outputs + 2), max(1, size // outputs)

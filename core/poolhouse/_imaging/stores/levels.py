@@ -18,7 +18,7 @@ from ..meaning import Meaning
 
 
 def _is_all(cells: Array, value: Any) -> bool:
-    """Bit for bit."""
+    """Return whether every cell has the same bits as `value`."""
     bits = f"u{cells.itemsize}"
     return bool((cells.view(bits) == np.array(value, cells.dtype).view(bits)).all())
 

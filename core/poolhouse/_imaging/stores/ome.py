@@ -14,7 +14,7 @@ import pydantic
 from yaozarrs import v05
 
 from ..._errors import PoolError, shown
-from ..axes import Axis
+from ..axes import ImageAxis
 from ..meaning import Band, Meaning, usual_roles
 
 _METHOD = "poolhouse.pyramid"
@@ -53,8 +53,8 @@ def first_multiscale(path: Path, group: Any) -> v05.Multiscale:
         raise PoolError("input", f"{path} is not valid OME-Zarr: {where}: {first['msg']}") from None
 
 
-def _axes(multiscale: v05.Multiscale) -> tuple[Axis, ...]:
-    """Axes of space that are not called z, y and x are those by their places."""
+def _axes(multiscale: v05.Multiscale) -> tuple[ImageAxis, ...]:
+    """Return the axes. Those of space that have other names are taken as z, y and x by their order."""
     scales, offsets = np.ones(len(multiscale.axes)), np.zeros(len(multiscale.axes))
     for step in (*multiscale.datasets[0].coordinateTransformations, *(multiscale.coordinateTransformations or ())):
         if isinstance(step, v05.ScaleTransformation):
@@ -66,7 +66,7 @@ def _axes(multiscale: v05.Multiscale) -> tuple[Axis, ...]:
         zip(space, map(str.upper, space) if set(space) <= set("zyx") else "ZYX"[-len(space) :], strict=True)
     )
     return tuple(
-        Axis(
+        ImageAxis(
             in_space.get(axis.name) or _LETTERS.get(axis.type or "", "Q"),
             axis.name,
             scale if scale != 1 or axis.unit else None,
@@ -140,7 +140,7 @@ def meaning_of(group: Any, multiscale: v05.Multiscale, shape: Sequence[int]) -> 
     )
 
 
-def with_ground_sizes(meaning: Meaning) -> tuple[Axis, ...]:
+def with_ground_sizes(meaning: Meaning) -> tuple[ImageAxis, ...]:
     """Give a projected raster's rows and columns the size that its cells have on the ground."""
     crs, transform = (meaning.placement or (None, None))[:2]
     if not (crs and transform and crs.startswith("PROJ") and 'UNIT["metre"' in crs.rpartition("CS[")[2]):
@@ -149,7 +149,7 @@ def with_ground_sizes(meaning: Meaning) -> tuple[Axis, ...]:
     return tuple(axis if axis.scale else axis.sized(sizes.get(axis.letter), "m") for axis in meaning.axes)
 
 
-def _dataset(level: int, axes: Sequence[Axis], factors: Sequence[int]) -> dict[str, Any]:
+def _dataset(level: int, axes: Sequence[ImageAxis], factors: Sequence[int]) -> dict[str, Any]:
     """A cell's coordinate is that of its centre."""
     blocks = [(axis.scale or 1.0, axis.offset or 0.0, float(f) ** level) for axis, f in zip(axes, factors, strict=True)]
     steps = [
@@ -178,7 +178,10 @@ def with_roles_as_channels(meaning: Meaning, dtype: np.dtype[Any]) -> Meaning:
 
 
 def _omero(meaning: Meaning, channels: int, range_of: Callable[[int], tuple[float, float]]) -> dict[str, Any] | None:
-    """OME-Zarr asks a colour and a window of every channel that has a name. `range_of` gives one's least and most."""
+    """Describe the channels.
+
+    OME-Zarr needs a colour and a window for each named one, so `range_of` gives a channel's least and greatest value.
+    """
     if meaning.native.get("omero") is not None:
         return dict(meaning.native["omero"])
     if len(meaning.bands) != channels or not any(band.name or band.colour or band.window for band in meaning.bands):

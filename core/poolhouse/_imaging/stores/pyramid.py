@@ -23,7 +23,7 @@ from ..image import Image
 from ..losses import in_words, lacking
 from ..meaning import Meaning
 from ..opening import Reading, open_image
-from ..reducing import Reduction, check_early, reduction
+from ..reducing import DownsampledImage, check_early, reduction
 from ..request import Dataset, Report, Request
 from . import ome, schedulers
 from .levels import writes
@@ -38,7 +38,7 @@ class _Multiscale:
 
     folder: str
     meaning: Meaning
-    """That of its first dataset."""
+    """The meaning of the image's first dataset."""
     keywords: dict[str, Any]
     tiling: Tiling
     mask: str | None = None
@@ -61,12 +61,12 @@ def _with_ome_axes(image: Image) -> Image:
     return image.meaning_with(axes=axes)
 
 
-def _holds_calibration(found: Reduction) -> bool:
-    """An array's attributes have one scale and one offset."""
+def _holds_calibration(found: DownsampledImage) -> bool:
+    """Return whether a store can hold the calibration. An array's attributes have only one scale and one offset."""
     return len(found.image.meaning.calibrations) == 1 and not found.image.meaning.curve
 
 
-def _reduction(image: Image, keywords: dict[str, Any], weighs: bool) -> Reduction:
+def _reduction(image: Image, keywords: dict[str, Any], weighs: bool) -> DownsampledImage:
     if image.meaning.has_mask and image.dtype.kind == "f" and keywords.get("nodata", image.meaning.nodata) is None:
         keywords = keywords | {"nodata": math.nan}
     found = reduction(image, keywords, weighs, _holds_calibration)
@@ -75,7 +75,7 @@ def _reduction(image: Image, keywords: dict[str, Any], weighs: bool) -> Reductio
     return found
 
 
-def _multiscale(folder: str, found: Reduction, levels: int, chunks: Sequence[int] | None) -> _Multiscale:
+def _multiscale(folder: str, found: DownsampledImage, levels: int, chunks: Sequence[int] | None) -> _Multiscale:
     tiling, meaning = tiling_of(found, levels, chunks), found.image.meaning
     if len(found.result.bands) != len(meaning.bands):
         meaning = replace(meaning, bands=found.result.bands, native=dict(meaning.native) | {"omero": None})
@@ -128,7 +128,7 @@ def _range_of(folder: Path, one: _Multiscale, channel: int) -> tuple[float, floa
 
 
 def _write_metadata(draft: Path, multiscales: Sequence[_Multiscale]) -> None:
-    """The image's own comes last, so that a draft is never taken for an image."""
+    """Write the image's own metadata last, so that a draft is never taken for an image."""
     if names := [one.folder.removeprefix("labels/") for one in multiscales[1:]]:
         zarr.create_group(draft / "labels", zarr_format=3, attributes={"ome": {"version": "0.5", "labels": names}})
     for one in reversed(multiscales):

@@ -15,7 +15,7 @@ from ..._downsampling.placement import Placement
 from ..._errors import PoolError, shown
 from ..._types import Array
 from .. import units
-from ..axes import Axis
+from ..axes import ImageAxis
 from ..image import Converted, Image, Slices
 from ..meaning import Band, Meaning, telling
 from ..opening import Reading
@@ -149,7 +149,7 @@ def _variable(path: Path, array: Any, reading: Reading) -> Image:
     names = [name or "" for name in given or [""] * array.ndim]
     axes, spacings, unread = [], {}, set()
     for name, size in zip(names, array.shape, strict=True):
-        axis = Axis(_LETTERS[name.lower()], name) if name.lower() in _LETTERS else Axis("Q", name)
+        axis = ImageAxis(_LETTERS[name.lower()], name) if name.lower() in _LETTERS else ImageAxis("Q", name)
         if (coordinates := _coordinates(group, name, size)) is not None and name != "band":
             spacing = spacings[axis.letter] = _spacing(coordinates)
             if spacing and spacing[1] > 0:
@@ -161,7 +161,7 @@ def _variable(path: Path, array: Any, reading: Reading) -> Image:
         axes.append(axis)
     if placement := _placement(group, attributes, spacings):
         unread -= {axis.name for axis in axes if axis.letter in "YX"}
-        axes = [Axis(axis.letter, axis.name) if axis.letter in "YX" else axis for axis in axes]
+        axes = [ImageAxis(axis.letter, axis.name) if axis.letter in "YX" else axis for axis in axes]
     extras = frozenset(f"coordinates of {name}" for name in unread)
     meaning = Meaning(tuple(axes), placement=placement, form="gdal" if placement else None, extras=extras)
     return replace(_image(path, array, meaning, attributes, reading), notes=list(_notes(path, group)))

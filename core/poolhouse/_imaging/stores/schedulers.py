@@ -12,7 +12,7 @@ from ..._errors import PoolError
 
 Done = Callable[[Any], object]
 Run = Callable[[list[Any], dict[Any, int], Done], None]
-"""Computes Dask arrays together, and hands over each of their blocks once it is done.
+"""A function that computes Dask arrays together, and reports each of their blocks once it is done.
 
 The tasks that read the input start in the turns that are given, by key. Dask's own order would sweep whole rows.
 """

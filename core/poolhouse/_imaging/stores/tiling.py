@@ -17,13 +17,13 @@ from ..alpha import Weighing
 from ..axes import ome_order
 from ..chunking import Grid
 from ..image import Transposed
-from ..reducing import Reduction
+from ..reducing import DownsampledImage
 
 
 @dataclasses.dataclass(frozen=True)
 class Tiling:
     order: Sequence[int]
-    """The image's axis that each of the store's is."""
+    """For each axis of the store, this gives the image's axis."""
     chunks: Sequence[int]
     levels: Sequence[Any]
     """The image itself comes first."""
@@ -69,14 +69,17 @@ def _in_whole_chunks(level: Any, grid: Grid, chunks: Sequence[int]) -> Any:
 
 
 def _turns(levels: Sequence[Any], factors: Sequence[int]) -> list[Any]:
-    """The tiles under any one block of any level follow each other, so that few blocks are unfinished at a time."""
+    """Order the tiles so that those under one block of any level follow each other.
+
+    Few blocks are then unfinished at a time.
+    """
     x = levels[0]
     spans = [np.multiply(level.chunksize, np.float_power(factors, k)) for k, level in enumerate(levels)]
     indices = sorted(np.ndindex(x.numblocks), key=lambda index: (index * spans[0] // spans[::-1]).tolist())
     return [(x.name, *index) for index in indices]
 
 
-def tiling_of(found: Reduction, levels: int, chunks: Sequence[int] | None) -> Tiling:
+def tiling_of(found: DownsampledImage, levels: int, chunks: Sequence[int] | None) -> Tiling:
     """`chunks` are in the order of the image's axes, or None for the default."""
     image, order = found.image, ome_order(found.image.meaning.axes)
 

@@ -28,11 +28,11 @@ class Layout:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     letters: str
-    """Of our axes."""
+    """The letters of the image's axes, as poolhouse orders them."""
     order: tuple[int | None, ...]
-    """The stored axis that each of ours is. Any axis that only one side has is one cell long."""
+    """For each of those axes, this gives the stored one. An axis that only one side has is one cell long."""
     offset: int | None
-    """Of the pixels, if they are uncompressed and in one piece."""
+    """The position of the pixels in the file, if they are uncompressed and in one piece."""
 
     def arranged_sizes(self, stored: Sequence[int]) -> list[int]:
         return [1 if axis is None else stored[axis] for axis in self.order]
@@ -91,7 +91,7 @@ def _decoded(path: Path, image: Any) -> Array:
 
 @functools.lru_cache(2)
 def _decoder(path: Path, number: int | None, version: tuple[int, ...]) -> Any:
-    """Kept, as opening a file reads the directory of every page."""
+    """Open a series for decoding. It is cached, as opening a file reads the directory of every page."""
     image = _series(opened(path), number)
     if image.keyframe.compression in _FAX:
         return _decoded(path, image)
@@ -100,7 +100,7 @@ def _decoder(path: Path, number: int | None, version: tuple[int, ...]) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Cells:
-    """They hold no pixels and no open file, so they can be pickled."""
+    """A TIFF's cells. They hold no pixels and no open file, so they can be pickled."""
 
     path: Path
     series: int | None

@@ -11,13 +11,13 @@ import numpy as np
 from ..._arrays.cf import Calibration
 from ..._types import Array
 from .. import units
-from ..axes import Axis
+from ..axes import ImageAxis
 from ..meaning import RGB, Band, Meaning
 from . import tags
 
 _SIZES = {"Z": "spacing", "T": "finterval"}
 _CENTRES = {"X": 0.5, "Y": 0.5, "Z": 0}
-"""Where ImageJ puts the centre of the first cell, counted in cells."""
+"""ImageJ puts the centre of the first cell here, counted in cells."""
 _DISPLAY = ("mode", "loop", "hyperstack", "active")
 _UNREAD = {"ROI": "ROI", "Overlays": "overlays", "Plot": "plot"}
 _UNDERSTOOD = re.compile(
@@ -35,7 +35,7 @@ def _listed(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
-def _axis(axis: Axis, page: Any, stated: dict[str, Any]) -> Axis:
+def _axis(axis: ImageAxis, page: Any, stated: dict[str, Any]) -> ImageAxis:
     unit = stated.get(f"{axis.letter.lower()}unit", "sec" if axis.letter == "T" else stated.get("unit"))
     if axis.letter in _SIZES:
         default = 1 if axis.letter == "Z" and units.is_known(units.named(unit)) else None  # a spacing of 1 is left out
@@ -129,7 +129,7 @@ def suits(shape: Sequence[int], dtype: str, meaning: Meaning) -> bool:
     return is_held and bool(re.fullmatch("T?Z?C?YXS?", meaning.letters))
 
 
-def _of_axes(axes: Sequence[Axis]) -> dict[str, Any]:
+def _of_axes(axes: Sequence[ImageAxis]) -> dict[str, Any]:
     stated: dict[str, Any] = {}
     for axis in axes:
         name = axis.letter.lower()

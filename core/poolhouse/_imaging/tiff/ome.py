@@ -14,7 +14,7 @@ import tifffile
 
 from ..._types import Array
 from .. import units
-from ..axes import Axis
+from ..axes import ImageAxis
 from ..meaning import Band, Meaning
 
 SIZES = {"X": "PhysicalSizeX", "Y": "PhysicalSizeY", "Z": "PhysicalSizeZ", "T": "TimeIncrement"}
@@ -22,7 +22,7 @@ _TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "float32", "flo
 _PLANE_VALUES = ("DeltaT", "ExposureTime", "PositionX", "PositionY", "PositionZ")
 _PLAIN_CHANNEL = {"ID", "Name", "Color", "SamplesPerPixel"}
 _OUTDATED = ("ROI", "ROIRef", "Plate", "Screen", "Project", "Dataset", "Folder")
-"""Elements that count in the old pixels, or point to other images."""
+"""These elements count in the old pixels, or point to other images."""
 _NAMESPACE = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 
 ElementTree.register_namespace("", _NAMESPACE)
@@ -32,7 +32,7 @@ def _kind(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def with_sizes(axes: Sequence[Axis], stated: Mapping[str, Any]) -> tuple[Axis, ...]:
+def with_sizes(axes: Sequence[ImageAxis], stated: Mapping[str, Any]) -> tuple[ImageAxis, ...]:
     """Give the axes the sizes that a Pixels element's attributes state."""
     keys = [SIZES.get(axis.letter, "") for axis in axes]
     return tuple(
@@ -41,7 +41,7 @@ def with_sizes(axes: Sequence[Axis], stated: Mapping[str, Any]) -> tuple[Axis, .
     )
 
 
-def as_sizes(axes: Sequence[Axis]) -> dict[str, Any]:
+def as_sizes(axes: Sequence[ImageAxis]) -> dict[str, Any]:
     stated: dict[str, Any] = {}
     for axis in axes:
         if axis.letter in SIZES and axis.scale and axis.unit and units.suits(axis.unit, axis.letter):
@@ -71,11 +71,14 @@ def _planes(pixels: Element, letters: str, shape: Sequence[int]) -> dict[str, Ar
 
 
 def _follow(positions: Array, at: int, step: float | None) -> bool:
-    """Whether the planes' positions rise by this step along that axis. They do not in a stack taken downwards."""
+    """Return whether the planes' positions rise by this step along that axis.
+
+    They do not in a stack taken downwards.
+    """
     return step is not None and bool(np.allclose(np.diff(positions, axis=at), step, rtol=0.05))
 
 
-def _with_position(at: int, axis: Axis, planes: Mapping[str, Array]) -> Axis:
+def _with_position(at: int, axis: ImageAxis, planes: Mapping[str, Array]) -> ImageAxis:
     name = f"Position{axis.letter}"
     if name not in planes or not axis.unit or math.isnan(position := planes[name].flat[0]):
         return axis

@@ -101,7 +101,10 @@ def _is_extra(page: Any) -> bool:
 
 
 def _images(file: Any) -> list[Any]:
-    """All but overviews and masks. tifffile takes any page of half the size for an overview, marked so or not."""
+    """Return the series that are not overviews or masks.
+
+    tifffile takes any page of half the size for an overview, marked so or not.
+    """
     found = []
     for series in file.series:
         unmarked = [one for one in series.levels[1:] if series.kind == "generic" and not one.keyframe.is_subifd]

@@ -10,7 +10,7 @@ import tifffile
 from ..._errors import shown
 from ..._types import Array
 from .. import units
-from ..axes import Axis
+from ..axes import ImageAxis
 from ..meaning import INVERTED, PREMULTIPLIED, RGB, Meaning, is_grey_ramp, usual_roles
 
 _JPEG = (6, 7, 33007, 34892)
@@ -39,9 +39,9 @@ _TEXTS = {
     316: "TIFFTAG_HOSTCOMPUTER",
     33432: "TIFFTAG_COPYRIGHT",
 }
-"""They are named as GDAL names them."""
+"""These tags have the names that GDAL gives them."""
 GDAL_TAGS = {33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844}
-"""Those of GeoTIFF, GDAL's metadata, and RPCs."""
+"""The tags of GeoTIFF, of GDAL's metadata, and of RPCs."""
 _OF_STORAGE = {*range(254, 267), 273, *range(277, 285), *range(292, 294), 296, 297, 305, 317, *range(320, 342), 347}
 _OF_CODECS = {*range(512, 533), *range(32995, 32999), 50674}
 _UNDERSTOOD = {*_OF_STORAGE, *_OF_CODECS, *_TEXTS, *GDAL_TAGS, _ORIENTATION, _NODATA, _ICC_PROFILE, 50838, 50839}
@@ -88,7 +88,7 @@ def _palette(page: Any) -> Array | None:
     return None if is_grey_ramp(palette) else palette
 
 
-def with_resolution(axis: Axis, page: Any, unit: Any) -> Axis:
+def with_resolution(axis: ImageAxis, page: Any, unit: Any) -> ImageAxis:
     """Return the axis with the size that the page's resolution tags give it, in this unit."""
     ratios = {letter: page.tags.valueof(f"{letter}Resolution") for letter in "XY"}
     sizes = {letter: one[1] / one[0] for letter, one in ratios.items() if isinstance(one, tuple) and one[0]}
@@ -107,7 +107,7 @@ def meaning_of(page: Any, letters: str) -> Meaning:
     if page.dtype.kind == "u" and page.bitspersample != 8 * page.dtype.itemsize and palette is None:
         unread.append(f"depth of {page.bitspersample} bits, without which it looks darker")
     return Meaning(
-        tuple(with_resolution(Axis(one), page, _RESOLUTION_UNITS.get(page.resolutionunit)) for one in letters),
+        tuple(with_resolution(ImageAxis(one), page, _RESOLUTION_UNITS.get(page.resolutionunit)) for one in letters),
         nodata=nodata_of(page),
         holds_labels=palette is not None or _recorded(page)[1],
         roles=_roles(page),
@@ -166,7 +166,7 @@ def cells_per_unit(sizes: Mapping[str, float | None]) -> tuple[float, float] | N
     return (1 / across, 1 / down) if all(2**-31 < size < 2**31 for size in (across, down)) else None
 
 
-def resolution_options(axes: Sequence[Axis]) -> dict[str, Any]:
+def resolution_options(axes: Sequence[ImageAxis]) -> dict[str, Any]:
     """Return tifffile's keywords for the size of a pixel, in one of the three units that every reader knows."""
     code = {None: 1, "inch": 2}.get(next((axis.unit for axis in axes if axis.letter == "X"), None), 3)
     sizes = {
