@@ -149,6 +149,11 @@ def test_no_answer_has_a_default_which_generators_take_for_a_promise(api):
     assert [where for where, part in api.answer_parts() if "default" in part] == []
 
 
+def test_a_field_is_described_by_its_docstring_even_where_it_is_inherited(api):
+    for component in ("Form", "TranslateAnswer"):
+        assert api.components[component]["properties"]["reasons"]["description"] == "Why it is not exact."
+
+
 def test_the_routes_without_a_body(api):
     for path, item in api.document["paths"].items():
         if "get" in item and path != "/metrics":

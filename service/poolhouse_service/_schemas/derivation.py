@@ -1,8 +1,13 @@
 """Derive the OpenAPI components from the requests' models and the answers' typed dictionaries."""
 
+import ast
+import functools
+import inspect
+import itertools
+import sys
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from typing_extensions import is_typeddict
 
@@ -19,9 +24,26 @@ _RELEASED_NAMES = {
 _NOT_FINITE = {"type": "string", "enum": ["NaN", "Infinity", "-Infinity"]}
 
 
-def _adapter(*bodies: type) -> TypeAdapter[Any]:
-    """Return an adapter for a tuple of the bodies, as pydantic takes no configuration for a bare TypedDict."""
-    return TypeAdapter(tuple[*bodies], config=ConfigDict(use_attribute_docstrings=True))  # type: ignore[valid-type]
+@functools.cache
+def _statements(module: str) -> list[ast.stmt]:
+    return ast.parse(inspect.getsource(sys.modules[module])).body
+
+
+def _docstrings(answer: Any) -> dict[str, str]:
+    """Return the docstring under each field of a typed dictionary that has one.
+
+    pydantic's `use_attribute_docstrings` would miss inherited fields, and would parse a module again for each class.
+    """
+    found: dict[str, str] = {}
+    for base in filter(is_typeddict, answer.__orig_bases__):
+        found |= _docstrings(base)
+    for statement in _statements(answer.__module__):
+        if isinstance(statement, ast.ClassDef) and statement.name == answer.__name__:
+            for pair in itertools.pairwise(statement.body):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found[name] = inspect.cleandoc(text)
+    return found
 
 
 def _when_stated(field: JsonSchemaValue) -> JsonSchemaValue:
@@ -43,11 +65,9 @@ class _WireSchema(GenerateJsonSchema):
         return {"anyOf": [number, _NOT_FINITE]} if schema.get("allow_inf_nan") else number
 
     def typed_dict_schema(self, schema: Any) -> JsonSchemaValue:
-        """Take inherited fields from their own classes, as pydantic reads the docstrings of only one class."""
         described = super().typed_dict_schema(schema)
-        for base in filter(is_typeddict, schema["cls"].__orig_bases__):
-            [reference] = self.generate_inner(_adapter(base).core_schema)["prefixItems"]
-            described["properties"] |= self.get_schema_from_definitions(reference["$ref"])["properties"]  # type: ignore[index]
+        for name, text in _docstrings(schema["cls"]).items():
+            described["properties"][name]["description"] = text
         return described | {"title": self.normalize_name(described["title"])}
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
@@ -62,5 +82,6 @@ class _WireSchema(GenerateJsonSchema):
 
 def schemas_of(bodies: list[type]) -> Any:
     """Return the schema of each body and of each of its parts, by name."""
-    adapter, references = _adapter(*dict.fromkeys(bodies)), "#/components/schemas/{model}"
+    adapter: TypeAdapter[Any] = TypeAdapter(tuple[*dict.fromkeys(bodies)])  # type: ignore[misc]
+    references = "#/components/schemas/{model}"
     return adapter.json_schema(mode="serialization", ref_template=references, schema_generator=_WireSchema)["$defs"]
