@@ -1,8 +1,8 @@
-"""Makes memory that requests have freed leave the process, so that resident memory follows the budget.
+"""Return the memory that requests have freed to the system, so that resident memory follows the budget.
 
 glibc keeps freed blocks of up to 32 MiB for reuse, which spares a request its page faults. But it keeps them in a
 separate arena for each thread, where no other thread uses them.
-With another C library, only the collection of cycles applies.
+Other C libraries are left alone, and there only reference cycles are collected.
 """
 
 import ctypes

@@ -1,4 +1,4 @@
-"""A request's body: received within its share of memory, and inflated."""
+"""Receive a request's body within its share of memory, and inflate it."""
 
 import asyncio
 import contextlib
@@ -34,7 +34,7 @@ async def _next_chunk(visit: Visit) -> bytes:
 
 
 async def receive_body(visit: Visit) -> memoryview:
-    """The buffer that the kernels read. It holds what has arrived, and nothing else."""
+    """Return the body, in the buffer that the kernels will read. It holds what has arrived, and nothing else."""
     share, declared = visit.share, int(visit.headers.get(b"content-length", 0))
     await share.expect_body(declared)
     body: bytearray | memoryview = bytearray()
@@ -61,7 +61,7 @@ def _enlarged(start: bytearray, size: int) -> memoryview:
 
 
 def inflated(body: memoryview, encoding: str, share: Share) -> memoryview:
-    """gzip may have several members, as pigz, bgzip and `cat` make it."""
+    """Return the decompressed body. A gzip stream may have several members, as pigz, bgzip and `cat` make it."""
     if encoding not in ("gzip", "x-gzip", "deflate"):
         raise Problem(415, "Content-Encoding", f"Content-Encoding must be gzip or deflate; got {shown(encoding)}.")
     whole, done = bytearray(), 0

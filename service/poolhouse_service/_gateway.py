@@ -26,7 +26,7 @@ _HOST = re.compile(rb"(?:\[[\w.:%~-]+\]|[\w.%~!$&'()*+,;=-]*)(?::\d*)?")
 
 
 def digest(key: bytes) -> bytes:
-    """Keys are compared as digests, so that the time does not even depend on their length."""
+    """Return a key's digest. Comparing digests takes a time that does not even depend on the keys' lengths."""
     return hashlib.sha256(key.strip()).digest()
 
 
@@ -53,7 +53,7 @@ class Visit:
         self.id = given if given and _REQUEST_ID.fullmatch(given) else os.urandom(8).hex().encode()
         self.unread = b"transfer-encoding" in self.headers or self.headers.get(b"content-length", b"0") != b"0"
         self.stalled = False
-        self.status = 499  # until there is an answer: the client left
+        self.status = 499  # this stays if the client leaves before there is an answer
 
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
@@ -69,7 +69,7 @@ class Visit:
         await self._send(message)
 
     async def _discard_body(self) -> None:
-        """Closing on a client that is still sending would reset the connection, and lose it the answer."""
+        """Read the rest of the body. Closing while the client still sends would reset it, and lose it the answer."""
         self.share.release()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self.service.settings.body_timeout):
@@ -100,7 +100,7 @@ class Gateway:
             return await self.app(scope, receive, send)
         started = time.perf_counter()
         method, visit = scope["method"], Visit(self.service, scope, receive, send)
-        # In a copy: uvicorn must still see HEAD, to leave the body out.
+        # HEAD becomes GET only in a copy, as uvicorn must still see it to leave the body out.
         scope = {**scope, "visit": visit, "method": "GET" if method == "HEAD" else method}
         # A final slash is ignored. A redirect would name http:// behind a proxy that ends TLS.
         scope["path"] = scope["path"].rstrip("/") or "/"

@@ -38,11 +38,11 @@ class Lanes:
         self._threads = ThreadPoolExecutor(width + _MOST_SLOW, "poolhouse")
         self.quick = asyncio.Semaphore(width)
         self.slow: collections.deque[_Task] = collections.deque()
-        """The first `width` that are not waiting for something else run."""
+        """The slow lane's tasks, in the order of their turns. The first `width` run, skipping any that are waiting."""
         self.lock = threading.Lock()
 
     async def run(self, work: Callable[[], T], share: Share, caller_leaves: Awaitable[object]) -> T:
-        """If the caller leaves, the work ends at its next checkpoint. It holds its memory until then."""
+        """Run the work on a thread. If the caller leaves, it ends at its next checkpoint, and frees its memory then."""
         task, queued = _Task(self, share), time.perf_counter()
         gone = asyncio.ensure_future(caller_leaves)
         gone.add_done_callback(lambda _: task.abandon())
@@ -55,7 +55,7 @@ class Lanes:
             gone.cancel()
 
     def wake(self) -> None:
-        """With the lock held."""
+        """Let the first tasks of the slow lane run. The caller must hold the lock."""
         for task in itertools.islice((task for task in self.slow if not task.is_waiting), self.width):
             task.may_run.set()
 
@@ -102,7 +102,7 @@ class _Task:
             raise ClientDisconnect
 
     def _wait_until(self, condition: Callable[[], bool]) -> None:
-        """Meanwhile the request keeps its place in the slow lane, but takes no turns, and its time is not counted."""
+        """Wait for the condition in the slow lane. Meanwhile the request takes no turns, and no time is counted."""
         if condition():
             return
         self._used += time.perf_counter() - self._turn_began
@@ -116,7 +116,7 @@ class _Task:
         self._checkpoint()
 
     def _join_the_long(self) -> None:
-        """Or a few small requests for minutes of work could shut out every large one."""
+        """Count this as long work, or refuse it. Otherwise small requests for minutes of work could shut out others."""
         others = [task.share.part_of_budget for task in self.lanes.slow if task.is_long]
         if others and max(sum(others) + self.share.part_of_budget, (len(others) + 1) / _MOST_SLOW) > _LONG_PART:
             raise overloaded("room for long work")

@@ -1,4 +1,4 @@
-"""One JSON object a line, on standard error. Bodies and queries are never logged."""
+"""The log is one JSON object a line, on standard error. Bodies and queries are never logged."""
 
 import logging
 import sys
@@ -14,7 +14,7 @@ def _line(when: float, level: str, fields: dict[str, Any]) -> str:
 
 
 def log_request(fields: dict[str, Any]) -> None:
-    """Written directly: the logging module would add a fifth to the time of a small request."""
+    """Write a request's line directly, as the logging module would add a fifth to the time of a small request."""
     sys.stderr.write(_line(time.time(), "info", fields) + "\n")
 
 

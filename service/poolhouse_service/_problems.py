@@ -14,7 +14,7 @@ class Problem(PoolError):
         self.status, self.headers = status, headers or {}
 
     def document(self) -> bytes:
-        """RFC 9457."""
+        """Return the refusal as the JSON of RFC 9457."""
         fields = {"type": "about:blank", "title": HTTPStatus(self.status).phrase, "status": self.status}
         return json.dumps(fields | {"detail": str(self), "parameter": self.parameter}).encode()
 

@@ -19,11 +19,11 @@ from ._protocol import KEEP_ALIVE_SECONDS, GuardedProtocol
 from ._settings import Settings
 
 _SETTLE_SECONDS = 0.25
-"""From the last handshake until every connection has been accepted."""
+"""So long after the last handshake, every connection has been accepted."""
 
 _SO_ATTACH_FILTER = 26
 _DROP_SYN = [(0x30, 0, 0, 13), (0x45, 0, 1, 0x02), (0x06, 0, 0, 0), (0x06, 0, 0, 0xFFFFFFFF)]
-"""Classic BPF: load the TCP flags; if SYN is set, drop; else keep."""
+"""This classic BPF program loads a packet's TCP flags, drops it if SYN is set, and otherwise keeps it."""
 
 
 def _stop_handshakes(listener: socket.socket) -> None:
@@ -53,7 +53,7 @@ def _supervise(config: uvicorn.Config, drain_seconds: float) -> None:
     assert callable(queue_signal)
 
     def let_go(number: int, frame: FrameType | None) -> None:
-        """Or the socket would outlive the workers, and queue connections that nobody accepts."""
+        """Close the listener, which would otherwise outlive the workers and queue connections that nobody accepts."""
         _stop_handshakes(listener)
         listener.close()
 
@@ -94,7 +94,7 @@ def serve(settings: Settings) -> None:
 
 
 def watch_for_the_end(drain_seconds: float, start_draining: Callable[[], None]) -> None:
-    """In a worker. After SIGTERM it keeps serving for a while, and only then does uvicorn stop accepting.
+    """Make this worker keep serving for a while after SIGTERM. Only then does uvicorn stop accepting.
 
     A worker whose parent is killed stops at once, so that the port is free for the next.
     """

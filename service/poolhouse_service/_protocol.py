@@ -28,7 +28,7 @@ _WATCH_SECONDS = 0.05
 _HANGUP = getattr(select, "POLLRDHUP", select.POLLHUP)  # a close; but outside Linux, only a reset
 _NOTSENT_LOWAT = getattr(socket, "TCP_NOTSENT_LOWAT", 25)  # Linux's number, which conda's Python does not name
 _BLANK_LINE = re.compile(rb"\A\r?\n|\n\r\n")
-"""The end of a head or of a chunked body. It may have begun in the bytes before."""
+"""A blank line ends a head or a chunked body. Its first bytes may have come in the previous piece."""
 
 
 class _Flow(FlowControl):
@@ -48,9 +48,9 @@ class _Flow(FlowControl):
 class GuardedProtocol(HttpToolsProtocol):
     flow: _Flow
     _body_left = 0
-    """Of a body with a Content-Length."""
+    """The bytes that are still to come, if the body has a Content-Length."""
     _framing = 0
-    """Bytes in a row that were no body: a head, or a chunk's header, or trailers."""
+    """How many bytes in a row were not body, but a head, a chunk's header or trailers."""
     _received = 0
     _in_head = False
     _timer: asyncio.TimerHandle | None = None
@@ -63,7 +63,7 @@ class GuardedProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.flow, self._timer = _Flow(transport), self._abort_in(0)
-        # Or the kernel takes megabytes of an answer at once, and a steady reader seems to stall in between.
+        # Without this, the kernel takes megabytes of an answer at once, and a steady reader seems to stall in between.
         transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, _NOTSENT_LOWAT, 512 << 10)
         if len(self.connections) > from_environment().max_connections:
             max(self.connections, key=GuardedProtocol._idleness).turn_away(_CROWDED)  # type: ignore[arg-type, union-attr]
@@ -96,12 +96,12 @@ class GuardedProtocol(HttpToolsProtocol):
         return self.cycle is None or self.cycle.response_complete
 
     def lag(self) -> float:
-        """For how many seconds the client has kept us waiting, to send or to read."""
+        """Return how many seconds the client has kept us waiting, to send or to read."""
         awaits_bytes = (self._is_between_requests() or self.cycle.more_body) and not self.flow.read_paused
         return time.monotonic() - self.flow.progress_at if awaits_bytes or self.flow.write_paused else 0.0
 
     def _idleness(self) -> float:
-        """The idlest connection makes way for a new one. A request that is under way counts for a second."""
+        """Return the lag, plus a second if no request is under way. The idlest connection makes way for a new one."""
         return self.lag() + self._is_between_requests()
 
     def has_whole_body(self) -> bool:
@@ -139,7 +139,7 @@ class GuardedProtocol(HttpToolsProtocol):
                 self.flow.pause_reading()
 
     def _parse(self) -> None:
-        """The parser cannot be paused, so it is fed no further than the end of the request that is being answered."""
+        """Feed the parser the backlog. It cannot be paused, so it gets no more than the request being answered."""
         backlog, until = self.flow.backlog, time.monotonic() + _TURN_SECONDS
         self._next_turn = None
         while backlog and (self._is_between_requests() or self.cycle.more_body) and not self.transport.is_closing():
@@ -157,7 +157,7 @@ class GuardedProtocol(HttpToolsProtocol):
             self.flow.resume_reading()
 
     def _check_for_hangup(self) -> None:
-        """While reading is paused, the event loop would not notice that the caller has left."""
+        """Abort if the caller has left, which the event loop does not notice while reading is paused."""
         self._watch = None
         if len(self.flow.backlog) > _SLICE and not self.transport.is_closing():
             poll = select.poll()
@@ -179,9 +179,10 @@ class GuardedProtocol(HttpToolsProtocol):
             self.turn_away(malformed(detail, "request"))
 
     def _head_without_upgrade(self) -> bytes:
-        """The parser takes all that follows an offer to upgrade for another protocol, the body included.
+        """Start a new parser, and return the request's head without its offer to upgrade.
 
-        RFC 9110 lets a server ignore the offer, so a new parser gets the same request without it.
+        The old parser takes all that follows the offer, the body included, for another protocol. RFC 9110 lets a
+        server ignore the offer.
         """
         line = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
         headers = [name + b": " + value for name, value in self.headers if name != b"upgrade"]

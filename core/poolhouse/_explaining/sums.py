@@ -17,26 +17,26 @@ from .._types import DTYPES, RANGES, Array
 EPSILON = 2.0**-24
 """The relative error of one rounding to float32."""
 MOST_SUMS = 1 << 22
-"""The most that are tried for one layer."""
+"""At most so many sums are tried for one layer."""
 _PIECE = 1 << 15
 _OTHER_ROUNDINGS = 16
-"""More than an average has besides those of its additions."""
+"""An average of floats rounds fewer times than this, apart from in its additions."""
 
 
 def levels_of(dtype: str) -> tuple[int, int]:
-    """Integers too wide to be tried one by one get the range of int16."""
+    """Return the lowest and highest value to try. A type too wide to be tried one by one gets the range of int16."""
     lowest, highest = RANGES[dtype if DTYPES[dtype].itemsize <= 2 else "int16"]
     return int(lowest), int(highest)
 
 
 def is_narrow_average(arithmetic: Arithmetic) -> bool:
-    """Whether it is a quantized average, from and to integers of 8 or 16 bits."""
+    """Return whether it is a quantized average, from and to integers of 8 or 16 bits."""
     are_narrow = {arithmetic.in_type, arithmetic.out_type} <= {"int8", "uint8", "int16", "uint16"}
     return arithmetic.op == "avg" and are_narrow and bool(arithmetic.in_quant and arithmetic.out_quant)
 
 
 class Sums(NamedTuple):
-    """Those of a window with so many cells on the input, and this divisor."""
+    """All the sums that a window can have, given its divisor and how many of its cells lie on the input."""
 
     arithmetic: Arithmetic
     cells: int
@@ -53,7 +53,7 @@ class Sums(NamedTuple):
         return self.cells * sum(self._reach) + 1
 
     def halves(self) -> Array:
-        """The sums of stored values, whole or not, at which the real result is halfway between two steps."""
+        """Return the sums of stored values, whole or not, at which the real result is halfway between two steps."""
         source, result = self.arithmetic.in_quant or UNSCALED, self.arithmetic.out_quant or UNSCALED
         lowest, highest = levels_of(self.arithmetic.in_type)
         steps = np.arange(*levels_of(self.arithmetic.out_type)) + 0.5 - result.zero_point
@@ -62,7 +62,7 @@ class Sums(NamedTuple):
 
     @property
     def are_clear_of_halves(self) -> bool:
-        """Whether float32 rounds each to the nearest step, in whatever order it adds the dequantized cells."""
+        """Whether float32 rounds each sum to the nearest step, in whatever order it adds the dequantized cells."""
         source, result = self.arithmetic.in_quant or UNSCALED, self.arithmetic.out_quant or UNSCALED
         are_normal = all(1e-20 < side.scale < 1e20 for side in (source, result))
         if not (is_narrow_average(self.arithmetic) and are_normal and self.cells <= 2**20):
@@ -81,7 +81,7 @@ class Sums(NamedTuple):
         return self.cells <= 1 or digits * self.cells * max(self._reach) <= 2**24
 
     def results(self, rounding: Rounding, sums: Array) -> Array:
-        """For sums of (stored - zero point). Each is pooled as a window of one wide cell."""
+        """Return the result for each sum of (stored - zero point). The kernels pool it as a window of one wide cell."""
         ours = self.arithmetic
         one_cell = replace(
             ours,
@@ -98,7 +98,7 @@ class Sums(NamedTuple):
 
 @functools.lru_cache(256)
 def round_alike(sums: Sums, one: Rounding | None, other: Rounding | None) -> bool:
-    """Whether two roundings give the same result for every sum. None is an average of dequantized floats."""
+    """Return whether two roundings give the same result for every sum. None stands for an average of floats."""
     if None in (one, other) and not sums.are_clear_of_halves:
         return False
     source, result = sums.arithmetic.in_quant or UNSCALED, sums.arithmetic.out_quant or UNSCALED

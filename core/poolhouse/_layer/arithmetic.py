@@ -1,4 +1,4 @@
-"""From the user's words about numbers to what the kernels compute."""
+"""Turn the parameters that concern numbers into a description of what the kernels compute."""
 
 import enum
 import math
@@ -48,7 +48,7 @@ class Power:
 class Missing(NamedTuple):
     nodata: float
     fill: float
-    """The same value in the output's type."""
+    """The value of nodata in the output's type."""
     min_valid: int
 
 
@@ -69,7 +69,7 @@ class Arithmetic:
     power: Power | None
 
     roundings: Roundings | None
-    """Set if the pooling is exact, in integers. If not, the next five apply."""
+    """It is set if the pooling is exact, in integers. Otherwise the next five fields apply."""
     pooled_type: str
     row_major: bool
     finite: tuple[float, float]
@@ -80,7 +80,7 @@ class Arithmetic:
     activation: tuple[float, float]
     integer_result: bool
     clamp: tuple[Any, Any]
-    """output_min and output_max, or else the range of the result's type."""
+    """It holds output_min and output_max, or else the range of the result's type."""
 
     missing: Missing | None = None
     always_gathers: bool = False
@@ -92,7 +92,7 @@ class Arithmetic:
         return self.always_gathers or self.missing is not None
 
     def __hash__(self) -> int:
-        """Of a few fields, as it is taken for every new shape."""
+        """Hash only a few fields, as this is done for every new shape."""
         return hash((self.op, self.in_type, self.in_quant, self.clamp))
 
     def _stored(self, bound: float) -> float:
@@ -106,15 +106,15 @@ class Arithmetic:
         )
 
     def stored_activation(self) -> tuple[float, float]:
-        """The activation's bounds for an integer result, in stored units."""
+        """Return the activation's bounds for an integer result, in stored units."""
         return self._stored(self.activation[0]), self._stored(self.activation[1])
 
     def stored_bounds(self) -> tuple[int, int]:
-        """Those and the clamp, as one."""
+        """Return the bounds of an integer result after both the activation and the clamp, in stored units."""
         return within(self.stored_activation(), self.clamp)
 
     def result_bounds(self) -> tuple[Any, Any]:
-        """Every clamp as one, in the units of the output."""
+        """Return the bounds that every clamp together leaves, in the units of the output."""
         if not self.integer_result:
             return within(within(self.finite, self.activation), self.clamp)
         lo, hi = self.stored_bounds()
@@ -125,12 +125,12 @@ class Arithmetic:
 
 
 def within(bounds: tuple[Any, Any], outer: tuple[Any, Any]) -> tuple[Any, Any]:
-    """One clamp that does what `bounds` and then `outer` do."""
+    """Return one clamp that does what `bounds` and then `outer` do."""
     return min(max(bounds[0], outer[0]), outer[1]), min(max(bounds[1], outer[0]), outer[1])
 
 
 def check_numbers(params: Params) -> None:
-    """The rules about numbers that hold for any input."""
+    """Refuse parameters about numbers that are wrong for any input."""
     for name, ops in (("p", ["lp"]), ("divisor_override", ["avg"]), ("return_indices", ["max", "min"])):
         if getattr(params, name) and params.op not in ops:
             raise refusal(name, f"unset unless op is {' or '.join(ops)}", getattr(params, name))
@@ -220,7 +220,7 @@ def arithmetic(
         if dialect.fusion and params.op == "avg" and in_type == stored and in_type in dialect.fusion.types:
             roundings = dialect.fusion.whole_input(case) if is_whole else None
             early_zero = 0 if is_whole else out_quant.zero_point - RANGES[in_type][0] * params.as_uint8
-            if windows.ceil_mode and counts_padding(params, dialect):  # and so the overhang
+            if windows.ceil_mode and counts_padding(params, dialect):  # a fused operator then counts the overhang too
                 fixed_divisor = fixed_divisor or math.prod(windows.ksize)
     elif plain_integers and not is_float(out_type) and params.op != "lp":
         roundings = Roundings(dialect.plain_average() if params.op == "avg" else Exact())

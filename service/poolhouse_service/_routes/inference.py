@@ -84,7 +84,7 @@ def _reply(tensors: dict[str, Array], as_binary: dict[str, bool], request_id: An
 
 
 def _with_indices(keywords: dict[str, Any]) -> dict[str, Any]:
-    """The model lists the output `indices`, so asking for it is enough."""
+    """Return the keywords with return_indices set, as the model lists `indices` and asking for it must be enough."""
     is_other_op = str(keywords.get("op")).lower() in ("avg", "sum", "lp", "mode", "median")
     if is_other_op or keywords.get("return_indices") in (False, 0):
         raise PoolError("outputs", "outputs lists indices, so op must be max or min, and return_indices not false.")

@@ -23,13 +23,13 @@ _NOTHING_FROM_ELSEWHERE = "default-src 'self'; img-src 'self' data: blob:; base-
 
 @router.get("/healthz", **routes.get(answers.HealthAnswer))
 async def healthz() -> dict[str, str]:
-    """Liveness. It stays true while the service drains."""
+    """The liveness probe. It passes even while the service drains."""
     return {"status": "ok"}
 
 
 @router.get("/readyz", **routes.get(answers.ReadyAnswer, 503))
 async def readyz(request: Request) -> dict[str, str]:
-    """Readiness. It fails from SIGTERM on."""
+    """The readiness probe. It fails from SIGTERM on."""
     if request.scope["visit"].service.draining.is_set():
         raise Problem(503, "service", "The service is shutting down.", {"Retry-After": "1"})
     return {"status": "ready"}

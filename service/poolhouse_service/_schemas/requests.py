@@ -10,12 +10,12 @@ from .answers import Element
 
 
 class Described(BaseModel):
-    shape: list[Size | None] = Field(description="null is an unknown size.")
+    shape: list[Size | None] = Field(description="An unknown size is null.")
     dtype: DtypeName = "float32"
 
 
 class Tensor(BaseModel):
-    """Exactly one of `data` and `b64`."""
+    """It has exactly one of `data` and `b64`."""
 
     model_config = ConfigDict(extra="forbid")
     shape: list[Size] | None = Field(None, description="May be left out for nested data.")
@@ -46,7 +46,7 @@ class CompareRequest(_WithInput):
     expected: Tensor | None = Field(None, description="Your own output, to find the dialect or the slip that gives it.")
     expected_indices: Tensor | None = Field(None, description="The indices that go with `expected`.")
     printed: Literal["both", "input", "expected", "neither"] | None = Field(
-        None, description="With `expected`: the sides whose floats a printout may have rounded. Default: both."
+        None, description="The sides whose floats a printout may have rounded, if there is `expected`. Default: both."
     )
     outputs: bool | None = Field(None, description="Also give each runtime's output, of at most 2**17 cells.")
 
@@ -55,7 +55,7 @@ class VectorsRequest(ShapeRequest):
     """Every size must be known."""
 
     count: int | None = Field(None, ge=1, le=2**31, description="The most cases. Default: as many as it takes.")
-    seed: int | None = Field(None, ge=0, le=2**32 - 1, description="Of the noise. Default: 0.")
+    seed: int | None = Field(None, ge=0, le=2**32 - 1, description="The seed of the noise. Default: 0.")
 
 
 class TranslateRequest(ShapeRequest):
@@ -63,7 +63,7 @@ class TranslateRequest(ShapeRequest):
 
 
 class ParseRequest(BaseModel):
-    """Either `text`, or `operator` and `attributes`. `dialect` is needed if they do not show the framework."""
+    """It has either `text`, or `operator` and `attributes`. `dialect` is needed if they do not show the framework."""
 
     model_config = ConfigDict(extra="forbid")
     text: str | None = Field(None, description="One layer: its source, printed form, JSON or MLIR.")

@@ -52,12 +52,12 @@ def _route(request: type[BaseModel], answer: type, **examples: dict[str, Any]) -
 
 
 def get(answer: type, *refusals: int) -> dict[str, Any]:
-    """Without `response_model`, FastAPI would merge in the schema of the function's return type."""
+    """Describe a GET route. `response_model` is unset, or FastAPI would merge in the function's return type."""
     return {"response_model": None, "responses": _responses(answer, *refusals)}
 
 
 def _in_query(name: str, field: dict[str, Any]) -> dict[str, Any]:
-    """Lists are text here, so only the named values keep their schema."""
+    """Describe a parameter in the query. Lists are text there, so only named values keep their schema."""
     named = next(({"enum": one["enum"]} for one in field.get("anyOf", [field]) if "enum" in one), {})
     description = f"Binary bodies only. {field['description']}"
     return {"name": name, "in": "query", "description": description, "schema": {"type": "string"} | named}

@@ -1,1 +1,1 @@
-"""Tensors and parameters to and from bytes. Nothing here does I/O."""
+"""Turn tensors and parameters into bytes, and back. Nothing here does I/O."""

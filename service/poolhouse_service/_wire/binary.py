@@ -38,7 +38,7 @@ def read_raw(body: memoryview, shape: Any, dtype: Any, pixel_stride: Any) -> Arr
 
 
 def native(array: Array) -> Array:
-    """Swaps bytes and makes every true a 1, in place: the core would do so in a copy, which no share has taken."""
+    """Swap bytes and make every true a 1, in place. The core would use a copy, which the budget has not counted."""
     if array.dtype == bool and (stored := array.view(np.uint8)).max(initial=0) > 1:
         np.minimum(stored, 1, out=stored)
     return array if array.dtype.isnative else array.byteswap(inplace=True).view(array.dtype.newbyteorder())

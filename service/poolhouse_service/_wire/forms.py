@@ -27,7 +27,7 @@ def form_of(content_type: str, body: memoryview, query: bytes) -> str:
 
 @functools.lru_cache(64)
 def answer_form(accept: str, own: str, others: tuple[str, ...] = (NPZ, RAW, NPY, JSON)) -> str:
-    """The request's own form, unless Accept prefers another of ours."""
+    """Return the request's own form, unless Accept prefers another of ours."""
     try:
         best = mimeparse.best_match([*(form for form in others if form != own), own], accept.lower())
     except ValueError:

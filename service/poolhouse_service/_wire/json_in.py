@@ -26,7 +26,7 @@ _NUMBER = re.compile(rb'"?-?(?:\d[\d.eE+-]*|nan|inf(?:inity)?)', re.IGNORECASE)
 
 
 def _overflow(name: str) -> float:
-    """The least value that rounds to infinity."""
+    """Return the least value that rounds to infinity."""
     about = ml_dtypes.finfo(DTYPES[name])
     return math.inf if name == "float64" else float(about.max) + 2.0 ** (about.maxexp - about.nmant - 2)
 
@@ -98,13 +98,13 @@ class Document:
         raise too_large("body", "it is long outside its tensors' data, or not UTF-8", _LONGEST_REST, "fixed")
 
     def _span(self, value: Any) -> memoryview:
-        """The text of a value, whether or not it was cut out."""
+        """Return the text of a value, whether or not it was cut out."""
         if isinstance(value, _Bulk):
             return value.text
         return memoryview(bytearray(json.dumps(value, default=repr).encode()))
 
     def described(self, parameter: str, tensor: Any, names: tuple[str, ...]) -> tuple[dict[str, Any], str]:
-        """A tensor's fields that are set, and its type."""
+        """Return a tensor's fields that are set, and its type."""
         if not isinstance(tensor, dict):
             needed = "is required:" if tensor is None else "must be"
             raise PoolError(parameter, f"{parameter} {needed} an object with {', '.join(names)}.")
@@ -117,7 +117,7 @@ class Document:
         return {name: value for name, value in tensor.items() if value is not None}, dtype.lower()
 
     def tensor(self, parameter: str, given: Any) -> tuple[Array, bool]:
-        """The array, and whether it came as base64."""
+        """Return the array, and whether it came as base64."""
         fields, dtype = self.described(parameter, given, ("shape", "dtype", "data", "b64"))
         if ("data" in fields) == ("b64" in fields):
             raise PoolError(parameter, f"{parameter} must have exactly one of data and b64.")

@@ -14,7 +14,7 @@ from .binary import Piece, raw
 _SLICE = 1 << 12
 _WIDEST = {"float64": 25, "int64": 21, "uint64": 21, "int32": 12, "uint32": 11}
 _MISREAD = b"7.038531e-26", b"7.0385307e-26"
-"""The one float32 whose shortest digits, read as a double and then narrowed, give its neighbour; and safe digits."""
+"""One float32's shortest digits give its neighbour if they are read as a double first, so it gets longer ones."""
 
 
 def widest(dtype: str, as_base64: bool) -> int:

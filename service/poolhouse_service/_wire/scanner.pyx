@@ -40,7 +40,7 @@ cdef inline int step(int64_t *steps) except -1 nogil:
 
 
 cdef Text string_end(Text start, Text end) except NULL nogil:
-    """The closing quote, or `end`."""
+    """Return the closing quote, or `end`."""
     cdef Text at = start, slash
     cdef int64_t steps = 0
     while True:
@@ -53,7 +53,7 @@ cdef Text string_end(Text start, Text end) except NULL nogil:
 
 
 cdef Text array_end(Text at, Text end, int room) except? NULL nogil:
-    """The closing bracket, or `end`; NULL if it nests deeper than `room`. A valid tensor has no bracket in a string."""
+    """Return the closing bracket, or `end`, or NULL if it nests past `room`. No valid tensor has one in a string."""
     cdef Text close
     cdef int depth = 0
     cdef int64_t steps = 0
@@ -77,7 +77,7 @@ cdef inline bint is_key(Text name, Text close, const char *wanted) noexcept nogi
 
 
 def skim(const unsigned char[::1] body, int most_depth, int64_t most_rest):
-    """The (start, stop) of each tensor's array or base64 string. Checks the depth, and the size of what is left."""
+    """Return the (start, stop) of each tensor's array or base64 string. Check the depth, and the size of the rest."""
     cdef Text start = &body[0], end = start + body.shape[0], at = start, close, value
     cdef int64_t spans[MOST_SPANS][2]
     cdef int64_t skipped = 0
@@ -199,7 +199,7 @@ cdef inline Text read_digits(Text at, Text end, Decimal *number, int step) noexc
 
 
 cdef inline Text read_decimal(Text at, Text end, Decimal *number) noexcept nogil:
-    """NULL if there is none. The text's closing bracket stops every loop."""
+    """Read a number, and return its end, or NULL if there is none. The text's closing bracket stops every loop."""
     cdef int64_t power = 0
     cdef bint down
     number[0] = Decimal(at, 0, 0, at[0] == c'-', False)
@@ -222,7 +222,7 @@ cdef inline Text read_decimal(Text at, Text end, Decimal *number) noexcept nogil
 
 
 cdef inline Text read_word(Text at, Text end, double *value) noexcept nogil:
-    """NaN or an infinity, bare or quoted."""
+    """Read NaN or an infinity, bare or quoted."""
     cdef bint quoted = at[0] == c'"', negative = at[quoted] == c'-'
     at += quoted + negative
     if end - at > 3 and strncasecmp(<const char *>at, b"nan", 3) == 0:
@@ -244,7 +244,7 @@ cdef double[64] TENS = [float(f"1e{power}") for power in range(64)]
 
 
 cdef inline double as_double(const Decimal *number, int size) noexcept nogil:
-    """The nearest double; or, for a narrower type, one that rounds to it the same way."""
+    """Return the nearest double; or, for a narrower type, one that rounds to it the same way."""
     cdef double value
     cdef uint64_t bits, low = 0x1FFFFFFF
     if -64 < number.exponent < 64:

@@ -11,7 +11,7 @@ _STEP_OF = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "floa
 """The gap between neighbouring values, relative to them."""
 _SMALLEST = {"float16": 2.0**-24}
 _OTHER_ROUNDINGS = 16
-"""More than any chain has besides those of its sum."""
+"""Any translation rounds fewer times than this, apart from in its sum."""
 
 
 class Bound(NamedTuple):
@@ -27,12 +27,12 @@ class Bound(NamedTuple):
 
 
 def _rounded_up(value: float) -> float:
-    """To two digits."""
+    """Round up to two significant digits."""
     return float(f"{value * 1.05:.1e}")
 
 
 def _overflows(layer: Layer, p: float, taps: int) -> bool:
-    """Whether some integers' powers pass float32's range."""
+    """Return whether some integers' powers pass float32's range."""
     arithmetic = layer.arithmetic
     if is_float(arithmetic.in_type):
         return False
@@ -41,7 +41,7 @@ def _overflows(layer: Layer, p: float, taps: int) -> bool:
 
 
 def bound_of(layer: Layer, sums_exactly: bool) -> Bound | None:
-    """Both sides are charged float32's worst error. None where that may be as large as the answer."""
+    """Return a bound that allows both sides float32's worst error, or None if that may be as large as the answer."""
     arithmetic, power = layer.arithmetic, layer.arithmetic.power
     taps = 1 if arithmetic.op in ("max", "min") else math.prod(axis.most_taps for axis in layer.spatial_axes)
     error = (_OTHER_ROUNDINGS + (0 if sums_exactly else taps)) * _STEP_OF["float32"]
@@ -52,7 +52,7 @@ def bound_of(layer: Layer, sums_exactly: bool) -> Bound | None:
         return None
     if power:
         gain = (gain * power.gain) ** (1 / power.p)
-        cancels = power.p % 2 == 1 and not power.magnitude  # and a root then magnifies what is left
+        cancels = power.p % 2 == 1 and not power.magnitude  # terms may cancel, and the root magnifies what is left
         error = 2 * error ** (1 / power.p) if cancels else 8 * error * max(1, 1 / power.p)
     error = error * 1.2 + sum(_STEP_OF.get(kind, 0) for kind in (arithmetic.pooled_type, arithmetic.out_type))
 
@@ -77,6 +77,6 @@ def bound_of(layer: Layer, sums_exactly: bool) -> Bound | None:
 
 
 def _clamps_wide_integers(layer: Layer) -> bool:
-    """Whether the user's clamp is one that float32 may not hold."""
+    """Return whether the user's clamp is one that float32 may not hold."""
     arithmetic = layer.arithmetic
     return any(abs(end) > 2**24 and end not in RANGES[arithmetic.out_type] for end in arithmetic.stored_bounds())

@@ -141,6 +141,7 @@ class WrittenOut(Chain):
         return constant(runs, lambda *cell: value_of(cell[at], [*cell[:at], *cell[at + 1 :]]))
 
     def _exact_sum(self, largest: int) -> None:
+        """Sum each window exactly. Where it can, it takes the target's average and multiplies the divisor back."""
         if all(axis.is_whole for axis in self.axes):
             self._add(Total([self.letters.index(letter) for letter in self.space]))
             return
