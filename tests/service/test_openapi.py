@@ -15,19 +15,6 @@ from tests.small_model import small_model
 
 from .bodies import TINY, tensor
 
-OPERATION_IDS = {
-    "pool_pool_post", "shape_shape_post", "explain_explain_post", "compare_compare_post", "translate_translate_post",
-    "parse_parse_post", "healthz_healthz_get", "readyz_readyz_get", "info_info_get", "metrics_metrics_get",
-    "server_metadata_v2_get", "server_live_v2_health_live_get", "server_ready_v2_health_ready_get",
-    "model_metadata_v2_models__model__get", "model_ready_v2_models__model__ready_get",
-    "infer_v2_models__model__infer_post", "vectors_vectors_post", "downsample_downsample_post",
-}  # fmt: skip
-COMPONENTS = {
-    "CompareAnswer", "CompareRequest", "Described", "ExplainAnswer", "ExplainRequest", "InferAnswer", "InferError",
-    "InferRequest", "InferTensor", "ParseAnswer", "ParseRequest", "PoolAnswer", "PoolRequest", "ProblemDocument",
-    "ShapeAnswer", "ShapeRequest", "Tensor", "TranslateAnswer", "TranslateRequest",
-}  # fmt: skip
-
 TYPES = {
     "null": [type(None)],
     "boolean": [bool],
@@ -134,11 +121,6 @@ def is_typed(schema):
         others = schema.get("additionalProperties")
         return isinstance(others, dict) or (not others and bool(schema.get("properties")))
     return "items" in schema if schema.get("type") == "array" else "type" in schema or "anyOf" in schema
-
-
-def test_released_names_stay(api):
-    assert {operation["operationId"] for operation in api.operations} >= OPERATION_IDS
-    assert api.components.keys() >= COMPONENTS
 
 
 def test_no_answer_has_an_untyped_part(api):

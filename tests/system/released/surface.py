@@ -113,6 +113,29 @@ def of_today(server):
     return {thing: sorted(set(facts)) for thing, facts in things}
 
 
+def documented(things, commit):
+    """Keep what the user docs of that commit name. Users catch errors, and no doc shows how to make one."""
+    pages = ["README.md", "docs/*.md", ":!docs/internals.md"]
+    docs = subprocess.check_output(["git", "grep", "-h", "", commit, "--", *pages], cwd=ROOT, text=True)
+    words = set(re.findall(r"\w+", re.sub(r"(?<=\w)-(?=\w)", "_", docs) + docs))
+
+    def is_named(name):
+        last = re.split(r"[ ./]", name)[-1].strip("-{}").replace("-", "_")
+        return last.startswith("__") or not last or {last, f"{last}_total"} & words
+
+    def is_promised(fact):
+        verb, name, *_ = [*fact.split(), ""]
+        return verb not in ("takes", "has", "defaults") or is_named(name)
+
+    kept = [thing for thing in things if is_named(thing) and not thing.endswith("Error.__init__")]
+    return {thing: [fact for fact in things[thing] if is_promised(fact) or " at " in fact] for thing in kept}
+
+
+def record(things, commit):
+    lines = [f"  {json.dumps(thing)}: {json.dumps(facts)}" for thing, facts in documented(things, commit).items()]
+    (SURFACES / f"{commit}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 def breaks(released, today):
     """Anything may be added but a requirement, and only a requirement may go."""
     found = [f"{thing} is gone" for thing in released if thing not in today]
@@ -126,5 +149,4 @@ def breaks(released, today):
 if __name__ == "__main__":
     commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, text=True).strip()
     with Server() as running:
-        lines = [f"  {json.dumps(thing)}: {json.dumps(facts)}" for thing, facts in of_today(running).items()]
-    (SURFACES / f"{commit}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        record(of_today(running), commit)
