@@ -19,18 +19,19 @@ from ._explaining.answers import (
 )
 from ._explaining.explain import Explanation
 from ._files.reports import json_pieces
-from ._frameworks import RUNTIMES
+from ._frameworks import MODEL_FORMATS, RUNTIMES
+from ._frameworks.memory import Meter
 from ._info import Installation
 from ._layer.cost import Cost
 from ._layer.layer import checked
 from ._layer.params import Params, unknown_name
 from ._layer.text import from_text
 from ._machine import MOST_THREADS
-from ._models.answers import AuditAnswer
+from ._models.answers import AuditAnswer, AuditedLayer, MeasuredDifference, SkippedLayer, StreamedAudit, TargetAnswer
 from ._models.audit import Audit
-from ._models.reading import Meter
 from ._models.reading import read as read_model
-from ._translating.answers import ParseAnswer, TranslateAnswer
+from ._models.source import MODEL_FILE
+from ._translating.answers import Form, ListedOperator, ParseAnswer, TranslateAnswer
 from ._types import DTYPES, RANGES, Array, Tensors, is_float, type_name
 from ._verifying.answers import CompareAnswer, CoverageReport, DialectResult
 from ._verifying.compare import Comparison

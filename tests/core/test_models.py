@@ -7,6 +7,7 @@ import random
 import sys
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import flatbuffers
 import numpy as np
@@ -16,11 +17,16 @@ import tflite
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from poolhouse import PoolError, pool
+from poolhouse import PoolError, audit, pool
 from poolhouse._checkpoint import HOOK
-from poolhouse._models import findings, memory
-from poolhouse._models.onnx import inference, shapes, wire
-from poolhouse._models.reading import Meter, read
+from poolhouse._frameworks import MODEL_FORMATS, memory
+from poolhouse._frameworks.findings import FoundLayer, Handle
+from poolhouse._frameworks.flow import GraphTensor
+from poolhouse._frameworks.framework import ModelFormat
+from poolhouse._frameworks.memory import Meter
+from poolhouse._frameworks.onnx.model import inference, shapes, wire
+from poolhouse._models import reading
+from poolhouse._models.reading import read
 from tests.service import models
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
@@ -43,8 +49,11 @@ def graph(body, x="float[1,4,8,8] x", constants=SCALES, opset=19, functions=""):
     return model
 
 
-def found(model):
-    result = read(model if isinstance(model, bytes | Path) else model.SerializeToString())
+def found(model, meter=None):
+    """Return what a model, or the path or the bytes of one, holds."""
+    held = read(model.SerializeToString() if isinstance(model, onnx.ModelProto) else model, meter)
+    layers = [layer.description for layer in held.layers]
+    result = {"format": held.format.suffix, "layers": layers, "skipped": held.skipped}
     assert json.loads(json.dumps(result, allow_nan=False)) == result
     return result
 
@@ -121,7 +130,7 @@ def test_a_tflite_pool_from_a_path_or_any_bytes(tmp_path):
         "notes": [],
     }
     for model in (path, str(path), content, bytearray(content), memoryview(content)):
-        assert read(model) == {"format": "tflite", "layers": [layer], "skipped": []}
+        assert found(model) == {"format": "tflite", "layers": [layer], "skipped": []}
 
 
 def test_tflite_mean_and_other_subgraphs():
@@ -456,6 +465,81 @@ def test_subgraphs_and_functions():
     assert "'Shrink'" in layers[2]["notes"][1]
 
 
+def handled(model):
+    """Return the tensors by which a model's one layer enters and leaves, and the operators of its nodes."""
+    (layer,) = read(model.SerializeToString()).layers
+    handle = layer.found.handle
+    return [handle.input, handle.output, handle.indices], sorted(node.operator for node in handle.nodes())
+
+
+@pytest.mark.parametrize(
+    ("body", "ends", "operators"),
+    [
+        (f"a = Relu(x) b = {AVERAGE}(a) y = Neg(b)", "ab", "AveragePool"),
+        (f"a = Pad(x, pads) y = {AVERAGE}(a)", "ay", "AveragePool"),
+        (
+            f"q = QuantizeLinear(x, s, u) a = DequantizeLinear(q, s, u) e = Pad(a, pads) b = {AVERAGE}(e)"
+            " f = Relu(b) v = QuantizeLinear(f, r, u) y = DequantizeLinear(v, r, u)",
+            "qv",
+            "AveragePool DequantizeLinear Pad QuantizeLinear Relu",
+        ),
+        (
+            f"q = QuantizeLinear(x, s, u) a = DequantizeLinear(q, s, u) b = {AVERAGE}(a)"
+            " f = Reshape(b, w) y = QuantizeLinear(f, r, u)",
+            "qb",
+            "AveragePool DequantizeLinear",
+        ),
+        ("y, i = MaxPool<kernel_shape=[2,2]>(x)", "xyi", "MaxPool"),
+        (WITH_INDICES, "xvy", "MaxPool MaxPool Slice Sub"),
+        ("v = ReduceMax(x, hw) a = Reshape(x, planes) y = ArgMax<axis=2>(a)", "xvy", "ArgMax ReduceMax Reshape"),
+        (LP, "xy", "Abs AveragePool Mul Mul Pow Pow Relu Sign"),
+    ],
+)
+def test_a_handle_has_a_layers_own_nodes(in_process, body, ends, operators):
+    constants = f"{LISTS}, int64[8] pads = {{0,0,1,1,0,0,1,1}}, int64[3] planes = {{1,4,64}}"
+    assert handled(graph(body, constants=constants)) == ([*ends, None][:3], operators.split())
+
+
+@pytest.mark.parametrize("is_split", [False, True])
+def test_a_handle_has_every_node_of_an_adaptive_average(in_process, is_split):
+    model = gathered(is_split)
+    assert handled(model) == (["x", "y", None], sorted(node.op_type for node in model.graph.node))
+
+
+def test_a_handle_knows_its_graph(in_process):
+    body = """a = GlobalMaxPool(x)
+        y = If<then_branch = one () => (float[1,4,1,1] b) { b = Relu(a) },
+               else_branch = other () => (float[1,4,1,1] c) { c = GlobalMaxPool(x) }>(flag)"""
+    branches = graph(body, "float[1,4,8,8] x, bool flag").SerializeToString()
+    for model, places in ((branches, [(0, "a"), (2, "c")]), (flatbuffer("MAX_POOL_2D", graphs=2), [(0, 1), (1, 1)])):
+        handles = [layer.found.handle for layer in read(model).layers]
+        assert [(one.graph.number, *node.results) for one in handles for node in one.nodes()] == places
+
+
+def test_what_the_audit_must_know_is_in_fields(in_process):
+    mean = "q = QuantizeLinear(x, s, u) a = DequantizeLinear(q, s, u) b = ReduceMean(a, hw) y = QuantizeLinear(b, r, u)"
+    layers = [read(graph(body, constants=LISTS).SerializeToString()).layers[0].found for body in (mean, WITH_INDICES)]
+    assert [(one.adds_in_own_order, one.renumbers_indices) for one in layers] == [(True, False), (False, True)]
+
+
+def test_a_format_needs_only_its_registration(monkeypatch):
+    def find(content, findings):
+        flow = SimpleNamespace(tensor=lambda name: GraphTensor(name, [1, 4, 8, 8], "float32"))
+        params = {"op": "max", "dialect": "pytorch", "data_format": "NCHW", "ksize": content[-1]}
+        findings.add("pool", "MaxPool2d", [], lambda: FoundLayer(Handle(flow, "x", "y"), params))
+
+    monkeypatch.setitem(sys.modules, "toy_reader", SimpleNamespace(find=find))
+    toy = ModelFormat("toy", lambda content: content[:2] == b"PK", "toy_reader", "eager mode", "pytorch")
+    monkeypatch.setitem(MODEL_FORMATS, "toy", toy)
+    answer = audit(b"PK\x03\x04\x02", to="tflite")
+    (layer,) = answer["layers"]
+    assert (answer["format"], layer["output"]["shape"], layer["targets"]["tflite"]["exact"]) == (
+        "toy",
+        [1, 4, 4, 4],
+        True,
+    )
+
+
 def test_a_crash_in_inference_leaves_the_declared_shapes(tmp_path, monkeypatch):
     (tmp_path / "crash.py").write_text("import os, signal\nos.kill(os.getpid(), signal.SIGKILL)")
     monkeypatch.setattr(inference, "__file__", str(tmp_path / "crash.py"))
@@ -505,6 +589,7 @@ def test_weights_are_not_copied(tmp_path):
         (b"\x93NUMPY\x01\x00", ".npy"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         (b"\x14\0\0\0ORTM", ".ort"),
+        (b"\x28\0\0\0ORTM", ".ort"),
         (b"really just text", "neither"),
         (b"\x08\x07", "no graph"),
         (b"\xff\xff\xff\xffTFL3", "points outside"),
@@ -519,17 +604,17 @@ def test_foreign_files(content, words):
     assert words in refused(content)
 
 
-@pytest.mark.parametrize("kind", ["onnx", "tflite"])
+@pytest.mark.parametrize("kind", MODEL_FORMATS)
 def test_a_missing_extra_is_named(monkeypatch, kind):
     content = flatbuffer("MEAN") if kind == "tflite" else graph("y = Relu(x)").SerializeToString()
-    for name in [name for name in sys.modules if name.startswith(f"poolhouse._models.{kind}.")]:
+    for name in [name for name in sys.modules if name.startswith(f"poolhouse._frameworks.{kind}.model.")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, kind, None)
     assert "[models]" in refused(content)
 
 
 def test_limits(monkeypatch):
-    monkeypatch.setattr(findings, "MOST_OPERATORS", 50)
+    monkeypatch.setattr(reading, "MOST_OPERATORS", 50)
     assert "50 pooling" in refused(flatbuffer("MAX_POOL_2D", graphs=1000, uses=1000))
     assert "operators, buffers" in refused(flatbuffer("ADD", uses=500_001))
     endless = '<domain: "local", opset_import: ["local" : 1]> F (a) => (b) { c = local.F(a) b = local.F(c) }'
@@ -580,24 +665,31 @@ EXPANDING = {
     "empty messages": lambda: models.model_of([], value_info=[onnx.ValueInfoProto()] * 50_000),
     "a packed list": lambda: models.model_of([]) + delimited(7, 1, 5, 8, content=b"\1" * 400_000),
     "names that every enclosing graph lists": nested_readers,
-    "one table that is used many times": lambda: flatbuffer("MAX_POOL_2D", graphs=90, uses=100),
+    "one node that is used many times": lambda: flatbuffer("ADD", graphs=90, uses=100),
+    "one layer that is used many times": lambda: flatbuffer("MAX_POOL_2D", graphs=30, uses=100),
     "one operator that is listed many times": lambda: flatbuffer("CUSTOM", custom="x" * 200, codes=50_000),
 }
 
 
-@pytest.mark.parametrize("way", EXPANDING)
+@pytest.mark.parametrize("way", [pytest.param(way, marks=[pytest.mark.sweep] * ("layer" in way)) for way in EXPANDING])
 def test_every_way_to_expand_is_counted(monkeypatch, in_process, way):
     monkeypatch.setattr(memory, "MOST_MEMORY", 8 << 20)
     content = EXPANDING[way]()
     assert len(content) < 1 << 19 and "once it is parsed" in refused(content)
 
 
-def test_inference_has_memory_in_proportion_to_the_model():
-    small, large = Tally(), Tally()
-    assert "inference failed" in read(models.doubling(), small)["layers"][0]["notes"][0]
-    (layer,) = read(models.chain(20_000), large)["layers"]
+def test_inference_of_a_small_model_has_little_memory():
+    tally = Tally()
+    assert "inference failed" in found(models.doubling(), tally)["layers"][0]["notes"][0]
+    assert tally.borrowed < 150 << 20
+
+
+@pytest.mark.parametrize("length", [1000, pytest.param(20_000, marks=pytest.mark.sweep)])
+def test_inference_has_memory_in_proportion_to_the_model(length):
+    tally = Tally()
+    (layer,) = found(models.chain(length), tally)["layers"]
     assert (layer["input"]["shape"], layer["notes"]) == ([1, 4, 8, 8], [])
-    assert small.borrowed < 150 << 20 < large.borrowed
+    assert tally.borrowed > (144 << 20) + 4096 * length
 
 
 def test_a_long_tflite_name_is_refused():
@@ -634,26 +726,26 @@ def samples():
     ]
 
 
-def test_damaged_files_are_read_or_refused(monkeypatch):
+@pytest.mark.parametrize("count", [24, pytest.param(400, marks=pytest.mark.sweep)])
+def test_damaged_files_are_read_or_refused(monkeypatch, count):
     monkeypatch.setattr(shapes, "inferred", lambda model, ledger: None)
     for content in samples():
         whole, outcomes = found(content), set()
-        for changed in damage(content, 400):
+        for changed in damage(content, count):
             try:
                 outcomes.add(found(changed) == whole)
             except PoolError as error:
                 outcomes.add(error.parameter)
         assert outcomes - {True, False} == {"model"}
-        for size in range(0, len(content) - 40, len(content) // 100):
+        for size in range(0, len(content) - 40, 4 * len(content) // count):
             refused(content[:size])
 
 
-def test_a_pad_behind_transposes_that_may_cancel_is_skipped():
+def test_a_pad_behind_transposes_that_may_cancel_is_skipped(in_process):
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 19]>
         g (uint8[1,2,4,4] x) => (uint8[1,2,4,4] y) <float s = {0.5}, uint8 z = {3}, int64[8] p = {0,0,1,1,0,0,1,1}> {
             a = DequantizeLinear(x, s, z) b = Pad(a, p)
             c = Transpose<perm=[0,2,3,1]>(b) d = Transpose<perm=[0,3,1,2]>(c)
             e = AveragePool<kernel_shape=[3,3]>(d) y = QuantizeLinear(e, s, z)
         }""")
-    found = read(model.SerializeToString())
-    assert (found["layers"], ["Transpose" in one["reason"] for one in found["skipped"]]) == ([], [True])
+    assert "Transpose" in only(model, "skipped")["reason"]

@@ -17,8 +17,7 @@ from flatbuffers import Builder
 from onnxruntime import quantization
 
 from poolhouse import pool
-from poolhouse._models.reading import read
-from tests.core.test_models import in_process  # noqa: F401
+from tests.core.test_models import found, in_process  # noqa: F401
 
 SHARED = Path(__file__).parents[3] / "shared/models"
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
@@ -71,7 +70,7 @@ def tflite_taps(content, layers, runs):
 
 
 def check_tflite(content, count):
-    result = read(content)
+    result = found(content)
     assert (len(result["layers"]), result["skipped"]) == (count, [])
     for layer, x, y in tflite_taps(content, result["layers"], runs=8):
         check(layer, x, y)
@@ -100,9 +99,9 @@ def test_converted_from_keras(kind):
         converter.target_spec.supported_ops = [
             tf.lite.OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
         ]
-    found = check_tflite(converter.convert(), 7)
-    assert {layer["input"]["dtype"] for layer in found} == {kind}
-    assert [layer["params"]["variant"] for layer in found if layer["operator"] == "MEAN"] == ["mean_xnnpack"] * 3
+    described = check_tflite(converter.convert(), 7)
+    assert {layer["input"]["dtype"] for layer in described} == {kind}
+    assert [layer["params"]["variant"] for layer in described if layer["operator"] == "MEAN"] == ["mean_xnnpack"] * 3
 
 
 def session(model, level=None, save_to=None):
@@ -121,7 +120,7 @@ def tapped(model, names, feed, level=None):
 @pytest.mark.parametrize("path", sorted(LIGHT.glob("*.onnx")), ids=lambda path: path.stem)
 def test_light_models(path):
     """Their weights are all alike, and large. So each node is run alone, on noise of the shape that the model gives."""
-    model, result = onnx.load(path), read(path)
+    model, result = onnx.load(path), found(path)
     nodes = [node for node in model.graph.node if node.op_type.endswith(ONNX_POOLS)]
     assert [layer["name"] for layer in result["layers"]] == [node.name for node in nodes]
     inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
@@ -135,7 +134,7 @@ def test_light_models(path):
 
 def check_quantized(model, shape, folder):
     """Taps the graph that a default session has made, as tapping the file's would change what it fuses."""
-    result = read(model.SerializeToString())
+    result = found(model.SerializeToString())
     assert result["skipped"] == []
     session(model, save_to=folder / "optimized.onnx")
     optimized = onnx.load(folder / "optimized.onnx")
@@ -202,7 +201,7 @@ def exported(request, tmp_path_factory):
 
 
 def test_exported_from_pytorch(exported):
-    result = read(exported)
+    result = found(exported)
     assert (len(result["layers"]), result["skipped"]) == (5, [])
     names = {layer[side]["name"] for layer in result["layers"] for side in ("input", "output")}
     values = tapped(onnx.load(exported), names, {"x": noise(SHAPE)})
@@ -256,7 +255,7 @@ def test_sizes_survive_pytorchs_export_of_a_pad(tmp_path):
     nn = torch.nn
     network = nn.Sequential(nn.ZeroPad2d((0, 1, 2, 1)), nn.AvgPool2d(3, 2), nn.Conv2d(4, 6, 1), nn.AdaptiveAvgPool2d(1))
     torch.onnx.export(network, torch.zeros(1, 4, 8, 8), tmp_path / "m.onnx", dynamo=False)
-    assert [one["input"]["shape"] for one in read(tmp_path / "m.onnx")["layers"]] == [[1, 4, 11, 9], [1, 6, 5, 4]]
+    assert [one["input"]["shape"] for one in found(tmp_path / "m.onnx")["layers"]] == [[1, 4, 11, 9], [1, 6, 5, 4]]
 
 
 BEFORE = [
@@ -307,7 +306,7 @@ def test_quantization_is_followed_through_nodes_that_move_data(tmp_path, seed):
     dtype = draw.choice(["int8", "uint8"])
     model = chain([*first, middle, *last], dtype, zero := draw.choice([60, np.iinfo(dtype).min]))
     model.graph.input[0].CopyFrom(onnx.helper.make_tensor_value_info("t0", onnx.TensorProto.FLOAT, [2, 16, 8, 8]))
-    result = read(model.SerializeToString())
+    result = found(model.SerializeToString())
     layer, x = result["layers"][-1], (noise((2, 16, 8, 8), dtype, seed).astype("float32") - 60) * np.float32(0.03)
     assert (layer["input"]["dtype"], result["skipped"]) == (dtype, [])
     (y,) = session(model, save_to=tmp_path / "optimized.onnx").run(None, {"t0": x})

@@ -4,22 +4,31 @@ import argparse
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from poolhouse._internal import Audit, json_pieces
+from poolhouse._internal import (
+    MODEL_FILE,
+    MODEL_FORMATS,
+    Audit,
+    AuditedLayer,
+    SkippedLayer,
+    StreamedAudit,
+    TargetAnswer,
+    json_pieces,
+)
 
-from .audit_text import failure, failure_lines, lines
+from .audit_text import failure, failure_lines, framework_of, lines
 from .engine import add_url, engine
 
-_BY_DEFAULT = {"onnx": "onnx/fused"}
-"""For a bare name, the runtime that its users get unless they change a setting."""
+_BY_DEFAULT = {one.framework: one.usual_runtime for one in MODEL_FORMATS.values()}
+"""Each framework's name maps to the runtime that its users get unless they change a setting."""
 
 
-def _verdict(target: dict[str, Any]) -> Any:
+def _verdict(target: TargetAnswer) -> dict[str, object]:
     return {name: value for name, value in target.items() if name != "translation"}
 
 
-def _without_twins(layer: dict[str, Any], added: dict[str, str]) -> dict[str, Any]:
+def _without_twins(layer: AuditedLayer, added: dict[str, str]) -> AuditedLayer:
     """Leave out each added runtime that would say the same as the one that was named."""
     targets = dict(layer["targets"])  # identical layers share theirs
     for named, usual in added.items():
@@ -27,15 +36,15 @@ def _without_twins(layer: dict[str, Any], added: dict[str, str]) -> dict[str, An
         is_beside_the_point = layer["params"]["dialect"] == named and "variant" not in layer["params"]
         if is_beside_the_point or _verdict(targets[named]) == _verdict(targets[usual]):
             del targets[usual]
-    return layer | {"targets": targets}
+    return {**layer, "targets": targets}
 
 
-def _audited(model: Path, to: list[str], url: str | None) -> dict[str, Any]:
-    """In this process, each layer is measured only when it is read, so the whole answer is never in memory."""
+def _audited(model: Path, to: list[str], url: str | None) -> StreamedAudit:
+    """Return the audit. Without a URL, a layer is measured as it is read, so the answer is never all in memory."""
     if url is None:
         return Audit(model, to).answer()
     with engine(url) as service:
-        return dict(service.audit(model, to=to))
+        return cast(StreamedAudit, service.audit(model, to=to))
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -45,12 +54,12 @@ def _run(args: argparse.Namespace) -> int:
     answer = _audited(args.model, [*to, *added.values()], args.url)
     failures: Counter[tuple[str, str]] = Counter()
 
-    def judged(layer: dict[str, Any]) -> dict[str, Any]:
+    def judged(layer: AuditedLayer) -> AuditedLayer:
         asked = (name for name in layer["targets"] if name not in added.values())
-        failures.update((why, name) for name in asked if (why := failure(layer, name, answer["format"])))
+        failures.update((why, name) for name in asked if (why := failure(layer, name, framework_of(answer))))
         return _without_twins(layer, added)
 
-    def passed_over(entry: dict[str, Any]) -> dict[str, Any]:
+    def passed_over(entry: SkippedLayer) -> SkippedLayer:
         failures["skipped", ""] += 1
         return entry
 
@@ -60,8 +69,7 @@ def _run(args: argparse.Namespace) -> int:
         sys.stdout.writelines(piece.decode() for piece in json_pieces(answer, indent=2))
         print()
     else:
-        whole = answer | {name: list(answer[name]) for name in ("layers", "skipped")}
-        print("\n".join(lines(whole, {*added.values()})))
+        print("\n".join(lines(answer, {*added.values()})))
     if not (args.check and failures):
         return 0
     print("\n".join(failure_lines(failures)), file=sys.stderr if args.json else sys.stdout)
@@ -72,7 +80,7 @@ def add_commands(commands: Any) -> None:
     summary = "which pooling layers of a model change in another runtime, and what to write instead"
     parser = commands.add_parser("audit", help=summary, description=summary)
     parser.set_defaults(run=_run)
-    parser.add_argument("model", type=Path, help="a .tflite or .onnx file")
+    parser.add_argument("model", type=Path, help=MODEL_FILE)
     parser.add_argument("--to", action="append", metavar="RUNTIMES", help="as in onnx or tosa,pytorch (default: all)")
     parser.add_argument("--json", action="store_true", help="print everything, with the snippets")
     check = "exit with 1 if a layer is skipped, or a runtime changes one or cannot run it"

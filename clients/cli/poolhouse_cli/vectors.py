@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from poolhouse import PoolError
-from poolhouse._internal import checked, files, read_model, refusal
+from poolhouse._internal import MODEL_FILE, checked, files, read_model, refusal
 
 from . import flags
 from .engine import add_url, engine
@@ -53,14 +53,14 @@ def _from_model(library: Any, args: argparse.Namespace, draft: Path) -> tuple[li
     for name in [*flags.values(args, ["dtype"]), *flags.values(args)]:
         raise PoolError(name, f"{flags.flag(name)} cannot go with --model, which states its own layers.")
     model = read_model(args.model)
-    written, skipped, lines = [], model["skipped"], []
-    for at, layer in enumerate(model["layers"]):
+    written, skipped, lines = [], model.skipped, []
+    for at, (_, layer) in enumerate(model.layers):
         named = {"name": layer["name"], "operator": layer["operator"]}
         folder = f"{at:03}_{re.sub('[^A-Za-z0-9]+', '_', layer['name'])[-48:].strip('_') or 'layer'}"
         try:
-            first, *rest = _write(library, args, _sized(layer), draft / folder, f"poolhouse_{at:03}")
+            first, *rest = _write(library, args, _sized({**layer}), draft / folder, f"poolhouse_{at:03}")
         except PoolError as error:
-            skipped.append(named | {"reason": str(error)})
+            skipped.append({"name": layer["name"], "operator": layer["operator"], "reason": str(error)})
         else:
             written.append(named | {"folder": folder})
             lines += [f"{args.folder / folder}: {first}", *rest, ""]
@@ -86,7 +86,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("folder", metavar="DIR", type=Path, help="new, empty, or holding only earlier vectors")
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--shape", help="the input's, as in 1,8,8,4")
-    source.add_argument("--model", type=Path, metavar="FILE", help="every pooling layer of a .tflite or .onnx file")
+    source.add_argument("--model", type=Path, metavar="FILE", help=f"every pooling layer of {MODEL_FILE}")
     parser.add_argument("--dtype", help="the input's (default: float32)")
     parser.add_argument("--count", type=int, help="the most cases (default: as many as it takes)")
     parser.add_argument("--seed", type=int, default=0, help="of the noise (default: 0)")

@@ -14,7 +14,7 @@ from .._frameworks import FRAMEWORKS, RUNTIMES
 from .._layer import params
 
 
-def _among(names: Iterable[str]) -> Any:
+def among(names: Iterable[str]) -> Any:
     """Return a mark that lists, for the schema, the values that a string may have."""
     return Field(json_schema_extra={"enum": [*names]})
 
@@ -22,11 +22,11 @@ def _among(names: Iterable[str]) -> Any:
 Number = Annotated[float, Field(allow_inf_nan=True)]
 """A number that may be NaN or infinite, unlike a field that is a plain `float`."""
 Size = Annotated[int, Field(ge=0)]
-DialectName = Annotated[str, _among(FRAMEWORKS)]
-RuntimeName = Annotated[str, _among(RUNTIMES)]
-DtypeName = Annotated[str, _among(_types.DTYPES)]
-PaddingName = Annotated[str, _among(get_args(params.Padding))]
-FormatName = Annotated[str, _among(get_args(params.DataFormat))]
+DialectName = Annotated[str, among(FRAMEWORKS)]
+RuntimeName = Annotated[str, among(RUNTIMES)]
+DtypeName = Annotated[str, among(_types.DTYPES)]
+PaddingName = Annotated[str, among(get_args(params.Padding))]
+FormatName = Annotated[str, among(get_args(params.DataFormat))]
 CellKind = Literal["input", "padding", "overhang"]
 StepName = Literal[
     "dequantize", "max", "min", "sum", "divide", "scale", "root", "round", "zero point", "activation", "clamp",
@@ -52,7 +52,7 @@ class ResolvedParams(TypedDict):
 
     op: params.Op
     dialect: DialectName
-    variant: NotRequired[Annotated[str, _among(params.VARIANTS)]]
+    variant: NotRequired[Annotated[str, among(params.VARIANTS)]]
     as_uint8: NotRequired[bool]
     ksize: NotRequired[list[int]]
     strides: NotRequired[list[int]]

@@ -1,4 +1,4 @@
-"""The registry. Every folder here is a framework, and defines `FRAMEWORK`; the modules are what they have in common."""
+"""The registry of frameworks. Each folder here defines a `FRAMEWORK`, and the modules hold what they have in common."""
 
 from importlib import import_module
 from pkgutil import iter_modules
@@ -11,13 +11,14 @@ _found = [import_module(f"{__name__}.{module.name}").FRAMEWORK for module in ite
 
 FRAMEWORKS: dict[str, Framework] = {one.name: one for one in sorted(_found, key=lambda one: one.position)}
 RUNTIMES = {runtime.name: runtime for framework in FRAMEWORKS.values() for runtime in framework.runtimes()}
+MODEL_FORMATS = {one.model_format.suffix: one.model_format for one in FRAMEWORKS.values() if one.model_format}
 _SPELLED = RUNTIMES | {
     f"{one.dialect.name}/{one.dialect.variant}": one for one in RUNTIMES.values() if one.dialect.variant
 }
 
 
 def runtime_of(dialect: str, variant: str | None) -> Runtime:
-    """For a dialect that is known."""
+    """Return the runtime of a known dialect, or refuse a variant that it lacks."""
     runtime = _SPELLED.get(dialect if variant is None else f"{dialect}/{variant}")
     if runtime is None:
         variants = " or ".join(one.variant for one in FRAMEWORKS[dialect].dialects)
@@ -32,7 +33,7 @@ def runtime_named(given: Any, parameter: str) -> Runtime:
 
 
 def runtimes_named(given: Any, parameter: str) -> list[Runtime]:
-    """From one name or a list of them, where `all` stands for every one."""
+    """Return the runtimes that one name or a list of names gives. `all` stands for every runtime."""
     names = [given] if isinstance(given, str) else given
     known = {*_SPELLED, "all"}
     if not (

@@ -1,6 +1,6 @@
 """All that poolhouse knows of one framework."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from .dialect import Dialect
@@ -12,15 +12,37 @@ class Runtime(NamedTuple):
     """A framework on one of its variants."""
 
     name: str
-    """As `onnx/fused`; or on the default variant, as `onnx`."""
+    """A name such as `onnx/fused`. The default variant goes by its framework's name alone."""
     title: str
     dialect: Dialect
     target: Target
 
     @property
     def params(self) -> dict[str, str | None]:
-        """Those that choose it."""
+        """Return the parameters that choose this runtime."""
         return {"dialect": self.dialect.name, "variant": self.name.partition("/")[2] or None}
+
+
+class ModelFormat(NamedTuple):
+    """A kind of model file that poolhouse reads."""
+
+    suffix: str
+    """It has no dot, and is also the `format` in an audit's answer."""
+    recognises: Callable[[memoryview], bool]
+    """It tells from a file's first bytes whether the file is of this kind. Frameworks are asked in their order."""
+    reader: str
+    """The name of the module whose `find(content, findings)` reports a file's layers.
+
+    It is imported only when such a file is read, as the packages that it needs may be missing or slow to import.
+    """
+    runner: str
+    """What a message calls the program that runs such a file with default settings."""
+    usual_runtime: str
+    """The runtime that this program gives its users unless they change a setting."""
+
+    @property
+    def framework(self) -> str:
+        return self.usual_runtime.partition("/")[0]
 
 
 class Framework(NamedTuple):
@@ -36,6 +58,9 @@ class Framework(NamedTuple):
     """How a layer is written in it, by variant."""
     is_compared: bool = True
     """`compare` reports it without being asked to."""
+    model_format: ModelFormat | None = None
+    unread_files: Mapping[bytes, str] = {}
+    """For each of its files that poolhouse cannot read, a pattern of the first bytes and what a refusal calls it."""
 
     @property
     def name(self) -> str:

@@ -40,7 +40,7 @@ def without_comments(code: str) -> str:
 
 
 def between_parentheses(text: str) -> str:
-    """Up to the one that closes a call which is already open."""
+    """Return the text up to the parenthesis that closes a call which is already open."""
     depth = 1
     for token in re.finditer(rf"{_STRING}|[()]", text):
         depth += {"(": 1, ")": -1}.get(token[0], 0)
@@ -50,7 +50,7 @@ def between_parentheses(text: str) -> str:
 
 
 def arguments(text: str) -> tuple[list[Any], dict[str, Any]]:
-    """What stands between a call's parentheses: the arguments by position, and those by name."""
+    """Return the arguments by position and by name, from the text between a call's parentheses."""
     try:
         call = _tree(f"f({text})")
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
@@ -63,7 +63,7 @@ def arguments(text: str) -> tuple[list[Any], dict[str, Any]]:
 
 
 def mapping(text: str) -> dict[Any, Any]:
-    """A JSON object, or a dictionary as Python prints it."""
+    """Return the value of a JSON object, or of a dictionary as Python prints it."""
     for read in (json.loads, lambda text: _value(_tree(text))):
         try:
             if isinstance(found := read(text), dict):

@@ -34,13 +34,13 @@ def is_pooling(name: str) -> bool:
 
 
 def dialect_of(name: str) -> str | None:
-    """The framework that spells an operator so, if only one does."""
+    """Return the framework that spells an operator so, if only one does."""
     spellings = {one.name: one.reader.spelling for one in FRAMEWORKS.values() if len(name) <= _LONGEST_NAME}
     return next((dialect for dialect, spelling in spellings.items() if spelling and re.fullmatch(spelling, name)), None)
 
 
 def _by_name(operation: OperatorUse, signature: Sequence[str]) -> dict[str, Any]:
-    """The attributes and the arguments as one, without the tensor."""
+    """Return the attributes and the arguments in one dictionary, without the input tensor."""
     arguments = operation.arguments
     if arguments is None:
         return dict(operation.attributes)
@@ -54,7 +54,7 @@ def _by_name(operation: OperatorUse, signature: Sequence[str]) -> dict[str, Any]
 
 
 def _kept_axes(sizes: Any, shape: list[int | None] | None) -> Any:
-    """None in output_size keeps an axis, whose size the input may state."""
+    """Return output_size with the input's own size, where that is stated, for each None, which keeps an axis."""
     if not isinstance(sizes, list) or not shape or len(shape) < len(sizes):
         return sizes
     return [stated if size is None else size for size, stated in zip(sizes, shape[-len(sizes) :], strict=False)]

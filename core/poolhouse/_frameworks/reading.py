@@ -17,7 +17,7 @@ class Unstated:
 
 class DeclaredType(NamedTuple):
     shape: list[int | None] | None
-    """None if even the rank is unknown."""
+    """It is None if even the rank is unknown."""
     dtype: str
     quantization: tuple[float, int] | None
 
@@ -28,27 +28,27 @@ class OperatorUse(NamedTuple):
     name: str
     attributes: Mapping[str, Any]
     arguments: Sequence[Any] | None = None
-    """Those passed by position, if it is a call."""
+    """The arguments that were passed by position, if it is a call."""
     outputs: int = 1
     operand: DeclaredType | None = None
     result: DeclaredType | None = None
     dialect: str | None = None
-    """If the syntax shows it."""
+    """The framework, if the syntax shows it."""
     warnings: Sequence[str] = ()
 
 
 @dataclass
 class PoolingOperator:
-    """An operation with its name taken apart, and what its reader has to say besides parameters."""
+    """An operator's use with its name taken apart, and what its reader has to say besides parameters."""
 
     operation: OperatorUse
     path: list[str]
     """The modules or namespaces before its name."""
     name: str
     op: str | None
-    """None for one of the reader's `other_operators`."""
+    """It is None for one of the reader's `other_operators`."""
     scope: str | None
-    """`global` or `adaptive`."""
+    """It is `global` or `adaptive`, or None for a sliding window."""
     rank: int | None
     warnings: list[str] = field(default_factory=list)
     drops_axes: bool = False
@@ -67,14 +67,14 @@ def _value(given: Any) -> Any:
 
 
 def _is_small(value: Any, depth: int = 2) -> bool:
-    """Whether readers can test it and print it without care."""
+    """Return whether a value is small enough for readers to test it and print it without care."""
     if isinstance(value, list):
         return depth > 0 and len(value) <= 10 and all(_is_small(item, depth - 1) for item in value)
     return value.bit_length() <= 64 if isinstance(value, int) else isinstance(value, str | float | None)
 
 
 class Attributes:
-    """Hands out each attribute once, so that those left over can be refused."""
+    """An operator's attributes. Each is taken once, so that any that are left over can be refused."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.names = {str(_value(name)).lower() for name in given}
@@ -90,7 +90,7 @@ class Attributes:
         return next(iter(found.values()), default)
 
     def drop(self, *names: str) -> None:
-        """For those that cannot change the answer."""
+        """Discard attributes that cannot change the answer."""
         for name in names:
             self.left.pop(name, None)
 
@@ -114,21 +114,21 @@ class Mlir(NamedTuple):
 
 class Reader(NamedTuple):
     read: Callable[[Attributes, PoolingOperator], dict[str, Any]]
-    """Parameters, from an operator's attributes. A value of None is left out."""
+    """It returns the parameters that an operator's attributes give. A value of None is left out."""
     mlir: Mlir | None = None
     spelling: str | None = None
     """A pattern for the whole names, with their paths, that only this framework uses."""
     operator_prefixes: tuple[str, ...] = ()
     """What may come before an operator's name, in order: in lower case, without underscores."""
     other_operators: tuple[str, ...] = ()
-    """Those whose names do not say what they compute. `read` gives their `op`."""
+    """The operators whose names do not say what they compute. `read` gives their `op`."""
     operator_codes: Mapping[int, str] = {}
     signature: Callable[[PoolingOperator], Sequence[str]] = lambda operator: ("input",)
     """The names of an operator's arguments by position. The tensor is `input`."""
     from_text: Callable[[str], OperatorUse | None] = lambda text: None
-    """Reads the framework's own syntax; None if the text is not in it."""
+    """It reads the framework's own syntax, and returns None for a text that is not in it."""
     to_text: Callable[[Any], str | None] = lambda given: None
-    """Writes down one of the framework's objects; None for any other."""
+    """It writes one of the framework's objects as text, and returns None for any other object."""
 
 
 def data_format(rank: int | None, channels_first: bool) -> str | None:

@@ -1,16 +1,18 @@
 """The answer of `audit`."""
 
-from typing import Literal, NotRequired
+from collections.abc import Iterable
+from typing import Annotated, NotRequired, final
 
 from typing_extensions import TypedDict
 
-from .._explaining.answers import DialectRefusal, Number, RuntimeName, TensorType
+from .._explaining.answers import DialectRefusal, Number, RuntimeName, TensorType, among
+from .._frameworks import MODEL_FORMATS
 from .._translating.answers import ParsedParams, TranslateAnswer
 from .._verifying.answers import Cause
 
 
 class ModelTensor(TensorType):
-    """A stored tensor. In a quantized ONNX graph, that is one outside the dequantize and quantize nodes."""
+    """A stored tensor. If a layer has dequantize and quantize nodes, that is one outside them."""
 
     name: str
 
@@ -22,20 +24,27 @@ class MeasuredDifference(TypedDict):
     """The share of cells that differ, on input like activations."""
 
 
+class Verdict(MeasuredDifference):
+    exact: bool
+    causes: list[Cause]
+
+
 class _Translated(TypedDict):
     translation: TranslateAnswer | DialectRefusal
     """What to write instead, or why nothing will do."""
 
 
-class TargetResult(MeasuredDifference, _Translated):
+@final
+class TargetResult(Verdict, _Translated):
     """The layer in the runtime's own pooling. The two measures are null if the cause is `unproven`."""
 
-    exact: bool
-    causes: list[Cause]
 
-
+@final
 class TargetRefusal(DialectRefusal, _Translated):
     """The runtime's own pooling does not take the layer as it is."""
+
+
+TargetAnswer = TargetResult | TargetRefusal
 
 
 class Fault(MeasuredDifference):
@@ -53,16 +62,19 @@ class Replaced(TypedDict):
     activation: NotRequired[str]
 
 
-class AuditedLayer(TypedDict):
+class LayerDescription(TypedDict):
     name: str
     operator: str
     input: ModelTensor
     output: ModelTensor
     params: ParsedParams
+    notes: list[str]
+
+
+class AuditedLayer(LayerDescription):
     replaced: Replaced
     fault: Fault | None
-    notes: list[str]
-    targets: dict[str, TargetResult | TargetRefusal]
+    targets: dict[str, TargetAnswer]
     """Each runtime's result, by its name."""
 
 
@@ -73,8 +85,16 @@ class SkippedLayer(TypedDict):
 
 
 class AuditAnswer(TypedDict):
-    format: Literal["tflite", "onnx"]
+    format: Annotated[str, among(MODEL_FORMATS)]
     layers: list[AuditedLayer]
     """They are in the graph's order."""
     skipped: list[SkippedLayer]
     """The pooling that could not be modelled."""
+
+
+class StreamedAudit(TypedDict):
+    """An AuditAnswer whose layers may be measured as they are read. Read them first, as they can add to `skipped`."""
+
+    format: str
+    layers: Iterable[AuditedLayer]
+    skipped: Iterable[SkippedLayer]

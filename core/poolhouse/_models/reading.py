@@ -1,25 +1,116 @@
-"""The pooling layers of a model file. Nothing in it is executed, and no other file is opened."""
+"""A model file's layers, checked against `pool`. Nothing in the file is executed, and no other file is opened."""
 
 import importlib
-from typing import Any
+import sys
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from .._checkpoint import checkpoint
 from .._errors import PoolError
-from .findings import OWN_ORDER, RENUMBERED, Findings
-from .memory import Ledger, Meter
-from .source import Model, content_of, format_of
+from .._frameworks.findings import FoundLayer, NoPooling, Unmodelled
+from .._frameworks.framework import ModelFormat
+from .._frameworks.memory import Ledger, Meter, too_large
+from .._layer.layer import checked, resolve
+from .._types import FRAMEWORK_TYPES
+from .answers import LayerDescription, ModelTensor, SkippedLayer
+from .source import PathOrBytes, content_of, format_of
 
-__all__ = ["OWN_ORDER", "RENUMBERED", "Meter", "Model", "read"]
+MOST_OPERATORS = 10_000
+"""This limits the nodes that a reader looks into, whether they are layers, are skipped or turn out not to pool."""
+MOST_TEXT = 1 << 24
+"""This limits the characters of all reported names and notes, as a file can use one long name many times."""
+_ENTRY_BYTES = 2048
+"""The objects that describe one layer take about this much memory, apart from their text."""
+_ANY_SIZE = 1 << 20
+"""This stands for an unknown spatial size while the parameters are checked."""
+_DROPS_AXES = "It drops the pooled axes, which pool keeps with one cell each."
 
 
-def read(model: Model, meter: Meter | None = None) -> dict[str, Any]:
-    """The `format`, `layers` and `skipped` of a .tflite or .onnx model, given as a path or as its bytes."""
-    content = content_of(model)
-    kind = format_of(content)
+class ModelLayer(NamedTuple):
+    """A layer that `pool` accepts: as its reader found it, and as an answer describes it."""
+
+    found: FoundLayer
+    description: LayerDescription
+
+
+def _tensors(layer: FoundLayer) -> tuple[ModelTensor, ModelTensor]:
+    """Return a layer's input and output. The output is worked out, as runtimes do, since the file's may be stale."""
+    shape, dtype, letters = layer.shape, layer.dtype, layer.params.get("data_format")
+    if dtype is None or dtype not in FRAMEWORK_TYPES:
+        raise Unmodelled(f"The type of its input is {f'{dtype}, which no runtime pools' if dtype else 'unknown'}.")
+    if shape is None or letters is None or len(letters) != len(shape):
+        raise Unmodelled(f"Its input has {layer.rank} axes, which do not suit its window.")
+    sizes = [
+        (1 if at in "NC" else _ANY_SIZE) if size is None else size for at, size in zip(letters, shape, strict=True)
+    ]
+    resolved = resolve(checked(layer.params), sizes, dtype)
+    is_global = "output_size" in layer.params
+    result = [
+        None if size is None and (at in "NC" or not is_global) else outputs
+        for at, size, outputs in zip(letters, shape, resolved.output_shape, strict=True)
+        if layer.keeps_axes or at in "NC"
+    ]
+    first, last = (layer.handle.graph.tensor(one).name for one in (layer.handle.input, layer.handle.output))
+    output = ModelTensor(name=last, shape=result, dtype=resolved.tensor_types["output"])
+    return ModelTensor(name=first, shape=shape, dtype=dtype), output
+
+
+class Model:
+    """The pooling of one file, in the graph's order. It is the `Findings` to which the file's reader reports."""
+
+    def __init__(self, model_format: ModelFormat, ledger: Ledger) -> None:
+        self.format, self.ledger = model_format, ledger
+        self.layers: list[ModelLayer] = []
+        self.skipped: list[SkippedLayer] = []
+        self._text = self._operators = 0
+
+    def check(self, layer: FoundLayer) -> None:
+        checked(layer.params)
+
+    def add(self, name: str, operator: str, place: Sequence[str], read: Callable[[], FoundLayer]) -> None:
+        checkpoint()
+        self._operators += 1
+        if self._operators > MOST_OPERATORS:
+            raise too_large(MOST_OPERATORS, "pooling and reducing operators")
+        try:
+            layer = read()
+            source, result = _tensors(layer)
+        except NoPooling:
+            return
+        except (Unmodelled, PoolError) as error:
+            if isinstance(error, PoolError) and error.parameter == "model":
+                raise
+            reason = str(error) if isinstance(error, Unmodelled) else f"pool refuses it: {error}"
+            self.skipped.append({"name": name, "operator": operator, "reason": " ".join([reason, *place])})
+            self._count(str(self.skipped[-1]))
+        else:
+            notes = [*place, *layer.notes, *([] if layer.keeps_axes else [_DROPS_AXES])]
+            description = LayerDescription(
+                name=name,
+                operator=layer.operator or operator,
+                input=source,
+                output=result,
+                params=layer.params,
+                notes=notes,
+            )
+            self.layers.append(ModelLayer(layer, description))
+            self._count(str(description))
+
+    def _count(self, text: str) -> None:
+        self.ledger.spend(_ENTRY_BYTES + sys.getsizeof(text))
+        self._text += len(text)
+        if self._text > MOST_TEXT:
+            raise too_large(MOST_TEXT, "characters in the description of its pooling layers")
+
+
+def read(given: PathOrBytes, meter: Meter | None = None) -> Model:
+    """Return the pooling of a model, given as a path or as its bytes."""
+    content = content_of(given)
+    model = Model(format_of(content), Ledger(meter))
     try:
-        reader = importlib.import_module(f"{__package__}.{kind}.layers")
+        reader = importlib.import_module(model.format.reader)
     except ModuleNotFoundError:
-        detail = f"model is a .{kind} file, which needs an extra: run `pip install '.[models]'` in a clone."
-        raise PoolError("model", detail) from None
-    findings = Findings(Ledger(meter))
-    reader.find(content, findings)
-    return {"format": kind, "layers": findings.layers, "skipped": findings.skipped}
+        needs = "which needs an extra: run `pip install '.[models]'` in a clone"
+        raise PoolError("model", f"model is a .{model.format.suffix} file, {needs}.") from None
+    reader.find(content, model)
+    return model

@@ -2,49 +2,41 @@
 
 import mmap
 import os
+import re
 import stat
 
 from .._errors import PoolError, refusal, shown
+from .._frameworks import FRAMEWORKS, MODEL_FORMATS
+from .._frameworks.framework import ModelFormat
 
-Model = str | os.PathLike[str] | bytes | bytearray | memoryview
+PathOrBytes = str | os.PathLike[str] | bytes | bytearray | memoryview
 
-LONGEST_NAME = 1 << 16
-
-_FOREIGN = (
-    (0, b"PK\x03\x04", "a zip archive, such as a .pt or .keras file; export the model first"),
-    (0, b"\x89HDF", "an HDF5 file, such as Keras's .h5; export the model first"),
-    (0, b"\x93NUMPY", "a .npy array"),
-    (0, b"version https://git-lfs", "a Git LFS pointer; run `git lfs pull`"),
-    (0, b"\x1f\x8b", "compressed with gzip; unpack it first"),
-    (4, b"ORTM", "in onnxruntime's .ort format; give the .onnx file that it was made from"),
-)
-_ONNX_STARTS = b"\x08\x12\x1a\x22\x28\x32\x3a\x42\x72"  # the tags of ModelProto's fields
-
-
-def damaged(kind: str, detail: str) -> PoolError:
-    return PoolError("model", f"model is not a whole, valid .{kind} file: {detail}.")
-
-
-def too_large(limit: int, what: str) -> PoolError:
-    return PoolError("model", f"model has more than {limit} {what}, which is the limit.")
+MODEL_FILE = f"a {' or '.join(f'.{suffix}' for suffix in MODEL_FORMATS)} file"
+"""What a message calls any file that can be read."""
+_UNREAD_FILES = {
+    **{start: what for framework in FRAMEWORKS.values() for start, what in framework.unread_files.items()},
+    b"\x93NUMPY": "a .npy array",
+    b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
+    b"\x1f\x8b": "compressed with gzip; unpack it first",
+}
 
 
 def _mapped(path: str) -> memoryview:
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for a writer
         what = "a directory" if stat.S_ISDIR(status.st_mode) else "not a regular file"
-        raise PoolError("model", f"model must be a .tflite or .onnx file; {shown(path)} is {what}.")
+        raise PoolError("model", f"model must be {MODEL_FILE}; {shown(path)} is {what}.")
     with open(path, "rb") as file:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size else b"")
 
 
-def content_of(model: Model) -> memoryview:
-    """A file is mapped, so its weights are never loaded."""
+def content_of(model: PathOrBytes) -> memoryview:
+    """Return a model's bytes. A file is mapped into memory, so its weights are never loaded."""
     if isinstance(model, bytes | bytearray | memoryview):
         view = memoryview(model)
         return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
     if not isinstance(model, str | os.PathLike):
-        raise refusal("model", "the path or the bytes of a .tflite or .onnx file", type(model).__name__)
+        raise refusal("model", f"the path or the bytes of {MODEL_FILE}", type(model).__name__)
     path = os.fsdecode(model)
     try:
         return _mapped(path)
@@ -55,12 +47,11 @@ def content_of(model: Model) -> memoryview:
         raise PoolError("model", f"model cannot be read from {shown(path)}: {reason}.") from None
 
 
-def format_of(content: memoryview) -> str:
-    start = bytes(content[:32])
-    if start[4:8] == b"TFL3":
-        return "tflite"
-    what = next((what for at, magic, what in _FOREIGN if start.startswith(magic, at)), None)
-    if start and not what and start[0] in _ONNX_STARTS and not (start.isascii() and start.decode().isprintable()):
-        return "onnx"
-    what = what or ("neither" if start else "empty")
-    raise PoolError("model", f"model must be a .tflite or .onnx file; this one is {what}.")
+def format_of(content: memoryview) -> ModelFormat:
+    """Return the format of a model, or refuse it with what it seems to be instead."""
+    for model_format in MODEL_FORMATS.values():
+        if model_format.recognises(content):
+            return model_format
+    seems = (what for start, what in _UNREAD_FILES.items() if re.match(start, content, re.DOTALL))
+    what = next(seems, "neither" if content else "empty")
+    raise PoolError("model", f"model must be {MODEL_FILE}; this one is {what}.")

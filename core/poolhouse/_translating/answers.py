@@ -1,6 +1,6 @@
 """The answers of `parse` and `translate`."""
 
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, final
 
 from pydantic import Field, GetPydanticSchema
 from typing_extensions import TypedDict
@@ -56,6 +56,7 @@ class Form(TypedDict):
     """How far off it can be. It is null if the form is exact, or if no bound is known."""
 
 
+@final
 class TranslateAnswer(Form):
     to: RuntimeName
     plain: Form | None

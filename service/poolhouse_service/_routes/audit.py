@@ -12,11 +12,11 @@ from .._wire.forms import JSON
 
 router = APIRouter()
 _TEXT_COPIES = 8
-"""A layer's report as Python objects, beside its JSON."""
+"""A layer's report takes this many times the memory of its JSON, as it is also held as Python objects."""
 
 
 class _Meter(Meter):
-    """Holds the cost of a whole model against the request's limits."""
+    """This meter holds the cost of a whole model against the request's limits."""
 
     def __init__(self, share: Share) -> None:
         self._share, self._taps = share, 0
@@ -58,6 +58,6 @@ def _prepare(exchange: Exchange) -> Work:
 async def audit(request: Request) -> Response:
     """Move each pooling layer of a model to other runtimes: whose answer changes, why, and what to write instead.
 
-    The body is a `.tflite` or `.onnx` file. Nothing in it is executed.
+    The body is the model's file. Nothing in it is executed.
     """
     return await answer(request, _prepare, will_borrow=True)

@@ -1,16 +1,19 @@
 """The verdicts, on layers that stand in for what a file would hold."""
 
 import contextlib
-import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import poolhouse
 from poolhouse._checkpoint import HOOK
-from poolhouse._frameworks import RUNTIMES
+from poolhouse._frameworks import MODEL_FORMATS, RUNTIMES
+from poolhouse._frameworks.findings import FoundLayer, Handle
+from poolhouse._frameworks.flow import GraphTensor
+from poolhouse._frameworks.memory import Ledger, Meter
 from poolhouse._models import audit
-from poolhouse._models.reading import OWN_ORDER, Meter
+from poolhouse._models.reading import Model, ModelLayer
 from tests.cases import accepted
 
 INT8 = {"op": "avg", "dialect": "tflite", "input_scale": 0.1, "input_zero_point": -128}
@@ -19,15 +22,23 @@ MEAN = INT8 | {"variant": "mean_xnnpack", "output_size": 1, "output_scale": 0.03
 
 def described(shape, dtype="int8", **params):
     tensor = {"name": "x", "shape": list(shape), "dtype": dtype}
-    return {"name": "pool", "operator": "Pool", "input": tensor, "output": tensor, "params": params, "notes": []}
+    graph = SimpleNamespace(tensor=lambda _: GraphTensor(**tensor))
+    description = {"name": "pool", "operator": "Pool", "input": tensor, "output": tensor, "params": params, "notes": []}
+    return ModelLayer(FoundLayer(Handle(graph, "x", "y"), params), description)
 
 
 @pytest.fixture
-def audited(monkeypatch):
+def holding(monkeypatch):
+    """Makes every file hold the given layers."""
+    model = Model(MODEL_FORMATS["onnx"], Ledger())
+    monkeypatch.setattr(audit, "read", lambda given, meter: model)
+    return lambda *layers: setattr(model, "layers", layers)
+
+
+@pytest.fixture
+def audited(holding):
     def run(*layers, to=None):
-        monkeypatch.setattr(
-            audit, "read", lambda model, meter: {"format": "onnx", "layers": list(layers), "skipped": []}
-        )
+        holding(*layers)
         return poolhouse.audit(b"", to=to)["layers"]
 
     return run
@@ -131,8 +142,8 @@ def test_floats_in_an_unknown_order_are_exact_only_if_no_order_can_show(targets,
 
 
 def test_a_sliding_average_has_a_known_order_unless_the_reader_says_otherwise(audited):
-    layer = described([1, 8, 6, 6], ksize=2, **UNFUSED)
-    noted = layer | {"notes": [OWN_ORDER]}
+    layer, noted = (described([1, 8, 6, 6], ksize=2, **UNFUSED) for _ in range(2))
+    noted.found.adds_in_own_order = True
     assert [one["targets"]["onnx"]["exact"] for one in audited(layer, noted, to="onnx")] == [True, False]
 
 
@@ -184,7 +195,7 @@ def random_layer(seed):
     return [1, side + 2, side + 2, 25], dtype, p | {"ksize": min(side, 3), "strides": 2, "padding": padding}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(4, 40))])
 def test_what_is_called_exact_survives_a_large_sample(targets, seed):
     shape, dtype, p = random_layer(seed)
     random, ends = np.random.default_rng(seed), np.iinfo(dtype)
@@ -196,8 +207,9 @@ def test_what_is_called_exact_survives_a_large_sample(targets, seed):
             assert not target["exact"] and target["max_difference"], name
 
 
-def test_any_layer_gets_no_kinder_verdict_than_compare_gives(targets):
-    for x, p, _ in accepted(range(300)):
+@pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 300), marks=pytest.mark.sweep)])
+def test_any_layer_gets_no_kinder_verdict_than_compare_gives(targets, seeds):
+    for x, p, _ in accepted(seeds):
         if x.size and np.isfinite(x.astype(np.float64)).all() and (p.get("input_scale") or x.dtype.kind != "f"):
             p = p | {"count_include_pad": None}
             with contextlib.suppress(poolhouse.PoolError):  # it may have needed to count its padding
@@ -223,9 +235,8 @@ def test_a_difference_that_activations_miss_is_found(targets):
         ([1, 1000, 1000, 8], {"output_size": 1}),
     ],
 )
-def test_work_is_bounded_and_what_was_not_tried_is_not_exact(monkeypatch, shape, p):
-    found = {"format": "tflite", "layers": [described(shape, **INT8, **p)], "skipped": []}
-    monkeypatch.setattr(audit, "read", lambda model, meter: found)
+def test_work_is_bounded_and_what_was_not_tried_is_not_exact(holding, shape, p):
+    holding(described(shape, **INT8, **p))
     batches, meter = [], Meter()
     meter.count = batches.append
     (layer,) = audit.Audit(b"", ["tflite", "onnx"], meter).layers()
@@ -233,17 +244,25 @@ def test_work_is_bounded_and_what_was_not_tried_is_not_exact(monkeypatch, shape,
     assert layer["targets"]["tflite"]["exact"] and not layer["targets"]["onnx"]["exact"]
 
 
-def test_many_layers_take_seconds_and_can_be_stopped(audited):
-    layers = [described([1, 14, 14, 64], ksize=2, **INT8 | {"input_scale": 1 + at % 30}) for at in range(300)]
-    start = time.process_time()
-    found = audited(*layers)
-    assert time.process_time() - start < 20
-    assert found[0] == found[30] and found[0]["targets"] is not found[30]["targets"]
+def test_identical_layers_are_measured_once(holding, audited):
+    def cells_tried(layers):
+        holding(*layers)
+        batches, meter = [], Meter()
+        meter.count = batches.append
+        assert len(list(audit.Audit(b"", None, meter).layers())) == len(layers)
+        return sum(batches)
 
+    layers = [described([1, 14, 14, 64], ksize=2, **INT8 | {"input_scale": 1 + at % 3}) for at in range(300)]
+    assert 0 < cells_tried(layers) == cells_tried(layers[:3]) < 3 << 20
+    first, *_, again = audited(*layers[:4])
+    assert first == again and first["targets"] is not again["targets"]
+
+
+def test_an_audit_can_be_stopped(audited):
     def stop():
         raise TimeoutError
 
     token = HOOK.set(stop)
     with pytest.raises(TimeoutError):
-        audited(*layers)
+        audited(described([1, 14, 14, 64], ksize=2, **INT8))
     HOOK.reset(token)

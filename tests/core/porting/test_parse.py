@@ -1,5 +1,5 @@
+import cProfile
 import re
-import time
 
 import numpy as np
 import pytest
@@ -257,14 +257,19 @@ def test_what_is_not_stated_is_not_guessed(text, name, words):
     assert refused.value.parameter == name
 
 
+def calls_to_refuse(text):
+    """Return how many functions are called, built-in ones too, until `parse` refuses a text."""
+    with pytest.raises(poolhouse.PoolError), cProfile.Profile() as profile:
+        poolhouse.parse(text)
+    return sum(entry.callcount for entry in profile.getstats())
+
+
 @pytest.mark.parametrize("start", ["", "nn.MaxPool2d(", '{"a":', "MaxPool[", 'op_type: "', '"tf.MaxPool"(%x) {'])
-def test_long_junk_is_refused_quickly(start):
+def test_the_work_on_junk_is_bounded(start):
+    """The work is in proportion to the text, and a text that is too long is not looked into."""
     for piece in ("(", "[", "-", "a.", "1+", "%a,", '"', "\n ", "{", "MaxPool<", "a=[", "9", "\0", "\ud800"):
-        for length in (4000, 16000):
-            began = time.process_time()
-            with pytest.raises(poolhouse.PoolError):
-                poolhouse.parse(start + piece * (length // len(piece)) + "x y)}")
-            assert time.process_time() - began < 0.5, piece
+        for length, most in ((4000, 40_000), (16_000, 160_000), (17_000, 100)):
+            assert calls_to_refuse(start + piece * (length // len(piece)) + "x y)}") < most, piece
 
 
 def test_another_frameworks_layer_is_refused_by_name():

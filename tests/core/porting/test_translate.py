@@ -215,7 +215,7 @@ def test_parse_reads_what_translate_writes(to, dtype):
 
 def test_generic_code_names_no_framework():
     names = re.compile(rf"(?<!`\.)({'|'.join([*DIALECTS, 'tosa'])})", re.IGNORECASE)  # but for a file's suffix
-    rooms = ("_explaining", "_verifying", "_translating", "_models/audit")
+    rooms = ("_explaining", "_verifying", "_translating", "_models")
     sources = [source for room in rooms for source in (Path(poolhouse.__file__).parent / room).rglob("*.py")]
     assert sources
     assert [source.name for source in sources if names.search(source.read_text(encoding="utf-8"))] == []

@@ -1,26 +1,33 @@
 """Where onnxruntime leaves the rules of rules.py."""
 
 import math
+from collections.abc import Sequence
 
 from ..._types import float32
 from ..target import Departure, Usage
 
 
+def shifts_windows(padding: str, sizes: Sequence[int | None], ksize: Sequence[int], strides: Sequence[int]) -> bool:
+    """Return whether SAME would need padding so negative that onnxruntime moves the windows. An unknown size may."""
+    axes = zip(sizes, ksize, strides, strict=False)
+    unread = (((size or stride) - 1) % stride + 1 - window for size, window, stride in axes)
+    return any(cells >= (3 if padding == "SAME_LOWER" else 2) for cells in unread)
+
+
 def departure(usage: Usage) -> Departure | None:
-    """With graph optimization or without."""
+    """Return how onnxruntime departs from the rules, with graph optimization or without."""
     pool = usage.pool
     if not pool.padding.startswith("SAME"):
         return None
     if pool.dilated:
         return Departure("onnxruntime forgets dilation in SAME padding")
-    axes = zip(usage.sizes, pool.ksize, pool.strides, strict=True)
-    if max((size - 1) % stride + 1 - ksize for size, ksize, stride in axes) >= 2 + (pool.padding == "SAME_LOWER"):
+    if shifts_windows(pool.padding, usage.sizes, pool.ksize, pool.strides):
         return Departure("onnxruntime shifts the windows where SAME would need negative padding")
     return None
 
 
 def fused_departure(usage: Usage) -> Departure | None:
-    """In a default session."""
+    """Return how a default session departs from the rules."""
     pool, given, wanted = usage.pool, usage.pool.quantization, usage.pool.output_quantization
     if (found := departure(usage)) or not (pool.op == "avg" and given and wanted and usage.dtype in ("int8", "uint8")):
         return found

@@ -64,7 +64,7 @@ def _from_call(rest: str) -> OperatorUse:
 
 
 def _outputs(before: str) -> int:
-    """How many are named in what precedes the operator. One that is left out has an empty name."""
+    """Return how many outputs the text before an operator names. One that is left out has an empty name."""
     line = re.sub(_STRING, lambda name: "x" * (name[0] != '""'), before[-1024:].rstrip().rpartition("\n")[2])
     names = re.sub(r"\([^()]*\)|\[[^\[\]]*\]", "", line).rpartition("{")[2]
     return sum(bool(name.strip(" %=")) for name in names.split(",")) if names.endswith("=") else 1

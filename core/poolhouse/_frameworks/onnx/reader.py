@@ -25,7 +25,7 @@ def _pairs(pads: Any) -> list[list[Any]] | None:
 
 
 def _quantization(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
-    """A QLinear operator's scales and zero points are inputs, which a node only names."""
+    """Return a QLinear operator's scales and zero points. They are inputs, so a node may only name them."""
     unstated = [name for name in _QUANTIZATION if isinstance(attributes.left.get(name), Unstated)]
     attributes.drop(*unstated)
     found = {ours: attributes.take(theirs) for theirs, ours in _QUANTIZATION.items()}

@@ -5,4 +5,6 @@ from .reader import READER
 from .rules import DIALECTS
 from .writer import TARGETS
 
-FRAMEWORK = Framework("PyTorch", 4, DIALECTS, READER, TARGETS)
+_UNREAD_FILES = {b"PK\x03\x04": "a zip archive, such as a .pt or .keras file; export the model first"}
+
+FRAMEWORK = Framework("PyTorch", 4, DIALECTS, READER, TARGETS, unread_files=_UNREAD_FILES)

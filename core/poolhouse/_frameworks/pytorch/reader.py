@@ -62,7 +62,7 @@ def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
 
 
 def _to_text(given: Any) -> str | None:
-    """Unlike `repr`, with every setting. A subclass may compute anything, so it is not taken."""
+    """Return a module's call with every setting, unlike `repr`. A subclass may compute anything, so it gets None."""
     if type(given).__module__ != "torch.nn.modules.pooling":
         return None
     settings = ", ".join(f"{name}={plain(value)!r}" for name, value in vars(given).items() if name in _SETTINGS)

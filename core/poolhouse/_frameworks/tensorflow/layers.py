@@ -17,7 +17,7 @@ def _is_keras(module: Any) -> bool:
 
 
 def to_text(given: Any) -> str | None:
-    """A subclass may compute anything, so it is not taken."""
+    """Return a Keras layer as JSON. A subclass may compute anything, so it gets None."""
     kind = type(given)
     if not (_is_keras(kind.__module__) and "Pooling" in kind.__name__ and hasattr(given, "get_config")):
         return None
@@ -25,7 +25,7 @@ def to_text(given: Any) -> str | None:
 
 
 def _from_config(config: dict[Any, Any]) -> OperatorUse:
-    """`get_config` leaves out the class. The name that Keras gives a layer repeats it."""
+    """Read the result of `get_config`. That leaves out the class, but the name that Keras gives a layer repeats it."""
     name = _DEFAULT_NAME.fullmatch(str(config.get("name")))
     if not name:
         advice = "for a layer's get_config(), give its class as operator and the configuration as attributes"

@@ -16,7 +16,7 @@ _SPELLING = (
 
 
 def _is_layer(operator: PoolingOperator) -> bool:
-    """MaxPool3D is both a Keras layer and a raw operation."""
+    """Return whether it is a Keras layer. The name alone does not tell, as MaxPool3D is also a raw operation."""
     is_raw = operator.path == ["tf"] or "raw_ops" in operator.path
     return bool(re.fullmatch(r"[A-Z]\w*[123][Dd]", operator.name)) and not is_raw
 
@@ -43,7 +43,7 @@ def _signature(operator: PoolingOperator) -> tuple[str, ...]:
 
 
 def _rank(operator: PoolingOperator, *sizes: Any) -> int:
-    """Of an operator that takes any. A list has one entry, one per spatial axis, or one per axis."""
+    """Return the spatial rank of an operator that takes any. A list has 1 entry, or 1 per spatial axis or per axis."""
     if operator.shape and 3 <= len(operator.shape) <= 5:
         return len(operator.shape) - 2
     lists = [one for one in sizes if isinstance(one, list) and len(one) > 1]
@@ -55,7 +55,7 @@ def _rank(operator: PoolingOperator, *sizes: Any) -> int:
 
 
 def _windows(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
-    """Keras steps by the window unless told otherwise, and the functions of `tf.nn` by 1."""
+    """Return the windows. By default Keras steps by the window's size, and the functions of `tf.nn` by 1."""
     if operator.scope == "adaptive":
         return attributes.same_names("output_size")
     is_keras = _is_keras(operator) or "pool_size" in attributes.names
@@ -72,7 +72,7 @@ def _windows(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any
 
 
 def _pool_windows(attributes: Attributes) -> dict[str, Any]:
-    """Of `tf.nn.pool`."""
+    """Return the op and the windows of `tf.nn.pool`."""
     kind, ksize = attributes.take("pooling_type"), attributes.take("window_shape")
     if str(kind).upper() not in ("MAX", "AVG"):
         raise refusal("attributes", "with a pooling_type of MAX or AVG", kind)

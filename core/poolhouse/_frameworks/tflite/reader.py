@@ -3,7 +3,8 @@
 from typing import Any
 
 from ..._errors import refusal
-from ..reading import Attributes, Mlir, PoolingOperator, Reader, data_format
+from ..reading import Attributes, Mlir, PoolingOperator, Reader
+from ..reductions import batched_format
 
 # The flatbuffer's enums.
 _OPERATORS = {1: "AVERAGE_POOL_2D", 12: "L2_POOL_2D", 17: "MAX_POOL_2D", 40: "MEAN"}
@@ -20,11 +21,8 @@ def _mean(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     axes = given if isinstance(given, list) else [given]
     rank = len(operator.shape) if operator.shape else len(axes) + 2
     operator.drops_axes = not attributes.take("keep_dims", "keepdims")
-    if 3 <= rank <= 5 and all(type(axis) is int and -rank <= axis < rank for axis in axes):
-        for first in (1, 2):
-            if {axis % rank for axis in axes} == set(range(first, first + rank - 2)):
-                layout = data_format(rank - 2, channels_first=first == 2)
-                return {"op": "avg", "variant": "mean", "output_size": 1, "data_format": layout}
+    if all(type(axis) is int for axis in axes) and (layout := batched_format(axes, rank)):
+        return {"op": "avg", "variant": "mean", "output_size": 1, "data_format": layout}
     raise refusal("attributes", "with an axis that lists the spatial axes, such as [1, 2]", given)
 
 

@@ -11,7 +11,7 @@ _WIDE_ACCUMULATORS = ("i32", "int32", "f32", "fp32", "float32")
 
 
 def _zero_points(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
-    """The operation's own count, whatever the types say. It has no use for a scale, so any will do."""
+    """Return the operation's own zero points, whatever the types say. It uses no scale, so any will do."""
     given = [attributes.take(name, default=0) for name in ("input_zp", "output_zp")]
     before, after = (one[0] if isinstance(one, list) and len(one) == 1 else one for one in given)
     if type(before) is not int or type(after) is not int:

@@ -3,58 +3,56 @@
 import copy
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ..._checkpoint import checkpoint
 from ..._errors import PoolError
 from ..._frameworks import runtimes_named
+from ..._frameworks.findings import FoundLayer
+from ..._frameworks.memory import Meter
 from ..._layer.layer import checked
-from ..reading import RENUMBERED, Meter, read
-from .departures import has_own_order
+from ..answers import AuditAnswer, AuditedLayer, StreamedAudit
+from ..reading import read
+from ..source import PathOrBytes
 from .judgement import Judgement
 from .moving import SizedLayer
 
 
-def _likeness(layer: dict[str, Any]) -> str:
+def _likeness(layer: FoundLayer) -> str:
+    """Return a key that two layers share if an audit would judge them alike."""
     checkpoint()
-    marks = has_own_order(layer), RENUMBERED in layer["notes"]
-    return repr((layer["params"], layer["input"]["shape"], layer["input"]["dtype"], marks))
+    return repr((layer.params, layer.shape, layer.dtype, layer.adds_in_own_order, layer.renumbers_indices))
 
 
 class Audit:
     """A model that has been read. Its layers are measured one at a time, so that a caller can count their cost."""
 
-    def __init__(self, model: Any, to: Any, meter: Meter | None = None) -> None:
+    def __init__(self, model: PathOrBytes, to: str | Sequence[str] | None, meter: Meter | None = None) -> None:
         self._runtimes = runtimes_named("all" if to is None else to, "to")
-        self._meter, found = meter or Meter(), read(model, meter)
-        self._layers: list[dict[str, Any]] = found["layers"]
-        self.format: str = found["format"]
-        self.skipped: list[dict[str, Any]] = found["skipped"]
-        """`layers` adds any that it cannot resolve."""
+        self._meter, self._model = meter or Meter(), read(model, meter)
 
-    def layers(self) -> Iterator[dict[str, Any]]:
-        """Identical layers are measured once, and share their `targets`."""
+    def layers(self) -> Iterator[AuditedLayer]:
+        """Yield each layer with its verdicts. Identical layers are measured once, and share their `targets`."""
+        model = self._model
         known: dict[str, Judgement] = {}
-        lasts = {_likeness(layer): layer for layer in self._layers}
-        for layer in self._layers:
+        lasts = {_likeness(found): found for found, _ in model.layers}
+        for found, layer in model.layers:
             self._meter.borrow(0)
-            key = _likeness(layer)
+            key = _likeness(found)
             if key not in known:
                 try:
-                    source = SizedLayer(checked(layer["params"]), layer["input"]["shape"], layer["input"]["dtype"])
+                    sized = SizedLayer(checked(layer["params"]), layer["input"]["shape"], layer["input"]["dtype"])
                 except PoolError as error:
-                    self.skipped.append({"name": layer["name"], "operator": layer["operator"], "reason": str(error)})
+                    model.skipped.append({"name": layer["name"], "operator": layer["operator"], "reason": str(error)})
                     continue
-                known[key] = Judgement(layer, self.format, source, self._runtimes, self._meter)
-            yield (known.pop(key) if layer is lasts[key] else known[key]).added_to(layer)
+                known[key] = Judgement(found, sized, model.format.framework, self._runtimes, self._meter)
+            yield (known.pop(key) if found is lasts[key] else known[key]).added_to(layer)
 
-    def answer(self) -> dict[str, Any]:
-        """Return the answer with iterators for its lists. The layers must be read first, as they add to `skipped`."""
-        return {"format": self.format, "layers": self.layers(), "skipped": iter(self.skipped)}
+    def answer(self) -> StreamedAudit:
+        return {"format": self._model.format.suffix, "layers": self.layers(), "skipped": iter(self._model.skipped)}
 
 
-def audit(model: str | os.PathLike[str] | bytes, *, to: str | Sequence[str] | None = None) -> dict[str, Any]:
-    """Move each pooling layer of a `.tflite` or `.onnx` file, given by path or as bytes, to the runtimes `to`.
+def audit(model: str | os.PathLike[str] | bytes, *, to: str | Sequence[str] | None = None) -> AuditAnswer:
+    """Move each pooling layer of a model file, given by its path or as bytes, to the runtimes `to`.
 
     The answer has the file's `format`, its `layers` in the graph's order, and those `skipped`, each with a `reason`.
     A layer's `targets` say, for each runtime (default: all), whether its own pooling gives the `exact` answer; if not,
@@ -62,6 +60,6 @@ def audit(model: str | os.PathLike[str] | bytes, *, to: str | Sequence[str] | No
     the `translation`: what to write instead. A layer has a `fault` if the file's own runtime departs from what its
     graph says; its targets then follow the graph.
     """
-    report = Audit(model, to)
-    layers = [copy.deepcopy(layer) for layer in report.layers()]
-    return {"format": report.format, "layers": layers, "skipped": report.skipped}
+    answer = Audit(model, to).answer()
+    layers = [copy.deepcopy(layer) for layer in answer["layers"]]
+    return {"format": answer["format"], "layers": layers, "skipped": list(answer["skipped"])}

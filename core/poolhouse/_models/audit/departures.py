@@ -1,7 +1,6 @@
 """Where a runtime, as it is run by default, may not give what `pool` gives for it."""
 
 import itertools
-from typing import Any
 
 from ..._checkpoint import checkpoint
 from ..._frameworks.actions import Pool
@@ -9,12 +8,7 @@ from ..._frameworks.target import Departure, Usage
 from ..._layer.arithmetic import Kind
 from ..._layer.layer import Layer
 from ..._layer.params import Params
-from ..reading import OWN_ORDER
 from .probes import MOST_WINDOWS, lists_every_window, windows_of
-
-
-def has_own_order(layer: dict[str, Any]) -> bool:
-    return OWN_ORDER in layer["notes"]
 
 
 def _usage(params: Params, layer: Layer) -> Usage:
@@ -35,7 +29,10 @@ def _usage(params: Params, layer: Layer) -> Usage:
 
 
 def departure_of(params: Params, layers: list[Layer], in_file: Params) -> Departure | None:
-    """That of the runtime of `params`, on any of its trial shapes. `in_file` is the layer as the file has it."""
+    """Return how the runtime of `params` departs from its dialect on any of the trial shapes, if it does.
+
+    `in_file` is the layer as the file has it.
+    """
     is_ported = params.dialect != in_file.dialect
     states_dilations = not is_ported and in_file.dilations is not None
     usages = (
@@ -46,7 +43,7 @@ def departure_of(params: Params, layers: list[Layer], in_file: Params) -> Depart
 
 
 def order_shows(layers: list[Layer], has_known_divisors: bool) -> bool:
-    """Whether another order of adding the dequantized cells, or of dividing them, could move a result by a step."""
+    """Return whether another order of adding or dividing the dequantized cells could move a result by a step."""
     arithmetic = layers[0].arithmetic
     if arithmetic.roundings or arithmetic.kind is Kind.EXTREME or not arithmetic.integer_result:
         return False

@@ -1,30 +1,35 @@
 """All that an audit says of one layer."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
 from ..._checkpoint import checkpoint
 from ..._errors import PoolError
+from ..._explaining.answers import DialectRefusal
 from ..._explaining.shape import checked_shape
+from ..._frameworks import RUNTIMES
+from ..._frameworks.findings import FoundLayer
 from ..._frameworks.framework import Runtime
+from ..._frameworks.memory import Meter
 from ..._layer.layer import Layer, checked
 from ..._layer.params import Params
 from ..._layer.scope import framework_type
 from ..._translating.overhang import OVERHANG, as_graph_says
 from ..._translating.translate import Doubt, translation
 from ..._verifying.compare import described
-from ..reading import RENUMBERED, Meter
-from .departures import departure_of, has_own_order, order_shows
+from ..answers import AuditedLayer, Fault, LayerDescription, Replaced, TargetAnswer, Verdict
+from .departures import departure_of, order_shows
 from .measure import measured, unproven
 from .moving import SizedLayer
 
 _ORDER = "adds the floats in an order of its own, which can move a result that is near a half by a step"
 
 
-def _refused(error: PoolError) -> dict[str, Any]:
+def _refused(error: PoolError) -> DialectRefusal:
     return {"refused": str(error), "parameter": error.parameter}
 
 
-def _severity(verdict: dict[str, Any]) -> tuple[bool, float]:
+def _severity(verdict: Verdict) -> tuple[bool, float]:
     return not verdict["exact"], verdict["max_difference"] or 0
 
 
@@ -32,48 +37,63 @@ def _changed(params: Params, changes: dict[str, Any]) -> Params:
     return checked(params.model_dump(exclude_unset=True) | changes)
 
 
+def _overhangs(fault: Fault) -> Verdict:
+    """Return the verdict on a runtime that has the fault of the file's own."""
+    largest, share = fault["max_difference"], fault["differing"]
+    return {"exact": False, "max_difference": largest, "differing": share, "causes": described(["overhang"])}
+
+
 class Judgement:
-    """`_written` is the layer as its graph says, which is what moves. `_right` has the answer that a port must give."""
+    """The verdicts on one layer. `framework` is that of its file."""
 
     def __init__(
-        self, layer: dict[str, Any], framework: str, source: SizedLayer, runtimes: list[Runtime], meter: Meter
+        self, found: FoundLayer, sized: SizedLayer, framework: str, runtimes: list[Runtime], meter: Meter
     ) -> None:
-        self._shape, self._dtype, self._meter = layer["input"]["shape"], layer["input"]["dtype"], meter
-        self._params, self._notes = layer["params"], source.notes
-        self._written = self._right = source
-        self._fault: dict[str, Any] | None = None
-        self._replaced: dict[str, Any] = {}
-        self._faulty_verdict: dict[str, Any] = {}
+        self._params, self._notes, self._meter = found.params, sized.notes, meter
+        self._written = sized
+        """The layer as its graph says, which is what moves to other runtimes."""
+        self._right = sized
+        """The layer whose answer a port must give."""
+        self._fault: Fault | None = None
+        self._replaced: Replaced = {}
         self._doubt: Doubt | None = None
-        self._renumbers_in = framework if RENUMBERED in layer["notes"] else None
+        self._renumbers_in = framework if found.renumbers_indices else None
 
-        departure = departure_of(source.params, source.layers, source.params)
-        if graph := as_graph_says(source.params, source.layers):
-            self._follow_graph(source, graph)
+        departure = departure_of(sized.params, sized.layers, sized.params)
+        if graph := as_graph_says(sized.params, sized.layers):
+            self._follow_graph(sized, graph)
         elif departure and departure.params:
-            self._replaced = {name: self._params[name] for name in departure.params if name in self._params}
+            self._replaced = cast(
+                Replaced, {name: self._params[name] for name in departure.params if name in self._params}
+            )
             self._params = self._params | departure.params
-            self._right = SizedLayer(checked(self._params), self._shape, self._dtype)
+            self._right = sized.with_params(checked(self._params))
             given = ", ".join(f"{name}={value}" for name, value in departure.params.items())
             self._notes = [f"Its params have {given}, as {departure.reason}.", *self._notes]
         elif departure:
             self._doubt = Doubt(departure.reason)
-        elif self._order_shows(source.params, source.layers, has_own_order(layer)):
+        elif self._order_shows(sized.params, sized.layers, found.adds_in_own_order):
             self._doubt = Doubt(f"the file's runtime {_ORDER}", is_of_order=True)
         verdicts = self._verdicts(runtimes)
-        self._targets = {to.name: verdicts[to.name] | {"translation": self._translation(to)} for to in runtimes}
+        self._targets = {to.name: self._target(to, verdicts[to.name]) for to in runtimes}
 
-    def added_to(self, layer: dict[str, Any]) -> dict[str, Any]:
-        """For this layer, or one that is identical but for its names. A fault is also the first note."""
+    def added_to(self, layer: LayerDescription) -> AuditedLayer:
+        """Return the answer for this layer, or for one that differs only in its names. A fault is the first note."""
         notes = [*([self._fault["detail"]] if self._fault else []), *layer["notes"], *self._notes]
-        own = {"params": self._params, "replaced": self._replaced, "fault": self._fault}
-        return layer | own | {"notes": notes, "targets": self._targets}
+        return {
+            **layer,
+            "params": self._params,
+            "notes": notes,
+            "replaced": self._replaced,
+            "fault": self._fault,
+            "targets": self._targets,
+        }
 
-    def _follow_graph(self, source: SizedLayer, graph: Params) -> None:
-        self._written = self._right = SizedLayer(graph, self._shape, self._dtype)
-        name = source.params.runtime.name
-        verdict = measured(self._right, {name: source.layers}, self._meter)[name]
-        self._faulty_verdict = verdict | {"exact": False, "causes": described(["overhang"])}
+    def _follow_graph(self, sized: SizedLayer, graph: Params) -> None:
+        """Record the fault of the file's own runtime, and judge every port by what the graph says instead."""
+        self._written = self._right = sized.with_params(graph)
+        name = sized.params.runtime.name
+        verdict = measured(self._right, {name: sized.layers}, self._meter)[name]
         self._fault = {
             "runtime": name,
             "detail": f"The file's own runtime, {name}, departs from what the graph says: {OVERHANG}."
@@ -83,49 +103,54 @@ class Judgement:
             "differing": verdict["differing"],
         }
 
-    def _order_shows(self, params: Params, layers: list[Layer], is_noted: bool = False) -> bool:
-        """Only a sliding average is known to be added in row-major order."""
-        is_unknown = is_noted or params.output_size is not None
+    def _order_shows(self, params: Params, layers: list[Layer], has_own_order: bool = False) -> bool:
+        """Return whether the order of adding is unknown and could show. Only a sliding average's is ever known."""
+        is_unknown = has_own_order or params.output_size is not None
         return is_unknown and order_shows(layers, self._written.has_known_divisors)
 
-    def _verdicts(self, runtimes: list[Runtime]) -> dict[str, dict[str, Any]]:
-        """A runtime is exact only if its dialect is, and so is whatever its default settings do instead."""
-        written, verdicts, doubts = self._written, {}, {}
+    def _verdicts(self, runtimes: list[Runtime]) -> dict[str, Verdict | DialectRefusal]:
+        """Judge each runtime. One is exact only if its dialect is, and so is what its default settings do instead."""
+        written = self._written
+        verdicts: dict[str, Verdict] = {}
+        refusals: dict[str, DialectRefusal] = {}
+        unproven_because: dict[str, str] = {}
         moved: dict[tuple[str, bool], list[Layer]] = {}
         for runtime in runtimes:
             name = runtime.name
             if self._fault and runtime.dialect.name == written.params.dialect:  # default settings bring the fault back
-                verdicts[name] = self._faulty_verdict
+                verdicts[name] = _overhangs(self._fault)
                 continue
             try:
                 params = written.moved_to(runtime)
                 moved[name, False] = layers = written.resolved(params)
             except PoolError as error:
-                verdicts[name] = _refused(error)
+                refusals[name] = _refused(error)
                 continue
             departure = departure_of(params, layers, written.params)
             if departure and departure.params:
                 moved[name, True] = written.resolved(_changed(params, departure.params))
             elif departure:
-                doubts[name] = departure.reason
+                unproven_because[name] = departure.reason
             elif self._order_shows(params, layers):
-                doubts[name] = f"a global or adaptive average {_ORDER}"
+                unproven_because[name] = f"a global or adaptive average {_ORDER}"
         for (name, _), verdict in measured(self._right, moved, self._meter).items():
             verdicts[name] = max(verdicts.get(name, verdict), verdict, key=_severity)
-        # The file's own nodes already number the indices as the layer needs.
-        for name in (runtime.name for runtime in runtimes if runtime.dialect.name == self._renumbers_in):
-            if verdicts[name].get("causes") == described(["indices"]):
-                verdicts[name] = verdicts[name] | {"exact": True, "causes": []}
         for name, verdict in verdicts.items():
-            if verdict.get("exact") and (reason := self._doubt.reason if self._doubt else doubts.get(name)):
+            if RUNTIMES[name].dialect.name == self._renumbers_in and verdict["causes"] == described(["indices"]):
+                # The file's own nodes already number the indices as the layer needs.
+                verdicts[name] = verdict = {**verdict, "exact": True, "causes": []}
+            if verdict["exact"] and (reason := self._doubt.reason if self._doubt else unproven_because.get(name)):
                 verdicts[name] = unproven(reason)
-        return verdicts
+        return {**verdicts, **refusals}
 
-    def _translation(self, to: Runtime) -> dict[str, Any]:
+    def _target(self, to: Runtime, verdict: Verdict | DialectRefusal) -> TargetAnswer:
+        """Return a runtime's verdict with what to write there instead."""
         checkpoint()
-        params = self._right.params
+        right = self._right
+        advice: Mapping[str, object]
         try:
-            sizes, in_type = checked_shape(self._shape), framework_type(params, self._dtype)
-            return translation(params, sizes, in_type, to, self._doubt)
+            sizes, in_type = checked_shape(right.shape), framework_type(right.params, right.dtype)
+            advice = translation(right.params, sizes, in_type, to, self._doubt)
         except PoolError as error:
-            return _refused(error)
+            advice = _refused(error)
+        return cast(TargetAnswer, {**verdict, "translation": advice})

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._checkpoint import checkpoint
+from ..._frameworks.memory import Meter
 from ..._layer.arithmetic import Arithmetic, Kind
 from ..._layer.layer import Layer
 from ..._types import Array, is_float
+from ..._verifying.answers import Cause
 from ..._verifying.compare import causes_of, described
 from ..._verifying.outcome import Outcome, Tolerance, run
-from ..reading import Meter
+from ..answers import Verdict
 from . import inputs
 from .moving import SizedLayer
 from .probes import MOST_WINDOWS, Window, channel_groups, lists_every_window, windows_of
@@ -31,9 +33,9 @@ _TOO_LARGE = "their arithmetic differs, and the layer is too large or too open t
 _NEAR_A_HALF = "one adds floats, and some sums are so near a half that a rare input could move a result by a step"
 
 
-def unproven(reason: str) -> dict[str, Any]:
+def unproven(reason: str) -> Verdict:
     """The verdict where no difference showed, and yet there may be one."""
-    cause = {"cause": "unproven", "detail": f"No difference showed, but {reason}."}
+    cause: Cause = {"cause": "unproven", "detail": f"No difference showed, but {reason}."}
     return {"exact": False, "max_difference": None, "differing": None, "causes": [cause]}
 
 
@@ -47,11 +49,11 @@ class _Tally:
     open_because: str = ""
     """Set if a case that could differ was not tried."""
 
-    def verdict(self) -> dict[str, Any]:
+    def verdict(self) -> Verdict:
         if self.open_because and not self.causes:
             return unproven(self.open_because)
-        measures = {"max_difference": self.largest, "differing": float(f"{self.differing:.3g}")}
-        return {"exact": not self.causes, **measures, "causes": described(self.causes)}
+        share, causes = float(f"{self.differing:.3g}"), described(self.causes)
+        return {"exact": not self.causes, "max_difference": self.largest, "differing": share, "causes": causes}
 
 
 class _Pair(NamedTuple):
@@ -178,7 +180,7 @@ def _numbers_indices_alike(ours: Layer, theirs: Layer) -> bool:
     return all(steps[letter] == others[letter] for letter in steps if ours.axes[letter].size > 1)
 
 
-def measured(source: SizedLayer, moved: dict[_Name, list[Layer]], meter: Meter) -> dict[_Name, dict[str, Any]]:
+def measured(source: SizedLayer, moved: dict[_Name, list[Layer]], meter: Meter) -> dict[_Name, Verdict]:
     """For each of `moved`: `exact`, `max_difference`, `differing` and `causes`."""
     tallies, trials = {name: _Tally() for name in moved}, _Trials(meter)
     doubts: list[tuple[Layer, Window, _Stakes]] = []

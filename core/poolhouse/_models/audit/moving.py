@@ -12,7 +12,7 @@ from ..._layer.params import Params
 from ..._verifying.compare import shared_params
 
 _CHANNELS = 25
-"""Stands in for an unknown count: it fills vectors of 16 and of 8 channels, and leaves one over."""
+"""An unknown number of channels is taken to be this, which fills vectors of 16 and of 8 and leaves one over."""
 _WINDOWS = 8
 """An axis of unknown size gets about this many windows."""
 _REMAINDERS = 8
@@ -21,7 +21,10 @@ _SLIDING = ("ksize", "strides", "dilations", "padding", "explicit_paddings", "ce
 
 
 def _sides(windows: Windowing, at: int) -> list[int]:
-    """Sizes for a spatial axis: every remainder of the stride, the first of which needs padding, and one window."""
+    """Return the sizes to try for a spatial axis of unknown size.
+
+    They leave every remainder of the stride, of which the first needs padding. The last size is a single window.
+    """
     if windows.output_size:
         return [windows.output_size[at] * side for side in _ADAPTIVE_SIDES]
     span, stride = (windows.ksize[at] - 1) * windows.dilations[at] + 1, windows.strides[at]
@@ -29,7 +32,7 @@ def _sides(windows: Windowing, at: int) -> list[int]:
 
 
 def _stand_ins(windows: Windowing, shape: PartialShape) -> list[list[int]]:
-    """The shapes to try. The first is the one that shares are measured on."""
+    """Return the shapes to try. Shares of differing cells are measured on the first."""
     choices = {"N": [1], "C": [_CHANNELS]}
     choices |= {letter: _sides(windows, at) for at, letter in enumerate(spatial(windows.data_format))}
     sizes = [[size] if size else choices[letter] for letter, size in zip(windows.data_format, shape, strict=True)]
@@ -37,11 +40,11 @@ def _stand_ins(windows: Windowing, shape: PartialShape) -> list[list[int]]:
 
 
 class SizedLayer:
-    """`layers` has the file's layer for each shape that is tried: one, unless a size is unknown."""
+    """A file's layer with every size known. `layers` has one for each shape to try: several, if a size is open."""
 
     def __init__(self, params: Params, shape: PartialShape, dtype: str) -> None:
         windows = windowing(params, params.runtime.dialect, len(shape))
-        self.params, self._dtype = params, dtype
+        self.params, self.shape, self.dtype = params, shape, dtype
         first, *others = _stand_ins(windows, shape)
         self._shapes, self.layers = [first], [resolve(params, first, dtype)]
         for other in others:
@@ -61,12 +64,15 @@ class SizedLayer:
             raise PoolError("to", "This variant only averages a whole input.")
         return keywords | dict.fromkeys(_SLIDING) | {"output_size": 1}
 
+    def with_params(self, params: Params) -> "SizedLayer":
+        return SizedLayer(params, self.shape, self.dtype)
+
     def resolved(self, params: Params) -> list[Layer]:
-        """Another layer, for each of the shapes."""
-        return [resolve(params, shape, self._dtype) for shape in self._shapes]
+        """Return the layer that other parameters give, for each of the shapes."""
+        return [resolve(params, shape, self.dtype) for shape in self._shapes]
 
     def moved_to(self, runtime: Runtime) -> Params:
-        """With the same windows, scales and zero points."""
+        """Return the parameters of another runtime's pooling, with the same windows, scales and zero points."""
         own = self.layers[0]
         keywords = shared_params(self.params, own) | runtime.params
         if runtime.dialect.name != self.params.dialect:

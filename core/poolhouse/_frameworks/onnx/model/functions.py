@@ -1,4 +1,4 @@
-"""Puts the body of each model-local function in place of its calls, as onnxruntime does before it fuses.
+"""The body of each local function takes the place of its calls, as in onnxruntime before it fuses.
 
 onnx's own inliner renames the nodes, and has no bound on what it makes.
 """
@@ -9,16 +9,15 @@ from collections.abc import Callable, Iterable, Iterator
 
 import onnx
 
-from ..._checkpoint import checkpoint
-from ..._errors import shown
-from ..memory import Ledger
-from ..source import too_large
+from ...._checkpoint import checkpoint
+from ...._errors import shown
+from ...memory import Ledger, too_large
 from .inference import subgraphs
 from .wire import FIELD_BYTES, footprint
 
 MOST_NODES = 200_000
 DEEPEST = 24
-"""Calls and subgraphs within one another."""
+"""Calls and subgraphs may lie this many levels within one another."""
 _NODE_BYTES = 448
 """What Python needs to hold a node while its graph is expanded."""
 _Key = tuple[str, str, str]
@@ -76,7 +75,7 @@ class _Inliner:
         return self._sizes[key]
 
     def _bind(self, nodes: list[onnx.NodeProto], given: dict[str, onnx.AttributeProto]) -> None:
-        """Gives attributes the values that they refer to. One whose value is not given is unset."""
+        """Give attributes the values that they refer to. One whose value is not given is unset."""
         size_of = functools.cache(lambda name: footprint(given[name]))
         for node in list(with_inner_nodes(nodes)):
             for index in reversed(range(len(node.attribute))):
@@ -139,12 +138,12 @@ class _Inliner:
 
 
 def name_of(node: onnx.NodeProto) -> str:
-    """A node without a name goes by its output's."""
+    """Return a node's name, or its output's if it has none."""
     return node.name or next(iter(node.output), "")
 
 
 def inline(model: onnx.ModelProto, ledger: Ledger) -> None:
-    """The doc_string of a node from a function then says where it came from."""
+    """Expand every call of a local function. The doc_string of each new node says where it came from."""
     inliner = _Inliner(model, ledger)
     ledger.check(inliner.least_size(model.graph.node))
     inliner.expand(model.graph, 0)

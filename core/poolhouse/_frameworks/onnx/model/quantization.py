@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from onnx import NodeProto
 
-from ..findings import Unmodelled
-from .graph import Graph, attributes_of, operand, result_of, type_named
+from ...findings import PER_AXIS, Unmodelled
+from .graph import OnnxGraph, attributes_of, operand, result_of, type_named
 
 
 class Stored(NamedTuple):
@@ -21,12 +21,12 @@ class Stored(NamedTuple):
         return {f"{side}_scale": self.scale, f"{side}_zero_point": self.zero_point}
 
 
-def stored(graph: Graph, name: str, node: NodeProto, at: int, side: str) -> Stored:
-    """The tensor `name`, whose scale and zero point are the inputs of `node` from `at` on."""
+def stored(graph: OnnxGraph, name: str, node: NodeProto, at: int, side: str) -> Stored:
+    """Return the tensor `name`, whose scale and zero point are the inputs of `node` from `at` on."""
     scale = graph.constant(operand(node, at), f"{side}'s scale")
     zero = graph.constant(operand(node, at + 1), f"{side}'s zero point") if operand(node, at + 1) else None
     if scale.size != 1 or (zero is not None and zero.size != 1):
-        raise Unmodelled(f"Its {side} is quantized per axis or per block, and pool takes one scale.")
+        raise Unmodelled(PER_AXIS.format(side=side))
     if scale.dtype != "float32":
         raise Unmodelled(f"Its {side}'s scale is {scale.dtype}, and pool dequantizes to float32.")
     dtype = graph.tensor(name).dtype if zero is None else zero.dtype.name
@@ -35,15 +35,15 @@ def stored(graph: Graph, name: str, node: NodeProto, at: int, side: str) -> Stor
     return Stored(name, dtype, float(scale.item()), 0 if zero is None else int(zero.item()))
 
 
-def dequantized(graph: Graph, node: NodeProto) -> Stored:
-    """What a DequantizeLinear reads."""
+def dequantized(graph: OnnxGraph, node: NodeProto) -> Stored:
+    """Return the tensor that a DequantizeLinear reads."""
     if attributes_of(node).get("output_dtype", 0) not in (0, 1):
         raise Unmodelled("Its input is dequantized to a type other than float32.")
     return stored(graph, operand(node, 0), node, 1, "input")
 
 
-def quantized(graph: Graph, node: NodeProto) -> Stored:
-    """What a QuantizeLinear writes."""
+def quantized(graph: OnnxGraph, node: NodeProto) -> Stored:
+    """Return the tensor that a QuantizeLinear writes."""
     given = attributes_of(node)
     if given.get("precision", 0) not in (0, 1):
         raise Unmodelled("Its output is quantized in a precision other than float32.")

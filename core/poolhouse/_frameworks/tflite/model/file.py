@@ -7,27 +7,27 @@ import numpy as np
 import tflite
 from flatbuffers.number_types import Int32Flags
 
-from ..._checkpoint import checkpoint
-from ..findings import Tensor, Unmodelled
-from ..memory import Ledger
-from ..source import LONGEST_NAME, damaged, too_large
+from ...._checkpoint import checkpoint
+from ...findings import Unmodelled, damaged
+from ...flow import GraphTensor
+from ...memory import LONGEST_NAME, Ledger, too_large
 
 MOST_TABLES = 500_000
-"""Operators, buffers and the like. Each use of a table counts, as a file can point to one many times."""
+"""This limits operators, buffers and the like. Each use of a table counts, as a file can point to one many times."""
 _MOST_AXES = 64
 _BUILTIN_CODE_SLOT = 10
 _NAME_SLOTS = {"Tensor": 10, "SubGraph": 12, "OperatorCode": 6, "StableHLOCompositeOptions": 4}
 
 
-def names_of(enum: type) -> dict[int, str]:
+def _names_of(enum: type) -> dict[int, str]:
     return {value: name for name, value in vars(enum).items() if name.isupper()}
 
 
-_OPERATORS, _TYPES = names_of(tflite.BuiltinOperator), names_of(tflite.TensorType)
+_OPERATORS, _TYPES = _names_of(tflite.BuiltinOperator), _names_of(tflite.TensorType)
 
 
 def name_of(table: Any) -> str:
-    """Its length is checked first, since the generated reader would copy a name as long as the file."""
+    """Return a table's name. Its length is checked first, since the generated reader would copy one of any length."""
     if not (offset := table._tab.Offset(_NAME_SLOTS[type(table).__name__])):
         return ""
     if table._tab.VectorLen(offset) > LONGEST_NAME:
@@ -41,17 +41,17 @@ def item(table: Any, vector: str, index: int) -> Any:
     return getattr(table, vector)(index)
 
 
-def tensor_of(table: Any) -> Tensor:
+def tensor_of(table: Any) -> GraphTensor:
     vector = "ShapeSignature" if table.ShapeSignatureLength() else "Shape"
     rank = getattr(table, f"{vector}Length")()
     if rank > _MOST_AXES:
         raise damaged("tflite", f"a tensor has {rank} axes")
     shape = [size if size >= 0 else None for size in map(getattr(table, vector), range(rank))]
     dtype = _TYPES.get(table.Type(), f"number {table.Type()}").lower()
-    return Tensor(name_of(table), shape if rank or table.HasRank() else None, dtype)
+    return GraphTensor(name_of(table), shape if rank or table.HasRank() else None, dtype)
 
 
-class File:
+class Flatbuffer:
     def __init__(self, content: memoryview, ledger: Ledger) -> None:
         self._content, self._ledger, self._tables = content, ledger, 0
         self.model = tflite.Model.GetRootAs(content, 0)
@@ -80,7 +80,7 @@ class File:
         return self._ledger.entry(_OPERATORS.get(number, "")), False
 
     def operator(self, operation: Any) -> tuple[str, bool]:
-        """Its name, and whether it is a custom one."""
+        """Return the name of a node's operator, and whether that is a custom one."""
         index: int = operation.OpcodeIndex()
         if index >= len(self._operators):
             raise damaged("tflite", f"it refers to operator {index} of {len(self._operators)}")
@@ -95,10 +95,11 @@ class File:
         return self._content[buffer.Offset() : end]
 
     def has_data(self, table: Any) -> bool:
-        """Whether a tensor is a constant."""
+        """Return whether a tensor is a constant."""
         return bool(self._data(item(self.model, "Buffers", table.Buffer())).nbytes)
 
-    def axes(self, table: Any, most: int = _MOST_AXES) -> list[int]:
+    def integers(self, table: Any, most: int = _MOST_AXES) -> list[int]:
+        """Return the values of a short constant, such as the axes of a reduction."""
         data, dtype = self._data(item(self.model, "Buffers", table.Buffer())), tensor_of(table).dtype
         if not data.nbytes:
             raise Unmodelled("Its axes are not a constant in the file, or are none.")

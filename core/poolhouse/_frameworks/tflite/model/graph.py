@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ..findings import Tensor, Unmodelled
-from ..flow import MOST_STEPS, Role, Sizes, Step
-from ..memory import Ledger
-from .file import File, item, tensor_of
+from ...findings import Unmodelled
+from ...flow import MOST_VISITS, Flow, FlowNode, GraphTensor, Role
+from ...memory import Ledger
+from .file import Flatbuffer, item, tensor_of
 
-_STEP_BYTES, _TENSOR_BYTES = 768, 256
+_NODE_BYTES, _TENSOR_BYTES = 768, 256
 _MOVING = (
     *("RESHAPE", "TRANSPOSE", "SQUEEZE", "EXPAND_DIMS", "BROADCAST_TO", "TILE", "PAD", "MIRROR_PAD"),
     *("CONCATENATION", "PACK", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR"),
@@ -35,41 +35,43 @@ _ROLES = {
 }
 _ALL = slice(None)
 _OPERANDS = {"CONCATENATION": _ALL, "PACK": _ALL, "SPLIT": slice(1, 2), "SELECT": slice(1, 3), "SELECT_V2": slice(1, 3)}
-"""Where the values are, for an operator that moves data and has them elsewhere than in its first input."""
+"""These operators move data that is not in their first input. The slice picks the inputs that have it."""
 _COMPUTES = Role.OTHER | Role.JOINS | Role.MULTIPLIES | Role.DIVIDES | Role.NORMALIZES
 
 
 def _listed(table: Any, vector: str) -> list[int]:
-    return [getattr(table, vector)(at) for at in range(min(getattr(table, f"{vector}Length")(), MOST_STEPS))]
+    return [getattr(table, vector)(at) for at in range(min(getattr(table, f"{vector}Length")(), MOST_VISITS))]
 
 
-class Graph:
-    """It is a `Flow`, whose tensors are numbers."""
+class Subgraph(Flow):
+    """Its tensors go by their numbers."""
 
-    def __init__(self, file: File, table: Any, ledger: Ledger) -> None:
-        self.file, self._table = file, table
-        self.steps: list[Step] = []
-        self._makers: dict[int, Step] = {}
-        self._readers: dict[int, list[Step | None]] = defaultdict(list)
+    def __init__(self, file: Flatbuffer, table: Any, number: int, ledger: Ledger) -> None:
+        self.file, self._table, self.number = file, table, number
+        self.nodes: list[FlowNode] = []
+        self._makers: dict[int, FlowNode] = {}
+        self._readers: dict[int, list[FlowNode | None]] = defaultdict(list)
         for operation in file.each(table, "Operators"):
             inputs, results = _listed(operation, "Inputs"), _listed(operation, "Outputs")
-            ledger.spend(_STEP_BYTES + _TENSOR_BYTES * (len(inputs) + len(results)))
-            self.steps.append(step := self._step(operation, inputs, results))
-            self._makers |= dict.fromkeys(results, step)
+            ledger.spend(_NODE_BYTES + _TENSOR_BYTES * (len(inputs) + len(results)))
+            self.nodes.append(node := self._node(operation, inputs, results))
+            self._makers |= dict.fromkeys(results, node)
             for tensor in inputs:
-                self._readers[tensor].append(step)
+                self._readers[tensor].append(node)
         for tensor in file.each(table, "Outputs"):
             ledger.spend(_TENSOR_BYTES)
             self._readers[tensor].append(None)
 
-    def _step(self, operation: Any, inputs: list[int], results: list[int]) -> Step:
+    def _node(self, operation: Any, inputs: list[int], results: list[int]) -> FlowNode:
         operator, is_custom = self.file.operator(operation)
-        role = Role.OTHER if is_custom else _ROLES.get(operator, Role.OTHER)
+        operator = "" if is_custom else operator
+        role = _ROLES.get(operator, Role.OTHER)
         if operator == "STRIDED_SLICE" and len(inputs) == 4:
             with contextlib.suppress(Unmodelled):
                 role = Role.STRIDES if max(self.integers(inputs[3])) > 1 else role
         operands = inputs[_OPERANDS.get(operator, _ALL if role in _COMPUTES else slice(1))]
-        return Step(role, [one for one in operands if one >= 0 and not self._is_constant(one)], results, operation)
+        operands = [one for one in operands if one >= 0 and not self._is_constant(one)]
+        return FlowNode(operator, role, operands, results, operation)
 
     def _is_constant(self, tensor: int) -> bool:
         maker = self._makers.get(tensor)
@@ -78,29 +80,17 @@ class Graph:
     def table(self, tensor: int) -> Any:
         return item(self._table, "Tensors", tensor)
 
-    def tensor(self, tensor: int) -> Tensor:
+    def tensor(self, tensor: int) -> GraphTensor:
         return tensor_of(self.table(tensor))
 
     def integers(self, tensor: int) -> list[int]:
-        return self.file.axes(self.table(tensor))
+        return self.file.integers(self.table(tensor))
 
-    def operator(self, step: Step | None) -> str:
-        """Its name, if it is built in."""
-        name, is_custom = self.file.operator(step.node) if step else ("", False)
-        return "" if is_custom else name
-
-    def maker(self, tensor: int) -> Step | None:
+    def maker(self, tensor: int) -> FlowNode | None:
         return self._makers.get(tensor)
 
-    def readers(self, tensor: int) -> Iterator[Step | None]:
+    def readers(self, tensor: int) -> Iterator[FlowNode | None]:
         readers = self._readers.get(tensor, [])
-        yield from readers[:MOST_STEPS]
-        if len(readers) > MOST_STEPS:
+        yield from readers[:MOST_VISITS]
+        if len(readers) > MOST_VISITS:
             yield None
-
-    def shape(self, tensor: int) -> Sizes | None:
-        return self.tensor(tensor).shape
-
-    def rank(self, tensor: int) -> int | None:
-        shape = self.shape(tensor)
-        return None if shape is None else len(shape)

@@ -3,16 +3,18 @@
 import contextlib
 import itertools
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import AttributeProto, NodeProto, TensorProto
 
-from ..._checkpoint import checkpoint
-from ..._types import Array
-from ..findings import Tensor, Unmodelled
-from ..memory import Ledger
+from ...._checkpoint import checkpoint
+from ...._types import Array
+from ...findings import Unmodelled
+from ...flow import GraphTensor
+from ...memory import Ledger
 from .functions import with_inner_nodes
 from .inference import MOST_VALUES, Types, folded, is_short
 from .wire import raw_data
@@ -25,10 +27,15 @@ _SCALARS = {AttributeProto.INT: "i", AttributeProto.FLOAT: "f"}
 _LISTS = {AttributeProto.INTS: "ints", AttributeProto.FLOATS: "floats"}
 
 
-class File(NamedTuple):
+class ModelFacts(NamedTuple):
+    """What all the graphs of one model share."""
+
     content: memoryview
     ir: int
     opset: int
+    ledger: Ledger
+    types: Iterator[tuple[int, Types]]
+    """It gives the number and the types of each graph in turn, in the order of `graphs_in`."""
 
 
 def type_named(number: int) -> str | None:
@@ -40,7 +47,7 @@ def is_a(node: NodeProto | None, *operators: str) -> bool:
 
 
 def operand(node: NodeProto, index: int) -> str:
-    """The name of an input; empty if it is left out."""
+    """Return the name of a node's input, or an empty string if it is left out."""
     return node.input[index] if index < len(node.input) else ""
 
 
@@ -77,21 +84,20 @@ def _array(tensor: TensorProto, what: str) -> Array:
         raise Unmodelled(f"Its {what} has data that does not fit its shape.") from None
 
 
-class Graph:
-    def __init__(self, proto: onnx.GraphProto, types: Types, outer: "Graph | None", file: File, ledger: Ledger) -> None:
-        self._types, self._outer, self.opset = types, outer, file.opset
-        self._content, self._ledger = file.content, ledger
+class OnnxGraph:
+    def __init__(self, proto: onnx.GraphProto, outer: "OnnxGraph | None", model: ModelFacts) -> None:
+        self.model, self._outer, ledger = model, outer, model.ledger
+        self.number, self._types = next(model.types)
         self._values: dict[str, Array | None] = {}
         """The constants that were folded, and None for tensors that could not be."""
         self._computed: set[str] = set()
         """The tensors that nodes make from constants alone."""
-        self._has_defaults = file.ir >= 4  # until then, every initializer had to be an input
         self._initializers = {ledger.entry(tensor.name): tensor for tensor in proto.initializer}
         self._inputs = {ledger.entry(value.name) for value in proto.input}
         self.outputs = {ledger.entry(value.name) for value in proto.output}
         self.makers: dict[str, NodeProto] = {}
         self.readers: dict[str, list[NodeProto]] = defaultdict(list)
-        """Once for each input that names it. A node also reads what its subgraphs do."""
+        """A node is listed once for each input that names the tensor. It also reads what its subgraphs read."""
         for node in proto.node:
             self.makers.update({name: node for name in map(ledger.entry, node.output) if name})
             within = itertools.islice(with_inner_nodes([node]), 1, None)
@@ -102,8 +108,8 @@ class Graph:
             if not read_within and all(self.is_constant(name) for name in node.input if name):
                 self._computed.update(map(ledger.entry, node.output))
 
-    def owner(self, name: str) -> "Graph":
-        """This graph, or the one around it that has the tensor."""
+    def owner(self, name: str) -> "OnnxGraph":
+        """Return the graph that has a tensor: this one, or one around it."""
         is_here = name in self.makers or name in self._initializers or name in self._inputs
         return self if is_here or self._outer is None else self._outer.owner(name)
 
@@ -112,13 +118,12 @@ class Graph:
         return readers[0] if len(readers) == 1 and name not in self.outputs else None
 
     def is_overridable(self, name: str) -> bool:
-        """An initializer that is also an input is only a default."""
-        owner = self.owner(name)
-        return owner._has_defaults and name in owner._inputs
+        """Return whether a constant is only a default, as an initializer is if it is also an input."""
+        return self.model.ir >= 4 and name in self.owner(name)._inputs  # until version 4, all of them had to be inputs
 
-    def tensor(self, name: str) -> Tensor:
+    def tensor(self, name: str) -> GraphTensor:
         number, shape = self.owner(name)._types.get(name, (0, None))
-        return Tensor(name, None if shape is None else list(shape), type_named(number))
+        return GraphTensor(name, None if shape is None else list(shape), type_named(number))
 
     def is_constant(self, name: str) -> bool:
         owner = self.owner(name)
@@ -149,13 +154,13 @@ class Graph:
         return value
 
     def constant(self, name: str, what: str, depth: int = 0) -> Array:
-        """A short one, which nodes may compute. `what` is its part in the layer, for the reason to skip that."""
+        """Return a short constant, which nodes may compute. `what` names it in the reason for skipping the layer."""
         owner = self.owner(name)
         if (stored := owner._stored(name)) is not None:
             return _array(stored, what)
         if name not in owner._values:
-            self._ledger.spend(_VALUE_BYTES)
-            owner._values[self._ledger.entry(name)] = None
+            self.model.ledger.spend(_VALUE_BYTES)
+            owner._values[self.model.ledger.entry(name)] = None
             with contextlib.suppress(Unmodelled):
                 owner._values[name] = owner._made_by(owner.makers[name], depth) if name in owner.makers else None
         if (value := owner._values[name]) is None:
@@ -163,14 +168,14 @@ class Graph:
         return value
 
     def table(self, name: str) -> Array | None:
-        """A constant of any size, which is not copied. None if its values are not in the file."""
+        """Return a constant of any size without copying it, or None if its values are not in the file."""
         stored = self.owner(name)._stored(name)
         try:
             if stored is None:
                 return self.constant(name, "table")
             if stored.data_location != TensorProto.EXTERNAL:
                 return onnx.numpy_helper.to_array(stored)
-            if (data := raw_data(self._content, stored)) is None:
+            if (data := raw_data(self.model.content, stored)) is None:
                 return None
             return np.frombuffer(data, onnx.helper.tensor_dtype_to_np_dtype(stored.data_type)).reshape(stored.dims)
         except (ValueError, TypeError, KeyError):
@@ -181,7 +186,7 @@ class Graph:
             raise
 
     def axes(self, node: NodeProto) -> list[int]:
-        """Those that a reduction names, as an input or as an attribute."""
+        """Return the axes that a reduction names, in an input or in an attribute."""
         axes = self.constant(operand(node, 1), "list of axes").ravel().tolist() if operand(node, 1) else None
         axes = attributes_of(node).get("axes", []) if axes is None else axes
         if not isinstance(axes, list) or not all(isinstance(axis, int) for axis in axes):

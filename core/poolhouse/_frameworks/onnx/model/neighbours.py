@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto
 
-from ..._types import RANGES
-from ..findings import Pooling, Unmodelled
-from ..flow import Role, Route, dequantizations, quantizations
-from .graph import Graph, attributes_of, is_a, operand, result_of
+from ...._types import RANGES
+from ...findings import FoundLayer, Unmodelled
+from ...flow import Role, Route, dequantizations, quantizations
+from .graph import OnnxGraph, attributes_of, is_a, operand, result_of
 from .quantization import Stored, dequantized, quantized
-from .roles import Nodes, pads_with_a_number
+from .roles import pads_with_a_number
 
 _FARTHEST = 12
 _MOST_READERS = 16
@@ -29,15 +29,15 @@ class Side:
     is_unsigned: bool
     """The session holds it as unsigned, whatever the file says."""
     mover: NodeProto | None = None
-    """What lies between the layer and `node`, if the file has this tensor only as floats."""
+    """The first node that lies between the layer and `node`. With one, the file has this tensor only as floats."""
     params: dict[str, Any] = field(default_factory=dict)
-    """For the Pad or the clamp that is taken into the layer."""
+    """The parameters that stand for the Pad or the clamp that is taken into the layer."""
     is_apart: bool = False
     """A session leaves `node` where it is, so it cannot fuse the layer."""
 
 
-def _is_idle(graph: Graph, node: NodeProto) -> bool:
-    """A session removes it."""
+def _is_idle(graph: OnnxGraph, node: NodeProto) -> bool:
+    """Return whether a node changes nothing, so that a session removes it."""
     if result_of(node) in graph.outputs and graph.readers[result_of(node)]:
         return False
     if is_a(node, "Cast"):
@@ -45,8 +45,8 @@ def _is_idle(graph: Graph, node: NodeProto) -> bool:
     return is_a(node, "Identity", "Dropout")
 
 
-def _uses(graph: Graph, name: str) -> list[NodeProto | None]:
-    """Its readers, once idle nodes are gone and Shape nodes are folded; None for being an output of the graph."""
+def _uses(graph: OnnxGraph, name: str) -> list[NodeProto | None]:
+    """Return a tensor's readers once idle nodes are gone and Shape nodes are folded. None is the graph's output."""
     shape, names = graph.tensor(name).shape, [name]
     uses: list[NodeProto | None] = []
     for _ in range(_FARTHEST):
@@ -62,15 +62,18 @@ def _uses(graph: Graph, name: str) -> list[NodeProto | None]:
     return uses
 
 
-def _twins(graph: Graph, quantize: NodeProto) -> list[NodeProto]:
-    """It, and those that quantize the same tensor in the same way. A session merges them."""
+def _twins(graph: OnnxGraph, quantize: NodeProto) -> list[NodeProto]:
+    """Return a QuantizeLinear and all others that quantize the same tensor in the same way. A session merges them."""
     ours = quantized(graph, quantize)
     readers = graph.readers[operand(quantize, 0)][:_MOST_READERS]
     return [node for node in readers if is_a(node, "QuantizeLinear") and quantized(graph, node).is_like(ours)]
 
 
-def _becomes_unsigned(graph: Graph, name: str) -> bool:
-    """On x86, an int8 tensor becomes uint8 if it goes from a quantize to a dequantize node, and on to one place."""
+def _becomes_unsigned(graph: OnnxGraph, name: str) -> bool:
+    """Return whether a session on x86 makes uint8 of an int8 tensor.
+
+    It does if the tensor goes from a quantize node to a dequantize node, and from there to one place.
+    """
     quantize, dequantize = graph.makers.get(name), graph.only_reader(name)
     if not (quantize and dequantize and is_a(quantize, "QuantizeLinear") and is_a(dequantize, "DequantizeLinear")):
         return False
@@ -80,8 +83,8 @@ def _becomes_unsigned(graph: Graph, name: str) -> bool:
     return is_alone and quantized(graph, quantize).zero_point == dequantized(graph, dequantize).zero_point
 
 
-def _requantized(graph: Graph, name: str, side: str) -> str | None:
-    """The next stored tensor away from the layer, if only a dequantize and a quantize node lie between."""
+def _requantized(graph: OnnxGraph, name: str, side: str) -> str | None:
+    """Return the next stored tensor away from the layer, if only a dequantize and a like quantize node lie between."""
     if side == "input":
         quantize = graph.makers.get(name)
         dequantize = graph.makers.get(operand(quantize, 0)) if quantize else None
@@ -100,20 +103,20 @@ def _requantized(graph: Graph, name: str, side: str) -> str | None:
     return None
 
 
-def _is_unsigned(graph: Graph, stored: Stored, side: str) -> bool:
-    """Stored tensors in a row that are alike become one."""
+def _is_unsigned(graph: OnnxGraph, stored: Stored, side: str) -> bool:
+    """Return whether a session holds a tensor as unsigned. It first merges like tensors that follow one another."""
     names = [stored.name]
     while len(names) < _FARTHEST and (name := _requantized(graph, names[-1], side)):
         names.append(name)
     return stored.dtype == "uint8" or (stored.dtype == "int8" and all(_becomes_unsigned(graph, one) for one in names))
 
 
-def _pads(graph: Graph, pad: NodeProto) -> Any:
+def _pads(graph: OnnxGraph, pad: NodeProto) -> Any:
     return attributes_of(pad).get("pads") or graph.constant(operand(pad, 1), "padding").ravel().tolist()
 
 
-def _with_pad(graph: Graph, pad: NodeProto, params: dict[str, Any]) -> dict[str, Any]:
-    """The parameters that change when a session folds this Pad into an average; none if it does not."""
+def _with_pad(graph: OnnxGraph, pad: NodeProto, params: dict[str, Any]) -> dict[str, Any]:
+    """Return the parameters that change when a session folds this Pad into an average, or none if it does not."""
     given, ksize = attributes_of(pad), params.get("ksize")
     if not isinstance(ksize, list) or not graph.only_reader(result_of(pad)) or operand(pad, 3):
         return {}
@@ -136,8 +139,8 @@ def _with_pad(graph: Graph, pad: NodeProto, params: dict[str, Any]) -> dict[str,
     return {"explicit_paddings": total, "count_include_pad": True} if fits else {}
 
 
-def _before(graph: Graph, node: NodeProto, params: dict[str, Any]) -> tuple[Side, str] | None:
-    """Also the tensor of floats that has the input's shape."""
+def _before(graph: OnnxGraph, node: NodeProto, params: dict[str, Any]) -> tuple[Side, str] | None:
+    """Return the input's side and the tensor of floats that has its shape, if a session brings the two together."""
     floats = name = operand(node, 0)
     mover, transposes = None, 0
     padding: dict[str, Any] = {}
@@ -167,8 +170,8 @@ def _before(graph: Graph, node: NodeProto, params: dict[str, Any]) -> tuple[Side
     return None
 
 
-def _bounds(graph: Graph, clamps: list[NodeProto]) -> tuple[float, float]:
-    """What these Relu and Clip nodes leave of the number line."""
+def _bounds(graph: OnnxGraph, clamps: list[NodeProto]) -> tuple[float, float]:
+    """Return the range to which these Relu and Clip nodes clamp, one after another."""
     low, high = -np.inf, np.inf
     for clamp in clamps:
         given = attributes_of(clamp)
@@ -183,8 +186,8 @@ def _bounds(graph: Graph, clamps: list[NodeProto]) -> tuple[float, float]:
     return low, high
 
 
-def _clamping(graph: Graph, clamps: list[NodeProto], stored: Stored) -> dict[str, Any]:
-    """The parameters for these Relu and Clip nodes; none if quantizing saturates wherever they would clamp."""
+def _clamping(graph: OnnxGraph, clamps: list[NodeProto], stored: Stored) -> dict[str, Any]:
+    """Return the parameters for these Relu and Clip nodes, or none if quantizing saturates wherever they clamp."""
     if not clamps or stored.dtype is None:
         return {}
     bounds, ends = _bounds(graph, clamps), RANGES[stored.dtype]
@@ -196,7 +199,8 @@ def _clamping(graph: Graph, clamps: list[NodeProto], stored: Stored) -> dict[str
     return {"activation": _ACTIVATIONS[bounds]} if bounds in _ACTIVATIONS else {"output_min": low, "output_max": high}
 
 
-def _after(graph: Graph, node: NodeProto) -> Side | None:
+def _after(graph: OnnxGraph, node: NodeProto) -> Side | None:
+    """Return the output's side, if a session brings its quantization next to the layer."""
     name, mover = result_of(node), None
     clamps: list[NodeProto] = []
     is_reshaped = False
@@ -225,18 +229,21 @@ def _after(graph: Graph, node: NodeProto) -> Side | None:
 
 
 def _apart(routes: list[Route], stored: Stored, name: str) -> Side:
-    """`name` is the layer's own tensor of floats, which stands for the stored one if nodes lie between them."""
-    *between, last = (step.node for step in routes[0])
+    """Return a side whose quantization a session leaves where it is.
+
+    `name` is the layer's own tensor of floats, which stands for the stored one if nodes lie between them.
+    """
+    *between, last = (one.raw for one in routes[0])
     if max(map(len, routes)) > _FARTHEST:
         raise Unmodelled(f"Over {_FARTHEST} nodes lie between it and its quantization, which is too far to follow.")
     mover = between[0] if between else None
     return Side(last, stored._replace(name=name) if mover else stored, False, mover, is_apart=True)
 
 
-def _farther_before(graph: Graph, name: str, routes: list[Route]) -> Side | None:
-    """None if the values are not steps of one scale."""
-    first, *others = (dequantized(graph, route[-1].node) for route in routes)
-    nodes = [step.node for route in routes for step in route]
+def _farther_before(graph: OnnxGraph, name: str, routes: list[Route]) -> Side | None:
+    """Return the input's side from dequantizations that a session leaves apart, or None unless they have one scale."""
+    first, *others = (dequantized(graph, route[-1].raw) for route in routes)
+    nodes = [one.raw for route in routes for one in route]
     if not all(map(first.is_like, others)) or any(is_a(node, "Clip") for node in nodes):
         return None
     for node in nodes:
@@ -245,11 +252,12 @@ def _farther_before(graph: Graph, name: str, routes: list[Route]) -> Side | None
     return _apart(routes, first, name)
 
 
-def _farther_after(graph: Graph, name: str, routes: list[Route]) -> Side:
+def _farther_after(graph: OnnxGraph, name: str, routes: list[Route]) -> Side:
+    """Return the output's side from quantizations that a session leaves apart. They must all be alike."""
     kinds = []
     for route in routes:
-        stored = quantized(graph, route[-1].node)
-        kinds.append((stored, _clamping(graph, [step.node for step in route if step.role is Role.CLAMPS], stored)))
+        stored = quantized(graph, route[-1].raw)
+        kinds.append((stored, _clamping(graph, [one.raw for one in route if one.role is Role.CLAMPS], stored)))
     (first, params), *others = kinds
     if not all(first.is_like(stored) and params == clamping for stored, clamping in others):
         raise Unmodelled("Its output is quantized in several ways, and pool gives one.")
@@ -258,19 +266,19 @@ def _farther_after(graph: Graph, name: str, routes: list[Route]) -> Side:
     return side
 
 
-def sides(graph: Graph, node: NodeProto | None, pooling: Pooling) -> tuple[Side, str, Side] | None:
-    """The quantized input, the tensor of floats that has its shape, and the quantized output, if the layer has both.
+def sides(graph: OnnxGraph, node: NodeProto | None, layer: FoundLayer) -> tuple[Side, str, Side] | None:
+    """Return the quantized input, the floats that have its shape, and the quantized output, if the layer has both.
 
     `node` is None for a layer of several nodes, which a session never fuses.
     """
-    flow, floats = Nodes(graph), pooling.input.name
+    flow, floats = layer.handle.graph, layer.handle.input
     sources = dequantizations(flow, floats)
-    if not sources or not (results := quantizations(flow, pooling.output_name)):
+    if not sources or not (results := quantizations(flow, layer.handle.output)):
         return None
-    found = node and _before(graph, node, pooling.params)
+    found = node and _before(graph, node, layer.params)
     source, floats = found or (_farther_before(graph, floats, sources), floats)
-    if not source and pooling.params["op"] in ("max", "min"):  # an extreme of floats has no last bits to differ in
+    if not source and layer.params["op"] in ("max", "min"):  # an extreme of floats has no last bits to differ in
         return None
     if not source:
         raise Unmodelled("Its output is quantized, and its input is dequantized values that are not of one scale.")
-    return source, floats, (node and _after(graph, node)) or _farther_after(graph, pooling.output_name, results)
+    return source, floats, (node and _after(graph, node)) or _farther_after(graph, layer.handle.output, results)

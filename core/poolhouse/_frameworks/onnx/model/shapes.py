@@ -1,4 +1,4 @@
-"""Runs shape inference in a process of its own, whose memory is limited in proportion to the model."""
+"""Shape inference runs in a process of its own, whose memory is limited in proportion to the model."""
 
 import contextlib
 import json
@@ -13,8 +13,8 @@ from typing import IO, Any
 
 import onnx
 
-from ..._checkpoint import checkpoint
-from ..memory import Ledger
+from ...._checkpoint import checkpoint
+from ...memory import Ledger
 from . import inference
 
 _LEAST_DATA, _MOST_DATA = 80 << 20, 576 << 20
@@ -27,7 +27,7 @@ _GRAPH_BYTES = 256
 
 
 def _collected(rows: Iterable[list[Any]], ledger: Ledger) -> list[inference.Types]:
-    """An empty row starts a graph, and each other row is one of its tensors."""
+    """Return each graph's types from the child's rows. An empty row starts a graph, and any other is a tensor."""
     graphs: list[inference.Types] = []
     for row in rows:
         if not row:
@@ -63,7 +63,7 @@ def _rows(pipe: IO[bytes]) -> Iterator[list[Any]]:
 
 
 def inferred(model: onnx.ModelProto, ledger: Ledger) -> list[inference.Types] | None:
-    """For each graph, in the order of `graphs_in`. None if inference crashes, or runs out of time or memory."""
+    """Return each graph's types, in the order of `graphs_in`, or None if inference crashes or exceeds its limits."""
     data = min(_LEAST_DATA + _DATA_PER_BYTE * ledger.spent, _MOST_DATA)
     ledger.meter.borrow(data + _START_BYTES)
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}

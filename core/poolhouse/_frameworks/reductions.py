@@ -4,18 +4,21 @@ import math
 from collections.abc import Hashable, Sequence
 
 from .._errors import shown
-from .._frameworks.reading import data_format
-from .findings import NoPooling, Tensor, Unmodelled, rank_of
+from .findings import FoundLayer, Handle, NoPooling, Unmodelled
 from .flow import Flow, Role, counts_blocks, former_shape, is_given, is_statistic, made_by, next_use, origin
+from .reading import data_format
 
 
 def _counted_from_first(axes: Sequence[int], rank: int) -> list[int]:
     return sorted({axis + rank if axis < 0 else axis for axis in axes})
 
 
-def _batched_format(axes: list[int], rank: int) -> str | None:
-    firsts = [first for first in (False, True) if axes == list(range(1 + first, rank - 1 + first))]
-    return data_format(rank - 2, firsts[0]) if firsts else None
+def batched_format(axes: Sequence[int], rank: int) -> str | None:
+    """Return the data_format with a batch whose spatial axes are exactly these, if there is one."""
+    for channels_first in (False, True):
+        if _counted_from_first(axes, rank) == list(range(1 + channels_first, rank - 1 + channels_first)):
+            return data_format(rank - 2, channels_first)
+    return None
 
 
 def _is_divided(flow: Flow, result: Hashable) -> bool:
@@ -24,7 +27,7 @@ def _is_divided(flow: Flow, result: Hashable) -> bool:
 
 
 def _is_scaled(flow: Flow, result: Hashable) -> bool:
-    """Whether it is divided, or multiplied by a constant or a reciprocal."""
+    """Return whether a result is divided, or is multiplied by a constant or a reciprocal."""
     use = next_use(flow, result)
     if use and use[0].role is Role.MULTIPLIES:
         return all(made_by(flow, factor, Role.DIVIDES | Role.NORMALIZES) for factor in use[1])
@@ -36,7 +39,7 @@ def _known_cells(flow: Flow, tensor: Hashable) -> int:
 
 
 def _is_masked(flow: Flow, source: Hashable) -> bool:
-    """Whether it is a product with a mask, which is smaller than it until it is broadcast."""
+    """Return whether a tensor is a product with a mask, which is the smaller factor until it is broadcast."""
     product, cells = made_by(flow, source, Role.MULTIPLIES), _known_cells(flow, source)
     if not product or len(product.operands) != 2:
         return False
@@ -44,7 +47,7 @@ def _is_masked(flow: Flow, source: Hashable) -> bool:
 
 
 def _is_laid_out_to_pool(flow: Flow, source: Hashable, axes: list[int]) -> bool:
-    """Whether a reshape has put the cells of a window, or of a whole image, on the reduced axis."""
+    """Return whether a reshape has put the cells of a window, or of a whole image, on the reduced axis."""
     shape, former = flow.shape(source), former_shape(flow, source)
     if not shape or not former:
         return False
@@ -55,7 +58,7 @@ def _is_laid_out_to_pool(flow: Flow, source: Hashable, axes: list[int]) -> bool:
 
 
 def _ends(flow: Flow, source: Hashable, result: Hashable) -> tuple[Hashable, Hashable]:
-    """The input and the output of a sum that is taken one axis at a time, of which this reduction may be a part."""
+    """Return the input and the output of a sum that is taken one axis at a time, if this reduction is part of one."""
     for _ in range(2):
         if before := made_by(flow, source, Role.SUMS):
             source = before.operands[0]
@@ -65,8 +68,8 @@ def _ends(flow: Flow, source: Hashable, result: Hashable) -> tuple[Hashable, Has
 
 
 def _is_used_to_pool(flow: Flow, source: Hashable, result: Hashable, axes: list[int], rank: int) -> bool:
-    """For a sum or the like over one axis. `rank` is 0 if it is unknown."""
-    if _batched_format(axes, rank) and _is_divided(flow, result):
+    """Return whether the nodes around a sum or the like show that it pools. `rank` is 0 if it is unknown."""
+    if batched_format(axes, rank) and _is_divided(flow, result):
         return True
     if rank in (1, 2) or not axes:
         return False
@@ -75,33 +78,34 @@ def _is_used_to_pool(flow: Flow, source: Hashable, result: Hashable, axes: list[
     if axes == [rank - 1] and made_by(flow, source, Role.MULTIPLIES | Role.NORMALIZES):
         return False  # a dot product or a distance
     first, last = _ends(flow, source, result)
-    is_in_stages = (first, last) != (source, result) and len(flow.shape(first) or ()) > 3
+    is_in_stages = (first, last) != (source, result) and flow.rank(first) > 3
     return is_in_stages or _is_scaled(flow, result)
 
 
-def check_pooling(flow: Flow, source: Hashable, result: Hashable, axes: Sequence[int], is_usual: bool) -> None:
+def check_pooling(handle: Handle, axes: Sequence[int], is_usual: bool) -> None:
     """Raise NoPooling for a reduction that has another purpose. `axes` is empty if they are unknown.
 
     A mean or a max is the usual way to pool, so it counts unless it only normalizes. Sums and the rest have many uses,
-    and count where they reduce an image, or where the steps around them show that they pool.
+    and count where they reduce an image, or where the nodes around them show that they pool.
     """
-    rank = len(flow.shape(source) or ())
+    flow, source, result = handle.graph, handle.input, handle.output
+    rank = flow.rank(source)
     axes = _counted_from_first(axes, rank)
     is_of_images = rank not in (1, 2, 3) and len(axes) > 1 and 0 not in axes
     if not (is_usual or is_of_images or _is_used_to_pool(flow, source, result, axes, rank)):
         raise NoPooling
-    if is_usual and is_of_images and _batched_format(axes, rank):
+    if is_usual and is_of_images and batched_format(axes, rank):
         return
     if is_statistic(flow, source, result) or (not is_usual and is_statistic(flow, *_ends(flow, source, result))):
         raise NoPooling
 
 
-def reduced_format(tensor: Tensor, axes: Sequence[int]) -> str:
-    """The data_format in which `axes` are the spatial ones."""
-    rank = rank_of(tensor)
-    reduced = _counted_from_first(axes, rank)
-    if letters := _batched_format(reduced, rank):
-        return letters
-    if rank in (3, 4) and reduced == list(range(1, rank)):
-        return "CHW" if rank == 3 else "CDHW"
-    raise Unmodelled(f"It reduces axes {shown(reduced)} of {rank}, which are not the spatial axes.")
+def make_global(layer: FoundLayer, axes: Sequence[int]) -> None:
+    """Give a reduction the parameters of a global layer, in the layout in which `axes` are the spatial ones."""
+    reduced = _counted_from_first(axes, layer.rank)
+    letters = batched_format(axes, layer.rank)
+    if not letters and layer.rank in (3, 4) and reduced == list(range(1, layer.rank)):
+        letters = "CHW" if layer.rank == 3 else "CDHW"
+    if not letters:
+        raise Unmodelled(f"It reduces axes {shown(reduced)} of {layer.rank}, which are not the spatial axes.")
+    layer.params |= {"data_format": letters, "output_size": 1}

@@ -22,9 +22,9 @@ SECONDS = 20
 _MOST_AXES = 16
 _MOST_FOLDED = 2 * _MOST_AXES
 MOST_VALUES = 64
-"""Of a constant or an attribute."""
+"""A constant or an attribute is short if it has at most this many values."""
 _MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
-"""How NumPy and onnx meet a node whose inputs or attributes do not suit it."""
+"""NumPy and onnx raise these for a node whose inputs or attributes do not suit it."""
 _CELL_BY_CELL: dict[str, np.ufunc] = {
     "Add": np.add,
     "Sub": np.subtract,
@@ -51,14 +51,14 @@ _STAND_INS: dict[str, tuple[str, slice]] = {
     "FusedConv": ("Conv", slice(2)),
     "FusedGemm": ("Gemm", slice(2)),
 }
-"""For an operator of com.microsoft, the standard one that gives the same shape, and the inputs that it takes."""
+"""Each operator of com.microsoft has a standard one that gives the same shape from some of its inputs."""
 
 Types = dict[str, tuple[int, list[int | None] | None]]
 """A graph's tensors, by name: the number of the element type, and the shape."""
 
 
 def _carry_on() -> None:
-    """The child needs no checkpoints, since its parent can end it."""
+    """Do nothing: the child needs no checkpoints, since its parent can end it."""
 
 
 def subgraphs(
@@ -73,7 +73,7 @@ def subgraphs(
 
 
 def graphs_in(graph: onnx.GraphProto, checkpoint: Callable[[], None] = _carry_on) -> Iterator[onnx.GraphProto]:
-    """It, and then all within it, in the file's order."""
+    """Yield a graph and then all the graphs within it, in the file's order."""
     yield graph
     for node in graph.node:
         for _, inner in subgraphs(node, checkpoint):
@@ -81,7 +81,7 @@ def graphs_in(graph: onnx.GraphProto, checkpoint: Callable[[], None] = _carry_on
 
 
 def declared(graph: onnx.GraphProto, counted: Callable[[str], str] = str) -> Types:
-    """`counted` hears each name before it is stored, and returns it."""
+    """Return the types that a graph states. Each name passes through `counted` before it is stored."""
     types: Types = {}
     for tensor in graph.initializer:
         is_sound = len(tensor.dims) <= _MOST_AXES and min(tensor.dims, default=0) >= 0
@@ -101,7 +101,7 @@ def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
 
 
 def _standard(node: onnx.NodeProto) -> list[onnx.NodeProto]:
-    """Nodes that onnx knows, whose output has the type and the shape of this one's."""
+    """Return nodes that onnx knows, whose output has the type and the shape of this one's."""
     if node.domain == "ai.onnx" or node.op_type in ("QuantizeLinear", "DequantizeLinear"):
         node.domain = ""
     if node.domain != "com.microsoft" or node.op_type not in _STAND_INS or not node.input or not node.output:
@@ -125,7 +125,10 @@ def _standard(node: onnx.NodeProto) -> list[onnx.NodeProto]:
 
 
 def _round_down(node: onnx.NodeProto) -> bool:
-    """Trades ceil_mode for padding. Before opset 22, onnx counts a last window that onnxruntime drops."""
+    """Replace a node's ceil_mode with padding, and return whether it had one.
+
+    Before opset 22, onnx counts a last window that onnxruntime drops.
+    """
     given = _attributes(node)
     if "ceil_mode" not in given or not given["ceil_mode"].i or "kernel_shape" not in given:
         return False
@@ -157,7 +160,7 @@ def _reshaped(data: Any, shape: Any, allows_zero: bool) -> Any:
 
 
 def is_short(shape: Sequence[int]) -> bool:
-    """An empty axis does not count, since slicing takes time in proportion to each of the others."""
+    """Return whether a shape has few cells. An empty axis counts as 1, as slicing still takes time for the others."""
     return len(shape) <= 8 and math.prod(max(abs(size), 1) for size in shape) <= MOST_VALUES
 
 
@@ -206,7 +209,7 @@ def _computed(node: onnx.NodeProto, parts: list[Any], given: dict[str, Any]) -> 
 
 
 def folded(node: onnx.NodeProto, parts: list[Any]) -> Any:
-    """The value of a node whose inputs are these short constants. None if it is long, or the node is unknown."""
+    """Return the value of a node whose inputs are these short constants, or None if it is long or not known."""
     if node.domain not in ("", "ai.onnx") or len(node.output) != 1 or len(node.attribute) > 4:
         return None
     if any(one.t.data_location == onnx.TensorProto.EXTERNAL for one in node.attribute):
@@ -224,7 +227,10 @@ def _is_short_list(tensor: onnx.TensorProto) -> bool:
 
 
 def _fold(graph: onnx.GraphProto) -> None:
-    """PyTorch exports the sizes of a Pad as nodes that reorder constants, which inference does not follow."""
+    """Replace the nodes that only reorder constants with their values.
+
+    PyTorch exports the sizes of a Pad as such nodes, which inference does not follow.
+    """
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
         with contextlib.suppress(ValueError, TypeError, KeyError, IndexError):  # it is then left as it is

@@ -5,15 +5,15 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError, Message
 
-from ..._checkpoint import checkpoint
-from ..memory import Ledger
-from ..source import LONGEST_NAME, damaged, too_large
+from ...._checkpoint import checkpoint
+from ...findings import damaged
+from ...memory import LONGEST_NAME, Ledger, too_large
 
 MOST_FIELDS = 1_000_000
 MOST_BYTES = 1 << 25
-"""Of all that is kept."""
+"""This limits all that is kept of a file."""
 DEEPEST = 64
-"""Messages within messages. A subgraph takes three."""
+"""Messages may lie this many levels within one another. A subgraph takes three."""
 _LARGEST_CONSTANT = 512  # bytes: enough for any scale, axes or shape
 _MESSAGE_BYTES, FIELD_BYTES = 256, 64
 """What protobuf needs for an empty message, and for another field, with the list that holds it."""
@@ -35,7 +35,7 @@ def _elsewhere(place: str) -> bytes:
 
 
 def raw_data(content: memoryview, tensor: onnx.TensorProto) -> memoryview | None:
-    """The bytes of a large tensor of a skeleton, where they lie in the file. None if they are not there."""
+    """Return the bytes of a skeleton's large tensor where they lie in the file, or None if they are not there."""
     return content[slice(*map(int, tensor.doc_string.split()))] if tensor.doc_string else None
 
 
@@ -44,7 +44,7 @@ class _Stripper:
         self._content, self._ledger, self._fields, self._bytes = content, ledger, 0, 0
 
     def _varint(self, at: int, end: int) -> tuple[int, int]:
-        """Its value, and where it ends."""
+        """Return the number that starts at `at`, and where it ends."""
         value = shift = 0
         while at < end and shift < 70:
             byte = self._content[at]
@@ -54,7 +54,7 @@ class _Stripper:
         raise damaged("onnx", "a number in it has no end, so it may be truncated")
 
     def _field(self, at: int, end: int) -> tuple[int, int, int]:
-        """Its tag, and where its value starts and stops."""
+        """Return the tag of the field that starts at `at`, and where its value starts and stops."""
         self._fields += 1
         if not self._fields % 1024:
             checkpoint()
@@ -123,7 +123,10 @@ def footprint(message: Message) -> int:
 
 
 def skeleton(content: memoryview, ledger: Ledger) -> onnx.ModelProto:
-    """Large tensors keep their type and shape, and are marked as external. Only `raw_data` finds their data."""
+    """Return the model without its weights.
+
+    Large tensors keep their type and shape, and are marked as external. Only `raw_data` finds their data.
+    """
     model = onnx.ModelProto()
     try:
         model.ParseFromString(bytes(_Stripper(content, ledger).message(model.DESCRIPTOR, 0, len(content), 0)))

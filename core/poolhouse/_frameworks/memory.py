@@ -3,29 +3,35 @@
 import sys
 
 from .._checkpoint import checkpoint
-from .source import too_large
+from .._errors import PoolError
 
 MOST_MEMORY = 384 << 20
-_STEP = 32 << 10
+LONGEST_NAME = 1 << 16
+_ADVANCE = 32 << 10
+"""A ledger asks its meter for this much more than it needs, so that it seldom has to ask."""
 _ENTRY_BYTES = 192
 """What a dictionary needs for one more key, with a small list or tuple as its value."""
 
 
+def too_large(limit: int, what: str) -> PoolError:
+    return PoolError("model", f"model has more than {limit} {what}, which is the limit.")
+
+
 class Meter:
-    """Hears what an audit is about to spend. A subclass may wait or raise in any method."""
+    """An audit tells its meter what it is about to spend. A subclass may wait or raise in any method."""
 
     def keep(self, size: int) -> None:
-        """Hear of more bytes that are needed until the audit ends."""
+        """Take note of more bytes that are needed until the audit ends."""
 
     def borrow(self, size: int) -> None:
-        """Hear of bytes that are needed only until the next call of this method."""
+        """Take note of bytes that are needed only until the next call of this method."""
 
     def count(self, cells: int) -> None:
-        """Hear of a batch of trial cells, before it is pooled in each runtime."""
+        """Take note of a batch of trial cells, before it is pooled in each runtime."""
 
 
 class Ledger:
-    """Adds up what one model needs and holds it against the limit. It also makes the reader's checkpoints."""
+    """A ledger adds up what one model needs, and refuses it past the limit. Spending also reaches checkpoints."""
 
     def __init__(self, meter: Meter | None = None) -> None:
         self.meter = meter or Meter()
@@ -39,8 +45,8 @@ class Ledger:
         if self.spent + size > self._kept:
             checkpoint()
             self.check(size)
-            self.meter.keep(size + _STEP)
-            self._kept += size + _STEP
+            self.meter.keep(size + _ADVANCE)
+            self._kept += size + _ADVANCE
         self.spent += size
 
     def entry(self, name: str) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from onnx import NodeProto
 
-from ..findings import Unmodelled
-from ..flow import MOST_STEPS, Role, Sizes, Step
-from .graph import Graph, attributes_of, is_a, operand, result_of
+from ...findings import Unmodelled
+from ...flow import MOST_VISITS, Flow, FlowNode, GraphTensor, Role
+from .graph import OnnxGraph, attributes_of, is_a, operand, result_of
 
-_FIRST, _ALL, _QUANTIZED = slice(1), slice(MOST_STEPS), slice(0, 4, 3)
+_FIRST, _ALL, _QUANTIZED = slice(1), slice(MOST_VISITS), slice(0, 4, 3)
 _MOVING = (
     *("Identity", "Dropout", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze"),
     *("Expand", "Tile", "DepthToSpace", "SpaceToDepth"),
@@ -39,15 +39,15 @@ _ROLES: dict[str, tuple[Role, slice]] = {
 }
 
 
-def pads_with_a_number(graph: Graph, pad: NodeProto) -> bool:
-    """Whether a Pad has a constant other than 0."""
+def pads_with_a_number(graph: OnnxGraph, pad: NodeProto) -> bool:
+    """Return whether a Pad has a constant other than 0."""
     return bool(
         graph.constant(operand(pad, 2), "padding").any() if operand(pad, 2) else attributes_of(pad).get("value")
     )
 
 
-def _refined(graph: Graph, node: NodeProto, role: Role) -> Role:
-    """The role of an operator that depends on how it is set."""
+def _refined(graph: OnnxGraph, node: NodeProto, role: Role) -> Role:
+    """Return a node's role, where that depends on its settings; else the `role` of its operator."""
     with contextlib.suppress(Unmodelled):
         match node.op_type:
             case "Slice" if operand(node, 4) and (graph.constant(operand(node, 4), "steps") > 1).any():
@@ -61,29 +61,28 @@ def _refined(graph: Graph, node: NodeProto, role: Role) -> Role:
     return role
 
 
-class Nodes:
-    """A graph as a `Flow`."""
+class OnnxFlow(Flow):
+    """A graph in the terms that every format shares. Its tensors go by their names."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: OnnxGraph) -> None:
+        self._graph, self.number = graph, graph.number
 
-    def step(self, node: NodeProto) -> Step:
-        role, places = (
-            _ROLES.get(node.op_type, (Role.OTHER, _FIRST)) if is_a(node, node.op_type) else (Role.OTHER, _FIRST)
-        )
+    def node(self, node: NodeProto) -> FlowNode:
+        operator = node.op_type if is_a(node, node.op_type) else ""
+        role, places = _ROLES.get(operator, (Role.OTHER, _FIRST))
         operands = [name for name in node.input[places] if name and not self._graph.is_constant(name)]
         results = node.output[_ALL if node.op_type == "Split" else _FIRST]
-        return Step(_refined(self._graph, node, role), operands, results, node)
+        return FlowNode(operator, _refined(self._graph, node, role), operands, results, node)
 
-    def maker(self, tensor: str) -> Step | None:
+    def maker(self, tensor: str) -> FlowNode | None:
         node = self._graph.owner(tensor).makers.get(tensor)
-        return None if node is None else self.step(node)
+        return None if node is None else self.node(node)
 
-    def readers(self, tensor: str) -> Iterator[Step | None]:
+    def readers(self, tensor: str) -> Iterator[FlowNode | None]:
         readers = self._graph.readers.get(tensor, [])
-        yield from map(self.step, readers[:MOST_STEPS])
-        if tensor in self._graph.outputs or len(readers) > MOST_STEPS:
+        yield from map(self.node, readers[:MOST_VISITS])
+        if tensor in self._graph.outputs or len(readers) > MOST_VISITS:
             yield None
 
-    def shape(self, tensor: str) -> Sizes | None:
-        return self._graph.tensor(tensor).shape
+    def tensor(self, tensor: str) -> GraphTensor:
+        return self._graph.tensor(tensor)

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import NodeProto
 
-from ..._checkpoint import checkpoint
-from ..._types import Array
-from ..findings import RENUMBERED, Pooling, Unmodelled
-from .graph import Graph, attributes_of, is_a, operand, result_of
+from ...._checkpoint import checkpoint
+from ...._types import Array
+from ...findings import FoundLayer, Handle, Unmodelled
+from .graph import OnnxGraph, attributes_of, is_a, operand, result_of
+from .roles import OnnxFlow
 
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 _MOST_USERS = 16
+_RENUMBERED = "The nodes that number its indices within each plane, as PyTorch does, are part of it."
 _UNREAD = "Some of its tables are external or computed, so they are taken to be PyTorch's from their shapes."
 
 
@@ -26,25 +28,25 @@ def _need(condition: object) -> None:
         raise _Mismatch
 
 
-def _maker(graph: Graph, name: str, operator: str) -> NodeProto:
+def _maker(graph: OnnxGraph, name: str, operator: str) -> NodeProto:
     _need(is_a(graph.makers.get(name), operator))
     return graph.makers[name]
 
 
-def _reader(graph: Graph, name: str, operator: str) -> NodeProto:
-    """The only node that reads a tensor."""
+def _reader(graph: OnnxGraph, name: str, operator: str) -> NodeProto:
+    """Return the only node that reads a tensor, which must be of this operator."""
     _need(is_a(graph.only_reader(name), operator))
     return graph.readers[name][0]
 
 
-def _number(graph: Graph, name: str) -> float:
+def _number(graph: OnnxGraph, name: str) -> float:
     value = graph.constant(name, "constant")
     _need(value.size == 1)
     return float(value.item())
 
 
-def _users(graph: Graph, name: str, through: tuple[str, ...]) -> list[NodeProto | None]:
-    """The nearest nodes that read a tensor, directly or through these operators. None stands for any other use."""
+def _users(graph: OnnxGraph, name: str, through: tuple[str, ...]) -> list[NodeProto | None]:
+    """Return the nearest nodes that read a tensor, directly or through these operators. None is any other use."""
     names, users = [name], list[NodeProto | None]()
     for one in names:
         readers = graph.readers.get(one, [])
@@ -57,14 +59,14 @@ def _users(graph: Graph, name: str, through: tuple[str, ...]) -> list[NodeProto 
     return users
 
 
-def _as_pytorch(pooling: Pooling, **changes: Any) -> None:
-    """The two dialects have the same windows, once ONNX's default stride is stated."""
-    if "ksize" in pooling.params:
-        pooling.params.setdefault("strides", [1] * len(pooling.params["ksize"]))
-    pooling.params |= {"dialect": "pytorch", **changes}
+def _as_pytorch(layer: FoundLayer, **changes: Any) -> None:
+    """Put a layer in PyTorch's dialect, which has the same windows once ONNX's default stride is stated."""
+    if "ksize" in layer.params:
+        layer.params.setdefault("strides", [1] * len(layer.params["ksize"]))
+    layer.params |= {"dialect": "pytorch", **changes}
 
 
-def _plane_starts(graph: Graph, node: NodeProto) -> str:
+def _plane_starts(graph: OnnxGraph, node: NodeProto) -> str:
     """Return the tensor of each plane's first index, if this MaxPool does nothing but number the cells for that."""
     given = attributes_of(node)
     _need(is_a(node, "MaxPool") and len(node.output) == 2 and isinstance(given.get("kernel_shape"), list))
@@ -78,7 +80,7 @@ def _plane_starts(graph: Graph, node: NodeProto) -> str:
     return result_of(first)
 
 
-def _numbering_pool(graph: Graph, node: NodeProto) -> NodeProto:
+def _numbering_pool(graph: OnnxGraph, node: NodeProto) -> NodeProto:
     """Return the second MaxPool, whose first index in each plane is subtracted from this one's indices."""
     _need(is_a(node, "MaxPool") and len(node.output) == 2)
     difference = _reader(graph, node.output[1], "Sub")
@@ -87,8 +89,8 @@ def _numbering_pool(graph: Graph, node: NodeProto) -> NodeProto:
     return helper
 
 
-def only_numbers_cells(graph: Graph, node: NodeProto) -> bool:
-    """Whether it is the second MaxPool of a max with indices, and so part of another layer."""
+def only_numbers_cells(graph: OnnxGraph, node: NodeProto) -> bool:
+    """Return whether a node is the second MaxPool of a max with indices, and so part of another layer."""
     try:
         users = graph.readers.get(_plane_starts(graph, node), [])
         firsts = [_maker(graph, operand(user, 0), "MaxPool") for user in users[:_MOST_USERS]]
@@ -97,42 +99,41 @@ def only_numbers_cells(graph: Graph, node: NodeProto) -> bool:
         return False
 
 
-def _has_argmax(graph: Graph, pooling: Pooling) -> bool:
-    """Whether an ArgMax over the flattened planes stands beside a global max."""
-    shape = pooling.input.shape or []
-    source = pooling.input.name  # if it is quantized, the Reshape may read the integers
-    for search in _users(graph, source, ("Reshape", *_CONVERSIONS)):
+def _argmax(graph: OnnxGraph, layer: FoundLayer) -> NodeProto:
+    """Return the ArgMax over the flattened planes that gives the indices of a global max."""
+    _need(layer.params["data_format"].startswith("NC"))
+    # If the layer is quantized, the Reshape may read the integers.
+    for search in _users(graph, layer.handle.input, ("Reshape", *_CONVERSIONS)):
         if search and is_a(search, "ArgMax"):
             given, flat = attributes_of(search), graph.tensor(operand(search, 0)).shape or []
-            if len(flat) == 3 and flat[:2] == shape[:2] and given.get("axis") in (2, -1):
-                return not given.get("select_last_index")
-    return False
+            if len(flat) == 3 and flat[:2] == (layer.shape or [])[:2] and given.get("axis") in (2, -1):
+                _need(not given.get("select_last_index"))
+                return search
+    raise _Mismatch
 
 
-def take_indices(graph: Graph, node: NodeProto, pooling: Pooling) -> None:
+def take_indices(graph: OnnxGraph, node: NodeProto, layer: FoundLayer) -> None:
     """Make one layer of a max and the nodes that give its indices within each plane."""
     try:
         if is_a(node, "ReduceMax"):
-            _need(pooling.params["data_format"].startswith("NC") and _has_argmax(graph, pooling))
+            last = _argmax(graph, layer)
         else:
             _numbering_pool(graph, node)
+            last = _reader(graph, node.output[1], "Sub")
     except (_Mismatch, Unmodelled):
         return
-    scales = [
-        [pooling.params.get(f"{side}_{name}") for name in ("scale", "zero_point")] for side in ("input", "output")
-    ]
+    scales = [[layer.params.get(f"{side}_{name}") for name in ("scale", "zero_point")] for side in ("input", "output")]
     if scales[0] != scales[1]:
         raise Unmodelled("It has PyTorch's indices and ONNX's change of scale, which no one runtime has together.")
-    _as_pytorch(pooling, return_indices=True)
-    pooling.notes.append(RENUMBERED)
+    _as_pytorch(layer, return_indices=True)
+    layer.handle.indices, layer.renumbers_indices = result_of(last), True
+    layer.notes.append(_RENUMBERED)
 
 
-def take_lp(graph: Graph, node: NodeProto, pooling: Pooling) -> bool:
+def take_lp(graph: OnnxGraph, node: NodeProto, layer: FoundLayer) -> bool:
     """Make an Lp pool of an average of powers that is multiplied by its window's size, and then has its root taken."""
     try:
-        _need(
-            is_a(node, "AveragePool") and "explicit_paddings" not in pooling.params and "padding" not in pooling.params
-        )
+        _need(is_a(node, "AveragePool") and "explicit_paddings" not in layer.params and "padding" not in layer.params)
         power, readers = _maker(graph, operand(node, 0), "Pow"), graph.readers[result_of(node)]
         _need(len(readers) == 2 and result_of(node) not in graph.outputs)
         size, sign = sorted(readers, key=lambda one: one.op_type)
@@ -142,20 +143,20 @@ def take_lp(graph: Graph, node: NodeProto, pooling: Pooling) -> bool:
         _need({*product.input} == {result_of(sign), result_of(clamp)})
         total = _reader(graph, result_of(product), "Mul")
         root, p = _reader(graph, result_of(total), "Pow"), _number(graph, operand(power, 1))
-        _need(_number(graph, operand(total, 1)) == math.prod(pooling.params["ksize"]))
+        _need(_number(graph, operand(total, 1)) == math.prod(layer.params["ksize"]))
         _need(math.isclose(p * _number(graph, operand(root, 1)), 1, rel_tol=1e-6))
     except (_Mismatch, Unmodelled):
         return False
-    del pooling.params["count_include_pad"]
-    _as_pytorch(pooling, op="lp", p=p)
-    pooling.input, pooling.output_name = pooling.input._replace(name=operand(power, 0)), result_of(root)
-    pooling.operator = f"LPPool{len(pooling.params['ksize'])}d"
-    pooling.notes.append("The file has it as a Pow, an AveragePool and the nodes that take the root of the sum.")
+    del layer.params["count_include_pad"]
+    _as_pytorch(layer, op="lp", p=p)
+    layer.handle.input, layer.handle.output = operand(power, 0), result_of(root)
+    layer.operator = f"LPPool{len(layer.params['ksize'])}d"
+    layer.notes.append("The file has it as a Pow, an AveragePool and the nodes that take the root of the sum.")
     return True
 
 
-class _Axis(NamedTuple):
-    """Adaptive windows. PyTorch gathers `taps` cells for each, and masks those past its end."""
+class _AdaptiveAxis(NamedTuple):
+    """The adaptive windows of one axis. PyTorch gathers `taps` cells for each, and masks those past its end."""
 
     size: int
     outputs: int
@@ -185,7 +186,7 @@ class _Adaptive:
 
     _LONGEST = 1 << 14
 
-    def __init__(self, graph: Graph, gather: NodeProto) -> None:
+    def __init__(self, graph: OnnxGraph, gather: NodeProto) -> None:
         self._graph, self._is_read = graph, True
         first = _maker(graph, operand(gather, 0), "Transpose")
         last = _reader(graph, result_of(gather), "Transpose")
@@ -196,7 +197,7 @@ class _Adaptive:
         _need(attributes_of(first).get("perm") == [lead, lead + 1, *range(lead)])
         _need(attributes_of(last).get("perm") == [*range(4, 4 + lead), 0, 1, 2, 3])
         sizes = [size or 0 for size in (shape[-2], *table[:2], shape[-1], *table[2:4])]
-        self._rows, self._columns = _Axis(*sizes[:3]), _Axis(*sizes[3:])
+        self._rows, self._columns = _AdaptiveAxis(*sizes[:3]), _AdaptiveAxis(*sizes[3:])
         for axis in (self._rows, self._columns):
             _need(min(axis) > 0 and axis.outputs * axis.taps <= self._LONGEST)
             _need(axis.lengths.max() <= axis.taps <= axis.size // axis.outputs + 2)
@@ -228,7 +229,10 @@ class _Adaptive:
         return name
 
     def _split_from(self, squeeze: NodeProto, axis: int, at: int) -> str:
-        """onnxruntime's optimizer writes the Gathers of every index as one Split, and a Squeeze of each part."""
+        """Return the tensor of which a Squeeze gives index `at` on an axis.
+
+        onnxruntime's optimizer writes the Gathers of every index as one Split, and a Squeeze of each part.
+        """
         graph, part = self._graph, operand(squeeze, 0)
         split = _maker(graph, part, "Split")
         given, shape = attributes_of(split), graph.tensor(operand(split, 0)).shape or []
@@ -247,7 +251,7 @@ class _Adaptive:
         return operand(node, 0)
 
     def _check_sum(self, name: str, windows: str) -> None:
-        """It must add every tap once, row by row."""
+        """Check that the tensor `name` adds every tap of the windows once, row by row."""
         for row, column in itertools.product(*(range(axis.taps)[::-1] for axis in (self._rows, self._columns))):
             checkpoint()
             tap = name
@@ -268,8 +272,8 @@ class _Adaptive:
             checkpoint()
             _need((row == length * columns).all())
 
-    def pooling(self, last: NodeProto) -> Pooling:
-        """`last` is the Add that ends the sum, or a ReduceMean."""
+    def layer(self, last: NodeProto) -> FoundLayer:
+        """Return the layer that ends with `last`: the last Add of the sum, or a ReduceMean."""
         windows = self._masked()
         if is_a(last, "ReduceMean"):
             axes = [axis % (self._lead + 4) for axis in self._graph.axes(last)]
@@ -281,16 +285,17 @@ class _Adaptive:
             _need(operand(last, 0) == total)
             self._check_divisors(operand(last, 1))
         _need("float" in str(self._source.dtype))
-        params = {"op": "avg", "dialect": "onnx", "data_format": "NCHW"[2 - self._lead :]}
-        params_with_size = params | {"output_size": [self._rows.outputs, self._columns.outputs]}
+        layout, sizes = "NCHW"[2 - self._lead :], [self._rows.outputs, self._columns.outputs]
+        params = {"op": "avg", "dialect": "onnx", "data_format": layout, "output_size": sizes}
         notes = ["The file has it as a GatherND and the nodes that average what it gathers."]
         notes += [] if self._is_read else [_UNREAD]
-        return Pooling(self._source, result_of(last), params_with_size, notes, operator="AdaptiveAvgPool2d")
+        handle = Handle(OnnxFlow(self._graph), self._source.name, result_of(last))
+        return FoundLayer(handle, params, notes, "AdaptiveAvgPool2d")
 
 
-def adaptive(graph: Graph, gathered: str, last: NodeProto) -> Pooling | None:
-    """The adaptive average whose GatherND gives `gathered` and whose sum or mean is `last`, if these are one."""
+def adaptive(graph: OnnxGraph, gathered: str, last: NodeProto) -> FoundLayer | None:
+    """Return the adaptive average whose GatherND gives `gathered` and whose sum or mean is `last`, if there is one."""
     try:
-        return _Adaptive(graph, _maker(graph, gathered, "GatherND")).pooling(last)
+        return _Adaptive(graph, _maker(graph, gathered, "GatherND")).layer(last)
     except (_Mismatch, Unmodelled):
         return None

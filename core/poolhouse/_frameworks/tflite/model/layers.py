@@ -1,0 +1,117 @@
+"""The pooling operators of a .tflite file, as a default LiteRT interpreter runs them."""
+
+import contextlib
+import functools
+import re
+import struct
+
+from ...._checkpoint import checkpoint
+from ...._errors import PoolError, shown
+from ...findings import COMPILED, Findings, FoundLayer, Handle, Unmodelled, damaged
+from ...flow import FlowNode, dequantizations, quantizations, spelled_out
+from ...reductions import check_pooling, make_global
+from .adaptive import adaptive
+from .file import Flatbuffer, item, name_of
+from .graph import Subgraph
+from .operators import options_of, quantization_of, window_of
+
+_POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
+_REDUCTIONS = {
+    "MEAN": {"op": "avg", "variant": "mean_xnnpack"},
+    "REDUCE_MAX": {"op": "max"},
+    "REDUCE_MIN": {"op": "min"},
+    "SUM": {"op": "sum"},
+}
+_WINDOWS = ("REDUCE_WINDOW", "STABLEHLO_REDUCE_WINDOW", "STABLEHLO_REDUCE")
+_POOLING_NAME = re.compile(r"pool|roi_?align|^Flex(Mean|Max)$", re.IGNORECASE)
+_COMPILED_NAME = re.compile(r"edgetpu|ethos-u|neutron|^DISPATCH_OP$|^DELEGATE$", re.IGNORECASE)
+
+
+def _read_reduction(graph: Subgraph, node: FlowNode, layer: FoundLayer) -> None:
+    place, axes = item(node.raw, "Inputs", 1), []
+    with contextlib.suppress(Unmodelled):
+        axes = graph.integers(place)
+    check_pooling(layer.handle, axes, is_usual=node.operator in ("MEAN", "REDUCE_MAX"))
+    options = options_of(node, "ReducerOptions")
+    if node.operator == "SUM" and "int" in str(layer.dtype):
+        raise Unmodelled("It is a SUM of integers, whose arithmetic in LiteRT poolhouse does not model.")
+    layer.params = _REDUCTIONS[node.operator] | {"dialect": "tflite"}
+    make_global(layer, graph.integers(place))
+    layer.keeps_axes = bool(options and options.KeepDims())
+
+
+def _single(graph: Subgraph, node: FlowNode) -> FoundLayer:
+    """Return the layer that is this one pooling or reducing node."""
+    source, result = item(node.raw, "Inputs", 0), item(node.raw, "Outputs", 0)
+    layer, made = FoundLayer(Handle(graph, source, result)), graph.tensor(result)
+    if node.operator in _POOLS:
+        layer.params = window_of(node)
+        if layer.shape is None:
+            layer.shape = [None] * 4
+    else:
+        _read_reduction(graph, node, layer)
+    if layer.dtype != made.dtype:
+        raise Unmodelled(f"Its input is {layer.dtype} and its output {made.dtype}.")
+    before, after = quantization_of(graph.table(source), "input"), quantization_of(graph.table(result), "output")
+    if "int" in str(layer.dtype) and node.operator == "L2_POOL_2D":
+        raise Unmodelled("LiteRT has L2_POOL_2D for floats only.")
+    if bool(before) != bool(after) or ("int" in str(layer.dtype) and not before and node.operator == "MEAN"):
+        raise Unmodelled("Its input or its output has integers without a scale.")
+    is_enclosed = "float" in str(layer.dtype) and dequantizations(graph, source) and quantizations(graph, result)
+    if is_enclosed and layer.params["op"] not in ("max", "min"):
+        raise Unmodelled("It adds floats between a DEQUANTIZE and a QUANTIZE, so their last bits decide its rounding.")
+    layer.params |= before | after
+    layer.note_padding("PAD", "PADV2", "MIRROR_PAD")
+    return layer
+
+
+def _foreign(node: FlowNode, operator: str) -> str | None:
+    """Return why a node is skipped, if it may pool in a way that the file does not spell out."""
+    if _COMPILED_NAME.search(operator):
+        return COMPILED
+    if not node.operator and _POOLING_NAME.search(operator):
+        return "It is a custom or Flex operator, whose arithmetic the file does not define."
+    if operator in _WINDOWS:
+        return "It reduces windows with a function of its own."
+    if operator == "STABLEHLO_COMPOSITE":
+        options = options_of(node, "StableHLOCompositeOptions", "BuiltinOptions2")
+        if options and _POOLING_NAME.search(name := name_of(options)[:200]):
+            return (
+                f"It is the composite {shown(name)}, which a delegate may run in its own way."
+                f" The pooling of its decomposition, subgraph {options.DecompositionSubgraphIndex()}, is listed apart."
+            )
+    return None
+
+
+def _search(graph: Subgraph, place: list[str], findings: Findings) -> None:
+    sums = spelled_out(graph, graph.nodes, findings.ledger)
+    taken: set[int] = set()
+
+    def layer_from(node: FlowNode, reason: str | None) -> FoundLayer:
+        if reason:
+            raise Unmodelled(reason)
+        if layer := adaptive(graph, node):
+            taken.update(map(id, layer.handle.nodes()))
+        return layer or _single(graph, node)
+
+    for node in graph.nodes:
+        checkpoint()
+        operator, _ = graph.file.operator(node.raw)
+        parts = sums.get(node.results[0]) if node.results else None
+        reason = _foreign(node, operator) or (parts.reason if parts else None)
+        if id(node) not in taken and (reason or node.operator in _POOLS or node.operator in _REDUCTIONS):
+            name = name_of(graph.table(item(node.raw, "Outputs", 0)))  # a node has no name but its output's
+            findings.add(name, operator, place, functools.partial(layer_from, node, reason))
+
+
+def find(content: memoryview, findings: Findings) -> None:
+    """Report every node that may pool, in every subgraph."""
+    try:
+        file = Flatbuffer(content, findings.ledger)
+        for index, table in enumerate(file.each(file.model, "Subgraphs")):
+            place = [f"It is in subgraph {index}, {shown(name_of(table))}."] if index else []
+            _search(Subgraph(file, table, index, findings.ledger), place, findings)
+    except PoolError:
+        raise
+    except (struct.error, TypeError, ValueError, IndexError, OverflowError):  # how flatbuffers meets a bad offset
+        raise damaged("tflite", "it points outside itself, so it may be truncated") from None

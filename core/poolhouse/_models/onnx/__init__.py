@@ -1,1 +1,0 @@
-"""Reads .onnx files. Its modules need the `onnx` package."""

@@ -1,1 +1,0 @@
-"""Reads .tflite files. Its modules need the `tflite` package."""
