@@ -34,9 +34,9 @@ def test_every_route_ignores_an_offer_to_upgrade(server):
         path = path.replace("{model}", "pool")
         if "get" in item:
             assert exchange(server, request(f"GET {path}", UPGRADE))[0] == 200, path
-        elif path == "/audit":
-            plain = server.http.post(path, content=small_model())
-            assert exchange(server, post(path, small_model(), UPGRADE)) == (200, plain.content)
+        elif body := {"/audit": small_model(), "/tensor": b"1 2"}.get(path):
+            plain = server.http.post(path, content=body)
+            assert exchange(server, post(path, body, UPGRADE)) == (200, plain.content)
         else:
             for example in item["post"]["requestBody"]["content"]["application/json"]["examples"].values():
                 sent = post(path, json.dumps(example["value"]).encode(), UPGRADE, kind="application/json")

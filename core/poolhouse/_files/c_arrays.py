@@ -1,22 +1,20 @@
-"""Arrays as C99 source."""
+"""Arrays as C99 source: how one is written, and what the reader of numbers must know of C."""
 
 import math
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from .._errors import PoolError, shown
+from .._errors import PoolError
 from .._types import Array, is_float, type_name
-from .hexadecimal import bits_of, from_bits, without_comments
-from .printed import in_type, number_of
-from .raw import view_flat
 
+BITS = re.compile(r"0x[0-9a-f]++[ul]*", re.IGNORECASE)
 _FLOATS = {"float32": "float", "float64": "double", "float16": "uint16_t", "bfloat16": "uint16_t"}
-_DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
-_ARRAY = re.compile(r"\]\s*(?:\w+\s*)?=?\s*\{([^;]*)\}")
+_INITIALIZER = re.compile(r"\]\s*+\w*+\s*+=?\s*+(\{[^;]*+)(;?)")
+_SIZE = re.compile(r"\[([^\[\]]*+)\]")
 _BYTES = re.compile(r"\b(?:char|u?int8_t)\b")
-_BITS = re.compile(r"0x([0-9a-f]+)[ul]*", re.IGNORECASE)
-_HEX_FLOAT = re.compile(r"([+-]?0x[0-9a-f]+\.?[0-9a-f]*p[+-]?[0-9]{1,4})[fl]?", re.IGNORECASE)
-_SUFFIX = re.compile(r"(?<=[0-9.])(?:f|[ul]+)$", re.IGNORECASE)
+_HEX_FLOAT = re.compile(r"([+-]?0x[0-9a-f]++\.?[0-9a-f]*+p[+-]?[0-9]{1,4})[fl]?", re.IGNORECASE)
+_SUFFIX = re.compile(r"(?<=[0-9])[ul]{1,3}$|((?:\.|e[+-])[0-9]*+)f$", re.IGNORECASE)
 
 
 def _literal(value: int | float, dtype: str) -> str:
@@ -31,7 +29,7 @@ def _literal(value: int | float, dtype: str) -> str:
 
 
 def as_header(array: Array, name: str) -> Iterator[bytes]:
-    """Floats are hexadecimal, which is exact. C99 has no 16-bit floats, so those are their bits."""
+    """Yield a header file. Floats are hexadecimal, which is exact; 16-bit ones, which C99 lacks, are their bits."""
     dtype, macro = type_name(array.dtype), name.upper()
     flat = array.ravel().view("u2") if dtype.endswith("float16") else array.ravel()
     yield (
@@ -46,34 +44,43 @@ def as_header(array: Array, name: str) -> Iterator[bytes]:
     yield b"};\n\n#endif\n"
 
 
-def _value(word: str) -> int | float:
-    if word == "INT64_MIN":
-        return -(2**63)
+def special_value(word: str) -> int | float | None:
+    """Return the value of a hexadecimal float or of INT64_MIN, or None for any other word."""
     if found := _HEX_FLOAT.fullmatch(word):
         try:
             return float.fromhex(found[1])
         except OverflowError:
-            raise PoolError("expected", f"{shown(word)} is too large for a float.") from None
-    return number_of(_SUFFIX.sub("", word))
+            raise PoolError("text", "is too large for a float.") from None
+    return -(2**63) if word == "INT64_MIN" else None
 
 
-def is_in_decimal(text: str) -> bool:
-    """Bits and hexadecimal floats are exact."""
-    return not any("0x" in found[1].lower() for found in _ARRAY.finditer(without_comments(text)))
+def without_suffix(word: str) -> str:
+    """Return a literal such as 1.5f or 7UL without the letters that give its type."""
+    return _SUFFIX.sub(r"\1", word)
 
 
-def read_c_array(text: str, dtype: str) -> Array:
-    """If every element is a 0x integer, they are bits: the bytes of the values if the array is of bytes, as xxd's."""
-    source = _DIRECTIVE.sub("", without_comments(text))
-    arrays = list(_ARRAY.finditer(source))
-    if len(arrays) != 1:
-        raise PoolError("expected", f"it must define one array, as in `int8_t y[] = {{1, 2}};`, and has {len(arrays)}.")
-    words = re.findall(r"[^\s,{}]+", arrays[0][1])
-    digits = [found[1] for word in words if (found := _BITS.fullmatch(word))]
-    if not digits:
-        return in_type([_value(word) for word in words], dtype)
-    if len(digits) < len(words):
-        raise PoolError("expected", "it mixes 0x integers, which are read as bits, with other numbers.")
-    if _BYTES.search(source[: arrays[0].start()].rpartition(";")[2]):
-        return view_flat(bytes(bits_of(one, "uint8") for one in digits), dtype, "expected")
-    return from_bits([bits_of(one, dtype) for one in digits], dtype)
+class DeclaredArray(NamedTuple):
+    """The array that a piece of C source defines."""
+
+    initializer: str
+    """Its braces and what they hold, on the lines that they have in the source."""
+    sizes: list[int]
+    """Its sizes, or none unless all are given as numbers."""
+    is_of_bytes: bool
+
+
+def declared_in(source: str) -> DeclaredArray | None:
+    """Return the one array that this source defines, or None if it defines none. It must have no comments."""
+    arrays = list(_INITIALIZER.finditer(source)) if "{" in source else []
+    if not arrays:
+        return None
+    if arrays[1:]:
+        raise PoolError("text", f"it must define one array, as in `int8_t y[] = {{1, 2}};`, and has {len(arrays)}.")
+    before, (braces, semicolon) = source[: arrays[0].start(1)], arrays[0].groups()
+    declaration = before.rpartition(";")[2]
+    sizes = [size.strip() for size in _SIZE.findall(declaration)]
+    are_numbers = all(re.fullmatch("[0-9]{1,9}", size) for size in sizes)
+    if semicolon and "}" in braces:  # the statement may go on to define other things
+        braces = braces[: braces.rindex("}") + 1]
+    initializer = "\n" * before.count("\n") + braces
+    return DeclaredArray(initializer, list(map(int, sizes)) if are_numbers else [], bool(_BYTES.search(declaration)))

@@ -1,6 +1,5 @@
-"""A port's output, in whatever file it was saved. The suffix tells the format; the digits never do."""
+"""Read a port's output from a file. The suffix tells the format, and the digits never do."""
 
-import json
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -11,12 +10,12 @@ from numpy.lib.format import MAGIC_PREFIX
 
 from .._errors import PoolError
 from .._types import Array, type_name
-from .c_arrays import is_in_decimal, read_c_array
 from .hexadecimal import read_hex
 from .npy import view_npy
 from .pipes import seekable
-from .printed import read_printed
+from .printed import Printout
 from .raw import view_flat
+from .text import decoded
 
 DUMP_FORMATS = {
     "hex": (".hex", ".mem", ".memh", ".vmem"),
@@ -24,13 +23,14 @@ DUMP_FORMATS = {
     "c": (".h", ".c", ".hpp", ".cc", ".cpp"),
     "bin": (".bin", ".raw"),
 }
-_TEXT_READERS = {"hex": read_hex, "decimal": read_printed, "c": read_c_array}
 _ReadImage = Callable[[Path], Array | None]
-"""It gives the pixels of a file, or None if that is no image."""
+"""A function that returns the pixels of a file, or None if the file is not an image."""
 _MEMBERS = (("output", "indices"), ("outputs", "indices"), ("values", "indices"), ("arr_0", "arr_1"))
 
 
 class Dump(NamedTuple):
+    """The contents of a port's output file."""
+
     tensors: list[Array]
     """The values, and the indices if it has them."""
     is_printed: bool = False
@@ -38,7 +38,7 @@ class Dump(NamedTuple):
 
 
 def _npy(data: bytes, dtype: str) -> Array:
-    """It has its own type, but cannot name bfloat16."""
+    """Return a .npy file's array. The file states its type, so `dtype` is used only for bfloat16, which it cannot."""
     return view_npy(memoryview(data), dtype if b"V2'" in data[:64] else None)
 
 
@@ -65,9 +65,11 @@ def _read(path: Path, suffix: str, dtype: str, form: str | None, read_image: _Re
     form = form or next((name for name, ends in DUMP_FORMATS.items() if suffix in ends), None)
     if form == "bin":
         return Dump([view_flat(data, dtype, "expected")])
+    if form == "hex":
+        return Dump([read_hex(decoded(data), dtype)])
     if form:
-        text = "\n".join(data.decode(json.detect_encoding(data), "replace").splitlines())
-        return Dump([_TEXT_READERS[form](text, dtype)], form == "decimal" or (form == "c" and is_in_decimal(text)))
+        printout = Printout(decoded(data), is_grid=False)
+        return Dump([printout.as_output(dtype)], printout.is_decimal)
     if read_image and (pixels := read_image(path)) is not None:
         return Dump([pixels])
     detail = "its suffix names no format: use .npy, .npz, .hex, .bin, .h or .txt (decimal), or give --expected-format."
@@ -75,7 +77,7 @@ def _read(path: Path, suffix: str, dtype: str, form: str | None, read_image: _Re
 
 
 def read_dump(path: Path, dtype: str, form: str | None = None, read_image: _ReadImage | None = None) -> Dump:
-    """`dtype` and `form` are for a file that does not state its own."""
+    """Return what a file holds. `dtype` and `form` are used if the file does not state its type and its format."""
     dtype = type_name(dtype, "dtype")
     try:
         with seekable(path) as file:

@@ -6,25 +6,20 @@ import numpy as np
 
 from .._errors import PoolError, shown
 from .._types import DTYPES, RANGES, Array, is_float
+from .text import without_comments
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _WORD = re.compile(r"(@?)(?:0x)?([0-9a-f][0-9a-f_]*)", re.IGNORECASE)
 _UNDEFINED = re.compile(r"[0-9a-fxz?_]*[xz?][0-9a-fxz?_]*", re.IGNORECASE)
 
 
-def without_comments(text: str) -> str:
-    """Lines keep their numbers."""
-    return _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
-
-
 def as_hex(array: Array) -> bytes:
-    """One value a line, at its full width."""
+    """Return a memory file with one value on each line, at its full width."""
     words = array.ravel().view(f"u{array.itemsize}").astype(f">u{array.itemsize}")
     return words.tobytes().hex("\n", array.itemsize).encode() + b"\n"
 
 
 def bits_of(digits: str, dtype: str) -> int:
-    """A word that is wider than the type must be the same number, extended: packed values are refused."""
+    """Return a word's bits. A word that is wider than the type must be one extended number, and not packed values."""
     bits, width = int(digits, 16), 8 * DTYPES[dtype].itemsize
     if 4 * len(digits) <= width:
         return bits

@@ -39,7 +39,7 @@ def _parse_header(header: bytes) -> tuple[Any, bool, np.dtype[Any]]:
 
 
 def view_npy(data: memoryview, dtype: Any = None) -> Array:
-    """`dtype` must agree with the file. It is needed for bfloat16, which .npy records as V2."""
+    """Return a view of the file's array. Any `dtype` must agree with it; bfloat16, which is stored as V2, needs one."""
     if bytes(data[:6]) != npy.MAGIC_PREFIX or len(data) < 12:
         raise NotNpy("input", "input must be a .npy file, as numpy.save writes it.")
     start = 10 if data[6] == 1 else 12
@@ -56,7 +56,10 @@ def view_npy(data: memoryview, dtype: Any = None) -> Array:
 
 
 def mapped_npy(path: Path, shape: list[int], dtype: str, parameter: str) -> Array:
-    """Its blocks are claimed at once: on a full disk, a write through the map would kill the process."""
+    """Return a new .npy file as a mapped array.
+
+    Its space on the disk is claimed at once, because a write through the map to a full disk would kill the process.
+    """
     size = DTYPES[dtype].itemsize * math.prod(shape)
     if size > shutil.disk_usage(path.parent).free:
         raise PoolError(parameter, f"{parameter} needs {size} bytes, more than its disk has free.")

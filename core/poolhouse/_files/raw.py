@@ -33,7 +33,7 @@ def view_flat(data: bytes, dtype: str, parameter: str) -> Array:
 
 
 def view_pixels(data: memoryview, sizes: tuple[int, ...], kind: np.dtype[Any], pixel_stride: Any) -> Array:
-    """Channels last, with `pixel_stride` elements from one pixel to the next."""
+    """Return a view with its channels last, and with `pixel_stride` elements from one pixel to the next."""
     pixel_stride, pixels = plain(pixel_stride), math.prod(sizes[:-1])
     if type(pixel_stride) is not int or not sizes or not max(sizes[-1], 1) <= pixel_stride <= 2**20:
         raise refusal("input_pixel_stride", "an integer from the number of channels to 2**20", pixel_stride)

@@ -9,7 +9,7 @@ from typing import Any
 from .._checkpoint import checkpoint
 
 _SLICE = 1 << 10
-"""So many items of a list are encoded at once."""
+"""This many items of a list are encoded at once."""
 _PIECE = 64 << 10
 
 

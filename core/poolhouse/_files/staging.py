@@ -15,7 +15,7 @@ from .._errors import PoolError
 _Moves = list[tuple[Path, Path]]
 
 
-class _File(io.BufferedWriter):
+class _CheckedFile(io.BufferedWriter):
     """A file that hides its descriptor. Given one, NumPy writes past Python and drops the last write's failure."""
 
     def fileno(self) -> int:
@@ -24,7 +24,7 @@ class _File(io.BufferedWriter):
 
 def new_file(path: Path) -> io.BufferedWriter:
     """Open a file of a draft, so that every write that fails raises an error."""
-    return _File(io.FileIO(path, "w"))
+    return _CheckedFile(io.FileIO(path, "w"))
 
 
 @contextlib.contextmanager

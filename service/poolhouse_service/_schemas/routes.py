@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from poolhouse._internal import (
+    DTYPES,
     RUNTIMES,
     AuditAnswer,
     CompareAnswer,
@@ -111,7 +112,18 @@ AUDIT: dict[str, Any] = {
     "responses": _responses(AuditAnswer, *_REFUSALS),
     "openapi_extra": {"requestBody": {"required": True, "content": {RAW: _BYTES}}, "parameters": [_TO], **_KEYED},
 }
-METRICS: dict[str, Any] = {"responses": {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}}
+_TEXT = {"text/plain": {"schema": {"type": "string"}}}
+_DTYPE = {
+    "name": "dtype",
+    "in": "query",
+    "description": "Default: int64 if all the numbers are integers, and otherwise float64.",
+    "schema": {"type": "string", "enum": list(DTYPES)},
+}
+TENSOR: dict[str, Any] = {
+    "responses": _responses(answers.OutputTensor, *_REFUSALS),
+    "openapi_extra": {"requestBody": {"required": True, "content": _TEXT}, "parameters": [_DTYPE], **_KEYED},
+}
+METRICS: dict[str, Any] = {"responses": {200: {"content": _TEXT}}}
 
 INFERENCE_ERRORS = _errors(JSON, answers.InferError, 404, 503)
 MODEL_PATH = {"parameters": [{"name": "model", "in": "path", "required": True, "schema": {"enum": ["pool"]}}]}

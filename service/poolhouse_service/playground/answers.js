@@ -7,6 +7,7 @@ import { Panel } from "./panel.js";
 import { cardView, stepsView, summaryView } from "./reports.js";
 import { howRead, inputOf, paramsOf, runtimesOf } from "./request.js";
 import { post } from "./service.js";
+import { settledState } from "./stated.js";
 import { outputView, windowView } from "./tensors.js";
 
 let current = null;
@@ -31,8 +32,8 @@ function shadingOf(input, params, reference, isColour) {
 }
 
 async function compare(signal) {
-  const state = stateOf();
   $("read").textContent = "";
+  const state = await settledState();
   const input = await inputOf(state);
   if (!signal.aborted) $("read").textContent = howRead(input, state);
   const comparison = await comparisonOf({ input, ...paramsOf(state) }, runtimesOf(state), state, signal);

@@ -45,7 +45,7 @@ export async function changesFor({ params, input, targets, replaced }, now, sign
   if (targets && resolved.output_scale && !params.output_range)
     for (const name of ["output_scale", "output_zero_point"]) changes[name] = textOf(resolved[name]);
 
-  const stated = !now.picture && statedFormat(now.grid, spatial(resolved.data_format).length);
+  const stated = !now.picture && (await statedFormat(now.grid, spatial(resolved.data_format).length));
   const layout = inLayout(stateWith(), stated || resolved.data_format);
   const isSameRank = spatial(layout.data_format).length === spatial(resolved.data_format).length;
   if (!rivals.length && isSameRank && (await suitsGrid(stateWith(layout), now, signal)))

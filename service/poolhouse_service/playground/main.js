@@ -8,7 +8,7 @@ import { statedType } from "./pastes.js";
 import { isUnused } from "./request.js";
 import { get } from "./service.js";
 import { opening, pasting, sampling } from "./sources.js";
-import { changesForGrid, remember, rememberAddress } from "./stated.js";
+import { followNewGrid, remember, rememberAddress } from "./stated.js";
 import { copying, diagnosis, translation, vectors } from "./tools.js";
 
 const TYPING_PAUSE = 200;
@@ -72,7 +72,7 @@ function onInput({ target }) {
   if (name === "grid") fill({ picture: "" });
   if (name === "grid" && (isReplacing || statedType(target.value) !== lastType)) {
     hasNewGrid = true;
-    fill(changesForGrid(stateOf()));
+    followNewGrid(stateOf());
   }
   remember(stateOf(), [name], "user");
   refresh(ONLY[name] ?? ALL, TYPING_PAUSE);

@@ -3,9 +3,11 @@
 import { arranged, byLetter, spatial } from "./axes.js";
 import { sizes } from "./dom.js";
 import { PARAMETERS } from "./form.js";
-import { DECIMAL, readPaste, statedFormat, statedType } from "./pastes.js";
+import { readPaste, statedFormat, statedType } from "./pastes.js";
 import { pictureTensor } from "./pictures.js";
 import { Refusal, fromJson, toJson } from "./service.js";
+
+const DECIMAL = /^[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
 export const isQuantization = (name) => /_(scale|zero_point|range)$/.test(name);
 
@@ -55,8 +57,8 @@ export function paramsOf(state) {
 export async function inputOf(state) {
   const letters = state.data_format;
   if (state.picture) return pictureTensor(state.picture, letters, typeOf(state));
-  const pasted = readPaste(state.grid, state.dtype, "input");
-  const isStated = statedFormat(state.grid, spatial(letters).length) === letters;
+  const pasted = await readPaste(state.grid, state.dtype, "input");
+  const isStated = (await statedFormat(state.grid, spatial(letters).length)) === letters;
   const isUnbatched = pasted.shape.length === letters.length - 1;
   const shape = isStated ? [...(isUnbatched ? [1] : []), ...pasted.shape] : arranged(pasted.shape, letters);
   if (!shape) throw new Refusal("input", `Its shape, ${sizes(pasted.shape)}, does not suit data_format ${letters}.`);
@@ -72,8 +74,8 @@ export async function describedOf(state) {
 }
 
 // A single row stays flat, which the service reads in the output's shape. Only one plane is put in the output's layout.
-export function expectedOf(state, input) {
-  const pasted = readPaste(state.expected, /^u?int(8|16)$/.exec(statedType(state.expected))?.[0], "expected");
+export async function expectedOf(state, input) {
+  const pasted = await readPaste(state.expected, /^u?int(8|16)$/.exec(statedType(state.expected))?.[0], "expected");
   const { N = 1, C = 1 } = byLetter(state.data_format, input.shape);
   const isFlat = pasted.shape.length <= 2 && pasted.shape.some((size) => size === pasted.data.length);
   const shape = isFlat

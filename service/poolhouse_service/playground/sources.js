@@ -9,7 +9,7 @@ import { pictureOf } from "./pictures.js";
 import { auditView, sampleView } from "./reports.js";
 import { runtimeParams } from "./request.js";
 import { post } from "./service.js";
-import { rememberLayer } from "./stated.js";
+import { rememberLayer, settledState } from "./stated.js";
 
 // A name such as max_pool2d could be anyone's, and is then the reference's.
 async function parsed(text, signal) {
@@ -37,7 +37,7 @@ function gridNotes({ changes, isTooLarge }) {
 async function readLayer(signal) {
   if (!$("text").value.trim()) return [];
   const layer = await parsed($("text").value, signal);
-  const found = await changesFor(layer, stateOf(), signal);
+  const found = await changesFor(layer, await settledState(), signal);
   if (!signal.aborted) take(found, layer);
   const { op, dialect, dtype } = found.changes;
   return [
@@ -57,7 +57,7 @@ async function takeLayer(signal, audited, to) {
   const changed = Object.keys(targets).filter((name) => targets[name].exact === false);
   const rivals = [...new Set((changed.includes(to) ? [to] : changed).map(standing))];
   $("comparing").focus();
-  const found = await changesFor(layer, stateOf(), signal, rivals);
+  const found = await changesFor(layer, await settledState(), signal, rivals);
   if (signal.aborted) return [];
   const ticked = stateOf().runtimes.split(",");
   const [rival, cells] =

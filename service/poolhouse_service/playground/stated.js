@@ -1,7 +1,7 @@
 // The type, the scales and the layout that go with a paste. What one paste states never carries over to the next.
 
 import { byLetter, spatial } from "./axes.js";
-import { PARAMETERS, offers } from "./form.js";
+import { PARAMETERS, fill, keepInAddress, offers, stateOf } from "./form.js";
 import { hasFractions, statedFormat, statedType } from "./pastes.js";
 import { isQuantization, textOf, valueOf } from "./request.js";
 
@@ -10,24 +10,33 @@ const PER_AXIS = ["ksize", "strides", "dilations", "explicit_paddings", "shape"]
 // What holds where a paste states nothing. `by` is "page" for the opening example, and else "user" or "layer".
 let numbers;
 let layout;
+// A grid's layout depends on its shape, which the service reads, so the form takes it a moment after the grid.
+let isLayoutDue = false;
+// The grid that came with `layout` in the address. If it states that layout, then the next grid does not inherit it.
+let addressGrid = "";
 
 const scaleNames = () => PARAMETERS.filter(isQuantization);
 const unscaled = () => Object.fromEntries(scaleNames().map((name) => [name, ""]));
 const isNumbers = (name) => name === "dtype" || isQuantization(name);
 const typeIn = (grid) => [statedType(grid)].find((dtype) => offers("dtype", dtype));
 
+function setLayout(letters) {
+  layout = letters;
+  isLayoutDue = false;
+  addressGrid = "";
+}
+
 // Takes note of the fields `names` of this state, as the page, the user or a layer has set them.
 export function remember(state, names, by) {
   if (names.some(isNumbers))
     numbers = { by, fields: Object.fromEntries(["dtype", ...scaleNames()].map((name) => [name, state[name]])) };
-  if (names.includes("data_format")) layout = state.data_format;
+  if (names.includes("data_format")) setLayout(state.data_format);
 }
 
-// As `remember`, for a state from the address, which has the fields `names`. A layout that its grid states is only the grid's.
+// As `remember`, for a state from the address, which has the fields `names`.
 export function rememberAddress(state, names) {
   remember(state, ["dtype", "data_format"], names.some(isNumbers) ? "user" : "page");
-  const space = spatial(layout).join("");
-  if (statedFormat(state.grid, space.length) === layout) layout = `N${space}C`;
+  addressGrid = state.grid;
 }
 
 // A list with an entry for every axis follows its axes.
@@ -43,12 +52,25 @@ export function inLayout(state, letters) {
 }
 
 // Scales belong to their type. Those of the opening example do not go with a printout, which has its own type.
-export function changesForGrid(state) {
+export function followNewGrid(state) {
   const [{ by, fields }, stated] = [numbers, typeIn(state.grid)];
   const dtype = stated ?? (hasFractions(state.grid) && !fields.dtype.includes("float") ? "float32" : fields.dtype);
   const keepsScales = dtype === fields.dtype && !(stated && by === "page");
-  const letters = statedFormat(state.grid, spatial(layout).length) ?? layout;
-  return { ...(keepsScales ? fields : unscaled()), dtype, ...inLayout(state, letters) };
+  fill({ ...(keepsScales ? fields : unscaled()), dtype });
+  isLayoutDue = true;
+}
+
+// Gives the form's state once it has the layout of a new grid. A grid that is edited meanwhile is read again.
+export async function settledState() {
+  while (isLayoutDue) {
+    const [{ grid }, space] = [stateOf(), spatial(layout).join("")];
+    const [stated, ofAddress] = await Promise.all([grid, addressGrid].map((one) => statedFormat(one, space.length)));
+    if (!isLayoutDue || grid !== stateOf().grid) continue;
+    setLayout(ofAddress === layout ? `N${space}C` : layout);
+    fill(inLayout(stateOf(), stated ?? layout));
+    keepInAddress(false);
+  }
+  return stateOf();
 }
 
 const areUsers = (now) => numbers.by === "user" && numbers.fields.dtype === now.dtype;
@@ -56,7 +78,7 @@ const hasScales = (params) => Boolean(params.input_scale || params.input_range);
 
 // As `remember`, for the `changes` that a layer makes to the state `now`.
 export function rememberLayer({ params, input }, now, changes) {
-  layout = changes.data_format;
+  setLayout(changes.data_format);
   if (input || hasScales(params)) remember({ ...now, ...changes }, ["dtype"], "layer");
   else if (!areUsers(now)) remember({ ...unscaled(), dtype: "float32" }, ["dtype"], "layer");
 }

@@ -9,12 +9,13 @@ import { Panel } from "./panel.js";
 import { diagnosisView, translationView } from "./reports.js";
 import { describedOf, expectedOf, requestOf, runtimeParams, runtimesOf, textOf, valueOf } from "./request.js";
 import { post, toJson } from "./service.js";
+import { settledState } from "./stated.js";
 
 async function diagnose(signal) {
-  const state = stateOf();
-  if (!state.expected.trim()) return [];
+  if (!stateOf().expected.trim()) return [];
+  const state = await settledState();
   const request = await requestOf(state);
-  const body = { expected: expectedOf(state, request.input), ...request, dialects: runtimesOf(state) };
+  const body = { expected: await expectedOf(state, request.input), ...request, dialects: runtimesOf(state) };
   const apply = (params) => change(Object.fromEntries(Object.keys(params).map((name) => [name, textOf(params[name])])));
   const show = (index) => {
     choose(state.dialect, index, true);
@@ -25,13 +26,13 @@ async function diagnose(signal) {
 
 async function translate(signal) {
   if (!$("translation").open) return [];
-  const body = { ...(await describedOf(stateOf())), to: stateOf().to };
+  const body = { ...(await describedOf(await settledState())), to: stateOf().to };
   return translationView(body.input, await post("translate", body, signal));
 }
 
 // It is of the layer as it was when asked for, and goes on while the form is edited.
 async function download(signal) {
-  const state = stateOf();
+  const state = await settledState();
   const { input, ...params } = await describedOf(state);
   input.shape = input.shape.map((size, axis) => size ?? (params.data_format[axis] === "N" ? 1 : null));
   const zip = await post("vectors", { input, ...params, count: valueOf(state.count) }, signal, "application/zip");
@@ -50,7 +51,7 @@ async function download(signal) {
 // The code is made from the form, whatever has been answered. It is for the runtime that the answers are measured against.
 async function writeCode(signal, asCode) {
   if (!asCode) return [];
-  const state = stateOf();
+  const state = await settledState();
   const request = await requestOf(state);
   const { shape, dtype } = request.input;
   const taker = await fromFirstTaker(runtimesOf(state), async (name) => {

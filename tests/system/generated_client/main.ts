@@ -152,6 +152,11 @@ assert("exact" in targets.pytorch && "snippet" in targets.pytorch.translation &&
 same<number | null>(targets.pytorch.differing, 0.36);
 same<boolean>(targets.pytorch.translation.exact, true);
 
+const pasted = await ok(
+  client.POST("/tensor", { params: { query: { dtype: "int8" } }, body: "1 2\n3 4", bodySerializer: (text) => text }),
+);
+same<number>(pasted.shape.length, 2);
+
 same<"ok">((await ok(client.GET("/healthz"))).status, "ok");
 same<"ready">((await ok(client.GET("/readyz"))).status, "ready");
 const info = await ok(client.GET("/info"));

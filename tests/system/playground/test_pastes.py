@@ -58,22 +58,22 @@ def test_a_printout_brings_its_type_and_channels(page):
 
 def test_what_could_be_misread_is_refused_at_its_place(page):
     for text, words in [
-        ("1,5\t2,5\n3,5\t4,5", 'Row 1, column 1: "1,5" has a comma'),
-        ("7\t1,200\n3\t4", 'Row 1, column 2: "1,200" has a comma'),
-        ("1,5 2,5\n3,5 4,5", 'Row 1, column 2: "5 2" is not a number'),
-        ("1\t\t3\n\t5\t6", "Row 1, column 2 is empty"),
-        ("1\t2\t3\n\t5\t6", "Row 2, column 1 is empty"),
-        ("1\n\n3", "Row 2, column 1 is empty"),
-        ("[[1,,2],[3,4]]", "Row 1, column 2 is empty"),
+        ("1,5\t2,5\n3,5\t4,5", "Line 1, value 1: '1' is followed by a comma"),
+        ("7\t1,200\n3\t4", "Line 1, value 2: '1' is followed by a comma"),
+        ("1,5 2,5\n3,5 4,5", "write decimals with a point"),
+        ("1\t\t3\n\t5\t6", "Line 1, value 2: the cell is empty"),
+        ("1\t2\t3\n\t5\t6", "Line 2, value 1: the cell is empty"),
+        ("1\n\n3", "Line 2, value 1: the cell is empty"),
+        ("[[1,,2],[3,4]]", "Line 1, value 2: the cell is empty"),
         (str(np.zeros((40, 40), np.int8)), "leaves values out (...)"),
         (repr(SMALL)[:50], "ends inside a bracket"),
         (repr(np.ma.masked_less(SMALL, 0)), "outside a row's brackets"),
-        ("1 2\n3", "Row 2 has 1 values, and row 1 has 2"),
-        ("1 2\n3 0x10", 'Row 2, column 2: "0x10" is not a decimal number'),
-        ("int x[3][3] = {{1, 2}, {3, 4}};", "declared as 3\u00d73"),
-        ("1 2\n128 4", 'Row 2, column 1: "128" does not fit dtype int8'),
-        ("int8_t x[1][2] = {1, 2.5};", 'Row 1, column 2: "2.5" is not an integer'),
-        ("[]", "no numbers"),
+        ("1 2\n3", "Line 2, value 1: '3' ends a row or a block of 1, and the first has 2"),
+        ("1 2\n3 0x10", "Line 2, value 2: '0x10' is not a decimal number"),
+        ("int x[3][3] = {{1, 2}, {3, 4}};", "declared with the sizes [3, 3]"),
+        ("1 2\n128 4", "Line 2, value 1: '128' does not fit dtype int8"),
+        ("int8_t x[1][2] = {1, 2.5};", "Line 1, value 2: '2.5' is not an integer"),
+        ("[]", "no values"),
         ("", "Type or paste"),
         (repr(torch.quantize_per_tensor(torch.ones(2, 2), 0.5, 3, torch.qint8)), "int_repr()"),
     ]:
@@ -105,6 +105,18 @@ def test_a_pytorch_print_has_its_channels_first(page, shape):
     paste(page, "nn.AdaptiveAvgPool2d(1)")
     enter(page, expected=repr(torch.nn.functional.adaptive_avg_pool2d(x, 1)))
     expect(page.locator("#diagnosis")).to_contain_text("It matches")
+
+
+def test_a_paste_that_the_service_missed_gets_its_layout_on_a_retry(page):
+    x = torch.arange(24.0).reshape(1, 2, 3, 4)
+    page.route("**/tensor*", lambda route: route.abort())
+    enter(page, op="max", ksize="1", grid=repr(x))
+    expect(page.get_by_role("alert")).to_contain_text("did not answer")
+    page.unroute("**/tensor*")
+    page.get_by_role("button", name="Retry").click()
+    settle(page)
+    np.testing.assert_array_equal(np.array(rows(page), float), x.reshape(6, 4))
+    assert "data_format=NCHW" in page.url
 
 
 def test_a_paste_takes_nothing_from_an_earlier_one(page):

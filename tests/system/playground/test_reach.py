@@ -60,7 +60,7 @@ def test_a_diagnosis(page):
     page.get_by_role("button", name="Try it in the form").first.click()
     expect(page.locator("#diagnosis")).to_contain_text("It matches tflite")
     enter(page, expected="1 x")
-    expect(problem_by(page, "expected")).to_contain_text("Row 1, column 2")
+    expect(problem_by(page, "expected")).to_contain_text("Line 1, value 2")
     expect(cells(page)).to_have_text(["1", "3", "5"])
 
 

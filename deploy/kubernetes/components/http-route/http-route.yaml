@@ -25,6 +25,7 @@ spec:
         - path: { type: PathPrefix, value: /translate }
         - path: { type: PathPrefix, value: /parse }
         - path: { type: PathPrefix, value: /audit }
+        - path: { type: PathPrefix, value: /tensor }
       backendRefs:
         - { name: poolhouse, port: 80 }
       timeouts: { request: 0s }
