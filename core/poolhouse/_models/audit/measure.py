@@ -1,4 +1,4 @@
-"""How far other runtimes are from a layer's own, for a bounded amount of work."""
+"""Measure how far other runtimes are from a layer's own, with a bounded amount of work."""
 
 import math
 from collections.abc import Iterator
@@ -14,18 +14,19 @@ from ..._layer.layer import Layer
 from ..._types import Array, is_float
 from ..._verifying.answers import Cause
 from ..._verifying.compare import causes_of, described
+from ..._verifying.inputs.activations import activations
+from ..._verifying.inputs.steps import are_conclusive, every_step
 from ..._verifying.outcome import Outcome, Tolerance, run
 from ..answers import Verdict
-from . import inputs
 from .moving import SizedLayer
-from .probes import MOST_WINDOWS, Window, channel_groups, lists_every_window, windows_of
+from .probes import MOST_WINDOWS, Probe, channel_groups, lists_every_window, windows_of
 
 _Name = TypeVar("_Name")
 
 _CELL_BYTES = 64
-"""The memory for a cell of a batch: its making, its copies, and the outputs that are compared."""
+"""A cell of a batch takes this much memory, with its making, its copies and the outputs that are compared."""
 _BATCH_CELLS = 1 << 20
-"""Also the largest window that is measured."""
+"""A batch has at most this many cells, so no larger window is measured."""
 _LAYER_CELLS = 1 << 25
 _SAMPLE_CASES = 2048
 _BATCH_CASES = 1 << 14
@@ -34,7 +35,7 @@ _NEAR_A_HALF = "one adds floats, and some sums are so near a half that a rare in
 
 
 def unproven(reason: str) -> Verdict:
-    """The verdict where no difference showed, and yet there may be one."""
+    """Return the verdict where no difference showed, and yet there may be one."""
     cause: Cause = {"cause": "unproven", "detail": f"No difference showed, but {reason}."}
     return {"exact": False, "max_difference": None, "differing": None, "causes": [cause]}
 
@@ -47,7 +48,7 @@ class _Tally:
     differing: float = 0.0
     causes: dict[str, None] = field(default_factory=dict)
     open_because: str = ""
-    """Set if a case that could differ was not tried."""
+    """If a case that could differ was not tried, this says why."""
 
     def verdict(self) -> Verdict:
         if self.open_because and not self.causes:
@@ -56,32 +57,32 @@ class _Tally:
         return {"exact": not self.causes, "max_difference": self.largest, "differing": share, "causes": causes}
 
 
-class _Pair(NamedTuple):
+class _Arithmetics(NamedTuple):
     """Two arithmetics that may differ on a window."""
 
     ours: Arithmetic
     theirs: Arithmetic
 
 
-_Stakes = dict[_Pair, list[tuple[_Tally, float]]]
-"""For each pair, the runtimes that have it, with the share of their outputs that it decides."""
+_Rivals = dict[_Arithmetics, list[tuple[_Tally, float]]]
+"""This gives the runtimes that have each pair of arithmetics, with the share of their outputs that it decides."""
 
 
 def _part(outcome: Outcome, cases: int) -> Outcome:
     return outcome._replace(values=outcome.values[..., :cases])
 
 
-def _try(layer: Layer, window: Window, stakes: _Stakes, x: Array, typical: int) -> None:
-    """The first `typical` cases are like activations, and only they count toward the share that differs."""
+def _try(layer: Layer, window: Probe, rivals: _Rivals, x: Array, typical: int) -> None:
+    """Run the cases and tally the differences. Only the first `typical` ones count toward the share that differs."""
     x, cases = np.ascontiguousarray(x), x.shape[-1]
     references: dict[Arithmetic, tuple[Layer, Outcome]] = {}
     gives_floats = is_float(layer.arithmetic.out_type)
-    close = Tolerance.of(window.probe(layer, layer.arithmetic, cases), x) if gives_floats else Tolerance()
-    for pair, runtimes in stakes.items():
+    close = Tolerance.of(window.as_layer(layer, layer.arithmetic, cases), x) if gives_floats else Tolerance()
+    for pair, runtimes in rivals.items():
         if pair.ours not in references:
-            probe = window.probe(layer, pair.ours, cases)
+            probe = window.as_layer(layer, pair.ours, cases)
             references[pair.ours] = probe, run(probe, x)
-        (own, reference), other = references[pair.ours], window.probe(layer, pair.theirs, cases)
+        (own, reference), other = references[pair.ours], window.as_layer(layer, pair.theirs, cases)
         outcome = run(other, x)
         gap = close.gap(outcome, reference)
         if gap["differences"]:
@@ -93,70 +94,71 @@ def _try(layer: Layer, window: Window, stakes: _Stakes, x: Array, typical: int) 
                 tally.differing += share * count / max(typical, 1)
 
 
-def _undecided(stakes: _Stakes) -> _Stakes:
-    return {pair: runtimes for pair, runtimes in stakes.items() if not all(tally.causes for tally, _ in runtimes)}
+def _undecided(rivals: _Rivals) -> _Rivals:
+    return {pair: runtimes for pair, runtimes in rivals.items() if not all(tally.causes for tally, _ in runtimes)}
 
 
-def _is_decided_by_sum(window: Window, arithmetic: Arithmetic) -> bool:
-    """Whether it cannot matter how a sum is spread over the cells."""
+def _is_decided_by_sum(window: Probe, arithmetic: Arithmetic) -> bool:
+    """Return whether it cannot matter how a sum is spread over the cells."""
     if arithmetic.roundings or arithmetic.kind is Kind.EXTREME or not arithmetic.integer_result:
         return True
     sums = window.sums(arithmetic)
     return sums.are_exact_in_floats or sums.are_clear_of_halves
 
 
-def _leave_open(stakes: _Stakes, reason: str = _TOO_LARGE) -> None:
-    for runtimes in stakes.values():
+def _leave_open(rivals: _Rivals, reason: str = _TOO_LARGE) -> None:
+    for runtimes in rivals.values():
         for tally, _ in runtimes:
             tally.open_because = tally.open_because or reason
 
 
 class _Trials:
-    """The work on one layer."""
+    """The trials of one layer, which share a budget of cells."""
 
     def __init__(self, meter: Meter) -> None:
         self._meter, self._cells_left = meter, _LAYER_CELLS
 
-    def _spend(self, window: Window, x: Array) -> Array:
+    def _spend(self, window: Probe, x: Array) -> Array:
         self._meter.count(cells := window.cost * x.shape[-1])
         self._cells_left -= cells
         return x
 
-    def _fits(self, window: Window) -> int:
-        """How many cases a batch may have."""
+    def _fits(self, window: Probe) -> int:
+        """Return how many cases a batch may have."""
         return min(min(_BATCH_CELLS, max(self._cells_left, 0)) // window.cost, _BATCH_CASES)
 
-    def sample(self, layer: Layer, window: Window, stakes: _Stakes) -> None:
-        """A rare kind of window gets fewer cases. The ends of the range go along, to show how far off it can be."""
+    def sample(self, layer: Layer, window: Probe, rivals: _Rivals) -> None:
+        """Try activations, fewer for a rare window. The ends of the range go along, to show the largest error."""
         if not (most := self._fits(window)):
-            return _leave_open(stakes)
+            return _leave_open(rivals)
         cases = math.ceil(min(most, _SAMPLE_CASES) * math.sqrt(window.share))
         self._meter.borrow(_CELL_BYTES * window.cost * (cases + 2))
-        batches = [inputs.activations(window, layer.arithmetic, cases), inputs.ends(window, layer.arithmetic)]
-        _try(layer, window, stakes, self._spend(window, np.concatenate(batches, axis=-1)), cases)
+        _try(layer, window, rivals, self._spend(window, activations(layer.arithmetic, window.shape, cases)), cases)
 
-    def direct(self, layer: Layer, window: Window, stakes: _Stakes) -> None:
-        """Only for runtimes that have shown no difference yet."""
-        if not (stakes := _undecided(stakes)):
+    def direct(self, layer: Layer, window: Probe, rivals: _Rivals) -> None:
+        """Try both sides of every step of the result, for the runtimes that have shown no difference yet."""
+        if not (rivals := _undecided(rivals)):
             return
         if not (most := self._fits(window)):
-            return _leave_open(stakes)
-        if not inputs.are_conclusive(layer.arithmetic):
-            _leave_open(stakes)
-        in_floats = any(arithmetic.roundings is None for pair in stakes for arithmetic in pair)
+            return _leave_open(rivals)
+        if not are_conclusive(layer.arithmetic):
+            _leave_open(rivals)
+        in_floats = any(arithmetic.roundings is None for pair in rivals for arithmetic in pair)
         self._meter.borrow(_CELL_BYTES * window.cost * most)
-        for x in inputs.directed(window, layer.arithmetic, in_floats, most):
-            if self._cells_left <= 0:
-                return _leave_open(stakes)
-            _try(layer, window, stakes, self._spend(window, x), 0)
-            if not (stakes := _undecided(stakes)):
-                return
-        searched = [pair for pair in stakes if not all(_is_decided_by_sum(window, one) for one in pair)]
-        _leave_open({pair: stakes[pair] for pair in searched}, _NEAR_A_HALF)
+        for size, rows in every_step(window.sums(layer.arithmetic), in_floats):
+            for start in range(0, size, most):
+                if self._cells_left <= 0:
+                    return _leave_open(rivals)
+                x = window.input_of(rows(np.arange(start, min(start + most, size))), layer.arithmetic.in_type)
+                _try(layer, window, rivals, self._spend(window, x), 0)
+                if not (rivals := _undecided(rivals)):
+                    return
+        searched = [pair for pair in rivals if not all(_is_decided_by_sum(window, one) for one in pair)]
+        _leave_open({pair: rivals[pair] for pair in searched}, _NEAR_A_HALF)
 
 
-def _stakes(own: Layer, others: list[tuple[_Tally, Layer]], weight: float) -> Iterator[tuple[Window, _Stakes]]:
-    """Each kind of window on which some runtime's arithmetic is not provably the layer's own."""
+def _unsettled(own: Layer, others: list[tuple[_Tally, Layer]], weight: float) -> Iterator[tuple[Probe, _Rivals]]:
+    """Yield each kind of window on which some runtime's arithmetic is not provably the layer's own."""
     groups = [(tally, *group) for tally, other in others for group in channel_groups(own, other)]
     is_listed = lists_every_window(own)
     for at, window in enumerate(windows_of(own)):
@@ -164,12 +166,12 @@ def _stakes(own: Layer, others: list[tuple[_Tally, Layer]], weight: float) -> It
         if at == MOST_WINDOWS:
             is_listed = False
             break
-        stakes: _Stakes = {}
+        rivals: _Rivals = {}
         for tally, ours, theirs, share in groups:
             if (theirs := window.aligned(theirs, ours)) != ours:
-                stakes.setdefault(_Pair(ours, theirs), []).append((tally, weight * window.share * share))
-        if stakes:
-            yield window, stakes
+                rivals.setdefault(_Arithmetics(ours, theirs), []).append((tally, weight * window.share * share))
+        if rivals:
+            yield window, rivals
     for tally, ours, theirs, _ in () if is_listed else groups:
         if theirs != ours:
             tally.open_because = _TOO_LARGE
@@ -181,18 +183,18 @@ def _numbers_indices_alike(ours: Layer, theirs: Layer) -> bool:
 
 
 def measured(source: SizedLayer, moved: dict[_Name, list[Layer]], meter: Meter) -> dict[_Name, Verdict]:
-    """For each of `moved`: `exact`, `max_difference`, `differing` and `causes`."""
+    """Return a verdict for each of `moved`, which holds a layer for every shape that `source` is tried at."""
     tallies, trials = {name: _Tally() for name in moved}, _Trials(meter)
-    doubts: list[tuple[Layer, Window, _Stakes]] = []
+    tasks: list[tuple[Layer, Probe, _Rivals]] = []
     for at, own in enumerate(source.layers):
         others = [(tallies[name], layers[at]) for name, layers in moved.items()]
-        doubts += [(own, *one) for one in _stakes(own, others, weight=float(at == 0))]
-    for doubt in doubts:
-        trials.sample(*doubt)
-    for doubt in doubts:
-        trials.direct(*doubt)
-        if not source.has_known_divisors and doubt[0].arithmetic.divides and doubt[0].arithmetic.integer_result:
-            _leave_open(doubt[2])
+        tasks += [(own, *one) for one in _unsettled(own, others, weight=float(at == 0))]
+    for task in tasks:
+        trials.sample(*task)
+    for own, window, rivals in tasks:
+        trials.direct(own, window, rivals)
+        if not source.has_known_divisors and own.arithmetic.divides and own.arithmetic.integer_result:
+            _leave_open(rivals)
     for name, layers in moved.items():
         if not all(map(_numbers_indices_alike, source.layers, layers)):
             tallies[name].causes["indices"] = None

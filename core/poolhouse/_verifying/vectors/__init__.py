@@ -1,4 +1,4 @@
-"""Few, directed cases for a layer, with its answers, and the faults that they are shown to expose."""
+"""Make a few directed cases for a layer, with its answers and the faults that they are shown to expose."""
 
 import math
 from typing import Any, Unpack
@@ -12,6 +12,7 @@ from ..._layer.layer import checked, resolve
 from ..._layer.params import Keywords, Params
 from ..._layer.scope import framework_type
 from ..._types import DTYPES, plain
+from ..answers import CoverageReport, VectorsAnswer
 from ..compare import shared_params
 from ..faults.windows import MOST_TAPS, search_bytes, window_taps
 from ..outcome import run
@@ -31,9 +32,9 @@ class Vectors:
 
     MOST_CASES = 4096
     MOST_CELLS = 1 << 24
-    """Of all the inputs, and of all the outputs."""
+    """All the inputs together may have this many cells, and so may all the outputs."""
     MOST_WORK = 1 << 30
-    """Taps, in all the cases."""
+    """All the cases together may have this many taps."""
 
     def __init__(self, params: Params, shape: Any, dtype: Any, count: Any, seed: Any) -> None:
         sizes = [size for size in checked_shape(shape) if size]
@@ -58,12 +59,12 @@ class Vectors:
 
     @property
     def working_bytes(self) -> int:
-        """The inputs and outputs, their copies as faults are run on them, and the windows that those gather."""
+        """The memory for the tensors, for their copies as faults are run, and for the windows that those gather."""
         inputs, outputs = self.cases * math.prod(self._shape), self.cases * math.prod(self.layer.output_shape)
         return 8 * 6 * (inputs + outputs) + search_bytes(outputs, self.cases * self.layer.taps)
 
     @np.errstate(all="ignore")
-    def answer(self) -> dict[str, Any]:
+    def answer(self) -> VectorsAnswer:
         layer, inputs = self.layer, self._planes.inputs()
         outputs = np.empty((self.cases, *layer.output_shape), DTYPES[layer.arithmetic.out_type])
         indices = np.empty(outputs.shape if layer.index_steps else 0, np.int64)
@@ -72,8 +73,11 @@ class Vectors:
             if found is not None:
                 indices[at] = found
         catches, misses = coverage(shared_params(self._params, layer), layer, inputs, self._planes.is_cut_short)
-        tensors = {"inputs": inputs, "outputs": outputs} | ({"indices": indices} if layer.index_steps else {})
-        return tensors | {"catches": catches, "misses": misses, "notes": self._planes.notes + blind_spots(layer)}
+        notes = self._planes.notes() + blind_spots(layer)
+        report: CoverageReport = {"catches": catches, "misses": misses, "notes": notes}
+        if layer.index_steps:
+            return {"inputs": inputs, "outputs": outputs, "indices": indices, **report}
+        return {"inputs": inputs, "outputs": outputs, **report}
 
 
 def vectors(
@@ -83,8 +87,8 @@ def vectors(
     count: int | None = None,
     seed: int = 0,
     **params: Unpack[Keywords],
-) -> dict[str, Any]:
-    """Test vectors for the layer that `pool` would run on this shape and type.
+) -> VectorsAnswer:
+    """Return test vectors for the layer that `pool` would run on this shape and type.
 
     The answer has `inputs` and `outputs` (and `indices`), each with one more leading axis, for the cases. `catches`
     lists the causes of `compare` that they were shown to expose, `misses` gives the reason for each other one, and

@@ -1,8 +1,8 @@
-"""The values that expose faults: whole planes of them, and the taps of single windows."""
+"""The values that expose the faults of a block: patterns for whole planes, and series for single windows."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -10,27 +10,24 @@ import numpy as np
 from ..._layer.arithmetic import Arithmetic, Kind
 from ..._types import DTYPES, RANGES, Array, is_float
 from ..faults.windows import Units
+from .steps import even_shares, sampled_ties, trade
+from .windows import Directed
 
 _FLOAT_STEP = 1 / 16
-"""Most floats are up to 128 times it, so every type holds them and their sums are exact in any order."""
+"""Most floats are up to 128 of these steps, so every type holds them and their sums are exact in any order."""
 _CANCELLED = 1024
-"""Large enough for a 16-bit float sum to lose the other taps, and small enough for float32 to keep them."""
+"""Beside this value a sum in 16-bit floats loses the other taps, while one in float32 keeps them."""
 _SMALL = -20
-"""An exponent that fixed point of 16 fraction bits loses."""
+"""Fixed point with 16 fraction bits loses a number with this exponent."""
 _HEADROOM = 24
-"""Exponents above the least normal one, so that no average of tiny values is subnormal."""
+"""Tiny values stay this many exponents above the least normal one, so that no average of them is subnormal."""
 
-
-class Directed(NamedTuple):
-    """Some windows of one kind."""
-
-    size: int
-    taps: Callable[[Array], Array]
-    """For the numbers of some of them, a row of values each."""
+Pattern = Callable[[tuple[int, ...]], Array]
+"""A function that draws values for a shape."""
 
 
 class Values:
-    """Draws them as integers, with NumPy's frozen generator, so that they are the same in every version."""
+    """A layer's values. They are drawn as integers by NumPy's frozen generator, so every version gives the same."""
 
     def __init__(self, arithmetic: Arithmetic, seed: int, has_subnormals: bool) -> None:
         self._has_subnormals = has_subnormals
@@ -49,15 +46,13 @@ class Values:
     def noise(self, shape: tuple[int, ...]) -> Array:
         return self._stored(self._between(self._lowest, self._highest, shape))
 
-    def _float_planes(self) -> list[Callable[[tuple[int, ...]], Array]]:
-        """Those that use every bit of the type, and its range as far as no sum or power would leave it."""
+    def _float_patterns(self) -> list[Pattern]:
+        """Return patterns that use every bit of the type, and as much of its range as no sum or power overflows."""
         dtype = DTYPES[self._arithmetic.in_type]
         about = ml_dtypes.finfo(dtype)
         one = 1 << about.nmant
 
-        def of(
-            exponents: tuple[int, int], sign: int = 0, mantissas: tuple[int, int] = (one, 2 * one - 1)
-        ) -> Callable[[tuple[int, ...]], Array]:
+        def of(exponents: tuple[int, int], sign: int = 0, mantissas: tuple[int, int] = (one, 2 * one - 1)) -> Pattern:
             def plane(shape: tuple[int, ...]) -> Array:
                 signed = self._between(*mantissas, shape) * (sign or 2 * self._between(0, 1, shape) - 1)
                 powers = (self._between(*exponents, shape) - about.nmant).astype(np.intc)
@@ -79,8 +74,8 @@ class Values:
             found.append(of((0, 0), sign, (one, one + 15)))
         return found
 
-    def planes(self) -> list[Callable[[tuple[int, ...]], Array]]:
-        """What suits any layer, the most telling first: noise, all below a zero, all above it, and the two ends."""
+    def patterns(self) -> list[Pattern]:
+        """Return what suits any layer, the most telling first: noise, all below a zero, all above it, and the ends."""
         lowest, highest, zero = self._lowest, self._highest, self._zero
         below, above = (
             (lowest, max(min(zero, 0) - 1, min(zero - 1, lowest + 7), lowest)),
@@ -91,48 +86,37 @@ class Values:
         if self._arithmetic.op == "min":
             ranges[1:3] = above, below
 
-        def within(bounds: tuple[int, int]) -> Callable[[tuple[int, ...]], Array]:
+        def within(bounds: tuple[int, int]) -> Pattern:
             return lambda shape: self._stored(self._between(*bounds, shape))
 
         def of_both_ends(shape: tuple[int, ...]) -> Array:
             return self._stored(np.where(self._between(0, 1, shape), highest, lowest))
 
         noise, *others = [*map(within, ranges), of_both_ends]
-        floats = self._float_planes() if self._is_float else []
+        floats = self._float_patterns() if self._is_float else []
         return [noise, *floats[:1], *others, *floats[1:]]
 
-    def _with_sums(self, sums: Array, taps: int) -> Array:
-        """Even shares, from which pairs of taps then give and take at random."""
-        rows = (sums[:, None] + np.arange(taps)) // taps
-        for apart in dict.fromkeys([1, taps // 2] if taps > 1 else []):
-            takers = np.flatnonzero((np.arange(taps - apart) // apart) % 2 == 0)
-            ours, theirs = rows[:, takers], rows[:, takers + apart]
-            moved = self._between(
-                np.maximum(self._lowest - ours, theirs - self._highest),
-                np.minimum(self._highest - ours, theirs - self._lowest),
-                ours.shape,
-            )
-            rows[:, takers], rows[:, takers + apart] = ours + moved, theirs - moved
-        return self._stored(rows)
-
-    def _near_ties(self, taps: int, divisor: int) -> Array:
-        """The sums at which the exact result passes a half, with their neighbours; and both ends."""
-        ratio, zero, _ = self._units
-        least, most = taps * self._lowest, taps * self._highest
-        first, last = (math.floor((end - taps * zero) * ratio / divisor) for end in (least, most))
-        steps = first + np.arange(min(last - first + 1, 1024)) * max((last - first) / 1023, 1) // 1
-        ties = np.clip(np.floor((steps + 0.5) * divisor / ratio) + taps * zero, least, most).astype(np.int64)
-        return np.unique(np.clip([*(ties[:, None] + [-1, 0, 1]).ravel(), least, most], least, most))
+    def _any_amounts(self, taking: Array, giving: Array) -> Array:
+        """Return amounts to trade, drawn evenly from all that keep both taps in the range."""
+        least = np.maximum(self._lowest - taking, giving - self._highest)
+        most = np.minimum(self._highest - taking, giving - self._lowest)
+        return self._between(least.T, most.T, taking.T.shape).T
 
     def _sums(self, taps: int, divisor: int, every: bool) -> Directed:
+        """Return windows with every sum, or with those around the ties. Near taps trade, and then distant ones."""
         least, most = taps * self._lowest, taps * self._highest
-        if every:
-            return Directed(most - least + 1, lambda numbers: self._with_sums(least + numbers, taps))
-        sums = self._near_ties(taps, divisor)
-        return Directed(len(sums), lambda numbers: self._with_sums(sums[numbers], taps))
+        ties = None if every else sampled_ties(self._units, taps, divisor, least, most)
+
+        def rows(numbers: Array) -> Array:
+            values = even_shares(least + numbers if ties is None else ties[numbers], taps)
+            for apart in dict.fromkeys([1, taps // 2]):
+                trade(values, apart, self._any_amounts)
+            return self._stored(values.T)
+
+        return Directed(most - least + 1 if ties is None else len(ties), rows)
 
     def _winners(self, taps: int) -> Directed:
-        """At each tap: one among any values, one among those that would lose to a 0, and one that a later tap ties."""
+        """Return three windows that each tap wins: among any values, among those that lose to a 0, and in a tie."""
         lowest, highest, sign = self._lowest, self._highest, 1 if self._arithmetic.op == "max" else -1
         zeros = 0, self._zero
         losing = max(min(zeros) - 1, lowest + 1) if sign > 0 else min(max(zeros) + 1, highest - 1)
@@ -140,7 +124,7 @@ class Values:
         def rows(numbers: Array) -> Array:
             kind, tap, every = numbers // taps, numbers % taps, np.arange(len(numbers))
             worst, best = (lowest, highest)[::sign]
-            # As distances from the worst value, which serve a min as they do a max.
+            # Values are drawn as distances from the worst one, which serves a min as it does a max.
             winners = self._between(1, np.where(kind == 1, abs(losing - worst), abs(best - worst)), len(numbers))
             distances = self._between(0, winners[:, None] - 1, (len(numbers), taps))
             distances[every, tap] = winners
@@ -150,7 +134,7 @@ class Values:
         return Directed(3 * taps, rows)
 
     def _specials(self, taps: int) -> Directed:
-        """At each tap, and then at all: NaN, each infinity, both at once, and a pair that cancels."""
+        """Return windows with NaN, each infinity, both at once, or a pair that cancels: at each tap, then at all."""
         large, power = _CANCELLED, self._arithmetic.power
         if power:  # runtimes add the powers in the input's type
             room = ml_dtypes.finfo(DTYPES[self._arithmetic.in_type]).maxexp - 1 - taps.bit_length()
@@ -169,7 +153,7 @@ class Values:
         return Directed(len(firsts) * (taps + 1), rows)
 
     def directed(self, taps: int, divisor: int, every_sum: bool) -> list[Directed]:
-        """For the windows that have so many taps on the input, and this divisor."""
+        """Return the series for a window that has so many taps on the input, and this divisor."""
         found = [self._winners(taps)] if self._arithmetic.kind is Kind.EXTREME else []
         if self._is_float:
             return [*found, self._specials(taps)]
