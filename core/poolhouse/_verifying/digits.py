@@ -1,4 +1,4 @@
-"""How closely floats that were printed stand for the true ones, told from the numbers alone."""
+"""Tell from the numbers alone whether floats were printed, and how closely they then stand for the true ones."""
 
 import math
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from .outcome import Tolerance
 
 _PIECE = 1 << 16
 _USUAL_DECIMALS = 4
-"""A tensor is commonly printed with so many."""
+"""A tensor is commonly printed with this many decimals."""
 _CHANCE = 0.05
 _SLIM_CHANCE = 1e-3
 _SHORT_DECIMALS, _MOST_DECIMALS, _MOST_DIGITS = 8, 20, 15
@@ -21,12 +21,12 @@ _LEAST_TELLING = 1e-290
 
 
 class Digits(NamedTuple):
-    """Decimals after the point, or the digits of scientific notation."""
+    """How numbers were printed: with so many decimals, or with so many digits in scientific notation."""
 
     shown: int
     are_decimals: bool
     or_decimals: int | None = None
-    """Of numbers in scientific notation that could as well have been printed with so many decimals."""
+    """Numbers in scientific notation could as well have been printed with this many decimals."""
 
     @property
     def close(self) -> Tolerance:
@@ -34,13 +34,13 @@ class Digits(NamedTuple):
         return Tolerance(absolute=half) if self.are_decimals else Tolerance(relative=10 * half)
 
     def close_in(self, dtype: np.dtype[np.generic]) -> Tolerance:
-        """For numbers that were rounded once more, as they were read into this type."""
+        """Return the tolerance for numbers that were rounded once more, as they were read into this type."""
         about, (relative, absolute) = ml_dtypes.finfo(dtype), self.close
         absolute += 0 if self.or_decimals is None else Digits(self.or_decimals, True).close.absolute
         return Tolerance(relative + float(about.eps) / 2, absolute + float(about.smallest_subnormal) / 2)
 
     def unit(self, numbers: Array) -> Array | float:
-        """What the last digit of each is worth."""
+        """Return what the last digit of each number is worth."""
         return 10.0 ** (-self.shown if self.are_decimals else np.floor(np.log10(np.abs(numbers))) + 1 - self.shown)
 
     def __str__(self) -> str:
@@ -48,13 +48,13 @@ class Digits(NamedTuple):
 
 
 def _telling(values: Array) -> Array:
-    """Zeros show no digits, and a dead block gives them. Subnormal numbers do not keep theirs."""
+    """Return the values that show their digits. Zeros, which a dead block gives, and subnormal numbers do not."""
     least = max(float(ml_dtypes.finfo(values.dtype).tiny), _LEAST_TELLING)
     return np.asarray(values[np.isfinite(values) & (np.abs(values) >= least)], np.float64)
 
 
 def _eps(dtype: np.dtype[np.generic]) -> float:
-    """How far a number may be from its digits. The test of that rounds too, in float64."""
+    """Return how far a number may be from its digits, as a share of it. The test of that rounds too, in float64."""
     return max(float(ml_dtypes.finfo(dtype).eps), 2 * math.ulp(1))
 
 
@@ -70,7 +70,7 @@ def _all_have(digits: Digits, numbers: Array, eps: float) -> bool:
 
 
 def _chance(digits: Digits, numbers: Array, eps: float) -> float:
-    """That numbers which were never printed would look so short."""
+    """Return the chance that numbers which were never printed would look so short."""
     sample = np.unique(numbers[:: max(len(numbers) // _PIECE, 1)])
     return float(np.minimum(2 * eps * np.abs(sample) / digits.unit(sample), 1).prod())
 
@@ -79,7 +79,7 @@ def _fewest(numbers: Array, dtype: np.dtype[np.generic]) -> Digits | None:
     eps, precision = _eps(dtype), ml_dtypes.finfo(dtype).precision
 
     def first(counts: range, are_decimals: bool, short: int) -> int | None:
-        """Any float has many digits, so more than `short` count only where chance would not give them."""
+        """Return the fewest digits that all have. More than `short` count only if chance would not give them."""
         count = next((one for one in counts if _all_have(Digits(one, are_decimals), numbers, eps)), None)
         if count is None or count <= short or _chance(Digits(count, are_decimals), numbers, eps) < _SLIM_CHANCE:
             return count
@@ -110,7 +110,7 @@ def of_output(values: Array) -> Digits | None:
 
 
 def of_input(x: Array, output: Digits | None) -> Digits | None:
-    """None unless its numbers bear the marks of a printout, as an allowance for an exact input would hide faults.
+    """Return the input's digits if it looks printed, and else None, as an allowance would hide faults.
 
     Short decimals were likelier typed, unless the output is as short. Binary fractions, such as 0.0625, are exact.
     """

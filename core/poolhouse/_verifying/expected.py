@@ -1,4 +1,4 @@
-"""An output as people have it: printed, flattened, in floats, with its indices."""
+"""Read an output as people have it: printed, flattened, in floats, or with its indices."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from .leeway import Leeway
 from .outcome import Outcome, Tolerance
 
 Printed = Literal["both", "input", "expected", "neither"]
-"""Which sides may have been rounded by a printout."""
+"""This says which sides may have been rounded by a printout."""
 
 
 def checked_printed(given: Any) -> Printed:
@@ -29,7 +29,7 @@ def checked_printed(given: Any) -> Printed:
 
 
 def tensors_of(given: Any, gives_indices: bool) -> tuple[Array, Array | None]:
-    """The values, and the indices if `given` is a pair of both. Two numbers in a tuple are values."""
+    """Return the values, and the indices if `given` is a pair of both. Two numbers in a tuple are values."""
     if isinstance(given, str | bytes):
         raise refusal("expected", "an array or a nested list of numbers", "text")
     is_pair = isinstance(given, tuple | list) and len(given) == 2
@@ -64,7 +64,7 @@ def _holds(dtype: str, values: Array) -> bool:
 
 
 def _are_of_other_sign(values: Array, dtype: str) -> bool:
-    """Whether they are these bytes read with the other sign."""
+    """Return whether the values could be those of `dtype`, read with the other sign."""
     other = other_sign(dtype)
     return values.size > 0 and other in RANGES and _holds(other, values) and not _holds(dtype, values)
 
@@ -74,7 +74,7 @@ def _squeezed(shape: Sequence[int]) -> list[int]:
 
 
 class Expected:
-    """Its `notes` say how it was read, where that is not as it came."""
+    """The output that a port gave. Its `notes` say how it was read, where that is not as it came."""
 
     def __init__(
         self, values: Array, indices: Array | None, layer: Layer, x: Array, own: Outcome, printed: Printed
@@ -86,7 +86,7 @@ class Expected:
         self.digits = digits.of_output(values) if printed in ("both", "expected") else None
         self.input_digits = digits.of_input(x, self.digits) if printed in ("both", "input") else None
         self.close = self.digits.close_in(values.dtype) if self.digits else Tolerance()
-        """It allows for a printout's rounding, and `leeway` for all else."""
+        """This allows for a printout's rounding, and `leeway` allows for all else."""
         self.leeway = Leeway(x, arithmetic, self.input_digits.close if self.input_digits else Tolerance())
         if values.shape != layer.output_shape and self._fits(layer.output_shape):
             self.notes.append(
@@ -106,7 +106,7 @@ class Expected:
         return math.prod(shape) == self._values.size and (len(given) == 1 or _squeezed(given) == _squeezed(shape))
 
     def _as_stored(self, layer: Layer, own: Outcome) -> Array | None:
-        """The integers that it stands for. Floats may be those, or the same dequantized: the nearer reading wins."""
+        """Return the integers that it stands for. Floats may be those or their real values: the nearer reading wins."""
         values, out_type = self._values, layer.arithmetic.out_type
         if not is_float(values.dtype.name):
             if _are_of_other_sign(values, out_type):
@@ -137,7 +137,7 @@ class Expected:
         return readings[nearest] if nearest else None
 
     def reading(self, layer: Layer, shape: Sequence[int], in_any_order: bool = False) -> Outcome | None:
-        """As an output of this shape, in the layer's kind of type if it can be. None if it has another shape."""
+        """Return it in this shape, and as floats or integers like the layer's if it can be; None if it does not fit."""
         if not self._fits(shape, in_any_order):
             return None
         whole = self.whole(layer)
@@ -148,7 +148,7 @@ class Expected:
         )
 
     def whole(self, layer: Layer) -> Outcome:
-        """In the shape that it came in."""
+        """Return it as `reading` does, but in the shape that it came in."""
         first, second = (
             (self._real, self._stored) if is_float(layer.arithmetic.out_type) else (self._stored, self._real)
         )

@@ -30,14 +30,14 @@ def _taps(layer: Layer) -> int:
 
 
 def _drift(arithmetic: Arithmetic, roundings: Array | int) -> Array:
-    """The most that so many roundings move a sum, as a share of its terms' magnitudes."""
+    """Return the most that so many roundings move a sum, as a share of its terms' magnitudes."""
     accumulator = _accumulator(arithmetic)
     each = _eps(accumulator) / (1 if accumulator == "float64" else 2)  # in float64, the true sum is rounded too
     return np.asarray(each * roundings)
 
 
 def share(arithmetic: Arithmetic, roundings: Array | int) -> Array:
-    """What is allowed of `_drift`. Long sums come near it only in contrived orders, so it has a limit."""
+    """Return how much of `_drift` is allowed. It has a limit, as long sums come near it only in contrived orders."""
     limit = RELATIVE[_accumulator(arithmetic)]
     if arithmetic.power:  # runtimes take the powers and the root in the input's type, each with its own library
         return np.asarray(max(limit, 2 * _eps(arithmetic.pooled_type)))
@@ -49,27 +49,27 @@ def _powers_drift(layer: Layer) -> float:
 
 
 def _root_drift(layer: Layer) -> float:
-    """What the root makes of a sum's drift, where powers of both signs cancel."""
+    """Return what the root makes of a sum's drift, where powers of both signs cancel."""
     power = layer.arithmetic.power
     cancels = power and not power.magnitude and power.p > 1 and power.p % 2
     return float(_powers_drift(layer) ** (1 / power.p)) if power and cancels else 0
 
 
 def finished(arithmetic: Arithmetic, reals: Array) -> Array:
-    """Clamped and rounded, as the layer's results are."""
+    """Return the numbers clamped and rounded, as the layer's results are."""
     rounded = np.clip(reals, *arithmetic.result_bounds()).astype(DTYPES[arithmetic.pooled_type])
     return np.asarray(rounded.astype(DTYPES[arithmetic.out_type]))
 
 
 def half_step(arithmetic: Arithmetic, results: Array) -> Array:
-    """The most that rounding can have moved each of these results."""
+    """Return the most that rounding can have moved each of these results."""
     coarsest = max(arithmetic.pooled_type, arithmetic.out_type, key=_eps)
     sizes = np.maximum(np.abs(results), float(ml_dtypes.finfo(DTYPES[coarsest]).tiny))
     return np.asarray(np.ldexp(_eps(coarsest), np.frexp(sizes)[1] - 2))
 
 
 def leaning(ours: Outcome, lowest: Array, highest: Array, theirs: Outcome, close: Tolerance) -> Outcome:
-    """`ours` in float64, with their value in each cell where that is, or was printed from, one within the bounds."""
+    """Return `ours` in float64, with their value wherever that is, or was printed from, one within the bounds."""
     given = theirs.real()
     nearest = np.clip(given.astype(ours.values.dtype), lowest, highest).astype(ours.values.dtype)
     is_allowed = (nearest == given.astype(ours.values.dtype)) & np.isfinite(nearest)
@@ -78,14 +78,14 @@ def leaning(ours: Outcome, lowest: Array, highest: Array, theirs: Outcome, close
 
 
 def _fineness(reals: Array) -> Array:
-    """One over the worth of each number's lowest set bit."""
+    """Return one over the worth of each number's lowest set bit."""
     fractions, exponents = np.frexp(np.where(np.isfinite(reals), reals, 0))
     bits = np.ldexp(fractions, 53).astype(np.int64)
     return np.where(bits == 0, 0, np.ldexp(1 / (bits & -bits), 53 - exponents))
 
 
 def _pooled(layer: Layer, x: Array, term: Callable[[Array], Array], divides: bool = True) -> Array:
-    """The layer in float64 and without its clamps, on `term` of each real input."""
+    """Run the layer in float64 and without its clamps, on `term` of each real input."""
     own, flat, terms = layer.arithmetic, x.reshape(-1), np.empty(x.size)
     for start in range(0, x.size, _PIECE):
         checkpoint()
@@ -102,7 +102,7 @@ def in_row_major(layer: Layer, x: Array) -> Outcome:
 
 
 class Leeway:
-    """For layers on one input. `printed` is how far that may be from the input that the port had."""
+    """The leeway of layers on one input. `printed` is how far that may be from the input that the port had."""
 
     def __init__(self, x: Array, arithmetic: Arithmetic, printed: Tolerance) -> None:
         self._printed, self._eps = printed, _eps(arithmetic.in_type) if is_float(arithmetic.in_type) else 0
@@ -112,14 +112,14 @@ class Leeway:
         self._largest = float(np.abs(Outcome(ends, arithmetic.in_quant).real()).max())
 
     def reach(self, reals: Array) -> Array:
-        """How far each input may be from the true one. Enough digits name just one value of the input's type."""
+        """Return how far each input may be from the true one. That is 0 where the digits name just one value."""
         if not self.is_of_a_printout:
             return np.zeros(reals.shape)
         half, spacing = self._printed.absolute + self._printed.relative * np.abs(reals), self._eps * np.abs(reals)
         return np.where((8 * half > spacing) & np.isfinite(reals), half + spacing / 2, 0)
 
     def rough(self, layer: Layer, close: Tolerance) -> Tolerance:
-        """At least the leeway of every cell, and quick to apply. It includes `close`."""
+        """Return a tolerance that is quick to apply, and covers both `close` and the leeway of every cell."""
         arithmetic, taps = layer.arithmetic, _taps(layer)
         if not is_float(arithmetic.out_type):
             return close
@@ -133,7 +133,7 @@ class Leeway:
         return Tolerance(close.relative + 2 * max(map(_eps, types)), close.absolute + each + least)
 
     def _of_sums(self, layer: Layer, x: Array, results: Array) -> Array:
-        """What another order can move each result by. A sum that the accumulator holds exactly has no rounding."""
+        """Return how far another order can move each result. A sum that the accumulator holds exactly cannot move."""
         arithmetic, sizes = layer.arithmetic, _pooled(layer, x, np.abs)
         if arithmetic.power:
             steepness = (sizes / np.abs(results)) ** (arithmetic.power.p - 1)
@@ -146,7 +146,7 @@ class Leeway:
         return np.asarray(share(arithmetic, roundings) * sizes)
 
     def bounds(self, layer: Layer, x: Array, ours: Outcome) -> tuple[Array, Array]:
-        """The least and the greatest value of each cell, in the shape of `ours`, which is the layer's outcome."""
+        """Return the least and the greatest value of each cell, in the shape of `ours`, the layer's outcome."""
         arithmetic, shape = layer.arithmetic, ours.values.shape
         if arithmetic.integer_result or (is_exact(arithmetic) and not self.is_of_a_printout):
             return ours.values, ours.values
@@ -165,7 +165,7 @@ class Leeway:
         return lowest.reshape(shape), highest.reshape(shape)
 
     def toward(self, layer: Layer, x: Array, ours: Outcome, theirs: Outcome, close: Tolerance) -> Outcome:
-        """The layer's outcome, moved to `theirs` in the cells where a right port could have given that."""
+        """Return the layer's outcome, moved to `theirs` in the cells where a right port could have given that."""
         if not (ours.is_float and theirs.is_float and ours.values.shape == theirs.values.shape):
             return ours
         if not (close.differs(ours, theirs) & ~self.rough(layer, close).differs(ours, theirs)).any():

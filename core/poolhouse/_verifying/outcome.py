@@ -14,11 +14,11 @@ from .._layer.layer import Layer
 from .._types import Array, is_float
 
 RELATIVE = {"float64": 1e-12, "float32": 1e-5}
-"""By the accumulator's type. That of 16-bit floats is float32."""
+"""The relative tolerance for each type of accumulator. 16-bit floats are added in float32."""
 _LP_RELATIVE = {"float16": 2**-10, "bfloat16": 2**-7}
-"""One step: the formulas of lp round in different places."""
+"""An lp of 16-bit floats may be one step off, as its formulas round in different places."""
 _PIECE = 1 << 16
-"""So many cells are compared between checkpoints."""
+"""This many cells are compared between checkpoints."""
 
 
 class Outcome(NamedTuple):
@@ -49,7 +49,7 @@ def same_indices(ours: Outcome, theirs: Outcome) -> bool:
 
 
 def run(layer: Layer, x: Array) -> Outcome:
-    """Wide windows get one thread, so that their scratch does not grow with the machine."""
+    """Run a layer. Wide windows get one thread, so that their scratch does not grow with the machine."""
     checkpoint()
     tensors = execute(layer, x, threads=1 if layer.scratch_bytes else None)
     return Outcome(tensors["output"], layer.arithmetic.out_quant, tensors.get("indices"))
@@ -72,7 +72,7 @@ class Tolerance(NamedTuple):
 
     @classmethod
     def of(cls, layer: Layer, x: Array) -> "Tolerance":
-        """Between runtimes, as the kernels compute them. An output from elsewhere is held to its `Leeway`."""
+        """Return the tolerance between runtimes. An output from elsewhere is held to its `Leeway` instead."""
         arithmetic = layer.arithmetic
         if is_exact(arithmetic):
             return cls()
@@ -84,7 +84,7 @@ class Tolerance(NamedTuple):
         return cls(relative, min(relative, 1e-6) * largest * math.sqrt(taps))
 
     def _numbers(self, ours: Outcome, theirs: Outcome) -> tuple[Array, Array]:
-        """Integers are compared as stored, unless the other side is of floats."""
+        """Return the numbers to compare. Integers are compared as stored, unless the other side is of floats."""
         if ours.is_float or theirs.is_float:
             return ours.real(), theirs.real()
         return ours.values.astype(np.int64), theirs.values.astype(np.int64)
@@ -97,11 +97,11 @@ class Tolerance(NamedTuple):
             return ~np.isclose(*self._numbers(ours, theirs), relative, self.absolute, equal_nan=True)
 
     def differs(self, ours: Outcome, theirs: Outcome) -> Array:
-        """For each cell of two outcomes of one shape."""
+        """Return whether each cell differs, for two outcomes of one shape."""
         return np.concatenate([self._differs(*pair) for pair in _pieces(ours, theirs)]).reshape(ours.values.shape)
 
     def gap(self, ours: Outcome, theirs: Outcome) -> dict[str, Any]:
-        """Counts are None for another shape."""
+        """Return how many cells differ, by how much, and where first. All three are None if the shapes differ."""
         if ours.values.shape != theirs.values.shape:
             return {"differences": None, "max_difference": None, "first_difference": None}
         marks, sizes = [], []
@@ -115,7 +115,7 @@ class Tolerance(NamedTuple):
         return {"differences": int(differs.sum()), "max_difference": largest, "first_difference": first}
 
     def gaps(self, ours: Outcome, theirs: Outcome) -> list[Any] | None:
-        """For each cell, row-major: None unless `gap` counts it, and else its difference."""
+        """Return each cell's difference in row-major order, or None for a cell that `gap` does not count."""
         if ours.values.shape != theirs.values.shape:
             return None
         gaps: list[Any] = []

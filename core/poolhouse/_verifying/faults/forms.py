@@ -13,16 +13,16 @@ from ..._types import RANGES, Array, is_float
 from .placing import Placing
 from .port import Port
 from .reads import Reads, at_the_borders, described, own_taps
-from .reduction import Reduction, can_reduce
+from .reducer import Reducer, can_reduce
 from .slips import Slip
-from .windows import Units, window_taps
+from .windows import Units, full_divisor, window_taps
 
 _MOST_MISREAD = 1 << 12
-"""Taps of one window."""
+"""Wrong reads are tried only in windows of up to this many taps."""
 
 
-def _reducing(cause: str, detail: str, reduction: Reduction) -> Slip:
-    return Slip(cause, detail, Port(reduction=reduction))
+def _reducing(cause: str, detail: str, reducer: Reducer) -> Slip:
+    return Slip(cause, detail, Port(reducer=reducer))
 
 
 def placed(cause: str, found: tuple[Placing, str]) -> Slip:
@@ -34,10 +34,10 @@ def factor(layer: Layer, times: Fraction, of_stored: bool = False) -> Slip:
     number = str(times) if max(abs(times.numerator), times.denominator) < 100 else f"{float(times):.6g}"
     detail = f"the {'stored ' * of_stored}result is the right one times {number}"
     if arithmetic.divides and times > 0:
-        divisor = arithmetic.fixed_divisor or window_taps(layer)
+        divisor = full_divisor(layer)
         detail += f", as if a divisor of {divisor} were {float(divisor / times):.6g}"
     offset = -Units.of(arithmetic).out_zero * of_stored
-    return _reducing("factor", detail, Reduction(factor=times, keeps_zero_point=of_stored, offset=offset))
+    return _reducing("factor", detail, Reducer(factor=times, keeps_zero_point=of_stored, offset=offset))
 
 
 def start(layer: Layer, value: float) -> Slip:
@@ -47,7 +47,7 @@ def start(layer: Layer, value: float) -> Slip:
         words = f"{value:.7g}"
     else:
         words = str(int(value) + Units.of(arithmetic).in_zero * (arithmetic.kind is Kind.EXTREME))
-    return _reducing("initial value", f"the {what} starts from {words}", Reduction(start=value))
+    return _reducing("initial value", f"the {what} starts from {words}", Reducer(start=value))
 
 
 def offset(layer: Layer, steps: int) -> Slip:
@@ -55,7 +55,7 @@ def offset(layer: Layer, steps: int) -> Slip:
     detail = f"the output's zero point is taken to be {zero + steps}, not {zero}"
     if steps == -zero:
         detail = f"the output's zero point, {zero}, is not added"
-    return _reducing("zero point", detail, Reduction(offset=steps))
+    return _reducing("zero point", detail, Reducer(offset=steps))
 
 
 def divisors(changed: dict[int, int], own: dict[int, int]) -> Slip:
@@ -63,7 +63,7 @@ def divisors(changed: dict[int, int], own: dict[int, int]) -> Slip:
         f"of {count} input cell{'s' * (count != 1)} is divided by {one}, not {own[count]}"
         for count, one in changed.items()
     ]
-    return _reducing("divisor", f"a window {'; one '.join(told)}", Reduction(divisors=tuple(changed.items())))
+    return _reducing("divisor", f"a window {'; one '.join(told)}", Reducer(divisors=tuple(changed.items())))
 
 
 def can_misread(layer: Layer) -> bool:
@@ -73,11 +73,11 @@ def can_misread(layer: Layer) -> bool:
 
 def _reading(layer: Layer, reads: Reads, detail: str, divisor: int | None = None) -> Iterator[Slip]:
     for one, words in at_the_borders(layer, reads, divisor):
-        yield Slip("taps", detail + words, Port(reads=one, reduction=Reduction()))
+        yield Slip("taps", detail + words, Port(reads=one, reducer=Reducer()))
 
 
 def misreadings(layer: Layer, taps: Array, divisor: int | None = None) -> Iterator[Slip]:
-    """Of a block whose inner windows read these sorted taps."""
+    """Yield the slips of a block whose inner windows read these sorted taps."""
     detail, gates = described(layer, taps)
     if detail:
         is_moved = bool((gates[:, 2:] != taps[:, 2:]).any())
@@ -89,7 +89,7 @@ def misreadings(layer: Layer, taps: Array, divisor: int | None = None) -> Iterat
 
 
 def _unmasked(layer: Layer) -> Iterator[Slip]:
-    """The padding of some sides is read from memory."""
+    """Yield the slips in which the padding of some sides is read from memory."""
     own, sides = own_taps(layer), []
     for letter in spatial(layer.windows.data_format):
         axis = layer.axes[letter]
@@ -107,7 +107,7 @@ def _unmasked(layer: Layer) -> Iterator[Slip]:
 
 
 def _stale_rows(layer: Layer) -> Iterator[Slip]:
-    """A plane starts with what the one before left in the line buffer."""
+    """Yield the slips in which a plane starts with what the plane before left in the line buffer."""
     own, axis = own_taps(layer), layer.axes["H"]
     for rows in (rows for rows in dict.fromkeys([1, axis.span - 1]) if 0 < rows < axis.size):
         for back, which in ((rows, "last"), (axis.size, "first")):
@@ -133,13 +133,13 @@ def _usual_zero_points(layer: Layer) -> Iterator[Slip]:
     _, in_zero, out_zero = Units.of(layer.arithmetic)
     kept = f"the input's zero point, {in_zero}, is not subtracted"
     if in_zero:
-        yield _reducing("zero point", kept, Reduction(keeps_zero_point=True))
+        yield _reducing("zero point", kept, Reducer(keeps_zero_point=True))
     if out_zero:
         yield offset(layer, -out_zero)
     if in_zero and out_zero:
         detail = f"{kept}, and the output's, {out_zero}, is not added"
         if not Units.of(layer.arithmetic).are_kept or layer.arithmetic.op == "sum":
-            yield _reducing("zero point", detail, Reduction(keeps_zero_point=True, offset=-out_zero))
+            yield _reducing("zero point", detail, Reducer(keeps_zero_point=True, offset=-out_zero))
         both = (("input_zero_point", 0), ("output_zero_point", 0))
         yield Slip("zero point", "both zero points are taken to be 0", Port(both))
 

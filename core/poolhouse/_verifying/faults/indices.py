@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._layer.layer import Layer
 from ..._types import Array, is_float
-from .windows import Windows, can_gather
+from .windows import WindowArrays, can_gather
 
 _ORDERS = {
     "DHW": "within a plane",
@@ -32,8 +32,8 @@ class Numbering(NamedTuple):
     last_wins: bool
     detail: str
 
-    def _winners(self, windows: Windows) -> Array:
-        """Each window's tap, in row-major order. A NaN wins as it does in the runtime."""
+    def _winners(self, windows: WindowArrays) -> Array:
+        """Return each window's winning tap, counted in row-major order. A NaN wins as it does in the runtime."""
         arithmetic, values = windows.layer.arithmetic, windows.values.reshape(len(windows.values), -1)
         is_read = windows.on_input.reshape(values.shape) | arithmetic.replicates_border
         is_nan = is_read & (values != values)
@@ -47,7 +47,7 @@ class Numbering(NamedTuple):
             return np.where(is_nan.any(1), _last(is_nan), taps)
         return np.where(is_nan.any(1) & (is_nan.argmax(1) == is_read.argmax(1)), is_read.argmax(1), taps)
 
-    def indices(self, windows: Windows) -> Array:
+    def indices(self, windows: WindowArrays) -> Array:
         layer, values, taps = windows.layer, windows.values, self._winners(windows)
         if self.order == "window":
             return np.asarray(taps)
@@ -63,7 +63,7 @@ class Numbering(NamedTuple):
 
 
 def numberings(layer: Layer, own_order: str) -> Iterator[Numbering]:
-    """Those that change least come first."""
+    """Yield the wrong ways to give indices. Those that change least come first."""
     if not (layer.index_steps and can_gather(layer)):
         return
     last = "the last of equal values wins"

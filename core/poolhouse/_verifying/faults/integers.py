@@ -13,11 +13,11 @@ from ..._layer.layer import Layer
 from ..._layer.windows import Axis
 from ..._types import RANGES, Array, is_float
 from ..outcome import run
-from .windows import Units, Windows, can_gather
+from .windows import TAP_AXES, Units, WindowArrays, can_gather
 
 
 def is_of_integers(layer: Layer) -> bool:
-    """Whether these faults apply: it takes and gives integers, and its sums fit float64."""
+    """Return whether these faults apply: the layer takes and gives integers, and its sums fit float64."""
     arithmetic = layer.arithmetic
     types = arithmetic.in_type, arithmetic.out_type
     return can_gather(layer) and not any(map(is_float, types)) and not arithmetic.power
@@ -32,7 +32,7 @@ def _whole(y: Array) -> Array:
 
 
 class Rounder(NamedTuple):
-    """An exact quotient, rounded one way."""
+    """A division that rounds the exact quotient in one way."""
 
     cause: str
     detail: str
@@ -56,7 +56,7 @@ ROUNDERS = [
 
 
 class RoundsFirst(NamedTuple):
-    """The mean is made whole in the input's units, and then rescaled to the nearest."""
+    """A division that rounds the mean in the input's units, and then rescales it to the nearest step."""
 
     rounder: Rounder
 
@@ -83,17 +83,17 @@ class Multiplier(NamedTuple):
     """A division as `sum * M >> shift`."""
 
     bits: int
-    """After the point; or if `is_normalized`, from M's first 1."""
+    """The bits of M, counted from the point; or from M's first 1 if it `is_normalized`."""
     is_normalized: bool
     way: Way
-    """How M is made whole."""
+    """This says how M is rounded to an integer."""
     half: Half = "after"
-    """When a half is added: to the product, to the sum, or not at all."""
+    """A half is added after the multiplication, before it, or never."""
     of_stored: bool = False
     by_magnitude: bool = False
 
     def fixed_point(self, factors: Array) -> tuple[Array, Array]:
-        """M and the shift."""
+        """Return M and the shift for each factor."""
         shifts = np.clip(self.bits - np.frexp(factors)[1] * self.is_normalized, 0, 60).astype(np.int64)
         scaled = np.ldexp(factors, shifts)
         return _whole(np.floor(scaled + 0.5) if self.way == "round" else getattr(np, self.way)(scaled)), shifts
@@ -127,7 +127,7 @@ class Accumulator(NamedTuple):
     of_stored: bool
     """It adds the stored values, and not those less the zero point."""
 
-    def totals(self, windows: Windows) -> Array:
+    def totals(self, windows: WindowArrays) -> Array:
         lowest = -(1 << self.bits - 1) * self.is_signed
         highest, terms = lowest + (1 << self.bits) - 1, windows.terms
         added = windows.on_input | (windows.on_padding & windows.layer.arithmetic.counts_padding)
@@ -137,11 +137,14 @@ class Accumulator(NamedTuple):
             held = _saturated_sums(terms, lowest, highest)
         else:
             held = (terms.sum(1) - lowest) % (1 << self.bits) + lowest
-        return np.asarray(held - offsets.sum((1, 2, 3)))
+        return np.asarray(held - offsets.sum(TAP_AXES))
 
 
 def _saturated_sums(terms: Array, lowest: int, highest: int) -> Array:
-    """Left to right. Two steps of "add, then clamp" make one such step, so neighbours are joined until one is left."""
+    """Return each row's sum, added from left to right with a clamp after every addition.
+
+    Two steps of "add, then clamp" make one such step, so neighbours are joined until one is left.
+    """
     padded = np.zeros((len(terms), 1 << (terms.shape[1] - 1).bit_length()), np.int64)
     padded[:, : terms.shape[1]] = terms
     adds, lo, hi = padded, np.full_like(padded, lowest), np.full_like(padded, highest)
@@ -151,8 +154,8 @@ def _saturated_sums(terms: Array, lowest: int, highest: int) -> Array:
     return np.asarray(np.clip(adds, lo, hi)[:, 0])
 
 
-def in_passes(windows: Windows, letters: str, divider: Divider) -> Array:
-    """An average that is rounded to the input's units after each of these axes but the last."""
+def in_passes(windows: WindowArrays, letters: str, divider: Divider) -> Array:
+    """Return an average that is taken along each of these axes in turn, and rounded each time."""
     terms, units = windows.terms, windows.units
     for letter in letters:
         at = "DHW".index(letter)
@@ -167,7 +170,7 @@ def unclamped(arithmetic: Arithmetic) -> Arithmetic:
 
 
 def as_the_dialect_divides(layer: Layer, totals: Array, divisors: Array, channels: Array) -> Array:
-    """Before any clamp. The kernels do it, taking each total as a window of one tap."""
+    """Return the runtime's quotients before any clamp. The kernels take each total as a window of one tap."""
     arithmetic, roundings = unclamped(layer.arithmetic), layer.arithmetic.roundings
     in_quant = arithmetic.in_quant and arithmetic.in_quant._replace(zero_point=0)
     starts = np.where(channels < roundings.grouped, 0, roundings.grouped) if roundings else np.zeros_like(channels)

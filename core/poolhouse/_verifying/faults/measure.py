@@ -21,13 +21,22 @@ from ..expected import Expected
 from ..leeway import half_step
 from ..outcome import Outcome
 from . import forms
-from .reads import Misread, Reads, described, own_taps
-from .reduction import Reduction, can_reduce, real_terms
+from .reads import MisreadWindows, Reads, described, own_taps
+from .reducer import Reducer, can_reduce, real_terms
 from .slips import Slip
-from .windows import MOST_TAPS, TAP_AXES, Units, Windows, in_pieces, most_windows, window_taps
+from .windows import (
+    MOST_TAPS,
+    Units,
+    WindowArrays,
+    are_inner,
+    full_divisor,
+    in_pieces,
+    most_windows,
+    window_taps,
+)
 
 FEWEST = 4
-"""Wrong cells. A number that is fitted to fewer could fit by chance."""
+"""A number is fitted to at least this many wrong cells, as it could fit fewer by chance."""
 _MOST_UNKNOWNS = 256
 _MOST_DIVISORS = 32
 _FEWEST_WINDOWS = 16
@@ -35,15 +44,15 @@ _FEWEST_WINDOWS = 16
 _Range = tuple[float, float]
 
 
-class _Cells(NamedTuple):
-    """Some outputs. Numbers are in the input's units, less its zero point."""
+class _Observed(NamedTuple):
+    """Some outputs, with what the block gave for them. Numbers are in the input's units, less its zero point."""
 
-    windows: Windows
+    windows: WindowArrays
     right: Array
-    """The exact result."""
+    """The layer's exact results."""
     lowest: Array
     highest: Array
-    """The exact results that would be rounded and clamped to theirs."""
+    """Exact results from `lowest` to `highest` would be rounded and clamped to what the block gave."""
 
     def errors(self, times: Array | float) -> tuple[Array, Array]:
         return (self.lowest - self.right) * times, (self.highest - self.right) * times
@@ -58,7 +67,7 @@ class _Fit(NamedTuple):
 
 
 def _simplest(lowest: Fraction, highest: Fraction) -> Fraction:
-    """The fraction between them that has the least denominator."""
+    """Return the fraction between the two that has the least denominator."""
     if highest < 0:
         return -_simplest(-highest, -lowest)
     if math.ceil(lowest) <= highest:
@@ -68,19 +77,22 @@ def _simplest(lowest: Fraction, highest: Fraction) -> Fraction:
 
 
 def _integers(bounds: _Range) -> list[int]:
-    """The likeliest between the bounds. One at a bound may fail, as that is a tie."""
+    """Return the likeliest integers between the bounds. One at a bound may fail, as that is a tie."""
     first, last = math.ceil(bounds[0] - 1e-6), math.floor(bounds[1] + 1e-6)
     return list(dict.fromkeys([(first + last) // 2, first, last])) if first <= last and abs(first) < 2**53 else []
 
 
 def _factors(right: Array, lowest: Array, highest: Array) -> tuple[Array, Array]:
-    """A cell whose right result is 0 says nothing."""
+    """Return the range of factors that each cell allows. It is NaN where the right result is 0, which says nothing."""
     ends = np.where(right == 0, np.nan, [lowest / right, highest / right])
     return ends.min(0), ends.max(0)
 
 
 def _least_squares(terms: Array, results: Array) -> Array:
-    """The weight of each column, beside a constant; 0 for one that adds nothing. LAPACK would start threads."""
+    """Return each column's weight in a fit that also has a constant, or 0 for a column that adds nothing.
+
+    The equations are solved here because LAPACK would start threads.
+    """
     table = np.column_stack([terms, results])
     table -= table.mean(0)
     products = np.einsum("ij,ik->jk", table[:, :-1], table)
@@ -98,7 +110,7 @@ def spread(cells: Array, count: int) -> Array:
 
 
 class Measurement:
-    """Of the windows and the arithmetic behind `want`, which is flat, and differs from the layer at `wrong`."""
+    """A measurement of the block that gave `want`, a flat output that differs from the layer's at the cells `wrong`."""
 
     def __init__(self, layer: Layer, x: Array, want: Outcome, wrong: Array, expected: Expected) -> None:
         self._layer, self._x, self._want, self._wrong, self._expected = layer, x, want, wrong, expected
@@ -107,7 +119,7 @@ class Measurement:
         self._roundings = ("nearest",) if want.is_float else ("nearest", "toward zero", "down")
 
     def _theirs(self, cells: Array, rounding: str) -> tuple[Array, Array]:
-        """The least and the greatest exact result that each of their values can stand for."""
+        """Return the least and the greatest exact result that each of the block's values can stand for."""
         arithmetic, values = self._layer.arithmetic, self._want.values[cells].astype(np.float64)
         if self._want.is_float:
             close = self._expected.close
@@ -122,23 +134,23 @@ class Measurement:
         highest = np.where(values >= ceiling, np.inf, values + above)
         return (lowest - self._units.out_zero) / self._units.ratio, (highest - self._units.out_zero) / self._units.ratio
 
-    def _cells(self, cells: Array, rounding: str) -> _Cells:
-        windows, (lowest, highest) = Windows(self._layer, self._x, cells), self._theirs(cells, rounding)
+    def _cells(self, cells: Array, rounding: str) -> _Observed:
+        windows, (lowest, highest) = WindowArrays(self._layer, self._x, cells), self._theirs(cells, rounding)
         if not self._want.is_float:
-            return _Cells(windows, windows.totals / windows.divisors, lowest, highest)
-        right = Reduction().reals(windows)
-        moved = Reduction().leeway(windows, self._expected.leeway)
+            return _Observed(windows, windows.totals / windows.divisors, lowest, highest)
+        right = Reducer().reals(windows)
+        moved = Reducer().leeway(windows, self._expected.leeway)
         moved *= np.maximum(np.abs(np.where(np.isfinite(highest / right), highest / right, 1)), 1)
-        return _Cells(windows, np.where(np.isfinite(right), right, np.nan), lowest - moved, highest + moved)
+        return _Observed(windows, np.where(np.isfinite(right), right, np.nan), lowest - moved, highest + moved)
 
-    def _pieces(self, rounding: str) -> Iterator[_Cells]:
-        """A few cells come first, as most guesses fail there."""
+    def _pieces(self, rounding: str) -> Iterator[_Observed]:
+        """Yield all the outputs in pieces. A small sample comes first, as most guesses already fail there."""
         count = max(min(32, MOST_TAPS // window_taps(self._layer) // 2), 1)
         some = np.concatenate([spread(self._wrong, count), spread(np.arange(len(self._want.values)), count)])
         return (self._cells(cells, rounding) for cells in itertools.chain([some], in_pieces(self._layer)))
 
-    def _common(self, bounds_of: Callable[[_Cells], tuple[Array, Array]]) -> Iterator[_Range]:
-        """For each rounding, the range of an unknown that every cell allows. A bound of NaN allows anything."""
+    def _common(self, bounds_of: Callable[[_Observed], tuple[Array, Array]]) -> Iterator[_Range]:
+        """Yield for each rounding the range of an unknown that every cell allows. A bound of NaN allows anything."""
         for rounding in self._roundings:
             lowest, highest = -math.inf, math.inf
             for cells in self._pieces(rounding):
@@ -151,12 +163,12 @@ class Measurement:
                     yield float(min(lowest, highest)), float(highest)
 
     def _scalings(self) -> Iterator[Slip]:
-        """Of the real values; or of the stored ones, as where the zero point never enters."""
+        """Yield the factors that fit the real values, or the stored ones if the block ignores the zero point."""
         zero = self._units.in_zero
         for moved in (0, zero) if zero and self._units.are_kept and self._is_sum else (0,):
 
-            def bounds_of(cells: _Cells, moved: int = moved) -> tuple[Array, Array]:
-                right = cells.right + moved * cells.windows.on_input.sum(TAP_AXES) / cells.windows.divisors
+            def bounds_of(cells: _Observed, moved: int = moved) -> tuple[Array, Array]:
+                right = cells.right + moved * cells.windows.counts / cells.windows.divisors
                 return _factors(right, cells.lowest + moved, cells.highest + moved)
 
             for lowest, highest in self._common(bounds_of):
@@ -170,7 +182,7 @@ class Measurement:
                     yield from (forms.factor(self._layer, one, bool(moved)) for one in fitting)
 
     def _has_evidence(self, fewest: int = FEWEST) -> bool:
-        """Errors of one step fit a number more easily, so it takes more of them."""
+        """Return whether enough cells are wrong to fit a number. Errors of one step fit easily, so it takes more."""
         if len(self._wrong) >= 4 * FEWEST or len(self._wrong) < fewest:
             return len(self._wrong) >= fewest
         if self._want.is_float or len(self._wrong) * window_taps(self._layer) > MOST_TAPS:
@@ -199,12 +211,12 @@ class Measurement:
             yield from (forms.offset(self._layer, one) for one in _integers(bounds) if one)
 
     def _divisors(self) -> Iterator[Slip]:
-        """One for each number of cells that a window has on the input."""
+        """Yield the divisors that fit, with one for each number of cells that a window has on the input."""
         for rounding in self._roundings:
             found: dict[int, _Range] = {}
             own: dict[int, int] = {}
             for windows, right, lowest, highest in self._pieces(rounding):
-                counts = windows.on_input.sum(TAP_AXES)
+                counts = windows.counts
                 lows, highs = _factors(right * windows.divisors, lowest, highest)
                 for count in np.unique(counts)[: _MOST_DIVISORS + 1].tolist():
                     low, high = found.get(count, (1e-9, 1))
@@ -224,7 +236,7 @@ class Measurement:
                     yield forms.divisors(changed, own)
 
     def _neighbourhoods(self) -> Iterator[Array]:
-        """Sets of cells among which the reads are sought. Small ones come first, as they take fewer outputs."""
+        """Yield sets of cells among which to seek the reads. Small ones come first, as they need fewer outputs."""
         own, axes = own_taps(self._layer), [self._layer.axes[letter] for letter in "NCDHW"]
         space = ["NCDHW".index(letter) for letter in spatial(self._layer.windows.data_format)]
         far = {at: max(axes[at].span, axes[at].stride, 2) for at in space}
@@ -237,7 +249,7 @@ class Measurement:
                 yield np.unique([*own, *(own + step * np.eye(5, dtype=int)[at])], axis=0)
 
     def _inner_cells(self) -> Array:
-        """A sample of the outputs whose own windows have no padding, half of them wrong."""
+        """Return a sample of the outputs whose own windows have no padding, half of them wrong."""
         random, size = np.random.RandomState(0), len(self._want.values)
         pools = (
             one if len(one) <= 1 << 13 else one[random.randint(len(one), size=1 << 13)]
@@ -248,17 +260,14 @@ class Measurement:
             places = np.unravel_index(cells, self._layer.output_shape)
             is_inner = np.isfinite(self._want.values[cells].astype(np.float64))
             for letter, place in zip(self._layer.windows.output_format, places, strict=True):
-                axis = self._layer.axes[letter]
-                is_inner &= (place * axis.stride >= axis.before) & (
-                    place * axis.stride - axis.before + axis.span <= axis.size
-                )
+                is_inner &= are_inner(self._layer.axes[letter], place)
             chosen.append(random.permutation(cells[is_inner])[:384])
         return np.unique(np.concatenate(chosen))
 
     def _of_an_extreme(
         self, taps: Array, terms: Array, is_there: Array, lowest: Array, highest: Array
     ) -> Iterator[_Fit]:
-        """A cell that is read never beats the result, and is sometimes the only one that equals it."""
+        """Yield the taps of a max or a min. A cell that is read never beats the result, and sometimes equals it."""
         if self._layer.arithmetic.op == "min":
             terms, lowest, highest = -terms, -highest, -lowest
         never_beats = ~(is_there & (terms > highest[:, None])).any(0)
@@ -269,7 +278,7 @@ class Measurement:
                 yield from [_Fit(taps[is_read])] * bool(is_read.any())
 
     def _of_a_sum(self, taps: Array, terms: Array, lowest: Array, highest: Array) -> Iterator[_Fit]:
-        """By least squares. Each cell's weight must be a small multiple of one share, which gives the divisor."""
+        """Yield the taps of a sum, by least squares. Each weight must be a small multiple of one over the divisor."""
         usable = np.isfinite(lowest + highest) & np.isfinite(terms).all(1)
         if usable.sum() < len(taps) + _FEWEST_WINDOWS // 2:
             return
@@ -294,7 +303,7 @@ class Measurement:
         everywhere = tuple(itertools.product("DHW", (0, 1)))
         for outside in ("skipped", "next image") if self._is_sum else ("skipped",):
             checkpoint()
-            windows = Misread(self._layer, self._x, cells, Reads(taps, taps, everywhere, outside))
+            windows = MisreadWindows(self._layer, self._x, cells, Reads(taps, taps, everywhere, outside))
             terms = real_terms(windows) if self._want.is_float else windows.terms.astype(np.float64)
             terms = np.where(windows.is_known, terms[:, 0, 0], 0)
             if not self._is_sum:
@@ -329,11 +338,10 @@ class Measurement:
             yield from forms.misreadings(self._layer, fit.taps, round(fit.divisor))
 
     def sentences(self) -> list[str]:
-        """For an output that no slip gives: how a sum's inner windows differ from the layer's, if they do."""
+        """Return how a sum's inner windows differ from the layer's, for an output that no slip gives."""
         if not (self._is_sum and self._fits):
             return []
-        arithmetic, fit = self._layer.arithmetic, self._fits[0]
-        divisor = arithmetic.fixed_divisor or (window_taps(self._layer) if arithmetic.divides else 1)
+        fit, divisor = self._fits[0], full_divisor(self._layer)
         found = [described(self._layer, fit.taps)[0]]
         found += [f"the divisor is about {fit.divisor:.3g}, not {divisor}"] * (abs(fit.divisor / divisor - 1) > 0.02)
         found += [f"about {fit.offset:.3g} is added to the result"] * bool(fit.offset)

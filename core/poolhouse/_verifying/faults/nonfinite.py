@@ -15,7 +15,7 @@ def has_nonfinite(x: Array) -> bool:
 
 
 class Nonfinite:
-    """It runs the port with each infinity in the place of all such cells, and sees which outputs follow."""
+    """This finds those outputs: it sets all such cells to each infinity in turn, and sees which outputs follow."""
 
     BENCHES = 2
 
@@ -24,9 +24,8 @@ class Nonfinite:
         self._benches = [Bench(params, np.where(is_finite, x, x.dtype.type(end))) for end in (np.inf, -np.inf)]
 
     def reach(self, port: Port, cells: Array | None = None) -> Array:
-        """For these cells of the flat output, or all."""
+        """Return whether each of these cells of the flat output is reached. None stands for all."""
         high, low = (bench.outputs(port, cells).values for bench in self._benches)
-        layer = self._benches[0].layer(port)
-        assert layer
+        power = self._benches[0].layer(port).arithmetic.power
         follows = (high != low) & ~(np.isnan(high) & np.isnan(low))
-        return np.asarray(follows | np.isinf(high) if layer.arithmetic.power else follows)  # a power may drop the sign
+        return np.asarray(follows | np.isinf(high) if power else follows)  # a power may drop the sign

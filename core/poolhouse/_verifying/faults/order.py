@@ -10,22 +10,26 @@ from ..._layer.layer import Layer
 from ..._types import RANGES, Array
 from ..outcome import Outcome, Tolerance
 from .measure import FEWEST, spread
-from .pattern import AXIS_WORDS, listed
+from .pattern import listed
 from .placing import UNWRITTEN, Placing, delays, first_channels, first_images, inner_size
+from .windows import AXIS_WORDS
 
 _LONGEST_DELAY = 2048
 _LONGEST_AXIS = 1024
 _PROBES = 16
 
 
-class Order:
-    """`right` and `want` are flat, and differ at `wrong`. `close` tells whether one value may be another."""
+class OrderMeasurement:
+    """A measurement of where the right values went.
+
+    `right` and `want` are flat, and differ at `wrong`. `close` tells whether one value may be another.
+    """
 
     def __init__(self, layer: Layer, right: Outcome, want: Outcome, wrong: Array, close: Tolerance) -> None:
         self._layer, self._right, self._want, self._wrong, self._close = layer, right, want, wrong, close
 
     def _scores(self, sources: Array, cells: Array) -> Array:
-        """For each row of `sources`, how many of `cells` hold the right values from there."""
+        """Return, for each row of `sources`, how many of `cells` hold the right values from there."""
         checkpoint()
         ours = self._right._replace(values=self._right.values[sources])
         theirs = self._want._replace(values=np.broadcast_to(self._want.values[cells], sources.shape))
@@ -42,7 +46,7 @@ class Order:
     def _permutation(self, letter: str) -> Iterator[tuple[Placing, str]]:
         size, inner = self._layer.axes[letter].outputs, inner_size(self._layer, letter)
         places, word = np.arange(size), AXIS_WORDS[letter]
-        yield Placing(places[::-1], inner), f"the {word} are in reverse order"
+        yield Placing(places[::-1], inner), f"the {word}s are in reverse order"
         lines = np.unique(self._wrong - self._wrong // inner % size * inner)
         if size > _LONGEST_AXIS or len(lines) < FEWEST:
             return
@@ -53,7 +57,7 @@ class Order:
                 return
             sources.append(place if scores[place] == scores.max() else scores.argmax())
         if len(set(sources)) == size:
-            yield Placing(np.array(sources), inner), f"the {word} come in the order {listed(np.array(sources))}"
+            yield Placing(np.array(sources), inner), f"the {word}s come in the order {listed(np.array(sources))}"
 
     def misplaced(self) -> Iterator[tuple[Placing, str]]:
         if len(self._wrong) < FEWEST - 1:
@@ -68,7 +72,7 @@ class Order:
             yield Placing(sources, inner_size(self._layer, "W")), "the output is written column by column"
 
     def unwritten(self) -> Iterator[tuple[Placing, str]]:
-        """What was never written holds one value, or a copy of the image before."""
+        """Yield the images or channels that may never have been written, and so hold one value or repeat an image."""
         layer, fill = self._layer, self._want.values[self._wrong[0]].item()
         lowest, highest = RANGES[layer.arithmetic.out_type]
         if len(self._wrong) < 2 or not (self._want.is_float or lowest <= fill <= highest):
@@ -88,5 +92,5 @@ class Order:
                     yield first_channels(layer, count, fill)
             if len(hit) < size and len(self._wrong) >= FEWEST * len(hit):
                 sources = np.where(np.isin(np.arange(size), hit), UNWRITTEN, np.arange(size))
-                detail = f"some {AXIS_WORDS[letter]} are never computed, and hold {fill}: {listed(hit)}"
+                detail = f"some {AXIS_WORDS[letter]}s are never computed, and hold {fill}: {listed(hit)}"
                 yield Placing(sources, inner, fill), detail

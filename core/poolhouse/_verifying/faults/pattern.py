@@ -9,9 +9,8 @@ from ..._layer.layer import Layer
 from ..._types import Array
 from ..outcome import Outcome, Tolerance
 from .integers import is_of_integers
-from .windows import Units, Windows, by_letter, in_pieces
+from .windows import AXIS_WORDS, Units, WindowArrays, are_inner, by_letter, in_pieces
 
-AXIS_WORDS = {"N": "images", "C": "channels", "D": "slices", "H": "rows", "W": "columns"}
 _CHANCE = 0.02
 """A trait is named only if wrong cells that were strewn at random would seldom all have it."""
 
@@ -27,12 +26,11 @@ def listed(numbers: Array) -> str:
 
 
 def _places(layer: Layer, wrong: Array) -> Iterator[str]:
-    """`wrong` has the axes N, C, D, H and W."""
+    """Yield sentences on where the wrong cells lie. `wrong` has the axes N, C, D, H and W."""
     reaches_out, outermost = np.zeros(wrong.shape[2:], bool), np.zeros(wrong.shape[2:], bool)
     for at, letter in enumerate("DHW"):
         axis, outputs = layer.axes[letter], np.arange(layer.axes[letter].outputs).reshape(-1, *[1] * (2 - at))
-        starts = outputs * axis.stride - axis.before
-        reaches_out |= ((starts < 0) | (starts + axis.span > axis.size)) & (not axis.adaptive)
+        reaches_out |= ~are_inner(axis, outputs)
         outermost |= ((outputs == 0) | (outputs == axis.outputs - 1)) & (axis.outputs > 1)
     if _is_telling(np.broadcast_to(reaches_out, wrong.shape), wrong):
         yield "Only borders are wrong: the windows that reach past the input."
@@ -43,7 +41,7 @@ def _places(layer: Layer, wrong: Array) -> Iterator[str]:
         # Any so many could have been the ones, so the chance is that of one choice, times the choices.
         choices = math.lgamma(size + 1) - math.lgamma(len(hit) + 1) - math.lgamma(size - len(hit) + 1)
         if choices + int(wrong.sum()) * math.log(len(hit) / size) < math.log(_CHANCE):
-            yield f"Only some {word} are wrong: {listed(hit)} ({len(hit)} of {size})."
+            yield f"Only some {word}s are wrong: {listed(hit)} ({len(hit)} of {size})."
 
 
 def _sizes(ours: Outcome, theirs: Outcome, wrong: Array) -> Iterator[str]:
@@ -66,12 +64,12 @@ def _sizes(ours: Outcome, theirs: Outcome, wrong: Array) -> Iterator[str]:
 
 
 def _sums(layer: Layer, x: Array, wrong: Array) -> Iterator[str]:
-    """`wrong` is flat."""
+    """Yield sentences on the sums of the wrong cells' windows. `wrong` is flat."""
     units, is_tie, totals = Units.of(layer.arithmetic), np.zeros(wrong.size, bool), np.zeros(wrong.size, np.int64)
     stored = np.zeros_like(totals)
     for cells in in_pieces(layer):
-        windows = Windows(layer, x, cells)
-        totals[cells], stored[cells] = windows.totals, windows.totals + units.in_zero * windows.on_input.sum((1, 2, 3))
+        windows = WindowArrays(layer, x, cells)
+        totals[cells], stored[cells] = windows.totals, windows.totals + units.in_zero * windows.counts
         is_tie[cells] = windows.are_ties
     if _is_telling(is_tie, wrong):
         yield "Only ties are wrong: the cells whose exact result is at a half."
@@ -86,7 +84,7 @@ def _sums(layer: Layer, x: Array, wrong: Array) -> Iterator[str]:
 
 
 def pattern(name: str, layer: Layer, x: Array, ours: Outcome, theirs: Outcome, close: Tolerance) -> list[str]:
-    """Sentences on `theirs`, beside what the runtime `name` gives."""
+    """Return sentences on how `theirs` differs from `ours`, which the runtime `name` gives."""
     if ours.values.shape != theirs.values.shape:
         return [f"The shape is {list(theirs.values.shape)}, where {name} gives {list(ours.values.shape)}."]
     wrong = close.differs(ours, theirs)

@@ -1,6 +1,7 @@
-"""Right values that reach the wrong places of the output, or none, or that linger."""
+"""Right values that go to the wrong places of the output, are never written, or carry over to the next window."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,22 +10,23 @@ import numpy as np
 
 from ..._layer.layer import Layer
 from ..._types import Array
+from .windows import AXIS_WORDS, extreme_of
 
 UNKNOWN, UNWRITTEN = -1, -2
 
 
 @dataclass(frozen=True, eq=False)
 class Placing:
-    """The output is seen as an array of three axes, and only the middle one is disturbed."""
+    """A disturbance of the output. That is seen as an array of three axes, and only the middle one is disturbed."""
 
     sources: Array
-    """For each place on that axis, the one whose value it gets; or `UNKNOWN`, or `UNWRITTEN`."""
+    """Each place on the middle axis gets the value of the place named here, or is `UNKNOWN` or `UNWRITTEN`."""
     inner: int
     """The size of the last axis."""
     fill: Any = 0
-    """What an unwritten cell holds."""
+    """The value that an unwritten cell holds."""
     carries: np.ufunc | None = None
-    """What joins each value to the one before, along that axis."""
+    """The function, if any, that joins each value to the one before it along the middle axis."""
 
     def _by_place(self, flat: Array) -> Array:
         return flat.reshape(-1, len(self.sources), self.inner)
@@ -39,16 +41,16 @@ class Placing:
 
 
 def inner_size(layer: Layer, letter: str) -> int:
-    """The cells of the output that one step along this axis passes."""
-    return int(np.prod(layer.output_shape[layer.windows.output_format.index(letter) + 1 :]))
+    """Return how many cells of the output one step along this axis passes."""
+    return math.prod(layer.output_shape[layer.windows.output_format.index(letter) + 1 :])
 
 
 def delays(layer: Layer, cells: int) -> Iterator[tuple[Placing, str]]:
-    """The stream of outputs is late by so many cells, or early if they are negative. It may start anew in each part."""
-    letters, sizes = layer.windows.output_format, {int(np.prod(layer.output_shape)): ""}
-    for letter, word in (("N", "image"), ("C", "channel")):
+    """Yield the outputs late by so many cells, or early if negative: as one stream, or in each image or channel."""
+    letters, sizes = layer.windows.output_format, {math.prod(layer.output_shape): ""}
+    for letter in "NC":
         if letter in letters[:2]:
-            sizes.setdefault(inner_size(layer, letter), f" in each {word}")
+            sizes.setdefault(inner_size(layer, letter), f" in each {AXIS_WORDS[letter]}")
     channels = layer.axes["C"].outputs if letters.endswith("C") else 0
     count, unit = (abs(cells) // channels, "pixel") if channels > 1 and not cells % channels else (abs(cells), "cell")
     for size, where in sizes.items():
@@ -60,19 +62,18 @@ def delays(layer: Layer, cells: int) -> Iterator[tuple[Placing, str]]:
 
 
 def running_extremes(layer: Layer) -> Iterator[tuple[Placing, str]]:
-    """A max or a min is not reset between windows. There may be one for each channel, and a reset now and then."""
+    """Yield the ways not to reset a max or a min between windows: for each channel or for all, and for how long."""
     op, letters = layer.arithmetic.op, layer.windows.output_format
-    sizes = [int(np.prod(layer.output_shape[at:])) for at in range(len(letters))]
+    sizes = [math.prod(layer.output_shape[at:]) for at in range(len(letters))]
     inners = [layer.output_shape[-1], 1] if letters.endswith("C") else [1]
-    join = getattr(np, f"{op}imum" if layer.arithmetic.nan == "propagates" else f"f{op}", None)
     for inner, size in itertools.product(inners, dict.fromkeys(sizes)) if op in ("max", "min") else ():
         if size > inner:
             detail = f"the {op} starts from the result of the window before, and is reset only every {size // inner}"
-            yield Placing(np.arange(size // inner), inner, carries=join), f"{detail} windows"
+            yield Placing(np.arange(size // inner), inner, carries=extreme_of(layer.arithmetic)), f"{detail} windows"
 
 
 def first_images(layer: Layer, batch: int, fill: Any) -> tuple[Placing, str]:
-    """Only the first image of each batch is computed. With no `fill`, the others repeat it."""
+    """Return a block that computes only the first image of each batch. With no `fill`, the others repeat it."""
     images = np.arange(layer.axes["N"].outputs)
     sources = images - images % batch if fill is None else np.where(images % batch, UNWRITTEN, images)
     which = "the first image" + f" of every {batch}" * (batch < len(images))

@@ -1,4 +1,4 @@
-"""A port of a layer, faults and all, and a bench that runs one."""
+"""A port of a layer with its faults, and the bench that runs it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -14,11 +14,12 @@ from ..._layer.windows import Axis
 from ..._types import DTYPES, Array, is_float, type_of
 from ..leeway import Leeway, finished
 from ..outcome import Outcome, run
+from .indices import Numbering
 from .integers import Accumulator, Divider, as_the_dialect_divides, in_passes, is_of_integers, unclamped
 from .placing import Placing
-from .reads import Misread, Reads
-from .reduction import Reduction, can_reduce
-from .windows import Windows
+from .reads import MisreadWindows, Reads
+from .reducer import Reducer, can_reduce
+from .windows import TAP_AXES, WindowArrays, in_pieces
 
 _SMALL_INPUT = 1 << 21
 """Up to this many cells, a whole layer runs in about the time that it takes to plan a few of its outputs."""
@@ -40,40 +41,40 @@ class Latest(Generic[_T]):
 
 
 class Port(NamedTuple):
-    """How it departs from the layer. With every default it is right."""
+    """How a port departs from the layer. With every default it is right."""
 
     change: tuple[tuple[str, Any], ...] = ()
-    """Other parameters."""
+    """The parameters that it has in place of the layer's."""
     misreads: bool = False
     """The input's bytes are taken to be in the layout of `change`, and so are the output's."""
     axes: tuple[tuple[str, Axis], ...] = ()
-    """Windows that no parameters give. A negative `before` skips cells."""
+    """Its windows, where no parameters would give them. A negative `before` skips cells."""
     empty_windows: tuple[tuple[str, tuple[int, int]], ...] = ()
-    """By axis, how many more outputs it has at the start and the end. They read no input, so may have any value."""
+    """Its extra outputs at the start and the end of each axis. They read no input, so they may have any value."""
     fill: int | None = None
-    """The stored value of padding."""
+    """The stored value that its padding holds."""
     fills_overhang: bool = False
     other_sign: bool = False
     moves_zero_point: bool = False
-    """With `other_sign`: the zero points' bits are read that way too."""
+    """Beside `other_sign`, this says that the zero points' bits are read with the other sign too."""
     wraps: bool = False
     accumulator: Accumulator | None = None
     divider: Divider | None = None
     passes: str = ""
     """The axes that are averaged one after the other."""
     reads: Reads | None = None
-    reduction: Reduction | None = None
+    reducer: Reducer | None = None
     placing: Placing | None = None
 
     @property
     def before_arithmetic(self) -> "Port":
-        if not (self.divider or self.accumulator or self.reduction or self.placing):
+        if not (self.divider or self.accumulator or self.reducer or self.placing):
             return self
-        return self._replace(accumulator=None, divider=None, passes="", reduction=None, placing=None)
+        return self._replace(accumulator=None, divider=None, passes="", reducer=None, placing=None)
 
     @property
     def taps(self) -> int:
-        """Of a window that reads other cells than the layer's."""
+        """How many cells a window reads, if those are not the layer's own; and otherwise 0."""
         return len(self.reads.taps) if self.reads else 0
 
     @property
@@ -81,7 +82,7 @@ class Port(NamedTuple):
         return self == Port(self.change)
 
     def joined(self, other: "Port") -> "Port | None":
-        """None if the two depart in the same respect."""
+        """Return a port with the faults of both, or None if the two depart in the same respect."""
         ours, theirs = ({name for name, _ in one.change} for one in (self, other))
         departures = {name: value for name, value in other._asdict().items() if value != Port._field_defaults[name]}
         if ours & theirs or any(getattr(self, name) for name in departures.keys() - {"change"}):
@@ -95,22 +96,28 @@ def other_sign(dtype: str) -> str:
 
 
 def _filled(axis: Axis, with_overhang: bool) -> Axis:
-    """The axis once its padding is part of the input."""
+    """Return the axis as it is once its padding has become part of the input."""
     after = max(axis.after, axis.end - axis.size) if with_overhang else axis.after
     return axis._replace(size=axis.before + axis.size + after, before=0, after=0)
 
 
 class Bench:
-    """Runs ports of one layer on one input. It keeps only the latest arrays, so like ports should follow each other."""
+    """A bench runs ports of one layer on one input. It keeps only its latest arrays, so group similar ports."""
 
     def __init__(self, params: Mapping[str, Any], x: Array) -> None:
         self._params, self._x = params, x
         self._layers: dict[Any, Layer | None] = {}
         self._input, self._output = Latest[tuple[Layer, Array]](), Latest[Array]()
-        self._gathered: tuple[Port, Array, Windows] | None = None
+        self._gathered: tuple[Port, Array, WindowArrays] | None = None
 
-    def layer(self, port: Port) -> Layer | None:
-        """Its parameters and windows, or None if there is no such layer."""
+    def layer(self, port: Port) -> Layer:
+        """Return the layer of a port that is known to be possible."""
+        layer = self.possible_layer(port)
+        assert layer
+        return layer
+
+    def possible_layer(self, port: Port) -> Layer | None:
+        """Return the layer with the port's parameters and windows, or None if there is no such layer."""
         key = port.change, port.misreads, port.axes, port.moves_zero_point
         if key not in self._layers:
             self._layers[key] = self._resolve(*key)
@@ -118,7 +125,7 @@ class Bench:
 
     def _resolve(self, change: Any, misreads: bool, axes: Any, moves_zero_point: bool) -> Layer | None:
         if axes:
-            plain = self.layer(Port(change, misreads, moves_zero_point=moves_zero_point))
+            plain = self.possible_layer(Port(change, misreads, moves_zero_point=moves_zero_point))
             return plain and replace(plain, axes={**plain.axes, **dict(axes)})
         params, shape, dtype = {**self._params, **dict(change)}, self._x.shape, type_of(self._x)
         if misreads:
@@ -135,9 +142,8 @@ class Bench:
         return self._input.of(self._prepare, port.before_arithmetic._replace(reads=None))
 
     def _prepare(self, port: Port) -> tuple[Layer, Array]:
-        """A layer that the kernels take, and its input."""
+        """Return a layer that the kernels take, and its input."""
         layer = self.layer(port)
-        assert layer
         letters = layer.windows.data_format
         x = self._x.reshape([layer.axes[letter].size for letter in letters])
         if port.other_sign:
@@ -165,37 +171,35 @@ class Bench:
         places = np.transpose(np.unravel_index(cells, layer.output_shape)).tolist()
         return np.concatenate([Pooling(layer).one_output(x, place)["output"].ravel() for place in places])
 
-    def windows(self, port: Port, cells: Array) -> Windows:
+    def windows(self, port: Port, cells: Array) -> WindowArrays:
         port = port.before_arithmetic
         if not (self._gathered and self._gathered[0] == port and self._gathered[1] is cells):
             self._gathered = None
             layer, x = self.prepared(port)
-            windows = Misread(layer, x, cells, port.reads) if port.reads else Windows(layer, x, cells)
+            windows = MisreadWindows(layer, x, cells, port.reads) if port.reads else WindowArrays(layer, x, cells)
             self._gathered = port, cells, windows
         return self._gathered[2]
 
     def gathers(self, port: Port) -> bool:
-        """Whether NumPy computes it, a piece of the output at a time, and not the kernels."""
-        layer = self.layer(port)
-        assert layer
-        fills_a_sum = port.fill is not None and layer.arithmetic.kind is Kind.SUM
-        return bool(port.divider or port.accumulator or port.reduction or fills_a_sum)
+        """Return whether NumPy computes the port, a piece of the output at a time, in place of the kernels."""
+        fills_a_sum = port.fill is not None and self.layer(port).arithmetic.kind is Kind.SUM
+        return bool(port.divider or port.accumulator or port.reducer or fills_a_sum)
 
     def can_run(self, port: Port) -> bool:
-        layer = self.layer(port)
+        layer = self.possible_layer(port)
         if layer is None or (port.placing and self.gathers(port)):
             return False
-        return can_reduce(layer) if port.reduction else is_of_integers(layer) or not self.gathers(port)
+        return can_reduce(layer) if port.reducer else is_of_integers(layer) or not self.gathers(port)
 
     def _by_numpy(self, port: Port, cells: Array) -> Array:
         windows = self.windows(port, cells)
-        if port.reduction and is_float(windows.layer.arithmetic.out_type):
-            return finished(windows.layer.arithmetic, port.reduction.reals(windows))
+        if port.reducer and is_float(windows.layer.arithmetic.out_type):
+            return finished(windows.layer.arithmetic, port.reducer.reals(windows))
         layer, totals = windows.layer, port.accumulator.totals(windows) if port.accumulator else windows.totals
         if port.fill is not None and layer.arithmetic.kind is Kind.SUM:
-            totals = totals + (port.fill - windows.units.in_zero) * windows.on_padding.sum((1, 2, 3))
-        if port.reduction:
-            values = port.reduction.integers(windows, port.divider)
+            totals = totals + (port.fill - windows.units.in_zero) * windows.on_padding.sum(TAP_AXES)
+        if port.reducer:
+            values = port.reducer.integers(windows, port.divider)
         elif port.divider and port.passes:
             values = in_passes(windows, port.passes, port.divider)
         elif port.divider:
@@ -207,9 +211,8 @@ class Bench:
         return np.asarray(np.minimum(np.maximum(values, windows.bounds[0]), windows.bounds[1]))
 
     def outputs(self, port: Port, cells: Array | None = None) -> Outcome:
-        """Flat: of these output cells, or of all if the kernels compute it."""
-        layer, right = self.layer(port), self.layer(Port())
-        assert layer and right
+        """Return the port's flat outputs at these cells. If the kernels compute it, None stands for all."""
+        right = self.layer(Port())
         if port.placing:
             values = port.placing(self._by_kernels(port.before_arithmetic, None))
             values = values if cells is None else values[cells]
@@ -221,17 +224,25 @@ class Bench:
             values = values.astype(DTYPES[right.arithmetic.out_type])
         return Outcome(values, right.arithmetic.out_quant)
 
+    def gives_indices(self, numbering: Numbering, indices: Array, is_judged: Array | None = None) -> bool:
+        """Return whether the layer has these flat indices, if it numbers them in this way."""
+        for cells in in_pieces(self.layer(Port())):
+            differs = numbering.indices(self.windows(Port(), cells)) != indices[cells]
+            if (differs if is_judged is None else differs & is_judged[cells]).any():
+                return False
+        return True
+
     def are_known(self, port: Port, cells: Array) -> Array:
-        """Whether the input settles each of these outputs of the port."""
+        """Return whether the input settles each of these outputs of the port."""
         if port.placing:
             return port.placing.are_known(cells)
         return self.windows(port, cells).are_known if port.reads else np.ones(len(cells), bool)
 
     def bounds(self, port: Port, cells: Array | None, leeway: Leeway) -> tuple[Array, Array]:
-        """The least and the greatest floats that may stand for `outputs`."""
-        if port.reduction and cells is not None:
+        """Return the least and the greatest floats that may stand for `outputs`."""
+        if port.reducer and cells is not None:
             windows = self.windows(port, cells)
-            middle, moved = port.reduction.reals(windows), port.reduction.leeway(windows, leeway)
+            middle, moved = port.reducer.reals(windows), port.reducer.leeway(windows, leeway)
             arithmetic = windows.layer.arithmetic
             return finished(arithmetic, middle - moved), finished(arithmetic, middle + moved)
         lowest, highest = leeway.bounds(*self.prepared(port), self.outputs(port.before_arithmetic))

@@ -9,7 +9,7 @@ import numpy as np
 from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
 from ..._types import Array
-from .windows import Windows, by_letter
+from .windows import AXIS_WORDS, WindowArrays, by_letter
 
 OUTSIDE = {
     "skipped": "is left out",
@@ -20,13 +20,12 @@ OUTSIDE = {
     "around": "wraps to the other side",
     "unknown": "wraps into the next or the previous row",
 }
-"""What happens to a read outside the input. In the last, one beyond the whole plane may get anything."""
-_STEPS = "image", "channel", "slice", "row", "column"
+"""These are the fates of a read outside the input. In the last, a read beyond the whole plane may get anything."""
 _MOST_LISTED = 6
 
 
 def own_taps(layer: Layer) -> Array:
-    """A row for each tap, in row-major order: its steps in N, C, D, H and W from the window's first."""
+    """Return a row for each tap, in row-major order, with its steps in N, C, D, H and W from the first tap."""
     axes = [layer.axes[letter] for letter in "NCDHW"]
     return np.indices([axis.ksize for axis in axes]).reshape(5, -1).T * [axis.dilation for axis in axes]
 
@@ -34,16 +33,16 @@ def own_taps(layer: Layer) -> Array:
 @dataclass(frozen=True, eq=False)
 class Reads:
     taps: Array
-    """As `own_taps` gives them. One that is read twice has two rows."""
+    """The cells that a window reads, in the form of `own_taps`. One that is read twice has two rows."""
     gates: Array
-    """For each, the tap that must be on the input for it to be read."""
+    """Each tap is read only if its row here, the tap that the block takes it for, is on the input."""
     open_sides: tuple[tuple[str, int], ...] = ()
-    """An axis, and 0 for its start or 1 for its end: where the gates are not checked."""
+    """The sides at which the gates are not checked. Each is an axis, with 0 for its start or 1 for its end."""
     outside: str = "skipped"
     divisor: int | None = None
-    """None is the layer's, and 0 the number of cells read."""
+    """None stands for the layer's divisor, and 0 for the number of cells that are read."""
     stale: tuple[int, int] = 0, 0
-    """So many first rows of the input are read from so many rows further back."""
+    """How many of the input's first rows are stale, and from how many rows further back they are read."""
 
 
 def _holding(layer: Layer, places: list[Array]) -> Array:
@@ -51,8 +50,8 @@ def _holding(layer: Layer, places: list[Array]) -> Array:
     return np.asarray(inside[0] & inside[1] & inside[2])
 
 
-class Misread(Windows):
-    """All the taps of a window lie along its last axis."""
+class MisreadWindows(WindowArrays):
+    """Windows that read other cells than the layer's. All the taps of one lie along the arrays' last axis."""
 
     def __init__(self, layer: Layer, x: Array, outputs: Array, reads: Reads) -> None:
         self._locate(layer, outputs)
@@ -69,7 +68,7 @@ class Misread(Windows):
         in_plane = _holding(layer, places)
         self.values, is_known = self._read(by_letter(x, layer.windows.data_format), places, reads)
         self.strays = (self.on_input & ~in_plane).any(1)
-        """Whether each window reads outside the input."""
+        """This tells for each window whether it reads outside the input."""
         if reads.outside == "skipped":
             self.on_input &= in_plane
         elif reads.outside == "zero":
@@ -83,7 +82,7 @@ class Misread(Windows):
         self.on_padding = np.zeros_like(self.on_input)
 
     def _read(self, x: Array, places: list[Array], reads: Reads) -> tuple[Array, Array]:
-        """The values, and whether each is one of the tensor's. It changes `places`."""
+        """Return the values, and whether each is one of the tensor's. This changes `places`."""
         images, channels, *sizes = x.shape
         n, c = (self.places[letter][:, None] + reads.taps[:, at] for at, letter in enumerate("NC"))
         is_known = (c >= 0) & (c < channels)
@@ -106,7 +105,7 @@ class Misread(Windows):
 
 
 def _moved_by(steps: Array) -> str:
-    moves = [(int(step), word) for step, word in zip(steps, _STEPS, strict=True) if step]
+    moves = [(int(step), word) for step, word in zip(steps, AXIS_WORDS.values(), strict=True) if step]
     return " and ".join(f"{abs(n)} {word}{'s' * (abs(n) > 1)} {'on' if n > 0 else 'back'}" for n, word in moves)
 
 
@@ -117,7 +116,7 @@ def _listed(layer: Layer, taps: Array) -> str:
 
 
 def _without(taps: Array, others: Array) -> Array:
-    """A mask of the rows of `taps` that are left when each row of `others` has taken its like."""
+    """Return a mask of the rows of `taps` that are left once each row of `others` has cancelled an equal one."""
     places: dict[bytes, list[int]] = {}
     for at, tap in enumerate(taps):
         places.setdefault(tap.tobytes(), []).append(at)
@@ -134,7 +133,7 @@ def _common_step(ours: Array, theirs: Array) -> Array | None:
 
 
 def described(layer: Layer, taps: Array) -> tuple[str, Array]:
-    """Words for how these sorted taps differ from the layer's, if they do; and the tap that each stands for."""
+    """Return words for how these sorted taps differ from the layer's, and the tap that each stands for."""
     own, gates = own_taps(layer), taps.copy()
     if (step := _common_step(own, taps)) is not None:
         return f"every read is {_moved_by(step)}" * bool(step.any()), own
@@ -157,7 +156,7 @@ def described(layer: Layer, taps: Array) -> tuple[str, Array]:
 
 
 def _passes(layer: Layer, reads: Reads) -> bool:
-    """Whether a read that passes its gate can lie outside the input."""
+    """Return whether a read that passes its gate can lie outside the input."""
     for at, letter in enumerate("DHW", 2):
         axis, moves = layer.axes[letter], reads.taps[:, at] - reads.gates[:, at]
         last = (axis.outputs - 1) * axis.stride - axis.before
@@ -169,7 +168,7 @@ def _passes(layer: Layer, reads: Reads) -> bool:
 
 
 def at_the_borders(layer: Layer, reads: Reads, divisor: int | None = None) -> Iterator[tuple[Reads, str]]:
-    """Each way to treat these reads at the borders and to divide them, with the words that it adds."""
+    """Yield each way to treat these reads at the borders and to divide them, with the words that it adds."""
     divisors: dict[int | None, str] = {None: ""}
     if layer.arithmetic.divides:
         divisors[0] = "; the divisor is the number of cells read"

@@ -1,4 +1,4 @@
-"""Which slips, in one runtime, give exactly the output that is expected."""
+"""Find the slips with which one runtime gives exactly the expected output."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._checkpoint import checkpoint
 from ..._layer.layer import INDEX_ORDERS, Layer, checked
-from ..._types import Array, plain
+from ..._types import Array, is_float, plain
 from ..answers import ReportedSlip, SlipChange
 from ..expected import Expected
 from ..leeway import leaning
@@ -19,7 +19,7 @@ from .indices import numberings
 from .integers import Multiplier
 from .measure import FEWEST, Measurement, spread
 from .nonfinite import Nonfinite
-from .order import Order
+from .order import OrderMeasurement
 from .placing import running_extremes
 from .port import Bench, Latest, Port
 from .slips import (
@@ -35,19 +35,19 @@ from .windows import MOST_TAPS, Units, in_pieces, window_taps
 
 _PROBE_TAPS = 1 << 13
 _PLAINER = {"wraparound": "activation", "divisor": "factor", "factor": "initial value"}
-"""Causes that can mimic a plainer one, and are not named once that fits."""
+"""Each of these causes can mimic a plainer one, and is not named once that one fits."""
 _FEWEST_FOR_A_MULTIPLIER = 3
-"""Wrong cells. There are so many multipliers that one or two could fit by chance."""
+"""A multiplier is named only if this many cells are wrong. There are so many that one could fit fewer by chance."""
 
 
 class Story(NamedTuple):
-    """One slip, or two at once."""
+    """A way to account for an output: one slip, or two at once."""
 
     slips: tuple[Slip, ...]
     port: Port
 
     def report(self, dialect: str) -> ReportedSlip:
-        """`change` has the parameters that reproduce it, and is empty if parameters alone cannot."""
+        """Return the story for an answer. Its `change` is empty if parameters alone cannot reproduce it."""
         change = self.port.change if self.port.is_only_parameters else ()
         return {
             "dialect": dialect,
@@ -63,6 +63,10 @@ def _with_unchecked(story: Story, count: int) -> Story:
     return story._replace(slips=(first._replace(detail=detail), *others))
 
 
+def _singles(slips: Iterable[Slip]) -> Iterator[Story]:
+    return (Story((slip,), slip.port) for slip in slips)
+
+
 def _pairs(pairs: Iterable[tuple[Slip, Slip]]) -> Iterator[Story]:
     for one, other in pairs:
         if port := one.port.joined(other.port):
@@ -70,7 +74,7 @@ def _pairs(pairs: Iterable[tuple[Slip, Slip]]) -> Iterator[Story]:
 
 
 class Search:
-    """A story is first tried on a probe: a few cells, of which some are wrong. Most fail there."""
+    """The search in one runtime. Each story is first tried on a probe of a few cells, where most fail."""
 
     def __init__(
         self,
@@ -80,12 +84,11 @@ class Search:
         multipliers: dict[Any, Slip | None],
         left_out: Nonfinite | None = None,
     ) -> None:
-        """`multipliers` is shared among the runtimes: those found so far. What `left_out` reaches is not judged."""
+        """The runtimes share `multipliers`, those found so far. Outputs that `left_out` reaches are not judged."""
         self._left_out = left_out
         self._bench, self._expected, self._multipliers = Bench(params, x), expected, multipliers
         self._index_order = INDEX_ORDERS[checked(params).runtime.dialect.index_order]
         layer = self._bench.layer(Port())
-        assert layer
         self._layer, self._probes = layer, dict[int, Array]()
         self._wrong, self._reading = None, Latest[Outcome | None]()
         self._measurement: Measurement | None = None
@@ -97,7 +100,10 @@ class Search:
             self._measurement = Measurement(layer, x, want, self._wrong, expected)
 
     def _differs(self, port: Port, cells: Array | None, want: Outcome) -> Array:
-        """For these cells, or all. Floats that the kernels compute are only screened, unless it is for all."""
+        """Return whether the port differs at each of these cells, or at all of them for None.
+
+        On some cells only, floats that the kernels compute get a rough test, which may miss a difference.
+        """
         bench, close, leeway = self._bench, self._expected.close, self._expected.leeway
         ours, want = bench.outputs(port, cells), want if cells is None else want._replace(values=want.values[cells])
         differs = close.differs(ours, want)
@@ -107,16 +113,15 @@ class Search:
             differs &= ~self._left_out.reach(port, cells)
         if not (ours.is_float and differs.any()):
             return differs
-        if not port.reduction:
+        if not port.reducer:
             is_far = differs & leeway.rough(bench.prepared(port)[0], close).differs(ours, want)
             if cells is not None or np.array_equal(is_far, differs):
                 return is_far
         return differs & close.differs(leaning(ours, *bench.bounds(port, cells, leeway), want, close), want)
 
     def _wanted(self, port: Port) -> Outcome | None:
-        """What the port must give, flat; None if it cannot, by its shape or type."""
+        """Return the flat output that the port must give, or None if its shape or type rules that out."""
         layer = self._bench.layer(port)
-        assert layer
         letters = layer.windows.output_format
         return self._reading.of(self._read, layer.output_shape, letters, port.empty_windows, port.misreads)
 
@@ -124,7 +129,7 @@ class Search:
         ends = [dict(empty_windows).get(letter, (0, 0)) for letter in letters]
         whole = tuple(size + sum(more) for size, more in zip(shape, ends, strict=True))
         want = self._expected.reading(self._layer, whole, in_any_order)
-        if want is None or want.is_float != ("float" in self._layer.arithmetic.out_type):
+        if want is None or want.is_float != is_float(self._layer.arithmetic.out_type):
             return None
         checked_part = tuple(slice(lead, lead + size) for size, (lead, _) in zip(shape, ends, strict=True))
         if empty_windows and self._wrong is not None and whole == self._layer.output_shape:
@@ -145,14 +150,17 @@ class Search:
         return self._probes[size]
 
     def _task(self, port: Port) -> tuple[Layer, Outcome] | None:
-        """The port's layer and what it must give, unless it plainly cannot."""
+        """Return the port's layer and what it must give, or None if it plainly cannot."""
         checkpoint()
-        layer = self._bench.layer(port)
+        layer = self._bench.possible_layer(port)
         want = self._wanted(port) if layer and self._bench.can_run(port) else None
         return (layer, want) if layer and want and want.values.size else None
 
     def _is_within_a_step(self, port: Port) -> bool:
-        """On the probe. Any rounding is within a step of the nearest, unless a cast then wraps it."""
+        """Return whether some rounding could make the port fit the probe.
+
+        Any rounding is within a step of the nearest, unless a cast then wraps it.
+        """
         if not (task := self._task(port)):
             return False
         probe = self._probe(task[0])
@@ -182,7 +190,7 @@ class Search:
         return True
 
     def _fitting(self, stories: Iterable[Story]) -> list[Story]:
-        """The first that fits, for each cause. What can mimic a plain rounding is named only where none fits."""
+        """Return the first story that fits for each cause. One that can mimic a rounding is named only if none fits."""
         found: dict[tuple[str, ...], Story] = {}
         for story in stories:
             causes = tuple(slip.cause for slip in story.slips)
@@ -193,7 +201,10 @@ class Search:
         return list(found.values())
 
     def _described(self, multiplier: Slip, change: Any) -> Slip:
-        """By a divisor that it gets wrong. At a half, a multiplier of any width can round the wrong way."""
+        """Return the slip with a detail that names a divisor that it gets wrong.
+
+        At a half, a multiplier of any width can round the wrong way, so the detail says if only halves go wrong.
+        """
         assert isinstance(multiplier.port.divider, Multiplier) and self._wrong is not None
         step = MOST_TAPS // window_taps(self._layer)
         pieces = (self._wrong[at : at + step] for at in range(0, len(self._wrong), step))
@@ -203,8 +214,11 @@ class Search:
         return multiplier._replace(detail=detail + ". Only halves go wrong, so more bits may not mend it" * only_ties)
 
     def _by_a_multiplier(self, multipliers: list[Slip], beside: Slip | None) -> list[Story]:
-        """No rule of a runtime but its divisor enters, so the runtimes share the outcome of this long search."""
-        layer = self._bench.layer(beside.port if beside else Port())
+        """Return the narrowest multiplier that fits, if any, together with the slip `beside`.
+
+        Only a runtime's divisor enters, so the runtimes share the outcome of this long search.
+        """
+        layer = self._bench.possible_layer(beside.port if beside else Port())
         if not (layer and multipliers and self._wrong is not None and len(self._wrong) >= _FEWEST_FOR_A_MULTIPLIER):
             return []
         arithmetic = layer.arithmetic
@@ -217,23 +231,23 @@ class Search:
         return [Story((beside, slip) if beside else (slip,), slip.port._replace(change=change))] if slip else []
 
     def _unchecked(self, port: Port) -> Array:
-        """The port's outputs that the input does not settle."""
+        """Return the port's outputs that the input does not settle."""
         pieces = in_pieces(self._layer, port.taps) if port.placing or port.reads else ()
         return np.concatenate([np.empty(0, np.intp), *(cells[~self._bench.are_known(port, cells)] for cells in pieces)])
 
     def _is_vouched_for(self, port: Port) -> bool:
-        """Whether enough of the wrong cells are among those that were checked."""
+        """Return whether enough of the wrong cells are among those that were checked."""
         if self._wrong is None or not len(unchecked := self._unchecked(port)):
             return True
         return int((~np.isin(self._wrong, unchecked)).sum()) >= max(FEWEST - 1, len(self._wrong) / 4)
 
     def _measured(self) -> list[Story]:
-        """The stories that a measurement of the block suggests, alone or with another rounding."""
+        """Return the stories that a measurement of the block suggests, alone or with another rounding."""
         want, layer = self._wanted(Port()), self._layer
         if want is None or self._wrong is None or self._measurement is None:
             return []
         rough = self._expected.leeway.rough(layer, self._expected.close)
-        order = Order(layer, self._bench.outputs(Port()), want, self._wrong, rough)
+        order = OrderMeasurement(layer, self._bench.outputs(Port()), want, self._wrong, rough)
         placings = itertools.chain(
             (placed("unwritten", one) for one in order.unwritten()),
             (placed("output order", one) for one in order.misplaced()),
@@ -242,44 +256,41 @@ class Search:
         usual = list(usual_slips(layer))
         slips = [slip for slip in usual if slip.cause != "taps"] + list(self._measurement.slips())
         slips += [slip for slip in usual if slip.cause == "taps"]
-        found = self._fitting(Story((slip,), slip.port) for slip in itertools.chain(placings, slips))
+        found = self._fitting(_singles(itertools.chain(placings, slips)))
         found = found or self._fitting(self._with_a_rounding(slips))
         told = sorted(((len(self._unchecked(story.port)), story) for story in found), key=lambda one: one[0])
         return [_with_unchecked(story, count) if count else story for count, story in told]
 
     def _rivals(self, found: list[Story]) -> list[Story]:
-        """The measured causes, and their usual forms, that give every cell as well."""
+        """Return the measured causes, and their usual forms, that give every cell as well as `found` does."""
         told = {slip.cause for story in found for slip in story.slips}
         slips = itertools.chain(usual_slips(self._layer), self._measurement.slips() if self._measurement else ())
-        others = (Story((slip,), slip.port) for slip in slips if slip.cause not in told)
+        others = _singles(slip for slip in slips if slip.cause not in told)
         fitting = self._fitting(others) if self._wrong is not None else []
         return [story for story in fitting if not len(self._unchecked(story.port))]
 
     def measurements(self) -> list[str]:
-        """What can be said of the block though no story gives its output."""
+        """Return what can be said of the block, though no story gives its output."""
         return self._measurement.sentences() if self._measurement else []
 
     def _index_stories(self) -> list[Story]:
         want = self._expected.reading(self._layer, self._layer.output_shape)
         assert want and want.indices is not None
-        indices = want.indices.ravel()
-        is_judged = ~self._left_out.reach(Port()) if self._left_out else np.ones(len(indices), bool)
+        is_judged = ~self._left_out.reach(Port()) if self._left_out else None
         for numbering in numberings(self._layer, self._index_order):
-            pieces = ((cells, self._bench.windows(Port(), cells)) for cells in in_pieces(self._layer))
-            if not any(((numbering.indices(one) != indices[cells]) & is_judged[cells]).any() for cells, one in pieces):
+            if self._bench.gives_indices(numbering, want.indices.ravel(), is_judged):
                 return [Story((Slip("indices", numbering.detail, Port()),), Port())]
         return []
 
     def stories(self, is_thorough: bool) -> list[Story]:
-        """Single slips if any fit; or else pairs, where one is a divisor or a rounding.
+        """Return the single slips that fit; or else the pairs, of which one is a divisor or a rounding.
 
-        If it `is_thorough`, it also pairs those of parameters, and at last measures the block.
+        If it `is_thorough`, it also pairs the slips of parameters, and at last measures the block.
         """
         if self._wrong is not None and not len(self._wrong):
             return self._index_stories() if self._expected.has_indices else []
         layer, slips, multipliers = self._layer, list(plain_slips(self._layer)), multiplier_slips(self._layer)
-        singles = (Story((slip,), slip.port) for slip in slips)
-        if found := self._fitting(singles) or self._by_a_multiplier(multipliers, None):
+        if found := self._fitting(_singles(slips)) or self._by_a_multiplier(multipliers, None):
             return found + (self._rivals(found) if is_thorough else [])
         divisor = next(divisor_slips(layer), None)
         pairs = itertools.chain(
@@ -290,7 +301,7 @@ class Search:
         last = list(full_divisor_slips(layer))
         return (
             self._fitting(pairs)
-            or self._fitting(Story((slip,), slip.port) for slip in last)
+            or self._fitting(_singles(last))
             or self._fitting(self._with_a_rounding(last))
             or (self._by_a_multiplier(multipliers, divisor) if divisor else [])
             or (self._measured() if is_thorough else [])

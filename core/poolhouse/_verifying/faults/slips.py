@@ -16,8 +16,8 @@ from ..._layer.windows import Axis, ceil_div
 from ..._types import DTYPES, RANGES, is_float
 from .integers import ROUNDERS, Accumulator, Half, HalfThenDivide, Multiplier, RoundsFirst, Way, is_of_integers
 from .port import Port, other_sign
-from .reduction import Reduction, can_reduce
-from .windows import Units, window_taps
+from .reducer import Reducer, can_reduce
+from .windows import Units, full_divisor, window_taps
 
 _SMALL_COPY = 1 << 16
 """A padded copy of the input may be twice its size, and so many cells more."""
@@ -80,7 +80,7 @@ def _padding_slips(layer: Layer) -> Iterator[Slip]:
 
 
 def _odd_cell_slips(layer: Layer) -> Iterator[Slip]:
-    """The padding of one axis reaches another, or is lost."""
+    """Yield the slips in which the padding of one axis goes to another, or is lost."""
     names = [_AXIS_NAMES[letter] for letter in spatial(layer.windows.data_format)]
     pads = [(axis.before, axis.after) for axis in layer.spatial_axes]
     even = [(min(pair), min(pair)) for pair in pads]
@@ -102,7 +102,7 @@ def _odd_cell_slips(layer: Layer) -> Iterator[Slip]:
 
 
 def _factor_slips(layer: Layer) -> Iterator[Slip]:
-    """Those that parameters give. Any other factor is measured."""
+    """Yield the wrong factors that other parameters would give. Any other factor is measured."""
     arithmetic, taps = layer.arithmetic, window_taps(layer)
     if arithmetic.op == "avg" and (fixed := arithmetic.fixed_divisor):
         detail = f"divisor_override is dropped, so a full window gives the right result times {Fraction(fixed, taps)}"
@@ -147,7 +147,7 @@ def _activation_slips(layer: Layer) -> Iterator[Slip]:
 
 
 def parameter_slips(layer: Layer) -> Iterator[Slip]:
-    """Those that are a right answer to another question."""
+    """Yield the slips that are the right answer to other parameters."""
     windows = layer.windows
     yield from divisor_slips(layer)
     yield from overhang_slips(layer)
@@ -208,7 +208,10 @@ def _adaptive_slips(layer: Layer) -> Iterator[Slip]:
 
 
 def _moved(axis: Axis, first: int, last: int, pads_more: bool) -> tuple[Axis, tuple[int, int]] | None:
-    """The windows, with their first and last taps moved on by so many; less those at each end that this empties."""
+    """Return the axis with each window's first and last tap moved on by so many cells, or None if that is impossible.
+
+    Windows that this leaves with no input are taken off, and their number at each end is returned too.
+    """
     step = 1 if first == last else axis.dilation
     moved = axis._replace(before=axis.before - first * step, ksize=axis.ksize + last - first)
     if axis.adaptive or moved.ksize < 1:
@@ -249,7 +252,7 @@ def _window_slips(layer: Layer) -> Iterator[Slip]:
 
 
 def full_divisor_slips(layer: Layer) -> Iterator[Slip]:
-    """A constant divisor, for a wrong window or a sum of stored values: two changes, though one mistake."""
+    """Yield the wrong windows and paddings with a constant divisor. That is two changes, but one mistake."""
     if layer.arithmetic.op == "avg" and not layer.arithmetic.fixed_divisor:
         full_size = (("divisor_override", window_taps(layer)),)
         for slip in _padding_value_slips(layer):
@@ -279,11 +282,11 @@ def short_sum_slips(layer: Layer) -> Iterator[Slip]:
     arithmetic = layer.arithmetic
     if arithmetic.in_type.endswith("float16") and arithmetic.kind is Kind.SUM and can_reduce(layer):
         detail = f"the sum is kept in {arithmetic.in_type}"
-        yield Slip("accumulator", detail, Port(reduction=Reduction(adds_in_own_type=True)))
+        yield Slip("accumulator", detail, Port(reducer=Reducer(adds_in_own_type=True)))
 
 
 def _accumulator_slips(layer: Layer) -> Iterator[Slip]:
-    """From the widest that can overflow."""
+    """Yield the accumulators that can overflow, the widest first."""
     in_type, zero_point = layer.arithmetic.in_type, Units.of(layer.arithmetic).in_zero
     if layer.arithmetic.kind is not Kind.SUM or in_type == "int64":
         return
@@ -308,7 +311,7 @@ def rounding_slips(layer: Layer) -> Iterator[Slip]:
 
 
 def _pass_slips(layer: Layer) -> Iterator[Slip]:
-    """They do not say how halves go, as a pass with an odd divisor has none."""
+    """Yield the averages that round twice. The details do not say how halves go, as an odd divisor has none."""
     letters = "".join(letter for letter in "WHD" if layer.axes[letter].ksize > 1)
     if layer.arithmetic.op != "avg" or layer.arithmetic.fixed_divisor:
         return
@@ -328,9 +331,9 @@ def _pass_slips(layer: Layer) -> Iterator[Slip]:
 
 @functools.lru_cache(8)
 def _multipliers(units: Units, divisor: int, varies: bool, can_be_negative: bool) -> list[Slip]:
-    """From the fewest bits. One that is exact for a lone divisor is no fault, and an exact 1 is only a shift.
+    """Return the multipliers, the narrowest first. The search, which knows what goes wrong, adds their details.
 
-    Their details are left to the search, which knows the divisors that go wrong.
+    One that is exact for the only divisor is no fault, and an exact 1 is only a shift, so those are left out.
     """
     found, factor = [], units.ratio / divisor
     for form in itertools.product(range(4, 25), (False, True)[: 1 + varies], get_args(Way)):
@@ -347,7 +350,7 @@ def _multipliers(units: Units, divisor: int, varies: bool, can_be_negative: bool
 def multiplier_slips(layer: Layer) -> list[Slip]:
     units, arithmetic = Units.of(layer.arithmetic), layer.arithmetic
     varies = not arithmetic.fixed_divisor and any(axis.edges or axis.adaptive for axis in layer.spatial_axes)
-    divisor = arithmetic.fixed_divisor or window_taps(layer)
+    divisor = full_divisor(layer)
     is_narrow = DTYPES[arithmetic.in_type].itemsize <= 2 and 2**-30 < units.ratio / divisor < 2**8
     is_a_shift = math.frexp(units.ratio / divisor)[0] == 0.5 and all(axis.ksize <= 2 for axis in layer.spatial_axes)
     if is_a_shift or not (arithmetic.op == "avg" and is_of_integers(layer) and is_narrow):
@@ -356,7 +359,7 @@ def multiplier_slips(layer: Layer) -> list[Slip]:
 
 
 def plain_slips(layer: Layer) -> Iterator[Slip]:
-    """All but the multipliers. Those that change least come first."""
+    """Yield every listed slip but the multipliers. Those that change least come first."""
     yield from rounding_slips(layer)
     yield from parameter_slips(layer)
     for slips in (_padding_value_slips, _extra_window_slips, _adaptive_slips, _type_slips, short_sum_slips):

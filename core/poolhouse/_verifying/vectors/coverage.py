@@ -18,7 +18,7 @@ from ..faults.indices import numberings
 from ..faults.integers import Divider, Multiplier
 from ..faults.placing import delays, first_channels, first_images
 from ..faults.port import Bench, Port
-from ..faults.reduction import can_reduce
+from ..faults.reducer import can_reduce
 from ..faults.slips import Slip, multiplier_slips, plain_slips
 from ..faults.windows import Units, in_pieces, window_taps
 from ..outcome import Outcome, Tolerance, run
@@ -51,19 +51,19 @@ _NOT_HERE = {
     "unwritten": "a batch of 1 has no second image to leave out, and no channels are left over from groups of 8",
     "indices": "the layer gives no indices that could differ",
 }
-"""Every cause, and why a layer cannot show it."""
+"""This lists every cause, with the reason why a layer may be unable to show it."""
 _OF_INTEGERS = ("truncation", "rounding", "multiplier", "accumulator", "two passes")
 _OF_AVERAGES = ("multiplier", "two passes")
 _OF_SLIDING = ("padding", "padding side", "ceil_mode", "strides", "window")
 _MEASURED = ("initial value", "factor", "taps")
 _GROUP = 8
-"""The channels that a block often takes at once."""
+"""A block often takes this many channels at once."""
 _MOST_FORMS = 64
-"""Of a multiplier: those of the fewest bits. If none of them shows, one with more will not."""
+"""Only this many of the narrowest multipliers are run. If none of them shows, a wider one will not."""
 
 
 def _ruled_out(cause: str, layer: Layer) -> str | None:
-    """Why this kind of layer has no place for it."""
+    """Return why this kind of layer cannot have the cause, or None if it can."""
     arithmetic = layer.arithmetic
     if cause == "accumulator" and arithmetic.in_type.endswith("float16") and arithmetic.kind is Kind.SUM:
         return None
@@ -77,7 +77,7 @@ def _ruled_out(cause: str, layer: Layer) -> str | None:
 
 
 def _has_a_place(cause: str, layer: Layer) -> bool:
-    """For a cause of which no form was run: whether the layer could have it all the same."""
+    """Return whether the layer could have a cause, although no form of it was run."""
     arithmetic, units = layer.arithmetic, Units.of(layer.arithmetic)
     match cause:
         case "padding value":
@@ -93,23 +93,23 @@ def _has_a_place(cause: str, layer: Layer) -> bool:
 
 
 def _can_hide(params: dict[str, Any], layer: Layer) -> bool:
-    """Whether what follows the pooling can make different results equal."""
+    """Return whether what follows the pooling can make different results equal."""
     arithmetic = layer.arithmetic
     is_clamped = any(params.get(name) is not None for name in ("output_min", "output_max"))
     is_converted = arithmetic.out_type != arithmetic.in_type or not Units.of(arithmetic).are_kept
     return is_clamped or is_converted or any(map(math.isfinite, arithmetic.activation))
 
 
-def _miss(cause: str, layer: Layer, was_run: bool, doubts: str) -> str:
+def _miss(cause: str, layer: Layer, was_run: bool, or_else: str) -> str:
     if reason := _ruled_out(cause, layer):
         return f"It cannot show: {reason}."
     if not was_run and _has_a_place(cause, layer):
         return "It was not tried: no form of it is modelled for this kind of layer."
-    return f"Either {_NOT_HERE[cause]}{doubts}." if was_run and doubts else f"It cannot show: {_NOT_HERE[cause]}."
+    return f"Either {_NOT_HERE[cause]}{or_else}." if was_run and or_else else f"It cannot show: {_NOT_HERE[cause]}."
 
 
 def _rounds(divider: Divider | None) -> bool:
-    """A multiplier that truncates would show by that alone."""
+    """Return whether it is a multiplier that rounds. One that truncates would show by that alone."""
     return isinstance(divider, Multiplier) and divider.half != "never"
 
 
@@ -127,7 +127,7 @@ def _as_one_batch(params: dict[str, Any], layer: Layer, inputs: Array) -> tuple[
 
 
 def _measured_slips(layer: Layer, batched: Layer) -> Iterator[Slip]:
-    """A few forms of each cause that `compare` measures. A block sees one case at a time, which is `layer`."""
+    """Yield a few forms of each cause that `compare` measures. A block sees one case at a time, which is `layer`."""
     for _, slips in itertools.groupby(forms.usual_slips(batched), lambda slip: slip.cause):
         yield from itertools.islice(slips, 4)
     if can_reduce(batched):
@@ -142,7 +142,7 @@ def _measured_slips(layer: Layer, batched: Layer) -> Iterator[Slip]:
 
 
 def blind_spots(layer: Layer) -> list[str]:
-    """The forms of a fault that no values can show on this shape, though the cases may catch its other forms."""
+    """Return notes on the forms of a fault that no values can show on this shape, though its other forms may show."""
     letters, channels, found = layer.windows.data_format, layer.axes["C"].outputs, []
     if "N" in letters and layer.axes["N"].size == 1:
         found.append("A batch of 1 cannot show a block that computes only the first image.")
@@ -156,14 +156,11 @@ def blind_spots(layer: Layer) -> list[str]:
 
 
 def _shown(bench: Bench, slips: list[Slip], right: Outcome, close: Tolerance) -> Iterator[str]:
-    """The causes that give another output."""
+    """Yield the causes that give another output."""
     layer, found = bench.layer(Port()), set[str]()
-    assert layer
     gathered = [slip for slip in slips if bench.gathers(slip.port)]
     for slip in (slip for slip in slips if not bench.gathers(slip.port)):
-        theirs = bench.layer(slip.port)
-        assert theirs
-        is_resized = slip.port.empty_windows or math.prod(theirs.output_shape) != right.values.size
+        is_resized = slip.port.empty_windows or math.prod(bench.layer(slip.port).output_shape) != right.values.size
         if slip.cause not in found and (is_resized or close.differs(bench.outputs(slip.port), right).any()):
             found.add(slip.cause)
     for cells in in_pieces(layer) if gathered else ():
@@ -179,25 +176,21 @@ def _shown(bench: Bench, slips: list[Slip], right: Outcome, close: Tolerance) ->
 def coverage(
     params: dict[str, Any], layer: Layer, inputs: Array, is_cut_short: bool
 ) -> tuple[list[str], dict[str, str]]:
-    """The causes that the cases expose, and a reason for each other one."""
+    """Return the causes that the cases expose, and a reason for each other one."""
     params, x = _as_one_batch(params, layer, inputs)
     bench = Bench(params, x)
     batched = bench.layer(Port())
-    assert batched
     possible = {slip.cause for slip in plain_slips(layer)}  # a batch has layouts that one case may lack
     slips = [slip for slip in plain_slips(batched) if slip.cause in possible and bench.can_run(slip.port)]
     slips += [slip for slip in multiplier_slips(batched) if _rounds(slip.port.divider)][:_MOST_FORMS]
     slips += [slip for slip in _measured_slips(layer, batched) if bench.can_run(slip.port)]
     right = run(batched, x)
     found = set(_shown(bench, slips, Outcome(right.values.ravel(), right.quantization), Tolerance.of(batched, x)))
-    for numbering in numberings(batched, INDEX_ORDERS[checked(params).runtime.dialect.index_order]):
-        assert right.indices is not None
-        pieces = ((cells, bench.windows(Port(), cells)) for cells in in_pieces(batched))
-        if any((numbering.indices(windows) != right.indices.ravel()[cells]).any() for cells, windows in pieces):
-            found.add("indices")
-            break
+    wrong_ways = numberings(batched, INDEX_ORDERS[checked(params).runtime.dialect.index_order])
+    if right.indices is not None and not all(bench.gives_indices(one, right.indices.ravel()) for one in wrong_ways):
+        found.add("indices")
     were_run = {slip.cause for slip in slips}
-    doubts = ", or the output's bounds or steps hide it" * _can_hide(params, layer)
-    doubts += ", or it takes more cases" * is_cut_short
-    misses = {cause: _miss(cause, layer, cause in were_run, doubts) for cause in _NOT_HERE if cause not in found}
+    or_else = ", or the output's bounds or steps hide it" * _can_hide(params, layer)
+    or_else += ", or it takes more cases" * is_cut_short
+    misses = {cause: _miss(cause, layer, cause in were_run, or_else) for cause in _NOT_HERE if cause not in found}
     return [cause for cause in _NOT_HERE if cause in found], misses
