@@ -33,6 +33,6 @@ from ._models.reading import read as read_model
 from ._models.source import MODEL_FILE
 from ._translating.answers import Form, ListedOperator, ParseAnswer, TranslateAnswer
 from ._types import DTYPES, RANGES, Array, Tensors, is_float, type_name
-from ._verifying.answers import CompareAnswer, CoverageReport, DialectResult
+from ._verifying.answers import CompareAnswer, CoverageReport, DialectResult, VectorsAnswer
 from ._verifying.compare import Comparison
-from ._verifying.vectors import Vectors
+from ._verifying.vectors import Vectors, manifests

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import poolhouse
-from poolhouse._files import manifests
 from poolhouse._types import FRAMEWORK_TYPES
+from poolhouse._verifying.vectors import manifests
 from tests.small_model import small_model
 
 VERSION_1 = Path(__file__).with_name("vectors_version_1")

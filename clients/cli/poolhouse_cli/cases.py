@@ -8,13 +8,13 @@ import numpy as np
 
 import poolhouse
 from poolhouse import PoolError
-from poolhouse._internal import Array, checked, files, is_float
+from poolhouse._internal import Array, checked, is_float, manifests
 
 _BY_AXIS = ("ksize", "strides", "dilations", "explicit_paddings", "output_size")
 
 
 def _with_batch_axis(params: dict[str, Any], resolved: Any) -> dict[str, Any]:
-    """For a layout without N. Lists that had an entry for each axis get one for each spatial axis."""
+    """Return the parameters with N added to the layout. A list for all the axes becomes one for the spatial axes."""
     letters = resolved["data_format"]
     added = "N" if "C" in letters else "NC"
     params = {name: resolved.get(name) if name in _BY_AXIS else value for name, value in params.items()}
@@ -25,7 +25,7 @@ def _with_batch_axis(params: dict[str, Any], resolved: Any) -> dict[str, Any]:
 
 class Cases:
     def __init__(self, folder: Path) -> None:
-        params, tensors = files.read_vectors(folder)
+        params, tensors = manifests.read_vectors(folder)
         inputs = tensors["inputs"]
         self.runtime: str = checked(params).runtime.name
         self._count, self._case_cells, self._output_shape = len(inputs), inputs[0].size, tensors["outputs"].shape
@@ -42,7 +42,7 @@ class Cases:
         self._check_recorded(folder, tensors)
 
     def _check_recorded(self, folder: Path, tensors: dict[str, Array]) -> None:
-        """The verdict must be about the very outputs that the folder holds."""
+        """Refuse a folder whose outputs are not this release's, as the verdict must be about those that it holds."""
         found = poolhouse.pool(self._x, **self._params)
         values, *indices = found if isinstance(found, tuple) else (found,)
         with np.errstate(invalid="ignore"):
@@ -53,7 +53,7 @@ class Cases:
             raise PoolError("DIR", f"{folder}: the manifest's layer does not give the folder's outputs.")
 
     def _joined(self, dump: Array) -> Array:
-        """One case after another, as the output of the batch."""
+        """Return a dump that holds one case after another as the output of the whole batch."""
         shape, at = self._about["shape"], self._about["params"]["output_format"].index("N")
         if dump.size == math.prod(shape):
             by_case = dump.reshape(self._count, *shape[:at], self._batch, *shape[at + 1 :])
@@ -64,7 +64,7 @@ class Cases:
         return dump.ravel()  # a fault may change the output's size
 
     def _joined_indices(self, dump: Array, through_batch: bool) -> Array:
-        """Each case counts from 0, where some frameworks count on through the batch."""
+        """Return the indices as one batch. Each case counts from 0, but some frameworks count on through the batch."""
         self._joined(dump)  # refuses a wrong size
         starts = np.arange(self._count)[:, None] * self._case_cells * through_batch
         return self._joined(dump.reshape(self._count, -1) + starts)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from poolhouse import PoolError
-from poolhouse._internal import MODEL_FILE, checked, files, read_model, refusal
+from poolhouse._internal import MODEL_FILE, VectorsAnswer, checked, files, manifests, read_model, refusal
 
 from . import flags
 from .engine import add_url, engine
@@ -14,21 +14,21 @@ from .verdicts import coverage_lines, show
 
 
 def _forms(given: list[str] | None) -> list[str]:
-    forms = [name.strip().lower() for names in given or files.VECTOR_FORMATS for name in names.split(",")]
-    if not set(forms) <= files.VECTOR_FORMATS.keys():
-        raise refusal("format", f"among {', '.join(files.VECTOR_FORMATS)}", ",".join(forms))
+    forms = [name.strip().lower() for names in given or manifests.VECTOR_FORMATS for name in names.split(",")]
+    if not set(forms) <= manifests.VECTOR_FORMATS.keys():
+        raise refusal("format", f"among {', '.join(manifests.VECTOR_FORMATS)}", ",".join(forms))
     return forms
 
 
 def _write(library: Any, args: argparse.Namespace, layer: dict[str, Any], folder: Path, prefix: str) -> list[str]:
     shape, dtype = layer["input"]["shape"], layer["input"]["dtype"]
     params = checked(layer["params"]).model_dump(exclude_unset=True)
-    answer = library.vectors(shape, dtype, count=args.count, seed=args.seed, **params)
+    answer: VectorsAnswer = library.vectors(shape, dtype, count=args.count, seed=args.seed, **params)
     resolved = library.output_shape(shape, dtype, **params)["params"]
-    about = {"params": params, "resolved": resolved, "count": args.count, "seed": args.seed}
+    origin: manifests.Origin = {"params": params, "resolved": resolved, "count": args.count, "seed": args.seed}
     answer["notes"] = [*layer.get("notes", []), *answer["notes"]]
     folder.mkdir(exist_ok=True)
-    files.write_vectors(folder, answer, about, _forms(args.format), prefix)
+    manifests.write_vectors(folder, answer, origin, _forms(args.format), prefix)
     return coverage_lines(answer)
 
 
@@ -67,13 +67,13 @@ def _from_model(library: Any, args: argparse.Namespace, draft: Path) -> tuple[li
     reasons = [f"Skipped {one['name']} ({one['operator']}): {one['reason']}" for one in skipped]
     if not written:
         raise PoolError("model", " ".join(["model has no pooling layer to make vectors for.", *reasons[:3]]))
-    files.write_manifest(draft, {"layers": written, "skipped": skipped})
+    manifests.write_manifest(draft, {"layers": written, "skipped": skipped})
     return [*lines, *reasons, f"Layers: {len(written)} written, {len(skipped)} skipped."], not skipped
 
 
 def _run(args: argparse.Namespace) -> int:
     _forms(args.format)
-    with files.staged_folder(args.folder, files.check_replaceable) as draft, engine(args.url) as library:
+    with files.staged_folder(args.folder, manifests.check_replaceable) as draft, engine(args.url) as library:
         lines, is_whole = _from_model(library, args, draft) if args.model else (_from_flags(library, args, draft), True)
     show(lines)
     return int(not is_whole)

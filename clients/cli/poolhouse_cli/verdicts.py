@@ -2,9 +2,8 @@
 
 import math
 import textwrap
-from typing import Any
 
-from poolhouse._internal import CompareAnswer, DialectRefusal, DialectResult
+from poolhouse._internal import CompareAnswer, DialectRefusal, DialectResult, VectorsAnswer
 
 _WIDTH = 120
 _MOST_SLIPS = 3
@@ -21,7 +20,7 @@ def show(lines: list[str]) -> None:
     print("".join(f"{line}\n" for line in filled), end="")  # in one write, so that `| head` breaks no pipe
 
 
-def coverage_lines(answer: dict[str, Any]) -> list[str]:
+def coverage_lines(answer: VectorsAnswer) -> list[str]:
     (cases, *shape), outputs = answer["inputs"].shape, answer["outputs"]
     sizes = f"{answer['inputs'].dtype.name} {shape} to {outputs.dtype.name} {list(outputs.shape[1:])}"
     lines = [f"{cases} case{'s' * (cases != 1)}, {sizes}.", *answer["notes"]]

@@ -1,7 +1,6 @@
 """Read and write arrays and reports, as bytes and as files."""
 
 from .dumps import DUMP_FORMATS, read_dump
-from .manifests import VECTOR_FORMATS, check_replaceable, read_vectors, write_manifest, write_vectors, zipped_vectors
 from .npy import NotNpy, view_npy
 from .printed import read_grid
 from .raw import checked_sizes, view, view_pixels

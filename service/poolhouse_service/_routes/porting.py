@@ -18,8 +18,9 @@ from poolhouse._internal import (
     ParseAnswer,
     ShapeAnswer,
     Vectors,
+    VectorsAnswer,
     checked,
-    files,
+    manifests,
     refusal,
     unknown_name,
 )
@@ -121,7 +122,7 @@ def compare(document: Document, exchange: Exchange) -> CompareAnswer:
 
 
 @_route(routes.VECTORS)
-def vectors(document: Document, exchange: Exchange) -> dict[str, Any] | Reply:
+def vectors(document: Document, exchange: Exchange) -> VectorsAnswer | Reply:
     """Few, directed cases for a layer, with its answers, and the faults that they expose.
 
     With `Accept: application/zip`, it is the folder that `poolhouse vectors` writes.
@@ -145,7 +146,9 @@ def vectors(document: Document, exchange: Exchange) -> dict[str, Any] | Reply:
     exchange.share.take(_ZIPPED_COPIES * size, culprit)
     given = params.model_dump(exclude_unset=True)
     resolved = poolhouse.output_shape(shape, dtype, **given)["params"]
-    archive = files.zipped_vectors(made.answer(), {"params": given, "resolved": resolved, "count": count, "seed": seed})
+    archive = manifests.zipped_vectors(
+        made.answer(), {"params": given, "resolved": resolved, "count": count, "seed": seed}
+    )
     return Reply([archive], ZIP, {"Content-Disposition": 'attachment; filename="vectors.zip"'})
 
 

@@ -24,7 +24,7 @@ _SPREAD_CELLS = 1 << 21
 
 def even_shares(sums: Array, taps: int, dtype: type = np.int64) -> Array:
     """Return a row for each tap and a column for each sum. The last taps get the remainder."""
-    level, left = (part.astype(dtype) for part in np.divmod(sums, taps))
+    level, left = np.array(np.divmod(sums, taps), dtype)
     return np.asarray(level + (np.arange(taps, dtype=dtype)[:, None] >= taps - left))
 
 

@@ -1,7 +1,7 @@
 """Make a few directed cases for a layer, with its answers and the faults that they are shown to expose."""
 
 import math
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,7 +12,7 @@ from ..._layer.layer import checked, resolve
 from ..._layer.params import Keywords, Params
 from ..._layer.scope import framework_type
 from ..._types import DTYPES, plain
-from ..answers import CoverageReport, VectorsAnswer
+from ..answers import VectorsAnswer
 from ..compare import shared_params
 from ..faults.windows import MOST_TAPS, search_bytes, window_taps
 from ..outcome import run
@@ -74,10 +74,8 @@ class Vectors:
                 indices[at] = found
         catches, misses = coverage(shared_params(self._params, layer), layer, inputs, self._planes.is_cut_short)
         notes = self._planes.notes() + blind_spots(layer)
-        report: CoverageReport = {"catches": catches, "misses": misses, "notes": notes}
-        if layer.index_steps:
-            return {"inputs": inputs, "outputs": outputs, "indices": indices, **report}
-        return {"inputs": inputs, "outputs": outputs, **report}
+        tensors = {"inputs": inputs, "outputs": outputs} | ({"indices": indices} if layer.index_steps else {})
+        return cast(VectorsAnswer, {**tensors, "catches": catches, "misses": misses, "notes": notes})
 
 
 def vectors(

@@ -7,41 +7,54 @@ import json
 import zipfile
 from collections.abc import Callable, Container, Iterable
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, TypedDict
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from .._checkpoint import checkpoint
-from .._errors import PoolError, shown
-from .._types import Array, TypeName, type_name
-from .c_arrays import as_header
-from .dumps import read_dump
-from .hexadecimal import as_hex
-from .reports import as_json
-from .staging import new_file
+from ..._checkpoint import checkpoint
+from ..._errors import PoolError, shown
+from ..._explaining.answers import ResolvedParams
+from ..._files.c_arrays import as_header
+from ..._files.dumps import read_dump
+from ..._files.hexadecimal import as_hex
+from ..._files.reports import as_json
+from ..._files.staging import new_file
+from ..._types import Array, TypeName, type_name
+from ..answers import VectorsAnswer
 
 MANIFEST = "manifest.json"
 VECTOR_FORMATS = {"npy": ".npy", "bin": ".bin", "hex": ".hex", "c": ".h"}
-"""In the order in which they are preferred for reading."""
+"""These are the suffixes of the formats, in the order in which they are preferred for reading."""
 _KIND = "poolhouse vectors"
 _VERSION = 1
 _BYTES_AT_ONCE = 1 << 20
 _PLAIN_NAME = r"^\w[\w.-]*$"
 _Create = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
-"""Opens a new file of this name, in a folder or an archive."""
+"""A function that opens a new file of this name, in a folder or an archive."""
 
 
-class _File(BaseModel):
+class Origin(TypedDict):
+    """What a manifest records of the request, so that the same vectors can be made again."""
+
+    params: dict[str, Any]
+    """The layer's parameters as they were given."""
+    resolved: ResolvedParams
+    """The same with no default left open."""
+    count: int | None
+    seed: int
+
+
+class _StoredFile(BaseModel):
     name: str = Field(pattern=_PLAIN_NAME)
     format: Literal["npy", "bin", "hex", "c"]
     sha256: str
 
 
-class _Tensor(BaseModel):
+class _StoredTensor(BaseModel):
     shape: list[int] = Field(min_length=2)
     dtype: TypeName
-    files: list[_File] = Field(min_length=1)
+    files: list[_StoredFile] = Field(min_length=1)
 
 
 class _Subfolder(BaseModel):
@@ -49,10 +62,10 @@ class _Subfolder(BaseModel):
 
 
 class _Manifest(BaseModel):
-    """What is read back. A layer's has `params` and `tensors`; a model's has `layers`."""
+    """The fields that are read back. A layer's manifest has `params` and `tensors`, and a model's has `layers`."""
 
     params: dict[str, Any] = {}
-    tensors: dict[str, _Tensor] = {}
+    tensors: dict[str, _StoredTensor] = {}
     layers: list[_Subfolder] = []
 
 
@@ -71,7 +84,7 @@ def _pieces(array: Array, form: str, c_name: str) -> Iterable[bytes]:
 
 
 def _saved(create: _Create, name: str, pieces: Iterable[bytes]) -> str:
-    """Gives its SHA-256."""
+    """Write a file, and return its SHA-256."""
     digest = hashlib.sha256()
     with create(name) as file:
         for piece in pieces:
@@ -86,34 +99,37 @@ def _save_manifest(create: _Create, fields: dict[str, Any]) -> None:
     _saved(create, MANIFEST, [as_json({"format": _KIND, "version": _VERSION} | fields, indent=2) + b"\n"])
 
 
-def _save_vectors(
-    create: _Create, answer: dict[str, Any], about: dict[str, Any], forms: Container[str], prefix: str
-) -> None:
-    tensors = {}
-    for name in (name for name in ("inputs", "outputs", "indices") if name in answer):
-        array, layout = answer[name], about["resolved"]["data_format" if name == "inputs" else "output_format"]
-        tensors[name] = {"shape": array.shape, "dtype": type_name(array.dtype), "layout": layout, "files": []}
+def _save_vectors(create: _Create, answer: VectorsAnswer, origin: Origin, forms: Container[str], prefix: str) -> None:
+    def saved(name: str, array: Array, layout: str) -> dict[str, object]:
+        files = []
         for form in (form for form in VECTOR_FORMATS if form in forms):
             file = name + VECTOR_FORMATS[form]
             digest = _saved(create, file, _pieces(array, form, f"{prefix}_{name}"))
-            tensors[name]["files"].append({"name": file, "format": form, "sha256": digest})
+            files.append({"name": file, "format": form, "sha256": digest})
+        return {"shape": array.shape, "dtype": type_name(array.dtype), "layout": layout, "files": files}
+
+    tensors = {"inputs": saved("inputs", answer["inputs"], origin["resolved"]["data_format"])}
+    for name, array in (("outputs", answer["outputs"]), ("indices", answer.get("indices"))):
+        if array is not None:
+            tensors[name] = saved(name, array, origin["resolved"]["output_format"])
     stored = {"cases": len(answer["inputs"]), "order": "row-major", "byte_order": "little", "tensors": tensors}
-    _save_manifest(create, about | stored | {name: answer[name] for name in ("catches", "misses", "notes")})
+    coverage = {"catches": answer["catches"], "misses": answer["misses"], "notes": answer["notes"]}
+    _save_manifest(create, {**origin, **stored, **coverage})
 
 
 def write_manifest(folder: Path, fields: dict[str, Any]) -> None:
     _save_manifest(lambda name: new_file(folder / name), fields)
 
 
-def write_vectors(folder: Path, answer: dict[str, Any], about: dict[str, Any], forms: list[str], prefix: str) -> None:
-    """`answer` is that of `vectors`, and `about` has `params` and `resolved`. C names start with `prefix`."""
-    _save_vectors(lambda name: new_file(folder / name), answer, about, forms, prefix)
+def write_vectors(folder: Path, answer: VectorsAnswer, origin: Origin, forms: list[str], prefix: str) -> None:
+    """Write the vectors in these formats, with their manifest. The names of C arrays start with `prefix`."""
+    _save_vectors(lambda name: new_file(folder / name), answer, origin, forms, prefix)
 
 
-def zipped_vectors(answer: dict[str, Any], about: dict[str, Any]) -> memoryview:
-    """A folder named `vectors`, with every format."""
+def zipped_vectors(answer: VectorsAnswer, origin: Origin) -> memoryview:
+    """Return a zip of a folder named `vectors`, with every format."""
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        _save_vectors(lambda name: archive.open(f"vectors/{name}", "w"), answer, about, VECTOR_FORMATS, "poolhouse")
+        _save_vectors(lambda name: archive.open(f"vectors/{name}", "w"), answer, origin, VECTOR_FORMATS, "poolhouse")
     return file.getbuffer()
 
 
@@ -136,7 +152,7 @@ def _manifest(folder: Path) -> _Manifest:
         raise PoolError("DIR", f"{path} is damaged, at {'.'.join(map(str, error.errors()[0]['loc']))}.") from None
 
 
-def _check_unchanged(folder: Path, file: _File) -> None:
+def _check_unchanged(folder: Path, file: _StoredFile) -> None:
     if _sha256(folder / file.name) != file.sha256:
         raise PoolError("DIR", f"{folder / file.name} was changed: its SHA-256 is not the manifest's.")
 
@@ -170,8 +186,8 @@ def check_replaceable(folder: Path) -> None:
         raise PoolError("DIR", f"DIR must be new, empty, or hold only earlier vectors. {error}") from None
 
 
-def _read_tensor(folder: Path, tensor: _Tensor) -> Array:
-    """Copies may have been deleted, but all that are left must be intact: the block may have read any of them."""
+def _read_tensor(folder: Path, tensor: _StoredTensor) -> Array:
+    """Read a tensor. Some copies may be gone, but all that are left must be intact, as the block may have read any."""
     left = [file for file in tensor.files if (folder / file.name).exists()] or tensor.files
     for file in left:
         _check_unchanged(folder, file)
@@ -183,7 +199,7 @@ def _read_tensor(folder: Path, tensor: _Tensor) -> Array:
 
 
 def read_vectors(folder: Path) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The layer's parameters, and its `inputs`, `outputs` and any `indices`."""
+    """Return the layer's parameters, and its `inputs`, `outputs` and any `indices`."""
     manifest = _manifest(folder)
     if manifest.layers:
         raise PoolError(
