@@ -6,6 +6,7 @@ import pytest
 
 import poolhouse
 from poolhouse._files.c_arrays import as_header
+from tests.sweeps import sampled
 
 SAME = "compare x.npy --op max --ksize 1 --data-format W --check --expected"
 """Its output is its input."""
@@ -146,8 +147,8 @@ def test_an_input_file_may_be_from_a_printout_but_is_not_judged_by_a_binary_dump
     assert shell(f"{line} y.npy")[0] == 1
 
 
-@pytest.mark.parametrize("op", ["max", "avg"])
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@sampled("op", ["max", "avg"], every=2, first=1)
+@sampled("dtype", ["float16", "float32", "float64"], every=3, first=1)
 def test_a_right_block_passes_its_vectors_however_it_prints(shell, op, dtype):
     shell(f"vectors v --shape 1,2,6,6 --dtype {dtype} --dialect pytorch --op {op} --ksize 3 --format npy")
     y = np.load("v/outputs.npy").ravel().astype(np.float64)

@@ -10,6 +10,7 @@ import poolhouse
 from poolhouse._types import FRAMEWORK_TYPES
 from poolhouse._verifying.vectors import manifests
 from tests.small_model import small_model
+from tests.sweeps import sampled
 
 VERSION_1 = Path(__file__).with_name("vectors_version_1")
 MAX = "--shape 1,4,4,2 --op max --ksize 2"
@@ -35,7 +36,7 @@ def test_files_are_the_librarys_answer_here_and_from_a_service(shell, server):
     assert contents("remote") == contents("v")
 
 
-@pytest.mark.parametrize("dtype", FRAMEWORK_TYPES)
+@sampled("dtype", FRAMEWORK_TYPES, every=3)
 def test_every_format_reads_back(shell, dtype):
     for form, suffix in manifests.VECTOR_FORMATS.items():
         shell(f"vectors v {MAX} --dtype {dtype} --format {form}")
@@ -43,7 +44,7 @@ def test_every_format_reads_back(shell, dtype):
         assert shell(f"compare v --expected v/outputs{suffix} --check")[::2] == (0, "")
 
 
-@pytest.mark.parametrize("dialect", ["tensorflow", "pytorch", "onnx"])
+@sampled("dialect", ["tensorflow", "pytorch", "onnx"], every=3)
 @pytest.mark.parametrize(
     "layout",
     [

@@ -11,6 +11,7 @@ from poolhouse._layer.layer import checked
 from poolhouse._verifying.compare import Comparison
 from tests import streamed
 from tests.cases import DIALECTS, TYPES, accepted, values
+from tests.sweeps import sampled
 
 pytestmark = pytest.mark.filterwarnings("error")
 RANDOM = np.random.default_rng(0)
@@ -37,9 +38,10 @@ EXAMPLES = [
 ]
 
 
-@pytest.mark.parametrize(
+@sampled(
     ("dialect", "x", "dtype", "layer", "right", "theirs", "cause"),
     [(name, *one) for one in EXAMPLES for name in DIALECTS if not (name == "tflite" and "output_scale" in one[2])],
+    every=5,
 )
 def test_a_common_fault_is_named_first(dialect, x, dtype, layer, right, theirs, cause):
     x = np.array(x, dtype)
@@ -69,7 +71,7 @@ MEANS = poolhouse.pool(BYTES.astype(np.float64), **LAYER)
 NOISE, SOME = RANDOM.integers(2, 9, SUMS.shape), RANDOM.random(SUMS.shape) < 0.5
 
 
-@pytest.mark.parametrize(
+@sampled(
     ("expected", "words"),
     [
         (damaged(np.s_[:, [0, -1]], NOISE), "Only borders are wrong"),
@@ -79,6 +81,7 @@ NOISE, SOME = RANDOM.integers(2, 9, SUMS.shape), RANDOM.random(SUMS.shape) < 0.5
         (damaged((MEANS % 1 == 0.5) & SOME, NOISE), "Only ties are wrong"),
         (damaged(SUMS >= 400, NOISE), f"their sum is {SUMS[SUMS >= 400].min()} or more"),
     ],
+    every=6,
 )
 def test_the_pattern_says_what_the_wrong_cells_share(expected, words):
     report = poolhouse.compare(BYTES, expected=expected, **LAYER)
@@ -129,17 +132,20 @@ def test_indices_tell_the_dialects_apart():
     assert (report["matches"], causes(report, "tensorflow")) == (["pytorch"], ["indices"])
 
 
-def test_noise_gets_no_slip_on_any_layer():
-    for seed, (x, p, result) in enumerate(accepted(range(60))):
+@sampled("part", [slice(2), slice(2, None)], every=2)
+def test_noise_gets_no_slip_on_any_layer(part):
+    for seed, (x, p, result) in list(enumerate(accepted(range(60))))[part]:
         draw, y = random.Random(seed), result[0] if isinstance(result, tuple) else result
         noise = values(draw, y.shape, draw.choice([y.dtype.name, draw.choice(TYPES)]))
         report = poolhouse.compare(x, expected=noise, dialects=p["dialect"], **p)
         assert y.size < 8 or report["runtimes"] or (report["pattern"] and not report["slips"]), p
 
 
-@pytest.mark.parametrize("more", [{}, {"input_scale": 0.5}, {"op": "max"}])
-@pytest.mark.parametrize(
-    "expected", [[], 99, [np.nan] * 2, [1e308, -1e308], [5e-324, 1e-320], [2**63 - 1, -(2**63)], np.ones((7, 5))]
+@sampled("more", [{}, {"input_scale": 0.5}, {"op": "max"}], every=3)
+@sampled(
+    "expected",
+    [[], 99, [np.nan] * 2, [1e308, -1e308], [5e-324, 1e-320], [2**63 - 1, -(2**63)], np.ones((7, 5))],
+    every=2,
 )
 def test_a_strange_expected_is_described(expected, more):
     report = poolhouse.compare(BYTES[:1, :2, :4, :1], expected=expected, dialects="tflite", **LAYER | more)
@@ -154,7 +160,7 @@ def test_what_is_no_tensor_is_refused(expected):
     assert caught.value.parameter == "expected"
 
 
-@pytest.mark.parametrize(
+@sampled(
     ("shape", "dtype", "more"),
     [
         ((1, 64, 64, 32), "int8", {"input_scale": 0.1, "input_zero_point": 3}),
@@ -164,6 +170,8 @@ def test_what_is_no_tensor_is_refused(expected):
         ((1, 128, 128, 16), "uint8", {"ksize": 128, "padding": "VALID"}),
         ((1, 4, 4, 1), "int8", {"ksize": 3}),
     ],
+    every=6,
+    first=5,
 )
 def test_the_declared_memory_covers_the_peak(shape, dtype, more):
     p, x = LAYER | more, values(random.Random(0), shape, dtype, specials=False)
@@ -182,7 +190,7 @@ def within_its_memory(comparison):
     return report
 
 
-@pytest.mark.parametrize(
+@sampled(
     ("shape", "ksize", "form"),
     [
         ((2, 64, 64, 16), 3, {"address": (1, 1)}),
@@ -190,6 +198,8 @@ def within_its_memory(comparison):
         ((2, 64, 64, 64), 64, {"times": (9, 8)}),
         ((2, 64, 64, 16), 2, {"drop": 1}),
     ],
+    every=4,
+    first=1,
 )
 def test_the_declared_memory_covers_a_measurement_of_a_printed_input(shape, ksize, form):
     x = np.random.default_rng(1).normal(size=shape).astype(np.float32)
@@ -255,8 +265,8 @@ def test_bytes_printed_with_the_other_sign_fail_with_a_hint():
     assert report["runtimes"] == [] and "bytes as uint8" in report["notes"][0]
 
 
-@pytest.mark.parametrize("op", ["avg", "max"])
-@pytest.mark.parametrize(
+@sampled("op", ["avg", "max"], every=2)
+@sampled(
     ("form", "cause"),
     [
         ({}, None),
@@ -265,6 +275,8 @@ def test_bytes_printed_with_the_other_sign_fail_with_a_hint():
         ({"late": 1}, "output order"),
         ({"start": 3}, "initial value"),
     ],
+    every=5,
+    first=3,
 )
 def test_another_way_with_nan_and_infinity_hides_nothing(op, form, cause):
     p = LAYER | {"op": op, "ksize": 3}

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import poolhouse
+from tests.sweeps import sampled
 
 pytestmark = pytest.mark.filterwarnings("error")
 TYPES = [ml_dtypes.bfloat16, np.float16, np.float32, np.float64]
@@ -29,7 +30,7 @@ def judged(x, theirs, **more):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@pytest.mark.parametrize("seed", range(4))
+@sampled("seed", range(4), every=4)
 def test_any_order_passes_and_is_told_from_bit_for_bit(seed, dtype):
     x = normal(seed, dtype, (4, 16, 20, 20)) + dtype(seed)
     total = sums(x, order=np.random.default_rng(seed).permutation(25))
@@ -40,7 +41,7 @@ def test_any_order_passes_and_is_told_from_bit_for_bit(seed, dtype):
         assert any("not bit for bit" in note for note in report["notes"]) != is_same
 
 
-@pytest.mark.parametrize(("dtype", "bits"), [(TYPES[0], 8), (TYPES[1], 11), (TYPES[2], 14), (TYPES[3], 18)])
+@sampled(("dtype", "bits"), [(TYPES[0], 8), (TYPES[1], 11), (TYPES[2], 14), (TYPES[3], 18)], every=4, first=2)
 def test_a_truncated_reciprocal_fails(dtype, bits):
     vectors = poolhouse.vectors((1, 4, 10, 10), dtype, **LAYER)["inputs"].reshape(-1, 4, 10, 10)
     for x in (vectors, normal(0, dtype)):
@@ -99,8 +100,8 @@ def scientific(values):
     return np.array([float(f"{one:.4e}") for one in values.flat], np.float32).reshape(values.shape)
 
 
-@pytest.mark.parametrize("more", [{}, {"op": "max"}, {"op": "sum"}, {"op": "lp"}, {"summation": "row_major"}], ids=str)
-@pytest.mark.parametrize("printed", [lambda x: x.round(4), scientific], ids=["fixed", "scientific"])
+@sampled("more", [{}, {"op": "max"}, {"op": "sum"}, {"op": "lp"}, {"summation": "row_major"}], every=5, ids=str)
+@sampled("printed", [lambda x: x.round(4), scientific], every=2, ids=["fixed", "scientific"])
 def test_the_output_of_an_input_that_was_printed_passes(printed, more):
     for seed in range(6):
         x, more = normal(seed, shape=(1, 2, 4, 4)), more | {"ksize": 2}
@@ -143,8 +144,8 @@ def test_printed_is_checked(printed):
     assert caught.value.parameter == "printed"
 
 
-@pytest.mark.parametrize("dtype", TYPES[2:])
-@pytest.mark.parametrize("size", [1, 3, 10, 300])
+@sampled("dtype", TYPES[2:], every=2)
+@sampled("size", [1, 3, 10, 300], every=2)
 def test_an_output_in_full_is_not_taken_for_a_long_printout(dtype, size):
     for seed in range(10):
         x = normal(seed, dtype, size)

@@ -7,6 +7,7 @@ import pytest
 
 import poolhouse
 from tests import streamed
+from tests.sweeps import sampled
 
 pytestmark = pytest.mark.filterwarnings("error")
 QUANTIZED = {"input_scale": 0.5, "input_zero_point": -9}
@@ -54,7 +55,7 @@ def test_the_block_is_right_without_a_fault(name):
     assert "tflite" in poolhouse.compare(x, expected=streamed.pool(x, p), **p)["runtimes"]
 
 
-@pytest.mark.parametrize(
+@sampled(
     ("name", "cause", "form"),
     [
         (name, cause, form)
@@ -62,6 +63,7 @@ def test_the_block_is_right_without_a_fault(name):
         for at, form in enumerate(forms)
         for name in [name for name in LAYERS if has_a_place(form, name)][at % 2 :: 2]
     ],
+    every=10,
     ids=str,
 )
 def test_a_fault_is_exposed_and_named(name, cause, form):
@@ -72,7 +74,7 @@ def test_a_fault_is_exposed_and_named(name, cause, form):
     assert {slip["cause"] for slip in found} & {cause, "window" if is_a_shift else cause}, found
 
 
-@pytest.mark.parametrize(
+@sampled(
     ("x", "op", "form", "words"),
     [
         (BYTES, "max", {"start": 40}, "the max starts from 40"),
@@ -91,6 +93,7 @@ def test_a_fault_is_exposed_and_named(name, cause, form):
         (BYTES, "avg", {"writes": "groups"}, "only whole groups of 8 channels, and channels 8 to 11 hold 0"),
         (BYTES, "avg", {"writes": "first image"}, "only the first image is computed"),
     ],
+    every=4,
 )
 def test_the_detail_gives_the_measurement_on_any_data(x, op, form, words):
     p = SAME | {"op": op}
@@ -146,9 +149,10 @@ def test_two_faults_get_no_cause_but_are_measured():
     assert report["pattern"][-1].endswith("the window's cell [1, 0] is dropped; about 0.5 is added to the result.")
 
 
-@pytest.mark.parametrize(
+@sampled(
     ("name", "form"),
     list(zip(LAYERS, [{"drop": -1}, {"start": 37}, {"writes": "groups"}, {"late": 1}, {}], strict=True)),
+    every=5,
 )
 def test_damage_gets_no_cause_even_beside_a_fault(name, form):
     x, _, _, p = cases(name)

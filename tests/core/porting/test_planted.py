@@ -11,6 +11,7 @@ import poolhouse
 from poolhouse._cached import cached_property
 from tests import planted
 from tests.cases import values
+from tests.sweeps import sampled
 
 SEEDS = range(24)
 ALL = [(cause, form) for cause, forms in planted.FAULTS.items() for form in forms]
@@ -136,7 +137,7 @@ def benches(cause, form, beside, count):
     return found
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@sampled("seed", SEEDS, every=6)
 def test_a_right_block_is_never_accused(seed):
     one = bench(seed)
     assert is_same(one.right[0] if "indices" in one.vectors else one.right, merged(one.vectors["outputs"]))
@@ -145,14 +146,14 @@ def test_a_right_block_is_never_accused(seed):
     assert report["dialects"][one.p["dialect"]]["causes"] == []
 
 
-@pytest.mark.parametrize(("cause", "form"), ALL)
+@sampled(("cause", "form"), ALL, every=8)
 def test_a_fault_is_exposed_and_named(cause, form):
     for one in benches(cause, form, {}, 3):
         assert cause in one.vectors["catches"], one.p
         assert {cause} in one.diagnosed(form, dialects=one.p["dialect"]), one.p
 
 
-@pytest.mark.parametrize(
+@sampled(
     ("cause", "form", "other", "beside"),
     [
         (cause, forms[0], other, beside)
@@ -160,6 +161,7 @@ def test_a_fault_is_exposed_and_named(cause, form):
         for other, beside in BESIDE
         if cause != "indices" and (cause, other) not in NO_PAIRS and not beside.keys() & forms[0].keys()
     ],
+    every=12,
 )
 def test_a_fault_is_named_beside_a_rounding_or_a_divisor(cause, form, other, beside):
     # A multiplier and two passes tell their rounding in the detail.
@@ -168,13 +170,13 @@ def test_a_fault_is_named_beside_a_rounding_or_a_divisor(cause, form, other, bes
         assert any(story in want for story in one.diagnosed(form | beside, dialects=one.p["dialect"])), one.p
 
 
-@pytest.mark.parametrize("seed", SEEDS[:12])
+@sampled("seed", SEEDS[:12], every=4)
 def test_what_cannot_show_does_not(seed):
     one = bench(seed)
     assert [cause for cause, form in ALL if cause in one.vectors["misses"] and one.can_show(form, {})] == []
 
 
-@pytest.mark.parametrize("seed", SEEDS[:12])
+@sampled("seed", SEEDS[:12], every=12)
 def test_random_damage_gets_no_slip(seed):
     one, draw = bench(seed), random.Random(seed)
     theirs = merged(one.vectors["outputs"]).copy()

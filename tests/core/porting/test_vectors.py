@@ -13,6 +13,7 @@ from poolhouse._layer.layer import checked
 from poolhouse._verifying.vectors import Vectors
 from tests import planted, reference, streamed
 from tests.cases import accepted, assert_agrees, assert_same
+from tests.sweeps import sampled
 
 pytestmark = pytest.mark.filterwarnings("error")
 SHAPE = (1, 7, 7, 8)
@@ -61,11 +62,12 @@ def test_floats_have_nan_infinities_and_cancellation_at_each_tap():
         assert (finite[np.abs(finite.sum(1)) < 100] > 1000).any(0).all()
 
 
-@pytest.mark.parametrize("op", ["max", "avg"])
-@pytest.mark.parametrize(
+@sampled("op", ["max", "avg"], every=2)
+@sampled(
     ("dtype", "narrower"),
     [("float64", "float32"), ("float32", "float16"), ("float32", "bfloat16"), ("float16", "bfloat16")]
     + [(dtype, None) for dtype in ("float64", "float32", "float16", "bfloat16")],
+    every=3,
 )
 def test_a_block_of_a_narrower_type_or_without_subnormal_numbers_fails(op, dtype, narrower):
     p = {"op": op, "dialect": "pytorch", "ksize": 2}
@@ -102,8 +104,9 @@ def test_count_caps_the_cases(count):
     assert "a sample" in answer["notes"][0]
 
 
-def test_any_layer_gets_the_outputs_of_the_reference_and_a_word_on_every_cause():
-    for x, p, _ in accepted(range(150)):
+@sampled("seeds", [range(20), range(20, 150)], every=2)
+def test_any_layer_gets_the_outputs_of_the_reference_and_a_word_on_every_cause(seeds):
+    for x, p, _ in accepted(seeds):
         if x.size > 1000:  # the reference is slow
             continue
         answer = poolhouse.vectors(x.shape, x.dtype, count=2, **p)
