@@ -171,10 +171,11 @@ def test_tflite_skips(operator, given, reason):
     assert reason in only(flatbuffer(operator, **given), "skipped")["reason"]
 
 
-def test_the_light_models(in_process):
-    results = [found(path) for path in LIGHT.glob("*.onnx")]
+@pytest.mark.parametrize(("names", "count"), [("*squeezenet", 4), pytest.param("*", 54, marks=pytest.mark.sweep)])
+def test_the_light_models(in_process, names, count):
+    results = [found(path) for path in LIGHT.glob(f"{names}.onnx")]
     layers = [layer for result in results for layer in result["layers"]]
-    assert (len(layers), [one for result in results for one in result["skipped"]]) == (54, [])
+    assert (len(layers), [one for result in results for one in result["skipped"]]) == (count, [])
     for layer in layers:
         x = np.zeros(layer["input"]["shape"], layer["input"]["dtype"])
         assert list(pool(x, **layer["params"]).shape) == layer["output"]["shape"]
@@ -419,7 +420,7 @@ def test_a_sum_counts_where_the_steps_around_it_show_that_it_pools(in_process, b
     assert [[one["name"] for one in result[kind]] for kind in ("layers", "skipped")] == [layers, skipped]
 
 
-def test_external_data_is_not_opened(tmp_path, monkeypatch):
+def test_external_data_is_not_opened(in_process, tmp_path, monkeypatch):
     model = graph(f"a = DequantizeLinear(x, s, z) b = {AVERAGE}(a) y = QuantizeLinear(b, r, z)", "int8[1,4,8,8] x")
     layer = only(model)
     assert (layer["input"]["name"], layer["output"]["name"], layer["params"]["variant"]) == ("x", "y", "fused")
@@ -446,7 +447,7 @@ def test_shapes_behind_qlinear_operators_and_ceil_mode(in_process):
     assert (second["params"]["variant"], second["params"]["data_format"]) == ("fused", "NHWC")
 
 
-def test_subgraphs_and_functions():
+def test_subgraphs_and_functions(in_process):
     function = """<domain: "local", opset_import: ["" : 19]>
         Shrink <k> (a) => (b) { c = Relu(a) b = MaxPool<kernel_shape: ints = @k>(c) }"""
     body = """
@@ -571,7 +572,7 @@ def test_weights_are_not_copied(tmp_path):
     model = graph("a = Conv(x, w) y = GlobalMaxPool(a)")
     model.graph.initializer.append(numpy_helper.from_array(np.ones((1 << 18, 4, 2, 2), "float32"), "w"))
     onnx.save(model, tmp_path / "large.onnx")
-    only(graph("y = GlobalMaxPool(x)"))  # so that imports do not count
+    found(graph("y = Relu(x)"))  # so that imports do not count
     tracemalloc.start()
     layer = only(tmp_path / "large.onnx")
     peak = tracemalloc.get_traced_memory()[1]
@@ -616,7 +617,8 @@ def test_a_missing_extra_is_named(monkeypatch, kind):
 def test_limits(monkeypatch):
     monkeypatch.setattr(reading, "MOST_OPERATORS", 50)
     assert "50 pooling" in refused(flatbuffer("MAX_POOL_2D", graphs=1000, uses=1000))
-    assert "operators, buffers" in refused(flatbuffer("ADD", uses=500_001))
+    monkeypatch.setattr("poolhouse._frameworks.tflite.model.file.MOST_TABLES", 5000)
+    assert "operators, buffers" in refused(flatbuffer("ADD", uses=5001))
     endless = '<domain: "local", opset_import: ["local" : 1]> F (a) => (b) { c = local.F(a) b = local.F(c) }'
     assert "levels of function calls" in refused(graph("y = local.F(x)", functions=endless).SerializeToString())
     model = graph("y = Relu(x)")
@@ -660,21 +662,29 @@ def nested_readers():
     return models.model_of([node])
 
 
-EXPANDING = {
-    "an attribute that is passed down": lambda: models.multiplied(calls=4, by_reference=True),
-    "empty messages": lambda: models.model_of([], value_info=[onnx.ValueInfoProto()] * 50_000),
-    "a packed list": lambda: models.model_of([]) + delimited(7, 1, 5, 8, content=b"\1" * 400_000),
-    "names that every enclosing graph lists": nested_readers,
-    "one node that is used many times": lambda: flatbuffer("ADD", graphs=90, uses=100),
-    "one layer that is used many times": lambda: flatbuffer("MAX_POOL_2D", graphs=30, uses=100),
-    "one operator that is listed many times": lambda: flatbuffer("CUSTOM", custom="x" * 200, codes=50_000),
-}
+EXPANDING = [
+    pytest.param(lambda: models.multiplied(calls=4, by_reference=True), id="an attribute that is passed down"),
+    pytest.param(lambda: models.model_of([], value_info=[onnx.ValueInfoProto()] * 50_000), id="empty messages"),
+    pytest.param(lambda: models.model_of([]) + delimited(7, 1, 5, 8, content=b"\1" * 400_000), id="a packed list"),
+    pytest.param(nested_readers, id="names that every enclosing graph lists"),
+    pytest.param(
+        lambda: flatbuffer("ADD", graphs=90, uses=100), id="one node that is used many times", marks=pytest.mark.sweep
+    ),
+    pytest.param(
+        lambda: flatbuffer("MAX_POOL_2D", graphs=30, uses=100),
+        id="one layer that is used many times",
+        marks=pytest.mark.sweep,
+    ),
+    pytest.param(
+        lambda: flatbuffer("CUSTOM", custom="x" * 200, codes=50_000), id="one operator that is listed many times"
+    ),
+]
 
 
-@pytest.mark.parametrize("way", [pytest.param(way, marks=[pytest.mark.sweep] * ("layer" in way)) for way in EXPANDING])
-def test_every_way_to_expand_is_counted(monkeypatch, in_process, way):
+@pytest.mark.parametrize("expanding", EXPANDING)
+def test_every_way_to_expand_is_counted(monkeypatch, in_process, expanding):
     monkeypatch.setattr(memory, "MOST_MEMORY", 8 << 20)
-    content = EXPANDING[way]()
+    content = expanding()
     assert len(content) < 1 << 19 and "once it is parsed" in refused(content)
 
 

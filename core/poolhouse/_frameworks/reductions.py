@@ -1,7 +1,8 @@
 """Which means, maxima and sums over whole axes are global pooling, and in what layout."""
 
+import contextlib
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from .._errors import shown
 from .findings import FoundLayer, Handle, NoPooling, Unmodelled
@@ -82,15 +83,16 @@ def _is_used_to_pool(flow: Flow, source: Hashable, result: Hashable, axes: list[
     return is_in_stages or _is_scaled(flow, result)
 
 
-def check_pooling(handle: Handle, axes: Sequence[int], is_usual: bool) -> None:
-    """Raise NoPooling for a reduction that has another purpose. `axes` is empty if they are unknown.
+def check_pooling(handle: Handle, read_axes: Callable[[], list[int]], is_usual: bool) -> None:
+    """Raise NoPooling for a reduction that has another purpose. `read_axes` raises Unmodelled if they are unknown.
 
     A mean or a max is the usual way to pool, so it counts unless it only normalizes. Sums and the rest have many uses,
     and count where they reduce an image, or where the nodes around them show that they pool.
     """
     flow, source, result = handle.graph, handle.input, handle.output
-    rank = flow.rank(source)
-    axes = _counted_from_first(axes, rank)
+    rank, axes = flow.rank(source), []
+    with contextlib.suppress(Unmodelled):
+        axes = _counted_from_first(read_axes(), rank)
     is_of_images = rank not in (1, 2, 3) and len(axes) > 1 and 0 not in axes
     if not (is_usual or is_of_images or _is_used_to_pool(flow, source, result, axes, rank)):
         raise NoPooling

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from onnx import NodeProto
@@ -10,38 +10,20 @@ from onnx import NodeProto
 from ...._checkpoint import checkpoint
 from ...._types import Array
 from ...findings import FoundLayer, Handle, Unmodelled
+from ...patterns import adaptive_windows, need
 from .graph import OnnxGraph, attributes_of, is_a, operand, result_of
 from .roles import OnnxFlow
 
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 _MOST_USERS = 16
+_LONGEST_TABLE = 1 << 14
 _RENUMBERED = "The nodes that number its indices within each plane, as PyTorch does, are part of it."
 _UNREAD = "Some of its tables are external or computed, so they are taken to be PyTorch's from their shapes."
 
 
-class _Mismatch(Exception):
-    """The nodes are not the pattern that was tried."""
-
-
-def _need(condition: object) -> None:
-    if not condition:
-        raise _Mismatch
-
-
-def _maker(graph: OnnxGraph, name: str, operator: str) -> NodeProto:
-    _need(is_a(graph.makers.get(name), operator))
-    return graph.makers[name]
-
-
-def _reader(graph: OnnxGraph, name: str, operator: str) -> NodeProto:
-    """Return the only node that reads a tensor, which must be of this operator."""
-    _need(is_a(graph.only_reader(name), operator))
-    return graph.readers[name][0]
-
-
 def _number(graph: OnnxGraph, name: str) -> float:
     value = graph.constant(name, "constant")
-    _need(value.size == 1)
+    need(value.size == 1)
     return float(value.item())
 
 
@@ -69,23 +51,24 @@ def _as_pytorch(layer: FoundLayer, **changes: Any) -> None:
 def _plane_starts(graph: OnnxGraph, node: NodeProto) -> str:
     """Return the tensor of each plane's first index, if this MaxPool does nothing but number the cells for that."""
     given = attributes_of(node)
-    _need(is_a(node, "MaxPool") and len(node.output) == 2 and isinstance(given.get("kernel_shape"), list))
-    _need(all(is_a(user, *_CONVERSIONS) for user in _users(graph, node.output[0], _CONVERSIONS)))
+    need(is_a(node, "MaxPool") and len(node.output) == 2 and isinstance(given.get("kernel_shape"), list))
+    need(all(is_a(user, *_CONVERSIONS) for user in _users(graph, node.output[0], _CONVERSIONS)))
     rank = len(given["kernel_shape"])
-    _need(given["kernel_shape"] == given.get("strides", [1] * rank) == [1] * rank)
-    _need(given.get("pads", [0] * 2 * rank) == [0] * 2 * rank and not given.get("storage_order"))
-    first = _reader(graph, node.output[1], "Slice")
+    need(given["kernel_shape"] == given.get("strides", [1] * rank) == [1] * rank)
+    need(given.get("pads", [0] * 2 * rank) == [0] * 2 * rank and not given.get("storage_order"))
+    first = need(graph.only_reader(node.output[1], "Slice"))
     bounds = [graph.constant(name, "bound").tolist() for name in first.input[1:5]]
-    _need(bounds == [[0] * rank, [1] * rank, list(range(2, 2 + rank))])
+    need(bounds == [[0] * rank, [1] * rank, list(range(2, 2 + rank))])
     return result_of(first)
 
 
 def _numbering_pool(graph: OnnxGraph, node: NodeProto) -> NodeProto:
     """Return the second MaxPool, whose first index in each plane is subtracted from this one's indices."""
-    _need(is_a(node, "MaxPool") and len(node.output) == 2)
-    difference = _reader(graph, node.output[1], "Sub")
-    helper = _maker(graph, operand(_maker(graph, operand(difference, 1), "Slice"), 0), "MaxPool")
-    _need(operand(helper, 0) == operand(node, 0) and _plane_starts(graph, helper) == operand(difference, 1))
+    need(is_a(node, "MaxPool") and len(node.output) == 2)
+    difference = need(graph.only_reader(node.output[1], "Sub"))
+    first = need(graph.maker(operand(difference, 1), "Slice"))
+    helper = need(graph.maker(operand(first, 0), "MaxPool"))
+    need(operand(helper, 0) == operand(node, 0) and _plane_starts(graph, helper) == operand(difference, 1))
     return helper
 
 
@@ -93,34 +76,33 @@ def only_numbers_cells(graph: OnnxGraph, node: NodeProto) -> bool:
     """Return whether a node is the second MaxPool of a max with indices, and so part of another layer."""
     try:
         users = graph.readers.get(_plane_starts(graph, node), [])
-        firsts = [_maker(graph, operand(user, 0), "MaxPool") for user in users[:_MOST_USERS]]
+        firsts = [need(graph.maker(operand(user, 0), "MaxPool")) for user in users[:_MOST_USERS]]
         return bool(firsts) and all(_numbering_pool(graph, first).output == node.output for first in firsts)
-    except (_Mismatch, Unmodelled):
+    except Unmodelled:
         return False
 
 
-def _argmax(graph: OnnxGraph, layer: FoundLayer) -> NodeProto:
-    """Return the ArgMax over the flattened planes that gives the indices of a global max."""
-    _need(layer.params["data_format"].startswith("NC"))
+def _argmax(graph: OnnxGraph, layer: FoundLayer) -> NodeProto | None:
+    """Return the ArgMax over the flattened planes that gives the indices of a global max, if there is one."""
     # If the layer is quantized, the Reshape may read the integers.
     for search in _users(graph, layer.handle.input, ("Reshape", *_CONVERSIONS)):
         if search and is_a(search, "ArgMax"):
             given, flat = attributes_of(search), graph.tensor(operand(search, 0)).shape or []
             if len(flat) == 3 and flat[:2] == (layer.shape or [])[:2] and given.get("axis") in (2, -1):
-                _need(not given.get("select_last_index"))
-                return search
-    raise _Mismatch
+                return None if given.get("select_last_index") else search
+    return None
 
 
 def take_indices(graph: OnnxGraph, node: NodeProto, layer: FoundLayer) -> None:
     """Make one layer of a max and the nodes that give its indices within each plane."""
     try:
         if is_a(node, "ReduceMax"):
-            last = _argmax(graph, layer)
+            need(layer.params["data_format"].startswith("NC"))
+            last = need(_argmax(graph, layer))
         else:
             _numbering_pool(graph, node)
-            last = _reader(graph, node.output[1], "Sub")
-    except (_Mismatch, Unmodelled):
+            last = need(graph.only_reader(node.output[1], "Sub"))
+    except Unmodelled:
         return
     scales = [[layer.params.get(f"{side}_{name}") for name in ("scale", "zero_point")] for side in ("input", "output")]
     if scales[0] != scales[1]:
@@ -133,19 +115,19 @@ def take_indices(graph: OnnxGraph, node: NodeProto, layer: FoundLayer) -> None:
 def take_lp(graph: OnnxGraph, node: NodeProto, layer: FoundLayer) -> bool:
     """Make an Lp pool of an average of powers that is multiplied by its window's size, and then has its root taken."""
     try:
-        _need(is_a(node, "AveragePool") and "explicit_paddings" not in layer.params and "padding" not in layer.params)
-        power, readers = _maker(graph, operand(node, 0), "Pow"), graph.readers[result_of(node)]
-        _need(len(readers) == 2 and result_of(node) not in graph.outputs)
+        need(is_a(node, "AveragePool") and "explicit_paddings" not in layer.params and "padding" not in layer.params)
+        power, readers = need(graph.maker(operand(node, 0), "Pow")), graph.readers[result_of(node)]
+        need(len(readers) == 2 and result_of(node) not in graph.outputs)
         size, sign = sorted(readers, key=lambda one: one.op_type)
-        _need(is_a(size, "Abs") and is_a(sign, "Sign"))
-        clamp = _reader(graph, result_of(size), "Relu")
-        product = _reader(graph, result_of(clamp), "Mul")
-        _need({*product.input} == {result_of(sign), result_of(clamp)})
-        total = _reader(graph, result_of(product), "Mul")
-        root, p = _reader(graph, result_of(total), "Pow"), _number(graph, operand(power, 1))
-        _need(_number(graph, operand(total, 1)) == math.prod(layer.params["ksize"]))
-        _need(math.isclose(p * _number(graph, operand(root, 1)), 1, rel_tol=1e-6))
-    except (_Mismatch, Unmodelled):
+        need(is_a(size, "Abs") and is_a(sign, "Sign"))
+        clamp = need(graph.only_reader(result_of(size), "Relu"))
+        product = need(graph.only_reader(result_of(clamp), "Mul"))
+        need({*product.input} == {result_of(sign), result_of(clamp)})
+        total = need(graph.only_reader(result_of(product), "Mul"))
+        root, p = need(graph.only_reader(result_of(total), "Pow")), _number(graph, operand(power, 1))
+        need(_number(graph, operand(total, 1)) == math.prod(layer.params["ksize"]))
+        need(math.isclose(p * _number(graph, operand(root, 1)), 1, rel_tol=1e-6))
+    except Unmodelled:
         return False
     del layer.params["count_include_pad"]
     _as_pytorch(layer, op="lp", p=p)
@@ -155,58 +137,39 @@ def take_lp(graph: OnnxGraph, node: NodeProto, layer: FoundLayer) -> bool:
     return True
 
 
-class _AdaptiveAxis(NamedTuple):
+class _AdaptiveAxis:
     """The adaptive windows of one axis. PyTorch gathers `taps` cells for each, and masks those past its end."""
 
-    size: int
-    outputs: int
-    taps: int
-
-    @property
-    def starts(self) -> Array:
-        return np.arange(self.outputs) * self.size // self.outputs
-
-    @property
-    def lengths(self) -> Array:
-        lengths: Array = -(-np.arange(1, self.outputs + 1) * self.size // self.outputs) - self.starts
-        return lengths
-
-    @property
-    def cells(self) -> Array:
-        cells: Array = np.minimum(self.starts[:, None] + np.arange(self.taps), self.size - 1)
-        return cells
-
-    @property
-    def masked(self) -> Array:
-        return np.arange(self.taps) >= self.lengths[:, None]
+    def __init__(self, size: int, outputs: int, taps: int) -> None:
+        need(min(size, outputs, taps) > 0 and outputs * taps <= _LONGEST_TABLE)
+        self.outputs, self.taps = outputs, taps
+        starts, self.lengths = adaptive_windows(size, outputs)
+        need(self.lengths.max() <= taps <= size // outputs + 2)
+        self.cells = np.minimum(starts[:, None] + np.arange(taps), size - 1)
+        self.masked = np.arange(taps) >= self.lengths[:, None]
 
 
 class _Adaptive:
     """A Transpose, a GatherND and a Transpose lay the windows out on axes of their own, and the rest averages them."""
 
-    _LONGEST = 1 << 14
-
     def __init__(self, graph: OnnxGraph, gather: NodeProto) -> None:
         self._graph, self._is_read = graph, True
-        first = _maker(graph, operand(gather, 0), "Transpose")
-        last = _reader(graph, result_of(gather), "Transpose")
+        first = need(graph.maker(operand(gather, 0), "Transpose"))
+        last = need(graph.only_reader(result_of(gather), "Transpose"))
         self._source, self._windows = graph.tensor(operand(first, 0)), result_of(last)
         shape, table = self._source.shape or [], graph.tensor(operand(gather, 1)).shape or []
         self._lead = lead = len(shape) - 2
-        _need(lead in (1, 2) and len(table) == 5 and table[4] == 2 and not attributes_of(gather).get("batch_dims"))
-        _need(attributes_of(first).get("perm") == [lead, lead + 1, *range(lead)])
-        _need(attributes_of(last).get("perm") == [*range(4, 4 + lead), 0, 1, 2, 3])
+        need(lead in (1, 2) and len(table) == 5 and table[4] == 2 and not attributes_of(gather).get("batch_dims"))
+        need(attributes_of(first).get("perm") == [lead, lead + 1, *range(lead)])
+        need(attributes_of(last).get("perm") == [*range(4, 4 + lead), 0, 1, 2, 3])
         sizes = [size or 0 for size in (shape[-2], *table[:2], shape[-1], *table[2:4])]
         self._rows, self._columns = _AdaptiveAxis(*sizes[:3]), _AdaptiveAxis(*sizes[3:])
-        for axis in (self._rows, self._columns):
-            _need(min(axis) > 0 and axis.outputs * axis.taps <= self._LONGEST)
-            _need(axis.lengths.max() <= axis.taps <= axis.size // axis.outputs + 2)
         if (cells := self._table(operand(gather, 1))) is not None:
-            _need(list(cells.shape) == table)
+            need(list(cells.shape) == table)
             columns = self._columns.cells
             for (window, tap), row in np.ndenumerate(self._rows.cells):
                 checkpoint()
-                _need((cells[window, tap, ..., 0] == row).all() and (cells[window, tap, ..., 1] == columns).all())
+                need((cells[window, tap, ..., 0] == row).all() and (cells[window, tap, ..., 1] == columns).all())
 
     def _table(self, name: str) -> Array | None:
         table = self._graph.table(name)
@@ -217,15 +180,14 @@ class _Adaptive:
         """Return the windows once every tap past a window's end is 0."""
         name = self._windows
         for axis, inner in ((self._rows, [1, 1]), (self._columns, [])):
-            node = self._graph.only_reader(name)
-            shape = self._graph.tensor(operand(node, 0)).shape if node and is_a(node, "Where") else None
-            if node and shape == [axis.outputs, axis.taps, *inner]:
+            node = self._graph.only_reader(name, "Where")
+            if node and self._graph.tensor(operand(node, 0)).shape == [axis.outputs, axis.taps, *inner]:
                 mask = self._table(operand(node, 0))
-                _need(operand(node, 2) == name and _number(self._graph, operand(node, 1)) == 0)
-                _need(mask is None or np.array_equal(mask.ravel(), axis.masked.ravel()))
+                need(operand(node, 2) == name and _number(self._graph, operand(node, 1)) == 0)
+                need(mask is None or np.array_equal(mask.ravel(), axis.masked.ravel()))
                 name = result_of(node)
             else:
-                _need(not axis.masked.any())
+                need(not axis.masked.any())
         return name
 
     def _split_from(self, squeeze: NodeProto, axis: int, at: int) -> str:
@@ -234,20 +196,20 @@ class _Adaptive:
         onnxruntime's optimizer writes the Gathers of every index as one Split, and a Squeeze of each part.
         """
         graph, part = self._graph, operand(squeeze, 0)
-        split = _maker(graph, part, "Split")
+        split = need(graph.maker(part, "Split"))
         given, shape = attributes_of(split), graph.tensor(operand(split, 0)).shape or []
-        _need(graph.axes(squeeze) == [given.get("axis")] == [axis] and shape[axis : axis + 1] == [len(split.output)])
+        need(graph.axes(squeeze) == [given.get("axis")] == [axis] and shape[axis : axis + 1] == [len(split.output)])
         sizes = graph.constant(operand(split, 1), "sizes").tolist() if operand(split, 1) else given.get("split")
-        _need(split.output[at : at + 1] == [part] and (sizes is None or sizes == [1] * len(split.output)))
+        need(split.output[at : at + 1] == [part] and (sizes is None or sizes == [1] * len(split.output)))
         return operand(split, 0)
 
     def _picked_from(self, name: str, axis: int, at: int) -> str:
         """Return the tensor of which this is index `at` on an axis."""
-        if is_a(self._graph.makers.get(name), "Squeeze"):
-            return self._split_from(self._graph.makers[name], axis, at)
-        node = _maker(self._graph, name, "Gather")
-        _need(attributes_of(node).get("axis") == axis and self._graph.constant(operand(node, 1), "index").ndim == 0)
-        _need(_number(self._graph, operand(node, 1)) == at)
+        if squeeze := self._graph.maker(name, "Squeeze"):
+            return self._split_from(squeeze, axis, at)
+        node = need(self._graph.maker(name, "Gather"))
+        need(attributes_of(node).get("axis") == axis and self._graph.constant(operand(node, 1), "index").ndim == 0)
+        need(_number(self._graph, operand(node, 1)) == at)
         return operand(node, 0)
 
     def _check_sum(self, name: str, windows: str) -> None:
@@ -256,35 +218,35 @@ class _Adaptive:
             checkpoint()
             tap = name
             if row or column:
-                node = _maker(self._graph, name, "Add")
+                node = need(self._graph.maker(name, "Add"))
                 name, tap = operand(node, 0), operand(node, 1)
             line = self._picked_from(tap, self._lead + 2, column)
-            _need(self._picked_from(line, self._lead + 1, row) == windows)
+            need(self._picked_from(line, self._lead + 1, row) == windows)
 
     def _check_divisors(self, name: str) -> None:
         if (divisors := self._table(name)) is None:
             return
-        _need(divisors.ndim <= 2)
+        need(divisors.ndim <= 2)
         divisors = np.atleast_2d(divisors)
-        _need(divisors.shape[0] in (1, self._rows.outputs) and divisors.shape[1] in (1, self._columns.outputs))
+        need(divisors.shape[0] in (1, self._rows.outputs) and divisors.shape[1] in (1, self._columns.outputs))
         columns = self._columns.lengths
         for row, length in zip(itertools.cycle(divisors), self._rows.lengths, strict=False):
             checkpoint()
-            _need((row == length * columns).all())
+            need((row == length * columns).all())
 
     def layer(self, last: NodeProto) -> FoundLayer:
         """Return the layer that ends with `last`: the last Add of the sum, or a ReduceMean."""
         windows = self._masked()
         if is_a(last, "ReduceMean"):
             axes = [axis % (self._lead + 4) for axis in self._graph.axes(last)]
-            _need(operand(last, 0) == windows == self._windows and sorted(axes) == [self._lead + 1, self._lead + 3])
-            _need(not attributes_of(last).get("keepdims", 1))
+            need(operand(last, 0) == windows == self._windows and sorted(axes) == [self._lead + 1, self._lead + 3])
+            need(not attributes_of(last).get("keepdims", 1))
         else:
             self._check_sum(total := result_of(last), windows)
-            last = _reader(self._graph, total, "Div")
-            _need(operand(last, 0) == total)
+            last = need(self._graph.only_reader(total, "Div"))
+            need(operand(last, 0) == total)
             self._check_divisors(operand(last, 1))
-        _need("float" in str(self._source.dtype))
+        need("float" in str(self._source.dtype))
         layout, sizes = "NCHW"[2 - self._lead :], [self._rows.outputs, self._columns.outputs]
         params = {"op": "avg", "dialect": "onnx", "data_format": layout, "output_size": sizes}
         notes = ["The file has it as a GatherND and the nodes that average what it gathers."]
@@ -296,6 +258,6 @@ class _Adaptive:
 def adaptive(graph: OnnxGraph, gathered: str, last: NodeProto) -> FoundLayer | None:
     """Return the adaptive average whose GatherND gives `gathered` and whose sum or mean is `last`, if there is one."""
     try:
-        return _Adaptive(graph, _maker(graph, gathered, "GatherND")).layer(last)
-    except (_Mismatch, Unmodelled):
+        return _Adaptive(graph, need(graph.maker(gathered, "GatherND"))).layer(last)
+    except Unmodelled:
         return None

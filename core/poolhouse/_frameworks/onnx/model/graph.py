@@ -113,9 +113,15 @@ class OnnxGraph:
         is_here = name in self.makers or name in self._initializers or name in self._inputs
         return self if is_here or self._outer is None else self._outer.owner(name)
 
-    def only_reader(self, name: str) -> NodeProto | None:
+    def maker(self, name: str, *operators: str) -> NodeProto | None:
+        """Return the node of this graph that gives a tensor, if it is of one of these operators."""
+        return self.makers[name] if is_a(self.makers.get(name), *operators) else None
+
+    def only_reader(self, name: str, *operators: str) -> NodeProto | None:
+        """Return the node that is a tensor's only use, if it is of one of these operators or none are named."""
         readers = self.readers[name]
-        return readers[0] if len(readers) == 1 and name not in self.outputs else None
+        node = readers[0] if len(readers) == 1 and name not in self.outputs else None
+        return node if not operators or is_a(node, *operators) else None
 
     def is_overridable(self, name: str) -> bool:
         """Return whether a constant is only a default, as an initializer is if it is also an input."""
@@ -130,8 +136,8 @@ class OnnxGraph:
         return name in owner._initializers or name in owner._computed
 
     def _stored(self, name: str) -> TensorProto | None:
-        node = self.makers.get(name)
-        if node and is_a(node, "Constant") and len(node.attribute) == 1 and node.attribute[0].HasField("t"):
+        node = self.maker(name, "Constant")
+        if node and len(node.attribute) == 1 and node.attribute[0].HasField("t"):
             tensor: TensorProto = node.attribute[0].t
             return tensor
         return self._initializers.get(name)

@@ -1,6 +1,5 @@
 """The pooling nodes of an .onnx file."""
 
-import contextlib
 import functools
 import re
 from typing import Any
@@ -145,10 +144,7 @@ def _layer(graph: OnnxGraph, node: NodeProto, findings: Findings) -> FoundLayer:
         return layer
     layer = FoundLayer(Handle(OnnxFlow(graph), operand(node, 0), result_of(node)))
     if is_a(node, *_REDUCTIONS, *_OTHER_REDUCTIONS):
-        axes = []
-        with contextlib.suppress(Unmodelled):
-            axes = graph.axes(node)
-        check_pooling(layer.handle, axes, is_usual=is_a(node, "ReduceMean", "ReduceMax"))
+        check_pooling(layer.handle, lambda: graph.axes(node), is_usual=is_a(node, "ReduceMean", "ReduceMax"))
     if not is_a(node, *_POOLS, *_REDUCTIONS, *_QLINEAR, "NhwcMaxPool"):
         unknown = f"It is an operator of the domain {shown(node.domain or 'ai.onnx')} that poolhouse does not model."
         raise Unmodelled(_REASONS.get(node.op_type, unknown))

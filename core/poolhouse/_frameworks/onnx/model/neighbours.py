@@ -1,7 +1,7 @@
 """The dequantize and quantize nodes that a pooling node has once a default onnxruntime session has tidied up."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import NodeProto
@@ -20,8 +20,7 @@ _MOVERS = ("MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice")
 _ACTIVATIONS = {(0.0, np.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
 
 
-@dataclass
-class Side:
+class Side(NamedTuple):
     """A layer's quantized input or output."""
 
     node: NodeProto
@@ -30,7 +29,7 @@ class Side:
     """The session holds it as unsigned, whatever the file says."""
     mover: NodeProto | None = None
     """The first node that lies between the layer and `node`. With one, the file has this tensor only as floats."""
-    params: dict[str, Any] = field(default_factory=dict)
+    params: Mapping[str, Any] = {}
     """The parameters that stand for the Pad or the clamp that is taken into the layer."""
     is_apart: bool = False
     """A session leaves `node` where it is, so it cannot fuse the layer."""
@@ -74,8 +73,8 @@ def _becomes_unsigned(graph: OnnxGraph, name: str) -> bool:
 
     It does if the tensor goes from a quantize node to a dequantize node, and from there to one place.
     """
-    quantize, dequantize = graph.makers.get(name), graph.only_reader(name)
-    if not (quantize and dequantize and is_a(quantize, "QuantizeLinear") and is_a(dequantize, "DequantizeLinear")):
+    quantize, dequantize = graph.maker(name, "QuantizeLinear"), graph.only_reader(name, "DequantizeLinear")
+    if not (quantize and dequantize):
         return False
     if not all(operand(node, 2) and not graph.is_overridable(operand(node, 2)) for node in (quantize, dequantize)):
         return False
@@ -86,17 +85,17 @@ def _becomes_unsigned(graph: OnnxGraph, name: str) -> bool:
 def _requantized(graph: OnnxGraph, name: str, side: str) -> str | None:
     """Return the next stored tensor away from the layer, if only a dequantize and a like quantize node lie between."""
     if side == "input":
-        quantize = graph.makers.get(name)
-        dequantize = graph.makers.get(operand(quantize, 0)) if quantize else None
+        quantize = graph.maker(name, "QuantizeLinear")
+        dequantize = quantize and graph.maker(operand(quantize, 0), "DequantizeLinear")
     else:
-        dequantize = graph.only_reader(name)
-        quantize = graph.only_reader(result_of(dequantize)) if dequantize else None
-    if not (dequantize and quantize and is_a(dequantize, "DequantizeLinear") and is_a(quantize, "QuantizeLinear")):
+        dequantize = graph.only_reader(name, "DequantizeLinear")
+        quantize = dequantize and graph.only_reader(result_of(dequantize), "QuantizeLinear")
+    if not (dequantize and quantize):
         return None
     first, second = dequantized(graph, dequantize), quantized(graph, quantize)
     if first.is_like(second):
         return first.name if side == "input" else second.name
-    starts_a_pair = is_a(graph.makers.get(first.name), "QuantizeLinear") and graph.only_reader(first.name)
+    starts_a_pair = graph.maker(first.name, "QuantizeLinear") and graph.only_reader(first.name)
     ends_a_pair = any(is_a(node, "DequantizeLinear") for node in _uses(graph, second.name))
     if first.dtype == second.dtype and starts_a_pair and ends_a_pair and graph.only_reader(result_of(dequantize)):
         raise Unmodelled(f"Its {side} is quantized twice in a row, and a default session merges the two scales.")
@@ -261,9 +260,7 @@ def _farther_after(graph: OnnxGraph, name: str, routes: list[Route]) -> Side:
     (first, params), *others = kinds
     if not all(first.is_like(stored) and params == clamping for stored, clamping in others):
         raise Unmodelled("Its output is quantized in several ways, and pool gives one.")
-    side = _apart(routes, first, name)
-    side.params = params
-    return side
+    return _apart(routes, first, name)._replace(params=params)
 
 
 def sides(graph: OnnxGraph, node: NodeProto | None, layer: FoundLayer) -> tuple[Side, str, Side] | None:

@@ -44,10 +44,9 @@ def _choose_variant(node: NodeProto, layer: FoundLayer, source: Side, result: Si
 
 def _note_floats(graph: OnnxGraph, layer: FoundLayer) -> None:
     """Add notes on the neighbours of a layer that is not quantized on both sides."""
-    maker = layer.handle.graph.maker(layer.handle.input)
-    if maker and maker.operator == "DequantizeLinear":
+    if graph.owner(layer.handle.input).maker(layer.handle.input, "DequantizeLinear"):
         layer.notes.append("Its input is dequantized first, but it pools and gives floats.")
-    elif is_a(graph.only_reader(layer.handle.output), "QuantizeLinear"):
+    elif graph.only_reader(layer.handle.output, "QuantizeLinear"):
         layer.notes.append("It pools floats, and its output is quantized afterwards.")
     layer.note_padding("Pad")
 
@@ -62,7 +61,7 @@ def surround(graph: OnnxGraph, node: NodeProto | None, layer: FoundLayer) -> Non
     source, floats, result = found
     layer.shape = shape = graph.tensor(floats).shape or [None] * len(layer.params["data_format"])
     layer.handle.input, layer.handle.output, layer.dtype = source.stored.name, result.stored.name, source.stored.dtype
-    layer.params |= source.params | result.params | source.stored.params("input") | result.stored.params("output")
+    layer.params |= {**source.params, **result.params} | source.stored.params("input") | result.stored.params("output")
     if source.stored.dtype != result.stored.dtype:
         layer.params["output_dtype"] = result.stored.dtype
     if source.params:

@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import tflite
 from flatbuffers.number_types import Int32Flags
 
 from ...._checkpoint import checkpoint
-from ...findings import Unmodelled, damaged
+from ...findings import damaged
 from ...flow import GraphTensor
 from ...memory import LONGEST_NAME, Ledger, too_large
 
 MOST_TABLES = 500_000
 """This limits operators, buffers and the like. Each use of a table counts, as a file can point to one many times."""
-_MOST_AXES = 64
+MOST_AXES = 64
 _BUILTIN_CODE_SLOT = 10
 _NAME_SLOTS = {"Tensor": 10, "SubGraph": 12, "OperatorCode": 6, "StableHLOCompositeOptions": 4}
 
@@ -44,7 +43,7 @@ def item(table: Any, vector: str, index: int) -> Any:
 def tensor_of(table: Any) -> GraphTensor:
     vector = "ShapeSignature" if table.ShapeSignatureLength() else "Shape"
     rank = getattr(table, f"{vector}Length")()
-    if rank > _MOST_AXES:
+    if rank > MOST_AXES:
         raise damaged("tflite", f"a tensor has {rank} axes")
     shape = [size if size >= 0 else None for size in map(getattr(table, vector), range(rank))]
     dtype = _TYPES.get(table.Type(), f"number {table.Type()}").lower()
@@ -94,15 +93,6 @@ class Flatbuffer:
             raise damaged("tflite", "its weights end past the end of the file")
         return self._content[buffer.Offset() : end]
 
-    def has_data(self, table: Any) -> bool:
-        """Return whether a tensor is a constant."""
-        return bool(self._data(item(self.model, "Buffers", table.Buffer())).nbytes)
-
-    def integers(self, table: Any, most: int = _MOST_AXES) -> list[int]:
-        """Return the values of a short constant, such as the axes of a reduction."""
-        data, dtype = self._data(item(self.model, "Buffers", table.Buffer())), tensor_of(table).dtype
-        if not data.nbytes:
-            raise Unmodelled("Its axes are not a constant in the file, or are none.")
-        if dtype not in ("int32", "int64") or data.nbytes > 8 * most:
-            raise Unmodelled("Its axes are not a short list of integers.")
-        return [int(axis) for axis in np.frombuffer(data, np.dtype(dtype).newbyteorder("<"))]
+    def data_of(self, tensor: Any) -> memoryview:
+        """Return the bytes of a tensor's table. There are none unless it is a constant."""
+        return self._data(item(self.model, "Buffers", tensor.Buffer()))

@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from ...findings import Unmodelled
 from ...flow import MOST_VISITS, Flow, FlowNode, GraphTensor, Role
 from ...memory import Ledger
-from .file import Flatbuffer, item, tensor_of
+from .file import MOST_AXES, Flatbuffer, item, tensor_of
 
 _NODE_BYTES, _TENSOR_BYTES = 768, 256
 _MOVING = (
@@ -75,7 +77,7 @@ class Subgraph(Flow):
 
     def _is_constant(self, tensor: int) -> bool:
         maker = self._makers.get(tensor)
-        return not maker.operands if maker else self.file.has_data(self.table(tensor))
+        return not maker.operands if maker else bool(self.file.data_of(self.table(tensor)))
 
     def table(self, tensor: int) -> Any:
         return item(self._table, "Tensors", tensor)
@@ -83,8 +85,14 @@ class Subgraph(Flow):
     def tensor(self, tensor: int) -> GraphTensor:
         return tensor_of(self.table(tensor))
 
-    def integers(self, tensor: int) -> list[int]:
-        return self.file.integers(self.table(tensor))
+    def integers(self, tensor: int, most: int = MOST_AXES) -> list[int]:
+        """Return the values of a short constant, such as the axes of a reduction."""
+        data, dtype = self.file.data_of(self.table(tensor)), self.tensor(tensor).dtype
+        if not data.nbytes:
+            raise Unmodelled("Its axes are not a constant in the file, or are none.")
+        if dtype not in ("int32", "int64") or data.nbytes > 8 * most:
+            raise Unmodelled("Its axes are not a short list of integers.")
+        return [int(axis) for axis in np.frombuffer(data, np.dtype(dtype).newbyteorder("<"))]
 
     def maker(self, tensor: int) -> FlowNode | None:
         return self._makers.get(tensor)

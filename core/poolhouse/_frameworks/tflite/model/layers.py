@@ -1,6 +1,5 @@
 """The pooling operators of a .tflite file, as a default LiteRT interpreter runs them."""
 
-import contextlib
 import functools
 import re
 import struct
@@ -28,15 +27,13 @@ _COMPILED_NAME = re.compile(r"edgetpu|ethos-u|neutron|^DISPATCH_OP$|^DELEGATE$",
 
 
 def _read_reduction(graph: Subgraph, node: FlowNode, layer: FoundLayer) -> None:
-    place, axes = item(node.raw, "Inputs", 1), []
-    with contextlib.suppress(Unmodelled):
-        axes = graph.integers(place)
+    axes = functools.partial(graph.integers, item(node.raw, "Inputs", 1))
     check_pooling(layer.handle, axes, is_usual=node.operator in ("MEAN", "REDUCE_MAX"))
     options = options_of(node, "ReducerOptions")
     if node.operator == "SUM" and "int" in str(layer.dtype):
         raise Unmodelled("It is a SUM of integers, whose arithmetic in LiteRT poolhouse does not model.")
     layer.params = _REDUCTIONS[node.operator] | {"dialect": "tflite"}
-    make_global(layer, graph.integers(place))
+    make_global(layer, axes())
     layer.keeps_axes = bool(options and options.KeepDims())
 
 
