@@ -53,7 +53,7 @@ add_library(walk OBJECT ${KERNELS}/gathering/walk.cpp)
 target_compile_options(walk PRIVATE ${KERNEL_OPTIONS})
 target_link_libraries(compiled PRIVATE walk)
 
-# The same sources, once per instruction set. isa.c picks among them at run time.
+# Compile the vector kernels once for each instruction set. isa.c picks among them at run time.
 function(add_instruction_set name)
   add_library(${name} OBJECT ${VECTOR_SOURCES})
   target_compile_options(${name} PRIVATE -DPH_ISA=${name} ${KERNEL_OPTIONS} ${ARGN})
@@ -61,7 +61,7 @@ function(add_instruction_set name)
 endfunction()
 
 add_instruction_set(baseline)
-list(APPEND VECTOR_SOURCES ${KERNELS}/gathering/strips.cpp ${KERNELS}/gathering/deal.cpp)
+list(APPEND VECTOR_SOURCES ${KERNELS}/gathering/strips.cpp ${KERNELS}/gathering/deinterleave.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_instruction_set(avx2 -DPH_AVX2 -mavx2 -mfma -mf16c)
   # gcc 12 warns of the unused operand within its own AVX-512 intrinsics.

@@ -8,7 +8,7 @@ import random
 import numpy as np
 from scipy.optimize import nnls
 
-from poolhouse._kernels import compiled
+from poolhouse._kernels import Reduction, compiled
 from poolhouse._kernels.planner.recipe import essentials, recipe
 from poolhouse._kernels.planner.weights import NANOSECONDS, table_of
 from poolhouse._layer.layer import checked, resolve
@@ -27,10 +27,12 @@ def measure(layer, extra, dtype):
     resolved = resolve(checked(layer.params | extra), x.shape, dtype)
     out = np.empty(resolved.output_shape, DTYPES[resolved.arithmetic.out_type])
     indices = np.empty(out.shape, np.int64) if resolved.index_steps else None
-    made, calls, counts = recipe(essentials(resolved), careful=False), [], []
+    reduction = Reduction.of(resolved)
+    made, calls, counts = recipe(essentials(reduction), careful=False), [], []
     for isa in compiled.instruction_sets()[1:]:
         kernels = compiled.Kernels(isa, made)
-        for job, _, tally in compiled.every_job(kernels, resolved, x.strides, out.strides) * kernels.reduces_vectors:
+        jobs = compiled.every_job(kernels, reduction, x.strides, out.strides, resolved.scratch_bytes)
+        for job, _, tally in jobs * kernels.reduces_vectors:
             calls.append(functools.partial(job.run, x, out, indices, 1))
             counts.append([tally[name] * (table == table_of(isa)) for table, name in NAMES] + [x.nbytes])
     return [(np.array(counts[at]), time * 1000) for at, time in best_times(dict(enumerate(calls)), 0.0005, 5).items()]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import poolhouse
-from poolhouse._kernels import gathering, instruction_sets
+from poolhouse._kernels import dispatch, instruction_sets
 from tests import blocks
 from tests.blocks import assert_equal
 from tests.reference import BOUNDS, off_nodata
@@ -21,7 +21,7 @@ CASES = int(os.environ.get("POOLHOUSE_TEST_CASES", "1200"))
 def on_every_set(monkeypatch):
     def results(function, *args, **keywords):
         for isa in instruction_sets():
-            monkeypatch.setattr(gathering, "instruction_set", lambda isa=isa: isa)
+            monkeypatch.setattr(dispatch, "instruction_set", lambda isa=isa: isa)
             yield function(*args, **keywords)
 
     return results
@@ -59,7 +59,7 @@ def test_long_rows_channels_and_threads(op, dtype, on_every_set):
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "uint64"])
 @pytest.mark.parametrize("op", blocks.OPS)
-def test_blocks_that_are_dealt_transposed_or_taken_in_passes(op, dtype, on_every_set):
+def test_blocks_that_are_read_in_place_transposed_or_taken_in_passes(op, dtype, on_every_set):
     draw = random.Random(1)
     for shape, factors in [
         ((9, 300), (2, 2)),
@@ -77,6 +77,18 @@ def test_blocks_that_are_dealt_transposed_or_taken_in_passes(op, dtype, on_every
             want = blocks.downsample(given, sizes, op, **keywords)
             for got in on_every_set(poolhouse.downsample, given, sizes, op=op, **keywords):
                 assert_equal(got, want, (given.shape, keywords))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16"])
+def test_large_means_that_skip_cells_round_ties_and_keep_off_nodata(dtype, on_every_set):
+    """Cells lie on both sides of nodata, and few of each block are valid, so that many means are ties or nodata."""
+    draw, nodata = np.random.default_rng(0), 5
+    for shape, factors in [((17, 1100), (16, 8)), ((13, 250, 3), (12, 12, 1)), ((9000,), (128,))]:
+        x = np.where(draw.random(shape) < 0.03, draw.integers(2, 9, shape), nodata).astype(dtype)
+        for min_valid in (1, 3):
+            want = blocks.downsample(x, factors, "avg", nodata=nodata, min_valid=min_valid)
+            for got in on_every_set(poolhouse.downsample, x, factors, nodata=nodata, min_valid=min_valid):
+                assert_equal(got, want, (shape, min_valid))
 
 
 @pytest.mark.parametrize("count", [*range(1, 34), 64, 100, 126, 127, 128])

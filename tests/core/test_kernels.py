@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import poolhouse
-from poolhouse._kernels import compiled
+from poolhouse._kernels import Reduction, compiled
 from poolhouse._kernels.planner.recipe import essentials, recipe
 from poolhouse._layer.layer import checked, resolve
 from tests import reference
@@ -46,10 +46,11 @@ def check_every_schedule(x, p, draw, want, near=16 << 10, far=256 << 10):
         x = view
     axis, extra = draw.choice([x.ndim - 1, draw.randrange(x.ndim)]), draw.choice([0, 0, 2, 5])
     strides = widened(like, axis, extra)[0].strides
+    reduction, caches = Reduction.of(layer), {"near": near, "far": far}
     for isa in SETS:
         for careful in (False, True) if reference.is_float(x.dtype) and p["op"] in ("max", "min") else (False,):
-            kernels = compiled.Kernels(isa, recipe(essentials(layer), careful))
-            for job, name, _ in compiled.every_job(kernels, layer, x.strides, strides, {"near": near, "far": far}):
+            kernels = compiled.Kernels(isa, recipe(essentials(reduction), careful))
+            for job, name, _ in compiled.every_job(kernels, reduction, x.strides, strides, layer.scratch_bytes, caches):
                 got, saw_nan = run_job(job, name, x, layer, like, axis, extra, draw.choice([1, 1, 3, 16]))
                 note = f"{isa.name} {name} {x.shape} {p}"
                 if saw_nan:

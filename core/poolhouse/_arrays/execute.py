@@ -8,13 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._kernels import Binding, bind
+from .._kernels import Arrays, Binding, Reduction, reduce
 from .._layer.cost import Cost
 from .._layer.layer import Layer, Resolver, checked
 from .._layer.params import Params
 from .._layer.windows import Axis
 from .._types import DTYPES, Array, Tensors, native, type_of
-from .gathered import execute_gathered
 from .operation import Inputs, Operation, Region, cached_by_keywords
 
 _TILE_TAPS = 1 << 27
@@ -70,22 +69,16 @@ class Pooling(Operation):
 
     def run(self, inputs: Tensors, outputs: Tensors, threads: int | None) -> None:
         layer, x, output, remember = self.layer, inputs["input"], outputs["output"], self._remember
-        if x.size and layer.arithmetic.gathers:
-            execute_gathered(layer, native(x), output, threads)
-        elif x.size:
-            if not x.dtype.isnative or min(x.strides) < 0:
-                x = np.array(x, DTYPES[layer.arithmetic.in_type], order="C")
-            if layer.arithmetic.in_type == "bool":  # whose bytes are checked at every call
-                x, remember = native(x), None
-            indices = outputs.get("indices")
-            if indices is not None and not indices.flags.c_contiguous:  # the kernels write them in row-major order
-                indices = np.zeros(output.shape, np.int64)
-            binding = bind(layer, x.shape, x.strides, output.strides)
-            binding.fill(x, output, indices, threads)
-            if indices is not None and (self._first_index or indices is not outputs["indices"]):
-                np.add(indices, self._first_index, out=outputs["indices"])
-            if remember:
-                remember(binding)
+        if not x.size:
+            return
+        indices = outputs.get("indices")
+        if indices is not None and not indices.flags.c_contiguous:  # the kernels write them in row-major order
+            indices = np.zeros(output.shape, np.int64)
+        if layer.arithmetic.in_type == "bool":  # its bytes must be checked at every call
+            remember = None
+        reduce(Reduction.of(layer), Arrays(native(x), None, output, None, indices), threads, remember)
+        if indices is not None and (self._first_index or indices is not outputs["indices"]):
+            np.add(indices, self._first_index, out=outputs["indices"])
 
     def one_output(self, x: Array, place: Sequence[int]) -> Tensors:
         """Compute only the output at this place."""

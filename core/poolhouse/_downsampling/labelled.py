@@ -7,7 +7,8 @@ import numpy as np
 
 from .._arrays import cf
 from .._errors import refusal
-from .._kernels import Rule
+from .._layer.arithmetic import plain_arithmetic
+from .._layer.missing import Missing
 from .._types import Array
 from .operation import Downsampling
 from .placement import Placement, Stride
@@ -25,12 +26,10 @@ def in_order(factors: Any, dims: Sequence[Any]) -> Any:
 def _means(cells: Array, factors: tuple[int, ...], trims: bool) -> Array:
     """Return the mean of each block's numbers or times."""
     never = np.iinfo(np.int64).min  # NaT
-    rule = (
-        Rule("avg", "int64", "int64", never, never) if cells.dtype.kind in "mM" else Rule("avg", "float64", "float64")
-    )
-    step = Step(rule, factors, trims)
+    kind, missing = ("int64", Missing(never, never)) if cells.dtype.kind in "mM" else ("float64", Missing())
+    step = Step(plain_arithmetic("avg", kind, kind, missing), factors, trims)
     means = step.new_output(cells, is_masked=False)
-    step.fill(cells.astype(rule.in_type), means, None)
+    step.fill(cells.astype(kind), means, None)
     return means if cells.dtype.kind in "iu" else means.astype(cells.dtype)
 
 
@@ -84,14 +83,14 @@ def like(source: Any, values: Any, attributes: dict[str, Any], first: Downsampli
         if max(own, default=1) > 1 and not is_level and (centres := _centres(coord, own, step.trims)) is not None:
             coords.coords[name] = coord.dims, centres, coord.attrs
     attributes = dict(attributes)
-    if step.rule.nodata is not None:
-        fill = values.dtype.type(step.rule.fill)
+    if step.arithmetic.nodata is not None:
+        fill = values.dtype.type(step.arithmetic.fill)
         attributes |= {name: fill for name in cf.MISSING if name in attributes}
     result = type(source)(values, coords.coords, source.dims, source.name, attributes)
     result.encoding = {key: value for key, value in source.encoding.items() if key == "grid_mapping"}
     if (
         source.encoding.keys() & {*cf.MISSING, "rasterio_dtype"}
-        and step.rule.nodata is not None
+        and step.arithmetic.nodata is not None
         and not attributes.keys() & cf.MISSING
     ):
         result.encoding["_FillValue"] = fill

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._arrays.dispatch import is_lazy
+from .._layer.arithmetic import plain_arithmetic
+from .._layer.missing import NONE_MISSING, Missing
 from .._types import DTYPES, Array, is_float
 from .operation import Downsampling
 from .step import Step
@@ -29,32 +31,35 @@ class Stage(NamedTuple):
 
 
 def _total_type(first: Downsampling) -> str:
-    rule = first.step.rule
-    if rule.op in ("max", "min"):
-        return rule.in_type
-    if is_float(rule.in_type):
+    numbers = first.step.arithmetic
+    if numbers.op in ("max", "min"):
+        return numbers.in_type
+    if is_float(numbers.in_type):
         return "float64"
-    return "int64" if math.prod(first.shape) << 8 * DTYPES[rule.in_type].itemsize < 2**63 else "int128"
+    return "int64" if math.prod(first.shape) << 8 * DTYPES[numbers.in_type].itemsize < 2**63 else "int128"
 
 
 @functools.lru_cache(64)
 def stages_of(first: Downsampling, levels: int) -> list[Stage]:
     """Return the stages of a pyramid. Its levels are the results, in order, of the stages that give no totals."""
-    step, rule = first.step, first.step.rule
-    if rule.op in ("mode", "median"):
-        again = rule._replace(in_type=rule.out_type, nodata=None if rule.nodata is None else rule.fill)
-        return [Stage(step, None), *(Stage(step._replace(rule=again), at) for at in range(levels - 1))]
+    step, numbers = first.step, first.step.arithmetic
+    missing = numbers.missing or NONE_MISSING
+    if numbers.op in ("mode", "median"):
+        filled = missing._replace(nodata=None if numbers.nodata is None else numbers.fill)
+        again = plain_arithmetic(numbers.op, numbers.out_type, numbers.out_type, filled)
+        return [Stage(step, None), *(Stage(step._replace(arithmetic=again), at) for at in range(levels - 1))]
     direct = 1
     while direct < levels and math.prod(step.factors) ** direct <= _MOST_DIRECT_CELLS:
         direct += 1
     stages = [Stage(first.level(power + 1), None) for power in range(direct)]
     if direct == levels:
         return stages
-    kind, op = _total_type(first), "sum" if rule.op == "avg" else rule.op
-    totals = rule._replace(op=op, out_type=kind, fill=0, min_valid=1, wraps=False, reserves_fill=False)
-    onward = step._replace(rule=totals._replace(in_type=kind, nodata=None), gives_totals=True)
-    finish = Step(rule._replace(in_type=kind, nodata=None), (1,) * len(step.factors), step.trims)
-    stages[-1] = Stage(stages[-1].step._replace(rule=totals, gives_totals=True), None)
+    kind, op = _total_type(first), "sum" if numbers.op == "avg" else numbers.op
+    totals = plain_arithmetic(op, numbers.in_type, kind, Missing(numbers.nodata))
+    onward = step._replace(arithmetic=plain_arithmetic(op, kind, kind), gives_totals=True)
+    from_totals = plain_arithmetic(numbers.op, kind, numbers.out_type, missing._replace(nodata=None), numbers.wraps)
+    finish = Step(from_totals, (1,) * len(step.factors), step.trims)
+    stages[-1] = Stage(stages[-1].step._replace(arithmetic=totals, gives_totals=True), None)
     stages.append(Stage(finish, direct - 1))
     for _ in range(levels - direct):
         stages += [Stage(onward, len(stages) - 2), Stage(finish, len(stages))]

@@ -12,13 +12,15 @@ from .._arrays.dispatch import is_masked
 from .._arrays.operation import Inputs, Operation, Region, cached_by_keywords
 from .._cached import cached_property
 from .._errors import refusal
-from .._kernels import Rule
+from .._kernels import PASSED_BYTES
+from .._layer.arithmetic import Arithmetic, plain_arithmetic
 from .._layer.cost import Cost, bytes_of
-from .._layer.missing import NODATA, Nodata, gathering_bytes, stored_nodata
+from .._layer.missing import NODATA, Missing, Nodata, stored_nodata
 from .._layer.params import COUNT, Count, Lower, Vocabulary, field, one_of, validate_as
+from .._layer.scratch import gathering_bytes
 from .._layer.windows import Axis
 from .._types import DTYPES, TYPE_LIST, Array, Tensors, TypeName, is_float, plain, type_name
-from .step import PASSED_BYTES, Step
+from .step import Step
 
 Op = Literal["avg", "sum", "max", "min", "mode", "median"]
 Edge = Literal["partial", "trim"]
@@ -72,7 +74,7 @@ def _factors(given: int | list[int], shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(given)
 
 
-def _rule(params: DownsampleParams, in_type: str, is_masked: bool) -> Rule:
+def _arithmetic(params: DownsampleParams, in_type: str, is_masked: bool) -> Arithmetic:
     widened = in_type if is_float(in_type) else "uint64" if in_type.startswith("uint") else "int64"
     out_type = params.output_dtype or (widened if params.op == "sum" else in_type)
     if out_type == "bool" and (in_type != "bool" or params.op in ("avg", "sum")):
@@ -80,13 +82,13 @@ def _rule(params: DownsampleParams, in_type: str, is_masked: bool) -> Rule:
         hint = " (or take the max, min or mode, which keep it)" if in_type == "bool" else ""
         raise refusal("output_dtype", allowed + hint, params.output_dtype)
     wraps = params.op == "sum" and out_type == widened and not is_float(in_type)
-    rule = Rule(params.op, in_type, out_type, min_valid=params.min_valid, wraps=wraps)
+    missing = Missing(min_valid=params.min_valid)
     if params.nodata is not None:
-        nodata = stored_nodata(params.nodata, in_type, "input")
-        return rule._replace(nodata=nodata, fill=stored_nodata(params.nodata, out_type, "output"), reserves_fill=True)
-    if params.min_valid > 1 and not is_masked:
+        nodata, fill = stored_nodata(params.nodata, in_type, "input"), stored_nodata(params.nodata, out_type, "output")
+        missing = Missing(nodata, fill, params.min_valid, reserves_fill=True)
+    elif params.min_valid > 1 and not is_masked:
         raise refusal("min_valid", "1 unless nodata is given or the input is masked", params.min_valid)
-    return rule
+    return plain_arithmetic(params.op, in_type, out_type, missing, wraps)
 
 
 class Downsampling(Operation):
@@ -94,12 +96,13 @@ class Downsampling(Operation):
 
     def __init__(self, step: Step, shape: Sequence[int], is_masked: bool = False) -> None:
         self.step, self.factors, self.shape, self.is_masked = step, step.factors, tuple(shape), is_masked
-        self.output_shape, self.tensor_types = step.output_shape(shape), {"output": step.rule.out_type}
+        self.output_shape, self.tensor_types = step.output_shape(shape), {"output": step.arithmetic.out_type}
 
     @classmethod
     def of(cls, params: DownsampleParams, shape: Sequence[int], dtype: Any, is_masked: bool = False) -> Self:
         factors = _factors(params.factors, shape)
-        return cls(Step(_rule(params, type_name(dtype), is_masked), factors, params.edge == "trim"), shape, is_masked)
+        step = Step(_arithmetic(params, type_name(dtype), is_masked), factors, params.edge == "trim")
+        return cls(step, shape, is_masked)
 
     @staticmethod
     @cached_by_keywords
@@ -115,13 +118,13 @@ class Downsampling(Operation):
     @cached_property
     def cost(self) -> Cost:
         taps, output_bytes = math.prod(self.shape), bytes_of(self.output_shape, self.tensor_types)
-        scratch_bytes = gathering_bytes(self.step.rule.op, math.prod(map(min, self.factors, self.shape)))
+        scratch_bytes = gathering_bytes(self.step.arithmetic.op, math.prod(map(min, self.factors, self.shape)))
         scratch_bytes += min(2 * PASSED_BYTES, 8 * taps) if self.step.has_passes else 0
         return Cost(math.prod(self.output_shape), output_bytes, taps, scratch_bytes)
 
     @cached_property
     def tile_cells(self) -> int:
-        return (PASSED_BYTES if self.step.has_passes else _TILE_BYTES) // DTYPES[self.step.rule.in_type].itemsize
+        return (PASSED_BYTES if self.step.has_passes else _TILE_BYTES) // DTYPES[self.step.arithmetic.in_type].itemsize
 
     def level(self, power: int) -> Step:
         """Return the step from the input to that level. All factors past an axis's size give the same."""
@@ -133,7 +136,7 @@ class Downsampling(Operation):
 
     def _check_out(self, out: Any) -> None:
         super()._check_out(out)
-        if self.is_masked and self.step.rule.nodata is None and not is_masked(out):
+        if self.is_masked and self.step.arithmetic.nodata is None and not is_masked(out):
             raise refusal("out", "a masked array for a masked input, unless nodata is given", "a plain array")
 
     def new_output(self, name: str, x: Array) -> Array:

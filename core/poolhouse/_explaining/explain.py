@@ -15,7 +15,6 @@ from .._errors import refusal
 from .._layer.arithmetic import Kind
 from .._layer.geometry import spatial
 from .._layer.layer import Layer, checked, resolve
-from .._layer.missing import detour_around
 from .._layer.params import Keywords, Params
 from .._layer.windows import Axis, count_below
 from .._types import Array, is_float, plain, rounded_to, type_name
@@ -73,7 +72,7 @@ def _steps_with_nodata(layer: Layer, window: WindowValues, is_valid: Array, resu
     else:
         values = window.values[is_valid]
     steps = narrate(replace(layer, arithmetic=replace(arithmetic, missing=None)), window._replace(values=values))
-    last, detour = steps[-1]["value"], detour_around(missing.fill, arithmetic.out_type, arithmetic.result_bounds())
+    last, detour = steps[-1]["value"], arithmetic.detour
     if last is not None and is_float(arithmetic.out_type):
         last = rounded_to(last, arithmetic.out_type)
     if detour and result != last and result in (detour.below, detour.above):
@@ -110,7 +109,7 @@ class Explanation:
         sides = [on_input[letters.index(letter)] for letter in spatial(letters)]
         read, is_valid = gathered(x, cells), None
         if missing := arithmetic.missing:
-            is_valid = read == read if math.isnan(missing.nodata) else read != missing.nodata
+            is_valid = read == read if math.isnan(missing.nodata or 0) else read != missing.nodata
         skipped = 0 if is_valid is None else read.size - int(is_valid.sum())
         divisor = arithmetic.fixed_divisor or (padded if arithmetic.counts_padding else inside) - skipped
         window = WindowValues(read, sides, divisor, output.get("C", 0))

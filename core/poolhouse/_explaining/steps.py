@@ -9,7 +9,7 @@ import numpy as np
 from .._checkpoint import checkpoint
 from .._frameworks.dialect import UNSCALED
 from .._frameworks.rounding import whole
-from .._kernels import accumulator_type
+from .._kernels import Reduction, accumulator_type
 from .._layer.arithmetic import Arithmetic, Kind
 from .._layer.layer import Layer
 from .._types import Array, float32, is_float, rounded_to
@@ -140,7 +140,7 @@ def _extreme(arithmetic: Arithmetic, values: Array) -> _Line:
 
 def _summed(layer: Layer, window: WindowValues, values: Array) -> Iterator[_Line]:
     arithmetic, power = layer.arithmetic, layer.arithmetic.power
-    dtype = "float32" if accumulator_type(layer) == "float32" else "float64"
+    dtype = "float32" if accumulator_type(Reduction.of(layer)) == "float32" else "float64"
     what = f"of {values.size} cells"
     if power:
         values = _mapped(lambda x: _raised(np.abs(x) if power.magnitude else x, power.p), values, "float64")

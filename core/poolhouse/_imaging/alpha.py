@@ -10,14 +10,14 @@ import numpy as np
 
 from .._arrays.cf import equal_to
 from .._downsampling import downsample
-from .._kernels import Rule
+from .._layer.arithmetic import Arithmetic
 from .._types import DTYPES, Array, is_float
 
 _NARROW = ("uint8", "uint16")
 
 
 class Weighing(NamedTuple):
-    rule: Rule
+    numbers: Arithmetic
     """The result keeps the types and the nodata of this, the unweighted downsampling."""
     axis: int
     alpha: int
@@ -27,16 +27,16 @@ class Weighing(NamedTuple):
     @property
     def dtype(self) -> np.dtype[Any]:
         """The float type that holds the product of any two cells exactly, if they have up to 16 bits."""
-        return np.dtype(np.float32 if DTYPES[self.rule.in_type].itemsize == 1 else np.float64)
+        return np.dtype(np.float32 if DTYPES[self.numbers.in_type].itemsize == 1 else np.float64)
 
     @property
     def copies(self) -> int:
         """An average also needs the sum of its weights, which follow the products on the samples' axis."""
-        return 2 if self.rule.op == "avg" else 1
+        return 2 if self.numbers.op == "avg" else 1
 
     def keywords(self, given: dict[str, Any]) -> dict[str, Any]:
         """Return those that downsample the result of `spread`."""
-        op = "sum" if self.rule.op == "avg" else self.rule.op
+        op = "sum" if self.numbers.op == "avg" else self.numbers.op
         return given | {"op": op, "nodata": np.nan, "output_dtype": "float64"}
 
     def spread(self, cells: Array) -> Array:
@@ -45,17 +45,17 @@ class Weighing(NamedTuple):
         floats = np.empty((self.copies, *stored.shape), self.dtype)  # planes are quicker to work on than pixels
         values = floats[0]
         values[...] = stored
-        if self.rule.nodata is not None:
-            values[equal_to(stored, self.rule.nodata)] = np.nan
+        if self.numbers.nodata is not None:
+            values[equal_to(stored, self.numbers.nodata)] = np.nan
         if self.has_mask:
             values[np.moveaxis(np.ma.getmaskarray(cells), self.axis, 0)] = np.nan
-        may_lack = self.has_mask or self.rule.nodata is not None
+        may_lack = self.has_mask or self.numbers.nodata is not None
         weights = np.fmax(values[self.alpha], 0)
-        if self.rule.op != "avg":
+        if self.numbers.op != "avg":
             weights = np.where(weights > 0, 1, np.nan).astype(self.dtype)
         for at, plane in enumerate(values):
             weight = 1 if at == self.alpha else weights
-            if self.rule.op == "avg":
+            if self.numbers.op == "avg":
                 floats[1, at] = weight + 0 * plane if may_lack else weight  # NaN where the cell is
             plane *= weight
         return np.moveaxis(floats.reshape(-1, *stored.shape[1:]), 0, self.axis)
@@ -64,18 +64,23 @@ class Weighing(NamedTuple):
         """Return the result, from the downsampled floats. A block that is wholly transparent has the colour 0."""
         values = np.moveaxis(totals, self.axis, 0)
         missing = np.isnan(values)
-        if self.rule.op == "avg":
+        if self.numbers.op == "avg":
             (sums, weights), missing = np.split(values, 2), np.split(missing, 2)[0]
             values = np.divide(sums, weights, out=np.zeros_like(sums), where=weights > 0)
         else:
-            missing = missing & (missing[self.alpha] if self.rule.nodata is None else True)
+            missing = missing & (missing[self.alpha] if self.numbers.nodata is None else True)
         values = np.where(np.isnan(values), 0, values)
-        if self.rule.op != "sum" and self.rule.out_type == self.rule.in_type and self.rule.in_type in _NARROW:
-            cast = np.rint(values).astype(self.rule.out_type)  # it is in range, and this is many times as quick
+        if (
+            self.numbers.op != "sum"
+            and self.numbers.out_type == self.numbers.in_type
+            and self.numbers.in_type in _NARROW
+        ):
+            cast = np.rint(values).astype(self.numbers.out_type)  # it is in range, and this is many times as quick
         else:
-            cast = downsample(values, [1] * values.ndim, output_dtype=self.rule.out_type, threads=1)
-        if detour := self.rule.detour:
-            detour.move(cast, values, self.rule.fill)
-        cast[missing] = self.rule.fill if self.rule.nodata is not None or not is_float(self.rule.out_type) else np.nan
+            cast = downsample(values, [1] * values.ndim, output_dtype=self.numbers.out_type, threads=1)
+        if detour := self.numbers.detour:
+            detour.move(cast, values, self.numbers.fill)
+        has_fill = self.numbers.nodata is not None or not is_float(self.numbers.out_type)
+        cast[missing] = self.numbers.fill if has_fill else np.nan
         result = np.ma.MaskedArray(cast, missing) if self.has_mask else cast
         return np.moveaxis(result, 0, self.axis)

@@ -102,9 +102,9 @@ class DownsampledImage:
     @property
     def result(self) -> Meaning:
         """What the downsampled cells mean."""
-        rule = self.work.step.rule
-        meaning = self.image.meaning.after(rule.op, rule.out_type == rule.in_type)
-        nodata = None if rule.nodata is None else rule.fill
+        numbers = self.work.step.arithmetic
+        meaning = self.image.meaning.after(numbers.op, numbers.out_type == numbers.in_type)
+        nodata = None if numbers.nodata is None else numbers.fill
         return replace(meaning.resampled(self.strides, self.work.output_shape), nodata=nodata)
 
     @property
@@ -125,7 +125,7 @@ def _resolved(image: Image, keywords: dict[str, Any], weighs: bool) -> Downsampl
     axis, weighing = meaning.sample_axis, None
     has_alpha = "alpha" in meaning.roles and axis is not None and len(meaning.roles) == image.shape[axis] > 1
     if weighs and has_alpha and axis is not None and work.factors[axis] == 1 and max(work.factors) > 1:
-        weighing = Weighing(work.step.rule, axis, meaning.roles.index("alpha"), meaning.has_mask)
+        weighing = Weighing(work.step.arithmetic, axis, meaning.roles.index("alpha"), meaning.has_mask)
     return DownsampledImage(image, params.model_dump(), work, weighing)
 
 

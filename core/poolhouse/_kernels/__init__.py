@@ -1,18 +1,21 @@
-"""From a layer to running code: the planner chooses, the driver loops over tiles, the vector kernels compute."""
+"""The compiled kernels. `reduce` is the one way in: it takes a Reduction and its arrays, and chooses how to run it."""
 
 from .compiled import Binding, Caller, fingerprint, instruction_sets
-from .gathering import Rule, gather
-from .planner.bind import bind, instruction_set
+from .dispatch import instruction_set, reduce
+from .passes import PASSED_BYTES, gains_from_passes
 from .planner.recipe import accumulator_type
+from .reduction import Arrays, Reduction
 
 __all__ = [
+    "PASSED_BYTES",
+    "Arrays",
     "Binding",
     "Caller",
-    "Rule",
+    "Reduction",
     "accumulator_type",
-    "bind",
     "fingerprint",
-    "gather",
+    "gains_from_passes",
     "instruction_set",
     "instruction_sets",
+    "reduce",
 ]

@@ -1,4 +1,4 @@
-/* What the Cython driver and the vector kernels agree on. Every stride is in bytes and none is negative. */
+/* The interface between the Cython driver and the vector kernels. Every stride is in bytes and none is negative. */
 #ifndef POOLHOUSE_ABI_H
 #define POOLHOUSE_ABI_H
 
@@ -11,7 +11,7 @@ extern "C" {
 
 enum { PH_F32, PH_F64, PH_F16, PH_BF16, PH_I8, PH_U8, PH_I16, PH_U16, PH_I32, PH_U32, PH_I64, PH_U64, PH_I128 };
 
-/* How the taps of a window combine. */
+/* These say how the taps of a window combine. */
 enum {
     PH_ADD,
     PH_BEST,       /* the extreme; NaN is skipped */
@@ -21,7 +21,7 @@ enum {
     PH_ARG_NAN     /* the extreme and its place; the last NaN wins */
 };
 
-/* What a tap becomes before it is combined. */
+/* These say what a tap becomes before it is combined. */
 enum { PH_PLAIN, PH_DEQUANTIZE, PH_SQUARE, PH_POWER };
 
 /* Every loop that has no small bound takes its steps from `left`, and calls `pause` when they run out. That may wait,
@@ -36,7 +36,7 @@ static inline void ph_spend(ph_pace *pace, int64_t steps) {
     if (__builtin_expect((pace->left -= steps) < 0, 0)) pace->pause(pace);
 }
 
-/* Three nested loops, outermost first, around a run of `lanes` adjacent values. */
+/* A grid is three nested loops, outermost first, around a run of `lanes` adjacent values. */
 typedef struct {
     const char *src;
     char *dst;
@@ -44,6 +44,7 @@ typedef struct {
     int64_t lanes;
 } ph_grid;
 
+/* This says how taps are loaded, and combined in an accumulator. */
 typedef struct {
     int combine, load, lowest, in_type, acc_type;
     int magnitude; /* PH_POWER takes abs() first */
@@ -51,34 +52,34 @@ typedef struct {
     int64_t zero; /* real = (stored - zero) * scale, in float32; scale 0 means not quantized */
     float scale;
     char seed[16], lo[8], hi[8]; /* values of the accumulator's type */
-} ph_reduction;
+} ph_accumulation;
 
-/* Windows of one shape: each point of the grid is the first tap of one. */
+/* A box holds windows of one shape. Each point of its grid is the first tap of a window. */
 typedef struct {
     ph_grid grid;
-    const ph_reduction *how;
+    const ph_accumulation *how;
     ph_pace *pace;
     int64_t taps[3], tap_step[3]; /* outermost first */
-    int by_columns;               /* sum what each outer tap has apart, then add those sums */
+    int by_columns;               /* whether each step of the outer loop has its own sum, added in at its end */
     const char *limit;            /* the first byte that must not be read */
     const char *carry;            /* partial results to start from, laid out like dst; or NULL */
     int slack;                    /* a whole vector may be stored where fewer lanes are due */
-    int clamp;                    /* to how->lo and how->hi */
-    double divisor;               /* floats only; 0 for none */
+    int clamp;                    /* whether to clamp to how->lo and how->hi */
+    double divisor;               /* what a sum of floats is divided by; 0 for none */
     int64_t index_step[3];        /* PH_ARG: what each tap loop adds to the index */
     int64_t indices_offset;       /* PH_ARG: indices, less the first tap's, are stored this far after the values */
-    int64_t before, cells;        /* halving and joined: a row's values of padding at its start, and of input */
+    int64_t before, cells;        /* halving and joined: how many values of a row are leading padding, and input */
     int divides_by_taps;          /* joined: the divisor is further multiplied by a window's taps on input */
 } ph_box;
 
-/* Loads are aligned in a run of lanes that has so many vectors; and the prefetcher follows only so many rows at once.
- */
+/* Aligning the loads pays in a run of at least PH_TALL_VECTORS vectors. A CPU's prefetcher follows at most
+ * PH_TALL_ROWS rows at once. */
 enum { PH_TALL_VECTORS = 16, PH_TALL_ROWS = 12 };
 
-/* Overlapping windows along one axis: output i covers cells first[i] up to end[i], and both only rise. */
+/* A sweep holds overlapping windows along one axis. Output i covers cells first[i] up to end[i], and both only rise. */
 typedef struct {
     ph_grid grid;
-    const ph_reduction *how;
+    const ph_accumulation *how;
     ph_pace *pace;
     const int64_t *first, *end;
     int64_t outputs, cell_step, output_step;
@@ -86,8 +87,9 @@ typedef struct {
     int clamp;
 } ph_sweep;
 
+/* This says how an accumulator becomes a result. formulas.h defines t, y and D. */
 typedef struct {
-    int formula; /* of formulas.h */
+    int formula;
     int acc_type, pooled_type, out_type;
     int divides;                  /* whether D applies; if not, it is 1 */
     int bits;                     /* abs(t) is below 2 ** bits */
@@ -102,7 +104,8 @@ typedef struct {
     int64_t out_zero, q_lo, q_hi; /* the last two are unsigned if the output is uint64 */
 } ph_finishing;
 
-/* Accumulators to finish. With tables, lane i has taps * tap_table[i] taps and D = divisor * divisor_table[i]. */
+/* These are accumulators to finish. With tables, lane i has taps * tap_table[i] taps and D = divisor *
+ * divisor_table[i]. */
 typedef struct {
     ph_grid grid;
     const ph_finishing *how;
@@ -120,7 +123,7 @@ typedef void (*ph_finish_fn)(const ph_finish *);
 struct ph_rule; /* these two are in gathering/gathering.h */
 struct ph_strip;
 typedef int (*ph_strip_fn)(const struct ph_strip *);
-typedef void (*ph_deal_fn)(const ph_grid *, int64_t apart, int64_t ahead);
+typedef void (*ph_deinterleave_fn)(const ph_grid *, int64_t apart, int64_t ahead);
 
 /* A NULL member means that the instruction set declines. */
 typedef struct {
@@ -136,22 +139,23 @@ typedef struct {
     const char *name;
     int vector_bytes;
     int shuffles; /* whether `compact` has a byte shuffle to work with */
-    ph_reducers (*reducers)(const ph_reduction *);
+    ph_reducers (*reducers)(const ph_accumulation *);
     ph_finish_fn (*finisher)(const ph_finishing *);
-    /* In each row, keep the first `keep` bytes of every `every`, `lanes` times. May write a vector too many. */
+    /* In each row, keep the first `keep` bytes of every `every`, `lanes` times. It may write one vector too many. */
     void (*compact)(const ph_grid *, int keep, int every);
     int (*compacted)(int keep, int every); /* how many of those one step of `compact` moves */
     void (*transpose)(const char *src, int64_t src_step, char *dst, int64_t dst_step, int64_t rows, int64_t columns,
                       int item);
-    /* For the gathering kernels; the baseline has neither of these two, and each may decline.
-     * A kernel for strips with so many taps, `dealt` to a line. With one to a line, there is then one for any fewer. */
-    ph_strip_fn (*strips)(const struct ph_rule *, int64_t taps, int64_t dealt);
-    /* Deals each row's items out in turn to so many rows, `apart` bytes apart, and asks for those `ahead`. May
-     * write a vector too many. */
-    ph_deal_fn (*dealer)(int64_t item_bytes, int64_t rows);
+    /* The last two serve the gathering kernels. The baseline has neither, and each may return NULL to decline.
+     * This returns a kernel for strips with so many taps. If it has one for a tap per line, it has one for fewer taps.
+     */
+    ph_strip_fn (*strips)(const struct ph_rule *, int64_t taps, int64_t taps_per_line);
+    /* This returns a function that copies item i of a row to line i % taps, and prefetches `ahead`. The lines are
+     * `apart` bytes from each other, and it may write one vector too many to each. */
+    ph_deinterleave_fn (*deinterleaver)(int64_t item_bytes, int64_t taps);
 } ph_isa;
 
-/* The instruction sets of this CPU, lowest first, then NULL. */
+/* Return one of this CPU's instruction sets, which are numbered from the lowest, or NULL after the last. */
 const ph_isa *ph_isa_at(int index);
 
 enum { PH_MOST_THREADS = 256 };
@@ -159,7 +163,7 @@ enum { PH_MOST_THREADS = 256 };
 typedef void (*ph_work_fn)(void *context, int seat, char *scratch, ph_pace *pace);
 typedef int (*ph_checkpoint_fn)(void); /* gives the milliseconds until the next, or -1 to stop the job */
 
-/* Whether it was last asked so lately that a worker, once woken, would stay awake from call to call. */
+/* Return whether the last call of this was so recent that a worker, once woken, would stay awake between calls. */
 int ph_calls_are_close(void);
 
 /* Call `work` on this thread, in seat 0, and on up to threads - 1 others, each with scratch memory of its own; a thread

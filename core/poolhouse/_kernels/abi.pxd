@@ -1,4 +1,4 @@
-# abi.h, for Cython.
+# This declares abi.h, axis.h and scalars.h for Cython.
 from libc.stdint cimport int32_t, int64_t
 
 
@@ -25,7 +25,7 @@ cdef extern from "abi.h" nogil:
         int64_t dst_step[3]
         int64_t lanes
 
-    ctypedef struct ph_reduction:
+    ctypedef struct ph_accumulation:
         int combine, load, lowest, in_type, acc_type, magnitude
         double power
         int64_t zero
@@ -36,7 +36,7 @@ cdef extern from "abi.h" nogil:
 
     ctypedef struct ph_box:
         ph_grid grid
-        const ph_reduction *how
+        const ph_accumulation *how
         ph_pace *pace
         int64_t taps[3]
         int64_t tap_step[3]
@@ -51,7 +51,7 @@ cdef extern from "abi.h" nogil:
 
     ctypedef struct ph_sweep:
         ph_grid grid
-        const ph_reduction *how
+        const ph_accumulation *how
         ph_pace *pace
         const int64_t *first
         const int64_t *end
@@ -91,11 +91,12 @@ cdef extern from "abi.h" nogil:
     ctypedef struct ph_isa:
         const char *name
         int vector_bytes, shuffles
-        ph_reducers (*reducers)(const ph_reduction *) noexcept nogil
+        ph_reducers (*reducers)(const ph_accumulation *) noexcept nogil
         ph_finish_fn (*finisher)(const ph_finishing *) noexcept nogil
         void (*compact)(const ph_grid *, int, int) noexcept nogil
         int (*compacted)(int, int) noexcept nogil
         void (*transpose)(const char *, int64_t, char *, int64_t, int64_t, int64_t, int) noexcept nogil
+        void *(*strips)(const void *, int64_t, int64_t) noexcept nogil
 
     const char **ph_formula_names
     int128 ph_saturated(double)
@@ -105,6 +106,29 @@ cdef extern from "abi.h" nogil:
     ctypedef int (*ph_checkpoint_fn)() except -1 nogil
     bint ph_calls_are_close()
     int ph_parallel(ph_work_fn, void *, int, int64_t, ph_checkpoint_fn) except -1
+
+
+cdef extern from "axis.h" nogil:
+    ctypedef struct Axis "ph_axis":
+        int64_t size, outputs, ksize, stride, dilation, before, after, adaptive, whole, parts, phase
+        int64_t span, end, most_taps, edges
+        bint replicates, counts_padding
+        int64_t step[4]
+
+    ctypedef struct ph_reach:
+        int64_t first, taps, divisor
+
+    ph_reach ph_reach_of(const Axis *, int64_t)
+
+
+cdef extern from "scalars.h" nogil:
+    int size_of "ph_size_of"(int)
+    void move "ph_move"(void *, const void *, int)
+    int128 read_integer "ph_read_integer"(const char *, int)
+    void write_integer "ph_write_integer"(char *, int, int128)
+    double read_real "ph_read_real"(const char *, int)
+    void write_real "ph_write_real"(char *, int, double)
+    double rounded_to "ph_rounded_to"(double, int)
 
 
 cdef extern from * nogil:

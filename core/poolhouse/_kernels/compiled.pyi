@@ -1,11 +1,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._layer.layer import Layer
+from .._layer.arithmetic import Arithmetic
+from .._layer.missing import Detour
 from .._layer.windows import Axis
 from .._types import Array
-from .gathering import Rule
 from .planner.recipe import Recipe
+from .reduction import Arrays, Layout, Reduction
 
 class InstructionSet:
     name: str
@@ -19,24 +20,32 @@ class Kernels:
 
 class Job: ...
 
-def best_job(choices: Sequence[Kernels], layer: Layer, strides: Sequence[int], out_strides: Sequence[int]) -> Job: ...
-def run_gathering(
-    isa: InstructionSet,
-    rule: Rule,
-    axes: Sequence[Axis],
-    arrangement: tuple[int, int, int, list[int]],
-    arrays: Sequence[Array | None],
-    threads: int,
-) -> None: ...
+def best_job(
+    choices: Sequence[Kernels],
+    reduction: Reduction,
+    strides: Sequence[int],
+    out_strides: Sequence[int],
+    scratch: int,
+    /,
+) -> Job: ...
+
+class Gathering:
+    def __init__(self, isa: InstructionSet, useful_threads: int, default_threads: Callable[[], int]) -> None: ...
+    def set_rule(
+        self, numbers: Arithmetic, acc_type: str, by_columns: bool, clamps: bool, bounds: Any, detour: Detour | None
+    ) -> None: ...
+    def set_axes(self, axes: Sequence[Axis], layouts: Sequence[Layout | None], arrangement: Any) -> None: ...
+    def has_vector_kernel(self, taps: int, taps_per_line: int) -> bool: ...
+    def __call__(self, arrays: Arrays, threads: int | None) -> None: ...
 
 class Signature:
     def __init__(self, dtype: Any, shape: Sequence[int], strides: Sequence[int]) -> None: ...
 
 class Binding:
     def __init__(
-        self, job: Job, careful: Callable[[], Job], default_threads: Callable[[], int], x: Signature, out: Signature
+        self, plan: Callable[[bool], Job], default_threads: Callable[[], int], x: Signature, out: Signature
     ) -> None: ...
-    def fill(self, x: Array, out: Array, indices: Array | None, threads: int | None) -> None: ...
+    def __call__(self, arrays: Arrays, threads: int | None) -> None: ...
 
 class Caller:
     def _remember(self, binding: Binding) -> None: ...

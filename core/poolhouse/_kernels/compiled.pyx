@@ -1,9 +1,9 @@
-"""The compiled core: the planner's search, the driver, and the short way from a call to them."""
+"""The compiled core holds the planner's search, the driver, the fast path of Plan and the gathering jobs."""
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, NAN, ceil, fabs, floor, floorf, frexp, isfinite, ldexp, pow, rint, rintf, sqrt, trunc
-from libc.stdint cimport INT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, ceil, fabs, floor, floorf, pow, rint, rintf, sqrt, trunc
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from abi cimport *
@@ -14,7 +14,6 @@ cnp.import_array()
 
 include "schedule.pxi"
 
-include "driver/scalars.pxi"
 include "driver/general.pxi"
 include "driver/runs.pxi"
 include "driver/worker.pxi"

@@ -1,4 +1,4 @@
-/* How an exact sum becomes an integer. A new rounding is one line of the list and one case of the function: the
+/* These formulas turn an exact sum into an integer. A new one is a line of the list and a case of the function. The
  * frameworks name it by its text, and it runs on the general finisher until vector/finish.cpp chooses to take it. */
 #ifndef POOLHOUSE_FORMULAS_H
 #define POOLHOUSE_FORMULAS_H
@@ -46,13 +46,13 @@ static inline ph_fixed_point ph_requantizer(const ph_finishing *how, int64_t div
 
 static const char *const ph_formula_names[] = {PH_FORMULAS(PH_NAME)};
 
-/* An integral value as an integer, wide enough to be clamped afterwards. NaN is 0. */
+/* Convert an integral value to an integer that is wide enough to be clamped afterwards. NaN gives 0. */
 static inline __int128 ph_saturated(double value) {
     if (fabs(value) < 9e18) return (int64_t)value;
     return value != value ? 0 : (__int128)fmin(fmax(value, -1e30), 1e30);
 }
 
-/* t / D toward zero, and then one further if twice the remainder, plus `nudge`, passes D. */
+/* Return t / D rounded toward zero, or one further if twice the remainder, plus `nudge`, passes D. */
 static inline __int128 ph_quotient(__int128 t, int64_t divisor, int formula) {
     const __int128 size = t < 0 ? -t : t;
     __int128 q = size <= INT64_MAX ? (int64_t)size / divisor : size / divisor; /* 64 bits are far faster */
@@ -61,9 +61,9 @@ static inline __int128 ph_quotient(__int128 t, int64_t divisor, int formula) {
     return t < 0 ? -q : q;
 }
 
-/* t * multiplier / 2^shift, halves up, for abs(t) below 2^105 and a shift of 30 or more. */
+/* Return t * multiplier / 2^shift, with halves rounded up. abs(t) must be below 2^105, and the shift 30 or more. */
 static inline __int128 ph_scaled(__int128 t, int64_t multiplier, int shift) {
-    const __int128 high = (t >> 29) * multiplier + (((t & 0x1FFFFFFF) * multiplier) >> 29); /* so as not to overflow */
+    const __int128 high = (t >> 29) * multiplier + (((t & 0x1FFFFFFF) * multiplier) >> 29); /* in two parts, to fit */
     return ((high >> (shift - 30)) + 1) >> 1;
 }
 

@@ -1,16 +1,17 @@
 """Turn the parameters that concern numbers into a description of what the kernels compute."""
 
 import enum
+import functools
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, assert_never
+from typing import Any, Literal, assert_never
 
 from .._errors import refusal
 from .._frameworks.dialect import UNSCALED, Average, Dialect, NanRule, Quantization, Roundings
-from .._frameworks.rounding import Exact
+from .._frameworks.rounding import Exact, HalfEven
 from .._types import RANGES, float32, is_float, rounded_to
 from .geometry import Windowing, counts_padding, replicates_border
-from .missing import stored_nodata
+from .missing import NONE_MISSING, Detour, Missing, detour_around, stored_nodata
 from .params import Op, Params
 from .quantization import quantizations, round_half_away
 
@@ -45,39 +46,34 @@ class Power:
     gain: int = 1
 
 
-class Missing(NamedTuple):
-    nodata: float
-    fill: float
-    """The value of nodata in the output's type."""
-    min_valid: int
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Arithmetic:
+    """How the cells of a window become one result, down to the order in which they are added."""
+
     op: Op
     kind: Kind
     in_type: str
     out_type: str
-    in_quant: Quantization | None
-    out_quant: Quantization | None
+    in_quant: Quantization | None = None
+    out_quant: Quantization | None = None
 
     divides: bool
-    counts_padding: bool
-    fixed_divisor: int | None
-    replicates_border: bool
-    nan: NanRule
-    power: Power | None
+    counts_padding: bool = False
+    fixed_divisor: int | None = None
+    replicates_border: bool = False
+    nan: NanRule = "propagates"
+    power: Power | None = None
 
     roundings: Roundings | None
     """It is set if the pooling is exact, in integers. Otherwise the next five fields apply."""
     pooled_type: str
-    row_major: bool
-    finite: tuple[float, float]
-    to_integer: ToInteger
-    early_zero: int
+    row_major: bool = True
+    finite: tuple[float, float] = (-math.inf, math.inf)
+    to_integer: ToInteger = "real"
+    early_zero: int = 0
     """What `quantize` adds before it rounds, and takes off the zero point that it adds afterwards."""
 
-    activation: tuple[float, float]
+    activation: tuple[float, float] = ACTIVATIONS["NONE"]
     integer_result: bool
     clamp: tuple[Any, Any]
     """It holds output_min and output_max, or else the range of the result's type."""
@@ -85,6 +81,24 @@ class Arithmetic:
     missing: Missing | None = None
     always_gathers: bool = False
     """It needs the gathering kernels even without nodata, for its op or its type."""
+    rounds_once: bool = False
+    """The sum is exact, or in float64, and goes to the output's type in one rounding. No framework does that."""
+    wraps: bool = False
+    """A sum of integers keeps its low bits, and is not clamped."""
+
+    @property
+    def nodata(self) -> float | None:
+        return self.missing.nodata if self.missing else None
+
+    @property
+    def fill(self) -> float:
+        return self.missing.fill if self.missing else 0
+
+    @property
+    def detour(self) -> Detour | None:
+        """How the results of enough valid cells are kept off the fill, if they must be."""
+        is_reserved = self.missing is not None and self.missing.reserves_fill
+        return detour_around(self.fill, self.out_type, self.result_bounds()) if is_reserved else None
 
     @property
     def gathers(self) -> bool:
@@ -93,7 +107,7 @@ class Arithmetic:
 
     def __hash__(self) -> int:
         """Hash only a few fields, as this is done for every new shape."""
-        return hash((self.op, self.in_type, self.in_quant, self.clamp))
+        return hash((self.op, self.in_type, self.in_quant, self.clamp, self.missing))
 
     def _stored(self, bound: float) -> float:
         scale, zero_point = self.out_quant or UNSCALED
@@ -124,6 +138,34 @@ class Arithmetic:
         return lo, hi
 
 
+def full_range(name: str) -> tuple[Any, Any]:
+    """Return the clamp that changes no value of this type. int128 holds a pyramid's totals."""
+    return (-math.inf, math.inf) if is_float(name) else RANGES.get(name, (-(2**127), 2**127 - 1))
+
+
+@functools.lru_cache(256)
+def plain_arithmetic(
+    op: Op, in_type: str, out_type: str, missing: Missing = NONE_MISSING, wraps: bool = False
+) -> Arithmetic:
+    """Return the arithmetic of `downsample`: it adds in row-major order, and rounds once, with halves to even."""
+    kind, is_exact = kind_of(op), not (is_float(in_type) or is_float(out_type))
+    return Arithmetic(
+        op=op,
+        kind=kind,
+        in_type=in_type,
+        out_type=out_type,
+        divides=op == "avg",
+        roundings=Roundings(HalfEven() if op == "avg" else Exact()) if is_exact else None,
+        pooled_type=in_type if is_float(in_type) and kind is Kind.EXTREME else "float64",
+        to_integer="real" if is_float(out_type) else "nearest",
+        integer_result=not is_float(out_type),
+        clamp=full_range(out_type),
+        missing=missing,
+        rounds_once=True,
+        wraps=wraps,
+    )
+
+
 def within(bounds: tuple[Any, Any], outer: tuple[Any, Any]) -> tuple[Any, Any]:
     """Return one clamp that does what `bounds` and then `outer` do."""
     return min(max(bounds[0], outer[0]), outer[1]), min(max(bounds[1], outer[0]), outer[1])
@@ -145,7 +187,7 @@ def check_numbers(params: Params) -> None:
 
 
 def _clamp(params: Params, kind: str) -> tuple[Any, Any]:
-    lowest, highest = (-math.inf, math.inf) if is_float(kind) else RANGES[kind]
+    lowest, highest = full_range(kind)
     lo = lowest if params.output_min is None else params.output_min
     hi = highest if params.output_max is None else params.output_max
     for name, value in (("output_min", lo), ("output_max", hi)):
@@ -180,7 +222,7 @@ def _missing(params: Params, dialect: Dialect, windows: Windowing, in_type: str,
     if dialect.replicates_border and params.op in ("max", "min") and max(windows.dilations) > 1:
         raise refusal("nodata", f"unset with dilations in {dialect.name}, which reads border cells", params.nodata)
     nodata = stored_nodata(params.nodata, in_type, "input")
-    return Missing(nodata, stored_nodata(params.nodata, out_type, "output"), params.min_valid or 1)
+    return Missing(nodata, stored_nodata(params.nodata, out_type, "output"), params.min_valid or 1, reserves_fill=True)
 
 
 def arithmetic(

@@ -11,8 +11,8 @@ from .._frameworks.dialect import Dialect
 from .arithmetic import Arithmetic, Kind, arithmetic, check_numbers
 from .cost import Cost, bytes_of
 from .geometry import Windowing, check_windows, checked_axis, spatial, windowing
-from .missing import gathering_bytes
 from .params import Params, validate_as
+from .scratch import gathering_bytes, pooling_bytes
 from .windows import Axis
 
 INDEX_ORDERS = {"channels_last": "DHWC", "per_plane": "DHW", "channels_first": "NCDHW"}
@@ -58,12 +58,7 @@ class Layer:
             numbers, taps = self.arithmetic, math.prod(axis.most_taps for axis in self.axes.values())
             is_finished_apart = numbers.in_quant or numbers.in_type != numbers.out_type  # from values and a mask
             return gathering_bytes(numbers.op, taps) + (9 * math.prod(self.output_shape) if is_finished_apart else 0)
-        w = self.axes["W"]
-        if w.size <= 256 or w.span <= 256:
-            return 0
-        column = 256 * min(self.axes["C"].size, 32)
-        # Past 16 MiB, buffers pay only where many windows overlap.
-        return min(column * min(w.span, w.size), max(column * min(w.span, w.outputs), 16 << 20))
+        return pooling_bytes(self.axes["W"], self.axes["C"].size)
 
     @cached_property
     def taps(self) -> int:

@@ -1,4 +1,4 @@
-"""`nodata`: the value that marks a missing cell."""
+"""`nodata` is the value that marks a missing cell. No result of valid cells may read as it."""
 
 import bisect
 import functools
@@ -15,7 +15,7 @@ _WORDS = {"nan": "NaN", "inf": "Infinity", "infinity": "Infinity", "-inf": "-Inf
 
 
 def _spelled(value: Any) -> Any:
-    """What is not finite becomes JSON's word for it: unlike NaN, that equals itself."""
+    """Return JSON's word for a value that is not finite, as the word equals itself and NaN does not."""
     value = plain(value)
     if isinstance(value, str) or (isinstance(value, float) and not math.isfinite(value)):
         return _WORDS.get(str(value).lower(), value)
@@ -30,7 +30,7 @@ NODATA = 'a number, or "NaN"'
 
 
 def stored_nodata(nodata: float | str, dtype: str, whose: str) -> float:
-    """As a value of this type. A float is rounded to it, as the cells were."""
+    """Return nodata as a value of this type. A float is rounded to it, as the cells were."""
     value = math.nan if nodata == "NaN" else float(nodata) if isinstance(nodata, str) else nodata
     if not is_float(dtype):
         if not (RANGES[dtype][0] <= value <= RANGES[dtype][1] and value == int(value)):
@@ -45,6 +45,20 @@ def stored_nodata(nodata: float | str, dtype: str, whose: str) -> float:
     return stored
 
 
+class Missing(NamedTuple):
+    """Which cells are skipped, beyond those that a mask hides, and what a window gives if too few are left."""
+
+    nodata: float | None = None
+    fill: float = 0
+    """The result of fewer than `min_valid` cells, in the output's type."""
+    min_valid: int = 1
+    reserves_fill: bool = False
+    """The fill is the output's nodata, so no window with enough valid cells may give it."""
+
+
+NONE_MISSING = Missing()
+
+
 class Detour(NamedTuple):
     """How the result of enough valid cells is kept from reading as nodata.
 
@@ -54,7 +68,7 @@ class Detour(NamedTuple):
     nodata: float
     first: float
     last: float
-    """A result from `first` to `last` becomes one of the next two. This holds before it is rounded, too."""
+    """A result from `first` to `last` becomes `below` or `above`. This holds before it is rounded, too."""
     below: float
     above: float
     """Where the type or a clamp leaves no room on one side, both are on the other."""
@@ -69,7 +83,7 @@ class Detour(NamedTuple):
         nodata, below, above = (results.dtype.type(value) for value in (self.nodata, self.below, self.above))
         if results.dtype.kind in "iub":
             near = results == nodata
-        elif results.itemsize == 2:  # by their bits, as NumPy is slow to compare these floats
+        elif results.itemsize == 2:  # compare their bits, as NumPy is slow to compare these floats
             near = results.view(np.uint16) == nodata.view(np.uint16) if nodata else results.view(np.uint16) << 1 == 0
         else:
             near = (results >= self.first) & (results <= self.last)
@@ -80,13 +94,13 @@ class Detour(NamedTuple):
 
 
 def _reads_as(value: Any, nodata: Any) -> bool:
-    """Whether GDAL's mask hides the value. It compares float32 and float64 alike, within about 2**-21 of their size."""
+    """Return whether GDAL's mask hides the value. It allows float32 and float64 about 2**-21 of their size."""
     with np.errstate(all="ignore"):
         return bool(value == nodata or (value.itemsize > 2 and abs(value - nodata) < 2**-23 * abs(value + nodata) * 2))
 
 
 def _nearest_clear(nodata: float, dtype: str, way: int) -> float | None:
-    """The nearest finite float that does not read as nodata, going up if `way` is 1 and down if it is -1."""
+    """Return the nearest finite float that does not read as nodata: above it if `way` is 1, and below it if -1."""
     kind, bits = DTYPES[dtype].type, np.dtype(f"i{DTYPES[dtype].itemsize}").type
     top, size = (int(np.asarray(kind(value)).view(bits)) for value in (RANGES[dtype][1], abs(nodata)))
     start = size if nodata > 0 else -size  # floats are numbered in their order
@@ -120,7 +134,7 @@ def _float_reach(nodata: float, dtype: str, way: int, clear: float | None) -> fl
     largest = RANGES[dtype][1]
     if clear is None and math.isinf(nodata):
         return nodata
-    if clear is None:  # as far as is rounded to a finite value
+    if clear is None:  # reach every value that is rounded to a finite one
         end = math.nextafter(largest / 2 + 2.0 ** (math.frexp(largest)[1] - 1), 0) if dtype != "float64" else largest
     else:
         end = way * clear
@@ -132,7 +146,10 @@ def _float_reach(nodata: float, dtype: str, way: int, clear: float | None) -> fl
 
 @functools.lru_cache(256)
 def detour_around(nodata: float, dtype: str, clamp: tuple[Any, Any] | None = None) -> Detour | None:
-    """For results of this type, which stay within the clamp unless it leaves no other value. NaN has no neighbour."""
+    """Return the detour for results of this type, or None for NaN, which has no neighbours.
+
+    A moved result stays within the clamp, unless that leaves no other value.
+    """
     if math.isnan(nodata):
         return None
     lo, hi = clamp or (-math.inf, math.inf)
@@ -146,9 +163,3 @@ def detour_around(nodata: float, dtype: str, clamp: tuple[Any, Any] | None = Non
     clear = [value for value in sides if value is not None]
     allowed = [value for value in clear if lo <= value <= hi] or clear[-1:]
     return Detour(nodata, first, last, allowed[0], allowed[-1])
-
-
-def gathering_bytes(op: str, taps: int) -> int:
-    """The most that a thread of the gathering kernels needs beyond a cache's worth, for windows of so many taps."""
-    strip = 0 if taps <= 64 else min(taps, 1024) * 4300
-    return strip + (8 * taps if op in ("mode", "median") else 0)

@@ -54,7 +54,7 @@ def _weighed(x: Any, weighing: Weighing, levels: int, keywords: dict[str, Any]) 
     def with_samples(array: Any, count: int) -> tuple[Any, ...]:
         return tuple((count,) if at == weighing.axis else sizes for at, sizes in enumerate(array.chunks))
 
-    samples, empty = x.shape[weighing.axis], np.empty([0] * x.ndim, DTYPES[weighing.rule.out_type])
+    samples, empty = x.shape[weighing.axis], np.empty([0] * x.ndim, DTYPES[weighing.numbers.out_type])
     floats = x.map_blocks(
         weighing.spread, chunks=with_samples(x, samples * weighing.copies), meta=empty.astype(weighing.dtype)
     )

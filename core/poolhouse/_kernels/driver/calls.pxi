@@ -1,4 +1,4 @@
-# The short way: a call with arrays like those of a recent call runs without any Python code.
+# This is the fast path of Plan. A call with arrays like those of a recent one runs without any Python code.
 
 cdef class Signature:
     """The type, shape and strides of an array."""
@@ -42,14 +42,14 @@ cdef extern from *:
 
 
 cdef class Binding:
-    """A job and the arrays that it fits. `careful()` gives the job that redoes it if the input holds NaN."""
+    """A job and the arrays that it fits. `plan(careful)` gives the job, or one that redoes it if there is NaN."""
 
     cdef Job job, careful_job
     cdef Signature input, output
-    cdef object careful, default_threads
+    cdef object plan, default_threads
 
-    def __cinit__(self, Job job not None, careful, default_threads, Signature x not None, Signature out not None):
-        self.job, self.careful, self.default_threads, self.input, self.output = job, careful, default_threads, x, out
+    def __cinit__(self, plan, default_threads, Signature x not None, Signature out not None):
+        self.job, self.plan, self.default_threads, self.input, self.output = plan(False), plan, default_threads, x, out
 
     cdef bint fits(self, cnp.ndarray x, out) except -1:
         if not self.input.fits(x):
@@ -59,12 +59,15 @@ cdef class Binding:
         return (cnp.PyArray_CheckExact(out) and self.output.fits(out) and cnp.PyArray_ISWRITEABLE(out)
                 and (end_of(x) <= cnp.PyArray_BYTES(out) or end_of(out) <= cnp.PyArray_BYTES(x)))
 
-    cpdef fill(self, cnp.ndarray x, cnp.ndarray out, cnp.ndarray indices, threads):
+    def __call__(self, arrays, threads):
+        self.fill(arrays.x, arrays.out, arrays.indices, threads)
+
+    cdef fill(self, cnp.ndarray x, cnp.ndarray out, cnp.ndarray indices, threads):
         cdef int count = 1 if threads == 1 else self.job.useful_threads()
         if count > 1:
             count = min(count, self.default_threads() if threads is None else threads)
         if self.job.run(x, out, indices, count):
-            self.careful_job = self.careful_job or self.careful()
+            self.careful_job = self.careful_job or self.plan(True)
             self.careful_job.run(x, out, indices, count)
 
     cdef object result(self, cnp.ndarray x, cnp.ndarray out, threads):
@@ -76,7 +79,7 @@ cdef class Binding:
 
 
 cdef class Caller:
-    """The base of Plan. Whatever no recent binding fits goes to the subclass's `_call`."""
+    """The base class of Plan. A call that no recent binding fits goes to the subclass's `_call`."""
 
     cdef tuple recent
 
@@ -115,7 +118,7 @@ cdef object frozen(value, int depth):
 
 
 def fingerprint(dict params not None):
-    """A cache key for parameters, or None if they hold anything unusual."""
+    """Return a cache key for parameters, or None if they hold anything unusual."""
     try:
         return tuple([(name, frozen(value, 2)) for name, value in params.items()])
     except LookupError:

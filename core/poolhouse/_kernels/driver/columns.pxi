@@ -1,4 +1,4 @@
-# Windows in two steps: down each column of the input into the column buffer, and then across that.
+# Reduces windows in two steps: down each column of the input into the column buffer, and then across that.
 
 cdef void run_sweep(Worker *w, const Reducer *reducer, ph_sweep *sweep, int dimension) noexcept nogil:
     sweep.how, sweep.pace, sweep.outputs = &reducer.how, w.pace, w.n[dimension]
@@ -8,7 +8,7 @@ cdef void run_sweep(Worker *w, const Reducer *reducer, ph_sweep *sweep, int dime
 
 
 cdef void reduce_rows_in_passes(Worker *w, ph_box *box, int64_t rows, int64_t y_step, int64_t z_step) noexcept nogil:
-    """A few rows at a time, each pass going on from the results of the last."""
+    """Reduce a few rows at a time. Each pass goes on from the results of the last."""
     cdef const char *top = box.grid.src
     cdef int64_t depth, done, per_pass = ceil_div(rows, ceil_div(rows, w.s.rows_per_pass))
     set_taps(box, 1, 1, 0, 0)
@@ -24,7 +24,7 @@ cdef void reduce_rows_in_passes(Worker *w, ph_box *box, int64_t rows, int64_t y_
 
 
 cdef void reduce_down(Worker *w, const View *src, const char *limit, const View *columns) noexcept nogil:
-    """Along z and y, for every column that the tile reads."""
+    """Reduce along z and y, for every column that the tile reads."""
     cdef const Reducer *reducer = &w.recipe.of_input
     cdef const Run *z = &w.z_run
     cdef Run x = Run(w.x_begin, w.x_end - w.x_begin, w.x_begin, 1, 1, 1, False, False), row = each_of(1)
@@ -57,7 +57,7 @@ cdef void reduce_down(Worker *w, const View *src, const char *limit, const View 
 
 
 cdef void widen_rows(Worker *w, const char *cells, int64_t used, int64_t apart, char *result) noexcept nogil:
-    """Each pass widens the windows of the one before, in the other half of `ping`; the last fills `used` bytes."""
+    """Widen the windows in passes, which take turns in the two halves of PING. The last fills `used` bytes."""
     cdef const Schedule *s = w.s
     cdef int64_t width = 1, half = (s.buffer[PONG] - s.buffer[PING]) // 128 * 64  # in whole cache lines
     cdef ph_box box
@@ -101,7 +101,7 @@ cdef View reduce_flat(Worker *w, const View *columns) noexcept nogil:
 
 
 cdef View reduce_across(Worker *w, const View *columns, const View *dst) noexcept nogil:
-    """Each output row now reads one row of the buffer."""
+    """Reduce the column buffer along x. Each row of outputs reads one row of it."""
     cdef const Schedule *s = w.s
     cdef Run z = each_of(1), rows = each_of(w.n[Y]), x = each_of(1)
     cdef Runs ys = Runs(&rows, 1)

@@ -1,17 +1,18 @@
-# The general kernels: one value at a time, for every type and formula. They take what the vector kernels decline.
+# The general kernels take one value at a time, of any type and formula. They do the steps of a schedule for which the
+# instruction set has no vector kernel.
 
-ctypedef struct Taps:
-    # The taps of one loop, as cells after the first regular one. A replicated border adds one at either end.
+ctypedef struct TapLoop:
+    # Taps are counted in cells from the first regular one. A replicated border may add one at either end.
     int64_t count, dilation, lead, trail
     bint leads, trails
     int64_t cell_step, index_step
 
 
-cdef inline int64_t cell_of(const Taps *taps, int64_t index) noexcept nogil:
+cdef inline int64_t cell_of(const TapLoop *taps, int64_t index) noexcept nogil:
     return taps.lead if index < 0 else taps.trail if index == taps.count else index * taps.dilation
 
 
-cdef inline double real_tap(const char *source, const ph_reduction *how) noexcept nogil:
+cdef inline double real_tap(const char *source, const ph_accumulation *how) noexcept nogil:
     cdef double x
     if how.in_type < PH_I8:
         x = read_real(source, how.in_type)
@@ -29,14 +30,14 @@ cdef inline double real_tap(const char *source, const ph_reduction *how) noexcep
     return x
 
 
-cdef inline bint real_wins(double x, double best, const ph_reduction *how) noexcept nogil:
+cdef inline bint real_wins(double x, double best, const ph_accumulation *how) noexcept nogil:
     if x != x:
         return how.combine == PH_BEST_NAN or how.combine == PH_ARG_NAN
     return x < best if how.lowest else x > best
 
 
-cdef int general_window(const ph_box *box, const Taps *taps, const char *src, char *dst) noexcept nogil:
-    cdef const ph_reduction *how = box.how
+cdef int general_window(const ph_box *box, const TapLoop *taps, const char *src, char *dst) noexcept nogil:
+    cdef const ph_accumulation *how = box.how
     cdef bint real = how.acc_type < PH_I8, gives_indices = how.combine >= PH_ARG, untouched = gives_indices, wins
     cdef const char *start = box.carry + (dst - box.grid.dst) if box.carry else how.seed
     cdef double x, value = read_real(start, how.acc_type) if real else 0, total = 0
@@ -79,7 +80,7 @@ cdef int general_window(const ph_box *box, const Taps *taps, const char *src, ch
     return saw_nan and how.combine == PH_BEST_WATCH
 
 
-cdef int general_windows(const ph_box *box, const Taps *taps) noexcept nogil:
+cdef int general_windows(const ph_box *box, const TapLoop *taps) noexcept nogil:
     cdef const ph_grid *grid = &box.grid
     cdef int in_size = size_of(box.how.in_type), acc_size = size_of(box.how.acc_type), saw_nan = 0
     cdef int64_t a, b, c, lane
@@ -93,10 +94,10 @@ cdef int general_windows(const ph_box *box, const Taps *taps) noexcept nogil:
 
 
 cdef int general_box(const ph_box *box) noexcept nogil:
-    cdef Taps taps[3]
+    cdef TapLoop taps[3]
     cdef int i
     for i in range(3):
-        taps[i] = Taps(box.taps[i], 1, 0, 0, False, False, box.tap_step[i], box.index_step[i])
+        taps[i] = TapLoop(box.taps[i], 1, 0, 0, False, False, box.tap_step[i], box.index_step[i])
     return general_windows(box, taps)
 
 
@@ -118,7 +119,7 @@ cdef inline double real_result(const ph_finish *call, double y) noexcept nogil:
 
 
 cdef inline double root_of(double y, double p) noexcept nogil:
-    """1 / p is inexact, so pow alone gives 3.9999999999999996 as the cube root of 64."""
+    """Return the p-th root, exactly if it is whole. pow alone gives 3.9999999999999996 as the cube root of 64."""
     cdef double root = pow(y, 1 / p), whole = rint(root)
     return whole if fabs(root - whole) < 1e-14 * whole and pow(whole, p) == y else root
 

@@ -1,4 +1,4 @@
-/* Which of the compiled instruction sets this CPU can run. */
+/* Finds which of the compiled instruction sets this CPU can run. */
 #include <stddef.h>
 
 #include "abi.h"

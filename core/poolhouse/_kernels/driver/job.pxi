@@ -1,4 +1,4 @@
-# A schedule as Python sees it.
+# Wraps a schedule for Python, and runs it on threads.
 
 cdef enum:  # the least work that is worth giving to a thread that sleeps, and to one that is awake
     WAKING_NANOSECONDS = 15000
@@ -6,7 +6,10 @@ cdef enum:  # the least work that is worth giving to a thread that sleeps, and t
 
 
 cdef int checkpoint() except -1 with gil:
-    """Hear Ctrl-C, and run the caller's hook. Without a hook they are rare, as each may have to wait for the GIL."""
+    """Check for Ctrl-C, run the caller's hook, and return the milliseconds until the next checkpoint.
+
+    Without a hook they are rare, as each may have to wait for the GIL.
+    """
     PyErr_CheckSignals()
     hook = HOOK.get()
     if hook is None:
@@ -31,7 +34,7 @@ cdef class Job:
         return <int>max(1, min(threads, PH_MOST_THREADS))
 
     cpdef bint run(self, cnp.ndarray x, cnp.ndarray out, cnp.ndarray indices, int threads) except -1:
-        """Fill arrays of the shapes and strides that were scheduled. True if a NaN may have been skipped."""
+        """Fill arrays of the shapes and strides that were scheduled. Return whether a NaN may have been skipped."""
         cdef Call call
         cdef Schedule shared
         cdef int seat

@@ -1,4 +1,4 @@
-/* Checkpoints: how a job that runs without the GIL is held up or stopped. abi.h has the contract. */
+/* Checkpoints hold up or stop a job that runs without the GIL. abi.h has the contract. */
 #define _GNU_SOURCE
 #include "pace.h"
 
@@ -8,7 +8,7 @@
 #define FIRST_CHECKPOINT_MILLISECONDS 10
 
 typedef struct {
-    ph_pace pace; /* first, as the kernels hand back its address */
+    ph_pace pace; /* it comes first, as the kernels pass its address back */
     ph_job *job;
     int is_caller;
     jmp_buf way_out;
@@ -48,7 +48,7 @@ static void pause_thread(ph_pace *pace) {
 }
 
 void ph_take_part(ph_job *job, int seat) {
-    /* Cleared, as kernels read whole vectors: no lane ever holds what an earlier call left. */
+    /* Kernels read whole vectors, so the memory is cleared: no lane ever holds what an earlier call left. */
     char *const memory = calloc(job->scratch_bytes + 63, 1);
     thread_state thread = {.pace = {PH_STRETCH, pause_thread}, .job = job, .is_caller = seat == 0};
     if (!memory) return;

@@ -1,4 +1,4 @@
-/* What threads.c and pace.c share. */
+/* threads.c and pace.c share these declarations. */
 #ifndef POOLHOUSE_PACE_H
 #define POOLHOUSE_PACE_H
 

@@ -1,4 +1,4 @@
-# Whole windows, to accumulators. The windows lie in the input, or in the column buffer (columns.pxi).
+# Reduces whole windows to accumulators. The windows lie in the input, or in the column buffer (columns.pxi).
 
 cdef inline void start_box(ph_box *box, const Worker *w, const Reducer *reducer, const char *limit) noexcept nogil:
     cdef int loop
@@ -13,18 +13,18 @@ cdef inline void set_taps(ph_box *box, int loop, int64_t n, int64_t step, int64_
     box.taps[loop], box.tap_step[loop], box.index_step[loop] = n, step, index_step
 
 
-cdef inline Taps taps_of(const Axis *axis, const Run *run, int64_t cell_step, int64_t index_step) noexcept nogil:
-    return Taps(run.taps, axis.dilation, -run.first, axis.size - 1 - run.first, run.leads, run.trails,
+cdef inline TapLoop taps_of(const Axis *axis, const Run *run, int64_t cell_step, int64_t index_step) noexcept nogil:
+    return TapLoop(run.taps, axis.dilation, -run.first, axis.size - 1 - run.first, run.leads, run.trails,
                 cell_step, index_step)
 
 
-cdef inline void use_taps(ph_box *box, int loop, const Taps *taps) noexcept nogil:
+cdef inline void use_taps(ph_box *box, int loop, const TapLoop *taps) noexcept nogil:
     cdef int64_t apart = taps.dilation if taps.count > 1 else 0
     set_taps(box, loop, taps.count, apart * taps.cell_step, apart * taps.index_step)
 
 
-cdef inline void order_taps(ph_box *box, const Taps *zyx, bint columns_first) noexcept nogil:
-    """Loops of one tap are moved to the middle, where the unrolled kernels expect them."""
+cdef inline void order_taps(ph_box *box, const TapLoop *zyx, bint columns_first) noexcept nogil:
+    """Set the box's tap loops. A loop of one tap goes in the middle, where the unrolled kernels expect it."""
     if columns_first and (zyx[0].count != 1 or zyx[1].count != 1):
         use_taps(box, 0, zyx + 2)
         use_taps(box, 1, zyx + (zyx[1].count == 1))
@@ -40,14 +40,14 @@ cdef inline void run_box(Worker *w, const Reducer *reducer, ph_box *box) noexcep
     w.saw_nan |= reducer.loops.box(box)
 
 
-cdef inline void columns_outermost(ph_box *box, const Taps *zyx) noexcept nogil:
+cdef inline void columns_outermost(ph_box *box, const TapLoop *zyx) noexcept nogil:
     use_taps(box, 0, zyx + 2)
     use_taps(box, 1, zyx)
     use_taps(box, 2, zyx + 1)
 
 
-cdef void run_halving(Worker *w, const Reducer *reducer, ph_box *box, const Taps *zyx, const Run *x) noexcept nogil:
-    """The outputs of a row become the lanes."""
+cdef void run_halving(Worker *w, const Reducer *reducer, ph_box *box, const TapLoop *zyx, const Run *x) noexcept nogil:
+    """Call the halving kernel, whose lanes are the outputs of a row."""
     cdef const Axis *axis = w.s.axis + X
     columns_outermost(box, zyx)
     box.grid.lanes, box.grid.n[2] = box.grid.n[2], 1
@@ -83,7 +83,8 @@ cdef void run_dense(Worker *w, const Reducer *reducer, ph_box *box, const Run *x
         w.recipe.isa.compact(&kept, pixel, pixel * x.advance)
 
 
-cdef void run_rectangle(Worker *w, const Reducer *reducer, ph_box *box, const Taps *zyx, const Run *x) noexcept nogil:
+cdef void run_rectangle(Worker *w, const Reducer *reducer, ph_box *box, const TapLoop *zyx,
+                        const Run *x) noexcept nogil:
     """Use the method's kernel where it fits these windows; those on a border are often too narrow for it."""
     cdef Across across = w.s.method.across if zyx[0].count and zyx[1].count else PLAIN
     if zyx[0].leads or zyx[0].trails or zyx[1].leads or zyx[1].trails or x.leads or x.trails:
@@ -104,13 +105,13 @@ cdef void run_rectangle(Worker *w, const Reducer *reducer, ph_box *box, const Ta
 
 cdef void reduce_windows(Worker *w, const Reducer *reducer, const View *src, const char *limit, const View *dst,
                          const Run *z, const Runs *ys, const Runs *xs) noexcept nogil:
-    """Each rectangle of like windows is one call. x rises last, so that a store past one is overwritten by the next."""
+    """Call a kernel for each rectangle of like windows, from left to right, so that each overwrites stray stores."""
     cdef const Schedule *s = w.s
     # A fast float sum must add in the order that the column buffer would give: each column, and then the columns.
     cdef bint columns_first = w.recipe.rounds and not w.recipe.ordered and s.method.down == WHOLE
     cdef const Run *y
     cdef const Run *x
-    cdef Taps zyx[3]
+    cdef TapLoop zyx[3]
     cdef ph_box box
     cdef int64_t i, j
     cdef Run row = Run(0, w.n[X], w.x_origin, s.axis[X].stride, s.axis[X].ksize, 1, False, False)
@@ -142,14 +143,14 @@ cdef inline View results_view(const Worker *w, int64_t slack) noexcept nogil:
 
 
 cdef inline View target_view(const Worker *w, const View *dst, int64_t rectangles) noexcept nogil:
-    """Where accumulators go. Rows need room between them if one rectangle's stores can reach an earlier one."""
+    """Return where accumulators go. Rows need gaps if one rectangle's stores could reach an earlier one."""
     if w.s.method.fuses:
         return dst[0]
     return results_view(w, 0 if rectangles == 1 or fills_a_vector(w, w.n[LANE]) else w.recipe.isa.vector_bytes)
 
 
 cdef View reduce_slice(Worker *w, const View *src, const char *limit, const View *dst) noexcept nogil:
-    """One z of a tile. Return where the accumulators are."""
+    """Reduce one z of a tile, and return where the accumulators are."""
     cdef int64_t pixel = w.n[LANE] * w.recipe.acc_size, pitch = w.s.column_pitch
     cdef View columns, target
     if w.s.method.down == WHOLE:
@@ -169,7 +170,7 @@ cdef inline Run first_taps(Run run, const Axis *axis) noexcept nogil:
 
 
 cdef void restore_first_nans(Worker *w, const View *src, const char *limit, const View *results) noexcept nogil:
-    """Meet each window's first tap again, now letting NaN win. Any other value has already lost."""
+    """Compare each result with its window's first tap again, now letting NaN win. No other value can change it."""
     cdef Run z = first_taps(w.z_run, w.s.axis + Z), y, x
     cdef ph_box box
     cdef int64_t i, j

@@ -1,4 +1,4 @@
-# The windows of an axis, as runs of like windows. The inside of an image is one run.
+# Groups the windows of an axis into runs of like windows. The inside of an image is one run.
 
 ctypedef struct Run:
     int64_t at, n           # outputs, counted from the start of the tile
@@ -13,29 +13,15 @@ ctypedef struct Runs:
 
 
 cdef Run window_at(const Axis *axis, int64_t index) noexcept nogil:
-    cdef Run run = Run(0, 1, 0, 0, 0, 0, False, False)
-    cdef int64_t start = index * axis.stride - axis.before, skipped, stop
-    cdef int128 position = axis.phase + <int128>index * axis.whole
-    if axis.adaptive:
-        run.first = <int64_t>(position // axis.parts)
-        run.taps = <int64_t>((position + axis.whole + axis.parts - 1) // axis.parts) - run.first
-        run.divisor = run.taps
-        return run
-    skipped, stop = taps_before(axis, start, 0), taps_before(axis, start, axis.size)
-    run.taps = stop - skipped
-    run.first = min(max(start + skipped * axis.dilation, 0), axis.size)
-    run.divisor = taps_before(axis, start, axis.size + axis.after) if axis.counts_padding else run.taps
+    """Return one output's window, as a run of one."""
+    cdef ph_reach reach = ph_reach_of(axis, index)
+    cdef Run run = Run(0, 1, reach.first, 0, reach.taps, reach.divisor, False, False)
+    cdef int64_t start = index * axis.stride - axis.before
     if axis.replicates and axis.dilation > 1 and axis.ksize > 1:
-        run.leads, run.trails = skipped > 0, stop < axis.ksize
+        run.leads, run.trails = start < 0, start + axis.span > axis.size
     elif axis.replicates and not run.taps:
         run.first, run.taps = 0 if start < 0 else axis.size - 1, 1
     return run
-
-
-cdef inline int64_t taps_before(const Axis *axis, int64_t start, int64_t cell) noexcept nogil:
-    if cell <= start:
-        return 0
-    return min(axis.ksize, cell - start if axis.dilation == 1 else (cell - start - 1) // axis.dilation + 1)
 
 
 cdef void find_runs(const Axis *axis, int64_t begin, int64_t count, Runs *runs) noexcept nogil:
@@ -62,7 +48,7 @@ cdef void find_runs(const Axis *axis, int64_t begin, int64_t count, Runs *runs) 
 
 
 cdef inline Run as_finished(Run run, bint counts_taps, bint counts_divisors) noexcept nogil:
-    """The run as the finisher sees it: one cell per output, and 1 for what the formula does not use."""
+    """Return the run as the finisher sees it: one cell per output, and 1 for what the formula does not use."""
     cdef int64_t taps = run.taps if counts_taps else 1, divisor = run.divisor if counts_divisors else 1
     return Run(run.at, run.n, run.at, 1, taps, divisor, False, False)
 

@@ -1,4 +1,4 @@
-# From accumulators to the caller's arrays.
+# Finishes accumulators, and stores results and indices in the caller's arrays.
 
 cdef void finish_rectangles(Worker *w, View src, View dst, int which, int64_t skipped) noexcept nogil:
     """Finish all but the first `skipped` channels of the tile with one of the two finishings."""

@@ -25,7 +25,7 @@ static struct {
           .left = PTHREAD_COND_INITIALIZER,
           .busy = ATOMIC_FLAG_INIT};
 
-/* Whether (*value > 0) == wanted, at once or after a short wait. */
+/* Return whether (*value > 0) == wanted, at once or after a short wait. */
 static int comes_soon(atomic_int *value, int wanted) {
     if ((*value > 0) == wanted) return 1;
     for (int64_t until = ph_now() + AWAKE_NANOSECONDS; ph_now() < until;)

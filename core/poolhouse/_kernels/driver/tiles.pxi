@@ -1,4 +1,4 @@
-# The outermost loops: threads take tiles. No result depends on how they are cut.
+# In these outermost loops, threads take tiles. No result depends on how they are cut.
 
 cdef void prepare_rows(Worker *w) noexcept nogil:
     cdef const Schedule *s = w.s
@@ -58,15 +58,15 @@ cdef void run_tile(Worker *w) noexcept nogil:
     cdef View src = View(<char *>w.call.src + tile_offset(w, step, False), step[PLANE], step[Z], step[Y], step[X])
     cdef char *output = w.call.dst + tile_offset(w, s.dst_step, True)
     cdef View dst = View(output, s.dst_step[PLANE], s.dst_step[Z], s.dst_step[Y], s.dst_step[X])
-    cdef View gathered, results, dst_slice
+    cdef View planes, results, dst_slice
     cdef int in_size = w.recipe.in_size
     cdef int64_t z
-    if s.gathers:
-        gathered = packed(buffer_at(w, GATHERED), axis[Z].size, axis[Y].size, axis[X].size,
+    if s.by_planes:
+        planes = packed(buffer_at(w, PLANES), axis[Z].size, axis[Y].size, axis[X].size,
                           w.n[LANE] * in_size)
-        w.recipe.isa.transpose(src.at, step[LANE], gathered.at, gathered.x, w.n[LANE],
+        w.recipe.isa.transpose(src.at, step[LANE], planes.at, planes.x, w.n[LANE],
                                 axis[Z].size * axis[Y].size * axis[X].size, in_size)
-        src, limit = gathered, buffer_at(w, END)
+        src, limit = planes, buffer_at(w, END)
     if s.stages:
         dst = packed(buffer_at(w, STAGED), w.n[Z], w.n[Y], w.n[X], w.n[LANE] * w.recipe.out_size)
     dst_slice = dst
@@ -85,7 +85,7 @@ cdef void run_tile(Worker *w) noexcept nogil:
         scatter(w, &dst, output)
 
 
-# Fastest first. Rows follow each other, to share their input; x is slowest, since its tables cost the most.
+# The first dimension changes fastest. Rows follow each other to share input. x is last, as its tables cost the most.
 cdef int[6] TILE_ORDER = [Y, Z, LANE, PLANE, OUTER, X]
 
 
@@ -115,7 +115,7 @@ cdef void take_tiles(void *context, int seat, char *scratch, ph_pace *pace) noex
     w.x_runs.run, w.x_alike.run = <Run *>buffer_at(&w, X_RUNS), <Run *>buffer_at(&w, X_ALIKE)
     w.start[Y] = w.start[X] = w.n[LANE] = -1
     w.saw_nan = 0
-    for later in range(call.threads):  # its own range first, which is still in its cache from the last call
+    for later in range(call.threads):  # it starts with its own range, which is still in its cache from the last call
         owner = (seat + later) % call.threads
         end = call.items * (owner + 1) // call.threads
         while True:

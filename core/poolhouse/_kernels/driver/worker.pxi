@@ -1,4 +1,4 @@
-# One call, one thread's part in it, and the grids that the kernels are given.
+# Describes one call and one thread's part in it, and builds the grids that the kernels are given.
 
 ctypedef struct Call:
     const Schedule *schedule
@@ -8,7 +8,7 @@ ctypedef struct Call:
     char *indices
     int threads
     int64_t items, batch, done, saw_nan
-    int64_t taken[PH_MOST_THREADS][8]  # items of each thread's own range; a cache line apart
+    int64_t taken[PH_MOST_THREADS][8]  # how many items are gone from each thread's range, a cache line apart
 
 
 ctypedef struct View:
@@ -22,7 +22,7 @@ ctypedef struct Worker:
     const Recipe *recipe
     char *scratch
     ph_pace *pace
-    int64_t start[6]  # the tile in hand
+    int64_t start[6]  # where the current tile starts
     int64_t n[6]
     Run z_run
     Runs y_runs, y_alike, x_runs, x_alike
@@ -45,7 +45,7 @@ cdef inline void set_loop(ph_grid *grid, int loop, int64_t n, int64_t src_step, 
 
 cdef inline void span_runs(ph_grid *grid, const Worker *w, const View *src, const View *dst,
                            const Run *y, const Run *x) noexcept nogil:
-    """The grid of a rectangle of outputs."""
+    """Make the grid cover a rectangle of outputs."""
     grid.src = src.at + y.first * src.y + x.first * src.x
     grid.dst = dst.at + y.at * dst.y + x.at * dst.x
     grid.lanes = w.n[LANE]
@@ -55,12 +55,12 @@ cdef inline void span_runs(ph_grid *grid, const Worker *w, const View *src, cons
 
 
 cdef inline Run each_of(int64_t n) noexcept nogil:
-    """n outputs that read one cell each."""
+    """Return a run of n outputs that read one cell each."""
     return Run(0, n, 0, 1, 1, 1, False, False)
 
 
 cdef void simplify(ph_grid *grid, int src_size, int dst_size) noexcept nogil:
-    """Make the inner loops as long as the strides allow; and the run of lanes too, unless the sizes are 0."""
+    """Make the inner loops as long as the strides allow. Lengthen the run of lanes too, unless the sizes are 0."""
     cdef int loop, top = 3
     cdef int64_t n, src_step, dst_step
     for loop in range(2, -1, -1):

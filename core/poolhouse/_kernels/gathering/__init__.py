@@ -1,58 +1,53 @@
-"""Any windows over any number of axes, where cells may be missing or must be ranked."""
+"""Plan a reduction for the gathering kernels, which take any number of axes, and can skip and rank cells."""
 
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..._frameworks.dialect import NanRule
-from ..._layer.missing import Detour, detour_around
+from ..._layer.arithmetic import Arithmetic, Kind, full_range
+from ..._layer.missing import Detour
 from ..._layer.windows import Axis
 from ..._machine import default_threads
-from ..._types import RANGES, Array, is_float
-from ..compiled import run_gathering
-from ..planner.bind import instruction_set
+from ..._types import is_float
+from ..compiled import Gathering, InstructionSet
+from ..planner.recipe import accumulator_type
+from ..reduction import ONE_CELL, Layout, Layouts, Reduction
 
 _TAPS_PER_THREAD = 1 << 17
 _FEWEST_LANES = 8
 _MOST_PACKED_BYTES = 32
-_Memory = tuple[tuple[int, ...], int]
-"""An array's strides, and the bytes of a cell."""
 
 
-class Rule(NamedTuple):
-    """How the cells of a window become one value. See gathering.h."""
-
-    op: str
-    in_type: str
-    out_type: str
-    nodata: float | None = None
-    fill: float = 0
-    min_valid: int = 1
-    formula: str = "even"
-    nan: NanRule = "propagates"
-    divisor: int = 0
-    counts_padding: bool = False
-    wraps: bool = False
-    clamp: tuple[Any, Any] | None = None
-    reserves_fill: bool = False
-    """The fill is the output's nodata, so no window with enough valid cells may give it."""
-    acc_type: str | None = None
-    """The float type of a sum. Without one, integers are added exactly, and floats in float64."""
-    by_columns: bool = False
-
-    @property
-    def bounds(self) -> tuple[Any, Any]:
-        kind = self.out_type if self.op in ("sum", "avg") else self.in_type
-        return self.clamp or ((-math.inf, math.inf) if is_float(kind) else RANGES.get(kind, (0, 0)))
-
-    @property
-    def detour(self) -> Detour | None:
-        return detour_around(self.fill, self.out_type, self.clamp) if self.reserves_fill else None
+def can_finish(numbers: Arithmetic) -> bool:
+    """Return whether these kernels give the final result. They neither requantize, nor round twice as a cast does."""
+    adds, keeps_type = numbers.kind is Kind.SUM, numbers.out_type == numbers.in_type
+    if numbers.rounds_once:
+        return True
+    if numbers.roundings and (adds or numbers.roundings.rest.formula == "exact"):
+        return adds or (keeps_type and numbers.in_quant == numbers.out_quant)
+    return keeps_type if is_float(numbers.in_type) else adds
 
 
-def _arrangement(axes: Sequence[Axis], inputs: Sequence[_Memory]) -> tuple[int, int, int, list[int]]:
-    """The lane, row and packed axes of gathering.h; and all of them, from the one whose cells lie closest."""
+def _summation(reduction: Reduction) -> tuple[str, bool]:
+    """Return the type of a sum, and whether it goes by columns. Floats are added as the pooling kernels add them."""
+    numbers = reduction.arithmetic
+    is_as_pooled = numbers.kind is Kind.SUM and not (numbers.always_gathers or numbers.rounds_once)
+    if is_as_pooled and is_float(acc_type := accumulator_type(reduction)):
+        return acc_type, not numbers.row_major and reduction.axis("W").most_taps > 1
+    return "float64" if is_float(numbers.in_type) else "int128", False
+
+
+@functools.lru_cache(256)
+def _limits(numbers: Arithmetic) -> tuple[bool, tuple[Any, Any], Detour | None]:
+    """Return whether results are clamped, their bounds in the type that a kernel stores, and their detour."""
+    clamps = numbers.result_bounds() != full_range(numbers.out_type)
+    stored = numbers.out_type if numbers.kind is Kind.SUM else numbers.in_type
+    return clamps, numbers.result_bounds() if clamps else full_range(stored), numbers.detour
+
+
+def _arrangement(axes: Sequence[Axis], inputs: Sequence[Layout]) -> tuple[int, int, int, list[int]]:
+    """Return the lane, row and packed axes of gathering.h, and then all axes, from the one whose cells lie closest."""
     strides, itemsize = inputs[0]
     nearest = sorted(range(len(axes)), key=lambda at: abs(strides[at]))
     first, rest, size = nearest[0], nearest[1:], axes[nearest[0]].size
@@ -63,18 +58,20 @@ def _arrangement(axes: Sequence[Axis], inputs: Sequence[_Memory]) -> tuple[int, 
     return lane, next((at for at in choices if at != lane and axes[at].outputs > 1), -1), packed, nearest
 
 
-@functools.lru_cache(256)
-def _course(axes: tuple[Axis, ...], *inputs: _Memory) -> tuple[tuple[slice | int, ...], list[Axis], Any, int]:
-    """An index that drops the axes of one cell; those that are left; their arrangement; and the threads of any use."""
-    kept = [at for at, axis in enumerate(axes) if axis != Axis(1, 1)] or [0]
-    index, left = tuple(slice(None) if at in kept else 0 for at in range(len(axes))), [axes[at] for at in kept]
-    arrangement = _arrangement(left, [(tuple(strides[at] for at in kept), cell) for strides, cell in inputs])
-    return index, left, arrangement, math.prod(axis.outputs * axis.most_taps for axis in left) // _TAPS_PER_THREAD
-
-
-def gather(rule: Rule, axes: Sequence[Axis], arrays: Sequence[Array | None], threads: int | None) -> None:
-    """`arrays` are the input, its mask or counts, the output, and its mask or counts: native, apart and not empty."""
-    inputs = [(array.strides, array.itemsize) for array in arrays[:2] if array is not None]
-    index, axes, arrangement, useful = _course(tuple(axes), *inputs)
-    views = [None if array is None else array[index] for array in arrays]
-    run_gathering(instruction_set(), rule, axes, arrangement, views, min(useful, threads or default_threads()))
+def plan(reduction: Reduction, isa: InstructionSet, layouts: Layouts) -> Gathering:
+    """Return a job for arrays with these layouts. It leaves out the axes of one cell."""
+    numbers, letters = reduction.arithmetic, reduction.letters
+    kept = [at for at, axis in enumerate(reduction.axes) if axis != ONE_CELL] or [0]
+    in_output = [reduction.output_letters.index(letters[at]) for at in kept] if letters else kept
+    steps = [
+        (tuple(layout[0][at] for at in places), layout[1]) if layout else None
+        for layout, places in zip(layouts, (kept, kept, in_output, in_output), strict=True)
+    ]
+    axes = [reduction.axes[at] for at in kept]
+    arrangement = _arrangement(axes, [layout for layout in steps[:2] if layout])
+    threads = math.prod(axis.outputs * axis.most_taps for axis in axes) // _TAPS_PER_THREAD
+    gathering = Gathering(isa, threads, default_threads)
+    acc_type, by_columns = _summation(reduction)
+    gathering.set_rule(numbers, acc_type, by_columns, *_limits(numbers))
+    gathering.set_axes(axes, steps, arrangement)
+    return gathering

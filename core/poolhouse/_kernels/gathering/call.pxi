@@ -1,11 +1,11 @@
-# The gathering kernels, as Python calls them. gathering.h says what each field means.
+# Lets Python plan and run a job of the gathering kernels. gathering.h says what each field means.
 
 cdef extern from "gathering/gathering.h" nogil:
     enum:
         PH_SUM, PH_MEAN, PH_MAX, PH_MIN, PH_MODE, PH_MEDIAN
         PH_PROPAGATES, PH_SKIPPED, PH_KEPT_IF_FIRST
         PH_NOTHING, PH_MASK, PH_COUNTS
-        PH_INPUT, PH_BESIDE_INPUT, PH_OUTPUT, PH_BESIDE_OUTPUT, PH_ARRAYS, PH_MOST_AXES
+        PH_INPUT, PH_INPUT_VALIDITY, PH_OUTPUT, PH_OUTPUT_VALIDITY, PH_ARRAYS
 
     ctypedef struct ph_detour:
         int is_taken
@@ -14,8 +14,8 @@ cdef extern from "gathering/gathering.h" nogil:
         char above[16]
 
     ctypedef struct ph_rule:
-        int op, in_type, out_type, formula, nan, beside_input, beside_output, has_nodata, counts_padding, wraps, clamps
-        int acc_type, by_columns
+        int op, in_type, out_type, formula, nan, input_validity, output_validity, has_nodata, counts_padding
+        int wraps, clamps, acc_type, by_columns
         int64_t min_valid, divisor
         char nodata[16]
         char fill[16]
@@ -25,15 +25,11 @@ cdef extern from "gathering/gathering.h" nogil:
         char lowered[16]
         ph_detour detour
 
-    ctypedef struct ph_axis:
-        int64_t size, outputs, ksize, stride, dilation, before, after, whole, parts, phase
-        int64_t step[4]
-
     ctypedef struct ph_gathering:
         ph_rule rule
         int rank, lane_axis, row_axis, packed_axis
         int nearest[64]
-        ph_axis axes[64]
+        Axis axes[64]
         char *data[4]
         const char *limit[2]
 
@@ -44,59 +40,76 @@ OPS = {"sum": PH_SUM, "avg": PH_MEAN, "max": PH_MAX, "min": PH_MIN, "mode": PH_M
 NAN_RULES = {"propagates": PH_PROPAGATES, "skipped": PH_SKIPPED, "kept_if_first": PH_KEPT_IF_FIRST}
 
 
-cdef int kind_beside(cnp.ndarray array) noexcept:
-    return PH_NOTHING if array is None else PH_MASK if cnp.PyArray_ITEMSIZE(array) == 1 else PH_COUNTS
+cdef int kind_of_validity(layout) except -1:
+    return PH_NOTHING if layout is None else PH_MASK if layout[1] == 1 else PH_COUNTS
 
 
-cdef int fill_rule(ph_rule *to, rule) except -1:
-    to.op, to.in_type, to.out_type = OPS[rule.op], CODES[rule.in_type], CODES[rule.out_type]
-    to.formula, to.nan, to.has_nodata = CODES[rule.formula], NAN_RULES[rule.nan], rule.nodata is not None
-    to.counts_padding, to.wraps, to.clamps = rule.counts_padding, rule.wraps, rule.clamp is not None
-    to.min_valid, to.divisor = rule.min_valid, rule.divisor
-    put_bound(to.nodata, to.in_type, rule.nodata or 0)
-    put_bound(to.fill, to.out_type, rule.fill)
-    to.acc_type = CODES[rule.acc_type] if rule.acc_type else PH_F64 if to.in_type < PH_I8 else PH_I128
-    to.by_columns = rule.by_columns
-    (lo, hi), detour = rule.bounds, rule.detour
-    put_bound(to.lo, to.out_type if to.op <= PH_MEAN else to.in_type, lo)
-    put_bound(to.hi, to.out_type if to.op <= PH_MEAN else to.in_type, hi)
-    memcpy(to.raised, to.lo, sizeof(to.lo))
-    memcpy(to.lowered, to.hi, sizeof(to.hi))
-    if detour is None:
-        return 0
-    to.detour.is_taken, to.detour.first, to.detour.last = True, detour.first, detour.last
-    put_bound(to.detour.below, to.out_type, detour.below)
-    put_bound(to.detour.above, to.out_type, detour.above)
-    if to.clamps:
-        put_bound(to.raised, to.out_type, detour.moved(lo))
-        put_bound(to.lowered, to.out_type, detour.moved(hi))
-    return 0
+cdef class Gathering:
+    """A job for arrays of one layout. Once its rule and then its axes are set, any number of threads may run it."""
 
-
-def run_gathering(InstructionSet isa not None, rule, axes, arrangement, arrays, int threads):
-    """`arrays` are the input, what is beside it, the output, and what is beside that. None of them is empty."""
     cdef ph_gathering job
-    cdef ph_axis *to
-    cdef cnp.ndarray array
-    cdef int at, which, failed
-    memset(&job, 0, sizeof(job))
-    fill_rule(&job.rule, rule)
-    job.rule.beside_input, job.rule.beside_output = kind_beside(arrays[1]), kind_beside(arrays[3])
-    job.rank = len(axes)
-    job.lane_axis, job.row_axis, job.packed_axis, nearest = arrangement
-    for at, axis in enumerate(axes):
-        to, job.nearest[at] = &job.axes[at], nearest[at]
-        to.size, to.outputs, to.ksize, to.stride, to.dilation, to.before, to.after, _, to.whole, to.parts, to.phase = axis
-    for which, array in enumerate(arrays):
-        if array is None:
-            array = arrays[which - 1]  # never read; but a pointer that moves must not be NULL
-        else:
-            for at in range(job.rank):
-                job.axes[at].step[which] = cnp.PyArray_STRIDE(array, at)
-        job.data[which] = cnp.PyArray_BYTES(array)
-        if which < PH_OUTPUT:
-            job.limit[which] = end_of(array)
-    with nogil:
-        failed = ph_gather(&job, isa.isa, max(1, min(threads, <int>PH_MOST_THREADS)), checkpoint)
-    if failed:
-        raise MemoryError("no memory for the cells of a window")
+    cdef const ph_isa *isa
+    cdef int useful_threads
+    cdef object default_threads
+
+    def __cinit__(self, InstructionSet isa not None, useful_threads, default_threads):
+        self.isa, self.default_threads = isa.isa, default_threads
+        self.useful_threads = max(1, min(useful_threads, PH_MOST_THREADS))
+
+    def set_rule(self, numbers, acc_type, by_columns, clamps, bounds, detour):
+        cdef ph_rule *to = &self.job.rule
+        to.op, to.in_type, to.out_type = OPS[numbers.op], CODES[numbers.in_type], CODES[numbers.out_type]
+        to.formula = CODES[numbers.roundings.rest.formula if numbers.roundings else "even"]
+        to.acc_type, to.by_columns, to.nan = CODES[acc_type], by_columns, NAN_RULES[numbers.nan]
+        to.counts_padding, to.divisor = numbers.counts_padding, numbers.fixed_divisor or 0
+        to.has_nodata, to.min_valid = numbers.nodata is not None, numbers.missing.min_valid if numbers.missing else 0
+        to.wraps, to.clamps = numbers.wraps, clamps
+        put_bound(to.nodata, to.in_type, numbers.nodata or 0)
+        put_bound(to.fill, to.out_type, numbers.fill)
+        put_bound(to.lo, to.out_type if to.op <= PH_MEAN else to.in_type, bounds[0])
+        put_bound(to.hi, to.out_type if to.op <= PH_MEAN else to.in_type, bounds[1])
+        memcpy(to.raised, to.lo, sizeof(to.lo))
+        memcpy(to.lowered, to.hi, sizeof(to.hi))
+        if detour is None:
+            return
+        to.detour.is_taken, to.detour.first, to.detour.last = True, detour.first, detour.last
+        put_bound(to.detour.below, to.out_type, detour.below)
+        put_bound(to.detour.above, to.out_type, detour.above)
+        if clamps:
+            put_bound(to.raised, to.out_type, detour.moved(bounds[0]))
+            put_bound(to.lowered, to.out_type, detour.moved(bounds[1]))
+
+    def set_axes(self, axes, layouts, arrangement):
+        cdef ph_gathering *job = &self.job
+        cdef int at, array
+        job.rule.input_validity = kind_of_validity(layouts[PH_INPUT_VALIDITY])
+        job.rule.output_validity = kind_of_validity(layouts[PH_OUTPUT_VALIDITY])
+        job.rule.counts_padding &= any([axis.before or axis.after for axis in axes])  # more kernels apply without it
+        job.rank = len(axes)
+        job.lane_axis, job.row_axis, job.packed_axis, nearest = arrangement
+        for at in range(job.rank):
+            fill_axis(job.axes + at, axes[at])
+            job.nearest[at], job.axes[at].counts_padding = nearest[at], job.rule.counts_padding
+            for array in range(PH_ARRAYS):
+                job.axes[at].step[array] = layouts[array][0][at] if layouts[array] else 0
+
+    def has_vector_kernel(self, int64_t taps, int64_t taps_per_line):
+        """Return whether a vector kernel takes this job's rule, for so many taps. See `strips` in abi.h."""
+        return self.isa.strips != NULL and self.isa.strips(&self.job.rule, taps, taps_per_line) != NULL
+
+    def __call__(self, arrays, threads):
+        cdef ph_gathering job = self.job
+        cdef cnp.ndarray array
+        cdef int which, failed, count = self.useful_threads
+        if count > 1:
+            count = min(count, threads or self.default_threads())
+        for which in range(PH_ARRAYS):
+            # An absent validity is never read, but a pointer that moves must not be NULL.
+            array = arrays[which - 1] if arrays[which] is None else arrays[which]
+            job.data[which] = cnp.PyArray_BYTES(array)
+            if which < PH_OUTPUT:
+                job.limit[which] = end_of(array)
+        with nogil:
+            failed = ph_gather(&job, self.isa, count, checkpoint)
+        if failed:
+            raise MemoryError("no memory for the cells of a window")

@@ -1,9 +1,10 @@
-// Single values of every type, and the keys that put them in order.
+// Chooses C++ types by their codes, and turns cells into keys that put them in order.
 #pragma once
 
 #include <cmath>
 #include <limits>
 
+#include "../scalars.h"
 #include "../vector/simd.hpp"
 #include "gathering.h"
 
@@ -11,13 +12,12 @@ namespace {
 
 using i128 = __int128;
 
-inline bool is_float(int type) { return type < PH_I8; }
 inline bool is_unsigned(int type) { return type == PH_U8 || type == PH_U16 || type == PH_U32 || type == PH_U64; }
 inline bool adds(const ph_rule &rule) { return rule.op <= PH_MEAN; }
 inline bool ranks(const ph_rule &rule) { return rule.op >= PH_MODE; }
-inline bool skips(const ph_rule &rule) { return rule.has_nodata || rule.beside_input; }
+inline bool skips(const ph_rule &rule) { return rule.has_nodata || rule.input_validity; }
 
-// choose(T{}) for the C++ type of a type code.
+// Return choose(T{}), where T is the C++ type with this code.
 template <class Choose> INLINE auto with_type(int type, Choose choose) {
     switch (type) {
         case PH_F32: return choose(float{});
@@ -40,13 +40,9 @@ template <class Choose> INLINE auto with_size(int size, Choose choose) {
     return size == 1 ? choose(i8{}) : size == 2 ? choose(i16{}) : size == 4 ? choose(i32{}) : choose(i64{});
 }
 
-inline int size_of(int type) {
-    return with_type(type, [](auto value) { return int(sizeof value); });
-}
-
 template <class T> constexpr bool is_whole = std::is_integral_v<T> || same<T, i128>;
 
-// A value as an i128 or a double, either of which holds it exactly.
+// Read a value as an i128 or a double, either of which holds it exactly.
 template <class T> INLINE auto widest(const char *from) {
     if constexpr (is_whole<T>) return i128(read<T>(from));
     else if constexpr (sizeof(T) == 2) return double(load_copies<float, T>(from)[0]);
@@ -57,8 +53,8 @@ inline double real_at(const char *from, int type) {
     return with_type(type, [&](auto value) { return double(widest<decltype(value)>(from)); });
 }
 
-// Signed integers that rise as the values do, or as they fall for a minimum; K is one, or a vector of them. The two
-// zeros of a float share a key, and every NaN has the highest.
+// Keys are signed integers that rise as the values do, or as the values fall for a minimum. K is a key or a vector of
+// keys. The two zeros of a float share a key, and every NaN has the highest.
 template <class Key, bool Real> struct Order {
     static constexpr Key HIGHEST = std::numeric_limits<Key>::max(), LOWEST = std::numeric_limits<Key>::min();
     Key flip, infinity, nodata, lo, hi, raised, lowered;
@@ -73,7 +69,7 @@ template <class Key, bool Real> struct Order {
         hi = key(read<Key>(falls ? rule.lo : rule.hi));
         raised = key(read<Key>(falls ? rule.lowered : rule.raised));
         lowered = key(read<Key>(falls ? rule.raised : rule.lowered));
-        if constexpr (!Real) lo = raised, hi = lowered;  // a detour passes no other integer
+        if constexpr (!Real) lo = raised, hi = lowered;  // a detour moves an integer by one, so these clamp alike
     }
     template <class K> INLINE K key(K bits) const {
         bits ^= flip;
@@ -81,7 +77,7 @@ template <class Key, bool Real> struct Order {
         const K size = bits & HIGHEST;
         return size > infinity ? K(K{} + HIGHEST) : bits < 0 ? K(-size) : size;
     }
-    // Of a result: clamped, unless it is NaN.
+    // Return the bits of the result that has this key. It is clamped, unless it is NaN.
     template <class K> INLINE K bits(K key) const {
         if constexpr (!Real) {
             const K kept = key < lo ? K(K{} + lo) : key;
@@ -91,7 +87,7 @@ template <class Key, bool Real> struct Order {
         const K size = kept < 0 ? K(-kept) : kept, sign = (kept ^ flip) & LOWEST;
         return key == HIGHEST ? key : size == 0 ? size : K(size | sign);
     }
-    // The key of a tap of an extreme, given the best so far. That is LOWEST before the first valid tap of floats.
+    // Return the key with which a tap competes for an extreme. For floats, `best` is LOWEST until a tap was valid.
     template <class K> INLINE K rival(K key, K best, int nan) const {
         if (!Real || nan == PH_PROPAGATES) return key;
         const K loser = K{} + Key(LOWEST + 1), of_nan = nan == PH_SKIPPED ? loser : best == LOWEST ? key : loser;
@@ -99,17 +95,17 @@ template <class Key, bool Real> struct Order {
     }
 };
 
-// choose(Key{}, is_real) for the keys of a type.
+// Return choose(Key{}, is_real), where Key is the type of this type's keys.
 template <class Choose> INLINE auto with_order(int type, Choose choose) {
-    return with_size(size_of(type), [&](auto key) {
+    return with_size(ph_size_of(type), [&](auto key) {
         if constexpr (sizeof key > 1) {
-            if (is_float(type)) return choose(key, std::true_type{});
+            if (ph_is_float(type)) return choose(key, std::true_type{});
         }
         return choose(key, std::false_type{});
     });
 }
 
-// Batcher's merge exchange: visit(i, j) for the pairs of places that, put in order one by one, sort `count` values.
+// Call visit(i, j) for the pairs of places that sort `count` values if put in order (Batcher's merge exchange).
 template <class Visit> constexpr void each_exchange(int count, Visit visit) {
     for (int run = 1; run < count; run *= 2)
         for (int gap = run; gap; gap /= 2)

@@ -1,16 +1,21 @@
-// One strip: its taps are gathered, a vector kernel reduces them, and the results go to their places.
+// Reduces one strip of windows, in three steps:
+//   1. Find or make a line for each tap. A line holds that tap's cell of every window, side by side.
+//   2. Call a vector kernel, which combines the lines lane by lane.
+//   3. Move the results to their places in the output, unless the kernel could write them there.
 #pragma once
 
-#include "course.hpp"
+#include "partition.hpp"
 
 namespace {
 
-constexpr i64 OVERREAD = 512;         // past a row's last value: the most that any vector kernel reads
-constexpr int MOST_EXCHANGES = 1536;  // enough for PH_MOST_NARROW_TAPS
+constexpr i64 OVERREAD = 512;         // the most bytes that a vector kernel reads past a row's last value
+constexpr int MOST_EXCHANGES = 1536;  // a sorting network for PH_MOST_NARROW_TAPS has no more
+
+bool is_a_word(i64 bytes) { return bytes <= 8 && !(bytes & (bytes - 1)); }
 
 void copy_items(char *to, i64 to_step, const char *from, i64 from_step, i64 count, int size) {
     if (to_step == size && from_step == size) return void(std::memcpy(to, from, count * size));
-    if (size > 8 || size & (size - 1)) {
+    if (!is_a_word(size)) {
         for (i64 i = 0; i < count; i++) std::memcpy(to + i * to_step, from + i * from_step, size);
         return;
     }
@@ -19,175 +24,215 @@ void copy_items(char *to, i64 to_step, const char *from, i64 from_step, i64 coun
     });
 }
 
-// Call move(grid) for the three innermost of these loops, whose second steps are those of the destination.
-template <class Move> void each_grid(const Window &loops, i64 lanes, Move move) {
+// Run these loops, which walk a source and a destination. The three innermost are left to copy(grid).
+template <class Copy> void each_grid(const LoopNest &nest, i64 lanes, Copy copy) {
     ph_grid grid{nullptr, nullptr, {1, 1, 1}, {}, {}, lanes};
-    int depth = loops.depth;
+    int depth = nest.depth;
     for (int place = 2; place >= 0 && depth; place--) {
-        const Loop &loop = loops.loops[--depth];
+        const Loop &loop = nest.loops[--depth];
         grid.n[place] = loop.count, grid.src_step[place] = loop.step[0], grid.dst_step[place] = loop.step[1];
     }
-    each_start(loops, depth, [&](const char *from, const char *to) {
+    each_start(nest, depth, [&](const char *from, const char *to) {
         grid.src = from, grid.dst = const_cast<char *>(to);
-        move(grid);
+        copy(grid);
     });
 }
 
 class Gatherer {
-    const Course &course;
+    const Partition &cuts;
     const ph_rule &rule;
     const ph_isa &isa;
-    char *const values, *const counts, *const gathered;
+    const ph_axis &lane;
+    const OneWindow &window;                           // the strip's first window
+    i64 rows = 0, outputs = 0;                         // the strip has so many rows of so many windows
+    char *const values, *const counts, *const copies;  // buffers for results, their counts of valid cells, and lines
+    const char *lines[2][PH_MOST_STRIP_TAPS];          // of the input, and of its validity
     int network_taps = 0;
     u8 network[2 * MOST_EXCHANGES];
-    const char *lines[2][PH_MOST_STRIP_TAPS];
-    i64 rows = 0, outputs = 0;
 
-    // From one window to the next: along a row, and from row to row.
-    i64 step_of(int array) const { return course.lane.stride * course.lane.step[array]; }
-    i64 row_step_of(int array) const { return rows > 1 ? course.row.stride * course.row.step[array] : 0; }
+    // Return the bytes from one window to the next: along a row, and from row to row.
+    i64 step_of(int array) const { return lane.stride * lane.step[array]; }
+    i64 row_step_of(int array) const { return rows > 1 ? cuts.row.stride * cuts.row.step[array] : 0; }
 
-    // Whether a vector kernel may read past the strip's cells, which are `every` bytes apart.
-    bool may_overread(int array, const Window &window, i64 every) const {
-        i64 last = std::max<i64>((rows - 1) * row_step_of(array), 0) + outputs * every;
+    // Return whether the array goes on for long enough after the strip for a kernel to read whole vectors.
+    bool may_overread(int array, i64 step) const {
+        i64 last = std::max<i64>((rows - 1) * row_step_of(array), 0) + outputs * step;
         for (int level = 0; level < window.depth; level++)
             last += std::max<i64>((window.loops[level].count - 1) * window.loops[level].step[array], 0);
-        return course.job.limit[array] - window.at[array] > last + OVERREAD;
+        return cuts.job.limit[array] - window.at[array] > last + OVERREAD;
     }
 
-    // The kernel that deals, if there is one for this strip. The lines are then those of the input.
-    ph_strip_fn dealing_kernel(const Window &window) {
-        if (!course.deals || !may_overread(PH_INPUT, window, step_of(PH_INPUT))) return nullptr;
-        Window starts;
+    // A strip on a border has fewer taps than the others, and there may be no such kernel for that number.
+    bool can_read_in_place() const {
+        return cuts.reads_blocks_in_place && may_overread(PH_INPUT, step_of(PH_INPUT)) &&
+               isa.strips(&rule, window.taps, lane.ksize);
+    }
+
+    // Step 1 for adjacent blocks of 2 to 4 cells, which a kernel deinterleaves in its registers. Nothing is copied:
+    // each row of the window gets one line, which is the input itself.
+    void point_at_rows() {
+        LoopNest starts;
         starts.at[0] = starts.at[1] = window.at[PH_INPUT], starts.depth = 0;
         for (int level = 0; level < window.depth; level++)
-            if (window.loops[level].axis != course.job.lane_axis) starts.loops[starts.depth++] = window.loops[level];
+            if (window.loops[level].axis != cuts.job.lane_axis) starts.loops[starts.depth++] = window.loops[level];
         const char **next = lines[PH_INPUT];
         each_start(starts, starts.depth, [&](const char *cell, const char *) { *next++ = cell; });
-        return isa.strips(&rule, window.taps, course.lane.ksize);
     }
 
-    // Point lines[array] at each tap's values: where they lie, if they are adjacent there.
-    void gather(int array, const Window &window) {
-        const ph_axis &lane = course.lane;
-        const i64 keep = (array ? 1 : size_of(rule.in_type)) * course.packed.size, pitch = course.pitch[array];
-        const i64 every = outputs > 1 ? step_of(array) : keep, row_step = row_step_of(array);
-        const bool has_room = may_overread(array, window, every);
+    // Step 1 for all other windows. Where neighbouring windows are one pixel apart, the lines lie in the array already.
+    void find_lines(int array) {
+        const i64 pixel = cuts.cell_bytes[array] * cuts.packed.size, step = outputs > 1 ? step_of(array) : pixel;
+        const bool has_room = may_overread(array, step);
+        const bool are_adjacent = step == pixel && (rows == 1 || row_step_of(array) == outputs * pixel);
+        if (!has_room || !are_adjacent) return copy_lines(array, pixel, step, has_room);
         const char **next = lines[array];
-        if (has_room && every == keep && (rows == 1 || row_step == outputs * keep)) {
-            return each_start(window, window.depth, [&](auto cell, auto beside) { *next++ = array ? beside : cell; });
-        }
+        each_start(window, window.depth, [&](auto cell, auto validity) { *next++ = array ? validity : cell; });
+    }
 
-        Window moves;
-        moves.at[0] = window.at[array], moves.at[1] = gathered + array * course.taps * course.pitch[0];
-        moves.loops[0] = {rows, {row_step, outputs * keep}, -1}, moves.depth = 1;
-        for (i64 tap = 0; tap < window.taps; tap++) next[tap] = moves.at[1] + tap * pitch;
-        const bool is_block = is_of_blocks(lane) && every == lane.ksize * keep;
-        const ph_deal_fn deal = has_room && is_block ? isa.dealer(keep, lane.ksize) : nullptr;
-        const bool is_whole_item = keep <= 8 && !(keep & (keep - 1));
-        const bool transposes = !deal && is_whole_item && lane.dilation * lane.step[array] == keep && lane.ksize > 1 &&
-                                lane.ksize * keep >= 16;
-        const i64 ahead = array ? course.ahead / size_of(rule.in_type) : course.ahead;
-        i64 apart = window.taps * pitch, dealt_apart = 0;
+    // Copy each tap's pixels, which lie `step` bytes apart, into a line. The first of four ways that applies is taken:
+    // deinterleaving and transposing fill the lines of all taps along the lane axis from one reading of a row;
+    // compacting shuffles one tap's pixels together; and a plain copy is the only one that reads nothing extra.
+    void copy_lines(int array, i64 pixel, i64 step, bool has_room) {
+        const bool is_block = is_of_blocks(lane) && step == lane.ksize * pixel;
+        const ph_deinterleave_fn deinterleave = has_room && is_block ? isa.deinterleaver(pixel, lane.ksize) : nullptr;
+        const bool are_taps_adjacent = lane.ksize > 1 && lane.dilation * lane.step[array] == pixel;
+        const bool transposes = !deinterleave && is_a_word(pixel) && are_taps_adjacent && lane.ksize * pixel >= 16;
+        const bool compacts = has_room && pixel <= 16 && pixel < step && step <= 64;
+
+        // The lines follow each other in the order of the taps, which is the order of a float sum.
+        LoopNest nest;
+        nest.at[0] = window.at[array], nest.at[1] = copies + array * cuts.taps * cuts.pitch[PH_INPUT];
+        nest.loops[0] = {rows, {row_step_of(array), outputs * pixel}, -1}, nest.depth = 1;
+        for (i64 tap = 0; tap < window.taps; tap++) lines[array][tap] = nest.at[1] + tap * cuts.pitch[array];
+        i64 line_step = window.taps * cuts.pitch[array], lane_line_step = 0;
         for (int level = 0; level < window.depth; level++) {
             const Loop &loop = window.loops[level];
-            apart /= loop.count;
-            if ((deal || transposes) && loop.axis == course.job.lane_axis) dealt_apart = apart;
-            else moves.loops[moves.depth++] = {loop.count, {loop.step[array], apart}, loop.axis};
+            line_step /= loop.count;
+            if ((deinterleave || transposes) && loop.axis == cuts.job.lane_axis) lane_line_step = line_step;
+            else nest.loops[nest.depth++] = {loop.count, {loop.step[array], line_step}, loop.axis};
         }
-        each_grid(moves, outputs, [&](const ph_grid &grid) {
-            if (deal) return deal(&grid, dealt_apart, ahead);
+
+        const i64 ahead = cuts.ahead * cuts.cell_bytes[array] / cuts.cell_bytes[PH_INPUT];
+        each_grid(nest, outputs, [&](const ph_grid &grid) {
+            if (deinterleave) return deinterleave(&grid, lane_line_step, ahead);
             if (transposes) {
                 return each_point(grid, [&](const char *from, char *to) {
-                    for (i64 at = 0; at < outputs * lane.ksize * keep; at += 64) __builtin_prefetch(from + ahead + at);
-                    isa.transpose(from, every, to, dealt_apart, outputs, lane.ksize, keep);
+                    for (i64 at = 0; at < outputs * lane.ksize * pixel; at += 64) __builtin_prefetch(from + ahead + at);
+                    isa.transpose(from, step, to, lane_line_step, outputs, lane.ksize, pixel);
                 });
             }
-            if (has_room && keep <= 16 && keep < every && every <= 64) return isa.compact(&grid, keep, every);
-            each_point(grid, [&](const char *from, char *to) { copy_items(to, keep, from, every, outputs, keep); });
+            if (compacts) return isa.compact(&grid, pixel, step);
+            each_point(grid, [&](const char *from, char *to) { copy_items(to, pixel, from, step, outputs, pixel); });
         });
     }
 
-    void prepare_network(int count) {
+    // List the exchanges that sort the window's taps. The list is kept, as most strips have as many taps as the last.
+    void prepare_network() {
         u8 *next = network;
-        each_exchange(network_taps = count, [&](int i, int j) { *next++ = i, *next++ = j; });
+        each_exchange(network_taps = window.taps, [&](int i, int j) { *next++ = i, *next++ = j; });
         next[0] = next[1] = 0;
     }
 
-    // Call visit(to, lane) for each of the strip's outputs in one of the output arrays.
-    template <class Visit> void each_output(int array, const Window &window, Visit visit) const {
-        const i64 channels = course.packed.size, step = course.lane.step[array], count = outputs;
+    // A kernel gives an extreme, a mode or a median in the input's type, which may not be the output's.
+    bool converts() const { return !adds(rule) && rule.out_type != rule.in_type; }
+    bool are_channels_adjacent() const {
+        return cuts.packed.size == 1 || cuts.packed.step[PH_OUTPUT] == ph_size_of(rule.out_type);
+    }
+    i64 output_pixel() const { return cuts.packed.size * ph_size_of(rule.out_type); }
+
+    // A kernel writes its results end to end, and up to a multiple of PH_STRIP_UNIT. Return whether the output suits.
+    bool can_write_in_place(i64 lanes) const {
+        const i64 pixel = output_pixel();
+        const bool is_run = lane.step[PH_OUTPUT] == pixel && (rows == 1 || cuts.row.step[PH_OUTPUT] == outputs * pixel);
+        return !converts() && are_channels_adjacent() && is_run && lanes % PH_STRIP_UNIT == 0;
+    }
+
+    // Step 2. Return the bytes of each count that the kernel wrote.
+    int reduce_lines(bool deinterleaves, i64 lanes, char *results) {
+        if (ranks(rule) && network_taps != window.taps) prepare_network();
+        const ph_strip strip{.rule = &rule,
+                             .lines = lines[PH_INPUT],
+                             .validity = rule.input_validity ? lines[PH_INPUT_VALIDITY] : nullptr,
+                             .count = int(window.taps),
+                             .columns = int(window.columns),
+                             .rows = rows,
+                             .row_step = row_step_of(PH_INPUT),
+                             .lanes = lanes,
+                             .ahead = deinterleaves ? cuts.ahead : 0,
+                             .padding = window.padding,
+                             .network = network,
+                             .values = results,
+                             .counts = rule.output_validity || converts() ? counts : nullptr};
+        return isa.strips(&rule, window.taps, deinterleaves ? lane.ksize : 1)(&strip);
+    }
+
+    // Call visit(to, lane) for each of the strip's places in one of the output arrays.
+    template <class Visit> void each_output(int array, Visit visit) const {
+        const i64 channels = cuts.packed.size, step = lane.step[array], count = outputs;
         for (i64 row = 0; row < rows; row++) {
             for (i64 channel = 0; channel < channels; channel++) {
-                char *to = window.at[array] + row * course.row.step[array] + channel * course.packed.step[array];
+                char *to = window.at[array] + row * cuts.row.step[array] + channel * cuts.packed.step[array];
                 for (i64 i = 0; i < count; i++) visit(to + i * step, (row * count + i) * channels + channel);
             }
         }
     }
 
-    void store_converted(const Window &window) const {
-        const int apart = size_of(rule.in_type), size = size_of(rule.out_type);
-        each_output(PH_OUTPUT, window, [&](char *to, i64 at) {
-            const i64 valid =
-                with_size(apart, [&](auto count) { return i64(read<decltype(count)>(counts + at * apart)); });
-            valid < rule.min_valid ? void(std::memcpy(to, rule.fill, size)) : convert(to, rule, values + at * apart);
+    // Step 3 for the results: whole pixels are copied where that is possible, and single values otherwise.
+    void store_values() const {
+        const i64 size = ph_size_of(rule.out_type), in_size = cuts.cell_bytes[PH_INPUT], pixel = output_pixel();
+        if (converts()) {
+            each_output(PH_OUTPUT, [&](char *to, i64 at) {
+                const i64 valid =
+                    with_size(in_size, [&](auto count) { return i64(read<decltype(count)>(counts + at * in_size)); });
+                if (valid < rule.min_valid) std::memcpy(to, rule.fill, size);
+                else convert(to, rule, values + at * in_size);
+            });
+        } else if (!are_channels_adjacent()) {
+            each_output(PH_OUTPUT, [&](char *to, i64 at) { std::memcpy(to, values + at * size, size); });
+        } else {
+            for (i64 row = 0; row < rows; row++) {
+                char *const to = window.at[PH_OUTPUT] + row * cuts.row.step[PH_OUTPUT];
+                copy_items(to, lane.step[PH_OUTPUT], values + row * outputs * pixel, pixel, outputs, pixel);
+            }
+        }
+    }
+
+    // Step 3 for the output's mask or counts.
+    void store_validity(int count_size) const {
+        with_size(count_size, [&](auto count) {
+            const ph_rule own = rule;  // no store can change a local copy, so its fields stay in registers
+            const char *const from = counts;
+            each_output(PH_OUTPUT_VALIDITY,
+                        [&](char *to, i64 at) { put_count(to, own, read<decltype(count)>(from + at * sizeof count)); });
         });
     }
 
    public:
-    Gatherer(const Course &course, const ph_isa &isa, char *scratch)
-        : course(course),
-          rule(course.job.rule),
+    Gatherer(const Partition &cuts, const ph_isa &isa, const OneWindow &window, char *scratch)
+        : cuts(cuts),
+          rule(cuts.job.rule),
           isa(isa),
+          lane(cuts.lane),
+          window(window),
           values(scratch),
-          counts(values + course.results_bytes()),
-          gathered(counts + course.results_bytes()) {}
+          counts(values + cuts.results_bytes()),
+          copies(counts + cuts.results_bytes()) {}
 
-    // `window` is the first of so many rows of so many outputs.
-    void take(const Window &window, i64 strip_rows, i64 strip_outputs) {
+    // Reduce so many rows of so many windows, of which the current window is the first.
+    void take(i64 strip_rows, i64 strip_outputs) {
         rows = strip_rows, outputs = strip_outputs;
-        const ph_strip_fn dealing = dealing_kernel(window);
-        if (!dealing) gather(PH_INPUT, window);
-        if (rule.beside_input) gather(PH_BESIDE_INPUT, window);
-        if (ranks(rule) && network_taps != window.taps) prepare_network(window.taps);
+        const bool deinterleaves = can_read_in_place();
+        if (deinterleaves) point_at_rows();
+        else find_lines(PH_INPUT);
+        if (rule.input_validity) find_lines(PH_INPUT_VALIDITY);
 
-        const i64 channels = course.packed.size, lanes = rows * outputs * channels, size = size_of(rule.out_type);
-        const i64 pixel = channels * size, step = course.lane.step[PH_OUTPUT], row_step = course.row.step[PH_OUTPUT];
-        const bool converts = !adds(rule) && rule.out_type != rule.in_type;
-        const bool is_packed = !converts && (channels == 1 || course.packed.step[PH_OUTPUT] == size);
-        const bool is_run = is_packed && step == pixel && (rows == 1 || row_step == outputs * pixel);
-        const i64 in_a_row = dealing ? outputs : lanes;
-        char *const out = window.at[PH_OUTPUT], *const results = is_run && in_a_row % PH_STRIP_UNIT == 0 ? out : values;
-        const ph_strip strip{&rule,
-                             lines[0],
-                             rule.beside_input ? lines[1] : nullptr,
-                             int(window.taps),
-                             int(window.columns),
-                             rows,
-                             row_step_of(PH_INPUT),
-                             in_a_row,
-                             dealing ? course.ahead : 0,
-                             window.padding,
-                             network,
-                             results,
-                             rule.beside_output || converts ? counts : nullptr};
-        const int count_size = (dealing ? dealing : isa.strips(&rule, window.taps, 1))(&strip);
+        // A kernel that reads the input goes row by row. Other lines hold all the rows, end to end.
+        const i64 lanes = deinterleaves ? outputs : rows * outputs * cuts.packed.size;
+        const bool writes_in_place = can_write_in_place(lanes);
+        const int count_size = reduce_lines(deinterleaves, lanes, writes_in_place ? window.at[PH_OUTPUT] : values);
 
-        if (converts) {
-            store_converted(window);
-        } else if (!is_packed) {
-            each_output(PH_OUTPUT, window, [&](char *to, i64 at) { std::memcpy(to, values + at * size, size); });
-        } else if (results != out) {
-            for (i64 row = 0; row < rows; row++)
-                copy_items(out + row * row_step, step, values + row * outputs * pixel, pixel, outputs, pixel);
-        }
-        if (!rule.beside_output) return;
-        with_size(count_size, [&](auto count) {
-            const ph_rule own = rule;  // which no store can change
-            const char *const from = counts;
-            each_output(PH_BESIDE_OUTPUT, window,
-                        [&](char *to, i64 at) { put_count(to, own, read<decltype(count)>(from + at * sizeof count)); });
-        });
+        if (!writes_in_place) store_values();
+        if (rule.output_validity) store_validity(count_size);
     }
 };
 

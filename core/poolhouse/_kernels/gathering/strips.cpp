@@ -1,11 +1,13 @@
-// The vector kernels of a strip: each lane is one window. Built for each tuned instruction set.
+// The vector kernels that reduce a strip, with one window in each lane. They are built for each tuned instruction set.
+#include <algorithm>
+
 #include "../vector/catalog.hpp"
 #include "cells.hpp"
-#include "deal.hpp"
+#include "deinterleave.hpp"
 
 namespace {
 
-// As many bytes of a mask as V has lanes: all ones where they are set.
+// Read one byte of a mask for each lane of V, and return all ones in the lanes whose byte is set.
 template <class V> INLINE V masked(const char *mask) {
     if constexpr (sizeof(Lane<V>) == 1) return (V)(read<V>(mask) != 0);
 #ifdef PH_AVX512
@@ -14,7 +16,7 @@ template <class V> INLINE V masked(const char *mask) {
     else return (V)(widen<Lane<V>, u8>(mask) != 0);
 }
 
-// Whether a comparison holds in some lane.
+// Return whether a comparison holds in some lane.
 template <class V> INLINE bool any(V holds) {
 #if defined(PH_AVX512)
     return _mm512_test_epi64_mask((__m512i)holds, (__m512i)holds);
@@ -25,7 +27,7 @@ template <class V> INLINE bool any(V holds) {
 #endif
 }
 
-// Call visit(i) for i below N, unrolled; or below `count`, if N is 0.
+// Call visit(i) for each i below N, unrolled. If N is 0, loop up to `count` instead.
 template <int N, class Visit> INLINE void each_of(int count, Visit visit) {
     if constexpr (N) {
         UNROLL for (int i = 0; i < N; i++) visit(i);
@@ -34,18 +36,18 @@ template <int N, class Visit> INLINE void each_of(int count, Visit visit) {
     }
 }
 
-// What a kernel needs of its strip, apart from memory that its stores might change. K taps share each line.
-template <class Count, int K> struct Taps {
+// A kernel copies what it needs of its strip, so that its stores cannot change it. K taps share each line.
+template <class Count, int K> struct StripTaps {
     using Counts = Vec<Count>;
-    const char *const *const lines, *const *const masks;
+    const char *const *const lines, *const *const validity;
     char *const values, *const counts;
     const int count;
     const i64 rows, row_step, lanes, ahead;
     const Count has_nodata, too_few;
 
-    explicit Taps(const ph_strip &s)
+    explicit StripTaps(const ph_strip &s)
         : lines(s.lines),
-          masks(K == 1 ? s.masks : nullptr),
+          validity(K == 1 ? s.validity : nullptr),
           values(s.values),
           counts(s.counts),
           count(s.count),
@@ -54,38 +56,38 @@ template <class Count, int K> struct Taps {
           lanes(s.lanes),
           ahead(s.ahead),
           has_nodata(-s.rule->has_nodata),
-          too_few(s.rule->min_valid > s.count ? s.count : s.rule->min_valid - 1) {}
+          too_few(std::min<i64>(s.rule->min_valid - 1, std::numeric_limits<Count>::max())) {}
 
     // Call visit(offset, lane) every `step` lanes, with the place of their cells in a line and of their results.
     template <class Cell, class Visit> INLINE void each_place(int step, Visit visit) const {
         for (i64 row = 0; row < rows; row++)
             for (i64 i = 0; i < lanes; i += step) visit(row * row_step + i * K * i64(sizeof(Cell)), row * lanes + i);
     }
-    // Call visit(tap, cells) for N taps, unrolled; or for all, if N is 0.
+    // Call visit(tap, cells) for N taps, unrolled. If N is 0, loop over all the taps instead.
     template <class V, int N = 0, class Visit> INLINE void each_tap(i64 offset, Visit visit) const {
         each_of<N / K>(unsigned(count) / K, [&](int line) LAMBDA {
-            V hands[K];
-            read_dealt(lines[line] + offset, ahead, hands);
-            each_of<K>(K, [&](int i) LAMBDA { visit(line * K + i, hands[i]); });
+            V taps[K];
+            read_deinterleaved(lines[line] + offset, ahead, taps);
+            each_of<K>(K, [&](int i) LAMBDA { visit(line * K + i, taps[i]); });
         });
     }
     INLINE Counts missing(Counts is_nodata, int tap, i64 lane) const {
-        return masks ? (is_nodata & has_nodata) | masked<Counts>(masks[tap] + lane) : is_nodata;
+        return validity ? (is_nodata & has_nodata) | masked<Counts>(validity[tap] + lane) : is_nodata;
     }
-    // Stores the counts, and gives the lanes that get the fill.
+    // Store the counts, and return the lanes that get the fill.
     INLINE Counts lacking(Counts valid, i64 lane) const {
         if (counts) write(counts + lane * sizeof(Count), valid);
         return valid <= too_few;
     }
 };
 
-// An extreme, a mode or a median, by the keys. It is stored in the input's type.
-template <class Key, bool Real, bool Skips, int K> struct Choosing : Taps<Key, K> {
+// The kernels for an extreme, a mode or a median compare keys, and store the result in the input's type.
+template <class Key, bool Real, bool Skips, int K> struct Choosing : StripTaps<Key, K> {
     using V = Vec<Key>;
     const Order<Key, Real> order;
-    const Key fill;  // the walk replaces it if the output has another type
+    const Key fill;  // the gatherer replaces it if the output has another type
 
-    explicit Choosing(const ph_strip &s) : Taps<Key, K>(s), order(*s.rule), fill(read<Key>(s.rule->fill)) {}
+    explicit Choosing(const ph_strip &s) : StripTaps<Key, K>(s), order(*s.rule), fill(read<Key>(s.rule->fill)) {}
 
     INLINE V unless_missing(V key, V instead, V &valid, int tap, i64 lane, V kept) const {
         if constexpr (!Skips) return kept;
@@ -130,7 +132,7 @@ template <int N, class V, size_t... I> INLINE void sort_unrolled(V *keys, std::i
     (put_in_order(keys[NETWORK<N>.low[I]], keys[NETWORK<N>.high[I]]), ...);
 }
 
-// The keys are sorted, with the missing ones last.
+// Find modes or medians by sorting each window's keys, with the missing ones last.
 template <class Key, bool Real, bool Skips, int Op, int N, int K> int ranked(const ph_strip *strip) {
     using V = Vec<Key>;
     const Choosing<Key, Real, Skips, K> taps(*strip);
@@ -163,15 +165,15 @@ template <class Key, bool Real, bool Skips, int Op, int N, int K> int ranked(con
     return sizeof(Key);
 }
 
-// The mean of 8- or 16-bit integers, halves to even. Signed ones are shifted to be unsigned, by an even amount.
-// Neighbouring lanes are parted by masks and shifts, and so come back in their places. Within PH_MOST_NARROW_TAPS,
-// float32 is too exact to make or break a tie.
+// Average 8- or 16-bit integers, rounding halves to even. Signed ones are shifted by an even amount to be unsigned.
+// Even and odd lanes are widened by masks and shifts, so no shuffle is needed to put them back. With at most
+// PH_MOST_NARROW_TAPS, the error of a float32 quotient is too small to make or break a tie.
 template <class Cell, bool Skips, int K> int narrow_means(const ph_strip *strip) {
     using V = Vec<Cell>;
     using Sums = Vec<std::make_unsigned_t<Int<2 * sizeof(Cell)>>>;
     using Words = Vec<u32>;
     constexpr int BITS = 8 * sizeof(Cell), ONES = (1 << BITS) - 1;
-    const Taps<Cell, K> taps(*strip);
+    const StripTaps<Cell, K> taps(*strip);
     const Cell flip = is_unsigned(strip->rule->in_type) ? 0 : -(1 << (BITS - 1));
     const Cell nodata = read<Cell>(strip->rule->nodata), fill = read<Cell>(strip->rule->fill);
     const int shift = __builtin_ctz(taps.count);
@@ -236,28 +238,31 @@ template <class T, class V> INLINE void write_as(char *to, i64 lane, V values) {
     write(to + lane * sizeof(T), __builtin_convertvector(values, Vec<T, COUNT<V>>));
 }
 
-// A sum or a mean in float64, which is exact for integers of up to 32 bits; or of float32, in its own type.
-// A sum by columns keeps K of them at once if the lines are dealt, and else takes one column after another.
-template <class In, class Acc, bool Skips, int K, bool ByColumns = false> int real_sums(const ph_strip *strip) {
+// Add or average in float64, which is exact for integers of up to 32 bits, or add float32 in its own type.
+// A sum by columns keeps K sums at once if K taps share a line, and else takes one column after another.
+// If Counted, each cell is a total of earlier cells, and its validity says how many.
+template <class In, class Acc, bool Skips, int K, bool ByColumns = false, bool Counted = false>
+int real_sums(const ph_strip *strip) {
     using V = Vec<Acc>;
     using Count = Int<sizeof(Acc)>;
     using Counts = Vec<Count>;
-    // A sum with it is rounded to an integer, which is then in its low bits.
+    // Adding this rounds a value to an integer, and leaves that integer in the low bits of the sum.
     constexpr Acc WHOLE = same<Acc, float> ? 0x1.8p23 : 0x1.8p52;
-    constexpr int WIDE = 2 * LANES<float> / COUNT<V>;  // vectors at a time
+    constexpr int WIDE = 2 * LANES<float> / COUNT<V>;  // so many vectors are taken at a time
     constexpr int PARTS = ByColumns ? K : 1;
     constexpr double OFF_A_TIE = 0.25 / PH_MOST_STRIP_TAPS;
     const ph_rule &rule = *strip->rule;
-    const Taps<Count, K> taps(*strip);
-    const int type = same<Acc, float> ? PH_F32 : rule.out_type, size = size_of(type);
+    const StripTaps<Count, K> taps(*strip);
+    const int type = same<Acc, float> ? PH_F32 : rule.out_type, size = ph_size_of(type);
     const int columns = ByColumns && K == 1 ? strip->columns : 1;
-    const bool divides = rule.op == PH_MEAN, clamps = rule.clamps || !is_float(type);
+    const bool divides = rule.op == PH_MEAN, clamps = rule.clamps || !ph_is_float(type);
     const bool detours = Skips && rule.detour.is_taken;
     const Acc nodata = real_at(rule.nodata, rule.in_type), padding = strip->padding;
     const bool skips_nan = nodata != nodata;
     const auto everywhere = [&](const char *value) { return splat<V>(real_at(value, type)); };
     const V real_fill = everywhere(rule.fill), lo = everywhere(rule.lo), hi = everywhere(rule.hi);
-    const V fill = is_float(type) ? real_fill : (V)splat<Counts>(read<Count>(rule.fill));  // an integer, as its bits
+    const V fill =
+        ph_is_float(type) ? real_fill : (V)splat<Counts>(read<Count>(rule.fill));  // an integer keeps its bits
     const V below = everywhere(rule.detour.below), above = everywhere(rule.detour.above);
     const V first = splat<V>(rule.detour.first), last = splat<V>(rule.detour.last);
     const auto is_near = [&](V y) LAMBDA { return (Counts)((first <= y) & (y <= last)); };
@@ -274,7 +279,10 @@ template <class In, class Acc, bool Skips, int K, bool ByColumns = false> int re
         const auto add = [&](V *sums, int tap, const char *cells) LAMBDA {
             each(sums, [&](V &sum, Counts &valid, i64 lane) LAMBDA {
                 V x = reals<Acc, In>(cells + (lane - start) * sizeof(In));
-                if constexpr (Skips) {
+                if constexpr (Counted) {
+                    const Counts cells = read<Counts>(taps.validity[tap] + lane * sizeof(Count));
+                    valid += cells - 1, x = cells == 0 ? V{} : x;
+                } else if constexpr (Skips) {
                     const Counts missing = taps.missing(skips_nan ? x != x : x == nodata, tap, lane);
                     valid += missing, x = (V)((Counts)x & ~missing);  // a sum is never -0, so 0 leaves it as it is
                 }
@@ -290,7 +298,7 @@ template <class In, class Acc, bool Skips, int K, bool ByColumns = false> int re
                     add(sums[0], line, from);
                 } else {
                     Vec<In> low[K], high[K];
-                    read_dealt(from, taps.ahead, low), read_dealt(from + K * BYTES, taps.ahead, high);
+                    read_deinterleaved(from, taps.ahead, low), read_deinterleaved(from + K * BYTES, taps.ahead, high);
                     each_of<K>(K, [&](int i) LAMBDA {
                         const Vec<In> cells[] = {low[i], high[i]};
                         static_assert(same<In, float>);
@@ -314,7 +322,8 @@ template <class In, class Acc, bool Skips, int K, bool ByColumns = false> int re
                 each(y, [&](V &y, Counts &, i64) LAMBDA { y = is_near(y) ? (y < real_fill ? below : above) : y; });
         }
         each(y, [&](V &y, Counts &valid, i64 lane) LAMBDA {
-            if (!is_float(type)) y = (V)((Counts)((y < 0 ? y - nudge : y + nudge) + WHOLE) - (Counts)splat<V>(WHOLE));
+            if (!ph_is_float(type))
+                y = (V)((Counts)((y < 0 ? y - nudge : y + nudge) + WHOLE) - (Counts)splat<V>(WHOLE));
             y = taps.lacking(valid, lane) ? fill : y;
         });
         if (type == PH_F32) {
@@ -329,10 +338,11 @@ template <class In, class Acc, bool Skips, int K, bool ByColumns = false> int re
     return sizeof(Count);
 }
 
-// Floats in the order and the precision of the pooling kernels. Only cells that may be missing are added here.
+// Return a kernel that adds floats in the order and precision of the pooling kernels. It is needed only where cells
+// may be missing, as the pooling kernels take all other such sums.
 template <int K> ph_strip_fn as_pooled(const ph_rule &rule) {
     const int in = rule.in_type;
-    if (rule.out_type != in || size_of(in) < 4) return nullptr;
+    if (rule.out_type != in || ph_size_of(in) < 4) return nullptr;
     if (rule.acc_type == PH_F32)
         return rule.by_columns ? real_sums<float, float, true, K, true> : real_sums<float, float, true, K>;
     if constexpr (K == 1)
@@ -342,15 +352,15 @@ template <int K> ph_strip_fn as_pooled(const ph_rule &rule) {
 
 template <bool Skips, int K> ph_strip_fn adding(const ph_rule &rule, i64 taps) {
     const int in = rule.in_type, out = rule.out_type;
-    const bool rounds = rule.op == PH_MEAN && !is_float(out);
-    if (rule.divisor || out == PH_F16 || out == PH_BF16 || out == PH_I128 || (is_float(in) && !is_float(out)))
+    const bool rounds = rule.op == PH_MEAN && !ph_is_float(out);
+    if (rule.divisor || out == PH_F16 || out == PH_BF16 || out == PH_I128 || (ph_is_float(in) && !ph_is_float(out)))
         return nullptr;
     if (rule.clamps && (out == PH_I64 || out == PH_U64)) return nullptr;  // float64 may not hold the bounds
     if (rounds && rule.formula != PH_EVEN && rule.formula != PH_AWAY && rule.formula != PH_TRUNCATE) return nullptr;
     const bool is_plain = rule.formula == PH_EVEN && in == out && !rule.clamps && !rule.counts_padding;
-    if (rounds && is_plain && taps <= PH_MOST_NARROW_TAPS && size_of(in) <= 2)
-        return size_of(in) == 1 ? narrow_means<i8, Skips, K> : narrow_means<i16, Skips, K>;
-    if (rule.acc_type == PH_F32 || (rule.by_columns && is_float(in))) return Skips ? as_pooled<K>(rule) : nullptr;
+    if (rounds && is_plain && taps <= PH_MOST_NARROW_TAPS && ph_size_of(in) <= 2)
+        return ph_size_of(in) == 1 ? narrow_means<i8, Skips, K> : narrow_means<i16, Skips, K>;
+    if (rule.acc_type == PH_F32 || (rule.by_columns && ph_is_float(in))) return Skips ? as_pooled<K>(rule) : nullptr;
     return with_type(in, [](auto value) -> ph_strip_fn {
         using In = decltype(value);
         constexpr bool is_held = std::is_floating_point_v<In> || (is_whole<In> && sizeof(In) <= 4);
@@ -359,7 +369,8 @@ template <bool Skips, int K> ph_strip_fn adding(const ph_rule &rule, i64 taps) {
     });
 }
 
-// Networks are unrolled for a square or a cube of K: with an even side for labels, and an odd one for medians.
+// Return a kernel for an extreme, a mode or a median. Sorting networks are unrolled for the usual blocks: 2x2, 4x4 and
+// 2x2x2 for modes of labels, and 3x3 for medians.
 template <class Key, bool Real, bool Skips, int K> ph_strip_fn choosing(int op, i64 taps) {
     if (taps > PH_MOST_NARROW_TAPS && (op >= PH_MODE || sizeof(Key) == 1)) return nullptr;
     if constexpr (K == 1 || K == 3) {
@@ -386,11 +397,19 @@ template <int K> ph_strip_fn kernel_for(const ph_rule &rule, i64 taps) {
     });
 }
 
+// Of all that can be done with counts, only the mean of narrow integers from their int32 totals has a vector kernel.
+ph_strip_fn mean_of_totals(const ph_rule &rule) {
+    const bool is_plain_mean = rule.op == PH_MEAN && rule.formula == PH_EVEN && !rule.divisor && !rule.has_nodata;
+    const bool is_narrow = rule.in_type == PH_I32 && !ph_is_float(rule.out_type) && ph_size_of(rule.out_type) <= 2;
+    return is_plain_mean && is_narrow ? real_sums<i32, double, true, 1, false, true> : nullptr;
+}
+
 }  // namespace
 
-ph_strip_fn PH_SPACE::strips(const ph_rule *rule, i64 taps, i64 dealt) {
-    if (rule->beside_input == PH_COUNTS || (rule->beside_input && dealt > 1)) return nullptr;
-    switch (dealt) {
+ph_strip_fn PH_SPACE::strips(const ph_rule *rule, i64 taps, i64 taps_per_line) {
+    if (rule->input_validity && taps_per_line > 1) return nullptr;
+    if (rule->input_validity == PH_COUNTS) return mean_of_totals(*rule);
+    switch (taps_per_line) {
         case 1: return kernel_for<1>(*rule, taps);
         case 2: return kernel_for<2>(*rule, taps);
         case 3: return kernel_for<3>(*rule, taps);

@@ -1,1 +1,1 @@
-"""What to compute (recipe.py) and how (the rest). What depends on a shape is compiled, as a new one is common."""
+"""The planner of the pooling kernels. What depends on a shape is compiled, as new shapes are common."""

@@ -1,17 +1,15 @@
-# The ways to map a tensor's axes onto the driver's six dimensions.
+# Maps the axes N, C, D, H and W onto the driver's six dimensions.
 
-ctypedef struct Dimension:
-    Axis axis
-    int64_t src, dst, dst_indices, index_step  # as in Schedule
+cdef enum:  # the steps of an Axis, which have the meanings that they have in Schedule
+    SRC, DST, DST_INDICES, INDEX
 
 
-ctypedef struct Tensor:
-    Dimension n, c, d, h, w
-    bint channel_window
+ctypedef struct LetteredAxes:
+    Axis n, c, d, h, w
 
 
 cdef void complete(Axis *axis) noexcept:
-    """Strides and dilations that nothing steps by become 1; then come the properties of _layer/windows.py."""
+    """Set a stride or a dilation that nothing steps by to 1, and work out the properties of _layer/windows.py."""
     axis.stride = axis.stride if axis.outputs > 1 else 1
     axis.dilation = axis.dilation if axis.ksize > 1 else 1
     axis.span = (axis.ksize - 1) * axis.dilation + 1
@@ -21,75 +19,77 @@ cdef void complete(Axis *axis) noexcept:
     axis.edges = min(axis.edges, axis.outputs)
 
 
-cdef Dimension plain_dimension(int64_t size) noexcept:
-    """One that is not pooled."""
-    cdef Dimension made
+cdef int fill_axis(Axis *a, axis) except -1:
+    """Copy an Axis of _layer/windows.py."""
+    a.size, a.outputs, a.ksize, a.stride, a.dilation, a.before, a.after, a.adaptive, a.whole, a.parts, a.phase = axis
+    complete(a)
+    return 0
+
+
+cdef Axis one_cell() noexcept:
+    cdef Axis made
     memset(&made, 0, sizeof(made))
-    made.axis.size = made.axis.outputs = size
-    made.axis.ksize = 1
-    made.axis.stride = 1
-    complete(&made.axis)
+    made.size = made.outputs = made.ksize = 1
+    complete(&made)
     return made
 
 
-cdef Tensor tensor_of(layer, tuple strides, tuple out_strides) except *:
-    cdef Tensor t
-    cdef Dimension *by_letter[5]
+cdef LetteredAxes lettered_axes(reduction, tuple strides, tuple out_strides) except *:
+    cdef LetteredAxes t
+    cdef Axis *by_letter[5]
     cdef Axis *a
     cdef int64_t packed = sizeof(int64_t)
-    cdef bint replicates = layer.arithmetic.replicates_border, counts_padding = layer.arithmetic.counts_padding
-    cdef str letters = "NCDHW", data_format = layer.windows.data_format, output_format = layer.windows.output_format
+    cdef bint replicates = reduction.arithmetic.replicates_border, counts_padding = reduction.arithmetic.counts_padding
+    cdef str letters = reduction.letters, output_letters = reduction.output_letters
+    cdef tuple axes = reduction.axes, index_steps = reduction.index_steps
     cdef int at
     by_letter[:] = [&t.n, &t.c, &t.d, &t.h, &t.w]
-    memset(&t, 0, sizeof(t))
-    axes, index_steps = layer.axes, layer.index_steps
-    for at in range(5):
-        a, letter = &by_letter[at].axis, letters[at : at + 1]
-        (a.size, a.outputs, a.ksize, a.stride, a.dilation, a.before, a.after, a.adaptive, a.whole, a.parts,
-         a.phase) = axes[letter]
+    t.n = t.c = t.d = t.h = t.w = one_cell()
+    for at in range(len(letters)):
+        a = by_letter[<int>"NCDHW".find(letters[at])]
+        fill_axis(a, axes[at])
         a.replicates, a.counts_padding = replicates, counts_padding
-        complete(a)
-        by_letter[at].index_step = index_steps[letter] if index_steps else 0
-    for at in reversed(range(len(data_format))):
-        by_letter[letters.find(data_format[at])].src = strides[at]
-        one = by_letter[letters.find(output_format[at])]
-        one.dst, one.dst_indices = out_strides[at], packed if index_steps else 0
-        packed *= one.axis.outputs
-    t.channel_window = t.c.axis.ksize > 1
+        a.step[SRC], a.step[INDEX] = strides[at], index_steps[at] if index_steps else 0
+    for at in reversed(range(len(letters))):
+        a = by_letter[<int>"NCDHW".find(output_letters[at])]
+        a.step[DST], a.step[DST_INDICES] = out_strides[at], packed if index_steps else 0
+        packed *= a.outputs
     return t
 
 
-cdef bint join_planes(Dimension *n, Dimension *c) noexcept:
+cdef void join_planes(Axis *n, Axis *c) noexcept:
     """Let `c` walk the batch too, if their steps line up."""
-    cdef int64_t count = c.axis.size
-    if count == 1:
+    cdef bint line_up = True
+    for array in range(4):
+        line_up &= n.step[array] == c.size * c.step[array]
+    if c.size == 1:
         c[0] = n[0]
-    elif n.axis.size == 1 or (n.src == count * c.src and n.dst == count * c.dst
-                              and n.dst_indices == count * c.dst_indices and n.index_step == count * c.index_step):
-        c.axis = plain_dimension(n.axis.size * count).axis
+    elif n.size == 1 or line_up:
+        c.size = c.outputs = n.size * c.size
+        c.stride = 1
+        complete(c)
     else:
-        return False
-    n[0] = plain_dimension(1)
-    return True
+        return
+    n[0] = one_cell()
 
 
-cdef bint has_packed_planes(const Tensor *t, int64_t item) noexcept:
-    return ((t.w.axis.size == 1 or t.w.src == item) and (t.h.axis.size == 1 or t.h.src == t.w.axis.size * item)
-            and (t.d.axis.size == 1 or t.d.src == t.h.axis.size * t.w.axis.size * item))
+cdef bint has_packed_planes(const LetteredAxes *t, int64_t item) noexcept:
+    return ((t.w.size == 1 or t.w.step[SRC] == item) and (t.h.size == 1 or t.h.step[SRC] == t.w.size * item)
+            and (t.d.size == 1 or t.d.step[SRC] == t.h.size * t.w.size * item))
 
 
-cdef bint arrange(Schedule *s, Tensor t, bint gathers) noexcept:
-    """False if there is no such arrangement. There is always one that does not gather."""
+cdef bint arrange(Schedule *s, LetteredAxes t, bint by_planes) noexcept:
+    """Arrange the axes, and return whether that was possible. It always is, unless the lanes are to be planes."""
     cdef const Recipe *r = s.recipe
-    cdef Dimension order[6]
-    cdef Dimension none = plain_dimension(1)
-    cdef bint channels_last = t.c.axis.size > 1 and t.c.src == r.in_size
+    cdef Axis order[6]
+    cdef Axis none = one_cell()
+    cdef bint channels_last = t.c.size > 1 and t.c.step[SRC] == r.in_size, pools_channels = t.c.ksize > 1
     cdef int at
-    s.gathers, s.channel_dimension = gathers, LANE
-    if t.channel_window or channels_last:
-        if gathers:
+    s.by_planes, s.channel_dimension = by_planes, LANE
+    if pools_channels or channels_last:
+        if by_planes:
             return False
-        if not t.channel_window:
+        if not pools_channels:
             order[:] = [none, t.n, t.d, t.h, t.w, t.c]
         elif channels_last:
             order[:] = [t.n, t.d, t.h, t.w, t.c, none]
@@ -98,17 +98,17 @@ cdef bint arrange(Schedule *s, Tensor t, bint gathers) noexcept:
     else:
         if not r.grouped:  # or some channels round another way, and must stay apart from the batch
             join_planes(&t.n, &t.c)
-        if not gathers:
+        if not by_planes:
             order[:] = [t.n, t.c, t.d, t.h, t.w, none]
             s.channel_dimension = PLANE
-        elif t.c.axis.size > 1 and has_packed_planes(&t, r.in_size):
+        elif t.c.size > 1 and has_packed_planes(&t, r.in_size):
             order[:] = [t.n, none, t.d, t.h, t.w, t.c]
         else:
             return False
     for at in range(6):
-        s.axis[at], s.src_step[at], s.dst_step[at] = order[at].axis, order[at].src, order[at].dst
-        s.dst_indices_step[at], s.index_step[at] = order[at].dst_indices, order[at].index_step
+        s.axis[at], s.src_step[at], s.dst_step[at] = order[at], order[at].step[SRC], order[at].step[DST]
+        s.dst_indices_step[at], s.index_step[at] = order[at].step[DST_INDICES], order[at].step[INDEX]
     s.stages = s.axis[LANE].size > 1 and s.dst_step[LANE] != r.out_size
-    s.packed_src = gathers or s.src_step[X] == s.axis[LANE].size * r.in_size
+    s.packed_src = by_planes or s.src_step[X] == s.axis[LANE].size * r.in_size
     s.packed_dst = s.stages or s.dst_step[X] == s.axis[LANE].size * r.out_size
     return True

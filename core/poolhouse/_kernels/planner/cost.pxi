@@ -1,4 +1,4 @@
-# An estimate of a schedule's time, from counts of what it does. It only ranks schedules; it never changes a result.
+# Estimates a schedule's time from counts of what it does. It only ranks schedules; it never changes a result.
 # weights.py has what each count costs.
 
 cpdef enum Count:
@@ -11,7 +11,7 @@ cpdef enum Count:
     COUNTS
 
 
-ctypedef struct Tally:  # for one slice of one tile
+ctypedef struct Tally:  # the counts for one slice of one tile
     const Schedule *s
     double count[<int>COUNTS]
     double width  # accumulators in a vector
@@ -43,7 +43,7 @@ cdef double mean_runs(const Schedule *s, int dimension) noexcept:
 
 
 cdef void count_taps(Tally *t, const Reducer *reducer, double taps) noexcept:
-    """What a tap costs beyond a plain load."""
+    """Count what these taps cost beyond a plain load."""
     if reducer.loops.box == general_box:
         add(t, SCALAR, GENERAL * taps * min(t.width, t.lanes * t.columns))
     add(t, COSTLY_TAP, taps * (EXTRA_FOR_COMBINE[reducer.how.combine] + EXTRA_FOR_LOAD[reducer.how.load]))
@@ -51,7 +51,7 @@ cdef void count_taps(Tally *t, const Reducer *reducer, double taps) noexcept:
 
 cdef double count_box(Tally *t, const Reducer *reducer, double points, double lanes, double outer, double inner,
                       bint carries) noexcept:
-    """Return the vectors stored."""
+    """Count the work of one box, and return how many vectors it stores."""
     cdef double vectors = points * ceil(lanes / t.width), rest = lanes % (4 * t.width)
     cdef bint is_small = (outer == 1 and inner <= 5) or (outer in (2, 3) and inner in (2, 3))
     add(t, NARROW_POINT if lanes < t.width else POINT, points)
@@ -105,7 +105,7 @@ cdef void count_wide_windows(Tally *t, const Reducer *reducer, double height) no
 
 
 cdef void count_windows(Tally *t, const Reducer *reducer, double height, double calls) noexcept:
-    """reduce_windows of driver/reduce.pxi."""
+    """Count the work of reduce_windows in driver/reduce.pxi."""
     cdef const Schedule *s = t.s
     cdef const Axis *x = s.axis + X
     cdef Method m = s.method
@@ -200,22 +200,22 @@ cdef void count_transpose(Tally *t, double rows, double columns, int item) noexc
 
 
 cdef double nanoseconds(Schedule *s, Tally *t) noexcept:
-    """Also leave the whole job's counts in the tally."""
+    """Return the estimated time, and leave the whole job's counts in the tally."""
     cdef double slices = count_tiles(s) * s.tile[Z], in_bytes = s.recipe.in_size, total = 0
     memset(t, 0, sizeof(Tally))
     t.s, t.width = s, s.recipe.isa.vector_bytes // s.recipe.acc_size
     t.rows, t.columns, t.lanes = <double>s.tile[PLANE] * s.tile[Y], s.tile[X], s.tile[LANE]
-    t.whole = s.gathers or s.tile[LANE] == s.axis[LANE].size
+    t.whole = s.by_planes or s.tile[LANE] == s.axis[LANE].size
     for at in range(6):
         in_bytes *= s.axis[at].size
-    t.is_large = in_bytes > 1 << 20 and not s.gathers
+    t.is_large = in_bytes > 1 << 20 and not s.by_planes
     if s.method.down == WHOLE:
         count_windows(t, &s.recipe.of_input, s.axis[Y].most_taps * mean_taps(s.axis + Z), mean_runs(s, Y))
     else:
         count_columns_and_across(t)
     if not s.method.fuses:
         count_finish(t)
-    if s.gathers:
+    if s.by_planes:
         count_transpose(t, t.lanes, <double>s.axis[Z].size * s.axis[Y].size * s.axis[X].size, s.recipe.in_size)
     if s.stages:
         count_transpose(t, t.rows * t.columns * s.tile[Z], t.lanes, s.recipe.out_size)

@@ -1,4 +1,4 @@
-# The instruction sets, and the kernels that each has for a recipe.
+# Lists the instruction sets, and finds the kernels that each has for a recipe.
 
 CODES = {
     "float32": PH_F32, "float64": PH_F64, "float16": PH_F16, "bfloat16": PH_BF16, "int8": PH_I8, "uint8": PH_U8,
@@ -27,7 +27,7 @@ cdef list found_sets = []
 
 
 def instruction_sets():
-    """Those that this CPU runs, lowest first."""
+    """Return the instruction sets that this CPU runs, lowest first."""
     cdef InstructionSet one
     while ph_isa_at(len(found_sets)):
         one = InstructionSet.__new__(InstructionSet)
@@ -44,16 +44,16 @@ cdef void put_bound(char *to, int kind, value):
         write_integer(to, kind, (<int128><int64_t>(value >> 64) << 64) + <uint64_t>(value % 2**64))
 
 
-cdef int fill_reducer(Reducer *reducer, const ph_isa *isa, reduction) except -1:
-    cdef ph_reduction *how = &reducer.how
-    how.combine, how.load = CODES[reduction.combine], CODES[reduction.load]
-    how.in_type, how.acc_type = CODES[reduction.in_type], CODES[reduction.acc_type]
-    how.lowest, how.magnitude, how.power = reduction.lowest, reduction.magnitude, reduction.power
-    how.zero, how.scale = reduction.zero, reduction.scale
-    put_bound(how.seed, how.acc_type, reduction.seed)
+cdef int fill_reducer(Reducer *reducer, const ph_isa *isa, accumulation) except -1:
+    cdef ph_accumulation *how = &reducer.how
+    how.combine, how.load = CODES[accumulation.combine], CODES[accumulation.load]
+    how.in_type, how.acc_type = CODES[accumulation.in_type], CODES[accumulation.acc_type]
+    how.lowest, how.magnitude, how.power = accumulation.lowest, accumulation.magnitude, accumulation.power
+    how.zero, how.scale = accumulation.zero, accumulation.scale
+    put_bound(how.seed, how.acc_type, accumulation.seed)
     if how.acc_type != PH_I128:
-        put_bound(how.lo, how.acc_type, reduction.lo)
-        put_bound(how.hi, how.acc_type, reduction.hi)
+        put_bound(how.lo, how.acc_type, accumulation.lo)
+        put_bound(how.hi, how.acc_type, accumulation.hi)
     reducer.in_size, reducer.loops = size_of(how.in_type), isa.reducers(how)
     if not reducer.loops.box:
         reducer.loops.box = general_box

@@ -1,4 +1,4 @@
-# Which methods are right for a layer. All that are give the same result, to the last bit.
+# Decides which methods are right for a layer. All that are give the same result, to the last bit.
 
 cdef enum:
     MOST_HALVED_ROWS = 256   # the halving kernel never pauses
@@ -6,7 +6,7 @@ cdef enum:
 
 
 cdef inline int64_t pixel_bytes(const Schedule *s) noexcept:
-    """Of accumulators."""
+    """Return the bytes of one pixel's accumulators."""
     return s.axis[LANE].size * s.recipe.acc_size
 
 
@@ -15,7 +15,7 @@ cdef inline double window_rows(const Schedule *s) noexcept:
 
 
 cdef bint varies(const Schedule *s, int dimension) noexcept:
-    """Whether the windows of an axis do not all finish alike."""
+    """Return whether the windows of an axis differ in how they are finished."""
     cdef const Axis *axis = s.axis + dimension
     if axis.adaptive or (axis.edges and not axis.counts_padding):
         return s.recipe.counts_taps or s.recipe.counts_divisors
@@ -23,7 +23,7 @@ cdef bint varies(const Schedule *s, int dimension) noexcept:
 
 
 cdef bint is_irregular(const Schedule *s) noexcept:
-    """With dilation, a replicated border adds taps that are not evenly spaced. Only the general kernel reads those."""
+    """Return whether a replicated border with dilation adds uneven taps, which only the general kernel reads."""
     for dimension in range(Z, LANE):
         if s.axis[dimension].replicates and s.axis[dimension].dilation > 1 and s.axis[dimension].edges:
             return True
@@ -43,7 +43,7 @@ cdef bint can_compact(const Schedule *s) noexcept:
 
 
 cdef bint can_pad(const Schedule *s) noexcept:
-    """Padding is the seed, so a window that lies wholly in a replicated border would read nothing."""
+    """Return whether rows may be padded with the seed. A window wholly in a replicated border would read nothing."""
     cdef const Axis *x = s.axis + X
     cdef bint has_empty_window = x.span <= x.before or x.end - x.span >= x.size
     return not x.adaptive and x.span <= 2 * x.size + 64 and not (x.replicates and has_empty_window)
@@ -56,13 +56,13 @@ cdef bint can_mask_halving(const Schedule *s) noexcept:
 
 
 cdef bint can_join(const Schedule *s) noexcept:
-    """The limits are those of `joined_rows`, whose lanes count their place in a row in as little as a byte."""
+    """Return whether rows suit `joined_rows`, whose lanes count their place in a row in as little as a byte."""
     cdef const Axis *x = s.axis + X
     cdef bint keeps_size = x.stride == x.dilation == 1 and x.outputs == x.size and not x.adaptive
     cdef bint has_overhang = x.end > x.size + x.after  # which a divisor tells from padding, and the kernel does not
     cdef bint is_short = <double>x.size * s.axis[LANE].size <= 64 and <double>x.ksize * pixel_bytes(s) <= 128
     return (keeps_size and is_short and 0 <= x.before < x.ksize and s.recipe.of_partials.loops.joined != NULL
-            and not (s.gathers or has_overhang) and (s.packed_dst or not s.method.fuses))
+            and not (s.by_planes or has_overhang) and (s.packed_dst or not s.method.fuses))
 
 
 cdef bint down_is_right(const Schedule *s) noexcept:
@@ -99,12 +99,12 @@ cdef bint across_is_right(const Schedule *s) noexcept:
         return (by_values and whole and reducer.loops.horizontal != NULL and x.ksize >= max(4, vector // pixel)
                 and not (s.recipe.rounds and (window_rows(s) > 1 or m.fuses)))
     if m.across == DENSE:
-        return whole and not m.fuses and x.stride > 1 and can_compact(s) and s.packed_src and not s.gathers
+        return whole and not m.fuses and x.stride > 1 and can_compact(s) and s.packed_src and not s.by_planes
     return not whole and pixel >= vector and can_sweep(x, x.ksize, reducer)  # SWEEP
 
 
 cdef bint is_right(const Schedule *s) noexcept:
-    """WHOLE and PLAIN, without fusing, always is."""
+    """Return whether the method suits the layer. WHOLE with PLAIN always does, unless it fuses."""
     if s.method.fuses and (not s.recipe.can_fuse or is_irregular(s)):
         return False
     return down_is_right(s) and across_is_right(s)

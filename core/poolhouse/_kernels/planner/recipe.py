@@ -1,4 +1,4 @@
-"""A layer's arithmetic in the kernels' terms: the accumulator, and the formula that finishes it. See abi.h."""
+"""Translate an Arithmetic for the pooling kernels: choose the accumulator, and the formula that finishes it."""
 
 import math
 from typing import NamedTuple, assert_never
@@ -6,8 +6,8 @@ from typing import NamedTuple, assert_never
 from ..._frameworks.dialect import UNSCALED
 from ..._frameworks.rounding import Exact, Rounding
 from ..._layer.arithmetic import Arithmetic, Kind, within
-from ..._layer.layer import Layer
 from ..._types import DTYPES, RANGES, is_float
+from ..reduction import Reduction
 
 _EIGHT_BYTES = {"float32": "float64", "float64": "float64", "uint64": "uint64"}
 
@@ -17,38 +17,44 @@ class Essentials(NamedTuple):
 
     arithmetic: Arithmetic
     taps: int
-    """The most that a window reads. This and the next are 1 where no recipe depends on them."""
+    """The most cells that a window reads. This and `window` are 1 where no recipe depends on them."""
     window: int
-    """The most that it counts, in the divisor."""
+    """The most cells that a window's divisor counts."""
     pads_count: bool
     long_sums: bool
     index_bytes: int
-    """Enough for an index within one plane; 0 without indices."""
+    """The bytes that an index within one plane needs, or 0 without indices."""
     all_grouped: bool
 
 
-def essentials(layer: Layer) -> Essentials:
-    arithmetic, steps, axes = layer.arithmetic, layer.index_steps, layer.axes
-    d, h, w = axes["D"], axes["H"], axes["W"]
+def essentials(reduction: Reduction) -> Essentials:
+    arithmetic, steps = reduction.arithmetic, reduction.index_steps
+    d, h, w = map(reduction.axis, "DHW")
     counts, cells = arithmetic.counts_padding, d.ksize * h.ksize * w.ksize
     if arithmetic.kind is not Kind.SUM or (is_float(arithmetic.in_type) and cells < 2**24):
         taps = window = 1  # their number bounds only sums of integers, and divisors that float32 cannot hold
     else:
         taps = d.most_taps * h.most_taps * w.most_taps
         window = cells if counts else taps
-    last_index = sum((axes[letter].size - 1) * steps[letter] for letter in "DHW") if steps else 0
+    index_bytes = 0
+    if steps:
+        each = zip(reduction.letters, reduction.axes, steps, strict=True)
+        last_index = sum((axis.size - 1) * step for letter, axis, step in each if letter in "DHW")
+        index_bytes = 4 if last_index < 2**31 else 8
     return Essentials(
         arithmetic,
         taps,
         window,
         counts and bool(d.before or d.after or h.before or h.after or w.before or w.after),
-        layer.long_sums,
-        0 if not steps else 4 if last_index < 2**31 else 8,
-        arithmetic.roundings is not None and arithmetic.roundings.grouped == axes["C"].size,
+        reduction.long_sums,
+        index_bytes,
+        arithmetic.roundings is not None and arithmetic.roundings.grouped == reduction.axis("C").size,
     )
 
 
-class Reduction(NamedTuple):
+class Accumulation(NamedTuple):
+    """How taps are loaded and combined. See ph_accumulation in abi.h."""
+
     combine: str
     in_type: str
     acc_type: str
@@ -64,6 +70,8 @@ class Reduction(NamedTuple):
 
 
 class Finishing(NamedTuple):
+    """How an accumulator becomes a result. See ph_finishing in abi.h."""
+
     formula: str
     acc_type: str
     pooled_type: str
@@ -89,19 +97,20 @@ class Finishing(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    of_input: Reduction
-    of_partials: Reduction
+    of_input: Accumulation
+    of_partials: Accumulation
     finishings: tuple[Finishing, Finishing]
     grouped: int
-    """The channels from here on get the second finishing; 0 if both are the same."""
+    """The channels from here on get the second finishing. It is 0 if both are the same."""
     ordered: bool
     """Taps must be taken in row-major order."""
     trivial: bool
     """Finishing is at most a float division and a clamp, within one type."""
     clamps: bool
     counts_taps: bool
+    """Finishing depends on each window's number of taps."""
     counts_divisors: bool
-    """Whether finishing depends on each window's number of taps; and on its own divisor."""
+    """Finishing depends on each window's own divisor."""
     divisor: int
     keeps_first_nan: bool
     """The extreme skips NaN, and a last step restores it where it is a window's first tap."""
@@ -111,55 +120,55 @@ def size_of(name: str) -> int:
     return 16 if name == "int128" else DTYPES[name].itemsize
 
 
-def _extreme_reduction(layer: Essentials, careful: bool) -> Reduction:
-    arithmetic = layer.arithmetic
-    has_indices, kind = layer.index_bytes > 0, arithmetic.in_type
+def _extreme_accumulation(case: Essentials, careful: bool) -> Accumulation:
+    arithmetic = case.arithmetic
+    has_indices, kind = case.index_bytes > 0, arithmetic.in_type
     combine = "arg" if has_indices else "best"
     if is_float(kind) and arithmetic.nan == "propagates":
         combine = "arg_nan" if has_indices else "best_nan" if careful else "best_watch"
     elif is_float(kind) and arithmetic.nan == "kept_if_first" and not (has_indices or careful):
         combine = "best_watch"
-    reduction = Reduction(combine, kind, kind, lowest=arithmetic.op == "min")
+    accumulation = Accumulation(combine, kind, kind, lowest=arithmetic.op == "min")
     if size_of(kind) < 4 and (is_float(kind) or has_indices):
-        reduction = reduction._replace(acc_type="float32" if is_float(kind) else "int32")
+        accumulation = accumulation._replace(acc_type="float32" if is_float(kind) else "int32")
     if has_indices and not is_float(kind) and not arithmetic.roundings and not _distinct_as_floats(arithmetic):
         scale, zero = arithmetic.in_quant or (0.0, 0)
-        reduction = reduction._replace(acc_type="float64", load="dequantize", scale=scale, zero=zero)
-    if layer.index_bytes == 8:  # an index has the size of its accumulator
-        reduction = reduction._replace(acc_type=_EIGHT_BYTES.get(reduction.acc_type, "int64"))
-    return reduction
+        accumulation = accumulation._replace(acc_type="float64", load="dequantize", scale=scale, zero=zero)
+    if case.index_bytes == 8:  # an index has the size of its accumulator
+        accumulation = accumulation._replace(acc_type=_EIGHT_BYTES.get(accumulation.acc_type, "int64"))
+    return accumulation
 
 
 def _distinct_as_floats(arithmetic: Arithmetic) -> bool:
-    """Whether different stored integers stay different, and well inside float32, when they become floats."""
+    """Return whether different stored integers stay different, and well inside float32, when they become floats."""
     if arithmetic.in_quant is None:
         return size_of(arithmetic.in_type) < 8
     return size_of(arithmetic.in_type) <= 2 and 1e-30 < arithmetic.in_quant.scale < 1e30
 
 
-def _sum_reduction(layer: Essentials) -> Reduction:
-    arithmetic, kind = layer.arithmetic, layer.arithmetic.in_type
+def _sum_accumulation(case: Essentials) -> Accumulation:
+    arithmetic, kind = case.arithmetic, case.arithmetic.in_type
     if not is_float(kind):
-        lowest, highest = (layer.taps * bound for bound in RANGES[kind])
+        lowest, highest = (case.taps * bound for bound in RANGES[kind])
         if arithmetic.roundings or not (arithmetic.in_quant or arithmetic.power or highest >= 2**53):
             wider = [name for name in ("int16", "uint16", "int32", "int64") if size_of(name) > size_of(kind)]
             wider = [name for name in wider if name != ("int16" if kind in ("uint8", "bool") else "uint16")]
             fitting = (name for name in wider if RANGES[name][0] <= lowest and highest <= RANGES[name][1])
-            return Reduction("add", kind, next(fitting, "int128"))
+            return Accumulation("add", kind, next(fitting, "int128"))
     load = "dequantize" if arithmetic.in_quant else "plain"
     if arithmetic.power:
         load = "square" if arithmetic.power.p == 2 else "power"
-    narrow = is_float(kind) and load != "power" and not layer.long_sums
+    narrow = is_float(kind) and load != "power" and not case.long_sums
     acc_type = "float32" if arithmetic.pooled_type != "float64" and (narrow or arithmetic.row_major) else "float64"
     scale, zero = arithmetic.in_quant or (0.0, 0)
     p, magnitude = (arithmetic.power.p, arithmetic.power.magnitude) if arithmetic.power else (0.0, False)
-    return Reduction("add", kind, acc_type, load, magnitude=magnitude, power=p, zero=zero, scale=scale)
+    return Accumulation("add", kind, acc_type, load, magnitude=magnitude, power=p, zero=zero, scale=scale)
 
 
-def _exact_finishing(layer: Essentials, base: Finishing, rounding: Rounding) -> Finishing:
-    arithmetic = layer.arithmetic
+def _exact_finishing(case: Essentials, base: Finishing, rounding: Rounding) -> Finishing:
+    arithmetic = case.arithmetic
     in_zero, per_divisor, post = (arithmetic.in_quant or UNSCALED).zero_point, rounding.per_divisor, rounding.post
-    if in_zero == per_divisor and not (layer.pads_count or arithmetic.fixed_divisor):  # D is the number of taps
+    if in_zero == per_divisor and not (case.pads_count or arithmetic.fixed_divisor):  # D is the number of taps
         in_zero = per_divisor = 0
     if arithmetic.kind is Kind.EXTREME and rounding.formula == "exact" and in_zero == post:
         in_zero = post = 0
@@ -180,8 +189,8 @@ def _exact_finishing(layer: Essentials, base: Finishing, rounding: Rounding) -> 
     )
 
 
-def _real_finishing(layer: Essentials, base: Finishing) -> Finishing:
-    arithmetic = layer.arithmetic
+def _real_finishing(case: Essentials, base: Finishing) -> Finishing:
+    arithmetic = case.arithmetic
     lo, hi = within(arithmetic.finite, arithmetic.activation)
     q_lo, q_hi = arithmetic.clamp if arithmetic.integer_result else (0, 0)
     if not arithmetic.integer_result:
@@ -193,76 +202,76 @@ def _real_finishing(layer: Essentials, base: Finishing) -> Finishing:
     if arithmetic.in_quant and not is_float(base.acc_type):  # dequantizing keeps the order, so it can wait until now
         made = made._replace(in_scale=arithmetic.in_quant.scale, in_zero=arithmetic.in_quant.zero_point)
         if arithmetic.in_quant == arithmetic.out_quant and _distinct_as_floats(arithmetic):  # and quantizing undoes it
-            return _exact_finishing(layer, base, Exact(post=base.out_zero))
+            return _exact_finishing(case, base, Exact(post=base.out_zero))
     return made
 
 
-def _with_bits(layer: Essentials, finishing: Finishing) -> Finishing:
-    arithmetic = layer.arithmetic
-    divisor = (arithmetic.fixed_divisor or layer.window) if arithmetic.divides else 1
+def _with_bits(case: Essentials, finishing: Finishing) -> Finishing:
+    arithmetic = case.arithmetic
+    divisor = (arithmetic.fixed_divisor or case.window) if arithmetic.divides else 1
     largest = 0
     if not is_float(finishing.acc_type):
         largest = max(abs(bound - extra) for bound in RANGES[arithmetic.in_type] for extra in (0, finishing.in_zero))
-        largest = largest * layer.taps + abs(finishing.per_divisor) * divisor
+        largest = largest * case.taps + abs(finishing.per_divisor) * divisor
     if finishing.formula == "reciprocal" and largest < 2**29:  # its error can then move nothing but a tie
         finishing = finishing._replace(formula="away")
     return finishing._replace(bits=largest.bit_length() if divisor < 2**24 else 128)
 
 
-def _reduction(layer: Essentials, careful: bool) -> Reduction:
-    match layer.arithmetic.kind:
+def _accumulation(case: Essentials, careful: bool) -> Accumulation:
+    match case.arithmetic.kind:
         case Kind.EXTREME:
-            return _extreme_reduction(layer, careful)
+            return _extreme_accumulation(case, careful)
         case Kind.SUM:
-            return _sum_reduction(layer)
-    assert_never(layer.arithmetic.kind)
+            return _sum_accumulation(case)
+    assert_never(case.arithmetic.kind)
 
 
-def accumulator_type(layer: Layer) -> str:
-    """The same with nodata as without."""
-    return "float64" if layer.arithmetic.always_gathers else _reduction(essentials(layer), careful=False).acc_type
+def accumulator_type(reduction: Reduction) -> str:
+    """Return the type in which a layer's taps are combined, which is the same with nodata as without."""
+    if reduction.arithmetic.always_gathers:
+        return "float64"
+    return _accumulation(essentials(reduction), careful=False).acc_type
 
 
-def _finishings(layer: Essentials, acc_type: str) -> tuple[Finishing, Finishing, int]:
-    """That of the first channels, that of the rest, and where the rest begin."""
-    arithmetic, roundings = layer.arithmetic, layer.arithmetic.roundings
+def _finishings(case: Essentials, acc_type: str) -> tuple[Finishing, Finishing, int]:
+    """Return the finishing of the first channels, that of the rest, and the channel at which the rest begin."""
+    arithmetic, roundings = case.arithmetic, case.arithmetic.roundings
     scale, zero = arithmetic.out_quant or UNSCALED
     types = acc_type, arithmetic.pooled_type, arithmetic.out_type
     base = Finishing("real", *types, arithmetic.divides, bits=0, out_scale=scale, out_zero=zero)
-    rest = _with_bits(
-        layer, _exact_finishing(layer, base, roundings.rest) if roundings else _real_finishing(layer, base)
-    )
+    rest = _with_bits(case, _exact_finishing(case, base, roundings.rest) if roundings else _real_finishing(case, base))
     if not (roundings and roundings.first and roundings.grouped and zero):  # at a zero point of 0 they agree
         return rest, rest, 0
-    first = _with_bits(layer, _exact_finishing(layer, base, roundings.first))
-    return (first, first, 0) if layer.all_grouped else (first, rest, roundings.grouped)
+    first = _with_bits(case, _exact_finishing(case, base, roundings.first))
+    return (first, first, 0) if case.all_grouped else (first, rest, roundings.grouped)
 
 
-def recipe(layer: Essentials, careful: bool) -> Recipe:
-    """Unless `careful`, an extreme only watches for NaN and reports it, even where NaN would change the result."""
-    arithmetic, reduction = layer.arithmetic, _reduction(layer, careful)
-    acc_type, adds, real = reduction.acc_type, reduction.combine == "add", is_float(reduction.acc_type)
-    first, last, grouped = _finishings(layer, acc_type)
+def recipe(case: Essentials, careful: bool) -> Recipe:
+    """Return the recipe. Unless it is `careful`, an extreme only reports NaN, even where that changes the result."""
+    arithmetic, accumulation = case.arithmetic, _accumulation(case, careful)
+    acc_type, adds, real = accumulation.acc_type, accumulation.combine == "add", is_float(accumulation.acc_type)
+    first, last, grouped = _finishings(case, acc_type)
     neutral = (-math.inf, math.inf) if real else RANGES.get(acc_type, (0, 0))
     lo, hi = (last.lo, last.hi) if real else within((last.q_lo, last.q_hi), neutral)
-    seed, clamps = 0 if adds else neutral[reduction.lowest], (lo, hi) != neutral
-    if real and not adds and reduction.combine != "best_watch":  # the seed can be one side of the clamp
-        seed, clamps = (lo, hi)[reduction.lowest], math.isfinite((hi, lo)[reduction.lowest])
+    seed, clamps = 0 if adds else neutral[accumulation.lowest], (lo, hi) != neutral
+    if real and not adds and accumulation.combine != "best_watch":  # the seed can be one side of the clamp
+        seed, clamps = (lo, hi)[accumulation.lowest], math.isfinite((hi, lo)[accumulation.lowest])
     if real:
         trivial = last.formula == "real" and not last.root and acc_type == last.pooled_type == last.out_type
     else:
         trivial = last.formula == "exact" and acc_type == last.out_type and not (last.in_zero or last.post)
-    partials = reduction.combine if reduction.combine in ("add", "best_nan") else "best"
+    partials = accumulation.combine if accumulation.combine in ("add", "best_nan") else "best"
     return Recipe(
-        of_input=reduction._replace(seed=seed, lo=lo, hi=hi),
-        of_partials=Reduction(partials, acc_type, acc_type, lowest=reduction.lowest, seed=seed, lo=lo, hi=hi),
+        of_input=accumulation._replace(seed=seed, lo=lo, hi=hi),
+        of_partials=Accumulation(partials, acc_type, acc_type, lowest=accumulation.lowest, seed=seed, lo=lo, hi=hi),
         finishings=(first, last),
         grouped=grouped,
-        ordered=reduction.combine.startswith("arg") or (adds and real and arithmetic.row_major),
+        ordered=accumulation.combine.startswith("arg") or (adds and real and arithmetic.row_major),
         trivial=trivial,
         clamps=clamps,
         counts_taps=adds and (last.in_zero != 0 or last.formula == "per_axis"),
         counts_divisors=arithmetic.divides and not arithmetic.fixed_divisor,
         divisor=arithmetic.fixed_divisor or 1,
-        keeps_first_nan=real and reduction.combine == "best" and arithmetic.nan == "kept_if_first",
+        keeps_first_nan=real and accumulation.combine == "best" and arithmetic.nan == "kept_if_first",
     )

@@ -1,19 +1,19 @@
-# The tiles and buffers of one method. Sizes are doubles until they are known to be small, as they could overflow.
+# Sizes the tiles and buffers of one method. Sizes could overflow, so they are doubles until they are known to be small.
 
 cdef enum:
-    SLACK = 256  # after every buffer: kernels read and write whole vectors
-    FIXED_SCRATCH = 4 << 20  # bytes for each thread, beside what the layer says that its windows need
+    SLACK = 256  # bytes after every buffer, as kernels read and write whole vectors
+    FIXED_SCRATCH = 4 << 20  # bytes for each thread, beyond what wide windows need
     LONGEST_TILE = 8192
 
 
 cdef int64_t evened(int64_t size, double most, int64_t unit) noexcept:
-    """A tile length near `most`, in whole units, that cuts `size` into like parts."""
+    """Return a tile length near `most`, in whole units, that cuts `size` into like parts."""
     cdef int64_t parts = 1 if most >= size else ceil_div(size, max(<int64_t>most, 1))
     return min(size, ceil_div(ceil_div(size, parts), unit) * unit)
 
 
 cdef int64_t extent(const Axis *axis, int64_t outputs, bint padded) noexcept:
-    """The most cells that some neighbouring outputs read."""
+    """Return the most cells that so many neighbouring outputs read."""
     if axis.adaptive:
         return min(axis.size, <int64_t>(<int128>outputs * axis.whole // axis.parts) + 2)
     cdef int64_t cells = (outputs - 1) * axis.stride + axis.span
@@ -21,7 +21,7 @@ cdef int64_t extent(const Axis *axis, int64_t outputs, bint padded) noexcept:
 
 
 cdef inline bint buffers_cells(const Schedule *s) noexcept:
-    """Whether the buffers have a pixel for each column of the input, and not just for each of the output."""
+    """Return whether the buffers have a pixel for each column of the input, and not just for each of the output."""
     return s.method.down != WHOLE or s.method.across == DENSE
 
 
@@ -41,9 +41,9 @@ cdef int64_t least_rows(const Schedule *s) noexcept:
 
 
 cdef int64_t least_columns(const Schedule *s) noexcept:
-    """Neighbouring tiles both reduce the columns that they overlap in, which should be a fifth at most.
+    """Return the narrowest tile that shares at most a fifth of its columns with the next, which reduces them again.
 
-    Under very wide windows that would take too much memory, and it may be a half.
+    Under very wide windows that would take too much memory, so it may share a half.
     """
     cdef const Axis *x = s.axis + X
     cdef int64_t overlaps = 4 if x.span <= 8 * LONGEST_TILE else 1
@@ -57,11 +57,11 @@ cdef void cut_tile(Schedule *s, Caches caches) noexcept:
     cdef int64_t fewest_rows = least_rows(s), fewest_columns = least_columns(s), rows, fit
     cdef bint buffered = s.method.down != WHOLE or not s.method.fuses or s.stages
     cdef int64_t room = caches.near if buffered else 4 * caches.near
-    if lanes * acc > 256:  # only so many that the smallest useful tile fits the second cache
+    if lanes * acc > 256:  # take only so many that the smallest useful tile fits the second cache
         lanes = evened(lanes, max(caches.far / (fewest_rows * row_bytes(s, fewest_columns, 1)), 128 // acc), 128 // acc)
         if 0 < s.axis[LANE].size % lanes * acc < s.recipe.isa.vector_bytes:  # a last tile that fills no vector is slow
             lanes = min(lanes + 128 // acc, s.axis[LANE].size)
-    # A whole row is worth some excess.
+    # A tile may be somewhat too large, if it then holds a whole row.
     if s.method.across != JOINED and (row_bytes(s, columns, lanes) > 2 * room or columns > LONGEST_TILE):
         fit = room // (lanes * acc) // (x.stride if buffers_cells(s) else 1)
         columns = evened(x.outputs, max(min(fit, LONGEST_TILE), fewest_columns), 1)
@@ -72,8 +72,8 @@ cdef void cut_tile(Schedule *s, Caches caches) noexcept:
     s.tile[:] = [1, evened(s.axis[PLANE].outputs, planes, 1), 1, rows, columns, lanes]
 
 
-cdef void cut_gathered_tile(Schedule *s, Caches caches) noexcept:
-    """Whole planes, and of those one, four or up to sixteen vectors' worth: the kernels take four at a time."""
+cdef void cut_tile_of_planes(Schedule *s, Caches caches) noexcept:
+    """Give a tile whole planes: one, four or up to sixteen vectors of them, as the kernels take four at a time."""
     cdef double plane_vectors = s.recipe.isa.vector_bytes
     for dimension in range(Z, LANE):
         plane_vectors *= max(s.axis[dimension].size, s.axis[dimension].outputs)
@@ -93,16 +93,16 @@ cdef double count_tiles(Schedule *s) noexcept:
 
 cdef void split(Schedule *s, int threads) noexcept:
     """Shrink the tiles, from the outside in, until there are two for each thread."""
-    cdef int64_t lane_unit = (s.recipe.isa.vector_bytes if s.gathers else 512) // s.recipe.in_size, more, length
-    for dimension in range(LANE if s.gathers else PLANE, X if s.method.across == JOINED else 6):
-        more = <int64_t>ceil(threads * (1 if dimension == LANE else 2) / count_tiles(s))  # cut lanes stream badly
+    cdef int64_t lane_unit = (s.recipe.isa.vector_bytes if s.by_planes else 512) // s.recipe.in_size, more, length
+    for dimension in range(LANE if s.by_planes else PLANE, X if s.method.across == JOINED else 6):
+        more = <int64_t>ceil(threads * (1 if dimension == LANE else 2) / count_tiles(s))  # short lanes read slowly
         if more > 1:
             length = evened(s.axis[dimension].outputs, s.tile[dimension] // more, lane_unit if dimension == LANE else 1)
             s.tile[dimension] = min(s.tile[dimension], length)
 
 
 cdef int64_t widening(Schedule *s, int64_t ksize, bint records) noexcept:
-    """The cost of the cheapest passes that lead to a window of `ksize`; which it records, if asked to."""
+    """Return the cost of the cheapest passes that lead to a window of `ksize`, and record them if asked to."""
     cdef int64_t best = ksize + 2 + 2 * (ksize > 5), best_taps = ksize, taps, cost
     for taps in range(2, 6):
         # A long window is only ever cut in two or four, or this search would be slow.
@@ -120,7 +120,7 @@ cdef int64_t widening(Schedule *s, int64_t ksize, bint records) noexcept:
 
 cdef void choose_passes(Schedule *s) noexcept:
     s.passes = 0
-    if s.method.across == FLAT and s.recipe.rounds:  # float sums have one order, so one pass
+    if s.method.across == FLAT and s.recipe.rounds:  # a float sum must keep its order, so it gets one pass
         s.passes, s.pass_taps[0], s.pass_carries[0] = 1, s.axis[X].ksize, False
     elif s.method.across == FLAT:
         widening(s, s.axis[X].ksize, True)
@@ -141,19 +141,19 @@ cdef double lay_out(Schedule *s, Caches caches) noexcept:
     cdef bint packed_results = s.stages or (s.packed_dst and s.tile[LANE] == s.axis[LANE].size)
     cdef bint long_rows = <double>extent(s.axis + X, s.tile[X], False) * s.tile[LANE] * r.in_size >= 1024
     s.tabulates = varies(s, X) and r.vector_finish and packed_results and pixel <= 128 and not r.copies
-    s.spills = cells * pixel_bytes(s) < vector and s.packed_src and not (m.pads or s.gathers or m.across == JOINED)
+    s.spills = cells * pixel_bytes(s) < vector and s.packed_src and not (m.pads or s.by_planes or m.across == JOINED)
     s.masks = m.across == JOINED or (m.across == HALVING and can_mask_halving(s))
     pitch = vector if s.spills else pitch if pitch < 256 else ceil(pitch / vector) * vector
     s.column_pitch = <int64_t>min(pitch, 1e18)
     s.flat_rows = <int64_t>min(rows, max(1, floor(caches.near / 2 / pitch)))
-    s.rows_per_pass = PH_TALL_ROWS if long_rows and not s.gathers else INT64_MAX
+    s.rows_per_pass = PH_TALL_ROWS if long_rows and not s.by_planes else INT64_MAX
     choose_passes(s)
 
     size[Y_RUNS] = size[Y_ALIKE] = most_runs(s, Y) * sizeof(Run)
     size[X_RUNS] = size[X_ALIKE] = most_runs(s, X) * sizeof(Run)
     size[Y_BOUNDS], size[X_BOUNDS] = 16 * s.tile[Y] * (m.down == SWEPT), 16 * s.tile[X] * (m.across == SWEEP)
     size[TAP_TABLE] = size[DIVISOR_TABLE] = 4.0 * s.tile[X] * s.tile[LANE] * s.tabulates
-    size[GATHERED] = <double>s.axis[Z].size * s.axis[Y].size * s.axis[X].size * s.tile[LANE] * r.in_size * s.gathers
+    size[PLANES] = <double>s.axis[Z].size * s.axis[Y].size * s.axis[X].size * s.tile[LANE] * r.in_size * s.by_planes
     size[COLUMN_BUFFER] = rows * pitch * (m.down != WHOLE)
     size[PING] = size[PONG] = rows * s.tile[X] * s.axis[X].stride * pixel * (m.across == DENSE)
     if m.across == FLAT:
@@ -164,7 +164,7 @@ cdef double lay_out(Schedule *s, Caches caches) noexcept:
     for buffer in range(END):
         s.buffer[buffer] = <int64_t>min(total, 1e18)
         total += ceil(size[buffer] / 64) * 64 + SLACK if size[buffer] else 0
-        if s.gathers and size[buffer] > 2 * caches.far:  # gathering pays only within the cache
+        if s.by_planes and size[buffer] > 2 * caches.far:  # transposing pays only within the cache
             total = INFINITY
     s.buffer[END] = <int64_t>min(total, 1e18)
     return total

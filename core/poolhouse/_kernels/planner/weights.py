@@ -1,4 +1,4 @@
-"""Nanoseconds for each count of cost.pxi, from `python -m benchmarks.calibrate`."""
+"""The nanoseconds that each count of cost.pxi costs, as `python -m benchmarks.calibrate` fits them."""
 
 from ..compiled import InstructionSet
 
@@ -27,5 +27,5 @@ NANOSECONDS = {
 
 
 def table_of(isa: InstructionSet) -> str:
-    """The narrower sets compete with no other, so the proportions of AVX2 serve them too."""
+    """Return the name of this set's weights. The narrower sets compete with no other, so those of AVX2 serve them."""
     return "avx512" if isa.name == "avx512" else "avx2"

@@ -1,11 +1,11 @@
-// Windows of any size. Lanes are adjacent values: channels, or a whole row where pixels are packed.
+// Reduces windows of any size. Lanes are adjacent values: channels, or a whole row where pixels are packed.
 #pragma once
 
 #include "reducer.hpp"
 
 namespace {
 
-// Four vectors go together, which hides both the tap loops and the adder's latency.
+// Four vectors are reduced together, which hides both the tap loops and the adder's latency.
 template <class R> struct AnyWindow {
     using V = typename R::V;
     static constexpr i64 L = R::L, IN = sizeof(typename R::In), ACC = sizeof(typename R::Acc);
@@ -15,7 +15,7 @@ template <class R> struct AnyWindow {
 
     INLINE explicit AnyWindow(const ph_box &b) : box(b), reducer(*b.how), last_touch(*b.how, b.clamp, b.divisor) {}
 
-    // Where the vectors that go together start, in bytes after the first.
+    // These are the offsets of the four vectors from the first, in bytes.
     struct Spread {
         i64 src[4], dst[4];
     };
@@ -25,7 +25,7 @@ template <class R> struct AnyWindow {
         return {{0, second * IN, third * IN, last * IN}, {0, second * ACC, third * ACC, last * ACC}};
     }
 
-    // U windows at once, of which `bytes` are stored. The stores come last, so they may overlap each other.
+    // Reduce U vectors of windows at once, and store `bytes` of each. The stores come last, so they may overlap.
     template <int U, bool Bounded = false> TUNED void reduce(const char *src, char *dst, const Spread &at, i64 bytes) {
         typename R::State state[U];
         V total[U] = {};
@@ -60,7 +60,7 @@ template <class R> struct AnyWindow {
         else write_some_apart<Vec<u8>>(to, (Vec<u8>)value, bytes);
     }
 
-    // The first `lanes` of one point, four neighbouring vectors at a time. The last of them may overlap.
+    // Reduce the first `lanes` of one point, four neighbouring vectors at a time. The last of them may overlap.
     INLINE void reduce_within_point(const char *src, char *dst, i64 lanes) {
         Spread at = along_lanes(3 * L);
         for (i64 i = 0; i < lanes; i += 4 * L) {
@@ -69,7 +69,7 @@ template <class R> struct AnyWindow {
         }
     }
 
-    // One vector each of up to four points. `reach` is how far a window's loads go, which the limit may cut short.
+    // Reduce one vector at each of up to four points. A window's loads go `reach` bytes, unless the limit is nearer.
     INLINE void reduce_across_points(const char *src, char *dst, i64 points, i64 bytes, i64 reach) {
         const i64 src_step = box.grid.src_step[2], dst_step = box.grid.dst_step[2];
         const Spread at = {{0, src_step, 2 * src_step, 3 * src_step}, {0, dst_step, 2 * dst_step, 3 * dst_step}};
@@ -83,7 +83,7 @@ template <class R> struct AnyWindow {
     INLINE int run() {
         const i64 lanes = box.grid.lanes, points = box.grid.n[2];
         const i64 src_step = box.grid.src_step[2], dst_step = box.grid.dst_step[2];
-        // A vector or two that are left over go together with those of other points, if there are enough of those.
+        // A vector or two that are left over are reduced with those of other points, if there are enough points.
         const i64 left_over = lanes % (4 * L);
         const i64 within = left_over > (points < 4 ? L : 2 * L) ? lanes : lanes - left_over;
         const bool may_overlap = lanes >= L && !box.carry;  // a carry must not be added twice
@@ -107,7 +107,7 @@ template <class R> struct AnyWindow {
 
 template <class R> __attribute__((noinline)) int any_box(const ph_box *box) { return AnyWindow<R>(*box).run(); }
 
-// Windows that are one line of taps, over a long run of lanes: the input streams through, in aligned loads.
+// This reduces windows that are one line of taps, over a long run of lanes. The input streams through in aligned loads.
 template <class R> struct TallWindow {
     using V = typename R::V;
     static constexpr i64 L = R::L, IN = sizeof(typename R::In), ACC = sizeof(typename R::Acc);
@@ -117,7 +117,7 @@ template <class R> struct TallWindow {
 
     INLINE explicit TallWindow(const ph_box &b) : box(b), reducer(*b.how), last_touch(*b.how, b.clamp, b.divisor) {}
 
-    // U vectors, `apart` lanes from each other.
+    // Reduce U vectors that lie `apart` lanes from each other.
     template <int U> INLINE void reduce(V (&values)[U], const char *src, const char *carry, i64 apart) {
         const i64 taps = box.taps[2], step = box.tap_step[2];
         typename R::State state[U];

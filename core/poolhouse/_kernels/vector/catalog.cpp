@@ -1,4 +1,4 @@
-// This instruction set's table of entry points, which driver/isa.c offers if the CPU can run it.
+// Defines this instruction set's table of entry points, which driver/isa.c offers if the CPU can run it.
 #include "catalog.hpp"
 
 #define PH_QUOTE_(name) #name
@@ -6,10 +6,10 @@
 
 using namespace PH_SPACE;
 
-static ph_reducers reducers(const ph_reduction *how) { return how->combine == PH_ADD ? sums(how) : extremes(how); }
+static ph_reducers reducers(const ph_accumulation *how) { return how->combine == PH_ADD ? sums(how) : extremes(how); }
 
 #ifdef PH_TUNED
-#define GATHERING strips, dealer
+#define GATHERING strips, deinterleaver
 #else
 #define GATHERING nullptr, nullptr
 #endif

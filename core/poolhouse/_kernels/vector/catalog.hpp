@@ -1,4 +1,4 @@
-// The entry points of one instruction set. Each has its own source file, so that they compile side by side.
+// Declares the entry points of one instruction set. Each has its own source file, so that they compile side by side.
 #pragma once
 
 #include "simd.hpp"
@@ -8,19 +8,19 @@
 #define PH_SPACE PH_JOIN(poolhouse_, PH_ISA)
 
 namespace PH_SPACE {
-ph_reducers sums(const ph_reduction *);
-ph_reducers extremes(const ph_reduction *);
+ph_reducers sums(const ph_accumulation *);
+ph_reducers extremes(const ph_accumulation *);
 ph_finish_fn finisher(const ph_finishing *);
 void compact(const ph_grid *, int keep, int every);
 int compacted(int keep, int every);
 void transpose(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows, i64 columns, int item);
-ph_strip_fn strips(const ph_rule *, i64 taps, i64 dealt);
-ph_deal_fn dealer(i64 item_bytes, i64 rows);
+ph_strip_fn strips(const ph_rule *, i64 taps, i64 taps_per_line);
+ph_deinterleave_fn deinterleaver(i64 item_bytes, i64 taps);
 }  // namespace PH_SPACE
 
 namespace {
 
-// choose(T{}) for the C++ type of a type code; an empty result for those that the general kernels take.
+// Return choose(T{}), where T is the C++ type with this code. Types left to the general kernels give an empty result.
 template <class Choose> auto by_type(int code, Choose choose) -> decltype(choose(float{})) {
     switch (code) {
         case PH_F32: return choose(float{});

@@ -1,4 +1,4 @@
-// The reducers that find a maximum or a minimum.
+// Chooses the reducers that find a maximum or a minimum.
 #include "loops.hpp"
 
 namespace {
@@ -21,7 +21,7 @@ template <class In, class Acc, bool Lowest> ph_reducers extremes_of(int combine)
 
 }  // namespace
 
-ph_reducers PH_SPACE::extremes(const ph_reduction *how) {
+ph_reducers PH_SPACE::extremes(const ph_accumulation *how) {
     if (how->load != PH_PLAIN) return {};
     return by_type(how->in_type, [&](auto in) {
         return by_type(how->acc_type, [&](auto acc) {

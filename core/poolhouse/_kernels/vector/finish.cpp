@@ -1,4 +1,4 @@
-// Accumulators become results: divide, scale, round, clamp and narrow. formulas.h lists the formulas.
+// Turns accumulators into results: it divides, scales, rounds, clamps and narrows. formulas.h lists the formulas.
 // What is declined here goes to the general finisher, which gives the same answers.
 #include "catalog.hpp"
 #include "power.hpp"
@@ -9,13 +9,13 @@ constexpr int N = LANES<float>;
 
 template <class To, class V> INLINE To convert(V v) { return __builtin_convertvector(v, To); }
 
-// What the windows of one vector column.
-struct Windows {
+// These hold each lane's divisor, and the constants that follow from it and from the lane's number of taps.
+struct Divisors {
     Ints bias, divisor;
     Floats real_divisor, multiplier, offset;
 };
 
-// t / D where float32 is too narrow for t. A nudge far below 1 / (2D) settles ties without moving anything else.
+// Return t / D where float32 is too narrow for t. A nudge far below 1 / (2D) settles ties without moving anything else.
 template <int Formula> INLINE Ints wide_quotient(Ints t, Ints divisor) {
     using Half = Vec<i32, N / 2>;
     Half parts[2], divisors[2];
@@ -52,7 +52,7 @@ template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher 
         if (Formula == PH_AWAY || Formula == PH_TRUNCATE) above = 1 + 0x1p-20f, below = 1;
     }
 
-    INLINE Windows windows(Ints taps, Ints divisor, Ints width) const {
+    INLINE Divisors divisors_of(Ints taps, Ints divisor, Ints width) const {
         Floats real = convert<Floats>(divisor);
         Floats multiplier = above / (how.formula == PH_PER_AXIS ? convert<Floats>(width) : below * real);
         Floats offset = splat<Floats>(how.pre);
@@ -63,7 +63,7 @@ template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher 
         return {divisor * i32(how.per_divisor) - taps * i32(how.in_zero), divisor, real, multiplier, offset};
     }
 
-    // Clamped, as it may not fit.
+    // Apply PH_REQUANTIZE. The result is clamped, as it may not fit in 32 bits.
     INLINE Ints requantized(Ints t) const {
         using Longs = Vec<i64, N>;
         const Longs high = (convert<Longs>(t) * (fixed_point.multiplier << fixed_point.left) + (1 << 30)) >> 31;
@@ -72,7 +72,7 @@ template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher 
         return convert<Ints>(clamped(result, splat<Longs>(-(1 << 20)), splat<Longs>(1 << 20)));
     }
 
-    INLINE Floats real_result(const char *src, const Windows &w) const {
+    INLINE Floats real_result(const char *src, const Divisors &w) const {
         Floats y;
         if constexpr (is_real<Acc>) {
             y = read<Floats>(src);
@@ -85,8 +85,8 @@ template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher 
         return clamped(y, lo, hi);
     }
 
-    // The result, less `post`.
-    INLINE Ints integer_result(const char *src, const Windows &w) const {
+    // Return the result before `post` is added.
+    INLINE Ints integer_result(const char *src, const Divisors &w) const {
         Floats v;
         if constexpr (FROM_REAL) {
             v = real_result(src, w);
@@ -111,7 +111,7 @@ template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher 
         return q;
     }
 
-    // One vector of Out. Only its first Parts parts are worked out.
+    // Return one vector of Out. Only its first Parts parts are worked out.
     template <int Parts, class At> INLINE auto vector(const char *src, i64 lane, At at) const {
         std::conditional_t<Formula == PH_REAL, Floats, Ints> part[PARTS];
         UNROLL for (int i = 0; i < PARTS; i++) {
@@ -151,7 +151,7 @@ template <class Acc> bool is_plain_mean(const ph_finish &call) {
     return !call.tap_table && !call.how->saturates && call.divisor >= 2 && call.grid.lanes >= 2 * LANES<Acc>;
 }
 
-// Over 2, 4, 8 ... cells it is a shift.
+// A mean of 2, 4, 8 ... cells is a shift.
 template <class Acc> bool is_a_shift(const ph_finish &call) {
     const ph_finishing &how = *call.how;
     const float divisor = call.divisor;
@@ -161,7 +161,7 @@ template <class Acc> bool is_a_shift(const ph_finish &call) {
     return how.formula == PH_AWAY || how.formula == PH_EVEN;
 }
 
-// Over a few bytes it is a product, if ties go away from zero or there are none. An odd divisor keeps every quotient
+// A mean of a few bytes is a product, if ties go away from zero or there are none. An odd divisor keeps every quotient
 // 1/126 or more from a tie, so all formulas that round to the nearest agree, whatever their float32 steps lose.
 bool is_a_product(const ph_finish &call) {
     const ph_finishing &how = *call.how;
@@ -220,12 +220,12 @@ template <class Acc, class Out, int Formula, bool Wide = false> void finish(cons
         if (const i32 *widths = call->tap_table, *divisors = call->divisor_table; widths) {
             return finisher.run(call->grid, [&](i64 lane) LAMBDA {
                 const Ints width = read<Ints>(widths + lane);
-                return finisher.windows(width * taps, read<Ints>(divisors + lane) * divisor, width);
+                return finisher.divisors_of(width * taps, read<Ints>(divisors + lane) * divisor, width);
             });
         }
     }
-    const Windows windows = finisher.windows(splat<Ints>(taps), splat<Ints>(divisor), splat<Ints>(call->length[2]));
-    finisher.run(call->grid, [&](i64) LAMBDA -> const Windows & { return windows; });
+    const Divisors alike = finisher.divisors_of(splat<Ints>(taps), splat<Ints>(divisor), splat<Ints>(call->length[2]));
+    finisher.run(call->grid, [&](i64) LAMBDA -> const Divisors & { return alike; });
 }
 
 template <class Out> void finish_doubles(const ph_finish *call) {

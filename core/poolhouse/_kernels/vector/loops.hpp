@@ -1,4 +1,4 @@
-// Which loops a reducer gets. Unrolled ones cost compile time and code size, so only common work has them,
+// Chooses a reducer's loops. Unrolled ones cost compile time and code size, so only common work has them,
 // and only in the tuned instruction sets.
 #pragma once
 
@@ -10,7 +10,7 @@
 
 namespace {
 
-// The types of real models and images, as they are: max, min, sum and average are alike in this.
+// Common work is a max, min, sum or average of the types that real models and images have, loaded as they are.
 template <class R> constexpr bool is_common() {
     using In = typename R::In;
     using Acc = typename R::Acc;

@@ -1,4 +1,4 @@
-// Kernels that only move bytes.
+// These kernels only move bytes.
 #include "catalog.hpp"
 
 namespace {
@@ -14,7 +14,7 @@ template <class T> void keep_every_other(const ph_grid &grid) {
 }
 
 #ifdef PH_AVX512
-// Gathers `pixels` pixels from two vectors of the source.
+// This picks `pixels` pixels from two vectors of the source.
 struct Picker {
     Vec<u8> order{};
 
@@ -27,7 +27,7 @@ struct Picker {
     }
 };
 #else
-// Gathers `pixels` pixels from two blocks of the source, as a byte shuffle reaches no further than its block.
+// This picks `pixels` pixels from two blocks of the source, as a byte shuffle reaches no further than its block.
 struct Picker {
     Block order[2] = {~Block{}, ~Block{}};
     int apart;
@@ -45,7 +45,7 @@ struct Picker {
 };
 #endif
 
-// Squares of 16 bytes a side, as many one below the other as V holds.
+// Transpose squares of 16 bytes a side. V holds several of them, which lie one below the other.
 template <class V>
 void transpose_blocks(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows, i64 columns) {
     constexpr int ITEM = sizeof(Lane<V>), SIDE = 16 / ITEM;

@@ -1,4 +1,4 @@
-// x ** p on vectors of doubles, good to about 3e-10: enough for any result that is rounded to float32.
+// Computes x ** p on vectors of doubles to about 3e-10, which is enough for any result that is rounded to float32.
 #pragma once
 
 #include "simd.hpp"
@@ -7,7 +7,7 @@ namespace {
 
 constexpr double LN2 = 0.693147180559945309417, SHIFTER = 0x1.8p52;
 
-// The series are grouped in pairs, as their time goes to waiting rather than to arithmetic.
+// The terms of each series are grouped in pairs, as latency and not arithmetic limits their speed.
 INLINE Doubles log_of(Doubles x) {
     using Bits = Vec<u64>;
     const Bits exponent = ((Bits)x + (0x3FF0000000000000 - 0x3FE6A09E667F3BCD)) >> 52;  // splits at sqrt(2)

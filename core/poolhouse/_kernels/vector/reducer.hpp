@@ -1,4 +1,4 @@
-// What is done to the taps of a window. The loops that find the taps are in the files of loops.hpp.
+// A reducer loads and combines the taps of a window. The files that loops.hpp includes have the loops over the taps.
 #pragma once
 
 #include "power.hpp"
@@ -26,13 +26,14 @@ template <class In_, class Acc_, int Combine, bool Lowest = false, int Load = PH
     };
     using State = std::conditional_t<ARG, Indexed, Watched>;
 
-    const ph_reduction &how;
+    const ph_accumulation &how;
     const V seed;
     V watched{};
     V zero{}, scale{};
     u32 whole = 0;
 
-    INLINE explicit Reducer(const ph_reduction &reduction) : how(reduction), seed(splat<V>(read<Acc>(reduction.seed))) {
+    INLINE explicit Reducer(const ph_accumulation &reduction)
+        : how(reduction), seed(splat<V>(read<Acc>(reduction.seed))) {
         if constexpr (Load != PH_PLAIN) {
             zero = splat<V>(how.zero);
             scale = splat<V>(how.scale);
@@ -64,7 +65,7 @@ template <class In_, class Acc_, int Combine, bool Lowest = false, int Load = PH
         }
     }
 
-    // The state after one tap. Meeting the seed skips NaN, and may clamp.
+    // Return the state after the first tap. Comparing that with the seed skips NaN, and may clamp.
     INLINE State first(V x) const {
         if constexpr (ARG) return {x, Bits{}};
         else if constexpr (is_real<Acc> && Combine != PH_BEST_WATCH) return {combine(seed, x), x};
@@ -101,13 +102,13 @@ template <class In_, class Acc_, int Combine, bool Lowest = false, int Load = PH
     }
 };
 
-// The last touch, where the accumulator already has the output's type.
+// This divides and clamps an accumulator that already has the output's type, just before it is stored.
 template <class R> struct Epilogue {
     using V = typename R::V;
     const bool clamps, divides;
     const V lo, hi, divisor;
 
-    INLINE Epilogue(const ph_reduction &how, bool clamp, double by)
+    INLINE Epilogue(const ph_accumulation &how, bool clamp, double by)
         : clamps(clamp),
           divides(R::ROUNDS && read<i64>(&by)),
           lo(splat<V>(read<typename R::Acc>(how.lo))),

@@ -1,12 +1,12 @@
-// Small windows along rows of single values or narrow pixels. Taps past a row's ends are masked, so that its borders
-// need no calls of their own.
+// Reduces small windows along rows of single values or narrow pixels. Taps past a row's ends are masked, so that its
+// borders need no calls of their own.
 #pragma once
 
 #include "reducer.hpp"
 
 namespace {
 
-// Stride 2: reduce the columns of two vectors, then pair even lanes with odd ones. A window of three also takes the
+// At stride 2, reduce the columns of two vectors, and pair even lanes with odd ones. A window of three also takes the
 // pair before or after it, and so the vector's first or last window needs one outer column.
 // Rows is 0 for any number of rows and slices.
 template <class R, int Width, int Rows> struct HalvingRow {
@@ -14,7 +14,7 @@ template <class R, int Width, int Rows> struct HalvingRow {
     using In = typename R::In;
     using Bits = typename R::Bits;
     static constexpr i64 L = R::L, IN = sizeof(In), ACC = sizeof(typename R::Acc);
-    // Two neighbours, read as one value of twice their size, are that value's halves: so their sum needs no shuffle.
+    // Two neighbours can be read as the halves of one value of twice their size. Their sum then needs no shuffle.
     static constexpr bool PAIRS = Width == 2 && R::ADDS && !R::ROUNDS && 2 * IN == ACC;
 
     R reducer;
@@ -22,7 +22,7 @@ template <class R, int Width, int Rows> struct HalvingRow {
     const char *const limit;
     const i64 slices, slice_step, rows, row_step, lanes, cells, last, ahead;
     const bool starts_outside, ends_outside, slack;
-    const Bits inside[2];  // the columns of a row's last two vectors
+    const Bits inside[2];  // which lanes of a row's last two vectors lie on the input
 
     INLINE explicit HalvingRow(const ph_box &box)
         : reducer(*box.how),
@@ -68,7 +68,7 @@ template <class R, int Width, int Rows> struct HalvingRow {
         return (V)total;
     }
 
-    // The windows from output `at` on.
+    // Return one vector of windows, from output `at` on.
     template <bool Bounded> INLINE V windows(const char *src, i64 at, bool masks) {
         if constexpr (PAIRS && !Bounded) {
             if (!masks) return sums_of_pairs(src + 2 * at * IN);
@@ -101,7 +101,7 @@ template <class R, int Width, int Rows> struct HalvingRow {
     }
 };
 
-// For the last rows of the input, where a whole vector would pass its end.
+// This takes the last rows of the input, where a whole vector would pass its end.
 template <class R, int Width>
 __attribute__((noinline, cold)) int last_row(const ph_box *box, const char *src, char *dst) {
     HalvingRow<R, Width, 0> row(*box);
@@ -138,8 +138,8 @@ template <class R> int halving_box(const ph_box *box) {
     return rows == 3 ? halving_rows<R, 3, 3>(box) : halving_rows<R, 3, 0>(box);
 }
 
-// Stride 1 over short rows that lie end to end, so that every vector is full. The usual window has three taps, of which
-// the middle one is always on input.
+// Reduce short rows at stride 1. They lie end to end, so that every vector is full. The usual window has three taps, of
+// which the middle one is always on the input.
 template <class R, bool Usual> __attribute__((noinline)) int joined_rows(const ph_box *box) {
     using V = typename R::V;
     using Place = std::make_unsigned_t<Int<sizeof(Lane<V>)>>;

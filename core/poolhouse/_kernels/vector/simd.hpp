@@ -1,4 +1,4 @@
-// The vector layer: compiler vector types, and the few operations that each instruction set spells its own way.
+// The vector layer is the compiler's vector types, and the few operations that each instruction set spells its own way.
 // Everything is in an unnamed namespace, so the linker never swaps one set's code for another's.
 #pragma once
 
@@ -16,7 +16,7 @@
 #define LAMBDA __attribute__((always_inline))
 #endif
 #define INLINE inline LAMBDA
-// Inlined for speed, except in the baseline: few CPUs run that, and inlining takes most of a build's time.
+// TUNED code is inlined, except in the baseline: few CPUs run that, and inlining takes most of a build's time.
 #if defined(PH_AVX512) || defined(PH_AVX2) || defined(PH_NEON)
 #define PH_TUNED
 #define TUNED INLINE
@@ -82,7 +82,7 @@ template <class T> INLINE T read(const void *from) {
 
 template <class T> INLINE void write(void *to, T value) { std::memcpy(to, &value, sizeof value); }
 
-// The first `bytes` of a vector, fewer than all, as two overlapping moves.
+// Write the first `bytes` of a vector, which are fewer than all, as two overlapping moves.
 template <class V, int Size = sizeof(V) / 2> INLINE void write_some(char *to, const V &value, i64 bytes) {
 #ifdef PH_AVX512
     if constexpr (sizeof(V) == 64) return _mm512_mask_storeu_epi8(to, (1ull << bytes) - 1, (__m512i)value);
@@ -96,7 +96,7 @@ template <class V, int Size = sizeof(V) / 2> INLINE void write_some(char *to, co
     }
 }
 
-// The same as a call, for loops where inlining it would only cost compile time.
+// This is `write_some` without inlining, for loops where that would only cost compile time.
 template <class V> __attribute__((noinline)) void write_some_apart(char *to, V value, i64 bytes) {
     write_some(to, value, bytes);
 }
@@ -128,7 +128,7 @@ template <int High> struct Zip {
     }
 };
 
-// The even or odd lanes of each 16-byte block: a's, then b's. `in_order` joins the blocks' results.
+// Pick the even or odd lanes of each 16-byte block: a's, then b's. `in_order` joins the blocks' results.
 template <int Odd> struct Unzip {
     static constexpr int at(int i, int n, int block) {
         if (BYTES == 64) block = n;
@@ -136,7 +136,7 @@ template <int Odd> struct Unzip {
     }
 };
 
-// The lanes from First on.
+// Pick the lanes from First on.
 template <int First> struct From {
     static constexpr int at(int i, int, int) { return i + First; }
 };
@@ -153,7 +153,7 @@ template <int First> struct From {
 
 namespace {
 
-// One vector of To, from as many values of From.
+// Load one vector of To from as many values of From.
 template <class To, class From> INLINE Vec<To> load(const char *from) {
     if constexpr (same<To, From>) {
         return read<Vec<To>>(from);
@@ -175,14 +175,14 @@ template <class To, class From> INLINE Vec<To> load(const char *from) {
     }
 }
 
-// One value, in every lane.
+// Load one value into every lane.
 template <class To, class From> INLINE Vec<To> load_copies(const char *from) {
     using Bits = Int<sizeof(From)>;
     const auto copies = splat<Vec<Bits>>(read<Bits>(from));
     return load<To, From>(reinterpret_cast<const char *>(&copies));
 }
 
-// `load` that reads nothing at or after `limit`.
+// Load a vector as `load` does, but read nothing at or after `limit`.
 template <class To, class From> __attribute__((noinline)) Vec<To> load_before(const char *from, const char *limit) {
     if (limit - from >= BYTES) return load<To, From>(from);
     char padded[BYTES] = {};
@@ -206,18 +206,18 @@ INLINE void transpose_in_blocks(V *line) {
 template <class V, size_t... I> INLINE V numbered(std::index_sequence<I...>) { return V{I...}; }
 template <class V> INLINE V lane_numbers() { return numbered<V>(std::make_index_sequence<COUNT<V>>{}); }
 
-// A mask of the first `count` lanes.
+// Return a mask of the first `count` lanes.
 template <class Bits> INLINE Bits first_lanes(i64 count) {
     return lane_numbers<Bits>() < splat<Bits>(count < 0 ? 0 : count < COUNT<Bits> ? count : COUNT<Bits>);
 }
 
-// The values before the first that is aligned for a load of `Bytes`. One that straddles two cache lines costs two,
-// and NumPy does not align its arrays to them.
+// Return how many values come before the first that is aligned to `Bytes`. A load that straddles two cache lines costs
+// as much as two, and NumPy does not align its arrays to them.
 template <int Bytes, class T> INLINE i64 unaligned(const char *from) {
     return -reinterpret_cast<uintptr_t>(from) % Bytes / sizeof(T);
 }
 
-// NaN passes.
+// Clamp each lane, and leave NaN as it is.
 template <class V> INLINE V clamped(V value, V lo, V hi) { return lesser(hi, greater(lo, value)); }
 
 // Call visit(src, dst) for every point of the grid's two outer loops.
@@ -249,7 +249,7 @@ template <class Visit> INLINE void repeat(ph_pace *pace, i64 count, Visit visit)
     }
 }
 
-// Call visit(i) every `step` lanes; the last call overlaps the one before it. Needs lanes >= step.
+// Call visit(i) every `step` lanes; the last call overlaps the one before it. `lanes` must be at least `step`.
 template <class Visit> INLINE void each_vector(i64 lanes, i64 step, Visit visit) {
     const i64 last = lanes - step;
     for (i64 next = 0; next < lanes; next += step) visit(next < last ? next : last);

@@ -1,4 +1,4 @@
-// The vector layer for 16 bytes: NEON, or the baseline, which any little-endian 64-bit CPU runs.
+// This is the vector layer for 16 bytes: NEON, or the baseline, which any little-endian 64-bit CPU runs.
 // simd_avx2.hpp says what each operation does.
 #pragma once
 
@@ -84,7 +84,7 @@ INLINE Vec<u16> halves_of(Floats a, Floats b) {
     return low_halves(bits(a), bits(b));
 }
 
-// For abs(v) below 2^22.
+// Round to the nearest integer, with halves to even. abs(v) must be below 2^22.
 INLINE Ints nearest(Floats v) { return (Ints)(v + 0x1.8p23f) - (Ints)splat<Floats>(0x1.8p23f); }
 
 INLINE Floats fused(Floats a, Floats b, Floats c) {

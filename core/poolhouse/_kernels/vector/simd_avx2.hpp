@@ -1,11 +1,11 @@
-// The vector layer for AVX2 with FMA and F16C.
+// This is the vector layer for AVX2 with FMA and F16C.
 #pragma once
 
 namespace {
 
 constexpr bool SHUFFLES = true;
 
-// a > b ? a : b, so b when either is NaN.
+// Return a > b ? a : b, which is b when either is NaN.
 template <class V> INLINE V greater(V a, V b) {
     if constexpr (same<V, Floats>) return _mm256_max_ps(a, b);
     else if constexpr (same<V, Doubles>) return _mm256_max_pd(a, b);
@@ -37,13 +37,13 @@ INLINE Doubles doubles_of(Vec<float, 4> v) { return _mm256_cvtps_pd(v); }
 INLINE Doubles doubles_of(Vec<i32, 4> v) { return _mm256_cvtepi32_pd((__m128i)v); }
 INLINE Floats load_halves(const char *from) { return _mm256_cvtph_ps(read<__m128i>(from)); }
 
-// Two vectors of floats as one of float16 bits.
+// Round two vectors of floats to one vector of float16 bits.
 INLINE Vec<u16> halves_of(Floats a, Floats b) {
     return (Vec<u16>)_mm256_set_m128i(_mm256_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT),
                                       _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
 }
 
-// Of each product.
+// Return the high 16 bits of each lane's product.
 INLINE Vec<u16> high_half(Vec<u16> a, Vec<u16> b) { return (Vec<u16>)_mm256_mulhi_epu16((__m256i)a, (__m256i)b); }
 
 INLINE Ints nearest(Floats v) { return (Ints)_mm256_cvtps_epi32(v); }
@@ -61,7 +61,7 @@ INLINE Vec<u8> low_bytes(Vec<u16> a, Vec<u16> b) {
     return (Vec<u8>)in_order(_mm256_packus_epi16((__m256i)(a & 0xFF), (__m256i)(b & 0xFF)));
 }
 
-// The lanes must fit in 16 bits, signed.
+// Pack the low byte of every lane. The lanes must fit in 16 bits, signed.
 INLINE Vec<u8> low_bytes(Ints a, Ints b, Ints c, Ints d) {
     auto pair = [](Ints x, Ints y)
                     LAMBDA { return (__m256i)((Vec<u16>)_mm256_packs_epi32((__m256i)x, (__m256i)y) & 0xFF); };
@@ -72,7 +72,7 @@ INLINE Vec<u8> low_bytes(Ints a, Ints b, Ints c, Ints d) {
 // Byte i is v[from[i]], or 0 where from[i] is 255.
 INLINE Block pick(Block v, Block from) { return (Block)_mm_shuffle_epi8((__m128i)v, (__m128i)from); }
 
-// A vector whose 16-byte blocks lie `apart` bytes from each other.
+// Read a vector whose 16-byte blocks lie `apart` bytes from each other.
 template <class V> INLINE V read_blocks(const char *from, i64 apart) {
     if constexpr (sizeof(V) == 16) return read<V>(from);
     else return (V)_mm256_set_m128i(read<__m128i>(from + apart), read<__m128i>(from));

@@ -1,4 +1,5 @@
-// The vector layer for AVX-512 with VBMI: Ice Lake, Zen 4 and later. simd_avx2.hpp says what each operation does.
+// This is the vector layer for AVX-512 with VBMI: Ice Lake, Zen 4 and later.
+// simd_avx2.hpp says what each operation does.
 #pragma once
 
 namespace {

@@ -1,11 +1,11 @@
-// Small windows, unrolled. What they do not cover goes to any_window.hpp.
+// Reduces small windows with unrolled loops. All other windows go to any_window.hpp.
 #pragma once
 
 #include "any_window.hpp"
 
 namespace {
 
-// A window of Outer x Inner taps, unrolled.
+// This reduces a window of Outer x Inner taps.
 template <class R, int Outer, int Inner, bool ByColumns = false> struct SmallWindow {
     const i64 outer, inner;
 
@@ -29,12 +29,12 @@ template <class R, int Outer, int Inner, bool ByColumns = false> struct SmallWin
     }
 };
 
-// Lanes that fill no vector get a whole one, whose other lanes are dropped, unless the buffer has slack for them.
-template <class R, class Window> __attribute__((noinline)) int small_box(const ph_box *box) {
+// If there are too few lanes to fill a vector, a whole one is reduced. The extra lanes are stored only into slack.
+template <class R, class Unrolled> __attribute__((noinline)) int small_box(const ph_box *box) {
     assert(!box->carry);
     constexpr i64 L = R::L, IN = sizeof(typename R::In), ACC = sizeof(typename R::Acc);
     R reducer(*box->how);
-    const Window window(*box);
+    const Unrolled window(*box);
     const Epilogue<R> last_touch(*box->how, box->clamp, box->divisor);
     const i64 lanes = box->grid.lanes;
     if (lanes >= L) {
@@ -62,7 +62,7 @@ template <class R, class Window> __attribute__((noinline)) int small_box(const p
     return reducer.saw_nan();
 }
 
-// 3x3 where the next window along a long run of lanes is one tap further, so each column serves three windows.
+// Reduce 3x3 windows that are one tap apart along a long run of lanes, so that each column serves three windows.
 template <class R> __attribute__((noinline)) int sliding_box(const ph_box *box, i64 across, i64 down) {
     constexpr i64 L = R::L, IN = sizeof(typename R::In), ACC = sizeof(typename R::Acc);
     R reducer(*box->how);
@@ -76,7 +76,7 @@ template <class R> __attribute__((noinline)) int sliding_box(const ph_box *box, 
         return reducer.result(state);
     };
     each_point(box->grid, [&](const char *src, char *dst) LAMBDA {
-        // One vector of each pixel, from lane `at` for as long as it starts before lane `stop`.
+        // Reduce one vector of each pixel, from lane `at` on, for as long as it starts before lane `stop`.
         auto slide = [&](i64 at, i64 stop) LAMBDA {
             auto left = column(src + at * IN), middle = column(src + at * IN + across);
             for (; at < stop; at += pixel) {

@@ -1,4 +1,4 @@
-// The reducers that add.
+// Chooses the reducers that add.
 #include "loops.hpp"
 
 namespace {
@@ -27,7 +27,7 @@ template <class In, class Acc> ph_reducers sums_of(int load) {
 
 }  // namespace
 
-ph_reducers PH_SPACE::sums(const ph_reduction *how) {
+ph_reducers PH_SPACE::sums(const ph_accumulation *how) {
     return by_type(how->in_type, [&](auto in) {
         return by_type(how->acc_type, [&](auto acc) { return sums_of<decltype(in), decltype(acc)>(how->load); });
     });

@@ -1,4 +1,4 @@
-// Overlapping windows at a cost that does not grow with their length (after van Herk, Gil and Werman).
+// Reduces overlapping windows at a cost that does not grow with their length (after van Herk, Gil and Werman).
 // Neighbouring windows that all touch one pivot are a part before it and a part after it, and each part
 // extends its neighbour's. Floats would be summed in another order, so only extremes and integers come here.
 #pragma once

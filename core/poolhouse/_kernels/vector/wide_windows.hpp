@@ -1,11 +1,11 @@
-// Wide windows over single values, where lanes run along each window's rows.
+// Reduces wide windows over single values, where lanes run along each window's rows.
 #pragma once
 
 #include "reducer.hpp"
 
 namespace {
 
-// The first or second 16-byte block of a, then that of b.
+// Pick the first or second 16-byte block of a, then that of b.
 template <int High> struct Blocks {
     static constexpr int at(int i, int n, int block) { return i % block + High * block + i / block * n; }
 };
@@ -30,7 +30,8 @@ template <class V> INLINE void transpose_square(V (&line)[COUNT<V>]) {
     }
 }
 
-// As many windows as a vector has lanes: reduce their columns, transpose, and combine the columns in their usual order.
+// This takes as many windows as a vector has lanes. It reduces their columns, transposes, and combines the columns in
+// their usual order.
 template <class R> struct TransposedWindows {
     using V = typename R::V;
     static constexpr i64 L = R::L, IN = sizeof(typename R::In);
@@ -43,7 +44,7 @@ template <class R> struct TransposedWindows {
           reducer(*b.how),
           safe(b.limit - (b.taps[1] - 1) * b.tap_step[1] - (b.taps[2] - 1) * b.tap_step[2] - L * IN) {}
 
-    // U vectors of columns.
+    // Reduce U vectors of columns.
     template <int U, bool Bounded> INLINE void reduce(const char *const *top, V *columns) {
         const i64 row_step = box.tap_step[2];
         V value[U];
@@ -143,7 +144,7 @@ template <class R> int horizontal_box(const ph_box *box) {
     const Epilogue<R> last_touch(*box->how, box->clamp, box->divisor);
     const i64 width = box->taps[0];
     assert(width >= L && box->grid.lanes == 1 && !box->carry);
-    typename R::Bits is_new;  // in the last vector of a row, which overlaps the one before
+    typename R::Bits is_new;  // the lanes of a row's last vector that the one before did not have
     for (int lane = 0; lane < L; lane++) is_new[lane] = -(lane >= (L - width % L) % L);
     each_point(box->grid, [&](const char *src, char *dst) LAMBDA {
         typename R::State state[4];
@@ -168,7 +169,7 @@ template <class R> int horizontal_box(const ph_box *box) {
     return reducer.saw_nan();
 }
 
-// The float64 sum of one row of narrower floats, as if added from left to right.
+// Add one row of narrower floats in float64, with the result of adding them from left to right.
 // Every value is a multiple of the smallest one's last place, which is 2^-24 of it or more. While the sums stay within
 // 2^53 of those places nothing is rounded, and any order will do. A stretch that may pass that is added one by one.
 template <class R> int exact_row_box(const ph_box *box) {

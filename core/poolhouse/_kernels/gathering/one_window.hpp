@@ -1,4 +1,4 @@
-// One window at a time, of any size, type and rule. It takes the borders, and whatever no strip kernel does.
+// Reduces one window at a time, of any size, type and rule. It takes the borders, and whatever no strip kernel does.
 #pragma once
 
 #include <algorithm>
@@ -17,69 +17,62 @@ struct Loop {
     int axis;
 };
 
-// The taps that lie on the input, as nested loops in the order of the axes.
-struct Window {
+// Nested loops, outermost first, that move the first two of these pointers.
+struct LoopNest {
     char *at[PH_ARRAYS];
-    i64 taps, padding;
-    i64 columns;  // 1; or the innermost loop's count, if each of its places has a sum of its own
     int depth;
     Loop loops[PH_MOST_AXES + 1];
+};
+
+// The taps of one window that lie on the input, as loops in the order of the axes.
+struct OneWindow : LoopNest {
+    i64 taps, padding;
+    i64 columns;  // the innermost loop's count if each of its places has a sum of its own, and else 1
     Span every_place() const { return {0, loops[depth - 1].count}; }
 };
 
-// Call visit(cell, beside) at the start of each pass of the loops from `depth` on, in row-major order.
-template <class Visit> INLINE void each_start(const Window &window, int depth, Visit visit) {
+// Call visit(cell, validity) at the start of each pass of the loops from `depth` on, in row-major order.
+template <class Visit> INLINE void each_start(const LoopNest &nest, int depth, Visit visit) {
     i64 done[PH_MOST_AXES];
     std::fill_n(done, depth, 0);
-    const char *cell = window.at[PH_INPUT], *beside = window.at[PH_BESIDE_INPUT];
+    const char *cell = nest.at[0], *validity = nest.at[1];
     for (int level = 0; level >= 0;) {
-        visit(cell, beside);
+        visit(cell, validity);
         for (level = depth - 1; level >= 0; level--) {
-            const Loop &loop = window.loops[level];
+            const Loop &loop = nest.loops[level];
             const i64 move = ++done[level] < loop.count ? 1 : 1 - loop.count;
-            cell += move * loop.step[0], beside += move * loop.step[1];
+            cell += move * loop.step[0], validity += move * loop.step[1];
             if (move == 1) break;
             done[level] = 0;
         }
     }
 }
 
-// Call take(cell, i) for each tap that is not masked, and lies at the i-th of these places of the innermost loop. It
-// says whether the cell was valid. Returns the count of valid cells.
+// Call take(cell, i) for each tap that is not masked and lies at the i-th of these places of the innermost loop.
+// `take` says whether the cell was valid. Return the count of valid cells.
 template <class Take>
-INLINE i64 each_tap(const ph_rule &rule, const Window &window, Span places, ph_pace *pace, Take take) {
+INLINE i64 each_tap(const ph_rule &rule, const OneWindow &window, Span places, ph_pace *pace, Take take) {
     if (!window.taps) return 0;
     const Loop inner = window.loops[window.depth - 1];
-    const int kind = rule.beside_input;
+    const int kind = rule.input_validity;
     i64 valid = 0;
-    each_start(window, window.depth - 1, [&](const char *cell, const char *beside) LAMBDA {
+    each_start(window, window.depth - 1, [&](const char *cell, const char *validity) LAMBDA {
         i64 i = 0;
-        cell += places.start * inner.step[0], beside += places.start * inner.step[1];
+        cell += places.start * inner.step[0], validity += places.start * inner.step[1];
         repeat(pace, places.size(), [&]() LAMBDA {
             i64 weight = 1;
-            if (__builtin_expect(kind != PH_NOTHING, 0)) weight = kind == PH_MASK ? !*beside : read<i64>(beside);
+            if (__builtin_expect(kind != PH_NOTHING, 0)) weight = kind == PH_MASK ? !*validity : read<i64>(validity);
             if (weight && take(cell, i)) valid += weight;
-            cell += inner.step[0], beside += inner.step[1], i++;
+            cell += inner.step[0], validity += inner.step[1], i++;
         });
     });
     return valid;
 }
 
-// The bits of a 16-bit float, in one rounding.
-inline u16 narrowed(double value, int fraction, int bias) {
-    const u16 sign = std::signbit(value) << 15, infinity = 0x7FFF >> fraction << fraction;
-    if (value != value) return 0x7FFF;
-    const int exponent = std::clamp(value ? std::ilogb(value) : -bias, 1 - bias, bias + 1);
-    const double units = std::rint(std::ldexp(std::fabs(value), fraction - exponent));
-    return sign | u16(std::fmin(units + ((exponent + bias - 1) << fraction), infinity));
-}
-
-// Any value as any type. An integer type takes the nearest value that it has, and 0 for NaN.
+// Convert any value to any type. An integer type takes the nearest value that it has, and 0 for NaN.
 template <class Out, class Value> INLINE Out stored_as(Value value) {
-    if constexpr (same<Out, f16>) {
-        return {narrowed(value, 10, 15)};
-    } else if constexpr (same<Out, bf16>) {
-        return {narrowed(value, 7, 127)};
+    if constexpr (same<Out, f16> || same<Out, bf16>) {
+        return {value != value ? u16(0x7FFF) : ph_narrowed(value, same<Out, f16> ? PH_F16 : PH_BF16)};
     } else if constexpr (!is_whole<Out> || same<Out, i128>) {
         return Out(value);
     } else {
@@ -112,14 +105,14 @@ inline void convert(char *to, const ph_rule &rule, const char *from) {
 }
 
 inline void put_count(char *to, const ph_rule &rule, i64 valid) {
-    if (rule.beside_output == PH_MASK) *to = valid < rule.min_valid;
-    if (rule.beside_output == PH_COUNTS) write(to, valid);
+    if (rule.output_validity == PH_MASK) *to = valid < rule.min_valid;
+    if (rule.output_validity == PH_COUNTS) write(to, valid);
 }
 
-// Whether the window has a result. If not, it gets the fill.
-inline bool is_enough(const ph_rule &rule, const Window &window, i64 valid) {
-    put_count(window.at[PH_BESIDE_OUTPUT], rule, valid);
-    if (valid < rule.min_valid) std::memcpy(window.at[PH_OUTPUT], rule.fill, size_of(rule.out_type));
+// Store the window's validity, and return whether it has a result. If it has none, store the fill.
+inline bool is_enough(const ph_rule &rule, const OneWindow &window, i64 valid) {
+    put_count(window.at[PH_OUTPUT_VALIDITY], rule, valid);
+    if (valid < rule.min_valid) std::memcpy(window.at[PH_OUTPUT], rule.fill, ph_size_of(rule.out_type));
     return valid >= rule.min_valid;
 }
 
@@ -134,7 +127,7 @@ inline void put_total(char *to, const ph_rule &rule, float total, i64 divisor) {
 }
 
 inline void put_total(char *to, const ph_rule &rule, i128 total, i64 divisor) {
-    if (is_float(rule.out_type)) return put_total(to, rule, double(total), divisor);
+    if (ph_is_float(rule.out_type)) return put_total(to, rule, double(total), divisor);
     i128 result = total;
     if (rule.wraps) result = is_unsigned(rule.out_type) ? i128(u64(total)) : i128(i64(total));
     if (rule.op == PH_MEAN) {
@@ -144,15 +137,12 @@ inline void put_total(char *to, const ph_rule &rule, i128 total, i64 divisor) {
         call.how = &how, call.divisor = divisor;
         result = ph_integer_result(&call, total);
     }
-    if (rule.clamps) {
-        with_type(rule.out_type, [&](auto out) {
-            result = std::clamp<i128>(result, widest<decltype(out)>(rule.lo), widest<decltype(out)>(rule.hi));
-        });
-    }
+    if (rule.clamps)
+        result = std::clamp(result, ph_read_integer(rule.lo, rule.out_type), ph_read_integer(rule.hi, rule.out_type));
     put(to, rule, result, [&](i128 fill) { return total < fill * divisor; });
 }
 
-template <class In, class Acc> void sum_of(const ph_rule &rule, const Window &window, char *, ph_pace *pace) {
+template <class In, class Acc> void sum_of(const ph_rule &rule, const OneWindow &window, char *, ph_pace *pace) {
     constexpr i64 COLUMNS_AT_ONCE = 2048;
     const auto value_at = [](const char *cell) LAMBDA {
         if constexpr (is_whole<In>) return read<In>(cell);
@@ -160,7 +150,7 @@ template <class In, class Acc> void sum_of(const ph_rule &rule, const Window &wi
     };
     auto nodata = value_at(rule.nodata);
     const bool skips_nan = rule.has_nodata && nodata != nodata, skips_equal = rule.has_nodata && !skips_nan;
-    // With a rare value in its place, one comparison clears nearly every cell, whatever is skipped.
+    // Where no number is skipped, a rare one stands in for nodata. One comparison then passes nearly every cell.
     if (!skips_equal) nodata = decltype(nodata)(INT64_MAX - 2);
     const auto add = [=](const char *cell, Acc &sum) LAMBDA {
         const auto x = value_at(cell);
@@ -183,7 +173,7 @@ template <class In, class Acc> void sum_of(const ph_rule &rule, const Window &wi
         }
     }
     const i64 divisor = rule.op == PH_SUM ? 1 : rule.divisor ? rule.divisor : valid + window.padding;
-    if (!window.taps) valid = 1;  // nothing but padding, which is not missing
+    if (!window.taps) valid = 1;  // it holds only padding, which is not missing
     if (is_enough(rule, window, valid)) put_total(window.at[PH_OUTPUT], rule, total, divisor);
 }
 
@@ -197,8 +187,9 @@ template <class Key> Key most_common(const Key *sorted, i64 count, ph_pace *pace
     return best;
 }
 
-// An extreme, a mode or a median. The last two sort the window's keys in `room`.
-template <class Key, bool Real> void choice_of(const ph_rule &rule, const Window &window, char *room, ph_pace *pace) {
+// Store the window's extreme, mode or median. The last two sort its keys in `room`.
+template <class Key, bool Real>
+void choice_of(const ph_rule &rule, const OneWindow &window, char *room, ph_pace *pace) {
     const Order<Key, Real> order(rule);
     const bool has_nodata = rule.has_nodata, keeps = ranks(rule);
     const int nan = rule.nan;
@@ -222,7 +213,7 @@ template <class Key, bool Real> void choice_of(const ph_rule &rule, const Window
     convert(window.at[PH_OUTPUT], rule, reinterpret_cast<const char *>(&bits));
 }
 
-using WindowKernel = void (*)(const ph_rule &, const Window &, char *room, ph_pace *);
+using WindowKernel = void (*)(const ph_rule &, const OneWindow &, char *room, ph_pace *);
 
 inline WindowKernel window_kernel(const ph_rule &rule) {
     if (!adds(rule))

@@ -1,4 +1,4 @@
-// Parts the taps of adjacent blocks of K cells: cell i goes to vector i % K.
+// Separates the taps of adjacent blocks of K cells in registers, so that cell i goes to vector i % K.
 #pragma once
 
 #include "../vector/simd.hpp"
@@ -7,7 +7,7 @@ namespace {
 
 template <int Odd, class V> INLINE V every_other(V a, V b) { return in_order(shuffle<Unzip<Odd>>(a, b)); }
 
-// Every third lane of three vectors, in two shuffles. Below 64 bytes, a shuffle is quick only within a block.
+// Two shuffles pick every third lane of three vectors. Below AVX-512, a shuffle is quick only within 16 bytes.
 constexpr int GROUP = BYTES == 64 ? 64 : 16;
 
 template <int First, bool Last> struct Thirds {
@@ -22,26 +22,26 @@ template <int First, class V> INLINE V every_third(V a, V b, V c) {
     return shuffle<Thirds<First, true>>(shuffle<Thirds<First, false>>(a, b), c);
 }
 
-// Also asks for the bytes that lie `ahead` of these.
-template <int K, class V> INLINE void read_dealt(const char *from, i64 ahead, V (&hands)[K]) {
+// Read K vectors and separate their taps. Also prefetch the bytes that lie `ahead` of them.
+template <int K, class V> INLINE void read_deinterleaved(const char *from, i64 ahead, V (&taps)[K]) {
     prefetch<K * BYTES>(from + ahead);
     V v[K];
     UNROLL for (int i = 0; i < K; i++) {
         v[i] = K == 3 && GROUP < BYTES ? read_blocks<V>(from + i * GROUP, 3 * GROUP) : read<V>(from + i * BYTES);
     }
     if constexpr (K == 1) {
-        hands[0] = v[0];
+        taps[0] = v[0];
     } else if constexpr (K == 2) {
-        hands[0] = every_other<0>(v[0], v[1]), hands[1] = every_other<1>(v[0], v[1]);
+        taps[0] = every_other<0>(v[0], v[1]), taps[1] = every_other<1>(v[0], v[1]);
     } else if constexpr (K == 3) {
-        hands[0] = every_third<0>(v[0], v[1], v[2]);
-        hands[1] = every_third<1>(v[0], v[1], v[2]);
-        hands[2] = every_third<2>(v[0], v[1], v[2]);
+        taps[0] = every_third<0>(v[0], v[1], v[2]);
+        taps[1] = every_third<1>(v[0], v[1], v[2]);
+        taps[2] = every_third<2>(v[0], v[1], v[2]);
     } else {
         const V even[] = {every_other<0>(v[0], v[1]), every_other<0>(v[2], v[3])};
         const V odd[] = {every_other<1>(v[0], v[1]), every_other<1>(v[2], v[3])};
-        hands[0] = every_other<0>(even[0], even[1]), hands[2] = every_other<1>(even[0], even[1]);
-        hands[1] = every_other<0>(odd[0], odd[1]), hands[3] = every_other<1>(odd[0], odd[1]);
+        taps[0] = every_other<0>(even[0], even[1]), taps[2] = every_other<1>(even[0], even[1]);
+        taps[1] = every_other<0>(odd[0], odd[1]), taps[3] = every_other<1>(odd[0], odd[1]);
     }
 }
 

@@ -1,0 +1,115 @@
+"""Choose between the two families of kernels, and run the choice.
+
+The pooling kernels (planner/, driver/ and vector/) take up to three pooled axes, and cells that are all valid. The
+gathering kernels (gathering/) take any number of axes, skip missing cells and rank cells, but give no indices and do
+not requantize. Where both could do the work they give the same bits, and the quicker one is chosen.
+"""
+
+import functools
+import math
+import os
+from collections.abc import Callable
+from typing import Any
+
+from .._errors import refusal
+from .._layer.missing import NONE_MISSING
+from . import gathering, passes
+from .compiled import Binding, Gathering, InstructionSet, instruction_sets
+from .planner.bind import bind, has_vector_kernels, with_letters
+from .reduction import Arrays, Layout, Layouts, Reduction
+
+Method = Callable[[Arrays, int | None], None]
+"""A way to run one reduction, on arrays of one layout. The second argument is the most threads that it may use."""
+
+_MOST_TAPS_DEINTERLEAVED = 64
+"""Larger blocks are quicker on the pooling kernels, even if a gathering kernel can separate their taps in registers."""
+
+
+@functools.cache
+def instruction_set() -> InstructionSet:
+    """Return the highest set that this CPU has, unless POOLHOUSE_ISA names another."""
+    available = {isa.name: isa for isa in instruction_sets()}
+    name = os.environ.get("POOLHOUSE_ISA", "").lower() or list(available)[-1]
+    if name not in available:
+        raise refusal("POOLHOUSE_ISA", f"a set that this CPU has: {' or '.join(available)}", name)
+    return available[name]
+
+
+def _in_passes(steps: passes.Passes, reduction: Reduction) -> Method:
+    def run(arrays: Arrays, threads: int | None) -> None:
+        for step, its_arrays in steps(reduction, arrays):
+            reduce(step, its_arrays, threads)
+
+    return run
+
+
+def _method_for_layer(reduction: Reduction, isa: InstructionSet, layouts: Layouts) -> Method:
+    """Choose for a reduction with letters, whose arithmetic may be any framework's."""
+    if not reduction.arithmetic.gathers:
+        if min(layouts.x[0]) < 0:
+            return _in_passes(passes.copy_then_reduce, reduction)
+        return bind(reduction, isa, layouts.x[0], layouts.out[0])
+    if gathering.can_finish(reduction.arithmetic):
+        return gathering.plan(reduction, isa, layouts)
+    return _in_passes(passes.gather_then_finish, reduction)
+
+
+def _is_quicker_pooled(reduction: Reduction, layout: Layout, gathered: Gathering) -> bool:
+    """Return whether the pooling kernels should take these blocks.
+
+    They skip no cells and add floats in another order, so they get only extremes, and sums of narrow integers.
+    """
+    numbers, sides = reduction.arithmetic, [axis.ksize for axis in reduction.axes]
+    if numbers.missing not in (None, NONE_MISSING):
+        return False
+    if numbers.op in ("max", "min"):
+        return numbers.out_type == numbers.in_type
+    if numbers.in_type not in passes.NARROW_INTEGERS:
+        return False
+    taps, (strides, itemsize) = math.prod(sides), layout
+    if numbers.op == "sum":
+        return numbers.out_type == "int32" and taps >= passes.TAPS_ADDED_APART.start
+    adjacent = math.prod(side for side, stride in zip(sides, strides, strict=True) if stride == itemsize)
+    is_deinterleaved = adjacent > 1 and taps <= _MOST_TAPS_DEINTERLEAVED and gathered.has_vector_kernel(taps, adjacent)
+    return numbers.op == "avg" and numbers.out_type == numbers.in_type and not is_deinterleaved
+
+
+def _method_for_blocks(reduction: Reduction, isa: InstructionSet, layouts: Layouts) -> Method:
+    """Choose for a reduction without letters. The gathering kernels can run any, but are not always the quickest."""
+    gathered = gathering.plan(reduction, isa, layouts)
+    if layouts.validity or layouts.out_validity:
+        return gathered
+    if reduction.allows_passes and passes.can_go_down_then_across(reduction):
+        return _in_passes(passes.down_then_across, reduction)
+    if not (lettered := with_letters(reduction, layouts.x[0], layouts.out[0])):
+        return gathered
+    if reduction.allows_passes and passes.can_add_then_average(reduction):
+        return _in_passes(passes.add_then_average, reduction)
+    layer, strides, out_strides = lettered
+    if _is_quicker_pooled(reduction, layouts.x, gathered) and has_vector_kernels(layer, isa):
+        return bind(layer, isa, strides, out_strides)
+    return gathered
+
+
+@functools.lru_cache(512)
+def _method(reduction: Reduction, isa: InstructionSet, *layouts: Any) -> Method:
+    choose = _method_for_layer if reduction.letters else _method_for_blocks
+    return choose(reduction, isa, Layouts(*layouts))
+
+
+def reduce(
+    reduction: Reduction, arrays: Arrays, threads: int | None, remember: Callable[[Binding], None] | None = None
+) -> None:
+    """Fill the output arrays. If one compiled call did it, `remember` gets that, to run it again without Python."""
+    x, validity, out, out_validity, _ = arrays
+    method = _method(
+        reduction,
+        instruction_set(),
+        (x.strides, x.itemsize),
+        None if validity is None else (validity.strides, validity.itemsize),
+        (out.strides, out.itemsize),
+        None if out_validity is None else (out_validity.strides, out_validity.itemsize),
+    )
+    method(arrays, threads)
+    if remember and isinstance(method, Binding):
+        remember(method)
