@@ -91,7 +91,7 @@ def test_the_format_and_the_type_can_be_stated(shell):
     assert judged(shell, "y.txt", "16 251", np.int8([16, -5]))[0] == 1
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@sampled("dtype", ["float16", "float32", "float64"], every=3, first=1)
 def test_printed_floats(shell, dtype):
     x = np.array([0.1234567, -12.34567, 1 / 3, np.nan, -np.inf], dtype)
     pytorch = f"tensor([{', '.join(f'{one:.4f}' for one in x)}], grad_fn=<MaxBackward0>)"

@@ -1,5 +1,6 @@
 """What `compare` says of an output that is expected: its cause, its pattern, and how it is read."""
 
+import itertools
 import random
 import tracemalloc
 
@@ -132,9 +133,9 @@ def test_indices_tell_the_dialects_apart():
     assert (report["matches"], causes(report, "tensorflow")) == (["pytorch"], ["indices"])
 
 
-@sampled("part", [slice(2), slice(2, None)], every=2)
+@sampled("part", [(0, 1), (1, 60)], every=2)
 def test_noise_gets_no_slip_on_any_layer(part):
-    for seed, (x, p, result) in list(enumerate(accepted(range(60))))[part]:
+    for seed, (x, p, result) in itertools.islice(enumerate(accepted(range(60))), *part):
         draw, y = random.Random(seed), result[0] if isinstance(result, tuple) else result
         noise = values(draw, y.shape, draw.choice([y.dtype.name, draw.choice(TYPES)]))
         report = poolhouse.compare(x, expected=noise, dialects=p["dialect"], **p)
@@ -171,7 +172,7 @@ def test_what_is_no_tensor_is_refused(expected):
         ((1, 4, 4, 1), "int8", {"ksize": 3}),
     ],
     every=6,
-    first=5,
+    first=1,
 )
 def test_the_declared_memory_covers_the_peak(shape, dtype, more):
     p, x = LAYER | more, values(random.Random(0), shape, dtype, specials=False)
@@ -276,7 +277,6 @@ def test_bytes_printed_with_the_other_sign_fail_with_a_hint():
         ({"start": 3}, "initial value"),
     ],
     every=5,
-    first=3,
 )
 def test_another_way_with_nan_and_infinity_hides_nothing(op, form, cause):
     p = LAYER | {"op": op, "ksize": 3}

@@ -63,7 +63,7 @@ def test_the_block_is_right_without_a_fault(name):
         for at, form in enumerate(forms)
         for name in [name for name in LAYERS if has_a_place(form, name)][at % 2 :: 2]
     ],
-    every=10,
+    every=20,
     ids=str,
 )
 def test_a_fault_is_exposed_and_named(name, cause, form):

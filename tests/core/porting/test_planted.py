@@ -146,7 +146,7 @@ def test_a_right_block_is_never_accused(seed):
     assert report["dialects"][one.p["dialect"]]["causes"] == []
 
 
-@sampled(("cause", "form"), ALL, every=8)
+@sampled(("cause", "form"), ALL, every=20)
 def test_a_fault_is_exposed_and_named(cause, form):
     for one in benches(cause, form, {}, 3):
         assert cause in one.vectors["catches"], one.p

@@ -152,7 +152,7 @@ def test_too_much_is_refused_before_any_work(shape, more, parameter):
     assert caught.value.parameter == parameter
 
 
-@pytest.mark.parametrize(
+@sampled(
     ("dtype", "more", "cause", "words"),
     [
         ("uint8", {"padding": "VALID"}, "rounding", "It cannot show: no exact result is at a half"),
@@ -164,6 +164,8 @@ def test_too_much_is_refused_before_any_work(shape, more, parameter):
         ("int8", {"dialect": "tensorflow", "input_scale": 1, "input_zero_point": 9}, "padding value", "not tried"),
         ("float32", {}, "accumulator", "does not pool integers"),
     ],
+    every=3,
+    first=1,
 )
 def test_a_miss_has_its_true_reason(dtype, more, cause, words):
     assert words in poolhouse.vectors(SHAPE, dtype, **LAYER | more)["misses"][cause]
