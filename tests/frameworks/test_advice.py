@@ -6,8 +6,6 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from ai_edge_litert import schema_py_generated as schema
-from tosa_tools import tosa_serializer
 
 import poolhouse
 from poolhouse._frameworks import RUNTIMES
@@ -96,30 +94,3 @@ def test_a_global_average_is_exact_on_every_sum(to):
             assert_same(run(form, x), runtimes.litert(x, p))
             short += form["plain"] is None
     assert short
-
-
-@pytest.mark.parametrize("to", ["onnx", "tflite", "tosa"])
-def test_operator_count_is_that_of_the_graph(to, monkeypatch):
-    made = []
-
-    def counted(owner, name, number):
-        real = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given, **more: made.append(number(*given)) or real(*given, **more))
-
-    counted(onnx.helper, "make_graph", lambda nodes, *_: len(nodes))
-    counted(schema.SubGraphT, "Pack", lambda graph, _: len(graph.operators))
-    constants = (tosa_serializer.Op.CONST, tosa_serializer.Op.CONST_SHAPE)
-    counted(tosa_serializer.TosaSerializerAttribute, "setAttribute", lambda _, op, *fields: op not in constants)
-    hidden = 0
-    for source in ("onnx", "pytorch", "tflite"):
-        for x, p in snippets.layers(source, range(15)):
-            try:
-                found = poolhouse.translate(x.shape, x.dtype, to=to, **p)
-            except poolhouse.PoolError:
-                continue
-            for form in filter(None, [found, found["plain"]]):
-                made.clear()
-                run(form, x)
-                assert form["operator_count"] == sum(made), (x.dtype, p)
-                hidden += form["operator_count"] > len(form["operators"])
-    assert hidden >= 10

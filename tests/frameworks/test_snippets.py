@@ -63,3 +63,11 @@ def test_large_tables_of_divisors(to):
     x = snippets.values(random.Random(0), (1, 40, 50, 3), "uint8")
     p = {"op": "avg", "dialect": "qnnpack", "ksize": 4, "strides": 1, "padding": "SAME", "count_include_pad": False}
     assert snippets.check_layer(x, p | {"input_scale": 0.3, "input_zero_point": 9, "output_scale": 0.2}, to)
+
+
+@pytest.mark.parametrize("side", [6, 60])
+def test_each_of_two_divisions_in_tosa_has_its_own_constants(side):
+    """The larger input's divisors are a Table."""
+    x = snippets.values(random.Random(0), (1, 4, side, side), "uint8")
+    p = {"op": "avg", "dialect": "onnx", "ksize": [2, 3], "strides": 2, "explicit_paddings": 1, "input_scale": 0.1}
+    assert snippets.check_layer(x, p, "tosa")

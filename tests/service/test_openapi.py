@@ -248,7 +248,8 @@ def test_translate(api, to):
     for x, p, _ in accepted(range(200)):
         api.ask("/translate", p | {"input": described(x), "to": to}, status=None)
     api.ask("/translate", TINY | {"input": {"shape": [1, 2, 2, 1], "dtype": "uint8"}, "dialect": "tflite", "to": to})
-    unseen = {title for title, _ in api.unseen("TranslateAnswer")}
+    never = "times" if to == "qnnpack" else None  # it repeats no operator
+    unseen = {title for title, field in api.unseen("TranslateAnswer") if field != never}
     assert unseen == ({"Form"} if to == "qnnpack" else set())  # it has no form but the plain one
 
 

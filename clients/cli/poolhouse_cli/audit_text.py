@@ -101,7 +101,7 @@ def _operator(layer: AuditedLayer, operator: ListedOperator, target: TargetAnswe
     counts = attributes.get("count_include_pad") if "divisor" in _causes(target) else None
     if layer["fault"] and "ceil_mode" in attributes and "kernel_shape" in attributes:
         counts = attributes.get("count_include_pad", 0)
-    return f"{operator['name'].replace(', ', ' > ')}{'' if counts is None else f'(count_include_pad={counts})'}"
+    return f"{operator['name']}{'' if counts is None else f'(count_include_pad={counts})'}"
 
 
 def _chain(layer: AuditedLayer, form: Form, target: TargetAnswer) -> str:
@@ -117,7 +117,7 @@ def _accuracy(layer: AuditedLayer, form: Form) -> str:
 
 def _costs(layer: AuditedLayer, form: Form, with_size: bool) -> list[str]:
     """Return a form's true size, if that is wanted or its chain hides it, and whether an integer layer needs floats."""
-    listed = sum(len(operator["name"].split(", ")) for operator in form["operators"])
+    listed = len(form["operators"])
     size = [_counted(form["operator_count"], "operator")] if with_size or form["operator_count"] != listed else []
     if any("float" in side["dtype"] for side in (layer["input"], layer["output"])):
         return size

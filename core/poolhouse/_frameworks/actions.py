@@ -173,7 +173,6 @@ class Renumber:
     digits: list[Digit]
     places: list[tuple[int, int]]
     """Each is an axis that the target's indices leave out, and the weight of the output's position along it."""
-    rank: int
 
 
 Rearrangement = Expand | Squeeze | Transpose | Pad | Crop | Gather

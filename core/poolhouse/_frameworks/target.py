@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .actions import Pool
+from .actions import Action, Pool
 from .dialect import Quantization
-from .writing import Action, Ends, Translation
+from .graph import Ends, TargetGraph
 
 
 class Inexpressible(Exception):
-    """Why the target cannot express the layer in one way. If it can in none, `translate` makes a refusal of it."""
+    """The target cannot express the layer in one way. If it can in none, `translate` makes a refusal of the message."""
 
 
 class Usage(NamedTuple):
@@ -18,35 +18,39 @@ class Usage(NamedTuple):
     pool: Pool
     dtype: str
     sizes: list[int]
-    """Of the input's spatial axes."""
+    """The sizes of the input's spatial axes."""
     is_whole: bool
-    """Its one window is the whole input, with no padding."""
+    """Whether its one window is the whole input, with no padding."""
     is_ported: bool = False
-    """It comes from another framework, so what surrounds it in the graph is not known."""
+    """Whether it comes from another framework, so that what surrounds it in the graph is not known."""
     states_dilations: bool = False
-    """It has that attribute, if only with ones."""
+    """Whether it has an attribute for dilations, even if they are all 1."""
 
 
 class Departure(NamedTuple):
-    """A runtime, as it is run by default, does not keep to its dialect here."""
+    """A case in which a runtime, with its default settings, does not keep to its dialect."""
 
     reason: str
-    """A clause that says what it does."""
+    """A clause that says what the runtime does."""
     params: dict[str, Any] | None = None
-    """Those that then give its answer, if any do."""
+    """The parameters that then give its answer, if any do."""
 
 
 class Target(NamedTuple):
+    """Which operators and types a runtime has, and how a translation is written for it."""
+
     lacks: Callable[[Pool], str | None]
-    """What keeps it from having this operator, in words for a refusal; None if it has it."""
-    write: Callable[[list[Action], Ends], Translation]
+    """It returns what keeps the runtime from having this operator, in words for a refusal, or None if it has it."""
+    graph: Callable[[list[Action], Ends], TargetGraph]
+    snippet: Callable[[TargetGraph], str]
+    """It prints a graph as Python that defines `pool(x)`."""
     also_runs_as: tuple[str, ...] = ()
-    """Runtimes that a user may get in its place. An exact translation is exact on them too."""
+    """A user may get these runtimes in its place, so an exact translation must be exact on them too."""
     borrows: tuple[str, ...] = ()
-    """Runtimes whose operators it can run as well."""
+    """It can run the operators of these runtimes as well."""
     gathers: bool = True
     fits_exactly: bool = False
-    """The last window must end on the last cell of the padded input."""
+    """Whether the last window must end on the last cell of the padded input."""
     ranks: tuple[int, ...] = (1, 2, 3)
     """The spatial ranks of its operators. A 1-D layer runs as 2-D where 1 is missing."""
     channels_first: bool = False
@@ -54,38 +58,45 @@ class Target(NamedTuple):
     floats: tuple[str, ...] = ("float32",)
     """The float types that it pools in."""
     has_float64: bool = True
-    """For arithmetic other than pooling."""
+    """Whether it has float64 for arithmetic other than pooling."""
     foreign_types: tuple[str, ...] = ()
+    """Its Python interface cannot take or give these types."""
     sums_in_order: bool = True
-    """Its float average adds in row-major order, and then divides."""
+    """Whether its float average adds in row-major order, and then divides."""
     casts_truncate: bool = True
-    """If not, a cast from floats rounds, and it writes the action `truncate`."""
+    """Whether a cast from floats to integers truncates. If it rounds, the writer must know the function `truncate`."""
     passes_nan: bool = True
-    """A NaN from one operator always comes out of the next."""
+    """Whether a NaN from one operator always comes out of the next."""
     raises_negatives: bool = True
-    """Its power is defined for a negative base."""
+    """Whether its power is defined for a negative base."""
     fuses_activation: bool = False
 
     integer_maxima: tuple[str, ...] = ()
     integer_averages: tuple[str, ...] = ()
     adapts_integer_maxima: bool = True
-    """An adaptive max takes `integer_maxima` too."""
+    """Whether an adaptive max takes `integer_maxima` too."""
     averages_plain_integers: bool = True
-    """An average takes `integer_averages` even if they have no scale."""
+    """Whether an average takes `integer_averages` even if they have no scale."""
     requantizes: Callable[[Quantization, Quantization], bool] = lambda given, wanted: False
-    """Whether an integer average can lead from the one to the other."""
+    """It returns whether an integer average can lead from the first quantization to the second."""
     departs: Callable[[Usage], Departure | None] = lambda usage: None
-    """Where its own operator, with default settings and on finite input, may not give the dialect's answer."""
+    """It returns how its own operator, with default settings and on finite input, may not give the dialect's answer."""
 
     quantizes: tuple[str, ...] = ("int8", "uint8", "int16", "uint16")
     symmetric: tuple[str, ...] = ()
     """The types whose zero point must be 0."""
     quantizer: str | None = "quantize"
-    """None if its kernels disagree."""
+    """How it rounds floats to stored integers. This is None if its kernels disagree."""
     fuses_quantization: bool = False
-    """Its optimizer rewrites what lies between dequantizing and quantizing."""
+    """Whether its optimizer rewrites what lies between dequantizing and quantizing."""
+
+    def can_quantize(self, dtype: str, quantization: Quantization | None) -> bool:
+        """Return whether its own operators can convert between floats and these stored integers."""
+        if quantization is None or dtype not in self.quantizes:
+            return False
+        return not (dtype in self.symmetric and quantization.zero_point)
 
 
 def first_limit(limits: dict[str, Any]) -> str | None:
-    """For `Target.lacks`, from each limit's words and whether it applies."""
+    """Return the words of the first limit that applies, as `Target.lacks` does."""
     return next((words for words, applies in limits.items() if applies), None)

@@ -29,7 +29,9 @@ class ParseAnswer(TypedDict):
 class ListedOperator(TypedDict):
     name: str
     attributes: dict[str, AttributeValue]
-    """They go by the target's own names."""
+    """They go by the target's own names. One that depends on a size or on a loop's counter is Python source."""
+    times: NotRequired[int]
+    """How often the operator stands in the graph, if that is more than once, as in a sum of slices."""
 
 
 class ErrorBound(TypedDict):
@@ -44,7 +46,7 @@ class Form(TypedDict):
 
     operators: list[ListedOperator]
     operator_count: int
-    """The true number in the graph, as one entry of operators may be many."""
+    """The number of operators in the graph, with each entry counted as many times as it stands there."""
     uses_floats: bool
     """Whether it needs float arithmetic."""
     snippet: str

@@ -1,25 +1,26 @@
-"""The same layer in another framework."""
+"""`translate`, which chooses how to write a layer for another runtime and says how exact that is."""
 
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Unpack
 
 from numpy.typing import DTypeLike
 
 from .._errors import PoolError
 from .._explaining.shape import PartialShape, checked_shape, stand_in
 from .._frameworks import RUNTIMES, runtime_named
-from .._frameworks.actions import Table
 from .._frameworks.framework import Runtime
+from .._frameworks.graph import TargetGraph
+from .._frameworks.printing import listing
 from .._frameworks.target import Inexpressible
-from .._frameworks.writing import Ends, Operator, Translation, in_words, operator_count
 from .._layer.arithmetic import Kind
 from .._layer.geometry import windowing
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
 from .._layer.scope import framework_type
 from .._types import is_float
+from .answers import Form, ListedOperator, TranslateAnswer
 from .lowering.bounds import Bound, bound_of
 from .lowering.chain import Chain
 from .lowering.in_floats import InFloats
@@ -32,15 +33,18 @@ _TRIAL_SIZES = 12
 
 
 class Doubt(NamedTuple):
-    """Why a layer's parameters may not give the answer that it has in its own runtime."""
+    """A reason why a layer's parameters may not give the answer that it has in its own runtime."""
 
     reason: str
     is_of_order: bool = False
-    """Only the order of a float sum is unknown, so a bound still holds."""
+    """Whether only the order of a float sum is unknown, so that a bound still holds."""
 
 
 def _layers(params: Params, sizes: PartialShape, in_type: str) -> list[Layer]:
-    """One for each trial of the unknown sizes. Of a batch it matters only that it may have several images."""
+    """Return a layer for each trial of the unknown sizes.
+
+    An unknown batch is tried only at 2, since all that matters is that it may hold several images.
+    """
     letters = windowing(params, params.runtime.dialect, len(sizes)).data_format
     sizes = [2 if (letter, size) == ("N", None) else size for letter, size in zip(letters, sizes, strict=True)]
     extras = range(_TRIAL_SIZES if None in sizes else 1)
@@ -48,7 +52,7 @@ def _layers(params: Params, sizes: PartialShape, in_type: str) -> list[Layer]:
 
 
 def _ways(layers: list[Layer], runtime: Runtime, activation: str) -> Iterator[partial[Chain]]:
-    """The plainest first."""
+    """Yield the ways to translate the layer, from the plainest. Each makes a chain of a layer."""
     runtimes = [runtime, *(RUNTIMES[name] for name in runtime.target.borrows)]
     plain: list[tuple[type[Chain], Runtime]] = [
         *((InIntegers, one) for one in runtimes if takes_integers(layers[0], one.target)),
@@ -63,15 +67,16 @@ def _ways(layers: list[Layer], runtime: Runtime, activation: str) -> Iterator[pa
         yield partial(way, runtime=one, activation=activation, grows=grows, renumbers=False)
 
 
-def _written(chain: Chain) -> Translation:
-    arithmetic = chain.arithmetic
-    return chain.target.write(
-        in_words(chain.actions, arithmetic.in_type), Ends(arithmetic.in_type, arithmetic.in_quant, arithmetic.out_quant)
-    )
+def _is_written_alike(one: Chain, other: Chain) -> bool:
+    """Return whether they are one translation. Actions may differ in what the target does not write down."""
+    return one.actions == other.actions or one.snippet == other.snippet
 
 
 def _choose(layers: list[Layer], runtime: Runtime, activation: str) -> tuple[list[Chain], list[Chain]]:
-    """A chain for each layer: of the plainest exact way, or else the plainest; and those of the plainest."""
+    """Return the chains of the chosen way and of the plainest way, with one chain for each layer.
+
+    The chosen way is the plainest exact one, or the plainest of all if none is exact.
+    """
     plainest: list[Chain] = []
     limits: list[Inexpressible] = []
     depends_on_sizes = False
@@ -79,12 +84,13 @@ def _choose(layers: list[Layer], runtime: Runtime, activation: str) -> tuple[lis
         try:
             chains = [first := way(layers[0])]
             for chain in map(way, layers[1:]):
-                if chain.actions != first.actions and _written(chain) != _written(first):
+                if not _is_written_alike(chain, first):
                     depends_on_sizes = True
                     break
                 chains.append(chain)
         except Inexpressible as limit:
-            limits += [] if way.keywords["runtime"].dialect.is_global_average else [limit]  # it borrows what it lacks
+            if not way.keywords["runtime"].dialect.is_global_average:  # Such a runtime borrows what it lacks.
+                limits.append(limit)
             continue
         if len(chains) == len(layers):
             plainest = plainest or chains
@@ -126,34 +132,43 @@ def _notes(layer: Layer, source: Runtime, to: Runtime) -> list[str]:
     return []
 
 
-def _as_data(operator: Operator) -> dict[str, Any]:
-    attributes: dict[str, Any] = {}
-    for name, value in operator.attributes.items():
-        attributes |= {name: value.values, "repeats": value.repeats} if isinstance(value, Table) else {name: value}
-    return {"name": operator.name, "attributes": attributes}
+def _operators(graph: TargetGraph) -> list[ListedOperator]:
+    """Return an entry for each node. One that a loop repeats is listed once, to keep the answer small."""
+    operators: list[ListedOperator] = []
+    for node, attributes in listing(graph):
+        operators.append({"name": node.operator, "attributes": attributes})
+        if node.times > 1:
+            operators[-1]["times"] = node.times
+    return operators
 
 
-def _form(chains: list[Chain]) -> dict[str, Any]:
-    """One way to write the layer, with its size and its accuracy."""
+def _form(chains: list[Chain]) -> Form:
+    """Return one way to write the layer, with its size and its accuracy."""
     first, reasons = chains[0], _reasons(chains)
-    operators, snippet = _written(first)
-    actions = in_words(first.actions, first.arithmetic.in_type)
     bound = _bound(chains) if reasons else None
     return {
-        "operators": [_as_data(operator) for operator in operators],
-        "operator_count": operator_count(actions, operators),
-        "uses_floats": any(map(is_float, [first.arithmetic.in_type, *(action.dtype for action in actions)])),
-        "snippet": snippet,
+        "operators": _operators(first.graph),
+        "operator_count": first.graph.operator_count,
+        "uses_floats": first.graph.uses_floats,
+        "snippet": first.snippet,
         "exact": not reasons,
         "reasons": [f"Not exact: {reason}." for reason in reasons],
-        "bound": bound._asdict() if bound else None,
+        "bound": {"absolute": bound.absolute, "relative": bound.relative} if bound else None,
     }
+
+
+def translation_graphs(
+    params: Params, sizes: PartialShape, in_type: str, to: Runtime
+) -> tuple[TargetGraph, TargetGraph]:
+    """Return the graph of the form that `translate` gives, and that of the plainest form, which may be the same."""
+    chosen, plainest = _choose(_layers(params, sizes, in_type), to, params.activation)
+    return chosen[0].graph, plainest[0].graph
 
 
 def translation(
     params: Params, sizes: PartialShape, in_type: str, to: Runtime, doubt: Doubt | None = None
-) -> dict[str, Any]:
-    """The answer of `translate`. With a doubt no form is exact, so it is the plainest."""
+) -> TranslateAnswer:
+    """Return the answer of `translate`. With a doubt no form is exact, so the answer is the plainest one."""
     layers = _layers(params, sizes, in_type)
     chains, plainest = _choose(layers, to, params.activation)
     if doubt:
@@ -162,15 +177,15 @@ def translation(
             chain.reasons.append(doubt.reason)
             chain.is_bounded, chain.sums_exactly = chain.is_bounded and doubt.is_of_order, False
     notes = _notes(layers[0], params.runtime, to)
-    if graph := as_graph_says(params, layers):
+    if unfused := as_graph_says(params, layers):
         wanted = f"{params.runtime.name} departs from its graph here, and this translation copies that: {OVERHANG}."
-        notes.insert(0, f"{wanted} For what the graph says, translate from {graph.runtime.name}.")
+        notes.insert(0, f"{wanted} For what the graph says, translate from {unfused.runtime.name}.")
     form, plain = _form(chains), None if plainest is chains else _form(plainest)
     if plain:
         names = ", ".join(operator["name"] for operator in plain["operators"])
         notes += [f"The plainer form ({names}) is not exact: {reason}." for reason in _reasons(plainest)]
-        if all(plain[cost] >= form[cost] for cost in ("operator_count", "uses_floats")):
-            plain = None  # it would save nothing
+        if plain["operator_count"] >= form["operator_count"] and plain["uses_floats"] >= form["uses_floats"]:
+            plain = None  # It would save nothing.
     if len(layers) > 1 and params.op == "avg" and layers[0].arithmetic.out_quant and not params.output_size:
         notes.append("Where a size is unknown, `exact` speaks of inputs that are larger than one window.")
     return {"to": to.name, "plain": plain, **form, "notes": notes}
@@ -178,8 +193,8 @@ def translation(
 
 def translate(
     shape: PartialShape, dtype: DTypeLike = "float32", *, to: str, **params: Unpack[Keywords]
-) -> dict[str, Any]:
-    """The layer that `pool` would run on this shape and type, written for the runtime `to`.
+) -> TranslateAnswer:
+    """Return the layer that `pool` would run on this shape and type, written for the runtime `to`.
 
     The answer has the `operators`, each with its `name` and `attributes`, and a `snippet` of Python that defines
     `pool(x)` and runs with default settings. `operator_count` is the true number in its graph, and `uses_floats` says

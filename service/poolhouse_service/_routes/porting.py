@@ -17,6 +17,7 @@ from poolhouse._internal import (
     Params,
     ParseAnswer,
     ShapeAnswer,
+    TranslateAnswer,
     Vectors,
     VectorsAnswer,
     checked,
@@ -153,7 +154,7 @@ def vectors(document: Document, exchange: Exchange) -> VectorsAnswer | Reply:
 
 
 @_route(routes.TRANSLATE)
-def translate(document: Document, exchange: Exchange) -> dict[str, Any]:
+def translate(document: Document, exchange: Exchange) -> TranslateAnswer:
     """The same layer as another framework's operators, with a snippet."""
     (shape, dtype), to = _shape_and_type(document), document.fields.pop("to", None)
     checked(document.fields)

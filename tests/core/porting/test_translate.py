@@ -97,6 +97,14 @@ def test_a_long_form_comes_with_the_plain_one_and_its_true_size():
     assert (plain["operator_count"], plain["uses_floats"]) == (3, False)
 
 
+@pytest.mark.parametrize("to", ["tensorflow", "tflite", "pytorch", "onnx", "tosa"])
+def test_the_largest_sum_of_slices_has_a_small_answer(to):
+    layer = {"op": "sum", "ksize": 64, "dilations": 2, "strides": 1, "summation": "row_major"}
+    found = poolhouse.translate([1, 400, 400, 2], to=to, **layer)
+    assert found["operator_count"] == sum(one.get("times", 1) for one in found["operators"]) >= 2 * 64 * 64 - 1
+    assert found["exact"] and len(json.dumps(found | {"plain": None})) < 10_000
+
+
 def test_a_plain_form_that_saves_nothing_is_not_offered():
     layer = {"op": "avg", "dialect": "tflite", "ksize": 8, "input_scale": 0.1}
     found = poolhouse.translate([1, 8, 8, 8], "int8", to="tflite/mean", **layer)
@@ -105,7 +113,8 @@ def test_a_plain_form_that_saves_nothing_is_not_offered():
 
 def test_a_bound_between_two_steps_is_not_left_to_a_default_interpreter():
     layer = {"op": "max", "dialect": "tflite", "ksize": 2, "activation": "RELU_N1_TO_1", "to": "tflite"}
-    assert operators([1, 4, 4, 1], "int8", input_scale=6 / 255, **layer)["MAXIMUM, MINIMUM"] == {"min": -43, "max": 43}
+    found = operators([1, 4, 4, 1], "int8", input_scale=6 / 255, **layer)
+    assert (found["MAXIMUM"], found["MINIMUM"]) == ({"y": -43}, {"y": 43})
     assert names([1, 4, 4, 1], "int8", input_scale=0.03, **layer) == ["MAX_POOL_2D"]
 
 
@@ -166,7 +175,7 @@ def test_adaptive_windows_slide_or_are_gathered():
 
 def test_indices_are_renumbered_where_the_sizes_are_known():
     layer = {"op": "max", "dialect": "onnx", "ksize": 2, "return_indices": True, "to": "pytorch"}
-    assert len(names([None, 3, 8, 8], **layer)) == 2
+    assert names([None, 3, 8, 8], **layer)[-8:] == ["arange", "reshape", "mul", "add"] * 2
     found = poolhouse.translate([1, 3, None, 8], **layer)
     assert (found["exact"], found["bound"]) == (False, None)
 

@@ -1,78 +1,28 @@
 """How a layer is written in ONNX."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
-from ..actions import Pool
+from .. import actions as act
+from ..actions import Action, Pool
+from ..dialect import Quantization
+from ..graph import Constant, Edge, Ends, GraphBuilder, TargetGraph, build
+from ..indices import IndexOperators, renumber
+from ..sizes import Expression
 from ..target import Target, first_limit
-from ..writing import Action, Ends, Operator, Renumbering, Translation, keywords, literal, window_of
 from .departures import departure, fused_departure
+from .snippet import TYPE_CODES, snippet
 
-_TYPE_CODES = {
-    "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7, "float16": 10, "float64": 11,
-    "bfloat16": 16,
+_FUNCTIONS = {
+    "add": "Add", "multiply": "Mul", "divide": "Div", "power": "Pow",
+    "negate": "Neg", "abs": "Abs", "round": "Round", "floor": "Floor",
 }  # fmt: skip
-
-_HEAD = """\
-import numpy as np
-import onnxruntime
-from onnx import helper, numpy_helper
-
-nodes, constants = [], []
-
-
-def add(operator, source, results, *values, **attributes):
-    names = [f"{results[0]}_{at}" for at in range(len(values))]
-    constants.extend(numpy_helper.from_array(value, name) for value, name in zip(values, names))
-    nodes.append(helper.make_node(operator, [source, *names], results, **attributes))
-
-
-"""
-_ADD_TAPS = """\
-def add_taps(source, results, window, strides, dilations):
-    axes, last = np.arange(len(window)) + 2, (np.array(window) - 1) * dilations
-    total = None
-    for at, tap in enumerate(np.ndindex(*window)):
-        part, starts = f"{results[0]}_tap{at}", np.array(tap) * dilations
-        add("Slice", source, [part], starts, np.where(starts < last, starts - last, 2**62), axes, np.array(strides))
-        if total:
-            nodes.append(helper.make_node("Add", [total, part], [f"{part}_sum"]))
-        total = f"{part}_sum" if total else part
-    add("Identity", total, results)
-
-
-"""
-_RENUMBER = """\
-def renumber(source, result, digits):
-    total = None
-    for at, (step, size, cells, weight) in enumerate(digits):
-        name = f"{result}_digit{at}"
-        add("Div", source, [f"{name}a"], np.array(step))
-        add("Mod", f"{name}a", [f"{name}b"], np.array(size or 2**53))
-        if cells:
-            constants.append(numpy_helper.from_array(np.array(cells), f"{name}_cells"))
-            nodes.append(helper.make_node("Gather", [f"{name}_cells", f"{name}b"], [f"{name}c"]))
-        add("Mul", f"{name}c" if cells else f"{name}b", [name], np.array(weight))
-        if total:
-            nodes.append(helper.make_node("Add", [total, name], [f"{name}_sum"]))
-        total = f"{name}_sum" if total else name
-    add("Identity", total, [result])
-
-
-"""
-_TAIL = """\
-graph = helper.make_graph(nodes, "pool", inputs, outputs, constants)
-model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 22)], ir_version=10)
-session = onnxruntime.InferenceSession(model.SerializeToString())
-
-
-def pool(x):
-"""
+_ON_INDICES = IndexOperators("Div", "Mod", "Gather", "Mul", "Add", operand="B", omits_neutral=False)
+_PAST_THE_END = 2**62
 
 
 def _lacks(pool: Pool) -> str | None:
-    is_global = set(pool.output_size) == {1} and pool.op != "lp"  # onnxruntime lacks opset 22's GlobalLpPool
+    is_global = set(pool.output_size) == {1} and pool.op != "lp"  # There is no kernel for opset 22's GlobalLpPool.
     is_wide = any(max(pair) >= size for pair, size in zip(pool.pads, pool.ksize, strict=False))
     limits = {
         "channel windows": pool.channel_window > 1,
@@ -88,6 +38,7 @@ def _lacks(pool: Pool) -> str | None:
 
 
 def _pool(pool: Pool) -> tuple[str, dict[str, Any]]:
+    """Return the name and the attributes of the operator."""
     name = {"max": "MaxPool", "avg": "AveragePool", "lp": "LpPool"}[pool.op]
     attributes: dict[str, Any] = {"p": int(pool.p)} if pool.op == "lp" else {}
     if pool.output_size:
@@ -101,106 +52,86 @@ def _pool(pool: Pool) -> tuple[str, dict[str, Any]]:
     return name, attributes | ({"count_include_pad": 1} if pool.counts_padding and pool.op == "avg" else {})
 
 
-def _digits(renumbering: Renumbering) -> str:
-    assert not renumbering.places  # its own indices tell every coordinate
-    return repr([tuple(digit) for digit in renumbering.digits])
+def _scale_and_zero(quantization: Quantization, stored: str) -> list[Constant]:
+    return [Constant("scale", quantization.scale, "float32"), Constant("zero_point", quantization.zero_point, stored)]
 
 
-def _operator(action: Action, in_type: str) -> Operator:
-    """The code is what follows the names in a call of `add`."""
-    value, dtype = action.value, action.dtype
-    attributes: dict[str, Any] = {}
-    inputs: dict[str, tuple[Any, str]] = {}
-    match action.kind:
-        case "pool":
-            name, attributes = _pool(value)
-        case "transpose":
-            name, attributes = "Transpose", {"perm": value}
-        case "cast":
-            name, attributes = "Cast", {"to": _TYPE_CODES[value]}
-        case "pad":
-            pads = [pair[side] for side in (0, 1) for pair in [[0, 0], [0, 0], *value[0]]]
-            name, inputs = "Pad", {"pads": (pads, "int64"), "constant_value": (value[1], dtype)}
-        case "gather":
-            name, attributes, inputs = "Gather", {"axis": value[0]}, {"indices": (value[1], "int64")}
-        case "total":
-            name, inputs = "ReduceSum", {"axes": (value, "int64")}
-        case "add_taps":
-            window = window_of(value)
-            return Operator("Slice, Add", window, f", {keywords(window)}", 2 * math.prod(value.ksize))
-        case "renumber":
-            number = sum(4 + bool(digit.cells) for digit in value.digits)
-            return Operator("Div, Mod, Mul, Add", value.attributes, _digits(value), number)
-        case "expand" | "squeeze":
-            name, inputs = "Unsqueeze" if action.kind == "expand" else "Squeeze", {"axes": ([value], "int64")}
-        case "multiply" | "power" | "add" | "divide":
-            name, inputs = action.kind[:3].title(), {"B": (value, dtype)}
-        case "clip":
-            name, inputs = "Clip", {"min": (value[0], dtype), "max": (value[1], dtype)}
-        case "dequantize" | "quantize":
-            name = f"{action.kind.title()}Linear"
-            stored = dtype if action.kind == "quantize" else in_type
-            inputs = {"scale": (value.scale, "float32"), "zero_point": (value.zero_point, stored)}
-        case _:
-            name = {"negate": "Neg", "abs": "Abs", "round": "Round", "floor": "Floor"}[action.kind]
-    arguments = [f'np.array({literal(constant)}, "{kind}")' for constant, kind in inputs.values()]
-    code = "".join(f", {argument}" for argument in [*arguments, keywords(attributes)] if argument)
-    return Operator(name, attributes | {key: constant for key, (constant, _) in inputs.items()}, code)
+def _integer_average(graph: GraphBuilder, pool: Pool, x: Edge, y: Edge) -> Edge:
+    """Add three nodes, which a default session fuses into one."""
+    assert pool.quantization and pool.output_quantization
+    name, attributes = _pool(pool)
+    floats = _write(graph, act.Dequantize(pool.quantization), x, Edge(y.name, "float32", x.shape))
+    floats = graph.add(name, [floats], Edge(y.name, "float32", y.shape), attributes)
+    return _write(graph, act.Quantize(pool.output_quantization, y.dtype), floats, y)
 
 
-def _as_nodes(actions: list[Action]) -> list[Action]:
-    """An integer average is three nodes, of which a default session makes one."""
-    nodes = []
-    for action, following in zip(actions, [*actions[1:], None], strict=True):
-        value = action.value
-        if action.kind == "pool" and value.op == "avg" and value.quantization:
-            nodes.append(Action("dequantize", value.quantization, "float32"))
-            nodes.append(Action("pool", replace(value, quantization=None), "float32"))
-            nodes.append(Action("quantize", value.output_quantization, action.dtype))
-        elif (
-            action.kind == "pad"
-            and following
-            and following.kind == "pool"
-            and value[1] == 0
-            and "float" in action.dtype
-        ):
-            # The optimizer folds a pad of 0.0 into the operator, even one that is too wide for it.
-            is_wide = any(max(pair) >= size for pair, size in zip(value[0], following.value.ksize, strict=True))
-            nodes.append(action._replace(value=(value[0], -0.0 if is_wide else 0.0, value[2])))
-        else:
-            nodes.append(action)
-    return nodes
+def _add_taps(graph: GraphBuilder, taps: act.AddTaps, x: Edge, y: Edge) -> Edge:
+    starts, stops = graph.loop_over_window(taps)
+    ends = [Expression("or", (stop, _PAST_THE_END)) for stop in stops]
+    limits: dict[str, Any] = {"starts": starts, "ends": ends, "axes": [*range(2, len(x.shape))], "steps": taps.strides}
+    inputs = [Constant(name, numbers, "int64") for name, numbers in limits.items()]
+    return graph.add_up("Add", graph.add("Slice", [x, *inputs], y.named("part")))
 
 
-def _write(actions: list[Action], ends: Ends) -> Translation:
-    actions, dtype = _as_nodes(actions), ends.dtype
-    operators = [_operator(action, dtype) for action in actions]
-    lines, names = [], ["x"]  # the latest values and, once there are any, the latest indices
-    for at, (action, operator) in enumerate(zip(actions, operators, strict=True)):
-        made = [f"t{at}", f"indices{at}"] if action.makes_indices else [f"t{at}"]
-        if action.kind == "renumber":
-            made = [names[0], f"indices{at}"]
-            lines.append(f'renumber("{names[1]}", "{made[1]}", {operator.code})')
-        elif action.kind == "add_taps":
-            lines.append(f'add_taps("{names[0]}", {made}{operator.code})')
-        else:
-            lines.append(f'add("{operator.name}", "{names[0]}", {made}{operator.code})')
-        if len(names) > 1 and action.moves_indices:
-            made.append(f"indices{at}")
-            lines.append(f'add("{operator.name}", "{names[1]}", {made[1:]}{operator.code})')
-        names[: len(made)] = made
-    lines.append(f'inputs = [helper.make_tensor_value_info("x", {_TYPE_CODES[dtype]}, None)]')
-    lines.append(f"outputs = [helper.make_empty_tensor_value_info(name) for name in {names}]")
-    run = 'session.run(None, {"x": x})'
-    result = f"tuple({run})" if len(names) > 1 else f"{run}[0]"
-    kinds = {action.kind for action in actions}
-    head = _HEAD + _ADD_TAPS * ("add_taps" in kinds) + _RENUMBER * ("renumber" in kinds)
-    return operators, head + "".join(f"{line}\n" for line in lines) + _TAIL + f"    return {result}\n"
+def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
+    def add(operator: str, *constants: Constant, **attributes: Any) -> Edge:
+        return graph.add(operator, [x, *constants], y, attributes)
+
+    match action:
+        case Pool(op="avg") if action.quantization:
+            return _integer_average(graph, action, x, y)
+        case Pool():
+            name, attributes = _pool(action)
+            return add(name, **attributes)
+        case act.Expand(axis) | act.Squeeze(axis):
+            return add("Unsqueeze" if isinstance(action, act.Expand) else "Squeeze", Constant("axes", [axis], "int64"))
+        case act.Transpose(order):
+            return add("Transpose", perm=order)
+        case act.Pad(pads, fill):
+            cells = [pair[side] for side in (0, 1) for pair in [[0, 0], [0, 0], *pads]]
+            return add("Pad", Constant("pads", cells, "int64"), Constant("constant_value", fill, x.dtype))
+        case act.Gather(axis, cells):
+            return add("Gather", Constant("indices", cells, "int64"), axis=axis)
+        case act.Total(axes):
+            return add("ReduceSum", Constant("axes", axes, "int64"))
+        case act.AddTaps():
+            return graph.add("Identity", [_add_taps(graph, action, x, y)], y)
+        case act.Renumber():
+            return graph.add("Identity", [renumber(graph, action, x, _ON_INDICES)], y)
+        case act.Unary(function):
+            return add(_FUNCTIONS[function])
+        case act.Binary(function, operand):
+            return add(_FUNCTIONS[function], Constant("B", operand, x.dtype))
+        case act.Clip(lowest, highest):
+            return add("Clip", Constant("min", lowest, x.dtype), Constant("max", highest, x.dtype))
+        case act.Cast(dtype):
+            return add("Cast", to=TYPE_CODES[dtype])
+        case act.Dequantize(quantization):
+            return add("DequantizeLinear", *_scale_and_zero(quantization, x.dtype))
+        case act.Quantize(quantization, dtype):
+            return add("QuantizeLinear", *_scale_and_zero(quantization, dtype))
+    raise AssertionError(action)
+
+
+def _kept_apart(action: Action, following: Action | None) -> Action:
+    """Return the action, with a fill of -0.0 if it is a pad of floats that is too wide for the pooling after it.
+
+    The optimizer would fold a pad of 0.0 into the pooling operator, however wide it is.
+    """
+    if isinstance(action, act.Pad) and isinstance(following, Pool) and action.fill == 0 and not following.quantization:
+        is_wide = any(max(pair) >= size for pair, size in zip(action.pads, following.ksize, strict=True))
+        return replace(action, fill=-0.0 if is_wide else 0.0)
+    return action
+
+
+def _graph(actions: list[Action], ends: Ends) -> TargetGraph:
+    return build(list(map(_kept_apart, actions, [*actions[1:], None])), ends, _write)
 
 
 _FUSED = Target(
     _lacks,
-    _write,
+    _graph,
+    snippet,
     channels_first=True,
     foreign_types=("bfloat16",),
     integer_maxima=("int8", "uint8"),

@@ -1,12 +1,19 @@
 """How a layer is written in PyTorch."""
 
-from collections.abc import Callable
 from typing import Any
 
-from ..._types import RANGES
-from ..actions import Pool
+from .. import actions as act
+from .. import eager
+from ..actions import Action, Pool
+from ..graph import Constant, Edge, Ends, GraphBuilder, GraphNode, TargetGraph, build
+from ..indices import IndexOperators, renumber
+from ..printing import call, keywords, literal, statements
+from ..sizes import Size
 from ..target import Departure, Target, Usage, first_limit
-from ..writing import Action, Ends, Operator, Translation, as_function, keywords, literal, sum_of_slices
+
+_ON_INDICES = IndexOperators("floor_divide", "remainder", "take", "mul", "add", "other", "arange", "reshape")
+_FUNCTIONS = {"multiply": "mul", "divide": "div", "negate": "neg"}
+_SIGNS = {"add": "+", "mul": "*", "div": "/", "floor_divide": "//", "remainder": "%"}
 
 
 def _lacks(pool: Pool) -> str | None:
@@ -49,75 +56,100 @@ def _pool_attributes(pool: Pool) -> dict[str, Any]:
     return {"kernel_size": pool.ksize, "stride": pool.strides} | extras
 
 
-def pooling(pool: Pool, engine: str = "x86") -> Operator:
-    rank, attributes = len(pool.ksize), _pool_attributes(pool)
-    name = f"{'adaptive_' * bool(pool.output_size)}{pool.op}_pool{rank}d"
-    code = f"{'x, indices' if pool.indices else 'x'} = F.{name}(x, {keywords(attributes)})"
-    if pool.quantization and (pool.op == "avg" or engine != "x86"):
-        layout = ("channels_last" + "_3d" * (rank == 3)) if pool.channels_last else "contiguous_format"
-        code = (
-            f'torch.backends.quantized.engine = "{engine}"\n'
-            f"x = torch._make_per_tensor_quantized_tensor(x, {keywords(pool.quantization._asdict())})\n"
-            f"x = x.contiguous(memory_format=torch.{layout})\n{code}.int_repr()"
-        )
-    elif pool.quantization:  # the channels-last kernel takes only small images of integers
-        code = f"x = x.clone(memory_format=torch.contiguous_format)\n{code}"
-    return Operator(name, attributes, code)
+def _pool_name(pool: Pool) -> str:
+    return f"{'adaptive_' * bool(pool.output_size)}{pool.op}_pool{len(pool.ksize)}d"
 
 
-def _operator(action: Action, x: str) -> Operator:
-    value, dtype = action.value, action.dtype
-    match action.kind:
-        case "pad":
-            pads, fill, _ = value
-            attributes = {"pad": [cells for pair in reversed(pads) for cells in pair], "value": fill}
-            return Operator("pad", attributes, f"x = F.pad(x, {keywords(attributes)})")
-        case "clip":
-            attributes = {"min": value[0], "max": value[1]}
-            return Operator("clamp", attributes, f"x = torch.clamp(x, {keywords(attributes)})")
-        case "cast":
-            return Operator("to", {"dtype": value}, f"x = x.to(torch.{value})")
-        case "dequantize":
-            return Operator("dequantize", value._asdict(), f"x = (x.float() - {value.zero_point}) * {value.scale!r}", 3)
-        case "quantize":
-            rounded = f"torch.round(x / torch.tensor({value.scale!r})) + {value.zero_point}"
-            code = f"x = torch.clamp({rounded}, {RANGES[dtype][0]}, {RANGES[dtype][1]}).to(torch.{dtype})"
-            return Operator("quantize", value._asdict(), code, 5)
-        case "multiply" | "add" | "divide":
-            name = action.kind[:3]
-            operand = f"torch.tensor({literal(value)}, dtype=x.dtype)"
-            return Operator(name, {"other": value}, f"x = torch.{name}(x, {operand})")
-        case "gather":
-            axis, cells = value
-            code = f"x = torch.index_select(x, {axis}, torch.tensor({cells}))"
-            return Operator("index_select", {"dim": axis, "index": cells}, code)
-        case "total":
-            return Operator("sum", {"dim": value, "keepdim": True}, f"x = torch.sum(x, {value}, keepdim=True)")
-        case "add_taps":
-            return sum_of_slices("slice, add", value, ":, :, ", "")
-        case "renumber":
-            code = value.code("torch.tensor({cells})[{at}]", "torch.arange(indices.shape[{axis}]).reshape({shape})")
-            return Operator("floor_divide, remainder, mul, add", value.attributes, code, value.eager_operators)
-    names = {"expand": "unsqueeze", "transpose": "permute", "power": "pow", "negate": "neg"}
-    name = names.get(action.kind, action.kind)
-    attribute = {"unsqueeze": "dim", "squeeze": "dim", "permute": "dims", "pow": "exponent"}.get(name)
-    if attribute:
-        return Operator(name, {attribute: value}, f"{x} = torch.{name}({x}, {literal(value)})")
-    return Operator(name, {}, f"{x} = torch.{name}({x})")
+def write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
+    def add(operator: str, *constants: Constant, **attributes: Any) -> Edge:
+        return graph.add(operator, [x, *constants], y, attributes)
+
+    match action:
+        case Pool():
+            return add(_pool_name(action), **_pool_attributes(action))
+        case act.Expand(axis) | act.Squeeze(axis):
+            return add("unsqueeze" if isinstance(action, act.Expand) else "squeeze", dim=axis)
+        case act.Transpose(order):
+            return add("permute", dims=order)
+        case act.Pad(pads, fill):
+            return add("pad", pad=[cells for pair in reversed(pads) for cells in pair], value=fill)
+        case act.Gather(axis, cells):
+            return add("index_select", Constant("index", cells, "int64"), dim=axis)
+        case act.Total(axes):
+            return add("sum", dim=axes, keepdim=True)
+        case act.AddTaps():
+            return eager.add_taps(graph, action, x, y, "slice", "add")
+        case act.Renumber():
+            return renumber(graph, action, x, _ON_INDICES)
+        case act.Unary(function):
+            return add(_FUNCTIONS.get(function, function))
+        case act.Binary("power", exponent):
+            return add("pow", exponent=exponent)
+        case act.Binary(function, operand):
+            return add(_FUNCTIONS.get(function, function), Constant("other", operand, x.dtype))
+        case act.Clip(lowest, highest):
+            return add("clamp", min=lowest, max=highest)
+        case act.Cast(dtype):
+            return add("to", dtype=dtype)
+    raise AssertionError(action)
 
 
-def write(actions: list[Action], ends: Ends, pooling: Callable[[Pool], Operator] = pooling) -> Translation:
-    """Another engine has a `pooling` of its own, and PyTorch's operators around it."""
+def _graph(actions: list[Action], ends: Ends) -> TargetGraph:
+    plain = eager.in_plain_arithmetic(actions, lambda quant: [act.Binary("divide", quant.scale), act.Unary("round")])
+    return build(plain, ends, write, "x")
 
-    def operator(action: Action, x: str) -> Operator:
-        return pooling(action.value) if action.kind == "pool" else _operator(action, x)
 
-    return as_function("import torch\nimport torch.nn.functional as F", "x = torch.as_tensor(x)", actions, operator)
+def _constant(constant: Constant) -> str:
+    if isinstance(constant.numbers, Size):  # A single integer needs no tensor.
+        return repr(constant.numbers)
+    return f"torch.tensor({literal(constant.numbers)}, dtype=torch.{constant.dtype})"
+
+
+def snippet(graph: TargetGraph, engine: str = "x86") -> str:
+    """Return the snippet, in which quantized pooling runs on this engine."""
+
+    def is_quantized(pool: Pool) -> bool:
+        """Return whether it needs a quantized tensor. PyTorch's own max takes the stored integers as they are."""
+        return bool(pool.quantization) and (pool.op == "avg" or engine != "x86")
+
+    def preamble(node: GraphNode) -> list[str]:
+        pool = node.action
+        if not (isinstance(pool, Pool) and pool.quantization):
+            return []
+        if not is_quantized(pool):  # The channels-last kernel takes only small images of integers.
+            return ["x = x.clone(memory_format=torch.contiguous_format)"]
+        channels_last = "channels_last_3d" if len(pool.ksize) == 3 else "channels_last"
+        layout = channels_last if pool.channels_last or engine != "x86" else "contiguous_format"
+        return [
+            f'torch.backends.quantized.engine = "{engine}"',
+            call("x = torch._make_per_tensor_quantized_tensor", "x", *keywords(pool.quantization._asdict())),
+            f"x = x.contiguous(memory_format=torch.{layout})",
+        ]
+
+    def expression(node: GraphNode, inputs: list[str]) -> str:
+        if isinstance(pool := node.action, Pool):
+            pooled = call(f"F.{_pool_name(pool)}", *inputs, *keywords(_pool_attributes(pool)))
+            return f"{pooled}.int_repr()" if is_quantized(pool) else pooled
+        match node.operator:
+            case operator if operator in _SIGNS:
+                return f" {_SIGNS[operator]} ".join(inputs)
+            case "slice":
+                return f"{inputs[0]}[:, :, {eager.spatial_slices(node)}]"
+            case "to":
+                return f"{inputs[0]}.to(torch.{node.attributes['dtype']})"
+            case "index_select":
+                return call("torch.index_select", inputs[0], node.attributes["dim"], inputs[1])
+        module = "F" if node.operator == "pad" else "torch"
+        return call(f"{module}.{node.operator}", *inputs, *keywords(node.attributes))
+
+    body = statements(graph, _constant, expression, preamble=preamble)
+    return eager.function(graph, "import torch\nimport torch.nn.functional as F", "torch.as_tensor(x)", "x.shape", body)
 
 
 TARGET = Target(
     _lacks,
-    write,
+    _graph,
+    snippet,
     channels_first=True,
     floats=("float32", "float64"),
     integer_maxima=("int8", "uint8", "int16", "int32", "int64"),

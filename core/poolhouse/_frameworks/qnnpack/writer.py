@@ -1,14 +1,13 @@
-"""How a layer is written in QNNPACK."""
+"""How a layer is written in QNNPACK. A snippet reaches its operators through PyTorch, which supplies the others."""
 
 import math
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..actions import Pool
+from ..actions import Action, Pool
+from ..graph import Edge, GraphBuilder, build
 from ..pytorch import writer as pytorch
 from ..target import Target, first_limit
-from ..writing import Operator
 
 
 def _lacks(pool: Pool) -> str | None:
@@ -24,7 +23,7 @@ def _lacks(pool: Pool) -> str | None:
     return first_limit(limits) or pytorch.TARGET.lacks(pool)
 
 
-def _pooling(pool: Pool) -> Operator:
+def _pooling(graph: GraphBuilder, pool: Pool, x: Edge, y: Edge) -> Edge:
     assert pool.quantization
     (top, bottom), (left, right) = pool.pads or [[0, 0], [0, 0]]
     sides = {"top": top, "right": right, "bottom": bottom, "left": left}
@@ -35,12 +34,17 @@ def _pooling(pool: Pool) -> Operator:
     for side in ("input", "output") if pool.op == "avg" else ():
         attributes |= {f"{side}_{name}": value for name, value in pool.quantization._asdict().items()}
     name = "qnnp_create_max_pooling2d_nhwc_u8" if pool.op == "max" else "qnnp_create_average_pooling2d_nhwc_q8"
-    return Operator(name, attributes, pytorch.pooling(replace(pool, channels_last=True), "qnnpack").code)
+    return graph.add(name, [x], y, attributes)
+
+
+def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
+    return _pooling(graph, action, x, y) if isinstance(action, Pool) else pytorch.write(graph, action, x, y)
 
 
 TARGET = Target(
     _lacks,
-    partial(pytorch.write, pooling=_pooling),
+    partial(build, write=_write, variable="x"),
+    partial(pytorch.snippet, engine="qnnpack"),
     gathers=False,
     ranks=(2,),
     channels_first=True,

@@ -2,11 +2,29 @@
 
 from typing import Any
 
-from ..._types import RANGES
-from ..actions import Pool
+from ..._types import float32
+from .. import actions as act
+from .. import eager
+from ..actions import Action, Pool
+from ..dialect import Quantization
+from ..graph import Constant, Edge, GraphBuilder, GraphNode, TargetGraph, build
+from ..indices import IndexOperators, renumber
+from ..printing import call, keywords, literal, statements
 from ..reading import data_format
+from ..sizes import Size
 from ..target import Departure, Target, Usage, first_limit
-from ..writing import Action, Operator, as_function, keywords, literal, sum_of_slices
+
+_ON_INDICES = IndexOperators("FloorDiv", "FloorMod", "GatherV2", "Mul", "AddV2", "y", "Range", "Reshape")
+_FUNCTIONS = {"add": "AddV2", "multiply": "Mul", "divide": "RealDiv", "power": "Pow", "negate": "Neg"}
+_SIGNS = {"AddV2": "+", "Mul": "*", "RealDiv": "/", "FloorDiv": "//", "FloorMod": "%"}
+_CALLS = {
+    "MaxPool": "nn.max_pool2d", "MaxPool3D": "nn.max_pool3d", "AvgPool": "nn.avg_pool2d", "AvgPool3D": "nn.avg_pool3d",
+    "MaxPoolWithArgmax": "nn.max_pool_with_argmax", "tf.nn.pool": "nn.pool",
+    "Mean": "reduce_mean", "Max": "reduce_max", "Sum": "reduce_sum",
+    "ExpandDims": "expand_dims", "PadV2": "pad", "GatherV2": "gather",
+    "ClipByValue": "clip_by_value", "Neg": "negative",
+}  # fmt: skip
+"""The function of `tf` that runs each operator, where that is not the operator's name in small letters."""
 
 
 def _lacks(pool: Pool) -> str | None:
@@ -32,76 +50,80 @@ def _departs(usage: Usage) -> Departure | None:
     return None
 
 
-def _call(name: str, function: str, attributes: dict[str, Any], results: str = "x") -> Operator:
-    return Operator(name, attributes, f"{results} = tf.{function}(x, {keywords(attributes)})")
-
-
-def _pool(pool: Pool) -> Operator:
+def _pool(pool: Pool) -> tuple[str, dict[str, Any]]:
+    """Return the name and the attributes of the operator."""
     rank = len(pool.ksize)
     if pool.output_size:
-        name = "Mean" if pool.op == "avg" else "Max"
-        return _call(name, f"reduce_{name.lower()}", {"axis": list(range(1, rank + 1)), "keepdims": True})
+        return "Mean" if pool.op == "avg" else "Max", {"axis": list(range(1, rank + 1)), "keepdims": True}
     if pool.dilated:
-        window = {"window_shape": pool.ksize, "pooling_type": pool.op.upper(), "dilations": pool.dilations}
-        return _call("tf.nn.pool", "nn.pool", window)
+        return "tf.nn.pool", {"window_shape": pool.ksize, "pooling_type": pool.op.upper(), "dilations": pool.dilations}
     ksize, strides = ([1, *sizes, pool.channel_window] for sizes in (pool.ksize, pool.strides))
     attributes = {"ksize": ksize, "strides": strides, "padding": pool.padding, "data_format": data_format(rank, False)}
-    if pool.indices:
-        return _call("MaxPoolWithArgmax", "nn.max_pool_with_argmax", attributes, results="x, indices")
-    return _call(f"{pool.op.title()}Pool{'3D' * (rank == 3)}", f"nn.{pool.op}_pool{rank}d", attributes)
+    return "MaxPoolWithArgmax" if pool.indices else f"{pool.op.title()}Pool{'3D' * (rank == 3)}", attributes
 
 
-def _operator(action: Action, x: str) -> Operator:
-    value, dtype = action.value, action.dtype
-    match action.kind:
-        case "pool":
-            return _pool(value)
-        case "pad":
-            pads, fill, _ = value
-            attributes = {"paddings": [[0, 0], *pads, [0, 0]], "constant_values": fill}
-            return _call("PadV2" if fill else "Pad", "pad", attributes)
-        case "clip":
-            lo, hi = value
-            code = f"x = tf.clip_by_value(x, tf.constant({literal(lo)}, x.dtype), tf.constant({literal(hi)}, x.dtype))"
-            return Operator("ClipByValue", {"clip_value_min": lo, "clip_value_max": hi}, code)
-        case "dequantize":
-            code = f"x = (tf.cast(x, tf.float32) - {value.zero_point}) * {value.scale!r}"
-            return Operator("UniformDequantize", value._asdict(), code, 3)
-        case "quantize":
-            rounded = f"tf.floor(x * (1 / tf.constant({value.scale!r})) + 0.5) + {value.zero_point}"
-            code = f"x = tf.cast(tf.clip_by_value({rounded}, {RANGES[dtype][0]}, {RANGES[dtype][1]}), tf.{dtype})"
-            return Operator("UniformQuantize", value._asdict(), code, 6)
-        case "gather":
-            return _call("GatherV2", "gather", {"indices": value[1], "axis": value[0]})
-        case "total":
-            return _call("Sum", "reduce_sum", {"axis": value, "keepdims": True})
-        case "add_taps":
-            return sum_of_slices("StridedSlice, AddV2", value, ":, ", ", :")
-        case "renumber":
-            positions = "tf.reshape(tf.range(tf.shape(indices, tf.int64)[{axis}]), {shape})"
-            code = value.code("tf.gather(tf.constant({cells}, tf.int64), {at})", positions)
-            return Operator("FloorDiv, FloorMod, Mul, AddV2", value.attributes, code, value.eager_operators)
-    argument = literal(value)
-    name, attribute, call = {
-        "expand": ("ExpandDims", "axis", f"tf.expand_dims({x}, {argument})"),
-        "squeeze": ("Squeeze", "axis", f"tf.squeeze({x}, {argument})"),
-        "transpose": ("Transpose", "perm", f"tf.transpose({x}, {argument})"),
-        "multiply": ("Mul", "y", f"{x} * tf.constant({argument}, {x}.dtype)"),
-        "add": ("AddV2", "y", f"{x} + tf.constant({argument}, {x}.dtype)"),
-        "divide": ("RealDiv", "y", f"{x} / tf.constant({argument}, {x}.dtype)"),
-        "floor": ("Floor", "", f"tf.floor({x})"),
-        "power": ("Pow", "y", f"tf.pow({x}, {argument})"),
-        "cast": ("Cast", "dtype", f"tf.cast({x}, {argument})"),
-        "negate": ("Neg", "", f"-{x}"),
-        "abs": ("Abs", "", f"tf.abs({x})"),
-        "round": ("Round", "", f"tf.round({x})"),
-    }[action.kind]
-    return Operator(name, {attribute: value} if attribute else {}, f"{x} = {call}")
+def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
+    def add(operator: str, *constants: Constant, **attributes: Any) -> Edge:
+        return graph.add(operator, [x, *constants], y, attributes)
+
+    match action:
+        case Pool():
+            name, attributes = _pool(action)
+            return add(name, **attributes)
+        case act.Expand(axis) | act.Squeeze(axis):
+            return add("ExpandDims" if isinstance(action, act.Expand) else "Squeeze", axis=axis)
+        case act.Transpose(order):
+            return add("Transpose", perm=order)
+        case act.Pad(pads, fill):
+            return add("PadV2" if fill else "Pad", paddings=[[0, 0], *pads, [0, 0]], constant_values=fill)
+        case act.Gather(axis, cells):
+            return add("GatherV2", indices=cells, axis=axis)
+        case act.Total(axes):
+            return add("Sum", axis=axes, keepdims=True)
+        case act.AddTaps():
+            return eager.add_taps(graph, action, x, y, "StridedSlice", "AddV2")
+        case act.Renumber():
+            return renumber(graph, action, x, _ON_INDICES)
+        case act.Unary(function):
+            return add(_FUNCTIONS.get(function, function.title()))
+        case act.Binary(function, operand):
+            return add(_FUNCTIONS[function], Constant("y", operand, x.dtype))
+        case act.Clip(lowest, highest):
+            bounds = Constant("clip_value_min", lowest, x.dtype), Constant("clip_value_max", highest, x.dtype)
+            return add("ClipByValue", *bounds)
+        case act.Cast(dtype):
+            return add("Cast", dtype=dtype)
+    raise AssertionError(action)
+
+
+def _half_up(quantization: Quantization) -> list[Action]:
+    """Return the actions by which UniformQuantize turns floats into whole steps."""
+    return [act.Binary("multiply", float32(1 / quantization.scale)), act.Binary("add", 0.5), act.Unary("floor")]
+
+
+def _constant(constant: Constant) -> str:
+    if isinstance(constant.numbers, Size):  # A single integer needs no tensor.
+        return repr(constant.numbers)
+    return f"tf.constant({literal(constant.numbers)}, tf.{constant.dtype})"
+
+
+def _expression(node: GraphNode, inputs: list[str]) -> str:
+    if node.operator in _SIGNS:
+        return f" {_SIGNS[node.operator]} ".join(inputs)
+    if node.operator == "StridedSlice":
+        return f"{inputs[0]}[:, {eager.spatial_slices(node)}, :]"
+    return call(f"tf.{_CALLS.get(node.operator, node.operator.lower())}", *inputs, *keywords(node.attributes))
+
+
+def _snippet(graph: TargetGraph) -> str:
+    body, sizes = statements(graph, _constant, _expression), "tf.unstack(tf.shape(x, tf.int64))"
+    return eager.function(graph, "import tensorflow as tf", "tf.convert_to_tensor(x)", sizes, body)
 
 
 TARGET = Target(
     _lacks,
-    lambda actions, ends: as_function("import tensorflow as tf", "x = tf.convert_to_tensor(x)", actions, _operator),
+    lambda actions, ends: build(eager.in_plain_arithmetic(actions, _half_up), ends, _write, "x"),
+    _snippet,
     ranks=(2, 3),
     departs=_departs,
     quantizer="half_up",

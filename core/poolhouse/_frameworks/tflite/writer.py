@@ -1,89 +1,18 @@
-"""How a layer is written in TFLite.
+"""How a layer is written in TFLite."""
 
-A snippet writes the flatbuffer of builtin operators itself, as the converter would choose its own scales.
-"""
-
-import math
 from functools import partial
 from typing import Any
 
-from ..actions import Pool
-from ..dialect import Quantization
+from .. import actions as act
+from ..actions import Action, Numbers, Pool
+from ..graph import Constant, Edge, GraphBuilder, build
+from ..sizes import Expression, Size
 from ..target import Target, first_limit
-from ..writing import Action, Ends, Operator, Translation, keywords, literal, window_of
 from .departures import departure
+from .snippet import snippet
 
-_HEAD = """\
-import flatbuffers
-import numpy as np
-from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter
-
-
-def table(kind, **fields):
-    made = getattr(schema, kind + "T")()
-    vars(made).update(fields)
-    return made
-
-
-def pool(x):
-    tensors, buffers, operators, codes, feeds = [], [table("Buffer")], [], [], {0: x}
-
-    def tensor(dtype, shape=(), quantization=None, value=None):
-        tensors.append(table("Tensor", shape=list(shape), type=getattr(schema.TensorType, dtype.upper())))
-        if quantization:
-            scale, zero_point = quantization
-            tensors[-1].quantization = table("QuantizationParameters", scale=[scale], zeroPoint=[zero_point])
-        if value is not None:
-            tensors[-1].shape, tensors[-1].buffer = list(np.shape(value)), len(buffers)
-            buffers.append(table("Buffer", data=np.array(value, dtype).ravel().view(np.uint8)))
-        return len(tensors) - 1
-
-    def add(name, inputs, result, options=None, **fields):
-        code = getattr(schema.BuiltinOperator, name)
-        operators.append(table("Operator", opcodeIndex=len(codes), inputs=inputs, outputs=[result]))
-        codes.append(table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=min(code, 127)))
-        if options:
-            operators[-1].builtinOptionsType = getattr(schema.BuiltinOptions, options)
-            operators[-1].builtinOptions = table(options, **fields)
-        return result
-
-"""
-_ADD_TAPS = """\
-    def add_taps(source, window, strides, dilations):
-        last, total = (np.array(window) - 1) * dilations, None
-        for tap in np.ndindex(*window):
-            begin = np.array(tap) * dilations
-            limits = [0, *begin, 0], [0, *(begin - last), 0], [1, *strides, 1]
-            to_the_end = sum(1 << axis for axis, end in enumerate(limits[1]) if end == 0)
-            inputs = [source, *(tensor("int32", value=value) for value in limits)]
-            part = add("STRIDED_SLICE", inputs, tensor("float32"), "StridedSliceOptions", endMask=to_the_end)
-            total = part if total is None else add("ADD", [total, part], tensor("float32"), "AddOptions")
-        return total
-
-"""
-_FED = """\
-    def fed(value):  # with its axes as an input, and not kept, a default interpreter runs the reference MEAN
-        made = tensor("int32", shape=[len(value)])
-        feeds[made] = np.array(value, "int32")
-        return made
-
-"""
-_TAIL = """\
-    graph = table("SubGraph", tensors=tensors, operators=operators, inputs=list(feeds), outputs=[y])
-    builder = flatbuffers.Builder()
-    model = table("Model", version=3, operatorCodes=codes, subgraphs=[graph], buffers=buffers)
-    builder.Finish(model.Pack(builder), b"TFL3")
-    interpreter = Interpreter(model_content=bytes(builder.Output()))
-    interpreter.allocate_tensors()
-    for at, value in feeds.items():
-        interpreter.set_tensor(at, value)
-    interpreter.invoke()
-    return interpreter.get_tensor(y)
-"""
-
-
-_REDUCER = '"ReducerOptions"', "keepDims=True"
+_POOLS = {"max": "MAX_POOL_2D", "avg": "AVERAGE_POOL_2D", "lp": "L2_POOL_2D"}
+_FUNCTIONS = {"multiply": "MUL", "power": "POW", "divide": "DIV", "negate": "NEG"}
 
 
 def _lacks(pool: Pool) -> str | None:
@@ -104,110 +33,79 @@ def _mean_lacks(pool: Pool) -> str | None:
     return None if is_global_average else "all but global averages"
 
 
-def _add(name: str, inputs: list[str], tensor: str, *options: str) -> str:
-    """A call of the snippet's `add`. `tensor` has the arguments that describe the result."""
-    arguments = [f'"{name}"', f"[{', '.join(inputs)}]", f"tensor({tensor})", *options]
-    return f"add({', '.join(arguments)})"
+def _add_taps(graph: GraphBuilder, taps: act.AddTaps, x: Edge, y: Edge) -> Edge:
+    starts, stops = graph.loop_over_window(taps)
+    limits: dict[str, Any] = {"begin": [0, *starts, 0], "end": [0, *stops, 0], "strides": [1, *taps.strides, 1]}
+    # A slice runs to the end of each axis whose bit is set: the batch, the channels, and any that stops at 0.
+    mask: Size = 0b1001
+    for axis, stop in enumerate(stops, 1):
+        mask = Expression("+", (mask, Expression("==", (stop, 0)) * 2**axis))
+    inputs = [Constant(name, numbers, "int32") for name, numbers in limits.items()]
+    return graph.add_up("ADD", graph.add("STRIDED_SLICE", [x, *inputs], y.named("part"), {"end_mask": mask}))
 
 
-def _constant(value: Any, tensor: str = '"int32"') -> str:
-    return f"tensor({tensor}, value={literal(value)})"
+def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
+    def add(operator: str, *constants: Constant, **attributes: Any) -> Edge:
+        return graph.add(operator, [x, *constants], y, attributes)
+
+    def operand(name: str, numbers: Numbers) -> Constant:
+        return Constant(name, numbers, x.dtype, x.quantization)
+
+    match action:
+        case Pool() if action.output_size:
+            return add("MEAN", Constant("axis", [1, 2], "int32"), keep_dims=True)
+        case Pool(op, [height, width], [down, across]):
+            window = {"filter_height": height, "filter_width": width, "stride_h": down, "stride_w": across}
+            modes = {"padding": action.padding, "fused_activation_function": action.activation}
+            return add(_POOLS[op], **window, **modes)
+        case act.Expand(axis):
+            return add("EXPAND_DIMS", Constant("axis", axis, "int32"))
+        case act.Squeeze(axis):
+            return add("SQUEEZE", squeeze_dims=[axis])
+        case act.Transpose(order):
+            return add("TRANSPOSE", Constant("perm", order, "int32"))
+        case act.Pad(pads, fill, for_max):  # PAD fills with the zero point, as an average needs.
+            paddings = Constant("paddings", [[0, 0], *pads, [0, 0]], "int32")
+            return add("PADV2", paddings, operand("constant_values", fill)) if for_max else add("PAD", paddings)
+        case act.Gather(axis, cells):
+            return add("GATHER", Constant("indices", cells, "int32"), axis=axis)
+        case act.Total(axes):
+            return add("SUM", Constant("axis", axes, "int32"), keep_dims=True)
+        case act.AddTaps():
+            return _add_taps(graph, action, x, y)
+        case act.Unary(function):
+            return add(_FUNCTIONS.get(function, function.upper()))
+        case act.Binary(function, numbers):
+            return add(_FUNCTIONS.get(function, function.upper()), operand("y", numbers))
+        case act.Clip(lowest, highest):
+            return graph.add("MINIMUM", [add("MAXIMUM", operand("y", lowest)), operand("y", highest)], y)
+        case act.Cast():
+            return add("CAST")
+        case act.Dequantize(quantization) | act.Quantize(quantization):  # The scale belongs to the tensor of integers.
+            name = "QUANTIZE" if isinstance(action, act.Quantize) else "DEQUANTIZE"
+            return graph.add(name, [x], y, listed=quantization._asdict())
+    raise AssertionError(action)
 
 
-def _pool(pool: Pool, tensor: str) -> Operator:
-    (height, width), (down, across) = pool.ksize, pool.strides
-    name = {"max": "MAX_POOL_2D", "avg": "AVERAGE_POOL_2D", "lp": "L2_POOL_2D"}[pool.op]
-    attributes = {"filter_height": height, "filter_width": width, "stride_h": down, "stride_w": across}
-    options = (
-        f'"Pool2DOptions", filterHeight={height}, filterWidth={width}, strideH={down}, strideW={across},\n'
-        f"            padding=schema.Padding.{pool.padding},"
-        f" fusedActivationFunction=schema.ActivationFunctionType.{pool.activation}"
-    )
-    modes = {"padding": pool.padding, "fused_activation_function": pool.activation}
-    return Operator(name, attributes | modes, _add(name, ["y"], tensor, options))
+def _write_for_reference(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
+    """Write a MEAN of bytes so that a default interpreter runs the reference kernel.
 
-
-def _operator(action: Action, tensor: str) -> Operator:
-    def call(name: str, attributes: dict[str, Any], constants: list[str], *options: str) -> Operator:
-        return Operator(name, attributes, _add(name, ["y", *constants], tensor, *options))
-
-    value = action.value
-    match action.kind:
-        case "pool" if value.output_size:
-            return call("MEAN", {"axis": [1, 2], "keep_dims": True}, [_constant([1, 2])], *_REDUCER)
-        case "total":
-            return call("SUM", {"axis": value, "keep_dims": True}, [_constant(value)], *_REDUCER)
-        case "gather":
-            axis, cells = value
-            return call(
-                "GATHER", {"axis": axis, "indices": cells}, [_constant(cells)], '"GatherOptions"', f"axis={axis}"
-            )
-        case "add_taps":
-            code = f"add_taps(y, {keywords(window_of(value))})"
-            return Operator("STRIDED_SLICE, ADD", window_of(value), code, 2 * math.prod(value.ksize) - 1)
-        case "pool":
-            return _pool(value, tensor)
-        case "pad":
-            spatial_pads, fill, for_max = value
-            pads = [[0, 0], *spatial_pads, [0, 0]]
-            if not for_max:  # PAD fills with the zero point, as an average needs
-                return call("PAD", {"paddings": pads}, [_constant(pads)])
-            constants = [_constant(pads), _constant(fill, tensor)]
-            return call("PADV2", {"paddings": pads, "constant_values": fill}, constants)
-        case "clip":
-            raised = _add("MAXIMUM", ["y", _constant(value[0], tensor)], tensor)
-            code = _add("MINIMUM", [raised, _constant(value[1], tensor)], tensor)
-            return Operator("MAXIMUM, MINIMUM", {"min": value[0], "max": value[1]}, code)
-        case "squeeze":
-            return call("SQUEEZE", {"squeeze_dims": [value]}, [], '"SqueezeOptions"', f"squeezeDims=[{value}]")
-        case "expand":
-            return call("EXPAND_DIMS", {"axis": value}, [_constant(value)])
-        case "transpose":
-            return call("TRANSPOSE", {"perm": value}, [_constant(value)])
-        case "multiply" | "add" | "divide":
-            name = action.kind[:3]
-            return call(name.upper(), {"y": value}, [_constant(value, tensor)], f'"{name.title()}Options"')
-        case "power":
-            return call("POW", {"y": value}, [_constant(value, tensor)])
-    name = "NEG" if action.kind == "negate" else action.kind.upper()
-    return call(name, value._asdict() if action.kind.endswith("quantize") else {}, [])
-
-
-def _reference_mean(tensor: str) -> list[Operator]:
-    """A default interpreter has two faster kernels for bytes, and each rounds in its own way."""
-    code = _add("MEAN", ["y", "fed([1, 2])"], tensor, '"ReducerOptions"', "keepDims=False")
-    expand = _operator(Action("expand", 1, ""), tensor)
-    return [Operator("MEAN", {"axis": [1, 2], "keep_dims": False}, code), expand, expand]
-
-
-def _described(dtype: str, quantization: Quantization | None) -> str:
-    if quantization is None or dtype not in _INTEGERS or (dtype == "int16" and quantization.zero_point):
-        return f'"{dtype}"'
-    return f'"{dtype}", quantization={list(quantization)}'
-
-
-def _write(actions: list[Action], ends: Ends, as_reference: bool = False) -> Translation:
-    # Scales belong to tensors here, not to operators. Plain integers need one too, to be pooled.
-    pools = [action.value for action in actions if action.kind == "pool"]
-    quantization = ends.in_quant or next((pool.quantization for pool in pools), None)
-    calls, operators = [f"tensor({_described(ends.dtype, quantization)}, shape=x.shape)"], []
-    for action in actions:
-        if action.kind == "pool" or "float" in action.dtype:
-            quantization = getattr(action.value, "output_quantization", None) or ends.out_quant
-        tensor = _described(action.dtype, quantization)
-        if as_reference and action.kind == "pool" and action.dtype in ("int8", "uint8"):
-            operators += _reference_mean(tensor)
-        else:
-            operators.append(_operator(action, tensor))
-    body = "".join(f"    y = {call}\n" for call in calls + [operator.code for operator in operators])
-    return operators, _HEAD + _ADD_TAPS * ("add_taps(" in body) + _FED * ("fed(" in body) + body + _TAIL
+    It has two faster kernels, which round in their own ways. Neither runs if the axes are an input and are not kept.
+    """
+    if not (isinstance(action, Pool) and x.dtype in ("int8", "uint8")):
+        return _write(graph, action, x, y)
+    batch, _, _, channels = y.shape
+    axes = Constant("axis", [1, 2], "int32", is_fed=True)
+    mean = graph.add("MEAN", [x, axes], y._replace(shape=[batch, channels]), {"keep_dims": False})
+    return _write(graph, act.Expand(1), _write(graph, act.Expand(1), mean, y._replace(shape=[batch, 1, channels])), y)
 
 
 _INTEGERS = ("int8", "uint8", "int16")
 
 _POOL = Target(
     _lacks,
-    _write,
+    partial(build, write=_write),
+    snippet,
     borrows=("tflite/mean",),
     ranks=(2,),
     has_float64=False,
@@ -232,6 +130,6 @@ _MEAN = _POOL._replace(
 
 TARGETS = {
     "pool": _POOL,
-    "mean": _MEAN._replace(write=partial(_write, as_reference=True), borrows=("tflite",)),
+    "mean": _MEAN._replace(graph=partial(build, write=_write_for_reference), borrows=("tflite",)),
     "mean_xnnpack": _MEAN._replace(borrows=("tflite", "tflite/mean")),
 }

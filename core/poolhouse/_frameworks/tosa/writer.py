@@ -1,19 +1,21 @@
-"""How a layer is written in TOSA.
-
-A graph states every tensor's shape, so a snippet builds it for the input that it is given.
-"""
+"""How a layer is written in TOSA."""
 
 import math
+from functools import partial
 from typing import Any
 
 from ..._types import RANGES
-from ..actions import Pool
+from .. import actions as act
+from ..actions import Action, Pool
+from ..graph import Constant, Edge, GraphBuilder, build
+from ..sizes import Expression
 from ..target import Target, first_limit
-from ..writing import Action, Ends, Operator, Translation, keywords, literal, window_of
-from .snippet import DIVIDE_OPERATORS, snippet
+from .division import NO_SHIFT, divide
+from .snippet import snippet
 
 _UNSIGNED = ("uint8", "uint16")
-"""TOSA has no such types: their bits travel as signed integers."""
+"""TOSA has no such types, so their bits travel as signed integers."""
+_FUNCTIONS = {"add": "ADD", "multiply": "MUL", "power": "POW"}
 
 
 def _lacks(pool: Pool) -> str | None:
@@ -30,83 +32,107 @@ def _lacks(pool: Pool) -> str | None:
     return first_limit(limits)
 
 
-def _pool(pool: Pool) -> Operator:
+def _pool(graph: GraphBuilder, pool: Pool, x: Edge, y: Edge) -> Edge:
     pad = [cells for pair in pool.pads or [[0, 0], [0, 0]] for cells in pair]
-    attributes: dict[str, Any] = {"kernel": pool.ksize, "stride": pool.strides, "pad": pad}
+    window: dict[str, Any] = {"kernel": pool.ksize, "stride": pool.strides, "pad": pad}
     if pool.op == "max":
-        return Operator("MAX_POOL2D", attributes | {"nan_mode": "PROPAGATE"}, f"max_pool(y, {keywords(attributes)})")
-    given, wanted = (quant.zero_point if quant else 0 for quant in (pool.quantization, pool.output_quantization))
-    attributes |= {"acc_type": "INT32" if pool.quantization else "FP32", "input_zp": given, "output_zp": wanted}
-    return Operator("AVG_POOL2D", attributes, f"avg_pool(y, {keywords(attributes)})")
+        return graph.add("MAX_POOL2D", [x], y, window | {"nan_mode": "PROPAGATE"})
+    sides = {"input_zp": pool.quantization, "output_zp": pool.output_quantization}
+    zeros = [Constant(name, quant.zero_point if quant else 0, x.dtype, rank=1) for name, quant in sides.items()]
+    return graph.add("AVG_POOL2D", [x, *zeros], y, window | {"acc_type": "INT32" if pool.quantization else "FP32"})
 
 
-def _cast(have: str, want: str) -> Operator:
-    if have in _UNSIGNED:
-        bits = f'binary("BITWISE_AND", cast(y, "int32"), {RANGES[have][1]})'
-        return Operator("CAST, BITWISE_AND, CAST", {"type": want}, f'cast({bits}, "{want}")', 2 + (want != "int32"))
-    if want in _UNSIGNED:
-        return Operator("CAST, CAST", {"type": want}, f'cast(cast(y, "int32"), "{want[1:]}")', 1 + (have != "int32"))
-    return Operator("CAST", {"type": want}, f'cast(y, "{want}")')
+def _cast(graph: GraphBuilder, x: Edge, y: Edge) -> Edge:
+    """Cast `x` to the type of `y`. Unsigned integers go through int32, where a mask clears the extended sign."""
+
+    def cast(source: Edge, dtype: str) -> Edge:
+        result = y._replace(dtype=dtype)
+        return source if source.dtype == dtype else graph.add("CAST", [source], result, listed={"type": dtype})
+
+    if x.dtype in _UNSIGNED:
+        wide = cast(x, "int32")
+        x = graph.add("BITWISE_AND", [wide, Constant("input2", RANGES[x.dtype][1], "int32", rank=4)], wide)
+    elif y.dtype in _UNSIGNED:
+        x = cast(x, "int32")
+    return cast(x, y.dtype)
 
 
-def _operator(action: Action, have: str) -> Operator:
-    value = action.value
-    match action.kind:
-        case "pool":
-            return _pool(value)
-        case "cast":
-            return _cast(have, value)
-        case "pad":
-            pads = [cells for pair in [[0, 0], *value[0], [0, 0]] for cells in pair]
-            return Operator("PAD", {"padding": pads, "pad_const": value[1]}, f"pad(y, {pads}, {literal(value[1])})")
-        case "crop":
-            return Operator("SLICE", {"drop_last": [0, *value, 0]}, f"crop(y, {[0, *value, 0]})")
-        case "gather":
-            attributes = {"axis": value[0], "indices": value[1]}
-            return Operator("RESHAPE, GATHER, RESHAPE", attributes, f"gather(y, {keywords(attributes)})")
-        case "add_taps":
-            rows, taps = value.ksize[0], math.prod(value.ksize)
-            code = f"add_taps(y, {keywords(window_of(value))})"
-            return Operator("RESHAPE, GATHER, ADD", window_of(value), code, 3 * (rows + taps) + taps - 1)
-        case "total":
-            return Operator("REDUCE_SUM", {"axes": value}, f"reduce_sum(y, {value})", len(value))
-        case "transpose":
-            return Operator("TRANSPOSE", {"perms": value}, f"transpose(y, {value})")
-        case "expand":
-            return Operator("RESHAPE", {"new_axis": value}, f"reshape(y, np.insert(y.shape, {value}, 1))")
-        case "squeeze":
-            return Operator("RESHAPE", {"drop_axis": value}, f"reshape(y, np.delete(y.shape, {value}))")
-        case "clip":
-            bounds = {"min_val": value[0], "max_val": value[1]}
-            return Operator("CLAMP", bounds, f"clamp(y, {keywords(bounds)})")
-        case "multiply" | "add" | "power":
-            name = action.kind[:3].upper()
-            return Operator(name, {"input2": value}, f'binary("{name}", y, {literal(value)})')
-        case "divide" if isinstance(value, float) and math.frexp(value)[0] == 0.5:
-            return _operator(action._replace(kind="multiply", value=1 / value), have)
-        case "divide":
-            code = f"divide(y, {literal(value)})"
-            return Operator("MUL, SUB, ADD, ABS, GREATER, SELECT", {"divisor": value}, code, DIVIDE_OPERATORS)
-        case "negate":
-            return Operator("MUL", {"input2": -1.0}, 'binary("MUL", y, -1.0)')
-        case "round":
-            return Operator("CAST, CAST", {"through": "int32"}, 'cast(cast(y, "int32"), "float32")')
-        case "truncate":
-            parts = 'unary("FLOOR", clamp(y, 0, np.inf)), unary("CEIL", clamp(y, -np.inf, 0))'
-            return Operator("CLAMP, FLOOR, CEIL, ADD", {}, f'binary("ADD", {parts})', 5)
-    return Operator(action.kind.upper(), {}, f'unary("{action.kind.upper()}", y)')
+def _reshape(graph: GraphBuilder, x: Edge, y: Edge, listed: dict[str, int] | None = None) -> Edge:
+    return graph.add("RESHAPE", [x, Constant("shape", y.shape, "shape")], y, listed=listed)
 
 
-def _write(actions: list[Action], ends: Ends) -> Translation:
-    types = [ends.dtype, *(action.dtype for action in actions)]
-    operators = [_operator(action, have) for action, have in zip(actions, types, strict=False)]
-    return operators, snippet([operator.code for operator in operators], ends.dtype.removeprefix("u"), types[-1])
+def _gather(graph: GraphBuilder, x: Edge, axis: int, cells: list[int] | Expression, y: Edge) -> Edge:
+    """Pick cells along an axis. GATHER picks along the second of three axes, with indices for each of the first."""
+    before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+    flat = _reshape(graph, x, y._replace(shape=[before, x.shape[axis], after]))
+    indices = Constant("indices", Expression("*", ([cells], before)), "int32", rank=2)
+    picked = y._replace(shape=[before, y.shape[axis], after])
+    return _reshape(graph, graph.add("GATHER", [flat, indices], picked, listed={"indices": cells}), y)
+
+
+def _add_taps(graph: GraphBuilder, taps: act.AddTaps, x: Edge, y: Edge) -> Edge:
+    """SLICE has no strides, so each tap's rows are gathered, and then its columns from those."""
+    for axis, name in ((1, "rows"), (2, "part")):
+        start, stride = graph.loop(taps, axis - 1), taps.strides[axis - 1]
+        cells = Expression("range", (start, Expression("+", (start, y.shape[axis] * stride)), stride))
+        x = _gather(graph, x, axis, cells, Edge(name, x.dtype, [*y.shape[: axis + 1], *x.shape[axis + 1 :]]))
+    return graph.add_up("ADD", x)
+
+
+def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
+    match action:
+        case Pool():
+            return _pool(graph, action, x, y)
+        case act.Expand(axis) | act.Squeeze(axis):
+            return _reshape(graph, x, y, {"new_axis" if isinstance(action, act.Expand) else "drop_axis": axis})
+        case act.Transpose(order):
+            return graph.add("TRANSPOSE", [x], y, {"perms": order})
+        case act.Pad(pads, fill):
+            padding = Constant("padding", [cells for pair in [[0, 0], *pads, [0, 0]] for cells in pair], "shape")
+            return graph.add("PAD", [x, padding, Constant("pad_const", fill, x.dtype, rank=1)], y)
+        case act.Crop(cells):
+            limits = Constant("start", [0] * len(y.shape), "shape"), Constant("size", y.shape, "shape")
+            return graph.add("SLICE", [x, *limits], y, listed={"drop_last": [0, *cells, 0]})
+        case act.Gather(axis, cells):
+            return _gather(graph, x, axis, cells, y)
+        case act.Total(axes):
+            for axis in axes:
+                shape = [*x.shape[:axis], 1, *x.shape[axis + 1 :]]
+                x = graph.add("REDUCE_SUM", [x], y._replace(shape=shape), {"axis": axis})
+            return x
+        case act.AddTaps():
+            return _add_taps(graph, action, x, y)
+        case act.Unary("negate"):
+            return _write(graph, act.Binary("multiply", -1.0), x, y)
+        case act.Unary("round"):  # A cast to integers rounds a half to the even neighbour.
+            return _cast(graph, _cast(graph, x, y._replace(dtype="int32")), y)
+        case act.Unary("truncate"):
+            above, below = y.named("above"), y.named("below")
+            above = graph.add("FLOOR", [_write(graph, act.Clip(0.0, math.inf), x, above)], above)
+            below = graph.add("CEIL", [_write(graph, act.Clip(-math.inf, 0.0), x, below)], below)
+            return graph.add("ADD", [above, below], y)
+        case act.Unary(function):
+            return graph.add(function.upper(), [x], y)
+        case act.Binary("divide", float(divisor)) if math.frexp(divisor)[0] == 0.5:  # It is a power of two.
+            return _write(graph, act.Binary("multiply", 1 / divisor), x, y)
+        case act.Binary("divide", divisors):
+            return divide(graph, x, divisors, y)
+        case act.Binary(function, operand):
+            inputs = [Constant("input2", operand, x.dtype, rank=4), *([NO_SHIFT] if function == "multiply" else [])]
+            return graph.add(_FUNCTIONS[function], [x, *inputs], y, listed={"input2": operand})
+        case act.Clip(lowest, highest):
+            bounds = {"min_val": lowest, "max_val": highest}
+            return graph.add("CLAMP", [x], y, {**bounds, "nan_mode": "PROPAGATE"}, listed=bounds)
+        case act.Cast():
+            return _cast(graph, x, y)
+    raise AssertionError(action)
 
 
 TARGETS = {
     "": Target(
         _lacks,
-        _write,
+        partial(build, write=_write),
+        snippet,
         fits_exactly=True,
         ranks=(2,),
         has_float64=False,

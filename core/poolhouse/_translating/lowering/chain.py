@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +27,7 @@ from ..._frameworks.actions import (
 )
 from ..._frameworks.dialect import Quantization, Roundings
 from ..._frameworks.framework import Runtime
+from ..._frameworks.graph import Ends, TargetGraph
 from ..._frameworks.target import Inexpressible
 from ..._layer.arithmetic import Arithmetic
 from ..._layer.geometry import spatial
@@ -40,17 +42,25 @@ NARROW_FLOATS = ("float16", "bfloat16")
 
 
 def keeps_units(arithmetic: Arithmetic) -> bool:
-    """Whether the result is of integers that mean what the input's do."""
+    """Return whether the result has the input's integer type, scale and zero point."""
     same_units = (arithmetic.in_type, arithmetic.in_quant) == (arithmetic.out_type, arithmetic.out_quant)
     lost_in_float32 = arithmetic.roundings is None and arithmetic.in_type in ("int32", "int64")
     return same_units and not is_float(arithmetic.in_type) and not lost_in_float32
 
 
 class Chain(ABC):
-    """Its `actions` rearrange the input, compute, and rearrange the result. `reasons` say why the answer may differ."""
+    """One way to translate a layer.
+
+    Its `actions` bring the input into the target's layout, compute, and bring the result back. Its `reasons` say why
+    the answer may differ from the source's.
+    """
 
     def __init__(self, layer: Layer, runtime: Runtime, activation: str, grows: bool, renumbers: bool = True) -> None:
-        """`grows` says that the window depends on an unknown size, of which `layer` has one value."""
+        """Find the actions, or raise `Inexpressible`.
+
+        `grows` says that the window depends on an unknown size, for which `layer` has a trial value. Without
+        `renumbers`, indices are left as the target counts them.
+        """
         self.layer, self.arithmetic, self.activation = layer, layer.arithmetic, activation
         self.runtime, self.target, self.dialect = runtime, runtime.target, runtime.dialect
         self.grows, self.renumbers = grows, renumbers
@@ -58,7 +68,7 @@ class Chain(ABC):
         self.reasons: list[str] = []
         self.is_bounded = True
         self.sums_exactly = False
-        self.dtype = self.arithmetic.in_type  # of the latest action's result
+        self.dtype = self.arithmetic.in_type  # This follows the latest action's result.
         self.stored = self.dtype if is_float(self.arithmetic.out_type) else self.arithmetic.out_type
         for dtype in (self.dtype, self.arithmetic.out_type):
             if dtype in self.target.foreign_types:
@@ -76,11 +86,25 @@ class Chain(ABC):
         self._compute()
         self._arrange(self.letters, layer.windows.output_format)
 
+    @cached_property
+    def graph(self) -> TargetGraph:
+        """The actions, in the target's operators. A tensor has a scale there only if the target can hold it."""
+        arithmetic, target = self.arithmetic, self.target
+        in_quant = arithmetic.in_quant if target.can_quantize(arithmetic.in_type, arithmetic.in_quant) else None
+        out_quant = arithmetic.out_quant if target.can_quantize(self.stored, arithmetic.out_quant) else None
+        ends = Ends(arithmetic.in_type, self.layer.windows.data_format, target.channels_first, in_quant, out_quant)
+        return target.graph(self.actions, ends)
+
+    @cached_property
+    def snippet(self) -> str:
+        return self.target.snippet(self.graph)
+
     @abstractmethod
     def _compute(self) -> None:
         """Add the actions that lead from the input to the result, both in the target's layout."""
 
     def _needs_a_plane(self) -> bool:
+        """Return whether a 1-D layer must run as 2-D, although the target has 1-D operators."""
         return False
 
     @cached_property
@@ -88,7 +112,7 @@ class Chain(ABC):
         return Ties(self.arithmetic, self.axes, self.grows)
 
     def _rounds_as(self, roundings: Roundings | None) -> bool:
-        """Whether the layer's integers are those of these roundings, or with None, of an average of floats."""
+        """Return whether these roundings give the layer's integers. None stands for an average of floats."""
         return self.ties.agree(roundings, self.layer.axes["C"].size)
 
     # Adding actions
@@ -119,6 +143,7 @@ class Chain(ABC):
         self._clip((float(lo), float(highest)))
 
     def _arrange(self, have: str, want: str) -> None:
+        """Add the actions that lead from one layout to another."""
         kept = list(have)
         for letter in [letter for letter in have if letter not in want]:
             self._add(Squeeze(kept.index(letter)))
@@ -131,7 +156,7 @@ class Chain(ABC):
                 self._add(Expand(at))
 
     def _runs(self, by_axis: dict[int, Runs], channels: Runs | None = None) -> list[Runs]:
-        """Runs for every axis, in the target's layout."""
+        """Return runs for every axis in the target's layout, from those of some spatial axes and of the channels."""
         given = {self.space[at]: runs for at, runs in by_axis.items()} | ({"C": channels} if channels else {})
         return [given.get(letter, [(1, 1)]) for letter in self.letters]
 
@@ -143,7 +168,7 @@ class Chain(ABC):
         self._apply("multiply", quant.scale)
 
     def _scale_down(self, quant: Quantization) -> None:
-        """From float32 to the result's stored integers, rounded as the source does."""
+        """Turn float32 into the values of the result's stored integers, and round them as the source does."""
         way = self.arithmetic.to_integer
         if way == "half_up":
             self._apply("multiply", float32(1 / quant.scale))
@@ -159,6 +184,7 @@ class Chain(ABC):
     # The pooling operator
 
     def _plain(self, op: str) -> Pool:
+        """Return the operator with the layer's window, strides and dilations, and no padding."""
         power, windows = self.arithmetic.power, self.layer.windows
         return Pool(
             op,
@@ -172,14 +198,14 @@ class Chain(ABC):
             channels_last=windows.channels_last,
         )
 
-    def _matches(self, op: str) -> list[Match]:
+    def _matches(self, op: str) -> Iterator[Match]:
         plain = self._plain(op)
         divisor = 1 if self.arithmetic.op == "sum" else self.arithmetic.fixed_divisor
         forms = [replace(plain, divisor=divisor), plain] if divisor else [plain]
         return matches(self.layer, self.axes, forms, self.runtime)
 
     def _average(self, counts_overhang: bool = False) -> tuple[Match, float, dict[int, Runs]]:
-        """The average that needs the least correction, with that correction."""
+        """Return the average that needs the least correction, with that correction."""
         corrected = []
         for match in self._matches("avg"):
             factor, tables = correction(self.layer, self.axes, match, counts_overhang)
@@ -195,7 +221,10 @@ class Chain(ABC):
             self._add(Gather(self.letters.index(self.space[at]), cells))
 
     def _add_pool(self, match: Match, fill: float, may_fuse: bool = False) -> bool:
-        """Return whether the activation is fused, which it may be only if no later action changes values before it."""
+        """Add the match's actions, and return whether the activation is fused into its operator.
+
+        `may_fuse` must be false if a later action changes the values before the activation is due.
+        """
         self._lay_out(match, fill)
         unread = [0 if at in match.gathers else max(axis.size - axis.end, 0) for at, axis in enumerate(self.axes)]
         if self.target.fits_exactly and any(unread):
@@ -212,9 +241,9 @@ class Chain(ABC):
         return fused
 
     def _extreme(self, may_fuse: bool = False) -> bool:
-        """Of floats. Return whether the activation is fused. A min is a max between two negations."""
+        """Add a max of floats, or a min as a max between two negations. Return whether the activation is fused."""
         negations = [Unary("negate")] if self.arithmetic.op == "min" else []
         self.actions += negations
-        fused = self._add_pool(self._matches("max")[0], -math.inf, may_fuse and not negations)
+        fused = self._add_pool(next(self._matches("max")), -math.inf, may_fuse and not negations)
         self.actions += negations
         return fused

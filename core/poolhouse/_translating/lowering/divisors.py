@@ -20,7 +20,7 @@ Runs = list[tuple[Any, int]]
 
 
 def stretches(axis: Axis) -> Runs:
-    """The first output of each stretch of like windows, and how many it has."""
+    """Return the first output of each stretch of windows that have one divisor, and the stretch's length."""
     head = axis.outputs if axis.adaptive else min(ceil_div(axis.before, axis.stride), axis.outputs)
     tail = min(ceil_div(max(axis.end - axis.size, 0), axis.stride), axis.outputs - head)
     if head + tail > LONGEST_TABLE:
@@ -30,18 +30,19 @@ def stretches(axis: Axis) -> Runs:
 
 
 def counted(axis: Axis, output: int, counts_padding: bool) -> int:
-    """This axis's factor of an output's divisor."""
+    """Return this axis's factor of an output's divisor."""
     lo, hi = (-axis.before, axis.size + axis.after) if counts_padding else (0, axis.size)
     taps = axis.taps(output)
     return count_below(taps, hi) - count_below(taps, lo)
 
 
 def merged(runs: Runs) -> Runs:
+    """Return the runs, with neighbours of equal value joined."""
     return [(value, sum(n for _, n in like)) for value, like in itertools.groupby(runs, lambda run: run[0])]
 
 
 def sides_of(axes: list[Axis], arithmetic: Arithmetic) -> list[Runs]:
-    """By axis, the factors whose product is an output's divisor."""
+    """Return, for each axis, the factors whose product is an output's divisor."""
     if arithmetic.fixed_divisor or not arithmetic.divides:
         return [[((arithmetic.fixed_divisor or 1) if at == 0 else 1, axis.outputs)] for at, axis in enumerate(axes)]
     counts = arithmetic.counts_padding
@@ -49,7 +50,11 @@ def sides_of(axes: list[Axis], arithmetic: Arithmetic) -> list[Runs]:
 
 
 def constant(runs: list[Runs], value_of: Callable[..., float]) -> Any:
-    """A number, nested lists or a Table that broadcasts over a tensor whose last axes have these runs."""
+    """Return a constant that broadcasts over a tensor whose last axes have these runs.
+
+    `value_of` gives an entry from the runs' values at its place. The constant is left short along any axis on which it
+    does not vary, and is a Table if it would be large.
+    """
     shape = [len(one) for one in runs]
     if math.prod(shape) > LONGEST_TABLE:
         raise Inexpressible(f"the divisors would need a table of more than {LONGEST_TABLE} entries")

@@ -26,7 +26,7 @@ class InFloats(Chain):
         if not self.target.floats:
             raise Inexpressible(self._integer_limit())
         match arithmetic.kind:
-            case Kind.EXTREME if keeps_units(arithmetic):  # scaling keeps the order, so the stored values will do
+            case Kind.EXTREME if keeps_units(arithmetic):  # Scaling keeps the order, so stored values will do.
                 self._widen()
                 self._extreme()
                 if self.reasons or arithmetic.stored_bounds() != RANGES[arithmetic.in_type]:
@@ -42,9 +42,10 @@ class InFloats(Chain):
             case _:
                 assert_never(arithmetic.kind)
         if self.reasons and self.layer.index_steps and arithmetic.in_type in ("float64", "int32", "int64"):
-            self.is_bounded = False  # cells that round to one float tie, so an index may be another cell's
+            self.is_bounded = False  # Cells that round to one float tie, so an index may be another cell's.
 
     def _integer_limit(self) -> str:
+        """Return why a target that has no floats cannot pool the layer's integers either."""
         if self.arithmetic.op not in ("max", "avg"):
             return f"it has no {self.arithmetic.op}"
         if self.dtype not in self.target.integer_maxima:
@@ -52,12 +53,12 @@ class InFloats(Chain):
         return "it keeps the input's type, scale and zero point"
 
     def _has_operator_for(self, dtype: str, quant: Quantization) -> bool:
-        """Whether the target's own operator may convert between these integers and floats."""
+        """Return whether the target's own operator may convert between these integers and floats."""
         arithmetic = self.arithmetic
         is_rewritten = arithmetic.kind is Kind.EXTREME or (arithmetic.in_quant and arithmetic.out_quant)
         if self.target.fuses_quantization and is_rewritten:
             return False
-        return dtype in self.target.quantizes and not (dtype in self.target.symmetric and quant.zero_point)
+        return self.target.can_quantize(dtype, quant)
 
     def _to_floats(self) -> None:
         quant = self.arithmetic.in_quant
@@ -78,12 +79,12 @@ class InFloats(Chain):
             self.reasons.append(f"{self.dialect.name} pools it as {self.dtype}, which does not hold every {in_type}")
 
     def _native_lp(self, power: Power) -> Match | None:
-        """The target's own lp operator, if it is the layer's formula."""
+        """Return the target's own lp operator, if that computes the layer's formula."""
         if power.magnitude != (self.dialect.lp != "signed") and power.p % 2:
             return None
         try:
-            found = self._matches("lp")
-        except Inexpressible:  # an lp can still be made of powers and an average
+            found = list(self._matches("lp"))
+        except Inexpressible:  # An lp can still be made of powers and an average.
             return None
         for match in found:
             factor, tables = correction(self.layer, self.axes, match)
@@ -95,7 +96,10 @@ class InFloats(Chain):
         return None
 
     def _sum(self) -> tuple[bool, bool]:
-        """Return whether the activation is fused, and whether the sum and division are the frameworks' usual ones."""
+        """Add a sum, an average or an lp.
+
+        Return whether the activation is fused, and whether the cells are added in row-major order and divided once.
+        """
         power, may_fuse = self.arithmetic.power, not self.arithmetic.roundings
         if power:
             may_be_nan = power.p % 2 and power.p != 1 and not power.magnitude
@@ -121,7 +125,7 @@ class InFloats(Chain):
         return fused, is_direct and not match.pool.output_size and self.target.sums_in_order
 
     def _judge_sum(self, is_usual: bool) -> bool:
-        """Return whether the target's sum has the very bits of the source's. Say so where a float result shows it."""
+        """Return whether the target's sum has the source's bits. Add a reason where a float result would differ."""
         arithmetic = self.arithmetic
         if not arithmetic.integer_result:
             is_of_plain_integers = not (is_float(arithmetic.in_type) or arithmetic.in_quant or arithmetic.power)
@@ -161,7 +165,10 @@ class InFloats(Chain):
         return same_bits or is_small_sum or self._rounds_as(None)
 
     def _quantize(self, quant: Quantization, same_bits: bool) -> bool:
-        """Return whether the integers are the source's. A float result goes through integers of the input's type."""
+        """Quantize the result, and return whether the integers are the source's.
+
+        A result of floats goes through integers of the input's type.
+        """
         arithmetic = self.arithmetic
         self._cast("float32")
         same_bits &= not arithmetic.roundings

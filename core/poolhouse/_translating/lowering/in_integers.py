@@ -14,7 +14,7 @@ from .ties import TIES
 
 
 def takes_integers(layer: Layer, target: Target) -> bool:
-    """Whether the target has this operation on the input's type and scales."""
+    """Return whether the target has this operation on the input's type and scales."""
     arithmetic = layer.arithmetic
     dtype, given, wanted = arithmetic.in_type, arithmetic.in_quant, arithmetic.out_quant
     if dtype in target.symmetric and any(quant and quant.zero_point for quant in (given, wanted)):
@@ -40,7 +40,7 @@ class InIntegers(Chain):
     def _compute(self) -> None:
         arithmetic = self.arithmetic
         if arithmetic.op == "max":
-            match, fill = self._matches("max")[0], RANGES[self.dtype][0]
+            match, fill = next(self._matches("max")), RANGES[self.dtype][0]
         else:
             match, fill = self._integer_average(), (arithmetic.in_quant or UNSCALED).zero_point
         # A source that pools in floats rounds the activation's bounds in another way than a fused one does.
@@ -49,7 +49,7 @@ class InIntegers(Chain):
         self._clip(arithmetic.clamp if fused else arithmetic.stored_bounds(), RANGES[self.dtype])
 
     def _departure(self, match: Match, activation: str = "NONE") -> str | None:
-        """How the operator leaves its dialect's rules, in any runtime that the user may get."""
+        """Return how the operator breaks its dialect's rules, if it does so in any runtime that the user may get."""
         pool, sizes = replace(match.pool, activation=activation), [axis.size for axis in self.axes]
         usage = Usage(pool, self.dtype, sizes, self._reads_whole_input(match))
         targets = [self.target, *(RUNTIMES[name].target for name in self.target.also_runs_as)]
@@ -84,7 +84,7 @@ class InIntegers(Chain):
         return is_same or self._rounds_as(None)
 
     def _reads_whole_input(self, match: Match) -> bool:
-        """Whether the operator, after the match's pads and gathers, has one window and no padding of its own."""
+        """Return whether the operator, after the match's pads and gathers, has one window and no padding of its own."""
         if not match.pads:
             return all(axis.is_whole for axis in self.axes)
         sizes = [axis.size + sum(pair) for axis, pair in zip(self.axes, match.pads, strict=True)]

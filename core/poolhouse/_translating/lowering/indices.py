@@ -1,4 +1,4 @@
-"""From the indices that a target gives to those of the source."""
+"""How the indices that a target gives become those of the source."""
 
 from ..._frameworks.actions import Digit, Renumber
 from ..._layer.layer import Layer, index_steps_of
@@ -6,7 +6,10 @@ from ..._layer.windows import Axis
 
 
 def renumbering(layer: Layer, letters: str, index_order: str, gathers: dict[str, list[int]]) -> Renumber | None:
-    """For an operator with this layout and numbering, after these gathers. None if the two count alike."""
+    """Return the action that renumbers the indices of an operator, or None if it counts as the source does.
+
+    The operator has the layout `letters`, counts in `index_order`, and reads its input after these gathers.
+    """
     ours = layer.index_steps
     assert ours
     axes = {**layer.axes, **{letter: Axis(len(cells), 1) for letter, cells in gathers.items()}}
@@ -21,4 +24,4 @@ def renumbering(layer: Layer, letters: str, index_order: str, gathers: dict[str,
         if theirs[letter] and ours[letter]
     ]
     places = [(letters.index(letter), ours[letter]) for letter in long if ours[letter] and not theirs[letter]]
-    return Renumber(digits or [Digit(1, 1, None, 1)], places, len(letters))
+    return Renumber(digits or [Digit(1, 1, None, 1)], places)

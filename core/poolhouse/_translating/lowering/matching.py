@@ -14,15 +14,20 @@ from .divisors import LONGEST_TABLE, Runs, counted, merged, stretches
 
 @dataclass(frozen=True)
 class Match:
+    """A pooling operator that has a layer's windows, once its input is padded and gathered."""
+
     pool: Pool
     pads: list[list[int]] = field(default_factory=list)
-    """Added before the operator, which then has no padding of its own."""
+    """These are added before the operator, which then has no padding of its own."""
     gathers: dict[int, list[int]] = field(default_factory=dict)
-    """By spatial axis, the cells that are picked after those pads, to lay the windows side by side."""
+    """These cells are picked along each spatial axis after those pads, to lay the windows side by side."""
 
 
 def evened(axis: Axis) -> Axis:
-    """Adaptive windows slide if one cell is left over: each then shares its last cell with the next."""
+    """Return the axis, with its adaptive windows as sliding ones if exactly one cell is left over.
+
+    Each window then shares its last cell with the next.
+    """
     stride, rest = divmod(axis.size, axis.outputs)
     return Axis(axis.size, axis.outputs, stride + 1, stride) if axis.adaptive and stride and rest == 1 else axis
 
@@ -38,12 +43,12 @@ def _axes_of(pool: Pool, axes: list[Axis]) -> list[Axis]:
 
 
 def _reach(axes: list[Axis]) -> list[list[int]]:
-    """Pads that hold every tap, so that no ceil_mode is needed."""
+    """Return pads that hold every tap, so that no ceil_mode is needed."""
     return [[axis.before, max(axis.end - axis.size, 0)] for axis in axes]
 
 
 def _paddings(layer: Layer, axes: list[Axis], plain: Pool) -> Iterator[Pool]:
-    """The source's own way to pad comes first."""
+    """Yield the operator with each padding that is worth trying, starting with the source's own."""
     windows = layer.windows
 
     def explicit(pads: list[list[int]], ceil_mode: bool) -> Pool:
@@ -58,14 +63,18 @@ def _paddings(layer: Layer, axes: list[Axis], plain: Pool) -> Iterator[Pool]:
     yield replace(plain, padding="SAME")
     yield explicit(_reach(axes), False)
     yield explicit([[axis.before] * 2 for axis in axes], False)
-    if plain.op != "max" or plain.indices:  # where a separate pad would change the answer
+    if plain.op != "max" or plain.indices:  # A separate pad would change the answer of these.
         yield explicit([[axis.before] * 2 for axis in axes], True)
 
 
 def _padded_by_itself(layer: Layer, axes: list[Axis], plain: Pool, runtime: Runtime) -> Iterator[Pool]:
-    """Operators whose own padding gives the layer's windows, whether the target has them or not."""
+    """Yield the operators whose own padding gives the layer's windows, whether the target has them or not."""
     counts_padding, has_empty_window = layer.arithmetic.counts_padding, any(axis.has_empty_window() for axis in axes)
+    tried: list[Pool] = []
     for pool in _paddings(layer, axes, plain):
+        if pool in tried:
+            continue
+        tried.append(pool)
         theirs = _axes_of(pool, axes)
         if [(axis.outputs, axis.before) for axis in theirs] != [(axis.outputs, axis.before) for axis in axes]:
             continue
@@ -77,7 +86,10 @@ def _padded_by_itself(layer: Layer, axes: list[Axis], plain: Pool, runtime: Runt
 
 
 def _side_by_side(axis: Axis, op: str, replicates: bool) -> list[int]:
-    """Every window's cells, at one length. A max fills up with cells that it has, and a sum with one past the end."""
+    """Return the cells of every window in turn, with the shorter windows filled up to the length of the longest.
+
+    A max repeats a cell of the window. A sum takes the cell past the end, which is padded with zero.
+    """
     if axis.outputs * axis.ksize > 2 * LONGEST_TABLE:
         raise Inexpressible(f"its windows would need a gather of more than {2 * LONGEST_TABLE} cells along an axis")
     windows = [axis.taps(output) for output in range(axis.outputs)]
@@ -91,7 +103,7 @@ def _side_by_side(axis: Axis, op: str, replicates: bool) -> list[int]:
 
 
 def gathered(axes: list[Axis], plain: Pool, replicates: bool = False) -> Match:
-    """Any windows, as an operator with no padding and no dilation."""
+    """Return a match for any windows, whose operator needs neither padding nor dilation."""
     odd = [at for at, axis in enumerate(axes) if axis.adaptive or axis.edges or plain.dilations[at] > 1]
     gathers = {at: _side_by_side(axes[at], plain.op, replicates) for at in odd}
     ksize = [len(gathers[at]) // axis.outputs if at in odd else axis.ksize for at, axis in enumerate(axes)]
@@ -101,7 +113,7 @@ def gathered(axes: list[Axis], plain: Pool, replicates: bool = False) -> Match:
 
 
 def unpadded(axes: list[Axis], plain: Pool) -> Match:
-    """For a sum that is written out, and so can have any dilation."""
+    """Return a match whose operator has no padding. It may be dilated, as a sum that is written out allows."""
     return gathered(axes, plain) if any(axis.adaptive for axis in axes) else Match(plain, _reach(axes))
 
 
@@ -120,30 +132,39 @@ def _candidates(layer: Layer, axes: list[Axis], plain: Pool, runtime: Runtime, r
 
 
 def _shows_border(axes: list[Axis], plain: Pool) -> bool:
-    """Padding that repeats the border changes a max only with dilation, or where a window is all padding."""
+    """Return whether padding that repeats the border would change a max whose windows all reach the input."""
     return plain.op == "max" and plain.dilated and any(axis.edges for axis in axes)
 
 
-def matches(layer: Layer, axes: list[Axis], forms: list[Pool], runtime: Runtime) -> list[Match]:
-    """Operators with the layer's windows, the plainest first. `forms` are operators without padding."""
+def matches(layer: Layer, axes: list[Axis], forms: list[Pool], runtime: Runtime) -> Iterator[Match]:
+    """Yield the target's operators that have the layer's windows, from the plainest. `forms` have no padding yet."""
     target, plain = runtime.target, forms[-1]
     shows_border = _shows_border(axes, plain) or any(axis.has_empty_window() for axis in axes)
     replicates = layer.arithmetic.replicates_border and shows_border
-    tried = [match for form in forms for match in _candidates(layer, axes, form, runtime, replicates)]
-    if found := [match for match in tried if not target.lacks(match.pool)]:
-        return found
+    limit, has_one = "padding that repeats the border", False
+    for form in forms:
+        for match in _candidates(layer, axes, form, runtime, replicates):
+            if lacking := target.lacks(match.pool):
+                limit = lacking
+            else:
+                has_one = True
+                yield match
+    if has_one:
+        return
     if not target.gathers:
-        limit = target.lacks(tried[-1].pool) if tried else "padding that repeats the border"
         raise Inexpressible(f"its pooling lacks {limit}")
-    if limit := target.lacks(replace(plain, dilations=[1] * len(axes))):
-        raise Inexpressible(f"its pooling lacks {limit}")
-    return [gathered(axes, plain, replicates)]
+    if lacking := target.lacks(replace(plain, dilations=[1] * len(axes))):
+        raise Inexpressible(f"its pooling lacks {lacking}")
+    yield gathered(axes, plain, replicates)
 
 
 def correction(
     layer: Layer, axes: list[Axis], match: Match, counts_overhang: bool = False
 ) -> tuple[float, dict[int, Runs]]:
-    """What turns the match's average into the layer's result before any root: a factor, and more of them by axis."""
+    """Return the factors that turn the match's average into the layer's result, before any root is taken.
+
+    The first applies to every output. The others vary along one spatial axis each.
+    """
     arithmetic, pool = layer.arithmetic, match.pool
     if pool.divisor:
         return 1.0, {}
