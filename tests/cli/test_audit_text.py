@@ -29,7 +29,7 @@ def test_the_plain_operator_leads_and_the_exact_form_has_its_costs():
     assert count > 512 and f"(exact, {count} operators, needs floats)" in text
 
 
-def test_a_doubt_is_printed_with_its_reason():
+def test_an_unproven_verdict_is_printed_with_its_reason():
     text, _ = printed("GlobalLpPool", [1, 4, 8, 8], "onnx")
     assert "onnx: may differ (unproven); keep it as it is" in text
     assert "unproven: No difference showed, but the file's runtime adds the floats in an order of its own" in text

@@ -56,7 +56,7 @@ class Judgement:
         """The layer whose answer a port must give."""
         self._fault: Fault | None = None
         self._replaced: Replaced = {}
-        self._doubt: Doubt | None = None
+        self._unproven: Doubt | None = None
         self._renumbers_in = framework if found.renumbers_indices else None
 
         departure = departure_of(sized.params, sized.layers, sized.params)
@@ -71,9 +71,9 @@ class Judgement:
             given = ", ".join(f"{name}={value}" for name, value in departure.params.items())
             self._notes = [f"Its params have {given}, as {departure.reason}.", *self._notes]
         elif departure:
-            self._doubt = Doubt(departure.reason)
+            self._unproven = Doubt(departure.reason)
         elif self._order_shows(sized.params, sized.layers, found.adds_in_own_order):
-            self._doubt = Doubt(f"the file's runtime {_ORDER}", is_of_order=True)
+            self._unproven = Doubt(f"the file's runtime {_ORDER}", is_of_order=True)
         verdicts = self._verdicts(runtimes)
         self._targets = {to.name: self._target(to, verdicts[to.name]) for to in runtimes}
 
@@ -139,7 +139,7 @@ class Judgement:
             if RUNTIMES[name].dialect.name == self._renumbers_in and verdict["causes"] == described(["indices"]):
                 # The file's own nodes already number the indices as the layer needs.
                 verdicts[name] = verdict = {**verdict, "exact": True, "causes": []}
-            if verdict["exact"] and (reason := self._doubt.reason if self._doubt else unproven_because.get(name)):
+            if verdict["exact"] and (reason := self._unproven.reason if self._unproven else unproven_because.get(name)):
                 verdicts[name] = unproven(reason)
         return {**verdicts, **refusals}
 
@@ -150,7 +150,7 @@ class Judgement:
         advice: Mapping[str, object]
         try:
             sizes, in_type = checked_shape(right.shape), framework_type(right.params, right.dtype)
-            advice = translation(right.params, sizes, in_type, to, self._doubt)
+            advice = translation(right.params, sizes, in_type, to, self._unproven)
         except PoolError as error:
             advice = _refused(error)
         return cast(TargetAnswer, {**verdict, "translation": advice})

@@ -52,7 +52,8 @@ def _sliding_size(pool: FlowNode, axis: int) -> int:
 def _ending_with(graph: Subgraph, gather: FlowNode) -> _AxisPooling:
     """Return the pooling of one axis that ends with this GATHER. Its nodes must be just as Keras writes them."""
     join, picking = need(graph.maker(need(gather.operands)[0])), need(options_of(gather, "GatherOptions"))
-    need(gather.results and join.operator == "CONCATENATION" and _only_reader(graph, gather.operands[0]) is gather)
+    need(graph.maker(need(gather.results)[0]) is gather)
+    need(join.operator == "CONCATENATION" and _only_reader(graph, gather.operands[0]) is gather)
     parts, joining = [_other_view(graph, one) for one in join.operands], need(options_of(join, "ConcatenationOptions"))
     pools = [pool for pool in map(graph.maker, parts) if pool and len(pool.operands) == 1 and pool.operator in _NAMES]
     need(len(pools) == join.raw.InputsLength() == 2)

@@ -93,7 +93,7 @@ def _search(graph: Subgraph, place: list[str], findings: Findings) -> None:
 
     for node in graph.nodes:
         checkpoint()
-        operator, _ = graph.file.operator(node.raw)
+        operator = node.operator or graph.file.operator(node.raw)[0]  # the latter also names a custom operator
         parts = sums.get(node.results[0]) if node.results else None
         reason = _foreign(node, operator) or (parts.reason if parts else None)
         if id(node) not in taken and (reason or node.operator in _POOLS or node.operator in _REDUCTIONS):
