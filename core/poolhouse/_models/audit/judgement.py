@@ -1,6 +1,5 @@
 """All that an audit says of one layer."""
 
-from collections.abc import Mapping
 from typing import Any, cast
 
 from ..._checkpoint import checkpoint
@@ -14,6 +13,7 @@ from ..._frameworks.memory import Meter
 from ..._layer.layer import Layer, checked
 from ..._layer.params import Params
 from ..._layer.scope import framework_type
+from ..._translating.answers import TranslateAnswer
 from ..._translating.overhang import OVERHANG, as_graph_says
 from ..._translating.translate import Doubt, translation
 from ..._verifying.compare import described
@@ -147,7 +147,7 @@ class Judgement:
         """Return a runtime's verdict with what to write there instead."""
         checkpoint()
         right = self._right
-        advice: Mapping[str, object]
+        advice: TranslateAnswer | DialectRefusal
         try:
             sizes, in_type = checked_shape(right.shape), framework_type(right.params, right.dtype)
             advice = translation(right.params, sizes, in_type, to, self._unproven)
