@@ -43,7 +43,7 @@ def judged(shell, name, content, x, flags=""):
 )
 def test_dumps_as_people_write_them(shell, name, content):
     assert judged(shell, name, content, np.int8([-5, 16, 0, 127]))[::2] == (0, "")
-    assert judged(shell, name, content, np.int8([-5, 10, 0, 127]))[::2] == (1, "")
+    assert judged(shell, name, content, np.int8([-5, 10, 0, 127]), "--dialects tensorflow")[::2] == (1, "")
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,6 @@ def test_check_needs_the_indices_of_a_layer_that_gives_them(shell):
 def test_the_verdict_names_each_cause_that_gives_the_dump(shell):
     np.save("x.npy", np.int8([-9, -8, 5, 7, 3, -2, -4]))
     np.save("y.npy", np.int8([0, 7, 7, 0]))
-    text = shell("compare x.npy --expected y.npy --op max --ksize 3 --strides 2 --padding SAME --data-format W --text")[
-        1
-    ]
+    layer = "--op max --ksize 3 --strides 2 --padding SAME --data-format W"
+    text = shell(f"compare x.npy --expected y.npy {layer} --dialects tensorflow --text")[1]
     assert "Cause: padding value" in text and "Or: initial value: the max starts from 0" in text

@@ -34,7 +34,7 @@ class Dump(NamedTuple):
     tensors: list[Array]
     """The values, and the indices if it has them."""
     is_printed: bool = False
-    """Whether it is decimal text, which may have rounded them."""
+    """This is true for decimal text, which may have rounded the values."""
 
 
 def _npy(data: bytes, dtype: str) -> Array:

@@ -90,6 +90,7 @@ def test_the_pattern_says_what_the_wrong_cells_share(expected, words):
     assert words in report["pattern"][1]
 
 
+@pytest.mark.sweep
 def test_random_damage_has_no_pattern_but_its_extent():
     report = poolhouse.compare(BYTES, expected=damaged(RANDOM.random(SUMS.shape) < 0.1, NOISE), **LAYER)
     assert (report["slips"], len(report["pattern"])) == ([], 1)
@@ -117,6 +118,7 @@ def test_expected_is_taken_as_people_have_it(x, more, expected, note):
     assert any(note in one for one in report["notes"]), report["notes"]
 
 
+@pytest.mark.sweep
 def test_a_printout_that_is_off_in_its_last_digit_does_not_match():
     assert poolhouse.compare(FLOATS, expected=(RIGHT + 0.0002).round(4), **LAYER)["runtimes"] == []
 
@@ -239,6 +241,7 @@ def test_a_mean_that_is_rounded_before_it_is_rescaled():
     assert report["slips"][0]["detail"] == "it rounds the mean before it rescales it"
 
 
+@pytest.mark.sweep
 def test_a_constant_divisor_of_stored_values_with_another_rounding():
     report = poolhouse.compare(BYTES, expected=SUMS >> 4, input_scale=0.5, input_zero_point=-5, **LAYER)
     assert report["slips"][0]["cause"] == "divisor and truncation"
@@ -261,6 +264,7 @@ def test_a_cause_from_one_cell_comes_with_a_doubt():
     assert report["slips"] and "by chance" in report["notes"][-1]
 
 
+@pytest.mark.sweep
 def test_bytes_printed_with_the_other_sign_fail_with_a_hint():
     report = poolhouse.compare(BYTES, expected=RIGHT_BYTES.view(np.uint8).tolist(), **LAYER)
     assert report["runtimes"] == [] and "bytes as uint8" in report["notes"][0]

@@ -102,8 +102,9 @@ def scientific(values):
 
 @sampled("more", [{}, {"op": "max"}, {"op": "sum"}, {"op": "lp"}, {"summation": "row_major"}], every=5, ids=str)
 @sampled("printed", [lambda x: x.round(4), scientific], every=2, ids=["fixed", "scientific"])
-def test_the_output_of_an_input_that_was_printed_passes(printed, more):
-    for seed in range(6):
+@sampled("seeds", [range(1), range(1, 6)], every=2)
+def test_the_output_of_an_input_that_was_printed_passes(printed, more, seeds):
+    for seed in seeds:
         x, more = normal(seed, shape=(1, 2, 4, 4)), more | {"ksize": 2}
         y = poolhouse.pool(x, **LAYER | more)
         for theirs in (y, printed(y), y.astype(np.float64).round(8)):

@@ -142,6 +142,7 @@ def test_a_measured_fault_is_named_beside_another_rounding():
     assert slips(BYTES, theirs, op="avg", ksize=2, dialect="tflite")[0]["cause"] == "taps and truncation"
 
 
+@pytest.mark.sweep
 def test_two_faults_get_no_cause_but_are_measured():
     p = SAME | {"op": "avg"}
     report = poolhouse.compare(FLOATS, expected=streamed.pool(FLOATS, p, drop=3, start=4.5), **p)

@@ -42,7 +42,7 @@ def unproven(reason: str) -> Verdict:
 
 @dataclass
 class _Tally:
-    """What is known of one runtime."""
+    """A tally holds what the trials have shown of one runtime so far."""
 
     largest: float = 0
     differing: float = 0.0

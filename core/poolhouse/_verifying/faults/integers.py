@@ -83,7 +83,7 @@ class Multiplier(NamedTuple):
     """A division as `sum * M >> shift`."""
 
     bits: int
-    """The bits of M, counted from the point; or from M's first 1 if it `is_normalized`."""
+    """M has this many bits, counted from the point, or from its first 1 if it `is_normalized`."""
     is_normalized: bool
     way: Way
     """This says how M is rounded to an integer."""

@@ -59,7 +59,7 @@ class _Observed(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    """What the windows away from the borders read; and for a sum, what it is divided by and what is then added."""
+    """A fit says what the inner windows read. For a sum, it also gives the divisor and what is then added."""
 
     taps: Array
     divisor: float = 1

@@ -74,9 +74,8 @@ class Reducer(NamedTuple):
         arithmetic = windows.layer.arithmetic
         op, nan, is_read = arithmetic.op, arithmetic.nan, windows.on_input
         if op in ("max", "min"):
-            totals = extreme_of(arithmetic).reduce(
-                terms, TAP_AXES, where=is_read, initial=arithmetic.finite[op == "min"]
-            )
+            loser = arithmetic.finite[op == "min"]
+            totals = extreme_of(arithmetic).reduce(terms, TAP_AXES, where=is_read, initial=loser)
             if nan == "kept_if_first" and self.start is None:
                 firsts = terms.reshape(len(terms), -1)[np.arange(len(terms)), is_read.reshape(len(terms), -1).argmax(1)]
                 totals[np.isnan(firsts)] = np.nan

@@ -38,4 +38,4 @@ class Directed(NamedTuple):
 
     size: int
     rows: Callable[[Array], Array]
-    """For some of the numbers, it returns a row each, with a value for every tap on the input or one for all."""
+    """This returns a row for each given number. A row has a value for every tap on the input, or one for all."""

@@ -35,12 +35,12 @@ _Create = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
 
 
 class Origin(TypedDict):
-    """What a manifest records of the request, so that the same vectors can be made again."""
+    """A manifest records this much of the request, so that the same vectors can be made again."""
 
     params: dict[str, Any]
-    """The layer's parameters as they were given."""
+    """These are the layer's parameters as they were given."""
     resolved: ResolvedParams
-    """The same with no default left open."""
+    """These are its parameters with no default left open."""
     count: int | None
     seed: int
 
