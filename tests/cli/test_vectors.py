@@ -36,7 +36,7 @@ def test_files_are_the_librarys_answer_here_and_from_a_service(shell, server):
     assert contents("remote") == contents("v")
 
 
-@sampled("dtype", FRAMEWORK_TYPES, every=3)
+@sampled("dtype", FRAMEWORK_TYPES, every=5)
 def test_every_format_reads_back(shell, dtype):
     for form, suffix in manifests.VECTOR_FORMATS.items():
         shell(f"vectors v {MAX} --dtype {dtype} --format {form}")

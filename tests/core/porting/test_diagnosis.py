@@ -163,7 +163,8 @@ def test_what_is_no_tensor_is_refused(expected):
     assert caught.value.parameter == "expected"
 
 
-@sampled(
+@pytest.mark.sweep
+@pytest.mark.parametrize(
     ("shape", "dtype", "more"),
     [
         ((1, 64, 64, 32), "int8", {"input_scale": 0.1, "input_zero_point": 3}),
@@ -173,8 +174,6 @@ def test_what_is_no_tensor_is_refused(expected):
         ((1, 128, 128, 16), "uint8", {"ksize": 128, "padding": "VALID"}),
         ((1, 4, 4, 1), "int8", {"ksize": 3}),
     ],
-    every=6,
-    first=1,
 )
 def test_the_declared_memory_covers_the_peak(shape, dtype, more):
     p, x = LAYER | more, values(random.Random(0), shape, dtype, specials=False)

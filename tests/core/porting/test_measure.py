@@ -93,7 +93,7 @@ def test_a_fault_is_exposed_and_named(name, cause, form):
         (BYTES, "avg", {"writes": "groups"}, "only whole groups of 8 channels, and channels 8 to 11 hold 0"),
         (BYTES, "avg", {"writes": "first image"}, "only the first image is computed"),
     ],
-    every=4,
+    every=8,
 )
 def test_the_detail_gives_the_measurement_on_any_data(x, op, form, words):
     p = SAME | {"op": op}

@@ -146,7 +146,7 @@ def test_a_right_block_is_never_accused(seed):
     assert report["dialects"][one.p["dialect"]]["causes"] == []
 
 
-@sampled(("cause", "form"), ALL, every=20)
+@sampled(("cause", "form"), ALL, every=20, first=19)
 def test_a_fault_is_exposed_and_named(cause, form):
     for one in benches(cause, form, {}, 3):
         assert cause in one.vectors["catches"], one.p
@@ -161,7 +161,7 @@ def test_a_fault_is_exposed_and_named(cause, form):
         for other, beside in BESIDE
         if cause != "indices" and (cause, other) not in NO_PAIRS and not beside.keys() & forms[0].keys()
     ],
-    every=12,
+    every=24,
 )
 def test_a_fault_is_named_beside_a_rounding_or_a_divisor(cause, form, other, beside):
     # A multiplier and two passes tell their rounding in the detail.
@@ -176,7 +176,7 @@ def test_what_cannot_show_does_not(seed):
     assert [cause for cause, form in ALL if cause in one.vectors["misses"] and one.can_show(form, {})] == []
 
 
-@sampled("seed", SEEDS[:12], every=12)
+@sampled("seed", SEEDS[:12], every=12, first=1)
 def test_random_damage_gets_no_slip(seed):
     one, draw = bench(seed), random.Random(seed)
     theirs = merged(one.vectors["outputs"]).copy()

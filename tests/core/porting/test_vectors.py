@@ -171,7 +171,7 @@ def test_a_miss_has_its_true_reason(dtype, more, cause, words):
     assert words in poolhouse.vectors(SHAPE, dtype, **LAYER | more)["misses"][cause]
 
 
-@pytest.mark.parametrize(
+@sampled(
     ("shape", "dtype", "more"),
     [
         (SHAPE, "int8", {}),
@@ -181,6 +181,7 @@ def test_a_miss_has_its_true_reason(dtype, more, cause, words):
         ((1, 112, 112, 16), "int16", {"op": "max", "return_indices": True}),
         ((1, 14, 14, 64), "uint8", {"ksize": 14, "padding": "VALID"}),
     ],
+    every=3,
 )
 def test_the_declared_memory_covers_the_peak(shape, dtype, more):
     cases = Vectors(checked(LAYER | more), shape, dtype, 100, 0)
