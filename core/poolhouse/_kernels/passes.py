@@ -121,7 +121,7 @@ def gather_then_finish(reduction: Reduction, arrays: Arrays) -> Iterator[Pass]:
     values, lacking = np.zeros(out.shape, DTYPES[numbers.in_type]), np.zeros(out.shape, bool)
     first, rest = _halves(numbers)
     yield reduction._replace(arithmetic=first), Arrays(arrays.x, None, values, lacking)
-    cells = tuple(_each_output(reduction.axis(letter)) for letter in letters)
+    cells = tuple(map(Axis, out.shape, out.shape))
     yield Reduction(rest, cells, letters, letters), Arrays(values, None, out)
     if numbers.missing:
         _move_off_fill(numbers, values, out)

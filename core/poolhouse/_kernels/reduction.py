@@ -8,6 +8,7 @@ from .._layer.windows import Axis
 from .._types import Array
 
 ONE_CELL = Axis(1, 1)
+_ABSENT = dict.fromkeys("NCDHW", ONE_CELL)
 
 
 class Reduction(NamedTuple):
@@ -34,9 +35,12 @@ class Reduction(NamedTuple):
         index_steps = tuple(map(steps.__getitem__, letters)) if steps else ()
         return Reduction(layer.arithmetic, axes, letters, layer.windows.output_format, index_steps, layer.long_sums)
 
-    def axis(self, letter: str) -> Axis:
-        """Return the axis with this letter. One that the input lacks has a single cell."""
-        return self.axes[self.letters.index(letter)] if letter in self.letters else ONE_CELL
+    def by_letter(self) -> dict[str, Axis]:
+        """Return the axes by all of N, C, D, H and W. One that the input lacks has a single cell."""
+        axes = _ABSENT.copy()
+        for at, letter in enumerate(self.letters):
+            axes[letter] = self.axes[at]
+        return axes
 
 
 class Arrays(NamedTuple):

@@ -34,7 +34,7 @@ def _summation(reduction: Reduction) -> tuple[str, bool]:
     numbers = reduction.arithmetic
     is_as_pooled = numbers.kind is Kind.SUM and not (numbers.always_gathers or numbers.rounds_once)
     if is_as_pooled and is_float(acc_type := accumulator_type(reduction)):
-        return acc_type, not numbers.row_major and reduction.axis("W").most_taps > 1
+        return acc_type, not numbers.row_major and reduction.by_letter()["W"].most_taps > 1
     return "float64" if is_float(numbers.in_type) else "int128", False
 
 

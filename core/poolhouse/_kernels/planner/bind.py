@@ -33,17 +33,19 @@ def has_vector_kernels(reduction: Reduction, isa: InstructionSet) -> bool:
     return _kernels(essentials(reduction), isa, False)[0].reduces_vectors
 
 
-def _job(reduction: Reduction, isa: InstructionSet, strides: Strides, out_strides: Strides, careful: bool) -> Job:
-    scratch = pooling_bytes(reduction.axis("W"), reduction.axis("C").size)
-    return best_job(_kernels(essentials(reduction), isa, careful), reduction, strides, out_strides, scratch)
-
-
 def bind(reduction: Reduction, isa: InstructionSet, strides: Strides, out_strides: Strides) -> Binding:
     """Return the quickest job for arrays with these strides, of which none is negative."""
-    job = functools.partial(_job, reduction, isa, strides, out_strides)
-    numbers, out_shape = reduction.arithmetic, [reduction.axis(letter).outputs for letter in reduction.output_letters]
+    numbers, axes = reduction.arithmetic, reduction.by_letter()
+    case, scratch = essentials(reduction), pooling_bytes(axes["W"], axes["C"].size)
+
+    def job(careful: bool) -> Job:
+        return best_job(_kernels(case, isa, careful), reduction, strides, out_strides, scratch)
+
     x = Signature(DTYPES[numbers.in_type], [axis.size for axis in reduction.axes], strides)
-    return Binding(job, default_threads, x, Signature(DTYPES[numbers.out_type], out_shape, out_strides))
+    out = Signature(
+        DTYPES[numbers.out_type], [axes[letter].outputs for letter in reduction.output_letters], out_strides
+    )
+    return Binding(job, default_threads, x, out)
 
 
 def with_letters(

@@ -28,8 +28,8 @@ class Essentials(NamedTuple):
 
 
 def essentials(reduction: Reduction) -> Essentials:
-    arithmetic, steps = reduction.arithmetic, reduction.index_steps
-    d, h, w = map(reduction.axis, "DHW")
+    arithmetic, steps, axes = reduction.arithmetic, reduction.index_steps, reduction.by_letter()
+    d, h, w = axes["D"], axes["H"], axes["W"]
     counts, cells = arithmetic.counts_padding, d.ksize * h.ksize * w.ksize
     if arithmetic.kind is not Kind.SUM or (is_float(arithmetic.in_type) and cells < 2**24):
         taps = window = 1  # their number bounds only sums of integers, and divisors that float32 cannot hold
@@ -48,7 +48,7 @@ def essentials(reduction: Reduction) -> Essentials:
         counts and bool(d.before or d.after or h.before or h.after or w.before or w.after),
         reduction.long_sums,
         index_bytes,
-        arithmetic.roundings is not None and arithmetic.roundings.grouped == reduction.axis("C").size,
+        arithmetic.roundings is not None and arithmetic.roundings.grouped == axes["C"].size,
     )
 
 
