@@ -9,7 +9,6 @@ import functools
 import math
 import os
 from collections.abc import Callable
-from typing import Any
 
 from .._errors import refusal
 from .._layer.missing import NONE_MISSING
@@ -22,7 +21,7 @@ Method = Callable[[Arrays, int | None], None]
 """A way to run one reduction, on arrays of one layout. The second argument is the most threads that it may use."""
 
 _MOST_TAPS_DEINTERLEAVED = 64
-"""Larger blocks are quicker on the pooling kernels, even if a gathering kernel can separate their taps in registers."""
+"""Larger blocks are quicker on the pooling kernels, even if a gathering kernel can deinterleave them in registers."""
 
 
 @functools.cache
@@ -41,17 +40,6 @@ def _in_passes(steps: passes.Passes, reduction: Reduction) -> Method:
             reduce(step, its_arrays, threads)
 
     return run
-
-
-def _method_for_layer(reduction: Reduction, isa: InstructionSet, layouts: Layouts) -> Method:
-    """Choose for a reduction with letters, whose arithmetic may be any framework's."""
-    if not reduction.arithmetic.gathers:
-        if min(layouts.x[0]) < 0:
-            return _in_passes(passes.copy_then_reduce, reduction)
-        return bind(reduction, isa, layouts.x[0], layouts.out[0])
-    if gathering.can_finish(reduction.arithmetic):
-        return gathering.plan(reduction, isa, layouts)
-    return _in_passes(passes.gather_then_finish, reduction)
 
 
 def _is_quicker_pooled(reduction: Reduction, layout: Layout, gathered: Gathering) -> bool:
@@ -76,25 +64,33 @@ def _is_quicker_pooled(reduction: Reduction, layout: Layout, gathered: Gathering
 
 def _method_for_blocks(reduction: Reduction, isa: InstructionSet, layouts: Layouts) -> Method:
     """Choose for a reduction without letters. The gathering kernels can run any, but are not always the quickest."""
-    gathered = gathering.plan(reduction, isa, layouts)
-    if layouts.validity or layouts.out_validity:
+    gathered, (x, validity, out, out_validity) = gathering.plan(reduction, isa, layouts), layouts
+    if validity or out_validity:
         return gathered
-    if reduction.allows_passes and passes.can_go_down_then_across(reduction):
+    if passes.can_go_down_then_across(reduction):
         return _in_passes(passes.down_then_across, reduction)
-    if not (lettered := with_letters(reduction, layouts.x[0], layouts.out[0])):
+    if not (lettered := with_letters(reduction, x[0], out[0])):
         return gathered
-    if reduction.allows_passes and passes.can_add_then_average(reduction):
+    if passes.can_add_then_average(reduction):
         return _in_passes(passes.add_then_average, reduction)
     layer, strides, out_strides = lettered
-    if _is_quicker_pooled(reduction, layouts.x, gathered) and has_vector_kernels(layer, isa):
-        return bind(layer, isa, strides, out_strides)
-    return gathered
+    is_pooled = _is_quicker_pooled(reduction, x, gathered) and has_vector_kernels(layer, isa)
+    return bind(layer, isa, strides, out_strides) if is_pooled else gathered
 
 
 @functools.lru_cache(512)
-def _method(reduction: Reduction, isa: InstructionSet, *layouts: Any) -> Method:
-    choose = _method_for_layer if reduction.letters else _method_for_blocks
-    return choose(reduction, isa, Layouts(*layouts))
+def _method(reduction: Reduction, isa: InstructionSet, layouts: Layouts) -> Method:
+    """Choose how to run a reduction. With letters its arithmetic may be any framework's, and that decides."""
+    if not reduction.letters:
+        return _method_for_blocks(reduction, isa, layouts)
+    if not reduction.arithmetic.gathers:
+        (strides, _), _, (out_strides, _), _ = layouts
+        if min(strides) < 0:
+            return _in_passes(passes.copy_then_reduce, reduction)
+        return bind(reduction, isa, strides, out_strides)
+    if gathering.can_finish(reduction.arithmetic):
+        return gathering.plan(reduction, isa, layouts)
+    return _in_passes(passes.gather_then_finish, reduction)
 
 
 def reduce(
@@ -102,14 +98,10 @@ def reduce(
 ) -> None:
     """Fill the output arrays. If one compiled call did it, `remember` gets that, to run it again without Python."""
     x, validity, out, out_validity, _ = arrays
-    method = _method(
-        reduction,
-        instruction_set(),
-        (x.strides, x.itemsize),
-        None if validity is None else (validity.strides, validity.itemsize),
-        (out.strides, out.itemsize),
-        None if out_validity is None else (out_validity.strides, out_validity.itemsize),
-    )
+    validity_layout = None if validity is None else (validity.strides, validity.itemsize)
+    out_validity_layout = None if out_validity is None else (out_validity.strides, out_validity.itemsize)
+    layouts = (x.strides, x.itemsize), validity_layout, (out.strides, out.itemsize), out_validity_layout
+    method = _method(reduction, instruction_set(), layouts)
     method(arrays, threads)
     if remember and isinstance(method, Binding):
         remember(method)

@@ -40,7 +40,8 @@ def _skips_for_an_extreme(numbers: Arithmetic) -> bool:
 
 
 def _skips_for_a_narrow_mean(numbers: Arithmetic) -> bool:
-    return numbers.op == "avg" and numbers.in_type in NARROW_INTEGERS and numbers.nodata is not None
+    is_narrow = numbers.in_type in NARROW_INTEGERS and numbers.out_type == numbers.in_type
+    return numbers.op == "avg" and numbers.nodata is not None and is_narrow
 
 
 def gains_from_passes(numbers: Arithmetic, taps: int) -> bool:
@@ -52,17 +53,13 @@ def gains_from_passes(numbers: Arithmetic, taps: int) -> bool:
 
 def can_go_down_then_across(reduction: Reduction) -> bool:
     sides = [axis.ksize for axis in reduction.axes if axis.ksize > 1]
-    return _skips_for_an_extreme(reduction.arithmetic) and len(sides) > 1 and math.prod(sides) in _TAPS_BY_COLUMNS
+    is_large = len(sides) > 1 and math.prod(sides) in _TAPS_BY_COLUMNS
+    return reduction.allows_passes and is_large and _skips_for_an_extreme(reduction.arithmetic)
 
 
 def can_add_then_average(reduction: Reduction) -> bool:
-    numbers, taps = reduction.arithmetic, math.prod(axis.ksize for axis in reduction.axes)
-    return _skips_for_a_narrow_mean(numbers) and numbers.out_type == numbers.in_type and taps in TAPS_ADDED_APART
-
-
-def _each_output(axis: Axis) -> Axis:
-    """Return an axis on which each of these outputs is a window of its own."""
-    return Axis(axis.outputs, axis.outputs)
+    is_large = math.prod(axis.ksize for axis in reduction.axes) in TAPS_ADDED_APART
+    return reduction.allows_passes and is_large and _skips_for_a_narrow_mean(reduction.arithmetic)
 
 
 def copy_then_reduce(reduction: Reduction, arrays: Arrays) -> Iterator[Pass]:
@@ -75,7 +72,7 @@ def down_then_across(reduction: Reduction, arrays: Arrays) -> Iterator[Pass]:
     numbers, axes, x = reduction.arithmetic, reduction.axes, arrays.x
     nearest = min((at for at, axis in enumerate(axes) if axis.ksize > 1), key=lambda at: abs(x.strides[at]))
     down = tuple(Axis(axis.size, axis.size) if at == nearest else axis for at, axis in enumerate(axes))
-    across = tuple(axis if at == nearest else _each_output(axis) for at, axis in enumerate(axes))
+    across = tuple(axis if at == nearest else Axis(axis.outputs, axis.outputs) for at, axis in enumerate(axes))
     columns = np.empty_like(x, shape=[axis.outputs for axis in down])
     first = plain_arithmetic(numbers.op, numbers.in_type, numbers.in_type, Missing(numbers.nodata, numbers.nodata or 0))
     yield reduction._replace(arithmetic=first, axes=down), Arrays(x, None, columns)
@@ -98,7 +95,7 @@ def add_then_average(reduction: Reduction, arrays: Arrays) -> Iterator[Pass]:
     counts = np.subtract(functools.reduce(np.multiply.outer, sides), skipped, out=np.empty_like(totals, np.int64))
     totals -= nodata * skipped
     mean = plain_arithmetic("avg", "int32", numbers.out_type, numbers.missing._replace(nodata=None))
-    yield Reduction(mean, tuple(map(_each_output, axes))), Arrays(totals, counts, arrays.out)
+    yield Reduction(mean, tuple(map(Axis, totals.shape, totals.shape))), Arrays(totals, counts, arrays.out)
 
 
 @functools.lru_cache(64)

@@ -59,12 +59,5 @@ class Arrays(NamedTuple):
 
 Layout = tuple[tuple[int, ...], int]
 """The strides of an array, and the bytes of one cell."""
-
-
-class Layouts(NamedTuple):
-    """The layouts of the first four Arrays, which are all that a choice of method needs to know about them."""
-
-    x: Layout
-    validity: Layout | None
-    out: Layout
-    out_validity: Layout | None
+Layouts = tuple[Layout, Layout | None, Layout, Layout | None]
+"""The layouts of the first four Arrays, which are all that a choice of method needs to know about them."""
