@@ -104,4 +104,4 @@ def reduce(
     method = _method(reduction, instruction_set(), layouts)
     method(arrays, threads)
     if remember and isinstance(method, Binding):
-        remember(method)
+        remember(method.recognizing(x, out))

@@ -9,12 +9,12 @@ cdef class Signature:
     cdef cnp.npy_intp shape[5]
     cdef cnp.npy_intp strides[5]
 
-    def __cinit__(self, dtype, shape, strides):
-        cdef cnp.npy_intp packed = dtype.itemsize
+    def __cinit__(self, dtype, cnp.ndarray array):
+        cdef cnp.npy_intp packed = cnp.PyArray_ITEMSIZE(array)
         cdef int axis
-        self.dtype, self.rank, self.is_packed = dtype, len(shape), True
+        self.dtype, self.rank, self.is_packed = dtype, cnp.PyArray_NDIM(array), True
         for axis in reversed(range(self.rank)):
-            self.shape[axis], self.strides[axis] = shape[axis], strides[axis]
+            self.shape[axis], self.strides[axis] = cnp.PyArray_DIM(array, axis), cnp.PyArray_STRIDE(array, axis)
             self.is_packed &= self.strides[axis] == packed
             packed *= self.shape[axis]
 
@@ -46,10 +46,16 @@ cdef class Binding:
 
     cdef Job job, careful_job
     cdef Signature input, output
-    cdef object plan, default_threads
+    cdef object plan, default_threads, out_dtype
 
-    def __cinit__(self, plan, default_threads, Signature x not None, Signature out not None):
-        self.job, self.plan, self.default_threads, self.input, self.output = plan(False), plan, default_threads, x, out
+    def __cinit__(self, plan, default_threads, out_dtype):
+        self.job, self.plan, self.default_threads, self.out_dtype = plan(False), plan, default_threads, out_dtype
+
+    def recognizing(self, cnp.ndarray x not None, cnp.ndarray out not None):
+        """Return this binding, ready to tell whether later arrays are like these, which it has just been run on."""
+        if self.input is None and cnp.PyArray_NDIM(x) == cnp.PyArray_NDIM(out) <= 5:
+            self.input, self.output = Signature(x.dtype, x), Signature(self.out_dtype, out)
+        return self
 
     cdef bint fits(self, cnp.ndarray x, out) except -1:
         if not self.input.fits(x):
@@ -87,7 +93,7 @@ cdef class Caller:
         self.recent = ()
 
     def _remember(self, Binding binding not None):
-        if binding not in self.recent:
+        if binding.input is not None and binding not in self.recent:
             self.recent = (binding,) + self.recent[:7]
 
     def __call__(self, x, out=None, threads=None):

@@ -7,7 +7,7 @@ from ..._layer.scratch import pooling_bytes
 from ..._layer.windows import Axis
 from ..._machine import default_threads
 from ..._types import DTYPES
-from ..compiled import Binding, InstructionSet, Job, Kernels, Signature, best_job, instruction_sets
+from ..compiled import Binding, InstructionSet, Job, Kernels, best_job, instruction_sets
 from ..reduction import Reduction
 from .recipe import Essentials, essentials, recipe
 from .weights import NANOSECONDS, table_of
@@ -35,17 +35,13 @@ def has_vector_kernels(reduction: Reduction, isa: InstructionSet) -> bool:
 
 def bind(reduction: Reduction, isa: InstructionSet, strides: Strides, out_strides: Strides) -> Binding:
     """Return the quickest job for arrays with these strides, of which none is negative."""
-    numbers, axes = reduction.arithmetic, reduction.by_letter()
+    axes = reduction.by_letter()
     case, scratch = essentials(reduction), pooling_bytes(axes["W"], axes["C"].size)
 
     def job(careful: bool) -> Job:
         return best_job(_kernels(case, isa, careful), reduction, strides, out_strides, scratch)
 
-    x = Signature(DTYPES[numbers.in_type], [axis.size for axis in reduction.axes], strides)
-    out = Signature(
-        DTYPES[numbers.out_type], [axes[letter].outputs for letter in reduction.output_letters], out_strides
-    )
-    return Binding(job, default_threads, x, out)
+    return Binding(job, default_threads, DTYPES[reduction.arithmetic.out_type])
 
 
 def with_letters(
