@@ -5,7 +5,7 @@ import functools
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from poolhouse._internal import files, refusal
@@ -14,7 +14,7 @@ from . import flags
 from .engine import add_url, engine
 from .inputs import add_input, read_input
 
-_Question = Callable[[Any, argparse.Namespace], dict[str, Any]]
+_Question = Callable[[Any, argparse.Namespace], Mapping[str, Any]]
 
 
 def _shape(library: Any, args: argparse.Namespace) -> Any:

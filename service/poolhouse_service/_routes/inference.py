@@ -112,17 +112,17 @@ def _prepare(exchange: Exchange) -> Work:
 
 
 @router.get("", **routes.get(answers.ServerMetadata))
-async def server_metadata() -> dict[str, Any]:
+async def server_metadata() -> answers.ServerMetadata:
     return {"name": "poolhouse", "version": _VERSION, "extensions": ["binary_tensor_data", "parameters"]}
 
 
 @router.get("/health/live", **routes.get(answers.ServerLive))
-async def server_live() -> dict[str, bool]:
+async def server_live() -> answers.ServerLive:
     return {"live": True}
 
 
 @router.get("/health/ready", **routes.get(answers.ServerReady))
-async def server_ready(request: Request) -> dict[str, bool]:
+async def server_ready(request: Request) -> answers.ServerReady:
     await readyz(request)
     return {"ready": True}
 

@@ -1,7 +1,6 @@
 """The routes for probes, monitoring and people."""
 
 from pathlib import Path
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
@@ -22,13 +21,13 @@ _NOTHING_FROM_ELSEWHERE = "default-src 'self'; img-src 'self' data: blob:; base-
 
 
 @router.get("/healthz", **routes.get(answers.HealthAnswer))
-async def healthz() -> dict[str, str]:
+async def healthz() -> answers.HealthAnswer:
     """The liveness probe. It passes even while the service drains."""
     return {"status": "ok"}
 
 
 @router.get("/readyz", **routes.get(answers.ReadyAnswer, 503))
-async def readyz(request: Request) -> dict[str, str]:
+async def readyz(request: Request) -> answers.ReadyAnswer:
     """The readiness probe. It fails from SIGTERM on."""
     if request.scope["visit"].service.draining.is_set():
         raise Problem(503, "service", "The service is shutting down.", {"Retry-After": "1"})
@@ -36,7 +35,7 @@ async def readyz(request: Request) -> dict[str, str]:
 
 
 @router.get("/info", **routes.get(answers.InfoAnswer))
-async def info(request: Request) -> dict[str, Any]:
+async def info(request: Request) -> answers.InfoAnswer:
     """The version, the instruction set, the threads for one request, and the limits."""
     service = request.scope["visit"].service
     return {**_LIBRARY, "threads": service.threads, "limits": _LIBRARY["limits"] | service.settings.limits()}
