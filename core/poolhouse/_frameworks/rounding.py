@@ -29,8 +29,10 @@ def whole(value: float) -> int:
     return int(np.clip(np.nan_to_num(value), -1e30, 1e30))
 
 
-def half_away(exact: Fraction) -> int:
-    return math.floor(abs(exact) + Fraction(1, 2)) * (1 if exact >= 0 else -1)
+def half_away(value: float | Fraction) -> int:
+    """Return the nearest integer, and for a half, the one further from zero."""
+    integral = math.trunc(value)
+    return integral + math.trunc(2 * (value - integral))
 
 
 def float32_steps(detail: str, y: float) -> list[FormulaStep]:

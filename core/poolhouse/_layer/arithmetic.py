@@ -8,12 +8,12 @@ from typing import Any, Literal, assert_never
 
 from .._errors import refusal
 from .._frameworks.dialect import UNSCALED, Average, Dialect, NanRule, Quantization, Roundings
-from .._frameworks.rounding import Exact, HalfEven
+from .._frameworks.rounding import Exact, HalfEven, half_away
 from .._types import RANGES, float32, is_float, rounded_to
 from .geometry import Windowing, counts_padding, replicates_border
 from .missing import NONE_MISSING, Detour, Missing, detour_around, stored_nodata
 from .params import Op, Params
-from .quantization import quantizations, round_half_away
+from .quantization import quantizations
 
 ToInteger = Literal["real", "nearest", "quantize", "half_up"]
 
@@ -115,9 +115,7 @@ class Arithmetic:
         steps = float32(float32(bound * float32(1 / scale)) + 0.5) if halves_up else float32(bound / scale)
         if math.isinf(steps):
             return steps
-        return zero_point + (
-            math.floor(steps) if halves_up else round_half_away(steps) if self.roundings else round(steps)
-        )
+        return zero_point + (math.floor(steps) if halves_up else half_away(steps) if self.roundings else round(steps))
 
     def stored_activation(self) -> tuple[float, float]:
         """Return the activation's bounds for an integer result, in stored units."""

@@ -1,16 +1,10 @@
 """The scales and zero points of a layer's two sides."""
 
-import math
-
 from .._errors import PoolError, refusal
 from .._frameworks.dialect import Dialect, Quantization
+from .._frameworks.rounding import half_away
 from .._types import RANGES, float32, is_float
 from .params import Params
-
-
-def round_half_away(value: float) -> int:
-    whole = math.trunc(value)
-    return whole + math.trunc(2 * (value - whole))
 
 
 def _from_range(name: str, bounds: list[float], stored: str) -> Quantization:
@@ -20,7 +14,7 @@ def _from_range(name: str, bounds: list[float], stored: str) -> Quantization:
     scale = max(-lo, hi) / highest if stored == "int16" else (hi - lo) / (highest - lowest)
     if float32(scale) < 2.0**-126:
         raise refusal(name, f"wide enough to give {stored} a scale that is a normal float32", bounds)
-    zero_point = 0 if stored == "int16" else min(round_half_away(lowest - lo / scale), highest)
+    zero_point = 0 if stored == "int16" else min(half_away(lowest - lo / scale), highest)
     return Quantization(float32(scale), zero_point)
 
 
