@@ -15,7 +15,7 @@ from .._wire import binary, json_out
 from .._wire.forms import JSON, RAW
 from .._wire.json_in import Document
 from .._wire.keywords import read_keywords
-from .operations import readyz
+from .monitoring import readyz
 from .tensors import admit, work
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"], responses=routes.INFERENCE_ERRORS)
