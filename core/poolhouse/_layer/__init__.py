@@ -1,1 +1,1 @@
-"""From the user's words to one resolved layer: its parameters, windows, arithmetic, cost and blocks."""
+"""Resolve the user's words to one layer: its parameters, windows, arithmetic, cost and blocks."""

@@ -1,4 +1,4 @@
-"""From the user's words about windows to one Axis per axis."""
+"""Turn the user's words about windows into one Axis for each axis."""
 
 import functools
 import math
