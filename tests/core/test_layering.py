@@ -27,7 +27,7 @@ RESTS_ON = {
     "_arrays": ["_kernels"],
     "_downsampling": ["_arrays"],
     "_explaining": ["_arrays"],
-    "_verifying": ["_explaining"],
+    "_verifying": ["_explaining", "_files"],
     "_translating": ["_explaining"],
     "_models": ["_verifying", "_translating"],
     "_files": ["_layer"],
