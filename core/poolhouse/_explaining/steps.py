@@ -1,12 +1,11 @@
 """The arithmetic of one window, redone a step at a time so that each can be shown."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple, assert_never, cast
 
 import numpy as np
 
-from .._checkpoint import checkpoint
 from .._frameworks.dialect import UNSCALED
 from .._frameworks.rounding import whole
 from .._kernels import Reduction, accumulator_type
@@ -14,12 +13,10 @@ from .._layer.arithmetic import Arithmetic, Kind
 from .._layer.layer import Layer
 from .._types import Array, float32, is_float, rounded_to
 from .answers import ExplainedStep, StepName
+from .pieces import PIECE, mapped, pieces
 
 _Line = tuple[StepName, str, Any]
 """A step's name, what was done, and the value after it."""
-
-_PIECE = 1 << 19
-"""So many values are worked on between checkpoints, as a window may be the whole input."""
 
 _NAN_RULES = {
     "skipped": "NaN is skipped",
@@ -37,23 +34,12 @@ class WindowValues(NamedTuple):
     channel: int
 
 
-def _mapped(function: Callable[[Array], Array], values: Array, dtype: str) -> Array:
-    results = np.zeros(values.size, dtype)
-    for start in range(0, values.size, _PIECE):
-        checkpoint()
-        results[start : start + _PIECE] = function(values[start : start + _PIECE])
-    return results
-
-
 def gathered(x: Array, cells: list[Array]) -> Array:
     """Return the values at every combination of these positions, one list for each axis, in row-major order."""
     values = np.zeros([len(one) for one in cells], x.dtype)
     axis = int(np.argmax(values.shape))
-    step = max(_PIECE * values.shape[axis] // max(values.size, 1), 1)
-    for start in range(0, values.shape[axis], step):
-        checkpoint()
-        part = (*[slice(None)] * axis, slice(start, start + step))
-        values[part] = x[np.ix_(*cells[:axis], cells[axis][part[-1]], *cells[axis + 1 :])]
+    for piece in pieces(values.shape[axis], max(PIECE * values.shape[axis] // max(values.size, 1), 1)):
+        values[(*[slice(None)] * axis, piece)] = x[np.ix_(*cells[:axis], cells[axis][piece], *cells[axis + 1 :])]
     return values.ravel()
 
 
@@ -64,19 +50,17 @@ def _raised(x: Any, p: float) -> Any:
 
 def _added_in_order(terms: Array) -> Array:
     """Add along the first axis, strictly in order. NumPy's own sum would add in pairs."""
-    total, rows = terms[:1], max(_PIECE // terms[0].size, 1)
-    for start in range(1, len(terms), rows):
-        checkpoint()
-        total = np.concatenate([total, terms[start : start + rows]]).cumsum(0)[-1:]
+    total = terms[:0]
+    for piece in pieces(len(terms), max(PIECE // terms[0].size, 1)):
+        total = np.concatenate([total, terms[piece]]).cumsum(0)[-1:]
     return np.asarray(total[0])
 
 
 def _exact_sum(values: Array) -> int:
     """Return the sum of integers. Their high and low 32 bits are added apart, as 64 bits could overflow."""
     total = 0
-    for start in range(0, values.size, _PIECE):
-        checkpoint()
-        wide = values[start : start + _PIECE].astype(np.uint64 if values.dtype.kind == "u" else np.int64)
+    for piece in pieces(values.size):
+        wide = values[piece].astype(np.uint64 if values.dtype.kind == "u" else np.int64)
         total += (int((wide >> 32).sum()) << 32) + int((wide & 0xFFFFFFFF).sum(dtype=np.uint64))
     return total
 
@@ -143,9 +127,9 @@ def _summed(layer: Layer, window: WindowValues, values: Array) -> Iterator[_Line
     dtype = "float32" if accumulator_type(Reduction.of(layer)) == "float32" else "float64"
     what = f"of {values.size} cells"
     if power:
-        values = _mapped(lambda x: _raised(np.abs(x) if power.magnitude else x, power.p), values, "float64")
+        values = mapped(lambda x: _raised(np.abs(x) if power.magnitude else x, power.p), values, "float64")
         what = f"of {'abs(x)' if power.magnitude else 'x'} ** {power.p:g} over {values.size} cells"
-    terms = _mapped(np.asarray, values, dtype)
+    terms = mapped(np.asarray, values, dtype)
     if terms.size and not arithmetic.row_major:
         terms = _added_in_order(terms.reshape(-1, window.sides[-1]))
     y = float(_added_in_order(terms)) if terms.size else 0.0
@@ -168,9 +152,9 @@ def _real_steps(layer: Layer, window: WindowValues) -> Iterator[_Line]:
     arithmetic, values = layer.arithmetic, window.values
     if arithmetic.in_quant:
         scale, zero = arithmetic.in_quant
-        values = _mapped(lambda q: q.astype(np.longdouble) - zero, values, "float32") * np.float32(scale)
+        values = mapped(lambda q: q.astype(np.longdouble) - zero, values, "float32") * np.float32(scale)
         yield "dequantize", f"(x - {zero}) * {scale:.9g} for each cell, in float32", None
-    values = _mapped(np.asarray, values, "float64")
+    values = mapped(np.asarray, values, "float64")
     match arithmetic.kind:
         case Kind.EXTREME:
             steps = [_extreme(arithmetic, values)]

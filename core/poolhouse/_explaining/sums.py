@@ -7,18 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays.execute import execute
-from .._checkpoint import checkpoint
 from .._frameworks.dialect import UNSCALED, Roundings
 from .._frameworks.rounding import Rounding, Scaled
-from .._layer.arithmetic import ACTIVATIONS, Arithmetic
+from .._layer.arithmetic import ACTIVATIONS, Arithmetic, Kind
 from .._layer.layer import checked, resolve
 from .._types import DTYPES, RANGES, Array
+from .pieces import PIECE, pieces
 
 EPSILON = 2.0**-24
 """The relative error of one rounding to float32."""
 MOST_SUMS = 1 << 22
 """At most so many sums are tried for one layer."""
-_PIECE = 1 << 15
 _OTHER_ROUNDINGS = 16
 """An average of floats rounds fewer times than this, apart from in its additions."""
 
@@ -33,6 +32,15 @@ def is_narrow_average(arithmetic: Arithmetic) -> bool:
     """Return whether it is a quantized average, from and to integers of 8 or 16 bits."""
     are_narrow = {arithmetic.in_type, arithmetic.out_type} <= {"int8", "uint8", "int16", "uint16"}
     return arithmetic.op == "avg" and are_narrow and bool(arithmetic.in_quant and arithmetic.out_quant)
+
+
+def quotients(arithmetic: Arithmetic, rounding: Rounding | None, sums: Array, divisor: int) -> Array:
+    """Divide sums of (stored - zero point) as the kernels do, which pool each as a window of one wide cell."""
+    in_quant = arithmetic.in_quant and arithmetic.in_quant._replace(zero_point=0)
+    average = replace(arithmetic, op="avg", kind=Kind.SUM, divides=True, fixed_divisor=divisor)
+    one_cell = replace(average, in_type=sums.dtype.name, in_quant=in_quant, roundings=rounding and Roundings(rounding))
+    layer = resolve(checked({"op": "avg", "ksize": 1, "data_format": "WC"}), (1, len(sums)), "int32")
+    return execute(replace(layer, arithmetic=one_cell), sums[None], threads=1)["output"][0]
 
 
 class Sums(NamedTuple):
@@ -81,19 +89,9 @@ class Sums(NamedTuple):
         return self.cells <= 1 or digits * self.cells * max(self._reach) <= 2**24
 
     def results(self, rounding: Rounding, sums: Array) -> Array:
-        """Return the result for each sum of (stored - zero point). The kernels pool it as a window of one wide cell."""
-        ours = self.arithmetic
-        one_cell = replace(
-            ours,
-            in_type="int32",
-            in_quant=(ours.in_quant or UNSCALED)._replace(zero_point=0),
-            fixed_divisor=self.divisor,
-            roundings=Roundings(rounding),
-            activation=ACTIVATIONS["NONE"],
-            clamp=ours.stored_bounds(),
-        )
-        layer = resolve(checked({"op": "avg", "ksize": 1, "data_format": "WC"}), (1, len(sums)), "int32")
-        return execute(replace(layer, arithmetic=one_cell), sums[None], threads=1)["output"]
+        """Return the result for each sum of (stored - zero point)."""
+        clamped = replace(self.arithmetic, activation=ACTIVATIONS["NONE"], clamp=self.arithmetic.stored_bounds())
+        return quotients(clamped, rounding, sums, self.divisor)
 
 
 @functools.lru_cache(256)
@@ -109,9 +107,8 @@ def round_alike(sums: Sums, one: Rounding | None, other: Rounding | None) -> boo
     if one != one.without_sides() or other != other.without_sides():  # a window of one cell cannot stand in for it
         return False
     least = sums.cells * (levels_of(sums.arithmetic.in_type)[0] - source.zero_point)
-    for start in range(0, sums.number, _PIECE):
-        checkpoint()
-        some = np.arange(least + start, least + min(start + _PIECE, sums.number), dtype=np.int32)
+    for piece in pieces(sums.number, PIECE // 2):
+        some = np.arange(least + piece.start, least + piece.stop, dtype=np.int32)
         if not np.array_equal(sums.results(one, some), sums.results(other, some)):
             return False
     return True

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from .._checkpoint import checkpoint
+from .._explaining.pieces import PIECE, pieces
 from .._types import Array, is_float
 from .outcome import Tolerance
 
-_PIECE = 1 << 16
 _USUAL_DECIMALS = 4
 """A tensor is commonly printed with this many decimals."""
 _CHANCE = 0.05
@@ -59,9 +58,8 @@ def _eps(dtype: np.dtype[np.generic]) -> float:
 
 
 def _all_have(digits: Digits, numbers: Array, eps: float) -> bool:
-    for start in range(0, len(numbers), _PIECE):
-        checkpoint()
-        part = numbers[start : start + _PIECE]
+    for piece in pieces(len(numbers)):
+        part = numbers[piece]
         unit = digits.unit(part)
         slack = np.abs(part) * eps
         if not ((np.abs(np.rint(part / unit) * unit - part) <= slack) | (unit <= slack)).all():
@@ -71,7 +69,7 @@ def _all_have(digits: Digits, numbers: Array, eps: float) -> bool:
 
 def _chance(digits: Digits, numbers: Array, eps: float) -> float:
     """Return the chance that numbers which were never printed would look so short."""
-    sample = np.unique(numbers[:: max(len(numbers) // _PIECE, 1)])
+    sample = np.unique(numbers[:: max(len(numbers) // PIECE, 1)])
     return float(np.minimum(2 * eps * np.abs(sample) / digits.unit(sample), 1).prod())
 
 
@@ -120,6 +118,6 @@ def of_input(x: Array, output: Digits | None) -> Digits | None:
     digits = Digits(_USUAL_DECIMALS, True) if x.itemsize == 2 else _fewest(numbers, x.dtype)
     if not digits or (digits.shown < _USUAL_DECIMALS and digits != output) or not _all_have(digits, numbers, eps):
         return None
-    if not np.fmod(numbers[:_PIECE], 2.0**-digits.shown).any():
+    if not np.fmod(numbers[:PIECE], 2.0**-digits.shown).any():
         return None
     return digits if _chance(digits, numbers, eps) < _CHANCE else None

@@ -7,13 +7,12 @@ from dataclasses import replace
 import ml_dtypes
 import numpy as np
 
-from .._checkpoint import checkpoint
+from .._explaining.pieces import mapped
 from .._layer.arithmetic import Arithmetic, Kind
 from .._layer.layer import Layer
 from .._types import DTYPES, Array, is_float
 from .outcome import RELATIVE, Outcome, Tolerance, is_exact, run
 
-_PIECE = 1 << 16
 _OPEN = -math.inf, math.inf
 
 
@@ -86,10 +85,8 @@ def _fineness(reals: Array) -> Array:
 
 def _pooled(layer: Layer, x: Array, term: Callable[[Array], Array], divides: bool = True) -> Array:
     """Run the layer in float64 and without its clamps, on `term` of each real input."""
-    own, flat, terms = layer.arithmetic, x.reshape(-1), np.empty(x.size)
-    for start in range(0, x.size, _PIECE):
-        checkpoint()
-        terms[start : start + _PIECE] = term(Outcome(flat[start : start + _PIECE], own.in_quant).real())
+    own = layer.arithmetic
+    terms = mapped(lambda stored: term(Outcome(stored, own.in_quant).real()), x.reshape(-1), "float64")
     wide = replace(own, in_type="float64", pooled_type="float64", out_type="float64", in_quant=None, row_major=False)
     wide = replace(wide, finite=_OPEN, activation=_OPEN, clamp=_OPEN)
     if not divides:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._arrays.execute import execute
 from .._checkpoint import checkpoint
+from .._explaining.pieces import pieces
 from .._frameworks.dialect import Quantization
 from .._layer.arithmetic import Arithmetic, Kind
 from .._layer.layer import Layer
@@ -17,8 +18,6 @@ RELATIVE = {"float64": 1e-12, "float32": 1e-5}
 """The relative tolerance for each type of accumulator. 16-bit floats are added in float32."""
 _LP_RELATIVE = {"float16": 2**-10, "bfloat16": 2**-7}
 """An lp of 16-bit floats may be one step off, as its formulas round in different places."""
-_PIECE = 1 << 16
-"""This many cells are compared between checkpoints."""
 
 
 class Outcome(NamedTuple):
@@ -39,9 +38,8 @@ class Outcome(NamedTuple):
 def _pieces(*outcomes: Outcome) -> Iterator[list[Outcome]]:
     """Cut outcomes of one shape into flat pieces, in row-major order. Empty ones give one empty piece."""
     flat = [(one.values.reshape(-1), one.quantization) for one in outcomes]
-    for start in range(0, outcomes[0].values.size or 1, _PIECE):
-        checkpoint()
-        yield [Outcome(values[start : start + _PIECE], quantization) for values, quantization in flat]
+    for piece in pieces(outcomes[0].values.size or 1):
+        yield [Outcome(values[piece], quantization) for values, quantization in flat]
 
 
 def same_indices(ours: Outcome, theirs: Outcome) -> bool:

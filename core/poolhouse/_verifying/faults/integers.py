@@ -7,12 +7,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..._frameworks.dialect import Roundings
-from ..._layer.arithmetic import Arithmetic, Kind
+from ..._checkpoint import checkpoint
+from ..._explaining.sums import quotients
+from ..._layer.arithmetic import Arithmetic
 from ..._layer.layer import Layer
-from ..._layer.windows import Axis
 from ..._types import RANGES, Array, is_float
-from ..outcome import run
 from .windows import TAP_AXES, Units, WindowArrays, can_gather
 
 
@@ -170,16 +169,13 @@ def unclamped(arithmetic: Arithmetic) -> Arithmetic:
 
 
 def as_the_dialect_divides(layer: Layer, totals: Array, divisors: Array, channels: Array) -> Array:
-    """Return the runtime's quotients before any clamp. The kernels take each total as a window of one tap."""
+    """Return the runtime's quotients before any clamp."""
     arithmetic, roundings = unclamped(layer.arithmetic), layer.arithmetic.roundings
-    in_quant = arithmetic.in_quant and arithmetic.in_quant._replace(zero_point=0)
     starts = np.where(channels < roundings.grouped, 0, roundings.grouped) if roundings else np.zeros_like(channels)
-    line, results = replace(layer.windows, data_format="W", output_format="W"), np.zeros(len(totals), np.int64)
+    results = np.zeros(len(totals), np.int64)
     for divisor, start in set(zip(divisors.tolist(), starts.tolist(), strict=True)):
+        checkpoint()
         rounding = roundings.at(start).without_sides() if roundings else None  # one tap has no sides
-        one_tap = replace(arithmetic, op="avg", kind=Kind.SUM, in_type="int64", in_quant=in_quant, divides=True)
-        one_tap = replace(one_tap, fixed_divisor=divisor, roundings=Roundings(rounding) if rounding else None)
         chosen = (divisors == divisor) & (starts == start)
-        axes = dict.fromkeys("NCDH", Axis(1, 1)) | {"W": Axis(int(chosen.sum()), int(chosen.sum()))}
-        results[chosen] = run(Layer(line, one_tap, axes, None, False), totals[chosen]).values
+        results[chosen] = quotients(arithmetic, rounding, totals[chosen], divisor)
     return results

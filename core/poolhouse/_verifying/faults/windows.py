@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._cached import cached_property
-from ..._checkpoint import checkpoint
+from ..._explaining.pieces import pieces
 from ..._frameworks.dialect import UNSCALED
 from ..._layer.arithmetic import Arithmetic
 from ..._layer.layer import Layer
@@ -75,10 +75,8 @@ def most_windows(layer: Layer, taps: int) -> int:
 
 def in_pieces(layer: Layer, taps: int = 0) -> Iterator[Array]:
     """Yield every output's row-major position, in pieces small enough to gather. A port may read more `taps`."""
-    size, step = math.prod(layer.output_shape), most_windows(layer, taps)
-    for start in range(0, size, step):
-        checkpoint()
-        yield np.arange(start, min(start + step, size))
+    for piece in pieces(math.prod(layer.output_shape), most_windows(layer, taps)):
+        yield np.arange(piece.start, piece.stop)
 
 
 def _taps_of(axis: Axis, outputs: Array) -> tuple[Array, Array, Array]:

@@ -1,25 +1,23 @@
 """A folder of test vectors, and the manifest that describes it. Every release must open every earlier version."""
 
-import contextlib
 import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
-from typing import IO, Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from ..._checkpoint import checkpoint
 from ..._errors import PoolError, shown
 from ..._explaining.answers import ResolvedParams
+from ..._explaining.pieces import pieces
 from ..._files.c_arrays import as_header
 from ..._files.dumps import read_dump
 from ..._files.hexadecimal import as_hex
 from ..._files.reports import as_json
-from ..._files.staging import new_file
 from ..._types import Array, TypeName, type_name
 from ..answers import VectorsAnswer
 
@@ -30,8 +28,8 @@ _KIND = "poolhouse vectors"
 _VERSION = 1
 _BYTES_AT_ONCE = 1 << 20
 _PLAIN_NAME = r"^\w[\w.-]*$"
-_Create = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
-"""A function that opens a new file of this name, in a folder or an archive."""
+_Path = Path | zipfile.Path
+"""A path on the disk or in an archive."""
 
 
 class Origin(TypedDict):
@@ -69,12 +67,7 @@ class _Manifest(BaseModel):
     layers: list[_Subfolder] = []
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _pieces(array: Array, form: str, c_name: str) -> Iterable[bytes]:
+def _encoded(array: Array, form: str, c_name: str) -> Iterable[bytes]:
     if form == "c":
         return as_header(array, c_name)
     if form == "npy":
@@ -83,53 +76,42 @@ def _pieces(array: Array, form: str, c_name: str) -> Iterable[bytes]:
     return [as_hex(array) if form == "hex" else array.tobytes()]
 
 
-def _saved(create: _Create, name: str, pieces: Iterable[bytes]) -> str:
+def _saved(path: _Path, contents: Iterable[bytes]) -> str:
     """Write a file, and return its SHA-256."""
     digest = hashlib.sha256()
-    with create(name) as file:
-        for piece in pieces:
-            for start in range(0, len(piece), _BYTES_AT_ONCE):
-                checkpoint()
-                digest.update(part := piece[start : start + _BYTES_AT_ONCE])
-                file.write(part)
+    with path.open("wb") as file:
+        for data in contents:
+            for piece in pieces(len(data), _BYTES_AT_ONCE):
+                digest.update(data[piece])
+                file.write(data[piece])
     return digest.hexdigest()
 
 
-def _save_manifest(create: _Create, fields: dict[str, Any]) -> None:
-    _saved(create, MANIFEST, [as_json({"format": _KIND, "version": _VERSION} | fields, indent=2) + b"\n"])
+def write_manifest(folder: _Path, fields: dict[str, Any]) -> None:
+    _saved(folder / MANIFEST, [as_json({"format": _KIND, "version": _VERSION} | fields, indent=2) + b"\n"])
 
 
-def _save_vectors(create: _Create, answer: VectorsAnswer, origin: Origin, forms: Container[str], prefix: str) -> None:
-    def saved(name: str, array: Array, layout: str) -> dict[str, object]:
-        files = []
-        for form in (form for form in VECTOR_FORMATS if form in forms):
-            file = name + VECTOR_FORMATS[form]
-            digest = _saved(create, file, _pieces(array, form, f"{prefix}_{name}"))
-            files.append({"name": file, "format": form, "sha256": digest})
-        return {"shape": array.shape, "dtype": type_name(array.dtype), "layout": layout, "files": files}
-
-    tensors = {"inputs": saved("inputs", answer["inputs"], origin["resolved"]["data_format"])}
-    for name, array in (("outputs", answer["outputs"]), ("indices", answer.get("indices"))):
-        if array is not None:
-            tensors[name] = saved(name, array, origin["resolved"]["output_format"])
+def write_vectors(folder: _Path, answer: VectorsAnswer, origin: Origin, forms: Container[str], prefix: str) -> None:
+    """Write the vectors in these formats, with their manifest. The names of C arrays start with `prefix`."""
+    tensors = {}
+    for name in ("inputs", "outputs", "indices"):
+        if isinstance(array := answer.get(name), np.ndarray):
+            files = []
+            for form in (form for form in VECTOR_FORMATS if form in forms):
+                file = name + VECTOR_FORMATS[form]
+                digest = _saved(folder / file, _encoded(array, form, f"{prefix}_{name}"))
+                files.append({"name": file, "format": form, "sha256": digest})
+            layout = origin["resolved"]["data_format" if name == "inputs" else "output_format"]
+            tensors[name] = {"shape": array.shape, "dtype": type_name(array.dtype), "layout": layout, "files": files}
     stored = {"cases": len(answer["inputs"]), "order": "row-major", "byte_order": "little", "tensors": tensors}
     coverage = {"catches": answer["catches"], "misses": answer["misses"], "notes": answer["notes"]}
-    _save_manifest(create, {**origin, **stored, **coverage})
-
-
-def write_manifest(folder: Path, fields: dict[str, Any]) -> None:
-    _save_manifest(lambda name: new_file(folder / name), fields)
-
-
-def write_vectors(folder: Path, answer: VectorsAnswer, origin: Origin, forms: list[str], prefix: str) -> None:
-    """Write the vectors in these formats, with their manifest. The names of C arrays start with `prefix`."""
-    _save_vectors(lambda name: new_file(folder / name), answer, origin, forms, prefix)
+    write_manifest(folder, {**origin, **stored, **coverage})
 
 
 def zipped_vectors(answer: VectorsAnswer, origin: Origin) -> memoryview:
     """Return a zip of a folder named `vectors`, with every format."""
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        _save_vectors(lambda name: archive.open(f"vectors/{name}", "w"), answer, origin, VECTOR_FORMATS, "poolhouse")
+        write_vectors(zipfile.Path(archive, "vectors/"), answer, origin, VECTOR_FORMATS, "poolhouse")
     return file.getbuffer()
 
 
@@ -153,8 +135,9 @@ def _manifest(folder: Path) -> _Manifest:
 
 
 def _check_unchanged(folder: Path, file: _StoredFile) -> None:
-    if _sha256(folder / file.name) != file.sha256:
-        raise PoolError("DIR", f"{folder / file.name} was changed: its SHA-256 is not the manifest's.")
+    with (folder / file.name).open("rb") as stream:
+        if hashlib.file_digest(stream, "sha256").hexdigest() != file.sha256:
+            raise PoolError("DIR", f"{folder / file.name} was changed: its SHA-256 is not the manifest's.")
 
 
 def _check_ours(folder: Path) -> None:
@@ -202,9 +185,8 @@ def read_vectors(folder: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     """Return the layer's parameters, and its `inputs`, `outputs` and any `indices`."""
     manifest = _manifest(folder)
     if manifest.layers:
-        raise PoolError(
-            "DIR", f"{folder} holds a model's layers; name one, as in {folder / manifest.layers[0].folder}."
-        )
+        first = folder / manifest.layers[0].folder
+        raise PoolError("DIR", f"{folder} holds a model's layers; name one, as in {first}.")
     if not manifest.tensors.keys() >= {"inputs", "outputs"}:
         raise PoolError("DIR", f"{folder / MANIFEST} is damaged, at tensors.")
     return manifest.params, {name: _read_tensor(folder, tensor) for name, tensor in manifest.tensors.items()}

@@ -16,10 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._checkpoint import checkpoint
+from ..._explaining.pieces import pieces
 from ..._layer.arithmetic import Kind
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis, ceil_div
 from ..._types import DTYPES, RANGES, Array, is_float
+from ..faults.windows import by_letter
 from ..inputs.values import Pattern, Values
 from ..inputs.windows import Directed, Reach, near_the_ends
 
@@ -151,13 +153,17 @@ class Planes:
         """Return the inputs, with a leading axis for the cases."""
         sizes = [self._layer.axes[letter].size for letter in "DHW"]
         planes = np.empty((self.cases * self._per_case, math.prod(sizes)), DTYPES[self._layer.arithmetic.in_type])
-        for start in range(0, len(planes), step := ceil_div(_CELLS_AT_ONCE, planes.shape[1])):
-            checkpoint()
-            planes[start : start + step] = self._values.noise(planes[start : start + step].shape)
+        for piece in pieces(len(planes), ceil_div(_CELLS_AT_ONCE, planes.shape[1])):
+            planes[piece] = self._values.noise(planes[piece].shape)
         for plane, pattern in zip(planes, self._patterns, strict=False):
             plane[:] = pattern(plane.shape)
         self._write_series(planes[len(self._patterns) :], sizes)
-        return self._in_layout(planes.reshape(self.cases, -1, self._layer.axes["C"].size, *sizes))
+        letters = self._layer.windows.data_format
+        inputs = np.empty([self.cases, *(self._layer.axes[letter].size for letter in letters)], planes.dtype)
+        for case, its_planes in zip(inputs, np.split(planes, self.cases), strict=True):
+            view = by_letter(case, letters)
+            view[...] = its_planes.reshape(view.shape)
+        return inputs
 
     def _write_series(self, planes: Array, sizes: list[int]) -> None:
         """Give each series its share of the planes. If that is too small, it holds an even sample of the series."""
@@ -169,10 +175,3 @@ class Planes:
                 rows = directed.rows(slots * (directed.size - 1) // max(count - 1, 1))
                 planes[slots[:, None] // kind.windows, kind.cells(sizes)[slots % kind.windows]] = rows
             planes = planes[ceil_div(count, kind.windows) :]
-
-    def _in_layout(self, cases: Array) -> Array:
-        """Return cases that have the axes N, C, D, H and W in the layer's own layout."""
-        letters = self._layer.windows.data_format
-        order = letters + "".join(letter for letter in "NCDHW" if letter not in letters)
-        moved = np.ascontiguousarray(cases.transpose(0, *(1 + "NCDHW".index(letter) for letter in order)))
-        return moved.reshape(self.cases, *(self._layer.axes[letter].size for letter in letters))
