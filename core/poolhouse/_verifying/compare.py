@@ -61,10 +61,6 @@ _DETAILS = {
 }
 
 
-def _names(given: Any) -> list[str]:
-    return _USUAL if given is None else [runtime.name for runtime in runtimes_named(given, "dialects")]
-
-
 def shared_params(params: Params, layer: Layer) -> dict[str, Any]:
     """Return the parameters with every default that decides the windows, so that all dialects see one layer."""
     windows = layer.windows
@@ -123,7 +119,8 @@ class Comparison:
 
     def __init__(self, params: Params, x: Array, dialects: Any, expected: Any = None, printed: Any = None) -> None:
         self._printed = checked_printed(printed)
-        self._names, self._x, in_type = _names(dialects), x, framework_type(params, x.dtype)
+        self._names = _USUAL if dialects is None else [one.name for one in runtimes_named(dialects, "dialects")]
+        self._x, in_type = x, framework_type(params, x.dtype)
         self._expected = None if expected is None else tensors_of(expected, params.return_indices)
         if self._expected:
             params = _as_expected(params, x, *self._expected)

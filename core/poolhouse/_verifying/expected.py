@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 
@@ -20,12 +20,9 @@ Printed = Literal["both", "input", "expected", "neither"]
 
 
 def checked_printed(given: Any) -> Printed:
-    choices: tuple[Printed, ...] = get_args(Printed)
-    if given is None:
-        return "both"
-    if not isinstance(given, str) or given not in choices:
-        raise refusal("printed", f"one of {', '.join(choices)}", given)
-    return choices[choices.index(given)]
+    if given is not None and not (isinstance(given, str) and given in get_args(Printed)):
+        raise refusal("printed", f"one of {', '.join(get_args(Printed))}", given)
+    return cast(Printed, given or "both")
 
 
 def tensors_of(given: Any, gives_indices: bool) -> tuple[Array, Array | None]:
@@ -33,22 +30,18 @@ def tensors_of(given: Any, gives_indices: bool) -> tuple[Array, Array | None]:
     if isinstance(given, str | bytes):
         raise refusal("expected", "an array or a nested list of numbers", "text")
     is_pair = isinstance(given, tuple | list) and len(given) == 2
-    if is_pair and isinstance(given, tuple):
-        is_pair = gives_indices or all(hasattr(part, "shape") and part.shape for part in given)
-    elif is_pair:
-        is_pair = gives_indices and all(hasattr(part, "shape") and part.shape for part in given)
+    if is_pair:
+        are_arrays = all(getattr(part, "shape", ()) for part in given)
+        is_pair = (gives_indices or are_arrays) if isinstance(given, tuple) else (gives_indices and are_arrays)
     values = as_array(given[0] if is_pair else given, "expected")
     type_name(values.dtype, "expected")
     if not is_pair:
         return values, None
     indices = as_array(given[1], "expected")
     with np.errstate(invalid="ignore"):
-        if (
-            indices.size != values.size
-            or indices.dtype.kind not in "iuf"
-            or (indices != indices.astype(np.int64)).any()
-        ):
-            raise refusal("expected", f"given with {values.size} whole numbers as its indices", indices)
+        are_whole = indices.dtype.kind in "iuf" and (indices == indices.astype(np.int64)).all()
+    if indices.size != values.size or not are_whole:
+        raise refusal("expected", f"given with {values.size} whole numbers as its indices", indices)
     return values, indices.astype(np.int64).reshape(values.shape)
 
 
@@ -89,15 +82,15 @@ class Expected:
         """This allows for a printout's rounding, and `leeway` allows for all else."""
         self.leeway = Leeway(x, arithmetic, self.input_digits.close if self.input_digits else Tolerance())
         if values.shape != layer.output_shape and self._fits(layer.output_shape):
-            self.notes.append(
-                f"expected has the shape {list(values.shape)}, and is read as {list(layer.output_shape)}."
-            )
+            note = f"expected has the shape {list(values.shape)}, and is read as {list(layer.output_shape)}."
+            self.notes.append(note)
         if layer.index_steps and indices is None:
             self.notes.append("The indices were not judged, as none were given.")
-        self._real = (
-            values if is_float(values.dtype.name) else None if self._quantization else values.astype(np.float64)
-        )
-        self._stored = self._as_stored(layer, own)
+        self._for_integers = self._as_stored(layer, own)
+        self._for_floats = values
+        """A layer is judged against one of these two, by the type of its output."""
+        if not is_float(values.dtype.name):
+            self._for_floats = self._for_integers if self._quantization else values.astype(np.float64)
 
     def _fits(self, shape: Sequence[int], in_any_order: bool = False) -> bool:
         given = self._values.shape
@@ -105,8 +98,11 @@ class Expected:
             return sorted(given) == sorted(shape) if in_any_order else given == tuple(shape)
         return math.prod(shape) == self._values.size and (len(given) == 1 or _squeezed(given) == _squeezed(shape))
 
-    def _as_stored(self, layer: Layer, own: Outcome) -> Array | None:
-        """Return the integers that it stands for. Floats may be those or their real values: the nearer reading wins."""
+    def _as_stored(self, layer: Layer, own: Outcome) -> Array:
+        """Return the integers that it stands for, or its floats if it stands for none.
+
+        Floats may be the integers themselves or their real values, and the nearer reading wins.
+        """
         values, out_type = self._values, layer.arithmetic.out_type
         if not is_float(values.dtype.name):
             if _are_of_other_sign(values, out_type):
@@ -114,12 +110,11 @@ class Expected:
                 if values.dtype.name == other:
                     self.notes.append(f"expected is of {other}; its bytes are read as {out_type}.")
                     return values.astype(DTYPES[out_type])
-                self.notes.append(
-                    f"expected does not fit {out_type}. If it shows the bytes as {other}, give it that type."
-                )
+                note = f"expected does not fit {out_type}. If it shows the bytes as {other}, give it that type."
+                self.notes.append(note)
             return values
         if not (self._quantization or own.quantization or not own.is_float):
-            return None
+            return values
         readings = {"the stored integers": values.astype(np.int64)} if is_whole(values) else {}
         if self._quantization and np.isfinite(values).all():
             scale, zero_point = self._quantization
@@ -134,24 +129,16 @@ class Expected:
         nearest = min(readings, key=distance, default=None)
         if nearest and not own.is_float:
             self.notes.append(f"expected is of floats, which are read as {nearest}.")
-        return readings[nearest] if nearest else None
+        return readings[nearest] if nearest else values
 
     def reading(self, layer: Layer, shape: Sequence[int], in_any_order: bool = False) -> Outcome | None:
         """Return it in this shape, and as floats or integers like the layer's if it can be; None if it does not fit."""
         if not self._fits(shape, in_any_order):
             return None
-        whole = self.whole(layer)
-        return Outcome(
-            whole.values.reshape(shape),
-            whole.quantization,
-            None if whole.indices is None else whole.indices.reshape(shape),
-        )
+        values, quantization, indices = self.whole(layer)
+        return Outcome(values.reshape(shape), quantization, None if indices is None else indices.reshape(shape))
 
     def whole(self, layer: Layer) -> Outcome:
         """Return it as `reading` does, but in the shape that it came in."""
-        first, second = (
-            (self._real, self._stored) if is_float(layer.arithmetic.out_type) else (self._stored, self._real)
-        )
-        values = second if first is None else first
-        assert values is not None
+        values = self._for_floats if is_float(layer.arithmetic.out_type) else self._for_integers
         return Outcome(values, self._quantization, self._indices)

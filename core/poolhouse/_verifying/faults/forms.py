@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -10,23 +11,28 @@ from ..._layer.arithmetic import Kind
 from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
 from ..._types import RANGES, Array, is_float
-from .placing import Placing
-from .port import Port
-from .reads import Reads, at_the_borders, described, own_taps
+from .port import Port, Slip
+from .reads import Reads, described, own_taps
 from .reducer import Reducer, can_reduce
-from .slips import Slip
 from .windows import Units, full_divisor, window_taps
 
 _MOST_MISREAD = 1 << 12
 """Wrong reads are tried only in windows of up to this many taps."""
+_OUTSIDE = {
+    "skipped": "is left out",
+    "next image": "wraps into the next or the previous row or image",
+    "next plane": "wraps into the next or the previous row or channel",
+    "nearest": "gets the nearest cell",
+    "zero": "gets a stored 0",
+    "around": "wraps to the other side",
+    "unknown": "wraps into the next or the previous row",
+}
+"""These are the fates of a read outside the input."""
+_SIDE_NAMES = {"D": ("front", "back"), "H": ("top", "bottom"), "W": ("left", "right")}
 
 
 def _reducing(cause: str, detail: str, reducer: Reducer) -> Slip:
     return Slip(cause, detail, Port(reducer=reducer))
-
-
-def placed(cause: str, found: tuple[Placing, str]) -> Slip:
-    return Slip(cause, found[1], Port(placing=found[0]))
 
 
 def factor(layer: Layer, times: Fraction, of_stored: bool = False) -> Slip:
@@ -71,9 +77,34 @@ def can_misread(layer: Layer) -> bool:
     return can_reduce(layer) and is_even and window_taps(layer) <= _MOST_MISREAD
 
 
+def _can_stray(layer: Layer, reads: Reads) -> bool:
+    """Return whether a read that passes its gate can lie outside the input."""
+    for at, letter in enumerate("DHW", 2):
+        axis, moves = layer.axes[letter], reads.taps[:, at] - reads.gates[:, at]
+        last = (axis.outputs - 1) * axis.stride - axis.before
+        if ((reads.taps[:, at] < axis.before) & ((moves < 0) | ((letter, 0) in reads.open_sides))).any():
+            return True
+        if ((last + reads.taps[:, at] >= axis.size) & ((moves > 0) | ((letter, 1) in reads.open_sides))).any():
+            return True
+    return bool(reads.stale[0])
+
+
 def _reading(layer: Layer, reads: Reads, detail: str, divisor: int | None = None) -> Iterator[Slip]:
-    for one, words in at_the_borders(layer, reads, divisor):
-        yield Slip("taps", detail + words, Port(reads=one, reducer=Reducer()))
+    """Yield a slip for each way to treat these reads at the borders and to divide them."""
+    divisions: dict[int | None, str] = {None: ""}
+    if layer.arithmetic.divides:
+        divisions[0] = "; the divisor is the number of cells read"
+        divisions |= {one: f"; the divisor is {one}" for one in (len(reads.taps), divisor) if one}
+    rules = {rule: f"; a read outside the input {words}" for rule, words in _OUTSIDE.items()}
+    if not _can_stray(layer, reads):
+        rules = {"skipped": ""}
+    elif reads.stale[0]:
+        rules = {"next image": " of the previous image", "next plane": " of the previous channel"}
+    elif reads.open_sides:  # the other rules are ways to pad, and read no other cell
+        rules = {rule: rules[rule] for rule in ("next image", "next plane", "around", "unknown")}
+    for (fixed, divided), (rule, ruled) in itertools.product(divisions.items(), rules.items()):
+        port = Port(reads=replace(reads, outside=rule, divisor=fixed), reducer=Reducer())
+        yield Slip("taps", detail + ruled + divided, port)
 
 
 def misreadings(layer: Layer, taps: Array, divisor: int | None = None) -> Iterator[Slip]:
@@ -82,9 +113,8 @@ def misreadings(layer: Layer, taps: Array, divisor: int | None = None) -> Iterat
     if detail:
         is_moved = bool((gates[:, 2:] != taps[:, 2:]).any())
         is_masked = is_moved and any(axis.edges for axis in layer.spatial_axes)
-        yield from _reading(
-            layer, Reads(taps, gates), detail + ", though padding is masked rightly" * is_masked, divisor
-        )
+        though = ", though padding is masked rightly" if is_masked else ""
+        yield from _reading(layer, Reads(taps, gates), detail + though, divisor)
         yield from _reading(layer, Reads(taps, taps), detail, divisor) if is_masked else ()
 
 
@@ -94,16 +124,12 @@ def _unmasked(layer: Layer) -> Iterator[Slip]:
     for letter in spatial(layer.windows.data_format):
         axis = layer.axes[letter]
         sides += [(letter, side) for side, outside in enumerate((axis.before, axis.end - axis.size)) if outside > 0]
-    names = dict(
-        zip(itertools.product("DHW", (0, 1)), ("front", "back", "top", "bottom", "left", "right"), strict=True)
-    )
     groups = [[side] for side in sides] + [[side for side in sides if side[0] == letter] for letter in "WHD"]
     groups += [[side for side in sides if not side[1]], sides]
     for group in filter(None, dict.fromkeys(map(tuple, groups))):
-        detail = f"the padding at the {' and '.join(names[side] for side in group)} is not masked"
-        yield from _reading(
-            layer, Reads(own, own, group), detail + ", as with a stale line buffer" * (group == (("H", 0),))
-        )
+        names = " and ".join(_SIDE_NAMES[letter][side] for letter, side in group)
+        like = ", as with a stale line buffer" if group == (("H", 0),) else ""
+        yield from _reading(layer, Reads(own, own, group), f"the padding at the {names} is not masked{like}")
 
 
 def _stale_rows(layer: Layer) -> Iterator[Slip]:

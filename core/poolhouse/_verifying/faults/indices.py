@@ -38,10 +38,9 @@ class Numbering(NamedTuple):
         is_read = windows.on_input.reshape(values.shape) | arithmetic.replicates_border
         is_nan = is_read & (values != values)
         ranks = values.astype(np.float64) if is_float(arithmetic.in_type) else values
-        best = (np.fmax if arithmetic.op == "max" else np.fmin).reduce(
-            np.where(is_read, ranks, np.take_along_axis(ranks, is_read.argmax(1)[:, None], 1)), 1, keepdims=True
-        )
-        is_best = is_read & (ranks == best)
+        first = np.take_along_axis(ranks, is_read.argmax(1)[:, None], 1)
+        best = (np.fmax if arithmetic.op == "max" else np.fmin).reduce(np.where(is_read, ranks, first), 1)
+        is_best = is_read & (ranks == best[:, None])
         taps = _last(is_best) if self.last_wins else is_best.argmax(1)
         if arithmetic.nan == "propagates":
             return np.where(is_nan.any(1), _last(is_nan), taps)

@@ -21,9 +21,9 @@ from ..expected import Expected
 from ..leeway import half_step
 from ..outcome import Outcome
 from . import forms
+from .port import Slip
 from .reads import MisreadWindows, Reads, described, own_taps
 from .reducer import Reducer, can_reduce, real_terms
-from .slips import Slip
 from .windows import (
     MOST_TAPS,
     Units,
@@ -215,19 +215,15 @@ class Measurement:
         for rounding in self._roundings:
             found: dict[int, _Range] = {}
             own: dict[int, int] = {}
+            fitting: dict[int, list[int]] = {}
             for windows, right, lowest, highest in self._pieces(rounding):
-                counts = windows.counts
                 lows, highs = _factors(right * windows.divisors, lowest, highest)
-                for count in np.unique(counts)[: _MOST_DIVISORS + 1].tolist():
+                for count in np.unique(windows.counts)[: _MOST_DIVISORS + 1].tolist():
+                    chosen = windows.counts == count
                     low, high = found.get(count, (1e-9, 1))
-                    chosen, own[count] = counts == count, int(windows.divisors[counts == count].max())
-                    found[count] = (
-                        np.fmax.reduce(lows[chosen], initial=low),
-                        np.fmin.reduce(highs[chosen], initial=high),
-                    )
-                fitting = {
-                    count: _integers((1 / high, 1 / low)) if high > 0 else [] for count, (low, high) in found.items()
-                }
+                    low, high = np.fmax.reduce(lows[chosen], initial=low), np.fmin.reduce(highs[chosen], initial=high)
+                    found[count], own[count] = (low, high), int(windows.divisors[chosen].max())
+                    fitting[count] = _integers((1 / high, 1 / low)) if high > 0 else []
                 if len(found) > _MOST_DIVISORS or not all(fitting.values()):
                     break
             else:

@@ -77,10 +77,6 @@ class Port(NamedTuple):
         """How many cells a window reads, if those are not the layer's own; and otherwise 0."""
         return len(self.reads.taps) if self.reads else 0
 
-    @property
-    def is_only_parameters(self) -> bool:
-        return self == Port(self.change)
-
     def joined(self, other: "Port") -> "Port | None":
         """Return a port with the faults of both, or None if the two depart in the same respect."""
         ours, theirs = ({name for name, _ in one.change} for one in (self, other))
@@ -91,14 +87,27 @@ class Port(NamedTuple):
         return self._replace(**departures)
 
 
+class Slip(NamedTuple):
+    """One named mistake, with the port that has it."""
+
+    cause: str
+    detail: str
+    port: Port
+
+
 def other_sign(dtype: str) -> str:
     return dtype.removeprefix("u") if dtype.startswith("u") else f"u{dtype}"
 
 
-def _filled(axis: Axis, with_overhang: bool) -> Axis:
-    """Return the axis as it is once its padding has become part of the input."""
-    after = max(axis.after, axis.end - axis.size) if with_overhang else axis.after
-    return axis._replace(size=axis.before + axis.size + after, before=0, after=0)
+def _filled(layer: Layer, x: Array, port: Port) -> tuple[Layer, Array]:
+    """Return the layer and its input as they are once the port's padding has become part of that input."""
+    axes, ends = dict(layer.axes), []
+    for letter in layer.windows.data_format:
+        axis = axes[letter]
+        after = max(axis.after, axis.end - axis.size) if port.fills_overhang else axis.after
+        axes[letter] = axis._replace(size=axis.before + axis.size + after, before=0, after=0)
+        ends.append((axis.before, after))
+    return replace(layer, axes=axes), np.pad(x, ends, constant_values=port.fill)
 
 
 class Bench:
@@ -153,20 +162,13 @@ class Bench:
             block = Pooling(layer).block([range(layer.axes[letter].outputs) for letter in letters])
             layer, x = block.operation.layer, x[block.reads]
         if port.fill is not None and layer.arithmetic.kind is Kind.EXTREME:
-            axes = {letter: _filled(axis, port.fills_overhang) for letter, axis in layer.axes.items()}
-            ends = [
-                (layer.axes[at].before, axes[at].size - layer.axes[at].size - layer.axes[at].before) for at in letters
-            ]
-            x, layer = np.pad(x, ends, constant_values=port.fill), replace(layer, axes=axes)
+            layer, x = _filled(layer, x, port)
         return (replace(layer, arithmetic=unclamped(layer.arithmetic)) if port.wraps else layer), x
-
-    def _run(self, port: Port) -> Array:
-        return run(*self.prepared(port)).values.ravel()
 
     def _by_kernels(self, port: Port, cells: Array | None) -> Array:
         layer, x = self.prepared(port)
         if cells is None or len(cells) > 64 or x.size <= _SMALL_INPUT:
-            whole = self._output.of(self._run, port)
+            whole = self._output.of(lambda _: run(layer, x).values.ravel(), port)
             return whole if cells is None else whole[cells]
         places = np.transpose(np.unravel_index(cells, layer.output_shape)).tolist()
         return np.concatenate([Pooling(layer).one_output(x, place)["output"].ravel() for place in places])

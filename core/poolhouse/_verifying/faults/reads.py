@@ -1,8 +1,6 @@
 """Windows that read other cells than the layer's: which, and what becomes of them at the borders."""
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,16 +9,6 @@ from ..._layer.layer import Layer
 from ..._types import Array
 from .windows import AXIS_WORDS, WindowArrays, by_letter
 
-OUTSIDE = {
-    "skipped": "is left out",
-    "next image": "wraps into the next or the previous row or image",
-    "next plane": "wraps into the next or the previous row or channel",
-    "nearest": "gets the nearest cell",
-    "zero": "gets a stored 0",
-    "around": "wraps to the other side",
-    "unknown": "wraps into the next or the previous row",
-}
-"""These are the fates of a read outside the input. In the last, a read beyond the whole plane may get anything."""
 _MOST_LISTED = 6
 
 
@@ -39,15 +27,11 @@ class Reads:
     open_sides: tuple[tuple[str, int], ...] = ()
     """The sides at which the gates are not checked. Each is an axis, with 0 for its start or 1 for its end."""
     outside: str = "skipped"
+    """What becomes of a read outside the input. With `unknown`, one beyond the whole plane may get anything."""
     divisor: int | None = None
     """None stands for the layer's divisor, and 0 for the number of cells that are read."""
     stale: tuple[int, int] = 0, 0
     """How many of the input's first rows are stale, and from how many rows further back they are read."""
-
-
-def _holding(layer: Layer, places: list[Array]) -> Array:
-    inside = [(at >= 0) & (at < layer.axes[letter].size) for letter, at in zip("DHW", places, strict=True)]
-    return np.asarray(inside[0] & inside[1] & inside[2])
 
 
 class MisreadWindows(WindowArrays):
@@ -55,17 +39,18 @@ class MisreadWindows(WindowArrays):
 
     def __init__(self, layer: Layer, x: Array, outputs: Array, reads: Reads) -> None:
         self._locate(layer, outputs)
-        divisors, self.on_input = self.divisors, np.ones((len(outputs), len(reads.taps)), bool)
-        places = []
+        self.on_input = np.ones((len(outputs), len(reads.taps)), bool)
+        places, in_plane = [], np.ones_like(self.on_input)
         for at, letter in enumerate("DHW", 2):
             axis = layer.axes[letter]
             starts = self.places[letter][:, None] * axis.stride - axis.before
-            places.append(starts + reads.taps[:, at])
+            cells = starts + reads.taps[:, at]
+            if letter == "H" and reads.stale[0]:
+                cells -= (cells < reads.stale[0]) * reads.stale[1]
+            places.append(cells)
+            in_plane &= (cells >= 0) & (cells < axis.size)
             for side, is_on in enumerate((starts >= -reads.gates[:, at], starts < axis.size - reads.gates[:, at])):
                 self.on_input &= is_on | ((letter, side) in reads.open_sides)
-        if reads.stale[0]:
-            places[1] -= (places[1] < reads.stale[0]) * reads.stale[1]
-        in_plane = _holding(layer, places)
         self.values, is_known = self._read(by_letter(x, layer.windows.data_format), places, reads)
         self.strays = (self.on_input & ~in_plane).any(1)
         """This tells for each window whether it reads outside the input."""
@@ -76,8 +61,7 @@ class MisreadWindows(WindowArrays):
         self.is_known = self.on_input & is_known
         self.are_known = (self.is_known == self.on_input).all(1) & self.on_input.any(1)
         if reads.divisor is not None:
-            divisors = np.maximum(self.on_input.sum(1) * (not reads.divisor), reads.divisor or 1)
-        self.divisors = divisors
+            self.divisors = np.maximum(self.on_input.sum(1) * (not reads.divisor), reads.divisor or 1)
         self.values, self.on_input = self.values[:, None, None], self.on_input[:, None, None]
         self.on_padding = np.zeros_like(self.on_input)
 
@@ -146,39 +130,8 @@ def described(layer: Layer, taps: Array) -> tuple[str, Array]:
         stale = ", as from a stale line buffer" * bool(step.sum() < 0 and not step[4])
         return f"{subject} {verb} read {_moved_by(step)}{stale}", gates
     if not len(extra):
-        which = {own[0].tobytes(): "first", own[-1].tobytes(): "last"}.get(lacking.tobytes())
-        return (
-            f"the {which} tap, {_listed(layer, lacking)}, is dropped" if which else f"{subject} {verb} dropped",
-            gates,
-        )
+        if which := {own[0].tobytes(): "first", own[-1].tobytes(): "last"}.get(lacking.tobytes()):
+            subject = f"the {which} tap, {_listed(layer, lacking)},"
+        return f"{subject} {verb} dropped", gates
     also = f"{_listed(layer, extra)}, counted from the window's first cell"
     return f"{subject} {verb} dropped, and it reads {also}" if len(lacking) else f"it also reads {also}", gates
-
-
-def _passes(layer: Layer, reads: Reads) -> bool:
-    """Return whether a read that passes its gate can lie outside the input."""
-    for at, letter in enumerate("DHW", 2):
-        axis, moves = layer.axes[letter], reads.taps[:, at] - reads.gates[:, at]
-        last = (axis.outputs - 1) * axis.stride - axis.before
-        if ((reads.taps[:, at] < axis.before) & ((moves < 0) | ((letter, 0) in reads.open_sides))).any():
-            return True
-        if ((last + reads.taps[:, at] >= axis.size) & ((moves > 0) | ((letter, 1) in reads.open_sides))).any():
-            return True
-    return bool(reads.stale[0])
-
-
-def at_the_borders(layer: Layer, reads: Reads, divisor: int | None = None) -> Iterator[tuple[Reads, str]]:
-    """Yield each way to treat these reads at the borders and to divide them, with the words that it adds."""
-    divisors: dict[int | None, str] = {None: ""}
-    if layer.arithmetic.divides:
-        divisors[0] = "; the divisor is the number of cells read"
-        divisors |= {one: f"; the divisor is {one}" for one in (len(reads.taps), divisor) if one}
-    rules = {rule: f"; a read outside the input {words}" for rule, words in OUTSIDE.items()}
-    if reads.open_sides or reads.stale[0]:  # the other rules are ways to pad, and read no other cell
-        rules = {rule: rules[rule] for rule in ("next image", "next plane", "around", "unknown")}
-    if reads.stale[0]:
-        rules = {"next image": " of the previous image", "next plane": " of the previous channel"}
-    for (fixed, divided), (rule, ruled) in itertools.product(
-        divisors.items(), rules.items() if _passes(layer, reads) else [("skipped", "")]
-    ):
-        yield replace(reads, outside=rule, divisor=fixed), ruled + divided

@@ -14,23 +14,14 @@ from ..answers import ReportedSlip, SlipChange
 from ..expected import Expected
 from ..leeway import leaning
 from ..outcome import Outcome
-from .forms import placed, usual_slips
+from .forms import usual_slips
 from .indices import numberings
 from .integers import Multiplier
 from .measure import FEWEST, Measurement, spread
 from .nonfinite import Nonfinite
 from .order import OrderMeasurement
-from .placing import running_extremes
-from .port import Bench, Latest, Port
-from .slips import (
-    Slip,
-    divisor_slips,
-    full_divisor_slips,
-    multiplier_slips,
-    parameter_slips,
-    plain_slips,
-    rounding_slips,
-)
+from .port import Bench, Latest, Port, Slip
+from .slips import divisor_slips, full_divisor_slips, multiplier_slips, parameter_slips, plain_slips, rounding_slips
 from .windows import MOST_TAPS, Units, in_pieces, window_taps
 
 _PROBE_TAPS = 1 << 13
@@ -48,7 +39,7 @@ class Story(NamedTuple):
 
     def report(self, dialect: str) -> ReportedSlip:
         """Return the story for an answer. Its `change` is empty if parameters alone cannot reproduce it."""
-        change = self.port.change if self.port.is_only_parameters else ()
+        change = self.port.change if self.port == Port(self.port.change) else ()
         return {
             "dialect": dialect,
             "cause": " and ".join(slip.cause for slip in self.slips),
@@ -90,8 +81,9 @@ class Search:
         self._index_order = INDEX_ORDERS[checked(params).runtime.dialect.index_order]
         layer = self._bench.layer(Port())
         self._layer, self._probes = layer, dict[int, Array]()
-        self._wrong, self._reading = None, Latest[Outcome | None]()
+        self._wrong, self._reading = np.empty(0, np.intp), Latest[Outcome | None]()
         self._measurement: Measurement | None = None
+        """It is None, and no cell counts as wrong, if the expected output has another shape or type."""
         if (want := self._wanted(Port())) is not None:
             self._wrong = np.flatnonzero(self._differs(Port(), None, want))
             if left_out and want.is_float:  # NaN tells a measurement nothing
@@ -132,7 +124,7 @@ class Search:
         if want is None or want.is_float != is_float(self._layer.arithmetic.out_type):
             return None
         checked_part = tuple(slice(lead, lead + size) for size, (lead, _) in zip(shape, ends, strict=True))
-        if empty_windows and self._wrong is not None and whole == self._layer.output_shape:
+        if empty_windows and whole == self._layer.output_shape:
             is_wrong = np.zeros(whole, bool)
             is_wrong.flat[self._wrong] = True
             if not is_wrong[checked_part].any():  # nothing would speak for the slip
@@ -144,7 +136,7 @@ class Search:
         if size not in self._probes:
             count = min(max(_PROBE_TAPS // window_taps(layer), 1), 4 if size > 1 << 19 else 24)
             cells = [np.linspace(0, size - 1, min(count, size), dtype=np.intp)]
-            if self._wrong is not None and size == math.prod(self._layer.output_shape):
+            if size == math.prod(self._layer.output_shape):
                 cells.append(spread(self._wrong, count))
             self._probes[size] = np.concatenate(cells)
         return self._probes[size]
@@ -165,9 +157,8 @@ class Search:
             return False
         probe = self._probe(task[0])
         errors = self._bench.outputs(port, probe).values.astype(np.float64) - task[1].values[probe]
-        return (
-            port.wraps or port.moves_zero_point or bool((np.abs(errors) <= 1)[self._bench.are_known(port, probe)].all())
-        )
+        is_near = (np.abs(errors) <= 1)[self._bench.are_known(port, probe)].all()
+        return bool(is_near or port.wraps or port.moves_zero_point)
 
     def _with_a_rounding(self, slips: Iterable[Slip]) -> Iterator[Story]:
         roundings = list(rounding_slips(self._layer))
@@ -205,7 +196,7 @@ class Search:
 
         At a half, a multiplier of any width can round the wrong way, so the detail says if only halves go wrong.
         """
-        assert isinstance(multiplier.port.divider, Multiplier) and self._wrong is not None
+        assert isinstance(multiplier.port.divider, Multiplier)
         step = MOST_TAPS // window_taps(self._layer)
         pieces = (self._wrong[at : at + step] for at in range(0, len(self._wrong), step))
         only_ties = all(self._bench.windows(Port(change), cells).are_ties.all() for cells in pieces)
@@ -219,7 +210,7 @@ class Search:
         Only a runtime's divisor enters, so the runtimes share the outcome of this long search.
         """
         layer = self._bench.possible_layer(beside.port if beside else Port())
-        if not (layer and multipliers and self._wrong is not None and len(self._wrong) >= _FEWEST_FOR_A_MULTIPLIER):
+        if not (layer and multipliers and len(self._wrong) >= _FEWEST_FOR_A_MULTIPLIER):
             return []
         arithmetic = layer.arithmetic
         key = arithmetic.counts_padding, arithmetic.fixed_divisor, arithmetic.stored_bounds(), Units.of(arithmetic)
@@ -237,26 +228,21 @@ class Search:
 
     def _is_vouched_for(self, port: Port) -> bool:
         """Return whether enough of the wrong cells are among those that were checked."""
-        if self._wrong is None or not len(unchecked := self._unchecked(port)):
+        if not len(unchecked := self._unchecked(port)):
             return True
         return int((~np.isin(self._wrong, unchecked)).sum()) >= max(FEWEST - 1, len(self._wrong) / 4)
 
     def _measured(self) -> list[Story]:
         """Return the stories that a measurement of the block suggests, alone or with another rounding."""
         want, layer = self._wanted(Port()), self._layer
-        if want is None or self._wrong is None or self._measurement is None:
+        if want is None or self._measurement is None:
             return []
         rough = self._expected.leeway.rough(layer, self._expected.close)
         order = OrderMeasurement(layer, self._bench.outputs(Port()), want, self._wrong, rough)
-        placings = itertools.chain(
-            (placed("unwritten", one) for one in order.unwritten()),
-            (placed("output order", one) for one in order.misplaced()),
-            (placed("initial value", one) for one in running_extremes(layer) if len(self._wrong) >= FEWEST),
-        )
         usual = list(usual_slips(layer))
         slips = [slip for slip in usual if slip.cause != "taps"] + list(self._measurement.slips())
         slips += [slip for slip in usual if slip.cause == "taps"]
-        found = self._fitting(_singles(itertools.chain(placings, slips)))
+        found = self._fitting(_singles(itertools.chain(order.slips(), slips)))
         found = found or self._fitting(self._with_a_rounding(slips))
         told = sorted(((len(self._unchecked(story.port)), story) for story in found), key=lambda one: one[0])
         return [_with_unchecked(story, count) if count else story for count, story in told]
@@ -264,9 +250,8 @@ class Search:
     def _rivals(self, found: list[Story]) -> list[Story]:
         """Return the measured causes, and their usual forms, that give every cell as well as `found` does."""
         told = {slip.cause for story in found for slip in story.slips}
-        slips = itertools.chain(usual_slips(self._layer), self._measurement.slips() if self._measurement else ())
-        others = _singles(slip for slip in slips if slip.cause not in told)
-        fitting = self._fitting(others) if self._wrong is not None else []
+        slips = itertools.chain(usual_slips(self._layer), self._measurement.slips()) if self._measurement else ()
+        fitting = self._fitting(_singles(slip for slip in slips if slip.cause not in told))
         return [story for story in fitting if not len(self._unchecked(story.port))]
 
     def measurements(self) -> list[str]:
@@ -287,7 +272,7 @@ class Search:
 
         If it `is_thorough`, it also pairs the slips of parameters, and at last measures the block.
         """
-        if self._wrong is not None and not len(self._wrong):
+        if self._measurement and not len(self._wrong):
             return self._index_stories() if self._expected.has_indices else []
         layer, slips, multipliers = self._layer, list(plain_slips(self._layer)), multiplier_slips(self._layer)
         if found := self._fitting(_singles(slips)) or self._by_a_multiplier(multipliers, None):

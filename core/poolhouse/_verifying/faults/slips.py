@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ..._layer.layer import Layer
 from ..._layer.windows import Axis, ceil_div
 from ..._types import DTYPES, RANGES, is_float
 from .integers import ROUNDERS, Accumulator, Half, HalfThenDivide, Multiplier, RoundsFirst, Way, is_of_integers
-from .port import Port, other_sign
+from .port import Port, Slip, other_sign
 from .reducer import Reducer, can_reduce
 from .windows import Units, full_divisor, window_taps
 
@@ -23,12 +23,6 @@ _SMALL_COPY = 1 << 16
 """A padded copy of the input may be twice its size, and so many cells more."""
 _BOUNDS = "output_min", "output_max"
 _AXIS_NAMES = {"D": "depth", "H": "height", "W": "width"}
-
-
-class Slip(NamedTuple):
-    cause: str
-    detail: str
-    port: Port
 
 
 def _changing(cause: str, detail: str, **change: Any) -> Slip:
@@ -54,7 +48,7 @@ def divisor_slips(layer: Layer) -> Iterator[Slip]:
         yield _changing("divisor", f"the padding {how} the divisor", count_include_pad=not arithmetic.counts_padding)
 
 
-def overhang_slips(layer: Layer) -> Iterator[Slip]:
+def _overhang_slips(layer: Layer) -> Iterator[Slip]:
     if layer.arithmetic.op == "avg" and not layer.arithmetic.fixed_divisor and _has_overhang(layer):
         also = " as padding does," * (_has_padding(layer) and not layer.arithmetic.counts_padding)
         detail = f"the overhang of ceil_mode counts in the divisor,{also} so every window is divided by its full size"
@@ -87,10 +81,8 @@ def _odd_cell_slips(layer: Layer) -> Iterator[Slip]:
     odd = [at for at, (before, after) in enumerate(pads) if abs(after - before) == 1]
     found: dict[tuple[tuple[int, ...], ...], str] = {}
     for source, target in itertools.product(odd, range(len(pads))):
-        moved, is_last = (
-            [even[at] if at == source else pair for at, pair in enumerate(pads)],
-            pads[source][1] > pads[source][0],
-        )
+        moved, is_last = pads.copy(), pads[source][1] > pads[source][0]
+        moved[source] = even[source]
         moved[target] = moved[target][0] + (not is_last), moved[target][1] + is_last
         found[tuple(moved)] = f"the odd cell of padding went from the {names[source]} to the {names[target]}"
     if odd:
@@ -117,10 +109,9 @@ def _factor_slips(layer: Layer) -> Iterator[Slip]:
 
 def _layout_slips(layer: Layer) -> Iterator[Slip]:
     windows = layer.windows
-    if _slides(layer) and (windows.ksize, windows.strides) != (windows.ksize[::-1], windows.strides[::-1]):
-        yield _changing(
-            "layout", "the window's axes are swapped", ksize=windows.ksize[::-1], strides=windows.strides[::-1]
-        )
+    ksize, strides = windows.ksize[::-1], windows.strides[::-1]
+    if _slides(layer) and (ksize, strides) != (windows.ksize, windows.strides):
+        yield _changing("layout", "the window's axes are swapped", ksize=ksize, strides=strides)
     if "C" in windows.data_format and windows.channel_window == 1:
         batch, space = "N" * ("N" in windows.data_format), spatial(windows.data_format)
         other = f"{batch}C{space}" if windows.data_format.endswith("C") else f"{batch}{space}C"
@@ -150,7 +141,7 @@ def parameter_slips(layer: Layer) -> Iterator[Slip]:
     """Yield the slips that are the right answer to other parameters."""
     windows = layer.windows
     yield from divisor_slips(layer)
-    yield from overhang_slips(layer)
+    yield from _overhang_slips(layer)
     if _slides(layer):
         way = "down" if windows.ceil_mode else "up"
         yield _changing("ceil_mode", f"the output size is rounded {way}", ceil_mode=not windows.ceil_mode)
@@ -246,9 +237,8 @@ def _window_slips(layer: Layer) -> Iterator[Slip]:
         detail = f"the window {words} in {' and '.join(_AXIS_NAMES[letter] for letter in letters)}"
         paddings = (True, False) if layer.arithmetic.divides else (True,)
         for port in filter(None, dict.fromkeys(_with_moved_windows(layer, letters, move, one) for one in paddings)):
-            yield Slip(
-                "window", detail + " (windows left with no input are not checked)" * bool(port.empty_windows), port
-            )
+            unchecked = " (windows left with no input are not checked)" if port.empty_windows else ""
+            yield Slip("window", detail + unchecked, port)
 
 
 def full_divisor_slips(layer: Layer) -> Iterator[Slip]:
@@ -256,9 +246,8 @@ def full_divisor_slips(layer: Layer) -> Iterator[Slip]:
     if layer.arithmetic.op == "avg" and not layer.arithmetic.fixed_divisor:
         full_size = (("divisor_override", window_taps(layer)),)
         for slip in _padding_value_slips(layer):
-            yield Slip(
-                "divisor", f"the divisor is the full size, and {slip.detail}", slip.port._replace(change=full_size)
-            )
+            detail = f"the divisor is the full size, and {slip.detail}"
+            yield Slip("divisor", detail, slip.port._replace(change=full_size))
         for slip in _window_slips(layer):
             detail = f"{slip.detail}, while the divisor is the full size"
             yield Slip("window", detail, slip.port._replace(change=full_size))
@@ -295,10 +284,8 @@ def _accumulator_slips(layer: Layer) -> Iterator[Slip]:
         for saturates, of_stored, is_signed in itertools.product((False, True), (True, False), (False, True)):
             if (of_stored or zero_point) and (is_signed or (of_stored and RANGES[in_type][0] == 0)):
                 kind = f"{'a signed' if is_signed else 'an unsigned'} accumulator of {bits} bits"
-                terms = f", adding {'the stored values' if of_stored else 'values less the zero point'}" * bool(
-                    zero_point
-                )
-                detail = f"{kind} {'saturates' if saturates else 'wraps'}{terms}"
+                terms = ", adding the stored values" if of_stored else ", adding values less the zero point"
+                detail = f"{kind} {'saturates' if saturates else 'wraps'}{terms if zero_point else ''}"
                 yield Slip("accumulator", detail, Port(accumulator=Accumulator(bits, is_signed, saturates, of_stored)))
 
 
@@ -318,15 +305,14 @@ def _pass_slips(layer: Layer) -> Iterator[Slip]:
     rescales = Units.of(layer.arithmetic).ratio != 1
     for rounder in ROUNDERS:
         verb = "rounds" if rounder.cause == "rounding" else "truncates"
+        rounds_first = Port(divider=RoundsFirst(rounder))
         if rescales:
-            yield Slip("two passes", f"it {verb} the mean before it rescales it", Port(divider=RoundsFirst(rounder)))
+            yield Slip("two passes", f"it {verb} the mean before it rescales it", rounds_first)
         for order in (letters, letters[::-1]) if len(letters) > 1 else ():
             detail = f"it averages over {', then '.join(_AXIS_NAMES[at] for at in order)}, and {verb} each time"
             yield Slip("two passes", detail, Port(divider=rounder, passes=order))
             if rescales:
-                yield Slip(
-                    "two passes", f"{detail}, before it rescales", Port(divider=RoundsFirst(rounder), passes=order)
-                )
+                yield Slip("two passes", f"{detail}, before it rescales", rounds_first._replace(passes=order))
 
 
 @functools.lru_cache(8)

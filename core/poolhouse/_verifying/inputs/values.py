@@ -77,10 +77,8 @@ class Values:
     def patterns(self) -> list[Pattern]:
         """Return what suits any layer, the most telling first: noise, all below a zero, all above it, and the ends."""
         lowest, highest, zero = self._lowest, self._highest, self._zero
-        below, above = (
-            (lowest, max(min(zero, 0) - 1, min(zero - 1, lowest + 7), lowest)),
-            (min(max(zero, 0) + 1, highest), highest),
-        )
+        below = lowest, max(min(zero, 0) - 1, min(zero - 1, lowest + 7), lowest)
+        above = min(max(zero, 0) + 1, highest), highest
         near = max(zero - 3, lowest), min(zero + 3, highest)
         ranges = [(lowest, highest), below, above, (highest, highest), (lowest, lowest), near]
         if self._arithmetic.op == "min":

@@ -45,9 +45,8 @@ class Vectors:
         cells = max(math.prod(sizes), math.prod(layer.output_shape))
         if cells > self.MOST_CELLS:
             name = "input" if math.prod(sizes) == cells else layer.cost.sizing_parameter
-            raise PoolError(
-                name, f"{name} asks too much: a case has {cells} cells, and the limit is {self.MOST_CELLS}."
-            )
+            detail = f"{name} asks too much: a case has {cells} cells, and the limit is {self.MOST_CELLS}."
+            raise PoolError(name, detail)
         if window_taps(layer) > MOST_TAPS:
             raise layer.cost._replace(taps=window_taps(layer)).too_many_taps(MOST_TAPS)
         if layer.taps > self.MOST_WORK:

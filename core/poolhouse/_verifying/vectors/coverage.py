@@ -16,10 +16,10 @@ from ..._types import Array, is_float
 from ..faults import forms
 from ..faults.indices import numberings
 from ..faults.integers import Divider, Multiplier
-from ..faults.placing import delays, first_channels, first_images
-from ..faults.port import Bench, Port
+from ..faults.order import delays, first_channels, first_images
+from ..faults.port import Bench, Port, Slip
 from ..faults.reducer import can_reduce
-from ..faults.slips import Slip, multiplier_slips, plain_slips
+from ..faults.slips import multiplier_slips, plain_slips
 from ..faults.windows import Units, in_pieces, window_taps
 from ..outcome import Outcome, Tolerance, run
 
@@ -118,9 +118,8 @@ def _as_one_batch(params: dict[str, Any], layer: Layer, inputs: Array) -> tuple[
     if "N" in letters:
         return params, inputs.reshape(-1, *inputs.shape[2:])
     if layer.windows.channel_window > 1:
-        params = params | {
-            name: [1, *params[name]] for name in ("ksize", "strides") if np.size(params.get(name, 1)) > 1
-        }
+        listed = [name for name in ("ksize", "strides") if np.size(params.get(name, 1)) > 1]
+        params = params | {name: [1, *params[name]] for name in listed}
     if letters == spatial(letters):
         inputs, letters, out_letters = inputs[..., None], f"{letters}C", f"{out_letters}C"
     return params | {"data_format": f"N{letters}", "output_format": f"N{out_letters}"}, inputs
@@ -134,11 +133,11 @@ def _measured_slips(layer: Layer, batched: Layer) -> Iterator[Slip]:
         yield forms.factor(batched, Fraction(2))
         yield from [forms.start(batched, 1)] * (layer.arithmetic.kind is Kind.SUM)
     if math.prod(layer.output_shape) > 1:
-        yield from (forms.placed("output order", one) for one in delays(batched, 1))
+        yield from delays(batched, 1)
     if (batch := layer.axes["N"].outputs) > 1:
-        yield forms.placed("unwritten", first_images(batched, batch, 0))
+        yield first_images(batched, batch, 0)
     if (channels := layer.axes["C"].outputs) % _GROUP and "C" in layer.windows.output_format:
-        yield forms.placed("unwritten", first_channels(batched, channels // _GROUP * _GROUP, 0))
+        yield first_channels(batched, channels // _GROUP * _GROUP, 0)
 
 
 def blind_spots(layer: Layer) -> list[str]:
@@ -155,8 +154,8 @@ def blind_spots(layer: Layer) -> list[str]:
     return found
 
 
-def _shown(bench: Bench, slips: list[Slip], right: Outcome, close: Tolerance) -> Iterator[str]:
-    """Yield the causes that give another output."""
+def _shown(bench: Bench, slips: list[Slip], right: Outcome, close: Tolerance) -> set[str]:
+    """Return the causes that give another output."""
     layer, found = bench.layer(Port()), set[str]()
     gathered = [slip for slip in slips if bench.gathers(slip.port)]
     for slip in (slip for slip in slips if not bench.gathers(slip.port)):
@@ -170,7 +169,7 @@ def _shown(bench: Bench, slips: list[Slip], right: Outcome, close: Tolerance) ->
                 differs = close.differs(bench.outputs(slip.port, cells), right._replace(values=right.values[cells]))
                 if (differs & bench.are_known(slip.port, cells)).any():
                     found.add(slip.cause)
-    yield from found
+    return found
 
 
 def coverage(
@@ -185,7 +184,7 @@ def coverage(
     slips += [slip for slip in multiplier_slips(batched) if _rounds(slip.port.divider)][:_MOST_FORMS]
     slips += [slip for slip in _measured_slips(layer, batched) if bench.can_run(slip.port)]
     right = run(batched, x)
-    found = set(_shown(bench, slips, Outcome(right.values.ravel(), right.quantization), Tolerance.of(batched, x)))
+    found = _shown(bench, slips, Outcome(right.values.ravel(), right.quantization), Tolerance.of(batched, x))
     wrong_ways = numberings(batched, INDEX_ORDERS[checked(params).runtime.dialect.index_order])
     if right.indices is not None and not all(bench.gives_indices(one, right.indices.ravel()) for one in wrong_ways):
         found.add("indices")
