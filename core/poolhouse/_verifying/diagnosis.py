@@ -120,7 +120,7 @@ class Diagnosis:
     def _gives_it_in_own_type(self, name: str) -> bool:
         params, layer = self._trials[name]
         may = RUNTIMES[name].dialect.adds_in_own_type and layer.arithmetic.op == "avg" and name == self._own
-        slips = list(short_sum_slips(layer)) if may else []
+        slips = short_sum_slips(layer) if may else ()
         return any(Search(params, self._x, self.expected, {}).reproduces(slip.port) for slip in slips)
 
     def _allowance(self, name: str) -> str:

@@ -73,7 +73,7 @@ class Expected:
         self, values: Array, indices: Array | None, layer: Layer, x: Array, own: Outcome, printed: Printed
     ) -> None:
         arithmetic = layer.arithmetic
-        self._values, self._indices, self.has_indices = values, indices, indices is not None
+        self._values, self._indices = values, indices
         self._quantization = arithmetic.out_quant or arithmetic.in_quant
         self.notes: list[str] = []
         self.digits = digits.of_output(values) if printed in ("both", "expected") else None

@@ -2,12 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._layer.layer import Layer
+from ..._layer.layer import INDEX_ORDERS, Layer, checked
 from ..._types import Array, is_float
 from .windows import WindowArrays, can_gather
 
@@ -61,10 +61,11 @@ class Numbering(NamedTuple):
         return np.asarray(sum(places[letter] * step for letter, step in zip(order, steps, strict=True)))
 
 
-def numberings(layer: Layer, own_order: str) -> Iterator[Numbering]:
+def numberings(layer: Layer, params: Mapping[str, Any]) -> Iterator[Numbering]:
     """Yield the wrong ways to give indices. Those that change least come first."""
     if not (layer.index_steps and can_gather(layer)):
         return
+    own_order = INDEX_ORDERS[checked(params).runtime.dialect.index_order]
     last = "the last of equal values wins"
     yield Numbering(own_order, True, last)
     for last_wins, (order, words) in itertools.product((False, True), _ORDERS.items()):

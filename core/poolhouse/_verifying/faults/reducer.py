@@ -23,7 +23,7 @@ def can_reduce(layer: Layer) -> bool:
     is_plain &= not (arithmetic.replicates_border and max(layer.windows.dilations) > 1)
     if is_float(arithmetic.out_type):
         return is_plain and not arithmetic.integer_result
-    return is_plain and not is_float(arithmetic.in_type) and arithmetic.in_type not in ("bool", "uint64")
+    return is_plain and not is_float(arithmetic.in_type)
 
 
 def real_terms(windows: WindowArrays) -> Array:

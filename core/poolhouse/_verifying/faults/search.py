@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ..._checkpoint import checkpoint
-from ..._layer.layer import INDEX_ORDERS, Layer, checked
+from ..._layer.layer import Layer
 from ..._types import Array, is_float, plain
 from ..answers import ReportedSlip, SlipChange
 from ..expected import Expected
@@ -76,9 +76,8 @@ class Search:
         left_out: Nonfinite | None = None,
     ) -> None:
         """The runtimes share `multipliers`, those found so far. Outputs that `left_out` reaches are not judged."""
-        self._left_out = left_out
+        self._params, self._left_out = params, left_out
         self._bench, self._expected, self._multipliers = Bench(params, x), expected, multipliers
-        self._index_order = INDEX_ORDERS[checked(params).runtime.dialect.index_order]
         layer = self._bench.layer(Port())
         self._layer, self._probes = layer, dict[int, Array]()
         self._wrong, self._reading = np.empty(0, np.intp), Latest[Outcome | None]()
@@ -260,9 +259,10 @@ class Search:
 
     def _index_stories(self) -> list[Story]:
         want = self._expected.reading(self._layer, self._layer.output_shape)
-        assert want and want.indices is not None
+        if not want or want.indices is None:
+            return []
         is_judged = ~self._left_out.reach(Port()) if self._left_out else None
-        for numbering in numberings(self._layer, self._index_order):
+        for numbering in numberings(self._layer, self._params):
             if self._bench.gives_indices(numbering, want.indices.ravel(), is_judged):
                 return [Story((Slip("indices", numbering.detail, Port()),), Port())]
         return []
@@ -273,7 +273,7 @@ class Search:
         If it `is_thorough`, it also pairs the slips of parameters, and at last measures the block.
         """
         if self._measurement and not len(self._wrong):
-            return self._index_stories() if self._expected.has_indices else []
+            return self._index_stories()
         layer, slips, multipliers = self._layer, list(plain_slips(self._layer)), multiplier_slips(self._layer)
         if found := self._fitting(_singles(slips)) or self._by_a_multiplier(multipliers, None):
             return found + (self._rivals(found) if is_thorough else [])

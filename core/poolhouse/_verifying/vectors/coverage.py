@@ -11,7 +11,7 @@ import numpy as np
 from ..._checkpoint import checkpoint
 from ..._layer.arithmetic import Kind
 from ..._layer.geometry import spatial
-from ..._layer.layer import INDEX_ORDERS, Layer, checked
+from ..._layer.layer import Layer
 from ..._types import Array, is_float
 from ..faults import forms
 from ..faults.indices import numberings
@@ -185,7 +185,7 @@ def coverage(
     slips += [slip for slip in _measured_slips(layer, batched) if bench.can_run(slip.port)]
     right = run(batched, x)
     found = _shown(bench, slips, Outcome(right.values.ravel(), right.quantization), Tolerance.of(batched, x))
-    wrong_ways = numberings(batched, INDEX_ORDERS[checked(params).runtime.dialect.index_order])
+    wrong_ways = numberings(batched, params)
     if right.indices is not None and not all(bench.gives_indices(one, right.indices.ravel()) for one in wrong_ways):
         found.add("indices")
     were_run = {slip.cause for slip in slips}
