@@ -37,10 +37,11 @@ def is_narrow_average(arithmetic: Arithmetic) -> bool:
 def quotients(arithmetic: Arithmetic, rounding: Rounding | None, sums: Array, divisor: int) -> Array:
     """Divide sums of (stored - zero point) as the kernels do, which pool each as a window of one wide cell."""
     in_quant = arithmetic.in_quant and arithmetic.in_quant._replace(zero_point=0)
+    roundings = Roundings(rounding) if rounding else None
     average = replace(arithmetic, op="avg", kind=Kind.SUM, divides=True, fixed_divisor=divisor)
-    one_cell = replace(average, in_type=sums.dtype.name, in_quant=in_quant, roundings=rounding and Roundings(rounding))
+    one_cell = replace(average, in_type=sums.dtype.name, in_quant=in_quant, roundings=roundings)
     layer = resolve(checked({"op": "avg", "ksize": 1, "data_format": "WC"}), (1, len(sums)), "int32")
-    return execute(replace(layer, arithmetic=one_cell), sums[None], threads=1)["output"][0]
+    return execute(replace(layer, arithmetic=one_cell), sums[None], threads=1)["output"].ravel()
 
 
 class Sums(NamedTuple):

@@ -99,15 +99,15 @@ def other_sign(dtype: str) -> str:
     return dtype.removeprefix("u") if dtype.startswith("u") else f"u{dtype}"
 
 
-def _filled(layer: Layer, x: Array, port: Port) -> tuple[Layer, Array]:
-    """Return the layer and its input as they are once the port's padding has become part of that input."""
+def _filled(layer: Layer, x: Array, fill: int, with_overhang: bool) -> tuple[Layer, Array]:
+    """Return the layer and its input as they are once the padding has become part of that input."""
     axes, ends = dict(layer.axes), []
     for letter in layer.windows.data_format:
         axis = axes[letter]
-        after = max(axis.after, axis.end - axis.size) if port.fills_overhang else axis.after
+        after = max(axis.after, axis.end - axis.size) if with_overhang else axis.after
         axes[letter] = axis._replace(size=axis.before + axis.size + after, before=0, after=0)
         ends.append((axis.before, after))
-    return replace(layer, axes=axes), np.pad(x, ends, constant_values=port.fill)
+    return replace(layer, axes=axes), np.pad(x, ends, constant_values=fill)
 
 
 class Bench:
@@ -162,7 +162,7 @@ class Bench:
             block = Pooling(layer).block([range(layer.axes[letter].outputs) for letter in letters])
             layer, x = block.operation.layer, x[block.reads]
         if port.fill is not None and layer.arithmetic.kind is Kind.EXTREME:
-            layer, x = _filled(layer, x, port)
+            layer, x = _filled(layer, x, port.fill, port.fills_overhang)
         return (replace(layer, arithmetic=unclamped(layer.arithmetic)) if port.wraps else layer), x
 
     def _by_kernels(self, port: Port, cells: Array | None) -> Array:
