@@ -96,6 +96,10 @@ class Pool:
         """Whether some stride is larger than the window."""
         return any(stride > size for stride, size in zip(self.strides, self.ksize, strict=True))
 
+    def fits_in(self, pads: list[list[int]]) -> bool:
+        """Return whether a whole window fits in one of these pads."""
+        return any(max(pair) >= size for pair, size in zip(pads, self.ksize, strict=False))
+
 
 @dataclass(frozen=True)
 class AddTaps:

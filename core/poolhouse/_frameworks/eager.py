@@ -1,27 +1,9 @@
 """What the writers share for frameworks that run each operator as Python calls it."""
 
-from collections.abc import Callable
-
-from .._types import RANGES
-from .actions import Action, AddTaps, Binary, Cast, Clip, Dequantize, Quantize, Table
-from .dialect import Quantization
-from .graph import Edge, GraphBuilder, GraphNode, TargetGraph
-from .printing import constants, names
-from .sizes import Expression
-
-
-def in_plain_arithmetic(actions: list[Action], rounding: Callable[[Quantization], list[Action]]) -> list[Action]:
-    """Return the actions with quantization spelled out. `rounding` gives those that turn floats into whole steps."""
-    plain: list[Action] = []
-    for action in actions:
-        match action:
-            case Dequantize(quant):
-                plain += [Cast("float32"), Binary("add", -quant.zero_point), Binary("multiply", quant.scale)]
-            case Quantize(quant, dtype):
-                plain += [*rounding(quant), Binary("add", quant.zero_point), Clip(*RANGES[dtype]), Cast(dtype)]
-            case _:
-                plain.append(action)
-    return plain
+from .actions import AddTaps, Table
+from .graph import Constant, Edge, GraphBuilder, GraphNode, TargetGraph
+from .printing import constants, literal, names
+from .sizes import Expression, Size
 
 
 def add_taps(graph: GraphBuilder, taps: AddTaps, x: Edge, y: Edge, slicer: str, adder: str) -> Edge:
@@ -34,6 +16,12 @@ def add_taps(graph: GraphBuilder, taps: AddTaps, x: Edge, y: Edge, slicer: str, 
 def spatial_slices(node: GraphNode) -> str:
     """Return the subscripts of a slice that `add_taps` has made."""
     return ", ".join(f"{start} : {stop} : {step}" for start, stop, step in zip(*node.attributes.values(), strict=True))
+
+
+def constant(tensor: str, one: Constant) -> str:
+    """Return source for a constant. `tensor` has a place for its numbers and one for its type."""
+    is_integer = isinstance(one.numbers, Size)  # A single integer needs no tensor.
+    return repr(one.numbers) if is_integer else tensor.format(literal(one.numbers), one.dtype)
 
 
 def function(graph: TargetGraph, imports: str, as_tensor: str, sizes: str, body: str) -> str:

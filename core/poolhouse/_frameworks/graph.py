@@ -1,5 +1,6 @@
 """A translation as a graph of the target's real operators, and how a writer builds one from actions."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -86,24 +87,13 @@ class TargetGraph(NamedTuple):
         return is_float(self.input.dtype) or any(is_float(node.outputs[0].dtype) for node in nodes)
 
 
-class Ends(NamedTuple):
-    """What a writer must know of the tensors at the two ends of a translation."""
-
-    dtype: str
-    """The input's type."""
-    data_format: str
-    """The input's layout."""
-    channels_first: bool
-    """Whether the target pools with channels first."""
-    in_quant: Quantization | None
-    out_quant: Quantization | None
-
-
 class GraphBuilder:
     """Collects the nodes that a writer adds."""
 
     action: Action
     """The action that is being written."""
+    following: Action | None
+    """The action that comes after it."""
 
     def __init__(self) -> None:
         self.nodes: list[GraphNode] = []
@@ -151,11 +141,10 @@ WriteAction = Callable[[GraphBuilder, Action, Edge, Edge], Edge]
 """It adds the nodes of one action and returns their result, given the action's input and what the result is like."""
 
 
-def build(actions: list[Action], ends: Ends, write: WriteAction, variable: str = "y") -> TargetGraph:
-    """Return the graph of the actions. `variable` names the values on their way from the input to the result."""
-    # Plain integers get the scale that the pooling operator is to see.
-    in_quant = ends.in_quant or next((action.quantization for action in actions if isinstance(action, Pool)), None)
-    source = Edge(variable, ends.dtype, [Expression(letter) for letter in ends.data_format.lower()], in_quant)
+def build(
+    actions: list[Action], write: WriteAction, source: Edge, out_quant: Quantization | None, channels_first: bool
+) -> TargetGraph:
+    """Return the graph of the actions, which start from `source`. The integers that they make have `out_quant`."""
     graph, values, indices = GraphBuilder(), source, None
 
     def apply(action: Action, x: Edge, name: str) -> Edge:
@@ -164,14 +153,14 @@ def build(actions: list[Action], ends: Ends, write: WriteAction, variable: str =
         if isinstance(action, Pool):
             quantization = action.output_quantization
         elif dtype != x.dtype:
-            quantization = None if is_float(dtype) else ends.out_quant
-        graph.action = action
-        shape = result_shape(action, x.shape, ends.channels_first)
+            quantization = None if is_float(dtype) else out_quant
+        shape = result_shape(action, x.shape, channels_first)
         return write(graph, action, x, Edge(name, dtype, shape, quantization))
 
-    for action in actions:
+    for action, following in itertools.zip_longest(actions, actions[1:]):
+        graph.action, graph.following = action, following
         if not isinstance(action, Renumber):
-            values = apply(action, values, variable)
+            values = apply(action, values, source.name)
         if indices and isinstance(action, Renumber | Transpose | Squeeze):
             indices = apply(action, indices, "indices")
         if isinstance(action, Pool) and action.indices:

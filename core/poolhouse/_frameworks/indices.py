@@ -19,32 +19,26 @@ class IndexOperators(NamedTuple):
     count_up: str = ""
     """This and `reshape` are needed only where the target's own indices leave an axis out."""
     reshape: str = ""
-    omits_neutral: bool = True
-    """Whether an operator that changes nothing, such as a division by 1, is left out."""
-
-
-_ABOVE_ANY_INDEX = 2**53
 
 
 def renumber(graph: GraphBuilder, action: Renumber, indices: Edge, operators: IndexOperators) -> Edge:
     """Add the nodes, and return the new indices."""
     total: Edge | None = None
 
-    def apply(operator: str, term: Edge, operand: int, neutral: int = 1) -> Edge:
-        if operand == neutral and operators.omits_neutral:
-            return term
+    def apply(operator: str, term: Edge, operand: int) -> Edge:
         return graph.add(operator, [term, Constant(operators.operand, operand, "int64")], named(term))
 
     def named(term: Edge) -> Edge:
         return term.named("term" if total else "renumbered")
 
     def added(term: Edge, weight: int) -> Edge:
-        term = apply(operators.multiply, term, weight)
+        term = term if weight == 1 else apply(operators.multiply, term, weight)
         return graph.add(operators.add, [total, term], indices.named("renumbered")) if total else term
 
     for step, size, cells, weight in action.digits:
-        digit = apply(operators.divide, indices, step)
-        digit = apply(operators.remainder, digit, size or _ABOVE_ANY_INDEX, neutral=_ABOVE_ANY_INDEX)
+        digit = indices if step == 1 else apply(operators.divide, indices, step)
+        if size:
+            digit = apply(operators.remainder, digit, size)
         if cells:
             digit = graph.add(operators.look_up, [Constant("cells", cells, "int64"), digit], named(digit))
         total = added(digit, weight)

@@ -1,13 +1,12 @@
-"""What all targets share in printing a graph, as a snippet of Python and as a list of operators."""
+"""What all targets share in printing a graph as a snippet of Python."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from .actions import Table
 from .graph import Constant, Edge, GraphNode, TargetGraph
-from .sizes import Expression
 
 _WIDTH = 100
 
@@ -87,26 +86,3 @@ def statements(
         for line in preamble(node) + f"{names(node.outputs)} = {result}".splitlines():
             lines.append("    " * depth + line)
     return "".join(f"{indent}{line}\n" for line in lines)
-
-
-def _as_data(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Return the attributes as JSON can hold them. What depends on a size or on a loop's counter becomes text."""
-    data: dict[str, Any] = {}
-    for name, value in attributes.items():
-        if isinstance(value, Table):
-            data |= {name: value.values, "repeats": value.repeats}
-        else:
-            varies = Expression in map(type, value if isinstance(value, list) else [value])
-            data[name] = repr(value) if varies else value
-    return data
-
-
-def listing(graph: TargetGraph) -> Iterator[tuple[GraphNode, dict[str, Any]]]:
-    """Yield each node that runs, with its attributes and the constants that no earlier node has read."""
-    seen: set[int] = set()
-    for node in graph.nodes:
-        new = [one for one in node.inputs if isinstance(one, Constant) and id(one) not in seen]
-        seen.update(map(id, new))
-        if node.times:
-            own = node.attributes | {one.name: one.numbers for one in new}
-            yield node, _as_data(own if node.listed is None else node.listed)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .actions import Action, Pool
+from .actions import Pool
 from .dialect import Quantization
-from .graph import Ends, TargetGraph
+from .graph import TargetGraph, WriteAction
 
 
 class Inexpressible(Exception):
@@ -39,11 +39,13 @@ class Departure(NamedTuple):
 class Target(NamedTuple):
     """Which operators and types a runtime has, and how a translation is written for it."""
 
-    lacks: Callable[[Pool], str | None]
-    """It returns what keeps the runtime from having this operator, in words for a refusal, or None if it has it."""
-    graph: Callable[[list[Action], Ends], TargetGraph]
+    limits: Callable[[Pool], dict[str, Any]]
+    """It returns what the runtime's pooling lacks, in words for a refusal, and whether this operator needs that."""
+    write: WriteAction
     snippet: Callable[[TargetGraph], str]
     """It prints a graph as Python that defines `pool(x)`."""
+    variable: str = "y"
+    """The snippet's name for the values on their way from the input to the result."""
     also_runs_as: tuple[str, ...] = ()
     """A user may get these runtimes in its place, so an exact translation must be exact on them too."""
     borrows: tuple[str, ...] = ()
@@ -82,21 +84,21 @@ class Target(NamedTuple):
     departs: Callable[[Usage], Departure | None] = lambda usage: None
     """It returns how its own operator, with default settings and on finite input, may not give the dialect's answer."""
 
-    quantizes: tuple[str, ...] = ("int8", "uint8", "int16", "uint16")
+    quantizes: tuple[str, ...] = ()
+    """It has operators that convert between floats and these types. Other types take plain arithmetic."""
     symmetric: tuple[str, ...] = ()
     """The types whose zero point must be 0."""
-    quantizer: str | None = "quantize"
-    """How it rounds floats to stored integers. This is None if its kernels disagree."""
+    quantizer: str | None = None
+    """How those operators round floats to stored integers. This is None if their kernels disagree."""
     fuses_quantization: bool = False
     """Whether its optimizer rewrites what lies between dequantizing and quantizing."""
+
+    def lacks(self, pool: Pool) -> str | None:
+        """Return the first limit that keeps the runtime from having this operator, or None if it has it."""
+        return next((words for words, applies in self.limits(pool).items() if applies), None)
 
     def can_quantize(self, dtype: str, quantization: Quantization | None) -> bool:
         """Return whether its own operators can convert between floats and these stored integers."""
         if quantization is None or dtype not in self.quantizes:
             return False
         return not (dtype in self.symmetric and quantization.zero_point)
-
-
-def first_limit(limits: dict[str, Any]) -> str | None:
-    """Return the words of the first limit that applies, as `Target.lacks` does."""
-    return next((words for words, applies in limits.items() if applies), None)

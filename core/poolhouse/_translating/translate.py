@@ -3,16 +3,17 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from numpy.typing import DTypeLike
 
 from .._errors import PoolError
 from .._explaining.shape import PartialShape, checked_shape, stand_in
 from .._frameworks import RUNTIMES, runtime_named
+from .._frameworks.actions import Table
 from .._frameworks.framework import Runtime
-from .._frameworks.graph import TargetGraph
-from .._frameworks.printing import listing
+from .._frameworks.graph import Constant, TargetGraph
+from .._frameworks.sizes import Expression
 from .._frameworks.target import Inexpressible
 from .._layer.arithmetic import Kind
 from .._layer.geometry import windowing
@@ -20,8 +21,8 @@ from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
 from .._layer.scope import framework_type
 from .._types import is_float
-from .answers import Form, ListedOperator, TranslateAnswer
-from .lowering.bounds import Bound, bound_of
+from .answers import ErrorBound, Form, ListedOperator, TranslateAnswer
+from .lowering.bounds import bound_of, in_words
 from .lowering.chain import Chain
 from .lowering.in_floats import InFloats
 from .lowering.in_integers import InIntegers, takes_integers
@@ -103,22 +104,16 @@ def _choose(layers: list[Layer], runtime: Runtime, activation: str) -> tuple[lis
     raise PoolError("to", f"to: {runtime.name} cannot express this layer: {limits[0]}.")
 
 
-def _bound(chains: list[Chain]) -> Bound | None:
+def _accuracy(chains: list[Chain]) -> tuple[list[str], ErrorBound | None]:
+    """Return why the chains are not exact, each reason with how far off they can be, and that bound."""
     first = chains[0]
-    is_bounded = not first.grows and all(chain.is_bounded for chain in chains)
-    return bound_of(first.layer, first.sums_exactly) if is_bounded else None
-
-
-def _how_far(chains: list[Chain]) -> str:
-    bound, arithmetic = _bound(chains), chains[0].arithmetic
-    if bound is None:
-        return "no bound on the difference is known"
-    return f"a result is off by at most {bound.words(in_steps=not is_float(arithmetic.out_type))}"
-
-
-def _reasons(chains: list[Chain]) -> list[str]:
     reasons = dict.fromkeys(reason for chain in chains for reason in chain.reasons)
-    return [f"{reason}; {_how_far(chains)}" for reason in reasons]
+    is_bounded = reasons and not first.grows and all(chain.is_bounded for chain in chains)
+    bound = bound_of(first.layer, first.sums_exactly) if is_bounded else None
+    how_far = "no bound on the difference is known"
+    if bound:
+        how_far = f"a result is off by at most {in_words(bound, in_steps=not is_float(first.arithmetic.out_type))}"
+    return [f"{reason}; {how_far}" for reason in reasons], bound
 
 
 def _notes(layer: Layer, source: Runtime, to: Runtime) -> list[str]:
@@ -132,11 +127,31 @@ def _notes(layer: Layer, source: Runtime, to: Runtime) -> list[str]:
     return []
 
 
+def _as_data(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes as JSON can hold them. What depends on a size or on a loop's counter becomes text."""
+    data: dict[str, Any] = {}
+    for name, value in attributes.items():
+        if isinstance(value, Table):
+            data |= {name: value.values, "repeats": value.repeats}
+        else:
+            varies = Expression in map(type, value if isinstance(value, list) else [value])
+            data[name] = repr(value) if varies else value
+    return data
+
+
 def _operators(graph: TargetGraph) -> list[ListedOperator]:
-    """Return an entry for each node. One that a loop repeats is listed once, to keep the answer small."""
+    """Return each node that runs, with its attributes and the constants that no earlier node has read.
+
+    One that a loop repeats is listed once, to keep the answer small.
+    """
     operators: list[ListedOperator] = []
-    for node, attributes in listing(graph):
-        operators.append({"name": node.operator, "attributes": attributes})
+    seen: set[int] = set()
+    for node in graph.nodes:
+        new = [one for one in node.inputs if isinstance(one, Constant) and id(one) not in seen]
+        seen.update(map(id, new))
+        if node.times:
+            attributes = node.listed or node.attributes | {one.name: one.numbers for one in new}
+            operators.append({"name": node.operator, "attributes": _as_data(attributes)})
         if node.times > 1:
             operators[-1]["times"] = node.times
     return operators
@@ -144,8 +159,8 @@ def _operators(graph: TargetGraph) -> list[ListedOperator]:
 
 def _form(chains: list[Chain]) -> Form:
     """Return one way to write the layer, with its size and its accuracy."""
-    first, reasons = chains[0], _reasons(chains)
-    bound = _bound(chains) if reasons else None
+    first = chains[0]
+    reasons, bound = _accuracy(chains)
     return {
         "operators": _operators(first.graph),
         "operator_count": first.graph.operator_count,
@@ -153,7 +168,7 @@ def _form(chains: list[Chain]) -> Form:
         "snippet": first.snippet,
         "exact": not reasons,
         "reasons": [f"Not exact: {reason}." for reason in reasons],
-        "bound": {"absolute": bound.absolute, "relative": bound.relative} if bound else None,
+        "bound": bound,
     }
 
 
@@ -183,7 +198,7 @@ def translation(
     form, plain = _form(chains), None if plainest is chains else _form(plainest)
     if plain:
         names = ", ".join(operator["name"] for operator in plain["operators"])
-        notes += [f"The plainer form ({names}) is not exact: {reason}." for reason in _reasons(plainest)]
+        notes += [f"The plainer form ({names}) is not exact: {reason}." for reason in _accuracy(plainest)[0]]
         if plain["operator_count"] >= form["operator_count"] and plain["uses_floats"] >= form["uses_floats"]:
             plain = None  # It would save nothing.
     if len(layers) > 1 and params.op == "avg" and layers[0].arithmetic.out_quant and not params.output_size:

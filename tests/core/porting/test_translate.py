@@ -180,6 +180,18 @@ def test_indices_are_renumbered_where_the_sizes_are_known():
     assert (found["exact"], found["bound"]) == (False, None)
 
 
+def test_an_onnx_graph_has_no_operator_that_changes_nothing():
+    layer = {"dialect": "pytorch", "ksize": 2, "to": "onnx"}
+    assert names([1, 3, 8, 8], op="max", return_indices=True, **layer) == ["MaxPool", "Div", "Mod", "Mul", "Mod", "Add"]
+    assert names([1, 3, 8, 8], op="sum", summation="row_major", **layer) == ["Slice", "Add"]
+
+
+@pytest.mark.parametrize("to", ["tensorflow", "pytorch"])
+def test_quantization_in_plain_arithmetic_adds_no_zero(to):
+    layer = {"op": "avg", "dialect": "onnx", "ksize": 2, "input_scale": 0.1, "output_scale": 0.3}
+    assert not {"add", "AddV2"} & set(names([1, 3, 8, 8], "int8", to=to, **layer))
+
+
 @pytest.mark.parametrize("to", RUNTIMES)
 def test_a_huge_shape_has_a_small_answer(to):
     layer = HALVES | {"dialect": "qnnpack", "ksize": 4, "explicit_paddings": 2, "count_include_pad": to == "qnnpack"}

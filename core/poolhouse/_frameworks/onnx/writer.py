@@ -1,15 +1,14 @@
 """How a layer is written in ONNX."""
 
-from dataclasses import replace
 from typing import Any
 
 from .. import actions as act
 from ..actions import Action, Pool
 from ..dialect import Quantization
-from ..graph import Constant, Edge, Ends, GraphBuilder, TargetGraph, build
+from ..graph import Constant, Edge, GraphBuilder
 from ..indices import IndexOperators, renumber
 from ..sizes import Expression
-from ..target import Target, first_limit
+from ..target import Target
 from .departures import departure, fused_departure
 from .snippet import TYPE_CODES, snippet
 
@@ -17,14 +16,13 @@ _FUNCTIONS = {
     "add": "Add", "multiply": "Mul", "divide": "Div", "power": "Pow",
     "negate": "Neg", "abs": "Abs", "round": "Round", "floor": "Floor",
 }  # fmt: skip
-_ON_INDICES = IndexOperators("Div", "Mod", "Gather", "Mul", "Add", operand="B", omits_neutral=False)
+_ON_INDICES = IndexOperators("Div", "Mod", "Gather", "Mul", "Add", operand="B")
 _PAST_THE_END = 2**62
 
 
-def _lacks(pool: Pool) -> str | None:
+def _limits(pool: Pool) -> dict[str, Any]:
     is_global = set(pool.output_size) == {1} and pool.op != "lp"  # There is no kernel for opset 22's GlobalLpPool.
-    is_wide = any(max(pair) >= size for pair, size in zip(pool.pads, pool.ksize, strict=False))
-    limits = {
+    return {
         "channel windows": pool.channel_window > 1,
         "this divisor": pool.divisor,
         "a fractional p": not float(pool.p).is_integer(),
@@ -32,9 +30,8 @@ def _lacks(pool: Pool) -> str | None:
         and (not is_global or pool.indices or (pool.quantization and pool.op == "max")),
         "dilation in a fused average": pool.quantization and pool.op == "avg" and pool.dilated,
         # onnxruntime's SAME is not the specification's in these cases.
-        "this padding": is_wide or (pool.padding.startswith("SAME") and (pool.dilated or pool.skips)),
+        "this padding": pool.fits_in(pool.pads) or (pool.padding.startswith("SAME") and (pool.dilated or pool.skips)),
     }
-    return first_limit(limits)
 
 
 def _pool(pool: Pool) -> tuple[str, dict[str, Any]]:
@@ -88,6 +85,9 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
         case act.Transpose(order):
             return add("Transpose", perm=order)
         case act.Pad(pads, fill):
+            pool = graph.following
+            if fill == 0 and isinstance(pool, Pool) and not pool.quantization and pool.fits_in(pads):
+                fill = -0.0  # The optimizer would fold a pad of 0.0 into the operator, which cannot take so wide a one.
             cells = [pair[side] for side in (0, 1) for pair in [[0, 0], [0, 0], *pads]]
             return add("Pad", Constant("pads", cells, "int64"), Constant("constant_value", fill, x.dtype))
         case act.Gather(axis, cells):
@@ -95,9 +95,9 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
         case act.Total(axes):
             return add("ReduceSum", Constant("axes", axes, "int64"))
         case act.AddTaps():
-            return graph.add("Identity", [_add_taps(graph, action, x, y)], y)
+            return _add_taps(graph, action, x, y)
         case act.Renumber():
-            return graph.add("Identity", [renumber(graph, action, x, _ON_INDICES)], y)
+            return renumber(graph, action, x, _ON_INDICES)
         case act.Unary(function):
             return add(_FUNCTIONS[function])
         case act.Binary(function, operand):
@@ -113,24 +113,9 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
     raise AssertionError(action)
 
 
-def _kept_apart(action: Action, following: Action | None) -> Action:
-    """Return the action, with a fill of -0.0 if it is a pad of floats that is too wide for the pooling after it.
-
-    The optimizer would fold a pad of 0.0 into the pooling operator, however wide it is.
-    """
-    if isinstance(action, act.Pad) and isinstance(following, Pool) and action.fill == 0 and not following.quantization:
-        is_wide = any(max(pair) >= size for pair, size in zip(action.pads, following.ksize, strict=True))
-        return replace(action, fill=-0.0 if is_wide else 0.0)
-    return action
-
-
-def _graph(actions: list[Action], ends: Ends) -> TargetGraph:
-    return build(list(map(_kept_apart, actions, [*actions[1:], None])), ends, _write)
-
-
 _FUSED = Target(
-    _lacks,
-    _graph,
+    _limits,
+    _write,
     snippet,
     channels_first=True,
     foreign_types=("bfloat16",),
@@ -139,6 +124,8 @@ _FUSED = Target(
     averages_plain_integers=False,
     requantizes=lambda given, wanted: True,
     departs=fused_departure,
+    quantizes=("int8", "uint8", "int16", "uint16"),
+    quantizer="quantize",
     fuses_quantization=True,
 )
 

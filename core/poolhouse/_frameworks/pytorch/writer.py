@@ -1,25 +1,25 @@
 """How a layer is written in PyTorch."""
 
+from functools import partial
 from typing import Any
 
 from .. import actions as act
 from .. import eager
 from ..actions import Action, Pool
-from ..graph import Constant, Edge, Ends, GraphBuilder, GraphNode, TargetGraph, build
+from ..graph import Constant, Edge, GraphBuilder, GraphNode, TargetGraph
 from ..indices import IndexOperators, renumber
-from ..printing import call, keywords, literal, statements
-from ..sizes import Size
-from ..target import Departure, Target, Usage, first_limit
+from ..printing import call, keywords, statements
+from ..target import Departure, Target, Usage
 
 _ON_INDICES = IndexOperators("floor_divide", "remainder", "take", "mul", "add", "other", "arange", "reshape")
 _FUNCTIONS = {"multiply": "mul", "divide": "div", "negate": "neg"}
 _SIGNS = {"add": "+", "mul": "*", "div": "/", "floor_divide": "//", "remainder": "%"}
 
 
-def _lacks(pool: Pool) -> str | None:
+def _limits(pool: Pool) -> dict[str, Any]:
     halves = all(pair[0] == pair[1] <= size // 2 for pair, size in zip(pool.pads, pool.ksize, strict=False))
     is_padded, is_sum = bool(pool.pads or pool.ceil_mode), pool.op != "max"
-    limits = {
+    return {
         "channel windows": pool.channel_window > 1,
         "padding that is uneven or over half a window": pool.padding.startswith("SAME") or not halves,
         "3-D windows larger than the input": is_sum and len(pool.ksize) == 3 and pool.overfills and is_padded,
@@ -27,7 +27,6 @@ def _lacks(pool: Pool) -> str | None:
         "a padded or adaptive lp": pool.op == "lp" and (is_padded or pool.output_size),
         "this divisor": pool.divisor and (len(pool.ksize) == 1 or pool.output_size),
     }
-    return first_limit(limits)
 
 
 def _departs(usage: Usage) -> Departure | None:
@@ -94,17 +93,6 @@ def write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
     raise AssertionError(action)
 
 
-def _graph(actions: list[Action], ends: Ends) -> TargetGraph:
-    plain = eager.in_plain_arithmetic(actions, lambda quant: [act.Binary("divide", quant.scale), act.Unary("round")])
-    return build(plain, ends, write, "x")
-
-
-def _constant(constant: Constant) -> str:
-    if isinstance(constant.numbers, Size):  # A single integer needs no tensor.
-        return repr(constant.numbers)
-    return f"torch.tensor({literal(constant.numbers)}, dtype=torch.{constant.dtype})"
-
-
 def snippet(graph: TargetGraph, engine: str = "x86") -> str:
     """Return the snippet, in which quantized pooling runs on this engine."""
 
@@ -142,14 +130,15 @@ def snippet(graph: TargetGraph, engine: str = "x86") -> str:
         module = "F" if node.operator == "pad" else "torch"
         return call(f"{module}.{node.operator}", *inputs, *keywords(node.attributes))
 
-    body = statements(graph, _constant, expression, preamble=preamble)
+    body = statements(graph, partial(eager.constant, "torch.tensor({}, dtype=torch.{})"), expression, preamble=preamble)
     return eager.function(graph, "import torch\nimport torch.nn.functional as F", "torch.as_tensor(x)", "x.shape", body)
 
 
 TARGET = Target(
-    _lacks,
-    _graph,
+    _limits,
+    write,
     snippet,
+    variable="x",
     channels_first=True,
     floats=("float32", "float64"),
     integer_maxima=("int8", "uint8", "int16", "int32", "int64"),

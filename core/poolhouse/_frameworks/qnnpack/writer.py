@@ -5,22 +5,21 @@ from functools import partial
 from typing import Any
 
 from ..actions import Action, Pool
-from ..graph import Edge, GraphBuilder, build
+from ..graph import Edge, GraphBuilder
 from ..pytorch import writer as pytorch
-from ..target import Target, first_limit
+from ..target import Target
 
 
-def _lacks(pool: Pool) -> str | None:
+def _limits(pool: Pool) -> dict[str, Any]:
     skips_padding = pool.op == "avg" and not pool.counts_padding and pool.padding != "VALID"
-    limits = {
+    return {
         "indices": pool.indices,
         "adaptive windows": pool.output_size,
         "channel windows": pool.channel_window > 1,
         "1x1 windows": math.prod(pool.ksize) == 1,
         "ceil_mode": pool.ceil_mode,
         "any divisor but the whole window": pool.divisor or skips_padding,
-    }
-    return first_limit(limits) or pytorch.TARGET.lacks(pool)
+    } | pytorch.TARGET.limits(pool)
 
 
 def _pooling(graph: GraphBuilder, pool: Pool, x: Edge, y: Edge) -> Edge:
@@ -42,9 +41,10 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
 
 
 TARGET = Target(
-    _lacks,
-    partial(build, write=_write, variable="x"),
+    _limits,
+    _write,
     partial(pytorch.snippet, engine="qnnpack"),
+    variable="x",
     gathers=False,
     ranks=(2,),
     channels_first=True,

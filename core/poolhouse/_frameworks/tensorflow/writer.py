@@ -1,18 +1,16 @@
 """How a layer is written in TensorFlow."""
 
+from functools import partial
 from typing import Any
 
-from ..._types import float32
 from .. import actions as act
 from .. import eager
 from ..actions import Action, Pool
-from ..dialect import Quantization
-from ..graph import Constant, Edge, GraphBuilder, GraphNode, TargetGraph, build
+from ..graph import Constant, Edge, GraphBuilder, GraphNode, TargetGraph
 from ..indices import IndexOperators, renumber
-from ..printing import call, keywords, literal, statements
+from ..printing import call, keywords, statements
 from ..reading import data_format
-from ..sizes import Size
-from ..target import Departure, Target, Usage, first_limit
+from ..target import Departure, Target, Usage
 
 _ON_INDICES = IndexOperators("FloorDiv", "FloorMod", "GatherV2", "Mul", "AddV2", "y", "Range", "Reshape")
 _FUNCTIONS = {"add": "AddV2", "multiply": "Mul", "divide": "RealDiv", "power": "Pow", "negate": "Neg"}
@@ -27,9 +25,9 @@ _CALLS = {
 """The function of `tf` that runs each operator, where that is not the operator's name in small letters."""
 
 
-def _lacks(pool: Pool) -> str | None:
+def _limits(pool: Pool) -> dict[str, Any]:
     is_same = pool.padding == "SAME" and not (pool.skips and len(pool.ksize) == 3) and not pool.dilated
-    limits = {
+    return {
         "lp": pool.op == "lp",
         "this divisor": pool.divisor or pool.counts_padding,
         "indices in 3-D": pool.indices and len(pool.ksize) == 3,
@@ -38,7 +36,6 @@ def _lacks(pool: Pool) -> str | None:
         "dilation with a stride": pool.dilated and set(pool.strides) != {1},
         "this padding": pool.ceil_mode or not (pool.padding == "VALID" or is_same),
     }
-    return first_limit(limits)
 
 
 def _departs(usage: Usage) -> Departure | None:
@@ -96,17 +93,6 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
     raise AssertionError(action)
 
 
-def _half_up(quantization: Quantization) -> list[Action]:
-    """Return the actions by which UniformQuantize turns floats into whole steps."""
-    return [act.Binary("multiply", float32(1 / quantization.scale)), act.Binary("add", 0.5), act.Unary("floor")]
-
-
-def _constant(constant: Constant) -> str:
-    if isinstance(constant.numbers, Size):  # A single integer needs no tensor.
-        return repr(constant.numbers)
-    return f"tf.constant({literal(constant.numbers)}, tf.{constant.dtype})"
-
-
 def _expression(node: GraphNode, inputs: list[str]) -> str:
     if node.operator in _SIGNS:
         return f" {_SIGNS[node.operator]} ".join(inputs)
@@ -116,18 +102,9 @@ def _expression(node: GraphNode, inputs: list[str]) -> str:
 
 
 def _snippet(graph: TargetGraph) -> str:
-    body, sizes = statements(graph, _constant, _expression), "tf.unstack(tf.shape(x, tf.int64))"
+    body = statements(graph, partial(eager.constant, "tf.constant({}, tf.{})"), _expression)
+    sizes = "tf.unstack(tf.shape(x, tf.int64))"
     return eager.function(graph, "import tensorflow as tf", "tf.convert_to_tensor(x)", sizes, body)
 
 
-TARGET = Target(
-    _lacks,
-    lambda actions, ends: build(eager.in_plain_arithmetic(actions, _half_up), ends, _write, "x"),
-    _snippet,
-    ranks=(2, 3),
-    departs=_departs,
-    quantizer="half_up",
-)
-
-
-TARGETS = {"": TARGET}
+TARGETS = {"": Target(_limits, _write, _snippet, variable="x", ranks=(2, 3), departs=_departs)}

@@ -4,7 +4,7 @@ A snippet writes the flatbuffer of builtin operators itself, as the converter wo
 """
 
 from ..graph import Constant, Edge, GraphNode, TargetGraph
-from ..printing import adding, call, constants, literal, names, statements
+from ..printing import adding, call, literal, names, statements
 
 OPTIONS = {
     **dict.fromkeys(("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D"), "Pool2DOptions"),
@@ -30,7 +30,7 @@ def table(kind, **fields):
 def pool(x):
     tensors, buffers, operators, codes, feeds = [], [table("Buffer")], [], [], {0: x}
 
-    def tensor(dtype, shape=(), quantization=None, value=None):
+    def tensor(dtype, shape=(), quantization=None, value=None, fed=None):
         tensors.append(table("Tensor", shape=list(shape), type=getattr(schema.TensorType, dtype.upper())))
         if quantization:
             scale, zero_point = quantization
@@ -38,6 +38,8 @@ def pool(x):
         if value is not None:
             tensors[-1].shape, tensors[-1].buffer = list(np.shape(value)), len(buffers)
             buffers.append(table("Buffer", data=np.array(value, dtype).ravel().view(np.uint8)))
+        if fed is not None:
+            tensors[-1].shape, feeds[len(tensors) - 1] = [len(fed)], np.array(fed, dtype)
         return len(tensors) - 1
 
     def add(name, inputs, result, options=None, **fields):
@@ -48,13 +50,6 @@ def pool(x):
             operators[-1].builtinOptionsType = getattr(schema.BuiltinOptions, options)
             operators[-1].builtinOptions = table(options, **fields)
         return result
-
-"""
-_FED = """\
-    def fed(value):  # A default interpreter runs the reference MEAN if the axes are an input and are not kept.
-        made = tensor("int32", shape=[len(value)])
-        feeds[made] = np.array(value, "int32")
-        return made
 
 """
 _TAIL = """\
@@ -77,8 +72,7 @@ def _tensor(like: Edge | Constant, *more: str) -> str:
 
 
 def _constant(constant: Constant) -> str:
-    numbers = literal(constant.numbers)
-    return f"fed({numbers})" if constant.is_fed else _tensor(constant, f"value={numbers}")
+    return _tensor(constant, f"{'fed' if constant.is_fed else 'value'}={literal(constant.numbers)}")
 
 
 def _field(name: str, value: object) -> str:
@@ -95,6 +89,5 @@ def _node(node: GraphNode, inputs: list[str]) -> str:
 
 
 def snippet(graph: TargetGraph) -> str:
-    head = _HEAD + _FED if any(one.is_fed for one in constants(graph)) else _HEAD
     body = f"    y = {_tensor(graph.input, 'shape=x.shape')}\n{statements(graph, _constant, _node)}"
-    return head + body + _TAIL.format(result=names(graph.outputs))
+    return _HEAD + body + _TAIL.format(result=names(graph.outputs))

@@ -1,13 +1,12 @@
 """How a layer is written in TFLite."""
 
-from functools import partial
 from typing import Any
 
 from .. import actions as act
 from ..actions import Action, Numbers, Pool
-from ..graph import Constant, Edge, GraphBuilder, build
+from ..graph import Constant, Edge, GraphBuilder
 from ..sizes import Expression, Size
-from ..target import Target, first_limit
+from ..target import Target
 from .departures import departure
 from .snippet import snippet
 
@@ -15,8 +14,8 @@ _POOLS = {"max": "MAX_POOL_2D", "avg": "AVERAGE_POOL_2D", "lp": "L2_POOL_2D"}
 _FUNCTIONS = {"multiply": "MUL", "power": "POW", "divide": "DIV", "negate": "NEG"}
 
 
-def _lacks(pool: Pool) -> str | None:
-    limits = {
+def _limits(pool: Pool) -> dict[str, Any]:
+    return {
         "indices": pool.indices,
         "channel windows": pool.channel_window > 1,
         "dilation": pool.dilated,
@@ -25,12 +24,11 @@ def _lacks(pool: Pool) -> str | None:
         "this padding": pool.ceil_mode or pool.padding not in ("VALID", "SAME"),
         "any p but 2": pool.p != 2,
     }
-    return first_limit(limits)
 
 
-def _mean_lacks(pool: Pool) -> str | None:
+def _mean_limits(pool: Pool) -> dict[str, Any]:
     is_global_average = pool.op == "avg" and set(pool.output_size) == {1} and not pool.divisor
-    return None if is_global_average else "all but global averages"
+    return {"all but global averages": not is_global_average}
 
 
 def _add_taps(graph: GraphBuilder, taps: act.AddTaps, x: Edge, y: Edge) -> Edge:
@@ -96,15 +94,16 @@ def _write_for_reference(graph: GraphBuilder, action: Action, x: Edge, y: Edge) 
         return _write(graph, action, x, y)
     batch, _, _, channels = y.shape
     axes = Constant("axis", [1, 2], "int32", is_fed=True)
-    mean = graph.add("MEAN", [x, axes], y._replace(shape=[batch, channels]), {"keep_dims": False})
+    remark = "A default interpreter runs the reference MEAN if the axes are an input and are not kept."
+    mean = graph.add("MEAN", [x, axes], y._replace(shape=[batch, channels]), {"keep_dims": False}, remark=remark)
     return _write(graph, act.Expand(1), _write(graph, act.Expand(1), mean, y._replace(shape=[batch, 1, channels])), y)
 
 
 _INTEGERS = ("int8", "uint8", "int16")
 
 _POOL = Target(
-    _lacks,
-    partial(build, write=_write),
+    _limits,
+    _write,
     snippet,
     borrows=("tflite/mean",),
     ranks=(2,),
@@ -118,10 +117,9 @@ _POOL = Target(
     departs=departure,
     quantizes=_INTEGERS,
     symmetric=("int16",),
-    quantizer=None,
 )
 _MEAN = _POOL._replace(
-    lacks=_mean_lacks,
+    limits=_mean_limits,
     gathers=False,
     fuses_activation=False,
     integer_maxima=(),
@@ -130,6 +128,6 @@ _MEAN = _POOL._replace(
 
 TARGETS = {
     "pool": _POOL,
-    "mean": _MEAN._replace(graph=partial(build, write=_write_for_reference), borrows=("tflite",)),
+    "mean": _MEAN._replace(write=_write_for_reference, borrows=("tflite",)),
     "mean_xnnpack": _MEAN._replace(borrows=("tflite", "tflite/mean")),
 }

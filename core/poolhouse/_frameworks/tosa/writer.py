@@ -1,15 +1,14 @@
 """How a layer is written in TOSA."""
 
 import math
-from functools import partial
 from typing import Any
 
 from ..._types import RANGES
 from .. import actions as act
 from ..actions import Action, Pool
-from ..graph import Constant, Edge, GraphBuilder, build
+from ..graph import Constant, Edge, GraphBuilder
 from ..sizes import Expression
-from ..target import Target, first_limit
+from ..target import Target
 from .division import NO_SHIFT, divide
 from .snippet import snippet
 
@@ -18,18 +17,16 @@ _UNSIGNED = ("uint8", "uint16")
 _FUNCTIONS = {"add": "ADD", "multiply": "MUL", "power": "POW"}
 
 
-def _lacks(pool: Pool) -> str | None:
-    is_wide = any(max(pair) >= size for pair, size in zip(pool.pads, pool.ksize, strict=False))
-    limits = {
+def _limits(pool: Pool) -> dict[str, Any]:
+    return {
         "indices": pool.indices,
         "channel windows": pool.channel_window > 1,
         "lp": pool.op == "lp",
         "dilation": pool.dilated,
         "adaptive windows": pool.output_size,
         "this divisor": pool.counts_padding or pool.divisor,
-        "this padding": pool.ceil_mode or pool.padding.startswith("SAME") or is_wide,
+        "this padding": pool.ceil_mode or pool.padding.startswith("SAME") or pool.fits_in(pool.pads),
     }
-    return first_limit(limits)
 
 
 def _pool(graph: GraphBuilder, pool: Pool, x: Edge, y: Edge) -> Edge:
@@ -130,8 +127,8 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
 
 TARGETS = {
     "": Target(
-        _lacks,
-        partial(build, write=_write),
+        _limits,
+        _write,
         snippet,
         fits_exactly=True,
         ranks=(2,),
@@ -144,7 +141,6 @@ TARGETS = {
         integer_maxima=("int8", "int16"),
         integer_averages=("int8", "int16"),
         requantizes=lambda given, wanted: given.scale == wanted.scale,
-        quantizes=(),
         symmetric=("int16",),
     )
 }

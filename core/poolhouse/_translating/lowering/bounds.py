@@ -1,11 +1,11 @@
 """How far from the source's answer a translation can be, if it has the right windows and divisors."""
 
 import math
-from typing import NamedTuple
 
 from ..._frameworks.dialect import UNSCALED
 from ..._layer.layer import Layer
 from ..._types import RANGES, is_float
+from ..answers import ErrorBound
 
 _STEP_OF = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
 """The gap between neighbouring values, relative to them."""
@@ -14,16 +14,11 @@ _OTHER_ROUNDINGS = 16
 """Any translation rounds fewer times than this, apart from in its sum."""
 
 
-class Bound(NamedTuple):
-    """No output is further off than `absolute`, plus `relative` times the largest magnitude in the input."""
-
-    absolute: float
-    relative: float
-
-    def words(self, in_steps: bool) -> str:
-        parts = [f"{self.absolute:g}" + f" step{'s' * (self.absolute != 1)}" * in_steps] if self.absolute else []
-        parts += [f"{self.relative:g} times the largest input"] if self.relative else []
-        return " plus ".join(parts)
+def in_words(bound: ErrorBound, in_steps: bool) -> str:
+    absolute, relative = bound["absolute"], bound["relative"]
+    parts = [f"{absolute:g}" + f" step{'s' * (absolute != 1)}" * in_steps] if absolute else []
+    parts += [f"{relative:g} times the largest input"] if relative else []
+    return " plus ".join(parts)
 
 
 def _rounded_up(value: float) -> float:
@@ -40,15 +35,13 @@ def _overflows(layer: Layer, p: float, taps: int) -> bool:
     return p * math.log2(largest) + math.log2(taps) > 127
 
 
-def bound_of(layer: Layer, sums_exactly: bool) -> Bound | None:
+def bound_of(layer: Layer, sums_exactly: bool) -> ErrorBound | None:
     """Return a bound that allows both sides float32's worst error, or None if that may be as large as the answer."""
     arithmetic, power = layer.arithmetic, layer.arithmetic.power
     taps = 1 if arithmetic.op in ("max", "min") else math.prod(axis.most_taps for axis in layer.spatial_axes)
     error = (_OTHER_ROUNDINGS + (0 if sums_exactly else taps)) * _STEP_OF["float32"]
     gain = taps / arithmetic.fixed_divisor if arithmetic.fixed_divisor else 1 if arithmetic.divides else taps
-    if error > 0.1 or (power and not 1 / 8 <= power.p <= 8):
-        return None
-    if power and _overflows(layer, power.p, taps):
+    if error > 0.1 or (power and (not 1 / 8 <= power.p <= 8 or _overflows(layer, power.p, taps))):
         return None
     if power:
         gain = (gain * power.gain) ** (1 / power.p)
@@ -63,7 +56,7 @@ def bound_of(layer: Layer, sums_exactly: bool) -> Bound | None:
     if not is_float(arithmetic.in_type) and RANGES[arithmetic.in_type][1] < 2**16:
         absolute, relative = absolute + relative * (RANGES[arithmetic.in_type][1] + 1), 0
     if not arithmetic.integer_result:
-        return Bound(_rounded_up(absolute), _rounded_up(relative))
+        return ErrorBound(absolute=_rounded_up(absolute), relative=_rounded_up(relative))
     steps = absolute / out_scale + abs(out_zero_point) * 4 * _STEP_OF["float32"]
     steps += max(map(abs, arithmetic.stored_bounds())) * _STEP_OF["float32"] * _clamps_wide_integers(layer)
     if "int32" in (arithmetic.in_type, arithmetic.out_type):  # a target may saturate before it adds the zero point
@@ -72,8 +65,8 @@ def bound_of(layer: Layer, sums_exactly: bool) -> Bound | None:
         return None
     steps = 1 + (math.ceil(steps) if relative and steps > 0.01 else math.floor(steps))
     if is_float(arithmetic.out_type):
-        return Bound(_rounded_up(steps * out_scale + absolute), _rounded_up(2 * relative))
-    return Bound(steps, _rounded_up(2 * relative / out_scale))
+        return ErrorBound(absolute=_rounded_up(steps * out_scale + absolute), relative=_rounded_up(2 * relative))
+    return ErrorBound(absolute=steps, relative=_rounded_up(2 * relative / out_scale))
 
 
 def _clamps_wide_integers(layer: Layer) -> bool:

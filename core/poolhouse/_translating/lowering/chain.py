@@ -8,26 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..._cached import cached_property
-from ..._frameworks.actions import (
-    Action,
-    Binary,
-    BinaryFunction,
-    Cast,
-    Clip,
-    Crop,
-    Expand,
-    Gather,
-    Numbers,
-    Pad,
-    Pool,
-    Squeeze,
-    Transpose,
-    Unary,
-    result_type,
-)
+from ..._frameworks import actions as act
+from ..._frameworks.actions import Action, Pool
 from ..._frameworks.dialect import Quantization, Roundings
 from ..._frameworks.framework import Runtime
-from ..._frameworks.graph import Ends, TargetGraph
+from ..._frameworks.graph import Edge, TargetGraph, build
+from ..._frameworks.sizes import Expression, Size
 from ..._frameworks.target import Inexpressible
 from ..._layer.arithmetic import Arithmetic
 from ..._layer.geometry import spatial
@@ -92,8 +78,11 @@ class Chain(ABC):
         arithmetic, target = self.arithmetic, self.target
         in_quant = arithmetic.in_quant if target.can_quantize(arithmetic.in_type, arithmetic.in_quant) else None
         out_quant = arithmetic.out_quant if target.can_quantize(self.stored, arithmetic.out_quant) else None
-        ends = Ends(arithmetic.in_type, self.layer.windows.data_format, target.channels_first, in_quant, out_quant)
-        return target.graph(self.actions, ends)
+        # Plain integers get the scale that the pooling operator is to see.
+        in_quant = in_quant or next((one.quantization for one in self.actions if isinstance(one, Pool)), None)
+        sizes: list[Size] = [Expression(letter) for letter in self.layer.windows.data_format.lower()]
+        source = Edge(target.variable, arithmetic.in_type, sizes, in_quant)
+        return build(self.actions, target.write, source, out_quant, target.channels_first)
 
     @cached_property
     def snippet(self) -> str:
@@ -118,21 +107,26 @@ class Chain(ABC):
     # Adding actions
 
     def _add(self, action: Action) -> None:
-        self.dtype = result_type(action, self.dtype)
+        self.dtype = act.result_type(action, self.dtype)
         self.actions.append(action)
 
-    def _apply(self, function: BinaryFunction, operand: Numbers) -> None:
+    def _apply(self, function: act.BinaryFunction, operand: act.Numbers) -> None:
         """Add, multiply or divide, unless that changes nothing."""
         if operand != (0 if function == "add" else 1):
-            self._add(Binary(function, operand))
+            self._add(act.Binary(function, operand))
 
     def _cast(self, dtype: str) -> None:
         if dtype != self.dtype:
-            self._add(Cast(dtype))
+            self._add(act.Cast(dtype))
 
     def _clip(self, bounds: tuple[float, float], neutral: tuple[float, float] = (-math.inf, math.inf)) -> None:
         if bounds != neutral:
-            self._add(Clip(*bounds))
+            self._add(act.Clip(*bounds))
+
+    def _to_whole(self, truncates: bool) -> None:
+        """Round floats to whole numbers, unless the cast to the result's type will do just that."""
+        if not (truncates and self.target.casts_truncate):
+            self._add(act.Unary("truncate" if truncates else "round"))
 
     def _saturate(self) -> None:
         """Clip floats to the result's bounds. A bound that rounded up would overflow in the cast."""
@@ -146,14 +140,14 @@ class Chain(ABC):
         """Add the actions that lead from one layout to another."""
         kept = list(have)
         for letter in [letter for letter in have if letter not in want]:
-            self._add(Squeeze(kept.index(letter)))
+            self._add(act.Squeeze(kept.index(letter)))
             kept.remove(letter)
         order = [kept.index(letter) for letter in want if letter in kept]
         if order != sorted(order):
-            self._add(Transpose(order))
+            self._add(act.Transpose(order))
         for at, letter in enumerate(want):
             if letter not in kept:
-                self._add(Expand(at))
+                self._add(act.Expand(at))
 
     def _runs(self, by_axis: dict[int, Runs], channels: Runs | None = None) -> list[Runs]:
         """Return runs for every axis in the target's layout, from those of some spatial axes and of the channels."""
@@ -172,12 +166,12 @@ class Chain(ABC):
         way = self.arithmetic.to_integer
         if way == "half_up":
             self._apply("multiply", float32(1 / quant.scale))
-            self._add(Binary("add", 0.5))
+            self._add(act.Binary("add", 0.5))
         else:
             self._apply("divide", quant.scale)
         early = self.arithmetic.early_zero
         self._apply("add", float(early))
-        self._add(Unary("floor" if way == "half_up" else "round"))
+        self._add(act.Unary("floor" if way == "half_up" else "round"))
         self._apply("add", float(quant.zero_point - early))
         self._saturate()
 
@@ -216,9 +210,9 @@ class Chain(ABC):
 
     def _lay_out(self, match: Match, fill: float) -> None:
         if any(map(any, match.pads)):
-            self._add(Pad(match.pads, fill, match.pool.op == "max"))
+            self._add(act.Pad(match.pads, fill, match.pool.op == "max"))
         for at, cells in match.gathers.items():
-            self._add(Gather(self.letters.index(self.space[at]), cells))
+            self._add(act.Gather(self.letters.index(self.space[at]), cells))
 
     def _add_pool(self, match: Match, fill: float, may_fuse: bool = False) -> bool:
         """Add the match's actions, and return whether the activation is fused into its operator.
@@ -228,7 +222,7 @@ class Chain(ABC):
         self._lay_out(match, fill)
         unread = [0 if at in match.gathers else max(axis.size - axis.end, 0) for at, axis in enumerate(self.axes)]
         if self.target.fits_exactly and any(unread):
-            self._add(Crop(unread))
+            self._add(act.Crop(unread))
         fused = may_fuse and self.target.fuses_activation
         self._add(replace(match.pool, activation=self.activation) if fused else match.pool)
         gathers = {self.space[at]: cells for at, cells in match.gathers.items()}
@@ -242,7 +236,7 @@ class Chain(ABC):
 
     def _extreme(self, may_fuse: bool = False) -> bool:
         """Add a max of floats, or a min as a max between two negations. Return whether the activation is fused."""
-        negations = [Unary("negate")] if self.arithmetic.op == "min" else []
+        negations = [act.Unary("negate")] if self.arithmetic.op == "min" else []
         self.actions += negations
         fused = self._add_pool(next(self._matches("max")), -math.inf, may_fuse and not negations)
         self.actions += negations

@@ -3,13 +3,7 @@
 import math
 from typing import assert_never
 
-from ..._frameworks.actions import (
-    Binary,
-    Clip,
-    Dequantize,
-    Quantize,
-    Unary,
-)
+from ..._frameworks.actions import Binary, Clip, Dequantize, Quantize, Unary
 from ..._frameworks.dialect import Quantization
 from ..._frameworks.target import Inexpressible
 from ..._layer.arithmetic import Kind, Power, within
@@ -154,10 +148,7 @@ class InFloats(Chain):
         """Make floats ready for the cast. Return whether the integers will be the source's."""
         arithmetic, in_type = self.arithmetic, self.arithmetic.in_type
         roundings = arithmetic.roundings
-        if not (roundings.rest.formula == "truncate" if roundings else arithmetic.to_integer == "real"):
-            self._add(Unary("round"))
-        elif not self.target.casts_truncate:
-            self._add(Unary("truncate"))
+        self._to_whole(truncates=roundings.rest.formula == "truncate" if roundings else arithmetic.to_integer == "real")
         self._saturate()
         if is_float(in_type) and RANGES[arithmetic.out_type][1] > (2**53 if self.dtype == "float64" else 2**24):
             self.reasons.append(f"{self.dtype} does not hold the largest {arithmetic.out_type}, at which it saturates")

@@ -90,10 +90,7 @@ class WrittenOut(Chain):
             self._scale_down(quant)
             return
         self._work_in("float64" if self.dtype == "float64" or self.stored == "int32" else "float32")
-        if self.arithmetic.to_integer == "nearest":
-            self._add(Unary("round"))
-        elif not self.target.casts_truncate:
-            self._add(Unary("truncate"))
+        self._to_whole(truncates=self.arithmetic.to_integer != "nearest")
         self._saturate()
 
     # A source that sums integers
@@ -167,7 +164,7 @@ class WrittenOut(Chain):
                     self._apply(function, self._constant(channels, functools.partial(operand, position)))
                 case Cast(wanted):
                     self._work_in(wanted)
-                case Unary("truncate") if self.target.casts_truncate:
-                    pass  # the cast to the result's type will do it
+                case Unary("truncate"):
+                    self._to_whole(truncates=True)
                 case _:
                     self._add(action)
