@@ -16,16 +16,16 @@ _NAME = re.compile(
 )
 
 
-def _operator(reader: Reader, operation: OperatorUse) -> PoolingOperator | None:
-    *path, name = re.split(r"\.|::", operation.name.removesuffix(".default"))
+def _operator(reader: Reader, use: OperatorUse) -> PoolingOperator | None:
+    *path, name = re.split(r"\.|::", use.name.removesuffix(".default"))
     word = name.lower().replace("_", "")
     if word in reader.other_operators:
-        return PoolingOperator(operation, path, name, None, None, None)
+        return PoolingOperator(use, path, name, None, None, None)
     for prefix in reader.operator_prefixes:
         word = word.removeprefix(prefix)
     if parts := _NAME.fullmatch(word):
         rank = int(parts["rank"]) if parts["rank"] else None
-        return PoolingOperator(operation, path, name, _OPS[parts["op"]], parts["scope"], rank)
+        return PoolingOperator(use, path, name, _OPS[parts["op"]], parts["scope"], rank)
     return None
 
 
@@ -39,17 +39,17 @@ def dialect_of(name: str) -> str | None:
     return next((dialect for dialect, spelling in spellings.items() if spelling and re.fullmatch(spelling, name)), None)
 
 
-def _by_name(operation: OperatorUse, signature: Sequence[str]) -> dict[str, Any]:
+def _by_name(use: OperatorUse, signature: Sequence[str]) -> dict[str, Any]:
     """Return the attributes and the arguments in one dictionary, without the input tensor."""
-    arguments = operation.arguments
+    arguments = use.arguments
     if arguments is None:
-        return dict(operation.attributes)
+        return dict(use.attributes)
     named = dict(zip(signature, arguments, strict=False))
-    if len(named) < len(arguments) or named.keys() & operation.attributes.keys():
-        raise PoolError("text", f"text must give {operation.name} at most {', '.join(signature)}, each once.")
-    named |= operation.attributes
+    if len(named) < len(arguments) or named.keys() & use.attributes.keys():
+        raise PoolError("text", f"text must give {use.name} at most {', '.join(signature)}, each once.")
+    named |= use.attributes
     if not isinstance(tensor := named.pop("input", None), Unstated | None):
-        raise refusal("text", f"with the name of the input as the first argument of {operation.name}", tensor)
+        raise refusal("text", f"with the name of the input as the first argument of {use.name}", tensor)
     return named
 
 
@@ -60,12 +60,12 @@ def _kept_axes(sizes: Any, shape: list[int | None] | None) -> Any:
     return [stated if size is None else size for size, stated in zip(sizes, shape[-len(sizes) :], strict=False)]
 
 
-def read(dialect: str, operation: OperatorUse) -> tuple[dict[str, Any], PoolingOperator]:
+def read(dialect: str, use: OperatorUse) -> tuple[dict[str, Any], PoolingOperator]:
     reader = FRAMEWORKS[dialect].reader
-    operator = _operator(reader, operation)
+    operator = _operator(reader, use)
     if not operator:
-        raise refusal("operator", "a pooling operator, such as MaxPool, AVERAGE_POOL_2D or nn.LPPool2d", operation.name)
-    attributes = Attributes(_by_name(operation, reader.signature(operator)))
+        raise refusal("operator", "a pooling operator, such as MaxPool, AVERAGE_POOL_2D or nn.LPPool2d", use.name)
+    attributes = Attributes(_by_name(use, reader.signature(operator)))
     found = {"op": operator.op, "dialect": dialect} | reader.read(attributes, operator)
     if attributes.left:
         unknown = shown(next(iter(attributes.left)))

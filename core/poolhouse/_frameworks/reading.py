@@ -41,7 +41,7 @@ class OperatorUse(NamedTuple):
 class PoolingOperator:
     """An operator's use with its name taken apart, and what its reader has to say besides parameters."""
 
-    operation: OperatorUse
+    use: OperatorUse
     path: list[str]
     """The modules or namespaces before its name."""
     name: str
@@ -56,7 +56,7 @@ class PoolingOperator:
 
     @property
     def shape(self) -> list[int | None] | None:
-        return self.operation.operand.shape if self.operation.operand else None
+        return self.use.operand.shape if self.use.operand else None
 
 
 def _value(given: Any) -> Any:

@@ -37,7 +37,7 @@ def _quantization(attributes: Attributes, operator: PoolingOperator) -> dict[str
 
 def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     if {"nhwc", "nchwc"} & set(operator.path):
-        raise refusal("operator", "outside onnxruntime's domains for its own layouts", operator.operation.name)
+        raise refusal("operator", "outside onnxruntime's domains for its own layouts", operator.use.name)
     if attributes.take("storage_order"):
         raise refusal("attributes", "with storage_order 0, as indices are row-major", 1)
     attributes.drop("onnx_name", "onnx_node_name")
@@ -52,7 +52,7 @@ def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
         "padding": None if str(padding).upper() == "NOTSET" else padding,
         "explicit_paddings": _pairs(attributes.take("pads")),
         "data_format": data_format(rank or 2, False) if channels_last else data_format(rank, True),
-        "return_indices": operator.operation.outputs > 1 or None,
+        "return_indices": operator.use.outputs > 1 or None,
     }
 
 

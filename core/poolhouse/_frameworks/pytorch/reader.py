@@ -31,7 +31,7 @@ def _signature(operator: PoolingOperator) -> tuple[str, ...]:
 
 
 def _looks_printed(attributes: Attributes, operator: PoolingOperator) -> bool:
-    is_bare_call = not operator.path and operator.operation.arguments == []
+    is_bare_call = not operator.path and operator.use.arguments == []
     return is_bare_call and attributes.names == set(_WINDOW)
 
 
@@ -46,7 +46,7 @@ def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
         padding = padding[0] if len(padding) == 1 else [[pad, pad] for pad in padding]
     stride = attributes.take("stride")
     found = attributes.same_names(*_AVERAGE, "return_indices", "output_size")
-    is_aten_call = "aten" in operator.path and operator.operation.arguments is not None
+    is_aten_call = "aten" in operator.path and operator.use.arguments is not None
     if is_aten_call and (operator.scope, operator.op) == ("adaptive", "max"):
         found["return_indices"] = True
     is_unbatched = operator.shape is not None and len(operator.shape) - 1 == operator.rank

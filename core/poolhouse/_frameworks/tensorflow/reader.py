@@ -27,7 +27,7 @@ def _is_keras(operator: PoolingOperator) -> bool:
 
 def _signature(operator: PoolingOperator) -> tuple[str, ...]:
     if operator.op is None:
-        fourth = list(operator.operation.arguments or [])[3:4]
+        fourth = list(operator.use.arguments or [])[3:4]
         if "v1" in operator.path or any(isinstance(one, str) for one in fourth):
             return "input", "window_shape", "pooling_type", "padding", "dilation_rate", "strides", "name", "data_format"
         return "input", "window_shape", "pooling_type", "strides", "padding", "data_format", "dilations", "name"
@@ -64,7 +64,7 @@ def _windows(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any
     if strides is None and not is_keras and not operator.scope:
         if operator.name[0].isupper():
             operator.warnings.append(f"{operator.name} requires strides; the window's size is assumed.")
-        elif operator.operation.arguments is not None and "strides" not in attributes.names:
+        elif operator.use.arguments is not None and "strides" not in attributes.names:
             raise PoolError("text", f"text must state strides, which {operator.name} requires.")
         else:
             strides = 1
@@ -96,7 +96,7 @@ def _check_policy(attributes: Attributes, operator: PoolingOperator) -> None:
 
 def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     if {"contrib", "slim"} & set(operator.path):
-        raise refusal("text", "outside tf.contrib and slim, whose defaults differ", operator.operation.name)
+        raise refusal("text", "outside tf.contrib and slim, whose defaults differ", operator.use.name)
     found = _windows(attributes, operator) if operator.op else _pool_windows(attributes)
     layout = attributes.take("data_format", default="channels_last")
     if str(layout).lower() in ("channels_last", "channels_first"):

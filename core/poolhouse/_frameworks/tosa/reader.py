@@ -16,7 +16,7 @@ def _zero_points(attributes: Attributes, operator: PoolingOperator) -> dict[str,
     before, after = (one[0] if isinstance(one, list) and len(one) == 1 else one for one in given)
     if type(before) is not int or type(after) is not int:
         raise refusal("attributes", "with one integer each as input_zp and output_zp", given)
-    operand = operator.operation.operand
+    operand = operator.use.operand
     quantization = operand.quantization if operand else None
     if not (quantization or before or after):
         return {}
@@ -27,7 +27,7 @@ def _zero_points(attributes: Attributes, operator: PoolingOperator) -> dict[str,
 
 
 def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
-    nan_mode, operand = attributes.take("nan_mode", default="PROPAGATE"), operator.operation.operand
+    nan_mode, operand = attributes.take("nan_mode", default="PROPAGATE"), operator.use.operand
     if str(nan_mode).upper() not in _NAN_MODES:
         raise refusal("attributes", "with a nan_mode of PROPAGATE or IGNORE", nan_mode)
     if _NAN_MODES[str(nan_mode).upper()] and (operand is None or is_float(operand.dtype)):

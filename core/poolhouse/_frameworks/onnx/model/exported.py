@@ -11,11 +11,10 @@ from ...._checkpoint import checkpoint
 from ...._types import Array
 from ...findings import FoundLayer, Handle, Unmodelled
 from ...patterns import adaptive_windows, need
-from .graph import OnnxGraph, attributes_of, is_a, operand, result_of
-from .roles import OnnxFlow
+from .graph import MOST_READERS, OnnxGraph, attributes_of, is_a, operand, result_of
+from .session import surround
 
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
-_MOST_USERS = 16
 _LONGEST_TABLE = 1 << 14
 _RENUMBERED = "The nodes that number its indices within each plane, as PyTorch does, are part of it."
 _UNREAD = "Some of its tables are external or computed, so they are taken to be PyTorch's from their shapes."
@@ -25,20 +24,6 @@ def _number(graph: OnnxGraph, name: str) -> float:
     value = graph.constant(name, "constant")
     need(value.size == 1)
     return float(value.item())
-
-
-def _users(graph: OnnxGraph, name: str, through: tuple[str, ...]) -> list[NodeProto | None]:
-    """Return the nearest nodes that read a tensor, directly or through these operators. None is any other use."""
-    names, users = [name], list[NodeProto | None]()
-    for one in names:
-        readers = graph.readers.get(one, [])
-        users += readers[:_MOST_USERS]
-        names += [result_of(node) for node in readers[:_MOST_USERS] if is_a(node, *through)]
-        if one in graph.outputs:
-            users.append(None)
-        if len(users) >= _MOST_USERS:
-            return [*users, None]
-    return users
 
 
 def _as_pytorch(layer: FoundLayer, **changes: Any) -> None:
@@ -52,7 +37,7 @@ def _plane_starts(graph: OnnxGraph, node: NodeProto) -> str:
     """Return the tensor of each plane's first index, if this MaxPool does nothing but number the cells for that."""
     given = attributes_of(node)
     need(is_a(node, "MaxPool") and len(node.output) == 2 and isinstance(given.get("kernel_shape"), list))
-    need(all(is_a(user, *_CONVERSIONS) for user in _users(graph, node.output[0], _CONVERSIONS)))
+    need(not graph.uses(node.output[0], lambda one: is_a(one, *_CONVERSIONS)))
     rank = len(given["kernel_shape"])
     need(given["kernel_shape"] == given.get("strides", [1] * rank) == [1] * rank)
     need(given.get("pads", [0] * 2 * rank) == [0] * 2 * rank and not given.get("storage_order"))
@@ -62,22 +47,22 @@ def _plane_starts(graph: OnnxGraph, node: NodeProto) -> str:
     return result_of(first)
 
 
-def _numbering_pool(graph: OnnxGraph, node: NodeProto) -> NodeProto:
-    """Return the second MaxPool, whose first index in each plane is subtracted from this one's indices."""
+def _renumbering(graph: OnnxGraph, node: NodeProto) -> NodeProto:
+    """Return the Sub that takes each plane's first index, which a second MaxPool gives, from this one's indices."""
     need(is_a(node, "MaxPool") and len(node.output) == 2)
     difference = need(graph.only_reader(node.output[1], "Sub"))
-    first = need(graph.maker(operand(difference, 1), "Slice"))
-    helper = need(graph.maker(operand(first, 0), "MaxPool"))
+    first = need(graph.given_by(operand(difference, 1), "Slice"))
+    helper = need(graph.given_by(operand(first, 0), "MaxPool"))
     need(operand(helper, 0) == operand(node, 0) and _plane_starts(graph, helper) == operand(difference, 1))
-    return helper
+    return difference
 
 
 def only_numbers_cells(graph: OnnxGraph, node: NodeProto) -> bool:
     """Return whether a node is the second MaxPool of a max with indices, and so part of another layer."""
     try:
-        users = graph.readers.get(_plane_starts(graph, node), [])
-        firsts = [need(graph.maker(operand(user, 0), "MaxPool")) for user in users[:_MOST_USERS]]
-        return bool(firsts) and all(_numbering_pool(graph, first).output == node.output for first in firsts)
+        users = graph.read_by.get(_plane_starts(graph, node), [])[:MOST_READERS]
+        firsts = [need(graph.given_by(operand(user, 0), "MaxPool")) for user in users]
+        return bool(users) and [_renumbering(graph, first) for first in firsts] == users
     except Unmodelled:
         return False
 
@@ -85,9 +70,9 @@ def only_numbers_cells(graph: OnnxGraph, node: NodeProto) -> bool:
 def _argmax(graph: OnnxGraph, layer: FoundLayer) -> NodeProto | None:
     """Return the ArgMax over the flattened planes that gives the indices of a global max, if there is one."""
     # If the layer is quantized, the Reshape may read the integers.
-    for search in _users(graph, layer.handle.input, ("Reshape", *_CONVERSIONS)):
+    for search in graph.uses(layer.handle.input, lambda one: is_a(one, "Reshape", *_CONVERSIONS)):
         if search and is_a(search, "ArgMax"):
-            given, flat = attributes_of(search), graph.tensor(operand(search, 0)).shape or []
+            given, flat = attributes_of(search), graph.shape(operand(search, 0)) or []
             if len(flat) == 3 and flat[:2] == (layer.shape or [])[:2] and given.get("axis") in (2, -1):
                 return None if given.get("select_last_index") else search
     return None
@@ -100,8 +85,7 @@ def take_indices(graph: OnnxGraph, node: NodeProto, layer: FoundLayer) -> None:
             need(layer.params["data_format"].startswith("NC"))
             last = need(_argmax(graph, layer))
         else:
-            _numbering_pool(graph, node)
-            last = need(graph.only_reader(node.output[1], "Sub"))
+            last = _renumbering(graph, node)
     except Unmodelled:
         return
     scales = [[layer.params.get(f"{side}_{name}") for name in ("scale", "zero_point")] for side in ("input", "output")]
@@ -116,7 +100,7 @@ def take_lp(graph: OnnxGraph, node: NodeProto, layer: FoundLayer) -> bool:
     """Make an Lp pool of an average of powers that is multiplied by its window's size, and then has its root taken."""
     try:
         need(is_a(node, "AveragePool") and "explicit_paddings" not in layer.params and "padding" not in layer.params)
-        power, readers = need(graph.maker(operand(node, 0), "Pow")), graph.readers[result_of(node)]
+        power, readers = need(graph.given_by(operand(node, 0), "Pow")), graph.read_by[result_of(node)]
         need(len(readers) == 2 and result_of(node) not in graph.outputs)
         size, sign = sorted(readers, key=lambda one: one.op_type)
         need(is_a(size, "Abs") and is_a(sign, "Sign"))
@@ -154,10 +138,10 @@ class _Adaptive:
 
     def __init__(self, graph: OnnxGraph, gather: NodeProto) -> None:
         self._graph, self._is_read = graph, True
-        first = need(graph.maker(operand(gather, 0), "Transpose"))
+        first = need(graph.given_by(operand(gather, 0), "Transpose"))
         last = need(graph.only_reader(result_of(gather), "Transpose"))
         self._source, self._windows = graph.tensor(operand(first, 0)), result_of(last)
-        shape, table = self._source.shape or [], graph.tensor(operand(gather, 1)).shape or []
+        shape, table = self._source.shape or [], graph.shape(operand(gather, 1)) or []
         self._lead = lead = len(shape) - 2
         need(lead in (1, 2) and len(table) == 5 and table[4] == 2 and not attributes_of(gather).get("batch_dims"))
         need(attributes_of(first).get("perm") == [lead, lead + 1, *range(lead)])
@@ -181,7 +165,7 @@ class _Adaptive:
         name = self._windows
         for axis, inner in ((self._rows, [1, 1]), (self._columns, [])):
             node = self._graph.only_reader(name, "Where")
-            if node and self._graph.tensor(operand(node, 0)).shape == [axis.outputs, axis.taps, *inner]:
+            if node and self._graph.shape(operand(node, 0)) == [axis.outputs, axis.taps, *inner]:
                 mask = self._table(operand(node, 0))
                 need(operand(node, 2) == name and _number(self._graph, operand(node, 1)) == 0)
                 need(mask is None or np.array_equal(mask.ravel(), axis.masked.ravel()))
@@ -196,8 +180,8 @@ class _Adaptive:
         onnxruntime's optimizer writes the Gathers of every index as one Split, and a Squeeze of each part.
         """
         graph, part = self._graph, operand(squeeze, 0)
-        split = need(graph.maker(part, "Split"))
-        given, shape = attributes_of(split), graph.tensor(operand(split, 0)).shape or []
+        split = need(graph.given_by(part, "Split"))
+        given, shape = attributes_of(split), graph.shape(operand(split, 0)) or []
         need(graph.axes(squeeze) == [given.get("axis")] == [axis] and shape[axis : axis + 1] == [len(split.output)])
         sizes = graph.constant(operand(split, 1), "sizes").tolist() if operand(split, 1) else given.get("split")
         need(split.output[at : at + 1] == [part] and (sizes is None or sizes == [1] * len(split.output)))
@@ -205,9 +189,9 @@ class _Adaptive:
 
     def _picked_from(self, name: str, axis: int, at: int) -> str:
         """Return the tensor of which this is index `at` on an axis."""
-        if squeeze := self._graph.maker(name, "Squeeze"):
+        if squeeze := self._graph.given_by(name, "Squeeze"):
             return self._split_from(squeeze, axis, at)
-        node = need(self._graph.maker(name, "Gather"))
+        node = need(self._graph.given_by(name, "Gather"))
         need(attributes_of(node).get("axis") == axis and self._graph.constant(operand(node, 1), "index").ndim == 0)
         need(_number(self._graph, operand(node, 1)) == at)
         return operand(node, 0)
@@ -218,7 +202,7 @@ class _Adaptive:
             checkpoint()
             tap = name
             if row or column:
-                node = need(self._graph.maker(name, "Add"))
+                node = need(self._graph.given_by(name, "Add"))
                 name, tap = operand(node, 0), operand(node, 1)
             line = self._picked_from(tap, self._lead + 2, column)
             need(self._picked_from(line, self._lead + 1, row) == windows)
@@ -251,13 +235,15 @@ class _Adaptive:
         params = {"op": "avg", "dialect": "onnx", "data_format": layout, "output_size": sizes}
         notes = ["The file has it as a GatherND and the nodes that average what it gathers."]
         notes += [] if self._is_read else [_UNREAD]
-        handle = Handle(OnnxFlow(self._graph), self._source.name, result_of(last))
+        handle = Handle(self._graph, self._source.name, result_of(last))
         return FoundLayer(handle, params, notes, "AdaptiveAvgPool2d")
 
 
 def adaptive(graph: OnnxGraph, gathered: str, last: NodeProto) -> FoundLayer | None:
     """Return the adaptive average whose GatherND gives `gathered` and whose sum or mean is `last`, if there is one."""
     try:
-        return _Adaptive(graph, need(graph.maker(gathered, "GatherND"))).layer(last)
+        layer = _Adaptive(graph, need(graph.given_by(gathered, "GatherND"))).layer(last)
     except Unmodelled:
         return None
+    surround(graph, None, layer)
+    return layer

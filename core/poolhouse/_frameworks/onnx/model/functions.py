@@ -54,9 +54,9 @@ class _Inliner:
     """Protobuf frees no part of a model before the whole, so each node is copied once, straight into its graph."""
 
     def __init__(self, model: onnx.ModelProto, ledger: Ledger) -> None:
-        self._ledger, self._nodes = ledger, 0
-        self._functions = {(one.domain, ledger.entry(one.name), one.overload): one for one in model.functions}
-        self._sizes: dict[_Key, int] = {}
+        functions = {(one.domain, ledger.entry(one.name), one.overload): one for one in model.functions}
+        self._functions, self._ledger, self._nodes = functions, ledger, 0
+        self._size = functools.cache(lambda key: footprint(functions[key]))
         self._expanded_sizes: dict[_Key, int] = {}
 
     def least_size(self, nodes: Iterable[onnx.NodeProto], depth: int = 0) -> int:
@@ -68,11 +68,6 @@ class _Inliner:
                 self._expanded_sizes[key] = self._size(key) + self.least_size(self._functions[key].node, depth + 1)
             total += self._expanded_sizes[key]
         return total
-
-    def _size(self, key: _Key) -> int:
-        if key not in self._sizes:
-            self._sizes[key] = footprint(self._functions[key])
-        return self._sizes[key]
 
     def _bind(self, nodes: list[onnx.NodeProto], given: dict[str, onnx.AttributeProto]) -> None:
         """Give attributes the values that they refer to. One whose value is not given is unset."""

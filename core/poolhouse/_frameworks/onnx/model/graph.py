@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +13,22 @@ from onnx import AttributeProto, NodeProto, TensorProto
 from ...._checkpoint import checkpoint
 from ...._types import Array
 from ...findings import Unmodelled
-from ...flow import GraphTensor
+from ...flow import MOST_VISITS, Flow, FlowNode, GraphTensor, Role
 from ...memory import Ledger
 from .functions import with_inner_nodes
 from .inference import MOST_VALUES, Types, folded, is_short
+from .roles import OTHER, ROLES
 from .wire import raw_data
 
+FARTHEST = 12
+"""A search from a tensor goes through at most this many nodes."""
+MOST_READERS = 16
+"""A search looks at this many of a tensor's readers."""
 _DEEPEST_CONSTANT = 48
 _VALUE_BYTES = 1024
-_TYPES = {number: name.lower() for name, number in TensorProto.DataType.items() if number}
-_TYPES |= {TensorProto.FLOAT: "float32", TensorProto.DOUBLE: "float64"}
-_SCALARS = {AttributeProto.INT: "i", AttributeProto.FLOAT: "f"}
-_LISTS = {AttributeProto.INTS: "ints", AttributeProto.FLOATS: "floats"}
+TYPE_NAMES = {number: name.lower() for name, number in TensorProto.DataType.items() if number}
+TYPE_NAMES |= {TensorProto.FLOAT: "float32", TensorProto.DOUBLE: "float64"}
+_NUMERIC = (AttributeProto.INT, AttributeProto.FLOAT, AttributeProto.INTS, AttributeProto.FLOATS)
 
 
 class ModelFacts(NamedTuple):
@@ -36,10 +40,6 @@ class ModelFacts(NamedTuple):
     ledger: Ledger
     types: Iterator[tuple[int, Types]]
     """It gives the number and the types of each graph in turn, in the order of `graphs_in`."""
-
-
-def type_named(number: int) -> str | None:
-    return _TYPES.get(number)
 
 
 def is_a(node: NodeProto | None, *operators: str) -> bool:
@@ -58,10 +58,9 @@ def result_of(node: NodeProto) -> str:
 def _value(attribute: AttributeProto) -> Any:
     if attribute.type == AttributeProto.STRING:
         return attribute.s[:MOST_VALUES].decode(errors="replace")
-    if attribute.type in _SCALARS:
-        return getattr(attribute, _SCALARS[attribute.type])
-    if attribute.type in _LISTS and len(values := getattr(attribute, _LISTS[attribute.type])) <= MOST_VALUES:
-        return list(values)
+    is_plain = attribute.type in _NUMERIC and not attribute.ref_attr_name
+    if is_plain and len(attribute.ints) + len(attribute.floats) <= MOST_VALUES:
+        return onnx.helper.get_attribute_value(attribute)
     raise Unmodelled("An attribute is neither a number, a word nor a short list.")
 
 
@@ -76,7 +75,7 @@ def _array(tensor: TensorProto, what: str) -> Array:
         raise Unmodelled(f"Its {what} has too many values: pool takes one scale, not one per axis or per block.")
     if tensor.data_location == TensorProto.EXTERNAL:
         raise Unmodelled(f"Its {what} is large, or is external data, which is never opened.")
-    if not any(kind in _TYPES.get(tensor.data_type, "") for kind in ("int", "float", "bool")):
+    if not any(kind in TYPE_NAMES.get(tensor.data_type, "") for kind in ("int", "float", "bool")):
         raise Unmodelled(f"Its {what} is not of numbers.")
     try:
         return onnx.numpy_helper.to_array(tensor)
@@ -84,7 +83,9 @@ def _array(tensor: TensorProto, what: str) -> Array:
         raise Unmodelled(f"Its {what} has data that does not fit its shape.") from None
 
 
-class OnnxGraph:
+class OnnxGraph(Flow):
+    """Its tensors go by their names. Only the methods of `Flow` give a `FlowNode`; the others give a `NodeProto`."""
+
     def __init__(self, proto: onnx.GraphProto, outer: "OnnxGraph | None", model: ModelFacts) -> None:
         self.model, self._outer, ledger = model, outer, model.ledger
         self.number, self._types = next(model.types)
@@ -96,7 +97,7 @@ class OnnxGraph:
         self._inputs = {ledger.entry(value.name) for value in proto.input}
         self.outputs = {ledger.entry(value.name) for value in proto.output}
         self.makers: dict[str, NodeProto] = {}
-        self.readers: dict[str, list[NodeProto]] = defaultdict(list)
+        self.read_by: dict[str, list[NodeProto]] = defaultdict(list)
         """A node is listed once for each input that names the tensor. It also reads what its subgraphs read."""
         for node in proto.node:
             self.makers.update({name: node for name in map(ledger.entry, node.output) if name})
@@ -104,7 +105,7 @@ class OnnxGraph:
             read_within = {ledger.entry(name) for one in within for name in one.input}
             for name in itertools.chain(map(ledger.entry, node.input), read_within):
                 checkpoint()
-                self.readers[name].append(node)
+                self.read_by[name].append(node)
             if not read_within and all(self.is_constant(name) for name in node.input if name):
                 self._computed.update(map(ledger.entry, node.output))
 
@@ -113,40 +114,94 @@ class OnnxGraph:
         is_here = name in self.makers or name in self._initializers or name in self._inputs
         return self if is_here or self._outer is None else self._outer.owner(name)
 
-    def maker(self, name: str, *operators: str) -> NodeProto | None:
+    def given_by(self, name: str, *operators: str) -> NodeProto | None:
         """Return the node of this graph that gives a tensor, if it is of one of these operators."""
         return self.makers[name] if is_a(self.makers.get(name), *operators) else None
 
     def only_reader(self, name: str, *operators: str) -> NodeProto | None:
         """Return the node that is a tensor's only use, if it is of one of these operators or none are named."""
-        readers = self.readers[name]
+        readers = self.read_by[name]
         node = readers[0] if len(readers) == 1 and name not in self.outputs else None
         return node if not operators or is_a(node, *operators) else None
+
+    def uses(self, name: str, passes_on: Callable[[NodeProto], bool]) -> list[NodeProto | None]:
+        """Return the nodes that read a tensor, looking through those that only pass it on.
+
+        None stands for an output of the graph, and for any uses that are too many or too far to list.
+        """
+        waiting, uses = [name], list[NodeProto | None]()
+        for _ in range(FARTHEST):
+            readers = self.read_by.get(name := waiting.pop(), [])
+            if name in self.outputs or len(readers) > MOST_READERS:
+                uses.append(None)
+            for node in readers[:MOST_READERS]:
+                if passes_on(node):
+                    waiting.append(result_of(node))
+                else:
+                    uses.append(node)
+            if not waiting:
+                return uses
+        return [*uses, None]
+
+    def pads_with_a_number(self, pad: NodeProto) -> bool:
+        """Return whether a Pad has a constant other than 0."""
+        name = operand(pad, 2)
+        return bool(self.constant(name, "padding").any() if name else attributes_of(pad).get("value"))
+
+    def keeps_type(self, node: NodeProto) -> bool:
+        return self.tensor(operand(node, 0)).dtype == self.tensor(result_of(node)).dtype
+
+    def flow_node(self, node: NodeProto) -> FlowNode:
+        """Describe a node in the terms that every format shares. The role of a few depends on their settings."""
+        operator = node.op_type if is_a(node, node.op_type) else ""
+        role, places = ROLES.get(operator, OTHER)
+        with contextlib.suppress(Unmodelled):
+            match node.op_type:
+                case "Slice" if operand(node, 4) and (self.constant(operand(node, 4), "steps") > 1).any():
+                    role = Role.STRIDES
+                case "Pad" if not self.pads_with_a_number(node):
+                    role = Role.MOVES
+                case "Cast" if self.keeps_type(node):
+                    role = Role.MOVES
+                case "Resize" if attributes_of(node).get("mode", "nearest") == "nearest":
+                    role = Role.MOVES
+        operands = [name for name in node.input[places] if name and not self.is_constant(name)]
+        return FlowNode(operator, role, operands, node.output[: MOST_VISITS if node.op_type == "Split" else 1], node)
+
+    def maker(self, tensor: str) -> FlowNode | None:
+        node = self.owner(tensor).makers.get(tensor)
+        return None if node is None else self.flow_node(node)
+
+    def readers(self, tensor: str) -> Iterator[FlowNode | None]:
+        readers = self.read_by.get(tensor, [])
+        yield from map(self.flow_node, readers[:MOST_VISITS])
+        if tensor in self.outputs or len(readers) > MOST_VISITS:
+            yield None
 
     def is_overridable(self, name: str) -> bool:
         """Return whether a constant is only a default, as an initializer is if it is also an input."""
         return self.model.ir >= 4 and name in self.owner(name)._inputs  # until version 4, all of them had to be inputs
 
-    def tensor(self, name: str) -> GraphTensor:
-        number, shape = self.owner(name)._types.get(name, (0, None))
-        return GraphTensor(name, None if shape is None else list(shape), type_named(number))
+    def tensor(self, tensor: str) -> GraphTensor:
+        number, shape = self.owner(tensor)._types.get(tensor, (0, None))
+        return GraphTensor(tensor, None if shape is None else list(shape), TYPE_NAMES.get(number))
 
     def is_constant(self, name: str) -> bool:
         owner = self.owner(name)
         return name in owner._initializers or name in owner._computed
 
     def _stored(self, name: str) -> TensorProto | None:
-        node = self.maker(name, "Constant")
+        node = self.given_by(name, "Constant")
         if node and len(node.attribute) == 1 and node.attribute[0].HasField("t"):
             tensor: TensorProto = node.attribute[0].t
             return tensor
         return self._initializers.get(name)
 
-    def _made_by(self, node: NodeProto, depth: int) -> Array | None:
+    def _folded(self, node: NodeProto, depth: int) -> Array | None:
         if is_a(node, "Constant") and len(node.attribute) == 1 and node.attribute[0].type != AttributeProto.STRING:
             return np.array(_value(node.attribute[0]), "float32" if "float" in node.attribute[0].name else "int64")
         if is_a(node, "Shape"):
-            shape, given = self.tensor(operand(node, 0)).shape, attributes_of(node)
+            shape, given = self.shape(operand(node, 0)), attributes_of(node)
             if shape is None or None in shape or not all(isinstance(bound, int) for bound in given.values()):
                 return None
             return np.array(shape[given.get("start") : given.get("end")], "int64")
@@ -155,9 +210,7 @@ class OnnxGraph:
         if is_a(node, "CastLike") and (like := self.tensor(operand(node, 1)).dtype) in ("float32", "int64"):
             with np.errstate(all="ignore"):
                 return self.constant(operand(node, 0), "constant", depth + 1).astype(like)
-        parts = [self.constant(name, "constant", depth + 1) for name in node.input]
-        value: Array | None = folded(node, parts)
-        return value
+        return folded(node, [self.constant(name, "constant", depth + 1) for name in node.input])
 
     def constant(self, name: str, what: str, depth: int = 0) -> Array:
         """Return a short constant, which nodes may compute. `what` names it in the reason for skipping the layer."""
@@ -168,7 +221,7 @@ class OnnxGraph:
             self.model.ledger.spend(_VALUE_BYTES)
             owner._values[self.model.ledger.entry(name)] = None
             with contextlib.suppress(Unmodelled):
-                owner._values[name] = owner._made_by(owner.makers[name], depth) if name in owner.makers else None
+                owner._values[name] = owner._folded(owner.makers[name], depth) if name in owner.makers else None
         if (value := owner._values[name]) is None:
             raise Unmodelled(f"Its {what} is not a constant in the file.")
         return value
@@ -197,7 +250,7 @@ class OnnxGraph:
         axes = attributes_of(node).get("axes", []) if axes is None else axes
         if not isinstance(axes, list) or not all(isinstance(axis, int) for axis in axes):
             raise Unmodelled("Its axes are not a list of integers.")
-        rank = len(self.tensor(operand(node, 0)).shape or ())
+        rank = self.rank(operand(node, 0))
         if rank and not all(-rank <= axis < rank for axis in axes):
             raise Unmodelled(f"Its list of axes is not a constant that suits an input of {rank} axes.")
         return axes

@@ -164,23 +164,16 @@ def is_short(shape: Sequence[int]) -> bool:
     return len(shape) <= 8 and math.prod(max(abs(size), 1) for size in shape) <= MOST_VALUES
 
 
-def _short(shape: Any) -> list[int]:
-    sizes: list[int] = shape.tolist()
-    if not is_short(sizes):
-        raise ValueError("too many values")
-    return sizes
-
-
 def _computed(node: onnx.NodeProto, parts: list[Any], given: dict[str, Any]) -> Any:
     axes = given.get("axes") or (parts[1].ravel().tolist() if parts[1:] else None)
     match node.op_type:
         case "Identity":
             return parts[0]
-        case "ConstantOfShape":
+        case "ConstantOfShape" if is_short(parts[0].tolist()):
             value = onnx.numpy_helper.to_array(given["value"]) if "value" in given else np.zeros(1, "float32")
-            return np.full(_short(parts[0]), value.item(), value.dtype)
-        case "Expand":
-            return parts[0] * np.ones(_short(parts[1]), parts[0].dtype)
+            return np.full(parts[0].tolist(), value.item(), value.dtype)
+        case "Expand" if is_short(parts[1].tolist()):
+            return parts[0] * np.ones(parts[1].tolist(), parts[0].dtype)
         case "Range":
             return np.array(range(*(one.item() for one in parts))[: MOST_VALUES + 1], parts[0].dtype)
         case "Concat":
@@ -208,7 +201,7 @@ def _computed(node: onnx.NodeProto, parts: list[Any], given: dict[str, Any]) -> 
     return None
 
 
-def folded(node: onnx.NodeProto, parts: list[Any]) -> Any:
+def folded(node: onnx.NodeProto, parts: list[Any]) -> np.ndarray[Any, Any] | None:
     """Return the value of a node whose inputs are these short constants, or None if it is long or not known."""
     if node.domain not in ("", "ai.onnx") or len(node.output) != 1 or len(node.attribute) > 4:
         return None
@@ -233,7 +226,7 @@ def _fold(graph: onnx.GraphProto) -> None:
     """
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
-        with contextlib.suppress(ValueError, TypeError, KeyError, IndexError):  # it is then left as it is
+        with contextlib.suppress(*_MISFITS):  # it is then left as it is
             if node.op_type == "Constant":
                 tensors[node.output[0]] = _attributes(node)["value"].t
             elif node.input and all(_is_short_list(tensors[name]) for name in node.input):

@@ -20,7 +20,6 @@ from .functions import inline, name_of, with_inner_nodes
 from .graph import ModelFacts, OnnxGraph, attributes_of, is_a, operand, result_of
 from .inference import declared, graphs_in, subgraphs
 from .quantization import stored
-from .roles import OnnxFlow
 from .session import OVERRIDABLE, surround
 from .wire import skeleton
 
@@ -64,9 +63,7 @@ def _check_same(layer: FoundLayer) -> None:
         raise Unmodelled("Its SAME padding can be negative, and onnxruntime then shifts the windows.")
 
 
-def _read_window(
-    layer: FoundLayer, operator: str, attributes: dict[str, Any], findings: Findings, channels_last: bool = False
-) -> None:
+def _read_window(layer: FoundLayer, operator: str, attributes: dict[str, Any], channels_last: bool = False) -> None:
     """Give a layer the parameters of a standard operator that has these attributes."""
     kernel = attributes.get("kernel_shape")
     if isinstance(kernel, list) and layer.shape is None:
@@ -82,15 +79,13 @@ def _read_window(
         raise Unmodelled(f"Its input has {layer.rank} axes, which do not suit its window.")
     if params["data_format"] is None:
         raise Unmodelled(f"Its input has {layer.rank} axes, and pool takes 3 to 5.")
-    findings.check(layer)
-    _check_same(layer)
 
 
-def _read_pool(node: NodeProto, layer: FoundLayer, findings: Findings) -> None:
+def _read_pool(node: NodeProto, layer: FoundLayer) -> None:
     attributes, has_indices = attributes_of(node), any(node.output[1:])
     if attributes.pop("storage_order", 0) and has_indices:
         raise Unmodelled("Its indices are column-major (storage_order 1), and pool's are row-major.")
-    _read_window(layer, node.op_type, attributes, findings)
+    _read_window(layer, node.op_type, attributes)
     if has_indices:
         layer.params["return_indices"], layer.handle.indices = True, node.output[1]
 
@@ -108,14 +103,14 @@ def _read_reduction(graph: OnnxGraph, node: NodeProto, layer: FoundLayer) -> Non
     layer.keeps_axes = bool(attributes.get("keepdims", 1))
 
 
-def _read_qlinear(graph: OnnxGraph, node: NodeProto, layer: FoundLayer, findings: Findings) -> None:
+def _read_qlinear(graph: OnnxGraph, node: NodeProto, layer: FoundLayer) -> None:
     attributes = attributes_of(node)
     channels_last = bool(attributes.pop("channels_last", 0))
     before, after = stored(graph, node.input[0], node, 1, "input"), stored(graph, node.output[0], node, 3, "output")
     layer.dtype = before.dtype or after.dtype
     if layer.dtype not in ("int8", "uint8") or after.dtype not in (None, layer.dtype):
         raise Unmodelled("Its input and output are not known to be both int8 or both uint8.")
-    _read_window(layer, node.op_type.removeprefix("QLinear"), attributes, findings, channels_last)
+    _read_window(layer, node.op_type.removeprefix("QLinear"), attributes, channels_last)
     layer.params |= {"variant": "fused"} | before.params("input") | after.params("output")
 
 
@@ -130,7 +125,6 @@ def _spelled_out(graph: OnnxGraph, node: NodeProto, parts: JoinedParts) -> Found
     """Return the layer whose sum of parts ends with this node."""
     if not (layer := exported.adaptive(graph, str(parts.source), node)):
         raise Unmodelled(parts.reason)
-    surround(graph, None, layer)
     return layer
 
 
@@ -140,9 +134,8 @@ def _layer(graph: OnnxGraph, node: NodeProto, findings: Findings) -> FoundLayer:
         raise NoPooling
     layout = graph.makers.get(operand(node, 0))
     if layout and is_a(node, "ReduceMean") and (layer := exported.adaptive(graph, operand(layout, 0), node)):
-        surround(graph, None, layer)
         return layer
-    layer = FoundLayer(Handle(OnnxFlow(graph), operand(node, 0), result_of(node)))
+    layer = FoundLayer(Handle(graph, operand(node, 0), result_of(node)))
     if is_a(node, *_REDUCTIONS, *_OTHER_REDUCTIONS):
         check_pooling(layer.handle, lambda: graph.axes(node), is_usual=is_a(node, "ReduceMean", "ReduceMax"))
     if not is_a(node, *_POOLS, *_REDUCTIONS, *_QLINEAR, "NhwcMaxPool"):
@@ -151,13 +144,15 @@ def _layer(graph: OnnxGraph, node: NodeProto, findings: Findings) -> FoundLayer:
     if not layer.handle.input or not layer.handle.output:
         raise Unmodelled("It lacks its input or its output.")
     if node.op_type in _QLINEAR:
-        _read_qlinear(graph, node, layer, findings)
+        _read_qlinear(graph, node, layer)
     elif node.op_type == "NhwcMaxPool":
-        _read_window(layer, "MaxPool", attributes_of(node), findings, channels_last=True)
+        _read_window(layer, "MaxPool", attributes_of(node), channels_last=True)
     elif node.op_type in _REDUCTIONS:
         _read_reduction(graph, node, layer)
     else:
-        _read_pool(node, layer, findings)
+        _read_pool(node, layer)
+    findings.check(layer)
+    _check_same(layer)
     if node.op_type not in _QLINEAR:
         surround(graph, None if exported.take_lp(graph, node, layer) else node, layer)
         exported.take_indices(graph, node, layer)
@@ -180,8 +175,7 @@ def find(content: memoryview, findings: Findings) -> None:
 
     def search(proto: onnx.GraphProto, outer: OnnxGraph | None, place: list[str]) -> None:
         graph = OnnxGraph(proto, outer, facts)
-        flow = OnnxFlow(graph)
-        sums = spelled_out(flow, map(flow.node, proto.node), ledger)
+        sums = spelled_out(graph, map(graph.flow_node, proto.node), ledger)
         for node in proto.node:
             here = [*place, node.doc_string] if node.doc_string else place
             if _may_pool(node):

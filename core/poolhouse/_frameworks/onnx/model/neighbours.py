@@ -9,12 +9,9 @@ from onnx import NodeProto
 from ...._types import RANGES
 from ...findings import FoundLayer, Unmodelled
 from ...flow import Role, Route, dequantizations, quantizations
-from .graph import OnnxGraph, attributes_of, is_a, operand, result_of
+from .graph import FARTHEST, MOST_READERS, OnnxGraph, attributes_of, is_a, operand, result_of
 from .quantization import Stored, dequantized, quantized
-from .roles import pads_with_a_number
 
-_FARTHEST = 12
-_MOST_READERS = 16
 _MOVERS = ("MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice")
 """A session copies a quantization across these, as they make no new values."""
 _ACTIVATIONS = {(0.0, np.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
@@ -25,6 +22,8 @@ class Side(NamedTuple):
 
     node: NodeProto
     stored: Stored
+    floats: str
+    """The tensor of floats that the layer itself reads or gives."""
     is_unsigned: bool
     """The session holds it as unsigned, whatever the file says."""
     mover: NodeProto | None = None
@@ -34,38 +33,30 @@ class Side(NamedTuple):
     is_apart: bool = False
     """A session leaves `node` where it is, so it cannot fuse the layer."""
 
+    @property
+    def tensor(self) -> str:
+        """The tensor by which the layer is entered or left."""
+        return self.floats if self.mover else self.stored.name
+
 
 def _is_idle(graph: OnnxGraph, node: NodeProto) -> bool:
     """Return whether a node changes nothing, so that a session removes it."""
-    if result_of(node) in graph.outputs and graph.readers[result_of(node)]:
+    if result_of(node) in graph.outputs and graph.read_by[result_of(node)]:
         return False
-    if is_a(node, "Cast"):
-        return graph.tensor(operand(node, 0)).dtype == graph.tensor(result_of(node)).dtype
-    return is_a(node, "Identity", "Dropout")
+    return is_a(node, "Identity", "Dropout") or (is_a(node, "Cast") and graph.keeps_type(node))
 
 
 def _uses(graph: OnnxGraph, name: str) -> list[NodeProto | None]:
     """Return a tensor's readers once idle nodes are gone and Shape nodes are folded. None is the graph's output."""
-    shape, names = graph.tensor(name).shape, [name]
-    uses: list[NodeProto | None] = []
-    for _ in range(_FARTHEST):
-        name = names.pop()
-        uses += [None] if name in graph.outputs else []
-        for node in graph.readers[name][:_MOST_READERS]:
-            if _is_idle(graph, node):
-                names.append(result_of(node))
-            elif not (is_a(node, "Shape") and shape is not None and None not in shape):
-                uses.append(node)
-        if not names or len(uses) > _MOST_READERS:
-            break
-    return uses
+    shape, uses = graph.shape(name), graph.uses(name, lambda node: _is_idle(graph, node))
+    return uses if shape is None or None in shape else [node for node in uses if not is_a(node, "Shape")]
 
 
 def _twins(graph: OnnxGraph, quantize: NodeProto) -> list[NodeProto]:
     """Return a QuantizeLinear and all others that quantize the same tensor in the same way. A session merges them."""
     ours = quantized(graph, quantize)
-    readers = graph.readers[operand(quantize, 0)][:_MOST_READERS]
-    return [node for node in readers if is_a(node, "QuantizeLinear") and quantized(graph, node).is_like(ours)]
+    readers = graph.read_by[operand(quantize, 0)][:MOST_READERS]
+    return [node for node in readers if is_a(node, "QuantizeLinear") and quantized(graph, node) == ours]
 
 
 def _becomes_unsigned(graph: OnnxGraph, name: str) -> bool:
@@ -73,7 +64,7 @@ def _becomes_unsigned(graph: OnnxGraph, name: str) -> bool:
 
     It does if the tensor goes from a quantize node to a dequantize node, and from there to one place.
     """
-    quantize, dequantize = graph.maker(name, "QuantizeLinear"), graph.only_reader(name, "DequantizeLinear")
+    quantize, dequantize = graph.given_by(name, "QuantizeLinear"), graph.only_reader(name, "DequantizeLinear")
     if not (quantize and dequantize):
         return False
     if not all(operand(node, 2) and not graph.is_overridable(operand(node, 2)) for node in (quantize, dequantize)):
@@ -85,17 +76,17 @@ def _becomes_unsigned(graph: OnnxGraph, name: str) -> bool:
 def _requantized(graph: OnnxGraph, name: str, side: str) -> str | None:
     """Return the next stored tensor away from the layer, if only a dequantize and a like quantize node lie between."""
     if side == "input":
-        quantize = graph.maker(name, "QuantizeLinear")
-        dequantize = quantize and graph.maker(operand(quantize, 0), "DequantizeLinear")
+        quantize = graph.given_by(name, "QuantizeLinear")
+        dequantize = quantize and graph.given_by(operand(quantize, 0), "DequantizeLinear")
     else:
         dequantize = graph.only_reader(name, "DequantizeLinear")
         quantize = dequantize and graph.only_reader(result_of(dequantize), "QuantizeLinear")
     if not (dequantize and quantize):
         return None
     first, second = dequantized(graph, dequantize), quantized(graph, quantize)
-    if first.is_like(second):
+    if first == second:
         return first.name if side == "input" else second.name
-    starts_a_pair = graph.maker(first.name, "QuantizeLinear") and graph.only_reader(first.name)
+    starts_a_pair = graph.given_by(first.name, "QuantizeLinear") and graph.only_reader(first.name)
     ends_a_pair = any(is_a(node, "DequantizeLinear") for node in _uses(graph, second.name))
     if first.dtype == second.dtype and starts_a_pair and ends_a_pair and graph.only_reader(result_of(dequantize)):
         raise Unmodelled(f"Its {side} is quantized twice in a row, and a default session merges the two scales.")
@@ -105,7 +96,7 @@ def _requantized(graph: OnnxGraph, name: str, side: str) -> str | None:
 def _is_unsigned(graph: OnnxGraph, stored: Stored, side: str) -> bool:
     """Return whether a session holds a tensor as unsigned. It first merges like tensors that follow one another."""
     names = [stored.name]
-    while len(names) < _FARTHEST and (name := _requantized(graph, names[-1], side)):
+    while len(names) < FARTHEST and (name := _requantized(graph, names[-1], side)):
         names.append(name)
     return stored.dtype == "uint8" or (stored.dtype == "int8" and all(_becomes_unsigned(graph, one) for one in names))
 
@@ -122,7 +113,7 @@ def _with_pad(graph: OnnxGraph, pad: NodeProto, params: dict[str, Any]) -> dict[
     if any(map(graph.is_overridable, pad.input[1:3])):
         return {}
     try:
-        pads, value = _pads(graph, pad), pads_with_a_number(graph, pad)
+        pads, value = _pads(graph, pad), graph.pads_with_a_number(pad)
     except Unmodelled:
         return {}
     own, rank = params.get("explicit_paddings"), len(ksize) + 2
@@ -138,12 +129,12 @@ def _with_pad(graph: OnnxGraph, pad: NodeProto, params: dict[str, Any]) -> dict[
     return {"explicit_paddings": total, "count_include_pad": True} if fits else {}
 
 
-def _before(graph: OnnxGraph, node: NodeProto, params: dict[str, Any]) -> tuple[Side, str] | None:
-    """Return the input's side and the tensor of floats that has its shape, if a session brings the two together."""
+def _before(graph: OnnxGraph, node: NodeProto, params: dict[str, Any]) -> Side | None:
+    """Return the input's side, if a session brings its dequantization next to the layer."""
     floats = name = operand(node, 0)
     mover, transposes = None, 0
     padding: dict[str, Any] = {}
-    for _ in range(_FARTHEST):
+    for _ in range(FARTHEST):
         maker = graph.makers.get(name)
         if maker is None:
             break
@@ -151,11 +142,9 @@ def _before(graph: OnnxGraph, node: NodeProto, params: dict[str, Any]) -> tuple[
             stored = dequantized(graph, maker)
             if mover:
                 is_unsigned = stored.dtype == "uint8" or len(_uses(graph, result_of(mover))) == 1
-                return Side(maker, stored._replace(name=floats), is_unsigned, mover, padding), floats
-            return Side(maker, stored, _is_unsigned(graph, stored, "input"), None, padding), floats
-        if _is_idle(graph, maker):
-            pass
-        elif is_a(maker, *_MOVERS):
+                return Side(maker, stored, floats, is_unsigned, mover, padding)
+            return Side(maker, stored, floats, _is_unsigned(graph, stored, "input"), None, padding)
+        if is_a(maker, *_MOVERS):
             mover, transposes = mover or maker, transposes + is_a(maker, "Transpose")
         elif is_a(maker, "Pad") and node.op_type == "AveragePool" and transposes > 1:
             raise Unmodelled("A default session may cancel the Transpose nodes before it, and then fold in a Pad.")
@@ -163,7 +152,7 @@ def _before(graph: OnnxGraph, node: NodeProto, params: dict[str, Any]) -> tuple[
             if not (padding := _with_pad(graph, maker, params)):
                 break
             floats = operand(maker, 0)
-        else:
+        elif not _is_idle(graph, maker):
             break
         name = operand(maker, 0)
     return None
@@ -203,7 +192,7 @@ def _after(graph: OnnxGraph, node: NodeProto) -> Side | None:
     name, mover = result_of(node), None
     clamps: list[NodeProto] = []
     is_reshaped = False
-    for _ in range(_FARTHEST):
+    for _ in range(FARTHEST):
         readers = _uses(graph, name)
         reader = readers[0] if readers else None
         if reader is None:
@@ -211,9 +200,8 @@ def _after(graph: OnnxGraph, node: NodeProto) -> Side | None:
         if is_a(reader, "QuantizeLinear") and len(_twins(graph, reader)) == len(readers):
             stored = quantized(graph, reader)
             params = _clamping(graph, clamps, stored)
-            if mover:
-                return Side(reader, stored._replace(name=result_of(node)), True, mover, params)
-            return Side(reader, stored, _is_unsigned(graph, stored, "output"), None, params)
+            is_unsigned = mover is not None or _is_unsigned(graph, stored, "output")
+            return Side(reader, stored, result_of(node), is_unsigned, mover, params)
         if len(readers) > 1:
             break
         if is_a(reader, "Relu", "Clip") and not is_reshaped:
@@ -227,23 +215,19 @@ def _after(graph: OnnxGraph, node: NodeProto) -> Side | None:
     return None
 
 
-def _apart(routes: list[Route], stored: Stored, name: str) -> Side:
-    """Return a side whose quantization a session leaves where it is.
-
-    `name` is the layer's own tensor of floats, which stands for the stored one if nodes lie between them.
-    """
+def _apart(routes: list[Route], stored: Stored, floats: str) -> Side:
+    """Return a side whose quantization a session leaves where it is."""
     *between, last = (one.raw for one in routes[0])
-    if max(map(len, routes)) > _FARTHEST:
-        raise Unmodelled(f"Over {_FARTHEST} nodes lie between it and its quantization, which is too far to follow.")
-    mover = between[0] if between else None
-    return Side(last, stored._replace(name=name) if mover else stored, False, mover, is_apart=True)
+    if max(map(len, routes)) > FARTHEST:
+        raise Unmodelled(f"Over {FARTHEST} nodes lie between it and its quantization, which is too far to follow.")
+    return Side(last, stored, floats, False, between[0] if between else None, is_apart=True)
 
 
 def _farther_before(graph: OnnxGraph, name: str, routes: list[Route]) -> Side | None:
     """Return the input's side from dequantizations that a session leaves apart, or None unless they have one scale."""
     first, *others = (dequantized(graph, route[-1].raw) for route in routes)
     nodes = [one.raw for route in routes for one in route]
-    if not all(map(first.is_like, others)) or any(is_a(node, "Clip") for node in nodes):
+    if any(one != first for one in others) or any(is_a(node, "Clip") for node in nodes):
         return None
     for node in nodes:
         if is_a(node, "Pad") and graph.is_constant(operand(node, 1)):
@@ -257,25 +241,24 @@ def _farther_after(graph: OnnxGraph, name: str, routes: list[Route]) -> Side:
     for route in routes:
         stored = quantized(graph, route[-1].raw)
         kinds.append((stored, _clamping(graph, [one.raw for one in route if one.role is Role.CLAMPS], stored)))
-    (first, params), *others = kinds
-    if not all(first.is_like(stored) and params == clamping for stored, clamping in others):
+    first, params = kinds[0]
+    if any(one != kinds[0] for one in kinds):
         raise Unmodelled("Its output is quantized in several ways, and pool gives one.")
     return _apart(routes, first, name)._replace(params=params)
 
 
-def sides(graph: OnnxGraph, node: NodeProto | None, layer: FoundLayer) -> tuple[Side, str, Side] | None:
-    """Return the quantized input, the floats that have its shape, and the quantized output, if the layer has both.
+def sides(graph: OnnxGraph, node: NodeProto | None, layer: FoundLayer) -> tuple[Side, Side] | None:
+    """Return the quantized input and the quantized output, if the layer has both.
 
     `node` is None for a layer of several nodes, which a session never fuses.
     """
-    flow, floats = layer.handle.graph, layer.handle.input
-    sources = dequantizations(flow, floats)
-    if not sources or not (results := quantizations(flow, layer.handle.output)):
+    first, last = layer.handle.input, layer.handle.output
+    sources = dequantizations(graph, first)
+    if not sources or not (results := quantizations(graph, last)):
         return None
-    found = node and _before(graph, node, layer.params)
-    source, floats = found or (_farther_before(graph, floats, sources), floats)
+    source = (node and _before(graph, node, layer.params)) or _farther_before(graph, first, sources)
     if not source and layer.params["op"] in ("max", "min"):  # an extreme of floats has no last bits to differ in
         return None
     if not source:
         raise Unmodelled("Its output is quantized, and its input is dequantized values that are not of one scale.")
-    return source, floats, (node and _after(graph, node)) or _farther_after(graph, layer.handle.output, results)
+    return source, (node and _after(graph, node)) or _farther_after(graph, last, results)

@@ -1,21 +1,22 @@
 """The quantized tensors on a layer's two sides."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from onnx import NodeProto
 
 from ...findings import PER_AXIS, Unmodelled
-from .graph import OnnxGraph, attributes_of, operand, result_of, type_named
+from .graph import TYPE_NAMES, OnnxGraph, attributes_of, operand, result_of
 
 
-class Stored(NamedTuple):
-    name: str
+@dataclass(frozen=True)
+class Stored:
+    """A quantized tensor. Two are equal if they are quantized alike."""
+
+    name: str = field(compare=False)
     dtype: str | None
     scale: float
     zero_point: int
-
-    def is_like(self, other: "Stored") -> bool:
-        return (self.dtype, self.scale, self.zero_point) == (other.dtype, other.scale, other.zero_point)
 
     def params(self, side: str) -> dict[str, Any]:
         return {f"{side}_scale": self.scale, f"{side}_zero_point": self.zero_point}
@@ -49,4 +50,4 @@ def quantized(graph: OnnxGraph, node: NodeProto) -> Stored:
         raise Unmodelled("Its output is quantized in a precision other than float32.")
     result = stored(graph, result_of(node), node, 1, "output")
     number = given.get("output_dtype")
-    return result._replace(dtype=result.dtype or (isinstance(number, int) and type_named(number)) or "uint8")
+    return replace(result, dtype=result.dtype or (isinstance(number, int) and TYPE_NAMES.get(number)) or "uint8")

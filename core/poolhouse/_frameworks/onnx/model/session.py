@@ -44,7 +44,7 @@ def _choose_variant(node: NodeProto, layer: FoundLayer, source: Side, result: Si
 
 def _note_floats(graph: OnnxGraph, layer: FoundLayer) -> None:
     """Add notes on the neighbours of a layer that is not quantized on both sides."""
-    if graph.owner(layer.handle.input).maker(layer.handle.input, "DequantizeLinear"):
+    if graph.owner(layer.handle.input).given_by(layer.handle.input, "DequantizeLinear"):
         layer.notes.append("Its input is dequantized first, but it pools and gives floats.")
     elif graph.only_reader(layer.handle.output, "QuantizeLinear"):
         layer.notes.append("It pools floats, and its output is quantized afterwards.")
@@ -58,9 +58,9 @@ def surround(graph: OnnxGraph, node: NodeProto | None, layer: FoundLayer) -> Non
         return
     if layer.params["dialect"] != "onnx":
         raise Unmodelled("It has PyTorch's formula between ONNX's quantizations, which no one runtime has together.")
-    source, floats, result = found
-    layer.shape = shape = graph.tensor(floats).shape or [None] * len(layer.params["data_format"])
-    layer.handle.input, layer.handle.output, layer.dtype = source.stored.name, result.stored.name, source.stored.dtype
+    source, result = found
+    layer.shape = shape = graph.shape(source.floats) or [None] * len(layer.params["data_format"])
+    layer.handle.input, layer.handle.output, layer.dtype = source.tensor, result.tensor, source.stored.dtype
     layer.params |= {**source.params, **result.params} | source.stored.params("input") | result.stored.params("output")
     if source.stored.dtype != result.stored.dtype:
         layer.params["output_dtype"] = result.stored.dtype

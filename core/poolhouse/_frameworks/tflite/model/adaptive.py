@@ -8,7 +8,7 @@ from ...flow import FlowNode
 from ...patterns import adaptive_windows, need
 from .file import item
 from .graph import Subgraph
-from .operators import options_of, quantization_of, window_of
+from .operators import options_of, window_of
 
 _NAMES = {"AVERAGE_POOL_2D": "AdaptiveAveragePooling", "MAX_POOL_2D": "AdaptiveMaxPooling"}
 _RESHAPES = ("RESHAPE", "EXPAND_DIMS", "SQUEEZE")
@@ -63,7 +63,7 @@ def _ending_with(graph: Subgraph, gather: FlowNode) -> _AxisPooling:
     source, operators = min(sources), {pool.operator for pool in pools}
     need(len(sources) == len(operators) == 1 and graph.rank(source) == rank and not picking.BatchDims())
     tensors = [source, *parts, *join.operands, *gather.operands, *gather.results]
-    kinds = {(graph.tensor(one).dtype, *quantization_of(graph.table(one), "input").values()) for one in tensors}
+    kinds = {(graph.tensor(one).dtype, *graph.quantization(one, "input").values()) for one in tensors}
     need(len(kinds) == 1 and all(_only_reader(graph, one) for one in tensors[1:-1]))
     size, (small, big) = need(need(graph.shape(source))[axis]), (_sliding_size(one, axis + 4 - rank) for one in pools)
     picks = graph.integers(item(gather.raw, "Inputs", 1), _MOST_OUTPUTS)
@@ -108,7 +108,7 @@ def adaptive(graph: Subgraph, pool: FlowNode) -> FoundLayer | None:
     first, result = stages[0], stages[-1].result
     params: dict[str, Any] = {"op": window_of(pool)["op"], "dialect": "tflite"}
     params |= {"data_format": "NHWC" if stages[1:] else "NWC", "output_size": [one.outputs for one in stages]}
-    params |= quantization_of(graph.table(first.source), "input") | quantization_of(graph.table(result), "output")
+    params |= graph.quantization(first.source, "input") | graph.quantization(result, "output")
     note = f"The file has it as two {first.operator}, a CONCATENATION and a GATHER for each axis."
     operator = f"{_NAMES[first.operator]}{len(stages)}D"
     return FoundLayer(Handle(graph, first.source, result), params, [note], operator)

@@ -8,12 +8,10 @@ from flatbuffers.number_types import Int32Flags
 
 from ...._checkpoint import checkpoint
 from ...findings import damaged
-from ...flow import GraphTensor
 from ...memory import LONGEST_NAME, Ledger, too_large
 
 MOST_TABLES = 500_000
 """This limits operators, buffers and the like. Each use of a table counts, as a file can point to one many times."""
-MOST_AXES = 64
 _BUILTIN_CODE_SLOT = 10
 _NAME_SLOTS = {"Tensor": 10, "SubGraph": 12, "OperatorCode": 6, "StableHLOCompositeOptions": 4}
 
@@ -22,7 +20,7 @@ def _names_of(enum: type) -> dict[int, str]:
     return {value: name for name, value in vars(enum).items() if name.isupper()}
 
 
-_OPERATORS, _TYPES = _names_of(tflite.BuiltinOperator), _names_of(tflite.TensorType)
+_OPERATORS, TYPE_NAMES = _names_of(tflite.BuiltinOperator), _names_of(tflite.TensorType)
 
 
 def name_of(table: Any) -> str:
@@ -40,19 +38,9 @@ def item(table: Any, vector: str, index: int) -> Any:
     return getattr(table, vector)(index)
 
 
-def tensor_of(table: Any) -> GraphTensor:
-    vector = "ShapeSignature" if table.ShapeSignatureLength() else "Shape"
-    rank = getattr(table, f"{vector}Length")()
-    if rank > MOST_AXES:
-        raise damaged("tflite", f"a tensor has {rank} axes")
-    shape = [size if size >= 0 else None for size in map(getattr(table, vector), range(rank))]
-    dtype = _TYPES.get(table.Type(), f"number {table.Type()}").lower()
-    return GraphTensor(name_of(table), shape if rank or table.HasRank() else None, dtype)
-
-
 class Flatbuffer:
     def __init__(self, content: memoryview, ledger: Ledger) -> None:
-        self._content, self._ledger, self._tables = content, ledger, 0
+        self._content, self.ledger, self._tables = content, ledger, 0
         self.model = tflite.Model.GetRootAs(content, 0)
         if self.model.Version() != 3 or not self.model.SubgraphsLength():
             raise damaged("tflite", "it has no graph of schema version 3")
@@ -75,12 +63,12 @@ class Flatbuffer:
         # The package's BuiltinCode() reads only the old field for small numbers; LiteRT takes the larger of the two.
         number = max(code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags), code.DeprecatedBuiltinCode())
         if number == tflite.BuiltinOperator.CUSTOM:
-            return self._ledger.entry(name_of(code)[:200]), True
-        return self._ledger.entry(_OPERATORS.get(number, "")), False
+            return self.ledger.entry(name_of(code)[:200]), True
+        return self.ledger.entry(_OPERATORS.get(number, "")), False
 
-    def operator(self, operation: Any) -> tuple[str, bool]:
+    def operator(self, raw: Any) -> tuple[str, bool]:
         """Return the name of a node's operator, and whether that is a custom one."""
-        index: int = operation.OpcodeIndex()
+        index: int = raw.OpcodeIndex()
         if index >= len(self._operators):
             raise damaged("tflite", f"it refers to operator {index} of {len(self._operators)}")
         return self._operators[index]

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ...findings import Unmodelled
+from ...findings import PER_AXIS, Unmodelled, damaged
 from ...flow import MOST_VISITS, Flow, FlowNode, GraphTensor, Role
-from ...memory import Ledger
-from .file import MOST_AXES, Flatbuffer, item, tensor_of
+from .file import TYPE_NAMES, Flatbuffer, item, name_of
 
+_MOST_AXES = 64
 _NODE_BYTES, _TENSOR_BYTES = 768, 256
 _MOVING = (
     *("RESHAPE", "TRANSPOSE", "SQUEEZE", "EXPAND_DIMS", "BROADCAST_TO", "TILE", "PAD", "MIRROR_PAD"),
@@ -48,24 +48,24 @@ def _listed(table: Any, vector: str) -> list[int]:
 class Subgraph(Flow):
     """Its tensors go by their numbers."""
 
-    def __init__(self, file: Flatbuffer, table: Any, number: int, ledger: Ledger) -> None:
+    def __init__(self, file: Flatbuffer, table: Any, number: int) -> None:
         self.file, self._table, self.number = file, table, number
         self.nodes: list[FlowNode] = []
         self._makers: dict[int, FlowNode] = {}
         self._readers: dict[int, list[FlowNode | None]] = defaultdict(list)
-        for operation in file.each(table, "Operators"):
-            inputs, results = _listed(operation, "Inputs"), _listed(operation, "Outputs")
-            ledger.spend(_NODE_BYTES + _TENSOR_BYTES * (len(inputs) + len(results)))
-            self.nodes.append(node := self._node(operation, inputs, results))
+        for raw in file.each(table, "Operators"):
+            inputs, results = _listed(raw, "Inputs"), _listed(raw, "Outputs")
+            file.ledger.spend(_NODE_BYTES + _TENSOR_BYTES * (len(inputs) + len(results)))
+            self.nodes.append(node := self._node(raw, inputs, results))
             self._makers |= dict.fromkeys(results, node)
             for tensor in inputs:
                 self._readers[tensor].append(node)
         for tensor in file.each(table, "Outputs"):
-            ledger.spend(_TENSOR_BYTES)
+            file.ledger.spend(_TENSOR_BYTES)
             self._readers[tensor].append(None)
 
-    def _node(self, operation: Any, inputs: list[int], results: list[int]) -> FlowNode:
-        operator, is_custom = self.file.operator(operation)
+    def _node(self, raw: Any, inputs: list[int], results: list[int]) -> FlowNode:
+        operator, is_custom = self.file.operator(raw)
         operator = "" if is_custom else operator
         role = _ROLES.get(operator, Role.OTHER)
         if operator == "STRIDED_SLICE" and len(inputs) == 4:
@@ -73,7 +73,7 @@ class Subgraph(Flow):
                 role = Role.STRIDES if max(self.integers(inputs[3])) > 1 else role
         operands = inputs[_OPERANDS.get(operator, _ALL if role in _COMPUTES else slice(1))]
         operands = [one for one in operands if one >= 0 and not self._is_constant(one)]
-        return FlowNode(operator, role, operands, results, operation)
+        return FlowNode(operator, role, operands, results, raw)
 
     def _is_constant(self, tensor: int) -> bool:
         maker = self._makers.get(tensor)
@@ -83,9 +83,26 @@ class Subgraph(Flow):
         return item(self._table, "Tensors", tensor)
 
     def tensor(self, tensor: int) -> GraphTensor:
-        return tensor_of(self.table(tensor))
+        table = self.table(tensor)
+        vector = "ShapeSignature" if table.ShapeSignatureLength() else "Shape"
+        rank = getattr(table, f"{vector}Length")()
+        if rank > _MOST_AXES:
+            raise damaged("tflite", f"a tensor has {rank} axes")
+        shape = [size if size >= 0 else None for size in map(getattr(table, vector), range(rank))]
+        dtype = TYPE_NAMES.get(table.Type(), f"number {table.Type()}").lower()
+        return GraphTensor(name_of(table), shape if rank or table.HasRank() else None, dtype)
 
-    def integers(self, tensor: int, most: int = MOST_AXES) -> list[int]:
+    def quantization(self, tensor: int, side: str) -> dict[str, Any]:
+        """Return a tensor's scale and zero point as the parameters of a layer's `input` or `output`, if it has them."""
+        given = self.table(tensor).Quantization()
+        if "int" not in str(self.tensor(tensor).dtype) or given is None or not given.ScaleLength():
+            return {}
+        if given.ScaleLength() > 1 or given.ZeroPointLength() > 1 or given.DetailsType():
+            raise Unmodelled(PER_AXIS.format(side=side))
+        zero_point = given.ZeroPoint(0) if given.ZeroPointLength() else 0
+        return {f"{side}_scale": given.Scale(0), f"{side}_zero_point": zero_point}
+
+    def integers(self, tensor: int, most: int = _MOST_AXES) -> list[int]:
         """Return the values of a short constant, such as the axes of a reduction."""
         data, dtype = self.file.data_of(self.table(tensor)), self.tensor(tensor).dtype
         if not data.nbytes:

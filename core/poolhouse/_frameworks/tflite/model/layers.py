@@ -12,7 +12,7 @@ from ...reductions import check_pooling, make_global
 from .adaptive import adaptive
 from .file import Flatbuffer, item, name_of
 from .graph import Subgraph
-from .operators import options_of, quantization_of, window_of
+from .operators import options_of, window_of
 
 _POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
 _REDUCTIONS = {
@@ -49,7 +49,7 @@ def _single(graph: Subgraph, node: FlowNode) -> FoundLayer:
         _read_reduction(graph, node, layer)
     if layer.dtype != made.dtype:
         raise Unmodelled(f"Its input is {layer.dtype} and its output {made.dtype}.")
-    before, after = quantization_of(graph.table(source), "input"), quantization_of(graph.table(result), "output")
+    before, after = graph.quantization(source, "input"), graph.quantization(result, "output")
     if "int" in str(layer.dtype) and node.operator == "L2_POOL_2D":
         raise Unmodelled("LiteRT has L2_POOL_2D for floats only.")
     if bool(before) != bool(after) or ("int" in str(layer.dtype) and not before and node.operator == "MEAN"):
@@ -107,7 +107,7 @@ def find(content: memoryview, findings: Findings) -> None:
         file = Flatbuffer(content, findings.ledger)
         for index, table in enumerate(file.each(file.model, "Subgraphs")):
             place = [f"It is in subgraph {index}, {shown(name_of(table))}."] if index else []
-            _search(Subgraph(file, table, index, findings.ledger), place, findings)
+            _search(Subgraph(file, table, index), place, findings)
     except PoolError:
         raise
     except (struct.error, TypeError, ValueError, IndexError, OverflowError):  # how flatbuffers meets a bad offset

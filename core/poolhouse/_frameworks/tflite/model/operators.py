@@ -1,13 +1,12 @@
-"""The parameters that an operator's options and its tensors' scales give."""
+"""The parameters that an operator's options give."""
 
 from typing import Any
 
 import tflite
 
-from ...findings import PER_AXIS, Unmodelled
+from ...findings import Unmodelled
 from ...flow import FlowNode
 from ...operators import params_of
-from .file import tensor_of
 
 
 def options_of(node: FlowNode, kind: str, union: str = "BuiltinOptions") -> Any:
@@ -18,15 +17,6 @@ def options_of(node: FlowNode, kind: str, union: str = "BuiltinOptions") -> Any:
     options = getattr(tflite, kind)()
     options.Init(table.Bytes, table.Pos)
     return options
-
-
-def quantization_of(table: Any, side: str) -> dict[str, Any]:
-    given = table.Quantization()
-    if "int" not in str(tensor_of(table).dtype) or given is None or not given.ScaleLength():
-        return {}
-    if given.ScaleLength() > 1 or given.ZeroPointLength() > 1 or given.DetailsType():
-        raise Unmodelled(PER_AXIS.format(side=side))
-    return {f"{side}_scale": given.Scale(0), f"{side}_zero_point": given.ZeroPoint(0) if given.ZeroPointLength() else 0}
 
 
 def window_of(node: FlowNode) -> dict[str, Any]:
