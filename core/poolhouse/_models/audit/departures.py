@@ -1,17 +1,15 @@
 """Where a runtime, as it is run by default, may not give what `pool` gives for it."""
 
-import itertools
-
 from ..._checkpoint import checkpoint
 from ..._frameworks.actions import Pool
 from ..._frameworks.target import Departure, Usage
 from ..._layer.arithmetic import Kind
 from ..._layer.layer import Layer
 from ..._layer.params import Params
-from .probes import MOST_WINDOWS, lists_every_window, windows_of
+from .probes import windows_of
 
 
-def _usage(params: Params, layer: Layer) -> Usage:
+def _usage(params: Params, layer: Layer, in_file: Params) -> Usage:
     axes, arithmetic, windows = layer.spatial_axes, layer.arithmetic, layer.windows
     pool = Pool(
         arithmetic.op,
@@ -25,7 +23,10 @@ def _usage(params: Params, layer: Layer) -> Usage:
         output_quantization=arithmetic.out_quant,
         channels_last=windows.channels_last,
     )
-    return Usage(pool, arithmetic.in_type, [axis.size for axis in axes], all(axis.is_whole for axis in axes))
+    sizes, is_whole = [axis.size for axis in axes], all(axis.is_whole for axis in axes)
+    is_ported = params.dialect != in_file.dialect
+    states_dilations = not is_ported and in_file.dilations is not None
+    return Usage(pool, arithmetic.in_type, sizes, is_whole, is_ported, states_dilations)
 
 
 def departure_of(params: Params, layers: list[Layer], in_file: Params) -> Departure | None:
@@ -33,12 +34,7 @@ def departure_of(params: Params, layers: list[Layer], in_file: Params) -> Depart
 
     `in_file` is the layer as the file has it.
     """
-    is_ported = params.dialect != in_file.dialect
-    states_dilations = not is_ported and in_file.dilations is not None
-    usages = (
-        _usage(params, layer)._replace(is_ported=is_ported, states_dilations=states_dilations) for layer in layers
-    )
-    found = map(params.runtime.target.departs, usages)
+    found = (params.runtime.target.departs(_usage(params, layer, in_file)) for layer in layers)
     return min(filter(None, found), key=lambda one: one.params is not None, default=None)
 
 
@@ -50,8 +46,8 @@ def order_shows(layers: list[Layer], has_known_divisors: bool) -> bool:
     if arithmetic.power or not has_known_divisors:
         return True
     for layer in layers:
-        windows = list(itertools.islice(windows_of(layer), MOST_WINDOWS + 1))
-        if len(windows) > MOST_WINDOWS or not lists_every_window(layer):
+        windows, are_all = windows_of(layer)
+        if not are_all:
             return True
         for sums in {window.sums(layer.arithmetic) for window in windows}:
             checkpoint()

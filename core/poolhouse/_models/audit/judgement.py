@@ -1,6 +1,6 @@
 """All that an audit says of one layer."""
 
-from typing import Any, cast
+from typing import cast
 
 from ..._checkpoint import checkpoint
 from ..._errors import PoolError
@@ -33,16 +33,6 @@ def _severity(verdict: Verdict) -> tuple[bool, float]:
     return not verdict["exact"], verdict["max_difference"] or 0
 
 
-def _changed(params: Params, changes: dict[str, Any]) -> Params:
-    return checked(params.model_dump(exclude_unset=True) | changes)
-
-
-def _overhangs(fault: Fault) -> Verdict:
-    """Return the verdict on a runtime that has the fault of the file's own."""
-    largest, share = fault["max_difference"], fault["differing"]
-    return {"exact": False, "max_difference": largest, "differing": share, "causes": described(["overhang"])}
-
-
 class Judgement:
     """The verdicts on one layer. `framework` is that of its file."""
 
@@ -55,6 +45,8 @@ class Judgement:
         self._right = sized
         """The layer whose answer a port must give."""
         self._fault: Fault | None = None
+        self._faulty_verdict: Verdict | None = None
+        """The verdict on each runtime of the file's own framework, if that has a fault."""
         self._replaced: Replaced = {}
         self._unproven: Doubt | None = None
         self._renumbers_in = framework if found.renumbers_indices else None
@@ -63,9 +55,8 @@ class Judgement:
         if graph := as_graph_says(sized.params, sized.layers):
             self._follow_graph(sized, graph)
         elif departure and departure.params:
-            self._replaced = cast(
-                Replaced, {name: self._params[name] for name in departure.params if name in self._params}
-            )
+            stated = {name: self._params[name] for name in departure.params if name in self._params}
+            self._replaced = cast(Replaced, stated)
             self._params = self._params | departure.params
             self._right = sized.with_params(checked(self._params))
             given = ", ".join(f"{name}={value}" for name, value in departure.params.items())
@@ -94,6 +85,7 @@ class Judgement:
         self._written = self._right = sized.with_params(graph)
         name = sized.params.runtime.name
         verdict = measured(self._right, {name: sized.layers}, self._meter)[name]
+        self._faulty_verdict = {**verdict, "exact": False, "causes": described(["overhang"])}
         self._fault = {
             "runtime": name,
             "detail": f"The file's own runtime, {name}, departs from what the graph says: {OVERHANG}."
@@ -117,8 +109,8 @@ class Judgement:
         moved: dict[tuple[str, bool], list[Layer]] = {}
         for runtime in runtimes:
             name = runtime.name
-            if self._fault and runtime.dialect.name == written.params.dialect:  # default settings bring the fault back
-                verdicts[name] = _overhangs(self._fault)
+            if self._faulty_verdict and runtime.dialect.name == written.params.dialect:
+                verdicts[name] = self._faulty_verdict  # default settings bring the fault back
                 continue
             try:
                 params = written.moved_to(runtime)
@@ -128,7 +120,8 @@ class Judgement:
                 continue
             departure = departure_of(params, layers, written.params)
             if departure and departure.params:
-                moved[name, True] = written.resolved(_changed(params, departure.params))
+                by_default = checked(params.model_dump(exclude_unset=True) | departure.params)
+                moved[name, True] = written.resolved(by_default)
             elif departure:
                 unproven_because[name] = departure.reason
             elif self._order_shows(params, layers):

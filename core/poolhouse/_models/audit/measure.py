@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from ..._verifying.inputs.steps import are_conclusive, every_step
 from ..._verifying.outcome import Outcome, Tolerance, run
 from ..answers import Verdict
 from .moving import SizedLayer
-from .probes import MOST_WINDOWS, Probe, channel_groups, lists_every_window, windows_of
+from .probes import Probe, channel_groups, windows_of
 
 _Name = TypeVar("_Name")
 
@@ -57,41 +57,15 @@ class _Tally:
         return {"exact": not self.causes, "max_difference": self.largest, "differing": share, "causes": causes}
 
 
-class _Arithmetics(NamedTuple):
-    """Two arithmetics that may differ on a window."""
+_Rivals = dict[tuple[Arithmetic, Arithmetic], list[tuple[_Tally, float]]]
+"""Each key has the layer's own arithmetic and one that may differ from it on a window.
 
-    ours: Arithmetic
-    theirs: Arithmetic
-
-
-_Rivals = dict[_Arithmetics, list[tuple[_Tally, float]]]
-"""This gives the runtimes that have each pair of arithmetics, with the share of their outputs that it decides."""
+Its value lists the runtimes that have the latter, each with the share of its outputs that the pair decides.
+"""
 
 
 def _part(outcome: Outcome, cases: int) -> Outcome:
     return outcome._replace(values=outcome.values[..., :cases])
-
-
-def _try(layer: Layer, window: Probe, rivals: _Rivals, x: Array, typical: int) -> None:
-    """Run the cases and tally the differences. Only the first `typical` ones count toward the share that differs."""
-    x, cases = np.ascontiguousarray(x), x.shape[-1]
-    references: dict[Arithmetic, tuple[Layer, Outcome]] = {}
-    gives_floats = is_float(layer.arithmetic.out_type)
-    close = Tolerance.of(window.as_layer(layer, layer.arithmetic, cases), x) if gives_floats else Tolerance()
-    for pair, runtimes in rivals.items():
-        if pair.ours not in references:
-            probe = window.as_layer(layer, pair.ours, cases)
-            references[pair.ours] = probe, run(probe, x)
-        (own, reference), other = references[pair.ours], window.as_layer(layer, pair.theirs, cases)
-        outcome = run(other, x)
-        gap = close.gap(outcome, reference)
-        if gap["differences"]:
-            causes = causes_of(other, own, x, outcome, reference, close) or ["rounding"]
-            count = close.gap(_part(outcome, typical), _part(reference, typical))["differences"]
-            for tally, share in runtimes:
-                tally.causes |= dict.fromkeys(causes)
-                tally.largest = max(tally.largest, gap["max_difference"])
-                tally.differing += share * count / max(typical, 1)
 
 
 def _undecided(rivals: _Rivals) -> _Rivals:
@@ -118,10 +92,25 @@ class _Trials:
     def __init__(self, meter: Meter) -> None:
         self._meter, self._cells_left = meter, _LAYER_CELLS
 
-    def _spend(self, window: Probe, x: Array) -> Array:
-        self._meter.count(cells := window.cost * x.shape[-1])
-        self._cells_left -= cells
-        return x
+    def _try(self, layer: Layer, window: Probe, rivals: _Rivals, x: Array, typical: int) -> None:
+        """Run the cases and tally the differences. The share that differs is that of the first `typical` ones."""
+        x, cases = np.ascontiguousarray(x), x.shape[-1]
+        self._meter.count(window.cost * cases)
+        self._cells_left -= window.cost * cases
+        gives_floats = is_float(layer.arithmetic.out_type)
+        close = Tolerance.of(window.as_layer(layer, layer.arithmetic, cases), x) if gives_floats else Tolerance()
+        references = {ours: run(window.as_layer(layer, ours, cases), x) for ours in {ours for ours, _ in rivals}}
+        for (ours, theirs), runtimes in rivals.items():
+            own, other = window.as_layer(layer, ours, cases), window.as_layer(layer, theirs, cases)
+            reference, outcome = references[ours], run(other, x)
+            gap = close.gap(outcome, reference)
+            if gap["differences"]:
+                causes = causes_of(other, own, x, outcome, reference, close) or ["rounding"]
+                count = close.gap(_part(outcome, typical), _part(reference, typical))["differences"]
+                for tally, share in runtimes:
+                    tally.causes |= dict.fromkeys(causes)
+                    tally.largest = max(tally.largest, gap["max_difference"])
+                    tally.differing += share * count / max(typical, 1)
 
     def _fits(self, window: Probe) -> int:
         """Return how many cases a batch may have."""
@@ -133,7 +122,7 @@ class _Trials:
             return _leave_open(rivals)
         cases = math.ceil(min(most, _SAMPLE_CASES) * math.sqrt(window.share))
         self._meter.borrow(_CELL_BYTES * window.cost * (cases + 2))
-        _try(layer, window, rivals, self._spend(window, activations(layer.arithmetic, window.shape, cases)), cases)
+        self._try(layer, window, rivals, activations(layer.arithmetic, window.shape, cases), cases)
 
     def direct(self, layer: Layer, window: Probe, rivals: _Rivals) -> None:
         """Try both sides of every step of the result, for the runtimes that have shown no difference yet."""
@@ -150,7 +139,7 @@ class _Trials:
                 if self._cells_left <= 0:
                     return _leave_open(rivals)
                 x = window.input_of(rows(np.arange(start, min(start + most, size))), layer.arithmetic.in_type)
-                _try(layer, window, rivals, self._spend(window, x), 0)
+                self._try(layer, window, rivals, x, 0)
                 if not (rivals := _undecided(rivals)):
                     return
         searched = [pair for pair in rivals if not all(_is_decided_by_sum(window, one) for one in pair)]
@@ -160,19 +149,16 @@ class _Trials:
 def _unsettled(own: Layer, others: list[tuple[_Tally, Layer]], weight: float) -> Iterator[tuple[Probe, _Rivals]]:
     """Yield each kind of window on which some runtime's arithmetic is not provably the layer's own."""
     groups = [(tally, *group) for tally, other in others for group in channel_groups(own, other)]
-    is_listed = lists_every_window(own)
-    for at, window in enumerate(windows_of(own)):
+    windows, are_all = windows_of(own)
+    for window in windows:
         checkpoint()
-        if at == MOST_WINDOWS:
-            is_listed = False
-            break
         rivals: _Rivals = {}
         for tally, ours, theirs, share in groups:
             if (theirs := window.aligned(theirs, ours)) != ours:
-                rivals.setdefault(_Arithmetics(ours, theirs), []).append((tally, weight * window.share * share))
+                rivals.setdefault((ours, theirs), []).append((tally, weight * window.share * share))
         if rivals:
             yield window, rivals
-    for tally, ours, theirs, _ in () if is_listed else groups:
+    for tally, ours, theirs, _ in () if are_all else groups:
         if theirs != ours:
             tally.open_because = _TOO_LARGE
 

@@ -6,7 +6,7 @@ resolved for the real shape, so it rounds as the real channels do and divides as
 
 import itertools
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from ..._layer.windows import Axis
 from ..._types import DTYPES, Array
 from ..._verifying.inputs.windows import Reach, near_the_ends
 
-MOST_WINDOWS = 512
+_MOST_WINDOWS = 512
 """At most this many kinds are looked at in one layer."""
 _MOST_ENDS = 64
 """At most this many windows are looked at, at each end of an axis."""
@@ -101,14 +101,13 @@ def _kinds_along(axis: Axis, kind: Kind) -> list[tuple[Axis, float]]:
     return sorted(kinds.values(), key=lambda one: -one[1])
 
 
-def windows_of(layer: Layer) -> Iterator[Probe]:
-    """Yield a probe for each kind of window that the layer has."""
-    for kinds in itertools.product(*(_kinds_along(axis, layer.arithmetic.kind) for axis in layer.spatial_axes)):
-        yield Probe(tuple(axis for axis, _ in kinds), math.prod(share for _, share in kinds))
-
-
-def lists_every_window(layer: Layer) -> bool:
-    return all((axis.outputs if axis.adaptive else axis.edges) <= _MOST_ENDS for axis in layer.spatial_axes)
+def windows_of(layer: Layer) -> tuple[list[Probe], bool]:
+    """Return a probe for each kind of window that the layer has, up to a limit, and whether those are all its kinds."""
+    kinds = itertools.product(*(_kinds_along(axis, layer.arithmetic.kind) for axis in layer.spatial_axes))
+    first = itertools.islice(kinds, _MOST_WINDOWS)
+    probes = [Probe(tuple(axis for axis, _ in kind), math.prod(share for _, share in kind)) for kind in first]
+    has_few_ends = all((axis.outputs if axis.adaptive else axis.edges) <= _MOST_ENDS for axis in layer.spatial_axes)
+    return probes, has_few_ends and next(kinds, None) is None
 
 
 def _at_channel(arithmetic: Arithmetic, channel: int) -> Arithmetic:
