@@ -142,3 +142,18 @@ def test_vectors_of_a_model_fail_if_a_layer_gets_none(shell):
     status, text, _ = shell("vectors v --model m.onnx --count 2")
     assert status == 1 and text.endswith("1 written, 1 skipped.\n")
     assert Path("v/000_a/inputs.npy").exists()
+
+
+def test_vectors_of_a_model_skip_a_layer_that_is_refused(shell, server):
+    body = "a = MaxPool<kernel_shape=[4096,4096], strides=[4096,4096]>(x) y = GlobalMaxPool(a)"
+    onnx.save(graph(body, "float[1,1,8192,8192] x"), "m.onnx")
+    for remote in ("", f"--url {server.url}"):
+        status, text, _ = shell(f"vectors v --model m.onnx --count 2 {remote}")
+        assert status == 1 and "asks too much" in text and text.endswith("1 written, 1 skipped.\n")
+
+
+def test_vectors_of_a_model_skip_no_layer_for_want_of_the_client(shell, server, monkeypatch):
+    Path("m.onnx").write_bytes(fused_average())
+    monkeypatch.setitem(sys.modules, "poolhouse_client", None)
+    status, _, error = shell(f"vectors v --model m.onnx --url {server.url}")
+    assert status == 2 and error.startswith("poolhouse: error: --url needs the client")

@@ -33,3 +33,12 @@ def test_an_unproven_verdict_is_printed_with_its_reason():
     text, _ = printed("GlobalLpPool", [1, 4, 8, 8], "onnx")
     assert "onnx: may differ (unproven); keep it as it is" in text
     assert "unproven: No difference showed, but the file's runtime adds the floats in an order of its own" in text
+
+
+def test_a_long_form_names_each_kind_of_operator_once_and_gives_its_size():
+    text, layer = printed("AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>", [1, 4, 32, 32], "tosa")
+    exact = layer["targets"]["tosa"]["translation"]
+    for form in (exact["plain"], exact):
+        kinds = ", ".join(dict.fromkeys(one["name"] for one in form["operators"]))
+        assert f"a graph of {kinds} (" in text and f"{form['operator_count']} operators" in text
+    assert " > " not in text

@@ -1,23 +1,16 @@
 """`poolhouse audit`."""
 
 import argparse
+import itertools
 import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any, cast
 
-from poolhouse._internal import (
-    MODEL_FILE,
-    MODEL_FORMATS,
-    Audit,
-    AuditedLayer,
-    SkippedLayer,
-    StreamedAudit,
-    TargetAnswer,
-    json_pieces,
-)
+from poolhouse._internal import MODEL_FILE, MODEL_FORMATS, Audit, AuditedLayer, StreamedAudit, TargetAnswer, json_pieces
 
-from .audit_text import failure, failure_lines, framework_of, lines
+from . import flags
+from .audit_text import failure, failure_summary, framework_of, lines
 from .engine import add_url, engine
 
 _BY_DEFAULT = {one.framework: one.usual_runtime for one in MODEL_FORMATS.values()}
@@ -48,7 +41,7 @@ def _audited(model: Path, to: list[str], url: str | None) -> StreamedAudit:
 
 
 def _run(args: argparse.Namespace) -> int:
-    to = [name.strip().lower() for names in args.to or ["all"] for name in names.split(",")]
+    to = flags.names(args, "to") or ["all"]
     is_complete = args.json or "all" in to
     added = {name: usual for name, usual in _BY_DEFAULT.items() if name in to and usual not in to and not is_complete}
     answer = _audited(args.model, [*to, *added.values()], args.url)
@@ -59,27 +52,23 @@ def _run(args: argparse.Namespace) -> int:
         failures.update((why, name) for name in asked if (why := failure(layer, name, framework_of(answer))))
         return _without_twins(layer, added)
 
-    def passed_over(entry: SkippedLayer) -> SkippedLayer:
-        failures["skipped", ""] += 1
-        return entry
-
     answer["layers"] = map(judged, answer["layers"])
-    answer["skipped"] = map(passed_over, answer["skipped"])
+    answer["skipped"], skipped = itertools.tee(answer["skipped"])  # measuring a layer may still add to them
     if args.json:
         sys.stdout.writelines(piece.decode() for piece in json_pieces(answer, indent=2))
         print()
     else:
         print("\n".join(lines(answer, {*added.values()})))
+    failures.update(("skipped", "") for _ in skipped)
     if not (args.check and failures):
         return 0
-    print("\n".join(failure_lines(failures)), file=sys.stderr if args.json else sys.stdout)
+    print(failure_summary(failures), file=sys.stderr if args.json else sys.stdout)
     return 1
 
 
 def add_commands(commands: Any) -> None:
     summary = "which pooling layers of a model change in another runtime, and what to write instead"
-    parser = commands.add_parser("audit", help=summary, description=summary)
-    parser.set_defaults(run=_run)
+    parser = flags.add_command(commands, "audit", summary, _run)
     parser.add_argument("model", type=Path, help=MODEL_FILE)
     parser.add_argument("--to", action="append", metavar="RUNTIMES", help="as in onnx or tosa,pytorch (default: all)")
     parser.add_argument("--json", action="store_true", help="print everything, with the snippets")

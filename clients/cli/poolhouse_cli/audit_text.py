@@ -1,6 +1,5 @@
 """An audit, for a person to read."""
 
-import textwrap
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -15,7 +14,9 @@ from poolhouse._internal import (
     TargetAnswer,
 )
 
-_WIDTH = 120
+from .text import counted, wrapped
+
+_LONGEST_CHAIN = 10
 _LONGEST_NAME = 48
 _RUNNERS = {one.framework: one.runner for one in MODEL_FORMATS.values()}
 
@@ -26,24 +27,14 @@ def framework_of(answer: StreamedAudit) -> str:
     return known.framework if known else ""
 
 
-def _printable(text: str) -> str:
-    """Return a text without control characters. Names come from the file, and may be in any message."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
-
-
-def _wrapped(text: str, indent: int, first: str = "") -> list[str]:
-    wrapper = textwrap.TextWrapper(_WIDTH, first.ljust(indent), " " * (indent + 2), break_on_hyphens=False)
-    return wrapper.wrap(_printable(text))
+def _line(text: str, indent: int = 0, label: str = "") -> str:
+    return wrapped(label.ljust(indent) + text, indent + 2)
 
 
 def _name(layer: AuditedLayer | SkippedLayer) -> str:
     """Return a layer's name, or the end of a long one, which tells the most."""
     name = layer["name"] or "(no name)"
     return name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _sizes(sizes: Any) -> str:
@@ -74,7 +65,7 @@ def _causes(target: TargetAnswer) -> dict[str, str]:
 
 
 def _amount(layer: AuditedLayer, amount: float) -> str:
-    return f"{amount:.3g}" if "float" in layer["output"]["dtype"] else _counted(int(amount), "step")
+    return f"{amount:.3g}" if "float" in layer["output"]["dtype"] else counted(int(amount), "step")
 
 
 def _difference(layer: AuditedLayer, measures: MeasuredDifference) -> str:
@@ -105,7 +96,9 @@ def _operator(layer: AuditedLayer, operator: ListedOperator, target: TargetAnswe
 
 
 def _chain(layer: AuditedLayer, form: Form, target: TargetAnswer) -> str:
-    return " > ".join(_operator(layer, operator, target) for operator in form["operators"])
+    """Return a form's operators in order. A long form is too hard to follow so, and has each kind named once."""
+    names = [_operator(layer, operator, target) for operator in form["operators"]]
+    return " > ".join(names) if len(names) <= _LONGEST_CHAIN else f"a graph of {', '.join(dict.fromkeys(names))}"
 
 
 def _accuracy(layer: AuditedLayer, form: Form) -> str:
@@ -117,8 +110,9 @@ def _accuracy(layer: AuditedLayer, form: Form) -> str:
 
 def _costs(layer: AuditedLayer, form: Form, with_size: bool) -> list[str]:
     """Return a form's true size, if that is wanted or its chain hides it, and whether an integer layer needs floats."""
-    listed = len(form["operators"])
-    size = [_counted(form["operator_count"], "operator")] if with_size or form["operator_count"] != listed else []
+    count = form["operator_count"]
+    is_hidden = count > min(len(form["operators"]), _LONGEST_CHAIN)
+    size = [counted(count, "operator")] if with_size or is_hidden else []
     if any("float" in side["dtype"] for side in (layer["input"], layer["output"])):
         return size
     return size + (["needs floats"] if form["uses_floats"] else ["no floats"] * with_size)
@@ -178,14 +172,14 @@ def failure(layer: AuditedLayer, name: str, framework: str) -> str | None:
     return None if has_form else "without a translation"
 
 
-def failure_lines(failures: Mapping[tuple[str, str], int]) -> list[str]:
+def failure_summary(failures: Mapping[tuple[str, str], int]) -> str:
     """Return why the check fails. `failures` counts layers by failure and runtime; a skipped one has no runtime."""
     groups = _grouped(
-        (name, f"{_counted(count, 'layer')} {'is' if count == 1 else 'are'} {why}")
+        (name, f"{counted(count, 'layer')} {'is' if count == 1 else 'are'} {why}")
         for (why, name), count in failures.items()
     )
     parts = [f"{text} in {', '.join(names)}" if any(names) else text for text, names in groups.items()]
-    return _wrapped(f"The check fails: {'; '.join(parts)}.", 0)
+    return _line(f"The check fails: {'; '.join(parts)}.")
 
 
 def _staying(layer: AuditedLayer, framework: str, indent: int) -> list[str]:
@@ -194,7 +188,7 @@ def _staying(layer: AuditedLayer, framework: str, indent: int) -> list[str]:
     fails = any(_framework(name) == framework and failure(layer, name, framework) for name in targets)
     if not fails or own in targets or layer["fault"] or _framework(own) != framework:
         return []
-    return _wrapped(f"it can stay as it is in {_RUNNERS[framework]}, which runs it as {own}", indent)
+    return [_line(f"it can stay as it is in {_RUNNERS[framework]}, which runs it as {own}", indent)]
 
 
 def _targets(layer: AuditedLayer, framework: str, indent: int, unasked: Collection[str]) -> Iterator[str]:
@@ -209,11 +203,11 @@ def _targets(layer: AuditedLayer, framework: str, indent: int, unasked: Collecti
             for name in useful
         )
         if list(advice.values()) == [names]:
-            yield from _wrapped(f"{label}: {verdict}; {next(iter(advice))}", indent)
+            yield _line(f"{label}: {verdict}; {next(iter(advice))}", indent)
             continue
-        yield from _wrapped(f"{label}: {verdict}", indent)
+        yield _line(f"{label}: {verdict}", indent)
         for text, some in advice.items():
-            yield from _wrapped(f"{', '.join(some)}: {text}", indent + 4)
+            yield _line(f"{', '.join(some)}: {text}", indent + 4)
 
 
 def _summary(audited: list[AuditedLayer], skipped: int, unasked: Collection[str]) -> str:
@@ -235,7 +229,7 @@ def _summary(audited: list[AuditedLayer], skipped: int, unasked: Collection[str]
     asked = [name for name in (layers[0] if layers else ()) if name not in unasked]
     keeping = [name for name in asked if all(targets[name].get("exact") for targets in layers)]
     best = f" All are exact in {', '.join(keeping)}." if keeping and keeping != asked else ""
-    return f"{_counted(len(layers), 'pooling layer')}: {', '.join(parts)}.{best}"
+    return f"{counted(len(layers), 'pooling layer')}: {', '.join(parts)}.{best}"
 
 
 def lines(answer: StreamedAudit, unasked: Collection[str]) -> Iterator[str]:
@@ -245,20 +239,19 @@ def lines(answer: StreamedAudit, unasked: Collection[str]) -> Iterator[str]:
     details: dict[str, None] = {}
     firsts: dict[str, int] = {}
     for number, layer in enumerate(layers, 1):
-        yield from _wrapped(f"{_name(layer)}: {_what(layer)}", indent, f"{number}.")
+        yield _line(f"{_name(layer)}: {_what(layer)}", indent, f"{number}.")
         if fault := layer["fault"]:
-            yield from _wrapped(f"FAULT: {fault['detail']} Its answer {_difference(layer, fault)}.", indent)
-        rows = [*_targets(layer, framework, indent, unasked), *_staying(layer, framework, indent)]
-        first = firsts.setdefault("\n".join(rows), number)
-        yield from rows if first == number or len(rows) <= 2 else _wrapped(f"as layer {first}", indent)
+            yield _line(f"FAULT: {fault['detail']} Its answer {_difference(layer, fault)}.", indent)
+        rows = "\n".join([*_targets(layer, framework, indent, unasked), *_staying(layer, framework, indent)])
+        first = firsts.setdefault(rows, number)
+        yield rows if first == number or rows.count("\n") < 2 else _line(f"as layer {first}", indent)
         for note in layer["notes"][bool(fault) :]:
-            yield from _wrapped(f"note: {note}", indent)
+            yield _line(f"note: {note}", indent)
         for target in layer["targets"].values():
             details |= dict.fromkeys(f"{cause}: {detail}" for cause, detail in _causes(target).items())
     for entry in skipped:
-        yield from _wrapped(f"skipped {_name(entry)}: {entry['operator']}: {entry['reason']}", 0)
+        yield _line(f"skipped {_name(entry)}: {entry['operator']}: {entry['reason']}")
     if layers or skipped:
         yield ""
-    for detail in details:
-        yield from _wrapped(detail, 0)
-    yield from _wrapped(_summary(layers, len(skipped), unasked), 0)
+    yield from map(_line, details)
+    yield _line(_summary(layers, len(skipped), unasked))

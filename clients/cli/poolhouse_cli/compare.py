@@ -13,7 +13,8 @@ from . import flags
 from .cases import Cases
 from .engine import engine
 from .inputs import KINDS, add_input, read_input
-from .verdicts import dialect_lines, differs, expected_lines, show
+from .text import show
+from .verdicts import dialect_lines, differs, expected_lines
 
 
 def _dump(args: argparse.Namespace, output_type: str, gives_indices: bool) -> tuple[list[Array], bool]:
@@ -26,10 +27,8 @@ def _dump(args: argparse.Namespace, output_type: str, gives_indices: bool) -> tu
             raise PoolError("expected_indices", f"--expected-indices must be unset, as {args.expected} has indices.")
         tensors.append(files.read_dump(args.expected_indices, "int64", args.expected_format, read_image).tensors[-1])
     if args.check and gives_indices and not tensors[1:]:
-        detail = (
-            f"--expected-indices is required with --check, as the layer gives indices and {args.expected} has none."
-        )
-        raise PoolError("expected_indices", detail)
+        why = f"the layer gives indices and {args.expected} has none"
+        raise PoolError("expected_indices", f"--expected-indices is required with --check, as {why}.")
     return tensors, is_printed
 
 
@@ -42,8 +41,7 @@ def _dialects(args: argparse.Namespace, own: str) -> Any:
 
 
 def _of_folder(library: Any, args: argparse.Namespace) -> tuple[CompareAnswer, str]:
-    for name in [*flags.values(args, ["dtype"]), *flags.values(args)]:
-        raise PoolError(name, f"{flags.flag(name)} cannot go with a folder, whose manifest states the layer.")
+    flags.refuse_layer(args, "a folder, whose manifest states the layer")
     if not args.expected:
         raise PoolError("expected", "--expected is required with a folder: your block's outputs for its cases.")
     cases = Cases(args.input)
@@ -79,8 +77,7 @@ def _run(args: argparse.Namespace) -> int:
 
 def add_commands(commands: Any) -> None:
     summary = "which dialects agree, and why the others do not; or what is wrong with your own output"
-    parser = commands.add_parser("compare", help=summary, description=summary)
-    parser.set_defaults(run=_run)
+    parser = flags.add_command(commands, "compare", summary, _run)
     add_input(parser, f"{KINDS}; or a folder of `poolhouse vectors`")
     parser.add_argument("--dialects", help="as in tflite,onnx/fused; or all (default: the five frameworks)")
     suffixes = ".npy, .npz, .hex, .bin, .h, .txt (decimal) or an image"

@@ -2,11 +2,11 @@
 
 import argparse
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NoReturn
 
 from poolhouse import PoolError
-from poolhouse._internal import Downsampling, Operation, Pooling, from_text
+from poolhouse._internal import Downsampling, Operation, Pooling, from_text, refusal
 
 _HEADINGS = {
     Pooling: ("the layer", "A list is 3,3 and pairs are 0:1,0:1."),
@@ -30,6 +30,13 @@ class Parser(argparse.ArgumentParser):
         raise PoolError("arguments", f"{message} (see `{self.prog} --help`)")
 
 
+def add_command(commands: Any, name: str, summary: str, run: Callable[[argparse.Namespace], int | None]) -> Parser:
+    """Add a command and return its parser. `run` returns the exit status, or None for 0."""
+    parser: Parser = commands.add_parser(name, help=summary, description=summary)
+    parser.set_defaults(run=run)
+    return parser
+
+
 def add_parameters(parser: argparse.ArgumentParser, kind: type[Operation] = Pooling) -> None:
     group = parser.add_argument_group(*_HEADINGS[kind])
     for name, field in kind.vocabulary.model_fields.items():
@@ -40,6 +47,20 @@ def add_parameters(parser: argparse.ArgumentParser, kind: type[Operation] = Pool
 
 def values(args: argparse.Namespace, names: Iterable[str] = Pooling.vocabulary.model_fields) -> dict[str, Any]:
     return from_text((name, text) for name in names if (text := getattr(args, name)) is not None)
+
+
+def names(args: argparse.Namespace, name: str, allowed: Collection[str] = ()) -> list[str]:
+    """Return what a flag lists. It may be repeated, and have several names with commas between them."""
+    given = [one.strip().lower() for text in getattr(args, name) or () for one in text.split(",")]
+    if allowed and not set(given) <= set(allowed):
+        raise refusal(name, f"among {', '.join(allowed)}", ",".join(given))
+    return given
+
+
+def refuse_layer(args: argparse.Namespace, source: str) -> None:
+    """Refuse any flag that describes the layer, as `source` already does."""
+    for name in [*values(args, ["dtype"]), *values(args)]:
+        raise PoolError(name, f"{flag(name)} cannot go with {source}.")
 
 
 def tidied(words: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from poolhouse._internal import Array, imaging, refusal
+from poolhouse._internal import Array, imaging
 
 from . import flags
 from .engine import add_url
@@ -24,15 +24,12 @@ def add_file(parser: argparse.ArgumentParser, kinds: str = KINDS) -> None:
 
 
 def request_of(args: argparse.Namespace, keywords: dict[str, Any]) -> imaging.Request:
-    ignored = [name.strip().lower() for names in args.ignore or () for name in names.split(",")]
-    if not set(ignored) <= set(imaging.IGNORABLE):
-        raise refusal("ignore", f"among {', '.join(imaging.IGNORABLE)}", ",".join(ignored))
     reading = imaging.Reading(
         args.dtype,
         args.series,
         args.max_image_bytes,
         args.axes,
-        frozenset(ignored),
+        frozenset(flags.names(args, "ignore", imaging.IGNORABLE)),
         keeps_palette=str(keywords.get("op")).lower() in ("mode", "median"),
         keeps_nodata="nodata" not in keywords,
     )

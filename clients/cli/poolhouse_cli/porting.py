@@ -58,8 +58,7 @@ def _add_shape(parser: argparse.ArgumentParser) -> None:
 
 def add_commands(commands: Any) -> None:
     def command(name: str, summary: str, question: _Question, add_flags: Callable[[Any], None]) -> Any:
-        parser = commands.add_parser(name, help=summary, description=summary)
-        parser.set_defaults(run=functools.partial(_print, question))
+        parser = flags.add_command(commands, name, summary, functools.partial(_print, question))
         add_flags(parser)
         return parser
 

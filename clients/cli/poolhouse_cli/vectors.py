@@ -6,35 +6,30 @@ from pathlib import Path
 from typing import Any
 
 from poolhouse import PoolError
-from poolhouse._internal import MODEL_FILE, VectorsAnswer, checked, files, manifests, read_model, refusal
+from poolhouse._internal import MODEL_FILE, VectorsAnswer, checked, files, manifests, read_model
 
 from . import flags
 from .engine import add_url, engine
-from .verdicts import coverage_lines, show
+from .text import show
+from .verdicts import coverage_lines
 
 
-def _forms(given: list[str] | None) -> list[str]:
-    forms = [name.strip().lower() for names in given or manifests.VECTOR_FORMATS for name in names.split(",")]
-    if not set(forms) <= manifests.VECTOR_FORMATS.keys():
-        raise refusal("format", f"among {', '.join(manifests.VECTOR_FORMATS)}", ",".join(forms))
-    return forms
-
-
-def _write(library: Any, args: argparse.Namespace, layer: dict[str, Any], folder: Path, prefix: str) -> list[str]:
+def _write(args: argparse.Namespace, layer: dict[str, Any], folder: Path, prefix: str) -> list[str]:
     shape, dtype = layer["input"]["shape"], layer["input"]["dtype"]
     params = checked(layer["params"]).model_dump(exclude_unset=True)
-    answer: VectorsAnswer = library.vectors(shape, dtype, count=args.count, seed=args.seed, **params)
-    resolved = library.output_shape(shape, dtype, **params)["params"]
+    with engine(args.url) as library:  # opened for each layer, so that a service's refusal skips only that layer
+        answer: VectorsAnswer = library.vectors(shape, dtype, count=args.count, seed=args.seed, **params)
+        resolved = library.output_shape(shape, dtype, **params)["params"]
     origin: manifests.Origin = {"params": params, "resolved": resolved, "count": args.count, "seed": args.seed}
     answer["notes"] = [*layer.get("notes", []), *answer["notes"]]
     folder.mkdir(exist_ok=True)
-    manifests.write_vectors(folder, answer, origin, _forms(args.format), prefix)
+    manifests.write_vectors(folder, answer, origin, args.format, prefix)
     return coverage_lines(answer)
 
 
-def _from_flags(library: Any, args: argparse.Namespace, draft: Path) -> list[str]:
+def _from_flags(args: argparse.Namespace, draft: Path) -> list[str]:
     described = {"shape": flags.values(args, ["shape"])["shape"], "dtype": args.dtype or "float32"}
-    first, *rest = _write(library, args, {"input": described, "params": flags.values(args)}, draft, "poolhouse")
+    first, *rest = _write(args, {"input": described, "params": flags.values(args)}, draft, "poolhouse")
     return [f"{args.folder}: {first}", *rest]
 
 
@@ -48,21 +43,21 @@ def _sized(layer: dict[str, Any]) -> dict[str, Any]:
     return layer | {"input": layer["input"] | {"shape": shape}, "notes": [*layer["notes"], *notes]}
 
 
-def _from_model(library: Any, args: argparse.Namespace, draft: Path) -> tuple[list[str], bool]:
+def _from_model(args: argparse.Namespace, draft: Path) -> tuple[list[str], bool]:
     """Return what to print, and whether every layer has vectors."""
-    for name in [*flags.values(args, ["dtype"]), *flags.values(args)]:
-        raise PoolError(name, f"{flags.flag(name)} cannot go with --model, which states its own layers.")
+    flags.refuse_layer(args, "--model, which states its own layers")
     model = read_model(args.model)
     written, skipped, lines = [], model.skipped, []
     for at, (_, layer) in enumerate(model.layers):
-        named = {"name": layer["name"], "operator": layer["operator"]}
         folder = f"{at:03}_{re.sub('[^A-Za-z0-9]+', '_', layer['name'])[-48:].strip('_') or 'layer'}"
         try:
-            first, *rest = _write(library, args, _sized({**layer}), draft / folder, f"poolhouse_{at:03}")
+            first, *rest = _write(args, _sized({**layer}), draft / folder, f"poolhouse_{at:03}")
         except PoolError as error:
+            if error.parameter in ("url", "Authorization"):  # the service cannot be asked about any layer
+                raise
             skipped.append({"name": layer["name"], "operator": layer["operator"], "reason": str(error)})
         else:
-            written.append(named | {"folder": folder})
+            written.append({"name": layer["name"], "operator": layer["operator"], "folder": folder})
             lines += [f"{args.folder / folder}: {first}", *rest, ""]
     reasons = [f"Skipped {one['name']} ({one['operator']}): {one['reason']}" for one in skipped]
     if not written:
@@ -72,17 +67,16 @@ def _from_model(library: Any, args: argparse.Namespace, draft: Path) -> tuple[li
 
 
 def _run(args: argparse.Namespace) -> int:
-    _forms(args.format)
-    with files.staged_folder(args.folder, manifests.check_replaceable) as draft, engine(args.url) as library:
-        lines, is_whole = _from_model(library, args, draft) if args.model else (_from_flags(library, args, draft), True)
+    args.format = flags.names(args, "format", manifests.VECTOR_FORMATS) or list(manifests.VECTOR_FORMATS)
+    with files.staged_folder(args.folder, manifests.check_replaceable) as draft:
+        lines, is_whole = _from_model(args, draft) if args.model else (_from_flags(args, draft), True)
     show(lines)
     return int(not is_whole)
 
 
 def add_commands(commands: Any) -> None:
     summary = "test vectors that expose the faults of a pooling block"
-    parser = commands.add_parser("vectors", help=summary, description=summary)
-    parser.set_defaults(run=_run)
+    parser = flags.add_command(commands, "vectors", summary, _run)
     parser.add_argument("folder", metavar="DIR", type=Path, help="new, empty, or holding only earlier vectors")
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--shape", help="the input's, as in 1,8,8,4")

@@ -1,29 +1,18 @@
 """Put the answers of `compare` and `vectors` into words."""
 
 import math
-import textwrap
 
 from poolhouse._internal import CompareAnswer, DialectRefusal, DialectResult, VectorsAnswer
 
-_WIDTH = 120
+from .text import counted
+
 _MOST_SLIPS = 3
-
-
-def printable(line: str) -> str:
-    """Replace unprintable letters, since the names in a user's file may hold anything."""
-    return "".join(letter if letter.isprintable() else "?" for letter in line)
-
-
-def show(lines: list[str]) -> None:
-    safe = map(printable, lines)
-    filled = (textwrap.fill(line, _WIDTH, subsequent_indent="    ", break_on_hyphens=False) for line in safe)
-    print("".join(f"{line}\n" for line in filled), end="")  # in one write, so that `| head` breaks no pipe
 
 
 def coverage_lines(answer: VectorsAnswer) -> list[str]:
     (cases, *shape), outputs = answer["inputs"].shape, answer["outputs"]
     sizes = f"{answer['inputs'].dtype.name} {shape} to {outputs.dtype.name} {list(outputs.shape[1:])}"
-    lines = [f"{cases} case{'s' * (cases != 1)}, {sizes}.", *answer["notes"]]
+    lines = [f"{counted(cases, 'case')}, {sizes}.", *answer["notes"]]
     lines.append(f"Caught: {', '.join(answer['catches']) or 'nothing'}.")
     misses = [f"  {cause}: {reason}" for cause, reason in answer["misses"].items()]
     return [*lines, "Not caught:", *misses] if misses else lines

@@ -1,0 +1,24 @@
+"""Text for a terminal."""
+
+import textwrap
+from collections.abc import Iterable
+
+_WIDTH = 120
+
+
+def printable(line: str) -> str:
+    """Replace unprintable letters, since the names in a user's file may hold anything."""
+    return "".join(letter if letter.isprintable() else "?" for letter in line)
+
+
+def wrapped(line: str, indent: int) -> str:
+    """Return a line that is safe to print, broken to fit. Its continuations start `indent` columns from the left."""
+    return textwrap.fill(printable(line), _WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False)
+
+
+def show(lines: Iterable[str]) -> None:
+    print("".join(f"{wrapped(line, 4)}\n" for line in lines), end="")  # in one write, so that `| head` breaks no pipe
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
