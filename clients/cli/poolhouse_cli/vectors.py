@@ -16,7 +16,7 @@ from .verdicts import coverage_lines
 
 def _write(args: argparse.Namespace, layer: dict[str, Any], folder: Path, prefix: str) -> list[str]:
     shape, dtype = layer["input"]["shape"], layer["input"]["dtype"]
-    params = checked(layer["params"]).model_dump(exclude_unset=True)
+    params = checked(layer["params"]).stated
     with engine(args.url) as library:  # opened for each layer, so that a service's refusal skips only that layer
         answer: VectorsAnswer = library.vectors(shape, dtype, count=args.count, seed=args.seed, **params)
         resolved = library.output_shape(shape, dtype, **params)["params"]

@@ -49,19 +49,16 @@ class Plan(Caller):
         self._params = checked(keywords)
         self._layer = functools.lru_cache(64)(Resolver(self._params))
 
-    def _keywords(self) -> dict[str, Any]:
-        return self._params.model_dump(exclude_unset=True)
-
     def __repr__(self) -> str:
-        return f"Plan({', '.join(f'{name}={value!r}' for name, value in self._keywords().items())})"
+        return f"Plan({', '.join(f'{name}={value!r}' for name, value in self._params.stated.items())})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(Plan, **self._keywords()), ()
+        return functools.partial(Plan, **self._params.stated), ()
 
     def _call(self, x: Any, out: Any, threads: Any) -> Any:
         threads = thread_count(threads)
         if type(x) is not np.ndarray:
-            x, own = with_own_keywords(x, given := self._keywords())
+            x, own = with_own_keywords(x, given := self._params.stated)
             if own:
                 with explaining_nodata("nodata" in own and "nodata" not in given):
                     return plan_for(given | own)(x, out, threads)

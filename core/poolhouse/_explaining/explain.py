@@ -16,7 +16,7 @@ from .._layer.arithmetic import Kind
 from .._layer.geometry import spatial
 from .._layer.layer import Layer, checked, resolve
 from .._layer.params import Keywords, Params
-from .._layer.windows import Axis, count_below
+from .._layer.windows import Axis
 from .._types import Array, is_float, plain, rounded_to, type_name
 from .answers import Cell, CellKind, ExplainAnswer, ExplainedStep
 from .steps import WindowValues, gathered, narrate
@@ -37,9 +37,9 @@ def _checked_index(given: Any, shape: tuple[int, ...]) -> list[int]:
     return [at % size for at, size in zip(index, shape, strict=True)]
 
 
-def _cells_read(axis: Axis, taps: range, replicates: bool) -> Array:
-    """Return the cells of the axis that these taps read. A tap outside reads the nearest cell if `replicates`."""
-    inside = taps[count_below(taps, 0) : count_below(taps, axis.size)]
+def _cells_read(axis: Axis, output: int, replicates: bool) -> Array:
+    """Return the cells of the axis that a window reads. A tap outside reads the nearest cell if `replicates`."""
+    taps, inside = axis.taps(output), axis.reach(output).cells
     ends = [0] * (replicates and taps[0] < 0), [axis.size - 1] * (replicates and taps[-1] >= axis.size)
     return np.concatenate([ends[0], np.arange(inside.start, inside.stop, inside.step), ends[1]]).astype(np.intp)
 
@@ -97,16 +97,15 @@ class Explanation:
         arithmetic, letters = layer.arithmetic, layer.windows.data_format
         place = _checked_index(index, layer.output_shape)
         output = dict(zip(layer.windows.output_format, place, strict=True))
-        axes = [layer.axes[letter] for letter in letters]
-        taps = [axis.taps(output[letter]) for axis, letter in zip(axes, letters, strict=True)]
-        on_input = [count_below(one, axis.size) - count_below(one, 0) for one, axis in zip(taps, axes, strict=True)]
-        inside = math.prod(on_input)
-        padded = math.prod(count_below(one, axis.size + axis.after) for one, axis in zip(taps, axes, strict=True))
+        taps = [layer.axes[letter].taps(output[letter]) for letter in letters]
+        reaches = {letter: layer.axes[letter].reach(output[letter]) for letter in letters}
+        inside = math.prod(len(reach.cells) for reach in reaches.values())
+        padded = math.prod(reach.with_padding for reach in reaches.values())
 
         tensors = Pooling(layer).one_output(x, place)
         value = _number(tensors["output"].ravel()[0], arithmetic.out_type)
-        cells = [_cells_read(axis, one, arithmetic.replicates_border) for axis, one in zip(axes, taps, strict=True)]
-        sides = [on_input[letters.index(letter)] for letter in spatial(letters)]
+        cells = [_cells_read(layer.axes[letter], output[letter], arithmetic.replicates_border) for letter in letters]
+        sides = [len(reaches[letter].cells) for letter in spatial(letters)]
         read, is_valid = gathered(x, cells), None
         if missing := arithmetic.missing:
             is_valid = read == read if math.isnan(missing.nodata or 0) else read != missing.nodata
@@ -139,5 +138,5 @@ def explain(x: Any, *, index: int | Sequence[int], **keywords: Unpack[Keywords])
     `cells` (the first 1024), each with its `position` in the input, its `kind` (input, padding or overhang) and its
     `value`; their `counts` by kind; the `sum` and the `divisor` where they apply; and the `steps` to the value.
     """
-    cells, own = with_own_keywords(x, checked(keywords).model_dump(exclude_unset=True))
+    cells, own = with_own_keywords(x, checked(keywords).stated)
     return Explanation(checked({**keywords, **own}), as_array(cells)).answer(index)

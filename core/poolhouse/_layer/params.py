@@ -92,6 +92,11 @@ def _known_dialect(name: str) -> str:
 class Vocabulary(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The parameters that were given, without the defaults."""
+        return self.model_dump(exclude_unset=True)
+
     @classmethod
     @functools.cache
     def value_schemas(cls) -> dict[str, Any]:

@@ -9,8 +9,23 @@ def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def count_below(taps: range, cell: int) -> int:
+def _count_below(taps: range, cell: int) -> int:
     return len(range(taps.start, min(taps.stop, cell), taps.step))
+
+
+class Reach(NamedTuple):
+    """How one window of an axis lies on the input."""
+
+    cells: range
+    """Its taps on the input."""
+    skipped: int
+    """How many of its taps come before the input."""
+    with_padding: int
+    """How many of its taps are on the input or on its padding."""
+
+    def counted(self, counts_padding: bool) -> int:
+        """Return how many of its taps an average's divisor counts."""
+        return self.with_padding if counts_padding else len(self.cells)
 
 
 class Axis(NamedTuple):
@@ -68,6 +83,11 @@ class Axis(NamedTuple):
             return range(start // self.parts, ceil_div(start + self.whole, self.parts))
         start = index * self.stride - self.before
         return range(start, start + self.span, self.dilation)
+
+    def reach(self, index: int) -> Reach:
+        taps = self.taps(index)
+        skipped, on_input = _count_below(taps, 0), _count_below(taps, self.size)
+        return Reach(taps[skipped:on_input], skipped, _count_below(taps, self.size + self.after))
 
     def cropped(self, wanted: range) -> tuple["Axis", slice]:
         """Return the axis of just these outputs, and the cells that it reads (at least the nearest one)."""

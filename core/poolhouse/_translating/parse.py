@@ -18,7 +18,7 @@ _DROPS_AXES = "The layer drops the pooled axes, as keepdims is false. pool keeps
 
 
 def _normal(params: dict[str, Any]) -> dict[str, Any]:
-    return checked(params).model_dump(exclude_unset=True)
+    return checked(params).stated
 
 
 def _contradictions(declared: DeclaredType, actual: ShapeAnswer) -> list[str]:

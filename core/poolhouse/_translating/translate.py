@@ -33,7 +33,7 @@ _TRIAL_SIZES = 12
 """An unknown size is tried at this many values, which covers every remainder of the strides in common use."""
 
 
-class Doubt(NamedTuple):
+class Uncertainty(NamedTuple):
     """A reason why a layer's parameters may not give the answer that it has in its own runtime."""
 
     reason: str
@@ -181,16 +181,16 @@ def translation_graphs(
 
 
 def translation(
-    params: Params, sizes: PartialShape, in_type: str, to: Runtime, doubt: Doubt | None = None
+    params: Params, sizes: PartialShape, in_type: str, to: Runtime, uncertainty: Uncertainty | None = None
 ) -> TranslateAnswer:
-    """Return the answer of `translate`. With a doubt no form is exact, so the answer is the plainest one."""
+    """Return the answer of `translate`. With an uncertainty no form is exact, so the answer is the plainest one."""
     layers = _layers(params, sizes, in_type)
     chains, plainest = _choose(layers, to, params.activation)
-    if doubt:
+    if uncertainty:
         chains = plainest
         for chain in chains:
-            chain.reasons.append(doubt.reason)
-            chain.is_bounded, chain.sums_exactly = chain.is_bounded and doubt.is_of_order, False
+            chain.reasons.append(uncertainty.reason)
+            chain.is_bounded, chain.sums_exactly = chain.is_bounded and uncertainty.is_of_order, False
     notes = _notes(layers[0], params.runtime, to)
     if unfused := as_graph_says(params, layers):
         wanted = f"{params.runtime.name} departs from its graph here, and this translation copies that: {OVERHANG}."

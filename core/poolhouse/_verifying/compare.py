@@ -64,7 +64,7 @@ _DETAILS = {
 def shared_params(params: Params, layer: Layer) -> dict[str, Any]:
     """Return the parameters with every default that decides the windows, so that all dialects see one layer."""
     windows = layer.windows
-    shared = params.model_dump(exclude_unset=True) | {"data_format": windows.data_format}
+    shared = params.stated | {"data_format": windows.data_format}
     if windows.output_size or windows.channel_window > 1:
         return shared
     shared |= {"ksize": list(windows.ksize), "strides": list(windows.strides), "dilations": list(windows.dilations)}
@@ -111,7 +111,7 @@ def _as_expected(params: Params, x: Array, values: Array, indices: Array | None)
     is_plain = not is_float(type_name(x.dtype)) and not (params.input_scale or params.input_range)
     if is_plain and not params.output_dtype and not is_whole(values):
         more["output_dtype"] = "float32"
-    return checked(params.model_dump(exclude_unset=True) | more) if more else params
+    return checked(params.stated | more) if more else params
 
 
 class Comparison:

@@ -145,7 +145,7 @@ def vectors(document: Document, exchange: Exchange) -> VectorsAnswer | Reply:
     if "zip" not in accept.lower() or answer_form(accept, JSON, (ZIP,)) == JSON:  # any other Accept is ignored
         return made.answer()
     exchange.share.take(_ZIPPED_COPIES * size, culprit)
-    given = params.model_dump(exclude_unset=True)
+    given = params.stated
     resolved = poolhouse.output_shape(shape, dtype, **given)["params"]
     archive = manifests.zipped_vectors(
         made.answer(), {"params": given, "resolved": resolved, "count": count, "seed": seed}

@@ -9,7 +9,7 @@ from ..rounding import half_away
 from ..target import Departure, Usage
 
 _BOUNDS = {"RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
-"""Of the activations that have a bound which may lie between two steps."""
+"""These activations have a bound that may lie between two steps."""
 
 
 def _xnnpack_clamp(bounds: tuple[float, float], quantization: Quantization, dtype: str) -> Departure | None:

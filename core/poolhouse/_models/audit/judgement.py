@@ -15,7 +15,7 @@ from ..._layer.params import Params
 from ..._layer.scope import framework_type
 from ..._translating.answers import TranslateAnswer
 from ..._translating.overhang import OVERHANG, as_graph_says
-from ..._translating.translate import Doubt, translation
+from ..._translating.translate import Uncertainty, translation
 from ..._verifying.compare import described
 from ..answers import AuditedLayer, Fault, LayerDescription, Replaced, TargetAnswer, Verdict
 from .departures import departure_of, order_shows
@@ -48,7 +48,7 @@ class Judgement:
         self._faulty_verdict: Verdict | None = None
         """The verdict on each runtime of the file's own framework, if that has a fault."""
         self._replaced: Replaced = {}
-        self._unproven: Doubt | None = None
+        self._unproven: Uncertainty | None = None
         self._renumbers_in = framework if found.renumbers_indices else None
 
         departure = departure_of(sized.params, sized.layers, sized.params)
@@ -62,9 +62,9 @@ class Judgement:
             given = ", ".join(f"{name}={value}" for name, value in departure.params.items())
             self._notes = [f"Its params have {given}, as {departure.reason}.", *self._notes]
         elif departure:
-            self._unproven = Doubt(departure.reason)
+            self._unproven = Uncertainty(departure.reason)
         elif self._order_shows(sized.params, sized.layers, found.adds_in_own_order):
-            self._unproven = Doubt(f"the file's runtime {_ORDER}", is_of_order=True)
+            self._unproven = Uncertainty(f"the file's runtime {_ORDER}", is_of_order=True)
         verdicts = self._verdicts(runtimes)
         self._targets = {to.name: self._target(to, verdicts[to.name]) for to in runtimes}
 
@@ -120,7 +120,7 @@ class Judgement:
                 continue
             departure = departure_of(params, layers, written.params)
             if departure and departure.params:
-                by_default = checked(params.model_dump(exclude_unset=True) | departure.params)
+                by_default = checked(params.stated | departure.params)
                 moved[name, True] = written.resolved(by_default)
             elif departure:
                 unproven_because[name] = departure.reason

@@ -19,7 +19,7 @@ from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis
 from ..._types import DTYPES, Array
-from ..._verifying.inputs.windows import Reach, near_the_ends
+from ..._verifying.inputs.windows import near_the_ends
 
 _MOST_WINDOWS = 512
 """At most this many kinds are looked at in one layer."""
@@ -45,7 +45,7 @@ class Probe(NamedTuple):
         return math.prod(max(axis.size, axis.ksize) for axis in self.axes)
 
     def cells(self, with_padding: bool = False) -> int:
-        return math.prod(Reach.of(axis, 0).counted(with_padding) for axis in self.axes)
+        return math.prod(axis.reach(0).counted(with_padding) for axis in self.axes)
 
     def divisor(self, arithmetic: Arithmetic) -> int:
         return arithmetic.fixed_divisor or self.cells(arithmetic.counts_padding)
@@ -59,7 +59,7 @@ class Probe(NamedTuple):
         if rows.shape[1] == 1:
             x[...] = rows[:, 0]
         else:
-            cells = (Reach.of(axis, 0).cells for axis in self.axes)
+            cells = (axis.reach(0).cells for axis in self.axes)
             taps = x[tuple(slice(one.start, one.stop, one.step) for one in cells)]
             taps[...] = rows.T.reshape(taps.shape)
         return x
@@ -84,7 +84,7 @@ def _likeness(axis: Axis, kind: Kind) -> Hashable:
     """Return a key for an axis of one window. Windows with equal keys are computed alike."""
     if axis.dilation > 1:
         return axis
-    reach = Reach.of(axis, 0)
+    reach = axis.reach(0)
     return bool(reach.cells) if kind is Kind.EXTREME else (len(reach.cells), reach.with_padding)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..._frameworks.actions import Table
 from ..._frameworks.target import Inexpressible
 from ..._layer.arithmetic import Arithmetic
-from ..._layer.windows import Axis, ceil_div, count_below
+from ..._layer.windows import Axis, ceil_div
 
 LONGEST_TABLE = 4096
 _LARGEST_GRID = 256
@@ -29,13 +29,6 @@ def stretches(axis: Axis) -> Runs:
     return [(at, 1) for at in range(head)] + inside + [(at, 1) for at in range(axis.outputs - tail, axis.outputs)]
 
 
-def counted(axis: Axis, output: int, counts_padding: bool) -> int:
-    """Return this axis's factor of an output's divisor."""
-    lo, hi = (-axis.before, axis.size + axis.after) if counts_padding else (0, axis.size)
-    taps = axis.taps(output)
-    return count_below(taps, hi) - count_below(taps, lo)
-
-
 def merged(runs: Runs) -> Runs:
     """Return the runs, with neighbours of equal value joined."""
     return [(value, sum(n for _, n in like)) for value, like in itertools.groupby(runs, lambda run: run[0])]
@@ -46,7 +39,7 @@ def sides_of(axes: list[Axis], arithmetic: Arithmetic) -> list[Runs]:
     if arithmetic.fixed_divisor or not arithmetic.divides:
         return [[((arithmetic.fixed_divisor or 1) if at == 0 else 1, axis.outputs)] for at, axis in enumerate(axes)]
     counts = arithmetic.counts_padding
-    return [merged([(counted(axis, at, counts), n) for at, n in stretches(axis)]) for axis in axes]
+    return [merged([(axis.reach(at).counted(counts), n) for at, n in stretches(axis)]) for axis in axes]
 
 
 def constant(runs: list[Runs], value_of: Callable[..., float]) -> Any:

@@ -9,7 +9,7 @@ from ..._frameworks.framework import Runtime
 from ..._frameworks.target import Inexpressible
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis, same, sliding
-from .divisors import LONGEST_TABLE, Runs, counted, merged, stretches
+from .divisors import LONGEST_TABLE, Runs, merged, stretches
 
 
 @dataclass(frozen=True)
@@ -178,8 +178,8 @@ def correction(
             continue
         ratios = []
         for output, like in stretches(ours):
-            used = pool.ksize[at] if is_full else counted(theirs, output, pool.counts_padding)
-            ratios.append((used / (counted(ours, output, arithmetic.counts_padding) if counts_cells else 1), like))
+            used = pool.ksize[at] if is_full else theirs.reach(output).counted(pool.counts_padding)
+            ratios.append((used / (ours.reach(output).counted(arithmetic.counts_padding) if counts_cells else 1), like))
         if len(ratios := merged(ratios)) == 1:
             factor *= ratios[0][0]
         else:

@@ -3,29 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..._layer.windows import Axis, count_below
+from ..._layer.windows import Axis
 from ..._types import Array
-
-
-class Reach(NamedTuple):
-    """How one window of an axis lies on the input."""
-
-    cells: range
-    """Its taps on the input."""
-    skipped: int
-    """How many of its taps come before the input."""
-    with_padding: int
-    """How many of its taps are on the input or on its padding."""
-
-    @classmethod
-    def of(cls, axis: Axis, output: int) -> "Reach":
-        taps = axis.taps(output)
-        skipped = count_below(taps, 0)
-        return cls(taps[skipped : count_below(taps, axis.size)], skipped, count_below(taps, axis.size + axis.after))
-
-    def counted(self, counts_padding: bool) -> int:
-        """Return how many of its taps an average's divisor counts."""
-        return self.with_padding if counts_padding else len(self.cells)
 
 
 def near_the_ends(axis: Axis, count: int) -> list[int]:

@@ -23,7 +23,7 @@ from ..._layer.windows import Axis, ceil_div
 from ..._types import DTYPES, RANGES, Array, is_float
 from ..faults.windows import by_letter
 from ..inputs.values import Pattern, Values
-from ..inputs.windows import Directed, Reach, near_the_ends
+from ..inputs.windows import Directed, near_the_ends
 
 _NEAR_AN_END = 512
 """Windows further than this from both ends of an axis are like the ones before, and hold only noise."""
@@ -45,7 +45,7 @@ class _AxisKind(NamedTuple):
 def _kinds_along(axis: Axis, counts_padding: bool, by_side: bool) -> list[_AxisKind]:
     kinds: dict[tuple[int, int, int], list[range]] = {}
     for output in near_the_ends(axis, min(_NEAR_AN_END, max(_CELLS_AT_ONCE // axis.ksize, 1))):
-        reach = Reach.of(axis, output)
+        reach = axis.reach(output)
         if reach.cells:
             rows = kinds.setdefault((len(reach.cells), reach.counted(counts_padding), reach.skipped * by_side), [])
             if not rows or rows[-1][-1] < reach.cells[0]:
