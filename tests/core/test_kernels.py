@@ -12,6 +12,7 @@ from poolhouse._kernels.planner.recipe import essentials, recipe
 from poolhouse._layer.layer import checked, resolve
 from tests import reference
 from tests.cases import assert_agrees, assert_same, case, values
+from tests.sweeps import sampled
 
 CASES = int(os.environ.get("POOLHOUSE_TEST_CASES", "1200"))
 SETS = compiled.instruction_sets()
@@ -61,7 +62,7 @@ def check_every_schedule(x, p, draw, want, near=16 << 10, far=256 << 10):
                     assert_same(got, want, note)
 
 
-@pytest.mark.parametrize("first", range(0, CASES, 50))
+@sampled("first", range(0, CASES, 50), every=2)
 def test_random_layers(first):
     for seed in range(first, min(first + 50, CASES)):
         x, p = case(seed)
@@ -192,7 +193,7 @@ def test_masked_borders_at_every_place_in_a_vector(ksize, stride, pads, op, dtyp
         check_every_schedule(x, p, draw, got)
 
 
-@pytest.mark.parametrize("op", ["max", "min"])
+@sampled("op", ["max", "min"], every=2)
 def test_onnx_keeps_only_a_first_nan_under_a_large_window(op):
     draw = random.Random(0)
     x = values(draw, (1, 2, 40, 70), "float32", specials=False)

@@ -34,7 +34,7 @@ def package_of(x: Any) -> str | None:
 
 
 def is_lazy(x: Any) -> bool:
-    return package_of(x) == "dask.array"
+    return type(x) is not np.ndarray and package_of(x) == "dask.array"
 
 
 def is_masked(x: Any) -> bool:

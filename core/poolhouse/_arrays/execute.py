@@ -29,12 +29,14 @@ class Pooling(Operation):
         """`first_index` is added to the indices of a block. `remember` is given the job, so that it can run again."""
         self.layer, self._first_index, self._remember = layer, first_index, remember
         self.output_shape, self.tensor_types = layer.output_shape, layer.tensor_types
+        self._reduction = Reduction.of(layer)
 
     @staticmethod
     @cached_by_keywords
     def resolver(keywords: dict[str, Any]) -> Callable[[Inputs], "Pooling"]:
-        layer_of = functools.lru_cache(64)(Resolver(checked(keywords)))
-        return lambda inputs: Pooling(layer_of(inputs["input"].shape, type_of(inputs["input"])))
+        layer_of = Resolver(checked(keywords))
+        pooling_of = functools.lru_cache(64)(lambda shape, in_type: Pooling(layer_of(shape, in_type)))
+        return lambda inputs: pooling_of(inputs["input"].shape, type_of(inputs["input"]))
 
     @property
     def axes(self) -> list[Axis]:
@@ -67,7 +69,7 @@ class Pooling(Operation):
         skipped = sum(step * starts.get(letter, 0) for letter, step in (layer.index_steps or {}).items())
         return type(self)(replace(layer, axes=cropped, arithmetic=numbers), self._first_index + skipped)
 
-    def run(self, inputs: Tensors, outputs: Tensors, threads: int | None) -> None:
+    def run(self, inputs: Inputs, outputs: Tensors, threads: int | None) -> None:
         layer, x, output, remember = self.layer, inputs["input"], outputs["output"], self._remember
         if not x.size:
             return
@@ -76,7 +78,7 @@ class Pooling(Operation):
             indices = np.zeros(output.shape, np.int64)
         if layer.arithmetic.in_type == "bool":  # its bytes must be checked at every call
             remember = None
-        reduce(Reduction.of(layer), Arrays(native(x), None, output, None, indices), threads, remember)
+        reduce(self._reduction, Arrays(native(x), None, output, None, indices), threads, remember)
         if indices is not None and (self._first_index or indices is not outputs["indices"]):
             np.add(indices, self._first_index, out=outputs["indices"])
 

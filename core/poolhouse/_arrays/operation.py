@@ -95,7 +95,7 @@ class Operation(ABC):
         """Return the same operation with these windows, which lie in this region of the input."""
 
     @abstractmethod
-    def run(self, inputs: Tensors, outputs: Tensors, threads: int | None) -> None:
+    def run(self, inputs: Inputs, outputs: Tensors, threads: int | None) -> None:
         """Fill the outputs, which have the machine's byte order and positive strides, and overlap no input."""
 
     def new_output(self, name: str, x: Array) -> Array:
@@ -134,6 +134,14 @@ class Operation(ABC):
         for tile in self.tiles(inputs["input"], self.tile_cells):
             yield self.run_tile(tile, inputs, outputs, threads)
 
+    def fill(self, inputs: Inputs, outputs: Tensors, threads: int | None) -> None:
+        """Do as `run` does, in blocks if the input is lazy or too large for it."""
+        x = inputs["input"]
+        if not is_lazy(x) and (self.runs_whole or x.size <= self.tile_cells):
+            return self.run(inputs, outputs, threads)
+        for _ in self.run_in_blocks(inputs, outputs, threads):
+            checkpoint()
+
     def check_memory(self) -> None:
         if bytes_of(self.output_shape, self.tensor_types) > MEMORY_BYTES:
             raise self.cost.too_many_bytes(MEMORY_BYTES)
@@ -161,11 +169,7 @@ class Operation(ABC):
             self.check_memory()
             like = np.broadcast_to(0, x.shape) if is_lazy(x) else x
             outputs |= {name: self.new_output(name, like) for name in self.tensor_types if name not in outputs}
-        if not is_lazy(x) and (self.runs_whole or x.size <= self.tile_cells):
-            self.run(dict(inputs), outputs, threads)
-        else:
-            for _ in self.run_in_blocks(inputs, outputs, threads):
-                checkpoint()
+        self.fill(inputs, outputs, threads)
         if out is not None and out is not outputs["output"]:
             out[...] = outputs["output"]
             outputs["output"] = out

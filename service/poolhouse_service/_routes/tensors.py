@@ -27,9 +27,10 @@ def admit(exchange: Exchange, operation: Operation, as_text: bool, as_base64: bo
 
 def work(exchange: Exchange, operation: Operation, inputs: Tensors, reply: Callable[[Tensors], Reply]) -> Work:
     def run() -> Reply:
-        """The output is row-major, as the wire is, and starts cleared, as its memory was another caller's."""
-        out = np.zeros(operation.output_shape, DTYPES[operation.tensor_types["output"]])
-        return reply(operation.compute({name: binary.native(x) for name, x in inputs.items()}, out, exchange.threads))
+        """The outputs are row-major, as the wire is, and start cleared, as their memory was another caller's."""
+        outputs = {name: np.zeros(operation.output_shape, DTYPES[one]) for name, one in operation.tensor_types.items()}
+        operation.fill({name: binary.native(x) for name, x in inputs.items()}, outputs, exchange.threads)
+        return reply(outputs)
 
     return Work(run, operation.cost.taps <= _SMALL_TAPS)
 
