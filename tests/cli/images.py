@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from poolhouse._imaging.opening import Reading, open_image
+from poolhouse._imaging.opening import open_image
+from poolhouse._imaging.request import Reading
 
 
 def opened(name, **reading):

@@ -12,7 +12,6 @@ from .._layer.missing import Missing
 from .._types import Array
 from .operation import Downsampling
 from .placement import Placement, Stride
-from .step import Step
 
 
 def in_order(factors: Any, dims: Sequence[Any]) -> Any:
@@ -27,9 +26,8 @@ def _means(cells: Array, factors: tuple[int, ...], trims: bool) -> Array:
     """Return the mean of each block's numbers or times."""
     never = np.iinfo(np.int64).min  # NaT
     kind, missing = ("int64", Missing(never, never)) if cells.dtype.kind in "mM" else ("float64", Missing())
-    step = Step(plain_arithmetic("avg", kind, kind, missing), factors, trims)
-    means = step.new_output(cells, is_masked=False)
-    step.fill(cells.astype(kind), means, None)
+    averaging = Downsampling(plain_arithmetic("avg", kind, kind, missing), cells.shape, factors, trims)
+    means: Array = averaging.apply({"input": cells.astype(kind)})
     return means if cells.dtype.kind in "iu" else means.astype(cells.dtype)
 
 
@@ -71,8 +69,7 @@ def _on_the_ground(result: Any, source: Any, factors: dict[Any, int]) -> None:
 
 def like(source: Any, values: Any, attributes: dict[str, Any], first: Downsampling, level: int) -> Any:
     """Return a DataArray of the downsampled values. Coordinates that have no mean give each block's first label."""
-    step = first.level(level)
-    factors = dict(zip(source.dims, step.factors, strict=True))
+    factors = dict(zip(source.dims, first.level(level).factors, strict=True))
     firsts = {
         dim: slice(0, size * factors[dim], factors[dim]) for dim, size in zip(source.dims, values.shape, strict=True)
     }
@@ -80,19 +77,14 @@ def like(source: Any, values: Any, attributes: dict[str, Any], first: Downsampli
     for name, coord in source.coords.items():
         own = tuple(factors[dim] for dim in coord.dims)
         is_level = name in source.xindexes and source.xindexes.is_multi(name)
-        if max(own, default=1) > 1 and not is_level and (centres := _centres(coord, own, step.trims)) is not None:
+        if max(own, default=1) > 1 and not is_level and (centres := _centres(coord, own, first.trims)) is not None:
             coords.coords[name] = coord.dims, centres, coord.attrs
-    attributes = dict(attributes)
-    if step.arithmetic.nodata is not None:
-        fill = values.dtype.type(step.arithmetic.fill)
-        attributes |= {name: fill for name in cf.MISSING if name in attributes}
     result = type(source)(values, coords.coords, source.dims, source.name, attributes)
     result.encoding = {key: value for key, value in source.encoding.items() if key == "grid_mapping"}
-    if (
-        source.encoding.keys() & {*cf.MISSING, "rasterio_dtype"}
-        and step.arithmetic.nodata is not None
-        and not attributes.keys() & cf.MISSING
-    ):
-        result.encoding["_FillValue"] = fill
+    if first.arithmetic.nodata is not None:
+        fill, stated = values.dtype.type(first.arithmetic.fill), attributes.keys() & cf.MISSING
+        result.attrs = attributes | dict.fromkeys(stated, fill)
+        if not stated and source.encoding.keys() & {*cf.MISSING, "rasterio_dtype"}:
+            result.encoding["_FillValue"] = fill
     _on_the_ground(result, source, {dim: f**level for dim, f in zip(source.dims, first.factors, strict=True)})
     return result

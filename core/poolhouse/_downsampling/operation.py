@@ -1,5 +1,6 @@
 """The vocabulary of `downsample`, and the operation that it resolves to for one shape and type."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -12,15 +13,14 @@ from .._arrays.dispatch import is_masked
 from .._arrays.operation import Inputs, Operation, Region, cached_by_keywords
 from .._cached import cached_property
 from .._errors import refusal
-from .._kernels import PASSED_BYTES
+from .._kernels import PASSED_BYTES, Arrays, Reduction, gains_from_passes, reduce
 from .._layer.arithmetic import Arithmetic, plain_arithmetic
 from .._layer.cost import Cost, bytes_of
 from .._layer.missing import NODATA, Missing, Nodata, stored_nodata
 from .._layer.params import COUNT, Count, Lower, Vocabulary, field, one_of, validate_as
 from .._layer.scratch import gathering_bytes
-from .._layer.windows import Axis
-from .._types import DTYPES, TYPE_LIST, Array, Tensors, TypeName, is_float, plain, type_name
-from .step import Step
+from .._layer.windows import Axis, ceil_div
+from .._types import DTYPES, TYPE_LIST, Array, Tensors, TypeName, is_float, native, plain, type_name
 
 Op = Literal["avg", "sum", "max", "min", "mode", "median"]
 Edge = Literal["partial", "trim"]
@@ -91,18 +91,38 @@ def _arithmetic(params: DownsampleParams, in_type: str, is_masked: bool) -> Arit
     return plain_arithmetic(params.op, in_type, out_type, missing, wraps)
 
 
+def _parts(array: Array) -> tuple[Array, Array | None]:
+    """Return the array's values, and its mask or counts if it has either."""
+    if array.dtype.names:
+        return array["value"], array["count"]
+    mask = np.ma.getmask(array)
+    return np.asarray(array), None if mask is np.ma.nomask else np.asarray(mask)
+
+
+@dataclasses.dataclass(eq=False)
 class Downsampling(Operation):
+    """A reduction by whole blocks. Any part of the input that starts where a block does gives the same results."""
+
     name, vocabulary, takes_masks = "downsample", DownsampleParams, True
 
-    def __init__(self, step: Step, shape: Sequence[int], is_masked: bool = False) -> None:
-        self.step, self.factors, self.shape, self.is_masked = step, step.factors, tuple(shape), is_masked
-        self.output_shape, self.tensor_types = step.output_shape(shape), {"output": step.arithmetic.out_type}
+    arithmetic: Arithmetic
+    shape: tuple[int, ...]
+    factors: tuple[int, ...]
+    trims: bool
+    is_masked: bool = False
+    gives_totals: bool = False
+    """Whether it gives records of each block's unrounded `value` and `count` of valid cells, for a later level."""
+
+    def __post_init__(self) -> None:
+        pairs = zip(self.shape, self.factors, strict=True)
+        self.output_shape = tuple(size // factor if self.trims else ceil_div(size, factor) for size, factor in pairs)
+        self.tensor_types = {"output": self.arithmetic.out_type}
 
     @classmethod
-    def of(cls, params: DownsampleParams, shape: Sequence[int], dtype: Any, is_masked: bool = False) -> Self:
+    def of(cls, params: DownsampleParams, shape: Sequence[int], dtype: Any, is_masked: bool) -> Self:
         factors = _factors(params.factors, shape)
-        step = Step(_arithmetic(params, type_name(dtype), is_masked), factors, params.edge == "trim")
-        return cls(step, shape, is_masked)
+        arithmetic = _arithmetic(params, type_name(dtype), is_masked)
+        return cls(arithmetic, tuple(shape), factors, params.edge == "trim", is_masked)
 
     @staticmethod
     @cached_by_keywords
@@ -111,36 +131,55 @@ class Downsampling(Operation):
         return lambda inputs: of(inputs["input"].shape, inputs["input"].dtype, is_masked(inputs["input"]))
 
     @cached_property
-    def axes(self) -> list[Axis]:
+    def axes(self) -> tuple[Axis, ...]:
         sides = [max(min(factor, size), 1) for factor, size in zip(self.factors, self.shape, strict=True)]
-        return list(map(Axis, self.shape, self.output_shape, sides, sides))
+        return tuple(map(Axis, self.shape, self.output_shape, sides, sides))
+
+    @cached_property
+    def _has_passes(self) -> bool:
+        """Whether `run` may need as much memory as its input has. If so, give it at most PASSED_BYTES at once."""
+        return gains_from_passes(self.arithmetic, math.prod(self.factors))
 
     @cached_property
     def cost(self) -> Cost:
         taps, output_bytes = math.prod(self.shape), bytes_of(self.output_shape, self.tensor_types)
-        scratch_bytes = gathering_bytes(self.step.arithmetic.op, math.prod(map(min, self.factors, self.shape)))
-        scratch_bytes += min(2 * PASSED_BYTES, 8 * taps) if self.step.has_passes else 0
+        scratch_bytes = gathering_bytes(self.arithmetic.op, math.prod(map(min, self.factors, self.shape)))
+        scratch_bytes += min(2 * PASSED_BYTES, 8 * taps) if self._has_passes else 0
         return Cost(math.prod(self.output_shape), output_bytes, taps, scratch_bytes)
 
     @cached_property
     def tile_cells(self) -> int:
-        return (PASSED_BYTES if self.step.has_passes else _TILE_BYTES) // DTYPES[self.step.arithmetic.in_type].itemsize
+        return (PASSED_BYTES if self._has_passes else _TILE_BYTES) // DTYPES[self.arithmetic.in_type].itemsize
 
-    def level(self, power: int) -> Step:
-        """Return the step from the input to that level. All factors past an axis's size give the same."""
+    def level(self, power: int) -> Self:
+        """Return the operation from the input to that level. All factors past an axis's size give the same."""
         pairs = zip(self.factors, self.shape, strict=True)
-        return self.step._replace(factors=tuple(min(factor**power, size + 1) for factor, size in pairs))
+        return dataclasses.replace(self, factors=tuple(min(factor**power, size + 1) for factor, size in pairs))
 
     def _cropped(self, axes: Sequence[Axis], reads: Region) -> Self:
-        return type(self)(self.step, [axis.size for axis in axes], self.is_masked)
+        return dataclasses.replace(self, shape=tuple(axis.size for axis in axes))
 
     def _check_out(self, out: Any) -> None:
         super()._check_out(out)
-        if self.is_masked and self.step.arithmetic.nodata is None and not is_masked(out):
+        if self.is_masked and self.arithmetic.nodata is None and not is_masked(out):
             raise refusal("out", "a masked array for a masked input, unless nodata is given", "a plain array")
 
     def new_output(self, name: str, x: Array) -> Array:
-        return self.step.new_output(x, self.is_masked or is_masked(x))
+        """Return an empty output whose axes lie in memory in the same order as those of `x`."""
+        value = np.dtype("V16") if self.arithmetic.out_type == "int128" else DTYPES[self.arithmetic.out_type]
+        dtype = np.dtype([("value", value), ("count", np.int64)]) if self.gives_totals else value
+        out = np.empty_like(x, dtype, "K" if all(x.strides) else "C", False, self.output_shape)
+        if self.gives_totals or not (self.is_masked or is_masked(x)):
+            return out
+        missing = self.arithmetic.missing
+        fill = missing.fill if missing and missing.reserves_fill else None
+        if fill is None and isinstance(x, np.ma.MaskedArray) and x.dtype == out.dtype:
+            fill = x._fill_value  # type: ignore[attr-defined]  # reading `fill_value` would set one that may not fit
+        return np.ma.MaskedArray(out, np.zeros_like(out, bool), fill_value=fill)
 
     def run(self, inputs: Tensors, outputs: Tensors, threads: int | None) -> None:
-        self.step.fill(inputs["input"], outputs["output"], threads)
+        """A masked output must have a whole mask."""
+        if outputs["output"].size:
+            values, validity = _parts(inputs["input"])
+            reduction = Reduction(self.arithmetic, self.axes, allows_passes=self._has_passes)
+            reduce(reduction, Arrays(native(values), validity, *_parts(outputs["output"])), threads)

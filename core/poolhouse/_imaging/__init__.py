@@ -7,11 +7,10 @@ format can hold. The output is then read back, and whatever it lacks is named in
 from typing import Any
 
 from .downsampling import downsample_file
-from .limits import MAX_IMAGE_BYTES
-from .opening import IGNORABLE, Reading, is_store, stored_values
+from .opening import is_store, stored_values
 from .optional import optional
 from .pooling import layer_input, pool_file
-from .request import Report, Request
+from .request import IGNORABLE, MAX_IMAGE_BYTES, Reading, Report, Request
 from .saving import checked_suffix
 
 

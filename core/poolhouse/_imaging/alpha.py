@@ -70,11 +70,8 @@ class Weighing(NamedTuple):
         else:
             missing = missing & (missing[self.alpha] if self.numbers.nodata is None else True)
         values = np.where(np.isnan(values), 0, values)
-        if (
-            self.numbers.op != "sum"
-            and self.numbers.out_type == self.numbers.in_type
-            and self.numbers.in_type in _NARROW
-        ):
+        keeps_type = self.numbers.op != "sum" and self.numbers.out_type == self.numbers.in_type
+        if keeps_type and self.numbers.in_type in _NARROW:
             cast = np.rint(values).astype(self.numbers.out_type)  # it is in range, and this is many times as quick
         else:
             cast = downsample(values, [1] * values.ndim, output_dtype=self.numbers.out_type, threads=1)

@@ -53,7 +53,7 @@ def downsample_file(request: Request, service: Any = None) -> list[str]:
         keywords = request.keywords | {"factors": factors}
         if service and image.meaning.has_mask:
             raise PoolError("url", f"url must be unset for {image.path}, as its mask cannot be sent to a service.")
-        image = image if image.streams else image.loaded(request.reading.limit)
+        image = image if image.streams else image.loaded(request.reading)
         image = image.meaning_with(axes=for_tiff(image.meaning.axes, image.shape))
         weighs = "alpha" not in request.reading.ignored
         found = reduction(image, keywords, weighs, lambda one: _output(request, one).holds_calibration)

@@ -11,8 +11,8 @@ import numpy as np
 
 from .._errors import PoolError
 from .._types import Array
-from .limits import check_decoded_size
 from .meaning import Meaning
+from .request import Reading
 
 Slices = tuple[slice, ...]
 _SPAN_BYTES = 32 * 2**20
@@ -95,11 +95,11 @@ class Image:
             cells: Array = self.cells[slices or tuple(slice(0, size) for size in self.shape) or ...]
         return cells
 
-    def loaded(self, limit: int) -> "Image":
+    def loaded(self, reading: Reading) -> "Image":
         """Return it with all its cells in one array, which is mapped if the file allows that."""
         if self.is_compressed:
             with naming(self.path):
-                check_decoded_size(math.prod(self.shape) * self.dtype.itemsize, limit)
+                reading.check_decoded_size(math.prod(self.shape) * self.dtype.itemsize)
         return dataclasses.replace(self, cells=self.read(), chunks=[1] * len(self.shape), is_compressed=False)
 
     def pieces(self, tile: Slices) -> Iterator[Slices]:

@@ -58,21 +58,14 @@ def _facts(meaning: Meaning) -> Iterator[_Fact]:
     yield "colour roles", None, meaning.roles != usual_roles(len(meaning.roles)) and meaning.roles
     if meaning.palette is not None:
         yield "palette", None, True
-        yield (
-            "transparency of the palette",
-            None,
-            bool((np.delete(meaning.palette[:, 3], _clear(meaning)) < 2**16 - 1).any()),
-        )
+        # GDAL makes the entry of nodata transparent by itself.
+        alphas = [alpha for at, alpha in enumerate(meaning.palette[:, 3].tolist()) if at != meaning.nodata]
+        yield "transparency of the palette", None, any(alpha < 0xFFFF for alpha in alphas)
     yield "ICC profile", None, meaning.icc_profile
     yield "orientation", None, meaning.orientation != 1 and meaning.orientation
     yield "name", None, meaning.name
     yield from (("tags", key, True) for key in meaning.tags)
     yield from ((name, None, True) for name in sorted(meaning.extras))
-
-
-def _clear(meaning: Meaning) -> list[int]:
-    """Return the entry of the palette that is nodata, if any. GDAL makes that one transparent by itself."""
-    return [at for at in range(0 if meaning.palette is None else len(meaning.palette)) if at == meaning.nodata]
 
 
 def _agree(wanted: Any, found: Any) -> bool:
@@ -90,9 +83,8 @@ def lacking(wanted: Meaning, found: Meaning) -> list[str]:
         held["colour roles", None] = wanted.roles
     lost = [(name, key) for name, key, value in _facts(wanted) if value and not _agree(value, held.get((name, key)))]
     tags = [key for name, key in lost if name == "tags"]
-    listed = ", ".join(tags[:_MOST_NAMED_TAGS]) + f" and {len(tags) - _MOST_NAMED_TAGS} more" * bool(
-        tags[_MOST_NAMED_TAGS:]
-    )
+    more = f" and {len(tags) - _MOST_NAMED_TAGS} more" if len(tags) > _MOST_NAMED_TAGS else ""
+    listed = ", ".join(tags[:_MOST_NAMED_TAGS]) + more
     better = {"tags": f"tags ({listed})", "names": "band names" if wanted.form == "gdal" else "channel names"}
     return list(dict.fromkeys(better.get(name, name) for name, _ in lost))
 

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,32 +17,12 @@ from .._files.pipes import seekable
 from .._types import Array, type_name
 from .axes import ImageAxis, renamed
 from .image import Image, Slices, naming
-from .limits import image_limit
 from .meaning import Meaning
 from .optional import optional
+from .request import Reading
 
-IGNORABLE = ("alpha", "calibration", "mask")
 _PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8")
 _TIFF_STARTS = (b"II", b"MM")
-
-
-class Reading(NamedTuple):
-    """How the user asks for an input to be read."""
-
-    dtype: str | None = None
-    series: int | None = None
-    max_image_bytes: int | None = None
-    axes: str | None = None
-    ignored: frozenset[str] = frozenset()
-    """The parts of IGNORABLE that the user named."""
-    keeps_palette: bool = False
-    """Whether a PNG's palette gives its indices, and not its colours."""
-    keeps_nodata: bool = True
-    """It is false if the user names the missing value, or says that there is none."""
-
-    @property
-    def limit(self) -> int:
-        return image_limit(self.max_image_bytes)
 
 
 def _mapped_npy(path: Path, dtype: str | None) -> Array:
@@ -128,12 +108,10 @@ def _with_axes(image: Image, axes: tuple[ImageAxis, ...]) -> Image:
     if old.placement and any(old.letters.find(letter) != new.letters.find(letter) for letter in "YX"):
         new, lost = replace(new, placement=None), lost | {"georeferencing"}
     letters = dict(zip(old.letters, new.letters.replace("S", "C").lower(), strict=True))
-    labels = {
-        name: _with_axes(
-            label, renamed(label.meaning.axes, "".join(letters.get(one, one) for one in label.meaning.letters))
-        )
-        for name, label in image.labels.items()
-    }
+    labels = {}
+    for name, label in image.labels.items():
+        own = "".join(letters.get(one, one) for one in label.meaning.letters)
+        labels[name] = _with_axes(label, renamed(label.meaning.axes, own))
     return replace(image, meaning=replace(new, extras=old.extras | lost), labels=labels)
 
 
@@ -152,4 +130,4 @@ def stored_values(path: Path, max_image_bytes: int | None) -> Array | None:
     if not _start(path).startswith(_TIFF_STARTS + _PICTURE_STARTS):
         return None
     reading = Reading(max_image_bytes=max_image_bytes, ignored=frozenset(["mask"]))
-    return open_image(path, reading).loaded(reading.limit).read()
+    return open_image(path, reading).loaded(reading).read()

@@ -19,10 +19,9 @@ from .._types import Array
 from . import sidecars, units
 from .axes import ImageAxis
 from .image import Image
-from .limits import check_decoded_size
 from .meaning import Meaning, palette_of, telling, usual_roles
-from .opening import Reading
 from .optional import optional
+from .request import Reading
 
 Pillow.MAX_IMAGE_PIXELS = None  # we have a limit of our own
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # libpng warns of harmless things
@@ -108,7 +107,7 @@ def _as_raster(path: Path, driver: str, meaning: Meaning, reading: Reading) -> I
     found = raster.meaning
     says_more = found.placement or found.has_mask or found.nodata is not None or found.bands
     if says_more or (found.tags, found.extras) != (meaning.tags, meaning.extras):
-        return raster.loaded(reading.limit)  # GDAL would decode it from the start for each piece
+        return raster.loaded(reading)  # GDAL would decode it from the start for each piece
     return None
 
 
@@ -116,7 +115,7 @@ def _read(path: Path, reading: Reading) -> Image:
     with Pillow.open(path, formats=["PNG", "JPEG"]) as picture:
         keeps_palette = reading.keeps_palette and picture.mode == "P"
         data = path.read_bytes() if picture.format == "PNG" else b""
-        check_decoded_size(_decoded_bytes(picture, data, keeps_palette), reading.limit)
+        reading.check_decoded_size(_decoded_bytes(picture, data, keeps_palette))
         if _TEXT_CHUNK.search(data, data.rfind(b"IDAT")):
             picture.load()  # Pillow reads what follows the pixels only as it decodes them
         exif = Pillow.Image.getexif(picture)  # a PNG's own method would always decode it
@@ -134,11 +133,9 @@ def _read(path: Path, reading: Reading) -> Image:
     roles = usual_roles(pixels.shape[2] if pixels.ndim > 2 else 1)
     meaning = replace(meaning, axes=axes, roles=roles, palette=palette, holds_labels=palette is not None)
     image = Image(path, pixels, meaning, pixels.shape)
-    return (
-        replace(image, notes=[f"only the first of its {frames} frames is read."], shared_files=[path])
-        if frames > 1
-        else image
-    )
+    if frames > 1:
+        return replace(image, notes=[f"only the first of its {frames} frames is read."], shared_files=[path])
+    return image
 
 
 def read(path: Path, reading: Reading) -> Image:
@@ -146,12 +143,8 @@ def read(path: Path, reading: Reading) -> Image:
     try:
         with warnings.catch_warnings(action="ignore"):
             return _read(path, reading)
-    except PoolError:
-        raise
     except UnidentifiedImageError:
         raise PoolError("input", "this image is damaged, or of a kind that cannot be read.") from None
-    except (OSError, ValueError, RuntimeError, SyntaxError) as error:
-        raise PoolError("input", f"this image cannot be read: {error}") from None
 
 
 def check(shape: list[int], dtype: str, suffix: str, letters: str) -> None:

@@ -138,7 +138,7 @@ def _loaded(request: Request) -> Image:
     nodata = checked(request.keywords).nodata  # bad parameters are refused before a large image is decoded
     with opened(request.input, request.reading) as image:
         image.check_replaceable(request.output)
-        return with_nodata(image.loaded(request.reading.limit), request.keywords, nodata)
+        return with_nodata(image.loaded(request.reading), request.keywords, nodata)
 
 
 def _notes(found: PooledImage) -> list[str]:

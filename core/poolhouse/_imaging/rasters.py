@@ -28,7 +28,7 @@ from . import classes, sidecars
 from .axes import ImageAxis
 from .image import Image, Slices
 from .meaning import INVERTED, PREMULTIPLIED, RGB, Band, Meaning, is_grey_ramp, palette_of, telling, usual_roles
-from .opening import Reading
+from .request import Reading
 
 for _category in (NotGeoreferencedWarning, NodataShadowWarning):
     warnings.filterwarnings("ignore", category=_category)
@@ -167,14 +167,13 @@ def _meaning(path: Path, dataset: Any, stored: Meaning, reading: Reading) -> Mea
     """Lay what GDAL finds over what the file's own tags say."""
     bands, colours = _bands(dataset, classes.read(path)), {} if stored.form else _colours(dataset, stored)
     has_classes = any(band.tags.get("LAYER_TYPE") == "thematic" or classes.are_thematic(band) for band in bands)
+    keeps_labels = stored.holds_labels and (stored.palette is None or bool(stored.form))
     others = [name for name in dataset.tag_namespaces() if name not in _READ_DOMAINS]
     return replace(
         stored,
         nodata=_nodata(dataset),
         has_mask=_needs_mask(dataset, reading),
-        holds_labels=has_classes
-        or colours.get("palette") is not None
-        or (stored.holds_labels and (stored.palette is None or bool(stored.form))),
+        holds_labels=has_classes or keeps_labels or colours.get("palette") is not None,
         bands=bands if bands and "C" not in stored.letters else stored.bands,
         placement=_placement(dataset),
         tags=dict(stored.tags) | _tags(dataset),
@@ -223,13 +222,11 @@ def _place(dataset: Any, meaning: Meaning) -> None:
     crs, transform, gcps, rpcs = meaning.placement or Placement()
     if "AREA_OR_POINT" in meaning.tags and not gcps:  # with it, GDAL would read the points back a cell off
         dataset.update_tags(AREA_OR_POINT=meaning.tags["AREA_OR_POINT"])
+    system = rasterio.CRS.from_wkt(crs) if crs else rasterio.CRS()
     if gcps and not transform:
-        dataset.gcps = (
-            [GroundControlPoint(**point) for point in gcps],
-            rasterio.CRS.from_wkt(crs) if crs else rasterio.CRS(),
-        )
+        dataset.gcps = [GroundControlPoint(**point) for point in gcps], system
     elif crs:
-        dataset.crs = rasterio.CRS.from_wkt(crs)
+        dataset.crs = system
     if transform:
         dataset.transform = rasterio.Affine.from_gdal(*transform)
     if rpcs:

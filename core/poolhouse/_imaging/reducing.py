@@ -102,7 +102,7 @@ class DownsampledImage:
     @property
     def result(self) -> Meaning:
         """What the downsampled cells mean."""
-        numbers = self.work.step.arithmetic
+        numbers = self.work.arithmetic
         meaning = self.image.meaning.after(numbers.op, numbers.out_type == numbers.in_type)
         nodata = None if numbers.nodata is None else numbers.fill
         return replace(meaning.resampled(self.strides, self.work.output_shape), nodata=nodata)
@@ -125,7 +125,7 @@ def _resolved(image: Image, keywords: dict[str, Any], weighs: bool) -> Downsampl
     axis, weighing = meaning.sample_axis, None
     has_alpha = "alpha" in meaning.roles and axis is not None and len(meaning.roles) == image.shape[axis] > 1
     if weighs and has_alpha and axis is not None and work.factors[axis] == 1 and max(work.factors) > 1:
-        weighing = Weighing(work.step.arithmetic, axis, meaning.roles.index("alpha"), meaning.has_mask)
+        weighing = Weighing(work.arithmetic, axis, meaning.roles.index("alpha"), meaning.has_mask)
     return DownsampledImage(image, params.model_dump(), work, weighing)
 
 
@@ -140,8 +140,7 @@ def reduction(
     image, keywords = replace(image, notes=[*image.notes, *notes]), keywords | {"op": op}
     with explaining_nodata(image, keywords):
         found = _resolved(image, keywords, weighs)
-        if image.meaning.is_calibrated and not (
-            calibration_survives(image.meaning, op, found.strides) and holds(found)
-        ):
+        survives = calibration_survives(image.meaning, op, found.strides)
+        if image.meaning.is_calibrated and not (survives and holds(found)):
             return _resolved(calibrated(image), keywords, weighs)
         return found

@@ -19,8 +19,9 @@ from .._types import DTYPES, Array, is_float
 from . import sidecars
 from .losses import in_words, lacking
 from .meaning import Meaning
-from .opening import Reading, open_image
+from .opening import open_image
 from .optional import optional
+from .request import Reading
 
 _DRIVERS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "GTiff", ".tiff": "GTiff"}
 """GDAL's names for the formats of images."""
@@ -118,12 +119,8 @@ class Output:
         lost, parts = self._lacking(draft), []
         if self.driver == "GTiff" and self.wanted_form in _FORM_NAMES and not self.form:
             suits_floats = optional("tiff.output").suits(self.wanted_form, self.shape, "float32", self.meaning)
-            cause = (
-                f"{self.dtype} (it can hold --output-dtype float32)"
-                if suits_floats
-                else f"{self.dtype} with the axes {self.meaning.letters}"
-            )
-            parts.append(f"it is a plain TIFF, as {_FORM_NAMES[self.wanted_form]} cannot hold {cause}")
+            why = "(it can hold --output-dtype float32)" if suits_floats else f"with the axes {self.meaning.letters}"
+            parts.append(f"it is a plain TIFF, as {_FORM_NAMES[self.wanted_form]} cannot hold {self.dtype} {why}")
         for ending, data in beside.items():
             with new_file(draft.with_name(draft.name + ending)) as file:
                 file.write(data)

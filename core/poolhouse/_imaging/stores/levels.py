@@ -72,6 +72,5 @@ def writes(level: Any, draft: Path, name: str, chunks: Sequence[int], meaning: M
         config={"write_empty_chunks": True},  # its own check for them takes longer than compressing
     )
     meta = np.empty([0] * level.ndim, np.int64)
-    return level.map_blocks(
-        partial(_write, array, draft, draft / name), chunks=(1,) * level.ndim, meta=meta, dtype=meta.dtype
-    )
+    write = partial(_write, array, draft, draft / name)
+    return level.map_blocks(write, chunks=(1,) * level.ndim, meta=meta, dtype=meta.dtype)

@@ -62,9 +62,8 @@ def _axes(multiscale: v05.Multiscale) -> tuple[ImageAxis, ...]:
         else:
             offsets = offsets + step.translation
     space = [axis.name for axis in multiscale.axes if axis.type == "space"]
-    in_space = dict(
-        zip(space, map(str.upper, space) if set(space) <= set("zyx") else "ZYX"[-len(space) :], strict=True)
-    )
+    letters = map(str.upper, space) if set(space) <= set("zyx") else "ZYX"[-len(space) :]
+    in_space = dict(zip(space, letters, strict=True))
     return tuple(
         ImageAxis(
             in_space.get(axis.name) or _LETTERS.get(axis.type or "", "Q"),
@@ -124,6 +123,7 @@ def meaning_of(group: Any, multiscale: v05.Multiscale, shape: Sequence[int]) -> 
     }
     members = {name for name in group.group_keys() if name != "labels"}
     members -= {dataset.path.split("/")[0] for dataset in multiscale.datasets}
+    extras |= {f"group {name}": True for name in members}
     return Meaning(
         axes,
         nodata=float(nodata) if isinstance(nodata, str) else nodata,
@@ -134,9 +134,7 @@ def meaning_of(group: Any, multiscale: v05.Multiscale, shape: Sequence[int]) -> 
         tags={key: value for key, value in group.attrs.items() if key not in KEYS},
         form="ome",
         native=native | {"axes": axes_more},
-        extras=frozenset(
-            [*(name for name, is_there in extras.items() if is_there), *(f"group {one}" for one in members)]
-        ),
+        extras=frozenset(name for name, is_there in extras.items() if is_there),
     )
 
 
@@ -164,16 +162,10 @@ def with_roles_as_channels(meaning: Meaning, dtype: np.dtype[Any]) -> Meaning:
     if not meaning.roles[1:] or not set(meaning.roles) & _COLOURS.keys() or len(meaning.bands) == 1:
         return meaning
     window = (0, 255) if dtype == np.uint8 else None
-    pairs = zip(meaning.bands or [Band()] * len(meaning.roles), meaning.roles, strict=False)
-    bands = (
-        replace(
-            band,
-            name=band.name or role,
-            colour=band.colour or _COLOURS.get(role, "FFFFFF"),
-            window=band.window or window,
-        )
-        for band, role in pairs
-    )
+    bands = []
+    for band, role in zip(meaning.bands or [Band()] * len(meaning.roles), meaning.roles, strict=False):
+        colour = band.colour or _COLOURS.get(role, "FFFFFF")
+        bands.append(replace(band, name=band.name or role, colour=colour, window=band.window or window))
     return replace(meaning, bands=tuple(bands))
 
 
@@ -191,9 +183,8 @@ def _omero(meaning: Meaning, channels: int, range_of: Callable[[int], tuple[floa
         least, most = (0, 255) if band.window == (0, 255) else range_of(at)
         start, end = band.window or (least, most)
         window = {"min": min(least, start), "max": max(most, end), "start": start, "end": end}
-        described.append(
-            {"color": band.colour or "FFFFFF", "window": window} | ({"label": band.name} if band.name else {})
-        )
+        label = {"label": band.name} if band.name else {}
+        described.append({"color": band.colour or "FFFFFF", "window": window} | label)
     return {"channels": described}
 
 

@@ -6,7 +6,6 @@ import json
 import math
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,14 +16,13 @@ import zarr
 
 from ..._errors import PoolError, refusal
 from ..._files.staging import staged_folder
-from ..._machine import default_threads
 from ..axes import for_ome_zarr, per_axis
 from ..image import Image
 from ..losses import in_words, lacking
 from ..meaning import Meaning
-from ..opening import Reading, open_image
+from ..opening import open_image
 from ..reducing import DownsampledImage, check_early, reduction
-from ..request import Dataset, Report, Request
+from ..request import Dataset, Reading, Report, Request
 from . import ome, schedulers
 from .levels import writes
 from .tiling import Tiling, tiling_of
@@ -136,9 +134,8 @@ def _write_metadata(draft: Path, multiscales: Sequence[_Multiscale]) -> None:
         range_of = functools.partial(_range_of, folder, one)
         described = ome.attributes(one.meaning, levels[0].shape, one.keywords, len(levels) - 1, range_of, one.mask)
         tags = {key: value for key, value in one.meaning.tags.items() if key not in ome.KEYS}
-        zarr.create_group(
-            folder, zarr_format=3, attributes=json.loads(json.dumps(tags, default=str)) | {"ome": described}
-        )
+        attributes = json.loads(json.dumps(tags, default=str)) | {"ome": described}
+        zarr.create_group(folder, zarr_format=3, attributes=attributes)
         for between in Path(one.folder).parents[:-2]:
             zarr.open_group(draft / between, mode="a", zarr_format=3)
 
@@ -155,10 +152,6 @@ def _notes(output: Path, draft: Path, multiscales: Sequence[_Multiscale]) -> Ite
         found = replace(found, palette=one.meaning.palette if "label colours" in found.extras else None)
         if lost := lacking(one.meaning, found):
             yield f"{output / one.folder}: it cannot hold the input's {in_words(lost)}."
-
-
-def _scheduler(address: str | None, threads: int | None) -> AbstractContextManager[schedulers.Run]:
-    return schedulers.on_threads(threads or default_threads()) if address is None else schedulers.on_cluster(address)
 
 
 def write(request: Request, levels: int, chunks: Any, scheduler: str | None) -> Report:
@@ -181,15 +174,14 @@ def write(request: Request, levels: int, chunks: Any, scheduler: str | None) -> 
     ]
     total = sum(level.size for _, _, level in datasets)
     turns = {key: turn for turn, key in enumerate(key for one in multiscales for key in one.tiling.turns)}
-    with _scheduler(scheduler, request.threads) as run, staged_folder(request.output, _check_new) as draft:
+    running = schedulers.on_threads(request.threads) if scheduler is None else schedulers.on_cluster(scheduler)
+    with running as run, staged_folder(request.output, _check_new) as draft:
         arrays = [writes(level, draft, path, one.tiling.chunks, one.meaning) for one, path, level in datasets]
         run(arrays, turns, lambda written: request.progress(written.item() / total))
         _write_metadata(draft, multiscales)
         notes = [*(f"{image.path}: {note}" for note in found.image.notes), *_notes(request.output, draft, multiscales)]
-    listed = [
-        Dataset(
-            path, level.dtype.name, {axis.label: size for axis, size in zip(one.meaning.axes, level.shape, strict=True)}
-        )
-        for one, path, level in datasets
-    ]
+    listed = []
+    for one, path, level in datasets:
+        sizes = {axis.label: size for axis, size in zip(one.meaning.axes, level.shape, strict=True)}
+        listed.append(Dataset(path, level.dtype.name, sizes))
     return Report(listed, notes)

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from .. import units
 from ..axes import ImageAxis
 from ..image import Converted, Image, Slices
 from ..meaning import Band, Meaning, telling
-from ..opening import Reading
+from ..request import Reading
 from . import ome
 
 _LETTERS = {"time": "T", "channel": "C", "band": "C"} | {letter.lower(): letter for letter in "TCZYX"}
@@ -90,9 +90,8 @@ def _labels(path: Path, group: zarr.Group, reading: Reading) -> dict[str, Image]
     for name in names:
         if {"..", ".", ""} & set(str(name).split("/")) or not isinstance(group.get(f"labels/{name}"), zarr.Group):
             raise PoolError("input", f"{path} lists the label image {shown(name)}, which is not in its group labels.")
-        found[name] = _ome_image(path / "labels" / name, group[f"labels/{name}"], reading).meaning_with(
-            holds_labels=True
-        )
+        label = _ome_image(path / "labels" / name, group[f"labels/{name}"], reading)
+        found[name] = label.meaning_with(holds_labels=True)
     return found
 
 
@@ -149,13 +148,12 @@ def _variable(path: Path, array: Any, reading: Reading) -> Image:
     names = [name or "" for name in given or [""] * array.ndim]
     axes, spacings, unread = [], {}, set()
     for name, size in zip(names, array.shape, strict=True):
-        axis = ImageAxis(_LETTERS[name.lower()], name) if name.lower() in _LETTERS else ImageAxis("Q", name)
+        axis = ImageAxis(_LETTERS.get(name.lower(), "Q"), name)
         if (coordinates := _coordinates(group, name, size)) is not None and name != "band":
             spacing = spacings[axis.letter] = _spacing(coordinates)
             if spacing and spacing[1] > 0:
-                axis = axis._replace(
-                    offset=spacing[0], scale=spacing[1], unit=units.named(coordinates.attrs.get("units"))
-                )
+                unit = units.named(coordinates.attrs.get("units"))
+                axis = axis._replace(offset=spacing[0], scale=spacing[1], unit=unit)
             else:
                 unread.add(name)
         axes.append(axis)
@@ -164,17 +162,15 @@ def _variable(path: Path, array: Any, reading: Reading) -> Image:
         axes = [ImageAxis(axis.letter, axis.name) if axis.letter in "YX" else axis for axis in axes]
     extras = frozenset(f"coordinates of {name}" for name in unread)
     meaning = Meaning(tuple(axes), placement=placement, form="gdal" if placement else None, extras=extras)
-    return replace(_image(path, array, meaning, attributes, reading), notes=list(_notes(path, group)))
-
-
-def _notes(path: Path, group: Any) -> Iterator[str]:
+    image = _image(path, array, meaning, attributes, reading)
     if group is not None and {"ome", "multiscales"} & group.attrs.keys():
-        yield f"it is one dataset of an OME-Zarr image; give {path.parent} to carry scales and units."
+        note = f"it is one dataset of an OME-Zarr image; give {path.parent} to carry scales and units."
+        image = replace(image, notes=[note])
+    is_of_labels = group is not None and "image-label" in ome.attributes_of(group)
+    return image.meaning_with(holds_labels=is_of_labels)
 
 
 def read(path: Path, reading: Reading) -> Image:
     node = zarr.open(path.absolute(), mode="r")  # a cluster's workers run in other folders
     image = _ome_image(path, node, reading) if isinstance(node, zarr.Group) else _variable(path, node, reading)
-    group = _parent(path)
-    is_of_labels = group is not None and isinstance(node, zarr.Array) and "image-label" in ome.attributes_of(group)
-    return image.meaning_with(holds_labels=True) if is_of_labels or _is_listed_as_labels(path) else image
+    return image.meaning_with(holds_labels=True) if _is_listed_as_labels(path) else image

@@ -9,6 +9,7 @@ from dask.base import annotate, compute
 from dask.callbacks import Callback
 
 from ..._errors import PoolError
+from ..._machine import default_threads
 
 Done = Callable[[Any], object]
 Run = Callable[[list[Any], dict[Any, int], Done], None]
@@ -19,7 +20,7 @@ The tasks that read the input start in the turns that are given, by key. Dask's 
 
 
 @contextlib.contextmanager
-def on_threads(threads: int) -> Iterator[Run]:
+def on_threads(threads: int | None) -> Iterator[Run]:
     def schedule(arrays: list[Any], turns: dict[Any, int], done: Done) -> None:
         names = {array.name for array in arrays}
 
@@ -37,7 +38,7 @@ def on_threads(threads: int) -> Iterator[Run]:
         scheduling.result()
 
     # Dask's own threads would run on after a failure.
-    with ThreadPoolExecutor(threads) as pool, ThreadPoolExecutor(1) as apart:
+    with ThreadPoolExecutor(threads or default_threads()) as pool, ThreadPoolExecutor(1) as apart:
         yield run
 
 

@@ -34,11 +34,11 @@ class Tiling:
 def _block(first: Downsampling, levels: int) -> Sequence[int]:
     """Return the largest that `pyramid` takes straight from the input. Tiles that cut it would wait for each other."""
     for most in range(MOST_LEVELS + 1):
-        if 0 in first.level(most + 1).output_shape(first.shape) or max(first.factors) ** most >= 2**63:
+        if 0 in first.level(most + 1).output_shape or max(first.factors) ** most >= 2**63:
             break
     if not 1 <= levels <= most:
         raise refusal("levels", f"at least 1, and for this input and these factors at most {most}", levels)
-    return [stage.step for stage in stages_of(first, levels) if stage.source is None][-1].factors
+    return [stage.operation for stage in stages_of(first, levels) if stage.source is None][-1].factors
 
 
 def _tiled(cells: Transposed, grid: Grid, chunks: Sequence[int]) -> Any:
@@ -55,9 +55,8 @@ def _weighed(x: Any, weighing: Weighing, levels: int, keywords: dict[str, Any]) 
         return tuple((count,) if at == weighing.axis else sizes for at, sizes in enumerate(array.chunks))
 
     samples, empty = x.shape[weighing.axis], np.empty([0] * x.ndim, DTYPES[weighing.numbers.out_type])
-    floats = x.map_blocks(
-        weighing.spread, chunks=with_samples(x, samples * weighing.copies), meta=empty.astype(weighing.dtype)
-    )
+    chunks = with_samples(x, samples * weighing.copies)
+    floats = x.map_blocks(weighing.spread, chunks=chunks, meta=empty.astype(weighing.dtype))
     meta = np.ma.MaskedArray(empty) if weighing.has_mask else empty
     totals = pyramid(floats, levels=levels, **weighing.keywords(keywords))
     return [level.map_blocks(weighing.gathered, chunks=with_samples(level, samples), meta=meta) for level in totals]

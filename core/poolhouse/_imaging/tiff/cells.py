@@ -15,46 +15,10 @@ from ..._types import Array
 from ..image import Slices
 from ..optional import optional
 from .series import chosen, opened, refusing_damage
-from .tags import nodata_of, recorded_letters
+from .tags import nodata_of, recorded
 
 _FAX = (2, 3, 4)  # compressions
 _OPENING = threading.Lock()
-
-
-@dataclasses.dataclass(frozen=True)
-class Layout:
-    """How the image lies in its file."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    letters: str
-    """The letters of the image's axes, as poolhouse orders them."""
-    order: tuple[int | None, ...]
-    """For each of those axes, this gives the stored one. An axis that only one side has is one cell long."""
-    offset: int | None
-    """The position of the pixels in the file, if they are uncompressed and in one piece."""
-
-    def arranged_sizes(self, stored: Sequence[int]) -> list[int]:
-        return [1 if axis is None else stored[axis] for axis in self.order]
-
-    def arranged(self, stored: Array) -> Array:
-        shared = [axis for axis in self.order if axis is not None]
-        left_out = [axis for axis in range(stored.ndim) if axis not in shared]
-        return stored.transpose(*left_out, *shared).reshape(self.arranged_sizes(stored.shape))
-
-    def mapped(self, path: Path) -> Array:
-        return np.asarray(np.memmap(path, self.dtype, "r", self.offset or 0, self.shape))
-
-
-def layout_of(file: Any, series: Any) -> Layout:
-    kept = [axis for axis, letter in enumerate(series.axes) if letter != "Q" or series.shape[axis] > 1]
-    order: list[int | None] = [*sorted(kept, key=lambda axis: series.axes[axis] == "S")]
-    letters = "".join(series.axes[axis] for axis in order)
-    written = recorded_letters(series.keyframe)
-    if series.kind in ("imagej", "ome") and "".join(one for one in written if one in letters) == letters:
-        letters, order = written, [order[letters.index(one)] if one in letters else None for one in written]
-    offset = series.dataoffset if series.keyframe.parent is file else None
-    return Layout(tuple(series.shape), series.dtype.newbyteorder(file.byteorder), letters, tuple(order), offset)
 
 
 def chunks_of(series: Any) -> list[int]:
@@ -100,22 +64,30 @@ def _decoder(path: Path, number: int | None, version: tuple[int, ...]) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Cells:
-    """A TIFF's cells. They hold no pixels and no open file, so they can be pickled."""
+    """A TIFF's cells, and how they lie in the file. They hold no pixels and no open file, so they can be pickled."""
 
     path: Path
     series: int | None
-    layout: Layout
+    stored_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    letters: str
+    """The letters of the image's axes, as poolhouse orders them."""
+    order: Sequence[int | None]
+    """For each of those axes, this gives the stored one. An axis that only one side has is one cell long."""
+    offset: int | None
+    """The position of the pixels in the file, if they are uncompressed and in one piece."""
+
+    def arranged_sizes(self, stored: Sequence[int]) -> tuple[int, ...]:
+        return tuple(1 if axis is None else stored[axis] for axis in self.order)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self.layout.arranged_sizes(self.layout.shape))
+        return self.arranged_sizes(self.stored_shape)
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.layout.dtype
-
-    def _decoded(self, key: Slices) -> Array:
-        if all(part.indices(size)[:2] == (0, size) for part, size in zip(key, self.layout.shape, strict=True)):
+    def _stored(self, key: Slices) -> Array:
+        if self.offset is not None:
+            return np.asarray(np.memmap(self.path, self.dtype, "r", self.offset, self.stored_shape))[key]
+        if all(part.indices(size)[:2] == (0, size) for part, size in zip(key, self.stored_shape, strict=True)):
             with opened(self.path) as file:
                 return _decoded(self.path, _series(file, self.series))
         status = self.path.stat()
@@ -124,8 +96,21 @@ class Cells:
         return np.asarray(decoder[key])
 
     def __getitem__(self, slices: Slices) -> Array:
-        by_axis = dict(zip(self.layout.order, slices, strict=True))
-        key = tuple(by_axis.get(axis, slice(None)) for axis in range(len(self.layout.shape)))
+        by_axis = dict(zip(self.order, slices, strict=True))
         with refusing_damage():
-            stored = self._decoded(key) if self.layout.offset is None else self.layout.mapped(self.path)[key]
-        return self.layout.arranged(stored)
+            stored = self._stored(tuple(by_axis.get(axis, slice(None)) for axis in range(len(self.stored_shape))))
+        left_out = [axis for axis in range(stored.ndim) if axis not in self.order]
+        shared = [axis for axis in self.order if axis is not None]
+        return stored.transpose(*left_out, *shared).reshape(self.arranged_sizes(stored.shape))
+
+
+def cells_in(path: Path, file: Any, series: Any, number: int | None) -> Cells:
+    """Return the cells of a series, which the user chose by this number."""
+    kept = [axis for axis, letter in enumerate(series.axes) if letter != "Q" or series.shape[axis] > 1]
+    order: list[int | None] = [*sorted(kept, key=lambda axis: series.axes[axis] == "S")]
+    letters = "".join(series.axes[axis] for axis in order)
+    written, _ = recorded(series.keyframe)
+    if series.kind in ("imagej", "ome") and "".join(one for one in written if one in letters) == letters:
+        letters, order = written, [order[letters.index(one)] if one in letters else None for one in written]
+    offset = series.dataoffset if series.keyframe.parent is file else None
+    return Cells(path, number, tuple(series.shape), series.dtype.newbyteorder(file.byteorder), letters, order, offset)

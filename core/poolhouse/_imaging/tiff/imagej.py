@@ -81,9 +81,8 @@ def _bands(stated: dict[str, Any], count: int, calibration: Calibration) -> tupl
     bands = []
     for at in range(count):
         window = tuple(ranges[2 * at : 2 * at + 2])
-        band = (
-            _shown_by(luts[at]) if at < len(luts) and np.shape(luts[at]) == (3, 256) else Band(colour=defaults.get(at))
-        )
+        has_lut = at < len(luts) and np.shape(luts[at]) == (3, 256)
+        band = _shown_by(luts[at]) if has_lut else Band(colour=defaults.get(at))
         is_window = len(window) == 2 and all(isinstance(end, int | float) for end in window)
         bands.append(replace(band, calibration=calibration, unit=unit, window=window if is_window else None))
     return tuple(bands)

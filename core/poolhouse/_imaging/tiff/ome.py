@@ -92,9 +92,8 @@ def _own_image(root: Element, file: Any, series: Any) -> Element | None:
     images = root.findall("{*}Image")
     if len(images) == len(file.series):
         return images[int(file.series.index(series))]
-    return next(
-        (image for image in images if image.get("Name", "") == series.name), images[0] if file.is_mmstack else None
-    )
+    fallback = images[0] if file.is_mmstack else None
+    return next((image for image in images if image.get("Name", "") == series.name), fallback)
 
 
 def _about_one_image(root: Element, image: Element) -> str:
@@ -117,9 +116,8 @@ def read(meaning: Meaning, file: Any, series: Any, shape: Sequence[int]) -> Mean
         return replace(meaning, extras=meaning.extras | {"OME metadata"})
     channels, letters = pixels.findall("{*}Channel"), meaning.letters
     bands, planes = tuple(map(_band, channels)), _planes(pixels, letters, shape)
-    has_bands = len(bands) == (shape[letters.index("C")] if "C" in letters else 1) and any(
-        one != Band() for one in bands
-    )
+    count = shape[letters.index("C")] if "C" in letters else 1
+    has_bands = len(bands) == count and any(one != Band() for one in bands)
     kinds = {_kind(one) for one in (*root, *image) if len(one) or one.attrib or one.text} - {"Image", "Pixels"}
     extras = {f"OME {kind}" for kind in kinds if not kind.endswith("Ref")}
     if any(channel.attrib.keys() - _PLAIN_CHANNEL for channel in channels):
@@ -184,10 +182,10 @@ def description(pixels: Array, meaning: Meaning) -> bytes:
     stated = as_sizes(meaning.axes) | {"Plane": _plane_attributes(meaning, sizes) or ""}
     if len(meaning.bands) == by_letter.get("C", 1):
         stated["Channel"] = [_channel_attributes(band) for band in meaning.bands]
+    if meaning.name:
+        stated["Name"] = meaning.name
     xml: Any = tifffile.OmeXml()
     stored = (math.prod(sizes), 1, 1, by_letter["Y"], by_letter["X"], by_letter.get("S", 1))
-    xml.addimage(
-        pixels.dtype, pixels.shape, stored, axes=letters, **stated | ({"Name": meaning.name} if meaning.name else {})
-    )
+    xml.addimage(pixels.dtype, pixels.shape, stored, axes=letters, **stated)
     generated = str(xml.tostring(declaration=True))
     return (_grafted(generated, meaning.native["ome"]) if "ome" in meaning.native else generated).encode()

@@ -15,10 +15,10 @@ from ..._types import Array
 from .. import sidecars
 from ..image import Converted, Image, Slices
 from ..meaning import Meaning
-from ..opening import Reading
 from ..optional import optional
+from ..request import Reading
 from . import imagej, ome, tags, vendors
-from .cells import Cells, chunks_of, layout_of
+from .cells import cells_in, chunks_of
 from .series import chosen, opened, refusing_damage, shared_files, side_images
 
 _LERC = 34887
@@ -93,10 +93,9 @@ def _with_gdal_s_nodata(image: Image) -> Image:
 def read(path: Path, reading: Reading) -> Image:
     with refusing_damage(), opened(path) as file:
         series = chosen(file, reading.series)
-        page, layout = series.keyframe, layout_of(file, series)
-        cells = Cells(path.absolute(), reading.series, layout)
-        meaning = _meaning(file, series, layout.letters, cells.shape)
-        image = Image(path, cells, meaning, layout.arranged_sizes(chunks_of(series)), (), layout.offset is None)
+        page, cells = series.keyframe, cells_in(path.absolute(), file, series, reading.series)
+        meaning = _meaning(file, series, cells.letters, cells.shape)
+        image = Image(path, cells, meaning, cells.arranged_sizes(chunks_of(series)), is_compressed=cells.offset is None)
         beside = sidecars.of_input(path)
         has_mask = _has_mask_pages(file, series) or any(one.suffix.lower() == ".msk" for one in beside)
         if has_mask or beside or page.compression == _LERC or any(code in page.tags for code in tags.GDAL_TAGS):

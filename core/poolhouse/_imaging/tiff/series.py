@@ -84,9 +84,8 @@ def opened(path: Path) -> Any:
         if xml := _ome_xml_elsewhere(path, file):
             file.close()
             file = stack.enter_context(tifffile.TiffFile(path, omexml=xml, **flags))
-            if not any(
-                page is not None and page.parent is file for one in file.series if one.kind == "ome" for page in one
-            ):
+            listed = (page for one in file.series if one.kind == "ome" for page in one)
+            if not any(page is not None and page.parent is file for page in listed):
                 raise ValueError("the file that should describe its OME-TIFF dataset does not list it")
         pages = len(file.pages)  # first: counting notices directories that form a loop, and iterating does not
         levels = [level for series in file.series for level in series.levels]

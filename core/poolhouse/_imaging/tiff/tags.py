@@ -77,11 +77,8 @@ def _roles(page: Any) -> tuple[str, ...]:
 
 def _palette(page: Any) -> Array | None:
     """A colour map counts whatever the photometric interpretation is, as GDAL may add one later."""
-    if (
-        getattr(page.colormap, "ndim", 0) != 2
-        or page.dtype.kind not in "ub"
-        or len(_ROLES.get(_photometric(page), "")) > 1
-    ):
+    is_colour = len(_ROLES.get(_photometric(page), "")) > 1
+    if getattr(page.colormap, "ndim", 0) != 2 or page.dtype.kind not in "ub" or is_colour:
         return None
     colours = page.colormap.T.astype(np.uint16) * (257 if page.colormap.max() < 256 else 1)
     palette = np.column_stack([colours, np.full(len(colours), 0xFFFF, np.uint16)])
@@ -109,7 +106,7 @@ def meaning_of(page: Any, letters: str) -> Meaning:
     return Meaning(
         tuple(with_resolution(ImageAxis(one), page, _RESOLUTION_UNITS.get(page.resolutionunit)) for one in letters),
         nodata=nodata_of(page),
-        holds_labels=palette is not None or _recorded(page)[1],
+        holds_labels=palette is not None or recorded(page)[1],
         roles=_roles(page),
         palette=palette,
         icc_profile=profile if isinstance(profile, bytes) else None,
@@ -129,13 +126,10 @@ def notes_on(page: Any, meaning: Meaning) -> Iterator[str]:
         yield f"its rows and columns are used as stored; its orientation tag, {meaning.orientation}, is not applied."
 
 
-def _recorded(page: Any) -> tuple[str, bool]:
+def recorded(page: Any) -> tuple[str, bool]:
+    """Return the letters of the axes and whether the cells are labels, if `software` recorded these."""
     found = re.fullmatch(r"poolhouse(?:, axes ([A-Z]+))?(, labels)?", str(page.tags.valueof("Software")))
     return (found[1] or "", bool(found[2])) if found else ("", False)
-
-
-def recorded_letters(page: Any) -> str:
-    return _recorded(page)[0]
 
 
 def software(shape: Sequence[int], meaning: Meaning) -> str:
@@ -143,10 +137,10 @@ def software(shape: Sequence[int], meaning: Meaning) -> str:
     return "poolhouse" + f", axes {meaning.letters}" * (1 in shape) + ", labels" * meaning.holds_labels
 
 
-def colour_options(pixels: Array, letters: str, meaning: Meaning) -> dict[str, Any]:
+def colour_options(pixels: Array, meaning: Meaning) -> dict[str, Any]:
     """Return tifffile's keywords for what the samples are."""
-    has_samples = pixels.ndim > 2 and letters[-1] in "SC" and pixels.dtype != bool and pixels.shape[-1] < 2**16
-    samples = pixels.shape[-1] if has_samples else 1
+    has_samples = pixels.ndim > 2 and meaning.letters[-1] in "SC" and pixels.dtype != bool
+    samples = pixels.shape[-1] if has_samples and pixels.shape[-1] < 2**16 else 1
     roles = meaning.roles if len(meaning.roles) == samples else usual_roles(samples)
     name = next((name for name, colours in _ROLES.items() if roles[: len(colours)] == colours), "minisblack")
     options: dict[str, Any] = {"photometric": name, "iccprofile": meaning.icc_profile}

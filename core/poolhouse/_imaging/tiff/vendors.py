@@ -43,9 +43,8 @@ def read(meaning: Meaning, file: Any, series: Any, shape: Sequence[int]) -> Mean
         sizes = {letter: (file.lsm_metadata.get(f"VoxelSize{letter}"), "m") for letter in "ZYX"}
     bands, channels = meaning.bands, dict(zip(meaning.letters, shape, strict=True)).get("C", 1)
     if len(names) == channels and not any(band.name for band in bands):
-        bands = tuple(
-            replace(band, name=str(name)) for band, name in zip(bands or [Band()] * channels, names, strict=True)
-        )
+        pairs = zip(bands or [Band()] * channels, names, strict=True)
+        bands = tuple(replace(band, name=str(name)) for band, name in pairs)
     return replace(
         meaning,
         axes=tuple(axis.sized(*sizes[axis.letter]) if axis.letter in sizes else axis for axis in meaning.axes),
