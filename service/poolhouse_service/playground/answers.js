@@ -44,28 +44,16 @@ async function compare(signal) {
     if (data.length) views[name] = outputView({ ...output, ...shading }, (...cell) => choose(name, ...cell));
   }
   if (!signal.aborted) current = { input, comparison, views };
-  const card = ([name, result]) =>
-    cardView(
-      name,
-      { ...result, isReference: name === comparison.reference },
-      views[name]?.node ?? "Empty",
-      comparison.outputs[name]?.notes,
-    );
-  return [
-    summaryView(comparison),
-    element("div", { className: "cards" }, ...Object.entries(comparison.dialects).map(card)),
-  ];
+  const cards = Object.keys(comparison.dialects).map((name) => cardView(comparison, name, views[name]?.node));
+  return [summaryView(comparison), element("div", { className: "cards" }, ...cards)];
 }
 
 const why = new Panel($("why"), async (signal, name, index) => {
   const { input, comparison, views } = current;
-  if (!views[name]) return [];
+  if (!views[name]) return;
   const { params } = comparison.outputs[name];
   const explanation = await post("explain", { input, ...params, index }, signal);
-  return [
-    element("div", { id: "window" }, ...windowView(input, params.data_format, explanation)),
-    stepsView(explanation),
-  ];
+  return [windowView(input, params.data_format, explanation), stepsView(explanation)];
 });
 
 // A cell that is chosen firmly is kept in the form, and nothing that is only suggested replaces it.
@@ -97,11 +85,8 @@ function chooseAgain() {
   explained = "";
   if (fits) return choose(name, index, false);
   fill({ cell: "" });
-  choose(
-    comparison.reference,
-    comparison.dialects[comparison.reference].shape.map(() => 0),
-    false,
-  );
+  const firstCell = comparison.dialects[comparison.reference].shape.map(() => 0);
+  choose(comparison.reference, firstCell, false);
 }
 
 function onShown() {

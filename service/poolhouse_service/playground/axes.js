@@ -1,18 +1,20 @@
 // Tensors by the letters of their axes.
 
 export const range = (from, to) => Array.from({ length: to - from }, (_, at) => from + at);
+export const within = (value, low, high) => Math.min(Math.max(value, low), high);
 export const spatial = (letters) => [...letters].filter((letter) => "DHW".includes(letter));
 export const offsetOf = (shape, index) => index.reduce((offset, at, axis) => offset * shape[axis] + at, 0);
 export const cellsIn = (shape) => shape.reduce((cells, size) => cells * size, 1);
 export const indexAt = (shape, offset) =>
   shape.map((size, axis) => Math.floor(offset / cellsIn(shape.slice(axis + 1))) % size);
 export const byLetter = (letters, values) => Object.fromEntries([...letters].map((letter, at) => [letter, values[at]]));
+export const sidesOf = (letters, shape) => shape.filter((_, axis) => "DHW".includes(letters[axis]));
+export const planesIn = (letters, shape) => cellsIn(shape.filter((_, axis) => !"DHW".includes(letters[axis])));
 
 // A pasted shape, with as many axes as there are letters; or null. One plane is a plane whichever way it was printed.
 export function arranged(shape, letters) {
   const space = spatial(letters);
-  const { N = 1, C = 1 } = byLetter(letters, shape);
-  if (shape.length === letters.length && N * C === 1) return shape;
+  if (shape.length === letters.length && planesIn(letters, shape) === 1) return shape;
   const sides = [...shape];
   while (sides.length > space.length && sides.includes(1)) sides.splice(sides.indexOf(1), 1);
   while (sides.length < space.length) sides.unshift(1);

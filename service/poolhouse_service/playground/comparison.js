@@ -1,6 +1,6 @@
 // One layer in several runtimes. `/compare` gives them all the same parameters, so one that needs others is asked again.
 
-import { byLetter, indexAt, spatial } from "./axes.js";
+import { indexAt, sidesOf } from "./axes.js";
 import { runtimeParams } from "./request.js";
 import { Refusal, post, toJson } from "./service.js";
 
@@ -80,9 +80,8 @@ function regrouped({ reference, dialects, outputs }) {
 }
 
 function averagesAll({ op, data_format: letters, ksize, dilations, explicit_paddings: pads }, shape) {
-  const sides = spatial(letters).map((letter) => byLetter(letters, shape)[letter]);
   const isDense = dilations?.every((gap) => gap === 1) && pads.flat().every((pad) => pad === 0);
-  return op === "avg" && isDense && String(ksize) === String(sides);
+  return op === "avg" && isDense && String(ksize) === String(sidesOf(letters, shape));
 }
 
 // With an `output_scale` alone, frameworks choose different zero points. All are given the reference's.

@@ -10,6 +10,7 @@ export function element(tag, properties = {}, ...children) {
 }
 
 export const paragraph = (...children) => element("p", {}, ...children);
+export const soft = (text) => element("p", { className: "soft" }, text);
 export const button = (text, onclick, more = {}) => element("button", { type: "button", onclick, ...more }, text);
 export const folded = (summary, ...children) => element("details", {}, element("summary", {}, summary), ...children);
 export const sizes = (shape) => shape.map((size) => size ?? "?").join("×");

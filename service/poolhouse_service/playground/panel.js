@@ -1,14 +1,15 @@
 // A part of the page that shows one question's answer. Each fails by itself, and none shows an old answer as current.
 
-import { $, button, element } from "./dom.js";
+import { $, button, element, paragraph } from "./dom.js";
 import { forget, watch } from "./offscreen.js";
 import { Failure, Refusal } from "./service.js";
 
 const FIELDS = { input: "grid", Authorization: "key", variant: "dialect" };
-const failed = new Set();
+// The error of each panel that has failed.
+const failed = new Map();
 const askingForKey = element("p", { id: "key-problem", className: "problem wide", role: "alert" });
 
-export const retryAll = () => [...failed].forEach((panel) => panel.retry());
+export const retryAll = () => [...failed.keys()].forEach((panel) => panel.retry());
 
 function fieldOf(parameter) {
   const name = FIELDS[parameter] ?? parameter;
@@ -21,10 +22,9 @@ export class Panel {
   #field;
   #given = [];
   #placed;
-  #error;
 
-  // `ask(signal, ...given)` gives the elements to show. A refusal goes by its field, if that lies within `scope`.
-  // `busy` is shown while it runs.
+  // `ask(signal, ...given)` gives any elements to show, or texts for paragraphs. A refusal goes by its field, if that
+  // lies within `scope`. `busy` is shown while it runs.
   constructor(section, ask, { scope = section, onShown = () => {}, busy } = {}) {
     Object.assign(this, { section, ask, scope, onShown, busy, shown: section.querySelector(":scope > .shown") });
     this.state = element("span", { className: "state" });
@@ -37,8 +37,8 @@ export class Panel {
     this.#turn?.abort();
     this.section.ariaBusy = true;
     this.state.textContent = word;
-    this.shown?.classList.add("stale");
-    if (this.shown) this.shown.inert = true;
+    this.shown.classList.add("stale");
+    this.shown.inert = true;
   }
 
   async run(...given) {
@@ -49,11 +49,10 @@ export class Panel {
     if (signal.aborted) return;
     this.#clear();
     if (found instanceof Error) return this.#report(found);
-    if (this.shown) {
-      this.shown.replaceChildren(...found.filter(Boolean));
-      this.shown.classList.remove("stale");
-      this.shown.inert = false;
-    }
+    const elements = (found ?? []).filter(Boolean).map((one) => (typeof one === "string" ? paragraph(one) : one));
+    this.shown.replaceChildren(...elements);
+    this.shown.classList.remove("stale");
+    this.shown.inert = false;
     this.onShown();
   }
 
@@ -74,7 +73,7 @@ export class Panel {
 
   // The parameter that was refused, if any.
   get refused() {
-    return this.hasFailed ? this.#error.parameter : undefined;
+    return failed.get(this)?.parameter;
   }
 
   #clear() {
@@ -89,16 +88,14 @@ export class Panel {
 
   #report(error) {
     if (!(error instanceof Refusal || error instanceof Failure)) throw error;
-    failed.add(this);
-    this.#error = error;
-    if (this.shown?.childElementCount) this.state.textContent = "Out of date";
+    failed.set(this, error);
+    if (this.shown.childElementCount) this.state.textContent = "Out of date";
     const field = error instanceof Refusal ? fieldOf(error.parameter) : null;
     const problem = (this.#placed = field === $("key") ? askingForKey : this.problem);
     problem.replaceChildren(error.message);
     watch(problem);
     if (error instanceof Failure) problem.append(" ", button("Retry", retryAll));
-    if (field !== $("key") && !this.scope.contains(field))
-      return this.shown ? this.shown.before(problem) : this.section.append(problem);
+    if (field !== $("key") && !this.scope.contains(field)) return this.shown.before(problem);
     const label = field.closest("label");
     label.after(problem);
     field.ariaInvalid = true;

@@ -1,6 +1,6 @@
 // Seeded planes of input: noise, or cells whose result lies at a step, where runtimes round apart.
 
-import { byLetter, range, spatial } from "./axes.js";
+import { byLetter, cellsIn, range, sidesOf, spatial, within } from "./axes.js";
 
 export function seeded() {
   let seed = 1;
@@ -8,7 +8,6 @@ export function seeded() {
 }
 
 const between = (random, low, high) => low + Math.floor(random() * (high - low + 1));
-const within = (value, low, high) => Math.min(Math.max(value, low), high);
 
 // Wider integers get the range of 16 bits.
 function endsOf(dtype) {
@@ -16,11 +15,11 @@ function endsOf(dtype) {
   return dtype.startsWith("u") ? [0, count - 1] : [-count / 2, count / 2 - 1];
 }
 
-// One window's cells as offsets in its plane, and its divisor. `sides` and `outputs` have the sizes by letter.
+// One window's cells as offsets in its plane, and its divisor. `outputs` has the output's sizes by letter.
 function someWindow(params, sides, outputs, random) {
   let [cells, padded] = [[0], 1];
   spatial(params.data_format).forEach((letter, axis) => {
-    const [side, count] = [sides[letter], outputs[letter]];
+    const [side, count] = [sides[axis], outputs[letter]];
     const at = between(random, 0, count - 1);
     const [before, after] = params.explicit_paddings?.[axis] ?? [0, 0];
     const taps = params.output_size
@@ -67,12 +66,11 @@ function spread(plane, cells, sum, [low, high], random) {
 
 // `layer` is the answer of `/shape` for this input. With no `tries`, the plane is noise.
 export function planeOf({ params, shape: outputShape }, { shape, dtype }, tries, random) {
-  const sides = byLetter(params.data_format, shape);
-  const size = spatial(params.data_format).reduce((cells, letter) => cells * sides[letter], 1);
-  const noise = (low, high) => Array.from({ length: size }, () => between(random, low, high));
+  const sides = sidesOf(params.data_format, shape);
+  const noise = (low, high) => Array.from({ length: cellsIn(sides) }, () => between(random, low, high));
   if (dtype.includes("float")) return noise(-128, 127).map((value) => value / 4);
   const [low, high] = endsOf(dtype);
-  const slidesOverChannels = params.ksize?.length === shape.length && shape.length > spatial(params.data_format).length;
+  const slidesOverChannels = params.ksize?.length === shape.length && shape.length > sides.length;
   if (!tries || slidesOverChannels) return noise(low, high);
   const { cells, divisor } = someWindow(params, sides, byLetter(params.output_format, outputShape), random);
   if (!cells.length) return noise(low, high);

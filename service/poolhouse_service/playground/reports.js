@@ -1,27 +1,26 @@
 // The service's answers, in words.
 
 import { cellsIn } from "./axes.js";
-import { button, copy, element, folded, paragraph, sizes } from "./dom.js";
+import { button, copy, element, folded, paragraph, sizes, soft } from "./dom.js";
 import { brief, exact } from "./tensors.js";
 
-const soft = (text) => element("p", { className: "soft" }, text);
+const bold = (text) => element("b", {}, text);
 const causesView = (causes) => causes.map(({ cause, detail }) => folded(`cause: ${cause}`, paragraph(detail)));
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-function verdictOf({ shape, differences, max_difference: largest, causes, isReference }) {
-  if (isReference) return "the reference";
+function verdictOf({ shape, differences, max_difference: largest, causes }) {
   if (differences === null) return `it gives another shape, ${sizes(shape)}`;
   const size = largest === "NaN" ? "with a NaN on one side" : `by at most ${brief(largest)}`;
   if (differences) return `${differences} of ${cellsIn(shape)} differ, ${size}`;
   return causes.length ? `equal values, but it differs in ${causes.at(-1).cause}` : "no difference";
 }
 
-export function cardView(name, result, view, notes) {
-  const card = element("article", { id: `answer-${name}` }, element("h3", {}, name));
-  if (result.refused) card.append(soft(`Refuses: ${result.refused}`));
-  else
-    card.append(view, soft(`${result.dtype}; ${verdictOf(result)}`), ...causesView(result.causes), ...notes.map(soft));
-  return card;
+export function cardView({ dialects, outputs, reference }, name, view = "Empty") {
+  const { refused, dtype, causes } = dialects[name];
+  const card = (...parts) => element("article", { id: `answer-${name}` }, element("h3", {}, name), ...parts);
+  if (refused) return card(soft(`Refuses: ${refused}`));
+  const verdict = name === reference ? "the reference" : verdictOf(dialects[name]);
+  return card(view, soft(`${dtype}; ${verdict}`), ...causesView(causes), ...outputs[name].notes.map(soft));
 }
 
 export function summaryView({ groups, reference }) {
@@ -34,7 +33,7 @@ export function summaryView({ groups, reference }) {
 export function stepsView({ dialect, dtype, index, counts, steps, source_index }) {
   const kinds = Object.entries(counts).filter(([, count]) => count);
   const lines = steps.map(({ step, detail, value }) => {
-    const outcome = value === null ? [] : [" → ", element("b", {}, exact(value, step === "result" && dtype))];
+    const outcome = value === null ? [] : [" → ", bold(exact(value, step === "result" && dtype))];
     return element("li", {}, `${step}: ${detail}`, ...outcome);
   });
   return element(
@@ -49,12 +48,11 @@ export function stepsView({ dialect, dtype, index, counts, steps, source_index }
 
 // `apply` takes the parameters that reproduce a slip, and `show` the index of a cell.
 export function diagnosisView(own, { dialects, runtimes, slips, pattern, notes }, apply, show) {
-  if (runtimes.includes(own))
-    return [paragraph(element("b", {}, `It matches ${runtimes.join(", ")}.`)), ...notes.map(soft)];
+  if (runtimes.includes(own)) return [paragraph(bold(`It matches ${runtimes.join(", ")}.`)), ...notes.map(soft)];
   const { first_difference: first, causes } = dialects[own];
   const slipView = ({ dialect, cause, detail, change }, at) =>
     paragraph(
-      element("b", {}, `${at ? "Or" : "Cause"}: ${cause}${dialect === own ? "" : `, in ${dialect}`}. `),
+      bold(`${at ? "Or" : "Cause"}: ${cause}${dialect === own ? "" : `, in ${dialect}`}. `),
       `As if ${detail}. `,
       Object.keys(change).length > 0 && button("Try it in the form", () => apply({ ...change, dialect })),
     );
@@ -63,12 +61,10 @@ export function diagnosisView(own, { dialects, runtimes, slips, pattern, notes }
       `${own}, against your output: ${verdictOf(dialects[own])}. `,
       first && button("Explain the first", () => show(first)),
     ),
-    runtimes.length > 0 && paragraph(element("b", {}, `It is the output of ${runtimes.join(", ")}.`)),
+    runtimes.length > 0 && paragraph(bold(`It is the output of ${runtimes.join(", ")}.`)),
     ...slips.slice(0, 3).map(slipView),
-    ...(slips.length || pattern.length
-      ? []
-      : causes.map(({ cause, detail }) => paragraph(`Cause: ${cause}. ${detail}`))),
-    pattern.length > 0 && paragraph(element("b", {}, "No known fault gives it. "), pattern.join(" ")),
+    ...(slips.length || pattern.length ? [] : causes).map(({ cause, detail }) => `Cause: ${cause}. ${detail}`),
+    pattern.length > 0 && paragraph(bold("No known fault gives it. "), pattern.join(" ")),
     ...notes.map(soft),
   ];
 }
@@ -76,24 +72,17 @@ export function diagnosisView(own, { dialects, runtimes, slips, pattern, notes }
 function formView(lead, { operator_count: count, uses_floats: usesFloats, reasons, snippet }, label, notes = []) {
   const [code, status] = [element("pre", { tabIndex: 0 }, snippet), element("span", { role: "status" })];
   const size = `${counted(count, "operator")}, ${usesFloats ? "with" : "without"} float arithmetic.`;
-  return [
-    paragraph(...lead, `: ${size} `, reasons.join(" ")),
-    ...notes.map(soft),
-    code,
-    paragraph(
-      button(label, () => copy(code, status)),
-      " ",
-      status,
-    ),
-  ];
+  const copying = button(label, () => copy(code, status));
+  const summary = paragraph(...lead, `: ${size} `, reasons.join(" "));
+  return [summary, ...notes.map(soft), code, paragraph(copying, " ", status)];
 }
 
 // The plain operator comes first, where it is cheaper than the exact form.
 export function translationView({ shape, dtype }, translation) {
   const { to, exact: isExact, notes, plain } = translation;
-  const lead = [element("b", {}, `${isExact ? "Exact" : "Not exact"} in ${to}`), `, for ${dtype} ${sizes(shape)}`];
+  const lead = [bold(`${isExact ? "Exact" : "Not exact"} in ${to}`), `, for ${dtype} ${sizes(shape)}`];
   return [
-    ...(plain ? formView([element("b", {}, `The plain operator of ${to}`)], plain, "Copy the plain operator") : []),
+    ...(plain ? formView([bold(`The plain operator of ${to}`)], plain, "Copy the plain operator") : []),
     ...formView(lead, translation, "Copy the translation", notes),
   ];
 }
@@ -114,13 +103,8 @@ function layerView(layer, number, open) {
   const lines = [...Map.groupBy(Object.keys(targets), wordsOf).values()].map((names) => {
     const target = targets[names[0]];
     const fix = (to) => button(to, () => open(layer, to), { className: "link", ariaLabel: `Layer ${number} in ${to}` });
-    return element(
-      "li",
-      {},
-      ...names.flatMap((to) => [", ", fix(to)]).slice(1),
-      `: ${changeOf(target)}`,
-      ...causesView(target.causes ?? []),
-    );
+    const links = names.flatMap((to) => [", ", fix(to)]).slice(1);
+    return element("li", {}, ...links, `: ${changeOf(target)}`, ...causesView(target.causes ?? []));
   });
   const window = params.output_size ? `to ${sizes([params.output_size].flat())}` : sizes([params.ksize].flat());
   const inexact = Object.values(targets).filter((target) => target.exact === false);
@@ -131,28 +115,17 @@ function layerView(layer, number, open) {
     inexact.length > changed && `It may change in ${counted(inexact.length - changed, changed ? "other" : "runtime")}`,
   ];
   const verdict = verdicts.filter(Boolean).join(". ") || "It is exact wherever it is taken";
-  return element(
-    "li",
-    {},
-    button("Open", () => open(layer), { ariaLabel: `Open layer ${number}` }),
-    folded(
-      `${number}. ${name}: ${operator} ${window}, ${input.dtype} ${sizes(input.shape)}. ${verdict}.`,
-      element("ul", {}, ...lines),
-      ...notes.map(soft),
-    ),
-  );
+  const summary = `${number}. ${name}: ${operator} ${window}, ${input.dtype} ${sizes(input.shape)}. ${verdict}.`;
+  const opener = button("Open", () => open(layer), { ariaLabel: `Open layer ${number}` });
+  return element("li", {}, opener, folded(summary, element("ul", {}, ...lines), ...notes.map(soft)));
 }
 
 // What the sample of an opened layer shows. `changed` are the runtimes that the audit does not call exact.
 export function sampleView(changed, shown) {
-  const missing = changed.filter((name) => !shown.includes(name));
-  if (!shown.length)
-    return (
-      changed.length > 0 &&
-      paragraph(`No sample was found that differs in ${changed.join(", ")}. The audit's verdict stands.`)
-    );
-  const rest = missing.length ? ` For ${missing.join(", ")}, choose the runtime's name in the audit.` : "";
-  return paragraph(`It differs in ${shown.join(", ")}.${rest}`);
+  const missing = changed.filter((name) => !shown.includes(name)).join(", ");
+  if (!shown.length) return missing && `No sample was found that differs in ${missing}. The audit's verdict stands.`;
+  const rest = missing && ` For ${missing}, choose the runtime's name in the audit.`;
+  return `It differs in ${shown.join(", ")}.${rest}`;
 }
 
 export function auditView(file, { layers, skipped }, open) {
@@ -161,10 +134,9 @@ export function auditView(file, { layers, skipped }, open) {
   const hint = layers.length
     ? " Open one to see it on a sample. A runtime's name opens it on a sample for that runtime, with its translation."
     : "";
+  const left = skipped.length ? `, and ${skipped.length} skipped` : "";
   return [
-    paragraph(
-      `${file} has ${counted(layers.length, "pooling layer")}${skipped.length ? `, and ${skipped.length} skipped` : ""}.${hint}`,
-    ),
+    `${file} has ${counted(layers.length, "pooling layer")}${left}.${hint}`,
     element("ol", { className: "layers" }, ...rows),
     ...skipped.map(({ name, operator, reason }) => soft(`Skipped ${name} (${operator}): ${reason}`)),
   ];

@@ -1,6 +1,6 @@
 // The form's state as a request.
 
-import { arranged, byLetter, spatial } from "./axes.js";
+import { arranged, byLetter, planesIn, spatial } from "./axes.js";
 import { sizes } from "./dom.js";
 import { PARAMETERS } from "./form.js";
 import { readPaste, statedFormat, statedType } from "./pastes.js";
@@ -76,14 +76,11 @@ export async function describedOf(state) {
 // A single row stays flat, which the service reads in the output's shape. Only one plane is put in the output's layout.
 export async function expectedOf(state, input) {
   const pasted = await readPaste(state.expected, /^u?int(8|16)$/.exec(statedType(state.expected))?.[0], "expected");
-  const { N = 1, C = 1 } = byLetter(state.data_format, input.shape);
-  const isFlat = pasted.shape.length <= 2 && pasted.shape.some((size) => size === pasted.data.length);
-  const shape = isFlat
-    ? [pasted.data.length]
-    : N * C > 1
-      ? pasted.shape
-      : arranged(pasted.shape, state.output_format.trim().toUpperCase() || state.data_format);
-  return { ...pasted, shape: shape ?? pasted.shape };
+  const isFlat = pasted.shape.length <= 2 && pasted.shape.includes(pasted.data.length);
+  if (isFlat) return { ...pasted, shape: [pasted.data.length] };
+  if (planesIn(state.data_format, input.shape) > 1) return pasted;
+  const letters = state.output_format.trim().toUpperCase() || state.data_format;
+  return { ...pasted, shape: arranged(pasted.shape, letters) ?? pasted.shape };
 }
 
 function numbersRead(state) {

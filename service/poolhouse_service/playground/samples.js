@@ -1,6 +1,6 @@
 // A small input for a layer: if runtimes differ on the layer, one that shows it.
 
-import { byLetter, cellsIn, range, spatial } from "./axes.js";
+import { byLetter, cellsIn, planesIn, range, spatial } from "./axes.js";
 import { comparisonOf, isRefusalOfLayer, markedCells } from "./comparison.js";
 import { MOST_CELLS } from "./pastes.js";
 import { planeOf, seeded } from "./planes.js";
@@ -72,18 +72,14 @@ class Search {
     Object.assign(this, { state, rivals, signal, letters: state.data_format, params: paramsOf(state) });
   }
 
-  count(shape) {
-    const { N = 1, C = 1 } = byLetter(this.letters, shape);
-    return N * C;
-  }
-
   layerFor(shape) {
     return post("shape", { ...this.params, input: { shape, dtype: this.state.dtype } }, this.signal);
   }
 
-  planes(layer, shape, count) {
+  planes(layer, shape) {
     const input = { shape, dtype: this.state.dtype };
-    return range(0, count).map((at) => planeOf(layer, input, TRIES[at % TRIES.length], this.#random));
+    const plane = (at) => planeOf(layer, input, TRIES[at % TRIES.length], this.#random);
+    return range(0, planesIn(this.letters, shape)).map(plane);
   }
 
   // The sample, with the marked cells of each rival that has any.
@@ -92,10 +88,8 @@ class Search {
     const input = tensorOf(planes, shape, letters, state.dtype);
     if (!rivals.length) return { input, marks: [] };
     const comparison = await comparisonOf({ ...params, input }, [state.dialect, ...rivals], state, signal);
-    return {
-      input,
-      marks: rivals.map((name) => [name, markedCells(comparison, name)]).filter(([, { length }]) => length),
-    };
+    const marks = rivals.map((name) => [name, markedCells(comparison, name)]);
+    return { input, marks: marks.filter(([, cells]) => cells.length) };
   }
 
   // The image on which most rivals differ; or one plane of it, if the same rivals differ on that alone.
@@ -104,16 +98,16 @@ class Search {
     const most = Math.min(budget / cellsIn(image), MOST_OUTPUTS / cellsIn(layer.shape) / (this.rivals.length + 1));
     const isBatched = this.letters.startsWith("N") && !layer.params.return_indices;
     const batch = isBatched ? image.with(0, Math.max(Math.floor(most), 1)) : image;
-    const planes = this.planes(layer, image, this.count(batch));
+    const planes = this.planes(layer, batch);
     const { input, marks } = await this.tried(planes, batch);
     if (!marks.length) return null;
     if (!isBatched) return { input, marks };
-    const [channels, rivalsIn] = [this.count(image), planes.map(() => new Set())];
+    const [channels, rivalsIn] = [planesIn(this.letters, image), planes.map(() => new Set())];
     for (const [name, cells] of marks)
       for (const { N, C = 0 } of cells.map((cell) => byLetter(layer.params.output_format, cell)))
         rivalsIn[N * channels + C].add(name);
     const best = rivalsIn.reduce((most, names, at) => (names.size > rivalsIn[most].size ? at : most), 0);
-    if (this.count(plane) === 1) {
+    if (planesIn(this.letters, plane) === 1) {
       const alone = await this.tried([planes[best]], plane);
       if (String(alone.marks.map(([name]) => name)) === String([...rivalsIn[best]])) return alone;
     }
@@ -148,6 +142,6 @@ export async function sampleOf(state, params, shape, rivals, signal) {
       if (sample) return result(sample, settings);
     }
   const [[search]] = searches;
-  const planes = search.planes(await search.layerFor(first), first, search.count(first));
+  const planes = search.planes(await search.layerFor(first), first);
   return result(await search.tried(planes, first));
 }

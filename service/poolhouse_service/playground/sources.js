@@ -1,7 +1,7 @@
 // What fills the form: a pasted layer, a layer of a model, or an image.
 
 import { revealChosen } from "./answers.js";
-import { $, paragraph } from "./dom.js";
+import { $ } from "./dom.js";
 import { change, stateOf } from "./form.js";
 import { changesFor } from "./layers.js";
 import { Panel } from "./panel.js";
@@ -35,7 +35,7 @@ function gridNotes({ changes, isTooLarge }) {
 }
 
 async function readLayer(signal) {
-  if (!$("text").value.trim()) return [];
+  if (!$("text").value.trim()) return;
   const layer = await parsed($("text").value, signal);
   const found = await changesFor(layer, await settledState(), signal);
   if (!signal.aborted) take(found, layer);
@@ -45,7 +45,7 @@ async function readLayer(signal) {
     !layer.input && `It states no input, so it is tried on ${dtype}; dtype changes that.`,
     ...gridNotes(found),
     ...layer.warnings,
-  ].map((line) => line && paragraph(line));
+  ];
 }
 
 // The sample is for the runtime `to`, if that differs; and else for all that do. Its first marked cell is chosen.
@@ -58,7 +58,7 @@ async function takeLayer(signal, audited, to) {
   const rivals = [...new Set((changed.includes(to) ? [to] : changed).map(standing))];
   $("comparing").focus();
   const found = await changesFor(layer, await settledState(), signal, rivals);
-  if (signal.aborted) return [];
+  if (signal.aborted) return;
   const ticked = stateOf().runtimes.split(",");
   const [rival, cells] =
     found.marks.find(([name]) => (fault ? name === fault.runtime : ticked.includes(name))) ?? found.marks[0] ?? [];
@@ -69,13 +69,12 @@ async function takeLayer(signal, audited, to) {
     $("translation").firstElementChild.focus();
   } else if (rival) revealChosen();
   const shown = found.marks.map(([name]) => name);
-  return [...[fault?.detail, ...gridNotes(found)].map((line) => line && paragraph(line)), sampleView(rivals, shown)];
+  return [fault?.detail, ...gridNotes(found), sampleView(rivals, shown)];
 }
 
 async function takePicture(signal, file) {
   const picture = await pictureOf(file);
   if (!signal.aborted) change({ picture, cell: "", shape: "" });
-  return [];
 }
 
 async function auditFile(signal, file) {

@@ -1,7 +1,7 @@
 // A tensor as a table or a picture, whose cells can be chosen.
 
-import { byLetter, offsetOf, range, sheetOf } from "./axes.js";
-import { element } from "./dom.js";
+import { offsetOf, range, sheetOf, within } from "./axes.js";
+import { element, soft } from "./dom.js";
 
 const ARROWS = {
   ArrowUp: [-1, 0],
@@ -33,11 +33,8 @@ export function brief(value, dtype) {
 function table(label, sheet, cell) {
   const row = (y) =>
     element("tr", { className: sheet.startsPlane(y) ? "plane" : "" }, ...range(0, sheet.width).map((x) => cell(y, x)));
-  return element(
-    "div",
-    { className: "scrolls" },
-    element("table", { ariaLabel: label }, ...range(0, sheet.height).map(row)),
-  );
+  const rows = range(0, sheet.height).map(row);
+  return element("div", { className: "scrolls" }, element("table", { ariaLabel: label }, ...rows));
 }
 
 // Calls `choose(y, x, isFirm)`. Pointing and tabbing only suggest a cell; a click, a tap or a key settles on it.
@@ -51,42 +48,27 @@ function listen(target, sheet, placeOf, current, choose) {
   target.addEventListener("keydown", (event) => {
     if (!Object.hasOwn(ARROWS, event.key) || event.altKey || event.metaKey) return;
     event.preventDefault();
-    const within = (step, axis) => Math.min(Math.max(current()[axis] + step, 0), [sheet.height, sheet.width][axis] - 1);
-    choose(...ARROWS[event.key].map(within), true);
+    const moved = (step, axis) => within(current()[axis] + step, 0, [sheet.height, sheet.width][axis] - 1);
+    choose(...ARROWS[event.key].map(moved), true);
   });
 }
 
-function numbersView({ name, shape, dtype, letters, data, gaps, indices }, choose) {
-  const sheet = sheetOf(
-    letters,
-    shape.map((size) => range(0, size)),
-  );
+function numbersView({ name, shape, dtype, data, gaps, indices }, sheet, choose) {
   const node = table(`${name} output`, sheet, (y, x) => {
     const at = offsetOf(shape, sheet.index(y, x));
     const source = indices ? ` at ${indices[at]}` : "";
-    const cell = element(
-      "td",
-      { tabIndex: -1, title: exact(data[at], dtype) + source },
-      brief(data[at], dtype),
-      source,
-    );
-    return gaps?.[at] == null
-      ? cell
-      : Object.assign(cell, { className: "differs", ariaLabel: `${cell.title}, differs` });
+    const title = exact(data[at], dtype) + source;
+    const marking = gaps?.[at] == null ? {} : { className: "differs", ariaLabel: `${title}, differs` };
+    return element("td", { tabIndex: -1, title, ...marking }, brief(data[at], dtype), source);
   });
   const grid = Object.assign(node.firstChild, { role: "grid" });
   const placeOf = ({ target }) => target.matches("td") && [target.parentNode.rowIndex, target.cellIndex];
   let stop = Object.assign(grid.rows[0].cells[0], { tabIndex: 0 });
-  listen(
-    grid,
-    sheet,
-    placeOf,
-    () => placeOf({ target: grid.querySelector(":focus") ?? stop }),
-    (y, x, isFirm) => {
-      if (isFirm) grid.rows[y].cells[x].focus();
-      choose(sheet.index(y, x), isFirm);
-    },
-  );
+  const current = () => placeOf({ target: grid.querySelector(":focus") ?? stop });
+  listen(grid, sheet, placeOf, current, (y, x, isFirm) => {
+    if (isFirm) grid.rows[y].cells[x].focus();
+    choose(sheet.index(y, x), isFirm);
+  });
   const mark = (index) => {
     grid.querySelector(".chosen")?.classList.remove("chosen");
     if (!index) return;
@@ -99,12 +81,8 @@ function numbersView({ name, shape, dtype, letters, data, gaps, indices }, choos
 }
 
 // In colour, a pixel stands for its channels, and the one that differs most is chosen.
-function pictureView({ name, shape, letters, data, gaps, shade, weigh, isColour }, choose) {
+function pictureView({ name, shape, letters, data, gaps, shade, weigh, isColour }, sheet, choose) {
   const axis = letters.indexOf("C");
-  const sheet = sheetOf(
-    letters,
-    shape.map((size, at) => range(0, isColour && at === axis ? 1 : size)),
-  );
   const { height, width } = sheet;
   const channels = (y, x) =>
     isColour ? range(0, shape[axis]).map((c) => sheet.index(y, x).with(axis, c)) : [sheet.index(y, x)];
@@ -122,61 +100,53 @@ function pictureView({ name, shape, letters, data, gaps, shade, weigh, isColour 
     return made;
   };
   const colour = (y, x) => {
-    const [red, green = red, blue = red, alpha = 255] = channels(y, x).map((index) =>
-      shade(data[offsetOf(shape, index)]),
-    );
+    const shades = channels(y, x).map((index) => shade(data[offsetOf(shape, index)]));
+    const [red, green = red, blue = red, alpha = 255] = shades;
     return [red, green, blue, alpha];
   };
-  const picture = canvas(colour, {
-    tabIndex: 0,
-    role: "img",
-    ariaLabel: `${name} output; the arrow keys choose a pixel`,
-  });
+  const ariaLabel = `${name} output; the arrow keys choose a pixel`;
+  const picture = canvas(colour, { tabIndex: 0, role: "img", ariaLabel });
   const marks = gaps && canvas((y, x) => MAGENTA.with(3, 255 * strength(worst(y, x))), { className: "marks" });
   const ring = element("span", { className: "ring", hidden: true });
   let chosen = [0, 0];
-  const under = (offset, size, cells) => Math.min(cells - 1, Math.max(0, Math.floor((offset / size) * cells)));
+  const under = (offset, size, cells) => within(Math.floor((offset / size) * cells), 0, cells - 1);
   const placeOf = (event) => [
     under(event.offsetY, picture.clientHeight, height),
     under(event.offsetX, picture.clientWidth, width),
   ];
-  listen(
-    picture,
-    sheet,
-    placeOf,
-    () => chosen,
-    (y, x, isFirm) => choose(worst(y, x), isFirm),
-  );
+  const current = () => chosen;
+  listen(picture, sheet, placeOf, current, (y, x, isFirm) => choose(worst(y, x), isFirm));
   const mark = (index) => {
     ring.hidden = !index;
     if (!index) return;
     chosen = sheet.place(index);
-    Object.assign(ring.style, {
-      top: `${(100 * (chosen[0] + 0.5)) / height}%`,
-      left: `${(100 * (chosen[1] + 0.5)) / width}%`,
-    });
+    ring.style.top = `${(100 * (chosen[0] + 0.5)) / height}%`;
+    ring.style.left = `${(100 * (chosen[1] + 0.5)) / width}%`;
   };
   return { node: element("div", { className: "picture" }, picture, marks, ring), mark };
 }
 
 // Gives its `node`, and `mark(index)`, which shows the chosen cell. `gaps` is null in a cell that does not differ.
-export const outputView = (output, choose) =>
-  (output.isColour || output.data.length > LARGEST_TABLE ? pictureView : numbersView)(output, choose);
+export function outputView(output, choose) {
+  const { shape, letters, data, isColour } = output;
+  const places = shape.map((size, axis) => range(0, isColour && letters[axis] === "C" ? 1 : size));
+  const view = isColour || data.length > LARGEST_TABLE ? pictureView : numbersView;
+  return view(output, sheetOf(letters, places), choose);
+}
 
 // The input around one window: all of a small plane, and only the window's neighbours in a large one.
 // A tap outside the input has a value if the runtime reads the nearest cell for it.
 export function windowView({ shape, dtype, data }, letters, { cells }) {
   const inWindow = new Map(cells.map((cell) => [String(cell.position), cell]));
-  const sides = byLetter(letters, shape);
   const places = [...letters].map((letter, axis) => {
     const used = cells.map(({ position }) => position[axis]);
-    const [first, last, size] = [Math.min(...used), Math.max(...used), sides[letter]];
+    const [first, last, size] = [Math.min(...used), Math.max(...used), shape[axis]];
     const margin = !"HW".includes(letter) ? 0 : size <= (letter === "W" ? 12 : 6) ? size : 1;
     const start = Math.min(first, Math.max(first - margin, 0));
     return range(start, Math.min(Math.max(last + 1, Math.min(last + 1 + margin, size)), start + LONGEST_WINDOW_SIDE));
   });
   const sheet = sheetOf(letters, places);
-  const nearest = ({ position }) => String(position.map((at, axis) => Math.min(Math.max(at, 0), shape[axis] - 1)));
+  const nearest = ({ position }) => String(position.map((at, axis) => within(at, 0, shape[axis] - 1)));
   const borrowed = new Set(cells.filter(({ kind, value }) => kind !== "input" && value !== null).map(nearest));
   const view = table("The input, with the window marked", sheet, (y, x) => {
     const index = sheet.index(y, x);
@@ -188,5 +158,5 @@ export function windowView({ shape, dtype, data }, letters, { cells }) {
     return element("td", { className }, text);
   });
   const caption = "A hatched tap lies outside the input, and reads the nearest cell.";
-  return borrowed.size ? [view, element("p", { className: "soft" }, caption)] : [view];
+  return element("div", { id: "window" }, view, borrowed.size && soft(caption));
 }

@@ -3,7 +3,7 @@
 import { choose } from "./answers.js";
 import { asCurl, asPython } from "./code.js";
 import { fromFirstTaker } from "./comparison.js";
-import { $, copy, element, paragraph, sizes } from "./dom.js";
+import { $, copy, element, sizes } from "./dom.js";
 import { change, stateOf } from "./form.js";
 import { Panel } from "./panel.js";
 import { diagnosisView, translationView } from "./reports.js";
@@ -12,7 +12,7 @@ import { post, toJson } from "./service.js";
 import { settledState } from "./stated.js";
 
 async function diagnose(signal) {
-  if (!stateOf().expected.trim()) return [];
+  if (!stateOf().expected.trim()) return;
   const state = await settledState();
   const request = await requestOf(state);
   const body = { expected: await expectedOf(state, request.input), ...request, dialects: runtimesOf(state) };
@@ -25,7 +25,7 @@ async function diagnose(signal) {
 }
 
 async function translate(signal) {
-  if (!$("translation").open) return [];
+  if (!$("translation").open) return;
   const body = { ...(await describedOf(await settledState())), to: stateOf().to };
   return translationView(body.input, await post("translate", body, signal));
 }
@@ -41,16 +41,16 @@ async function download(signal) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
   const isEdited = toJson({ ...stateOf(), cell: "" }) !== toJson({ ...state, cell: "" });
   return [
-    isEdited && paragraph("The form has changed since you asked. These vectors are for the layer as it was then."),
-    paragraph(`vectors.zip has cases for ${input.dtype} ${sizes(input.shape)}, as .npy, binary, hex and C.`),
-    paragraph("Its manifest lists the faults that they catch. Unpack it, run your block, and then:"),
+    isEdited && "The form has changed since you asked. These vectors are for the layer as it was then.",
+    `vectors.zip has cases for ${input.dtype} ${sizes(input.shape)}, as .npy, binary, hex and C.`,
+    "Its manifest lists the faults that they catch. Unpack it, run your block, and then:",
     element("pre", {}, "poolhouse compare vectors --expected DUMP --text"),
   ];
 }
 
 // The code is made from the form, whatever has been answered. It is for the runtime that the answers are measured against.
 async function writeCode(signal, asCode) {
-  if (!asCode) return [];
+  if (!asCode) return;
   const state = await settledState();
   const request = await requestOf(state);
   const { shape, dtype } = request.input;
@@ -59,7 +59,7 @@ async function writeCode(signal, asCode) {
     return name;
   });
   return [
-    taker !== state.dialect && paragraph(`${state.dialect} refuses this layer, so the code is for ${taker}.`),
+    taker !== state.dialect && `${state.dialect} refuses this layer, so the code is for ${taker}.`,
     element("p", { id: "copied", role: "status" }),
     element("pre", { id: "code", tabIndex: 0 }, asCode({ ...request, ...runtimeParams(taker) })),
   ];
