@@ -46,11 +46,12 @@ def write(file: BinaryIO, pixels: Array, meaning: Meaning) -> None:
     named = zip(meaning.axes, pixels.shape, strict=True)  # a Q of one cell would not be read
     axes = tuple(axis._replace(letter="I") if (axis.letter, size) == ("Q", 1) else axis for axis, size in named)
     meaning = replace(meaning, axes=axes)
-    options = tags.colour_options(pixels, meaning) | {"shape": pixels.shape} | _description_options(pixels, meaning)
+    options: dict[str, Any] = {"shape": pixels.shape, "dtype": pixels.dtype}
+    options |= tags.colour_options(pixels, meaning) | _description_options(pixels, meaning)
     geotiff = optional("rasters").geotiff_tags(meaning) if meaning.placement else []
     options |= {"software": tags.software(pixels.shape, meaning), "extratags": tags.extra_tags(meaning) + geotiff}
     # tifffile would copy an array whole before it writes it. It packs the bits of booleans itself.
     pieces = (piece.tobytes() for piece in np.array_split(pixels.ravel(), 1 + pixels.nbytes // 2**24))
     data = pixels if pixels.dtype == bool else pieces
     with warnings.catch_warnings(action="ignore"):  # that an ImageJ file of over 4 GB has one directory
-        tifffile.imwrite(file, data, dtype=pixels.dtype, **options)
+        tifffile.imwrite(file, data, **options)
