@@ -15,6 +15,7 @@ import tifffile
 
 from tests.servers import POOLHOUSE
 from tests.small_model import small_model
+from tests.sweeps import sampled
 
 pytestmark = pytest.mark.usefixtures("shell")
 
@@ -81,7 +82,7 @@ def test_a_failure_that_is_reported_late_changes_nothing(shell, earlier, monkeyp
 
 
 @pytest.mark.parametrize("command", [COMMANDS[0], *COMMANDS[-2:]])
-@pytest.mark.parametrize("first", ["signal.raise_signal(signal.SIGINT)", "os.close(-1)"])
+@sampled("first", ["signal.raise_signal(signal.SIGINT)", "os.close(-1)"], every=2)
 def test_ctrl_c_during_the_cleanup_leaves_no_draft(earlier, command, first):
     program = f"""
 import os, shutil, signal, sys

@@ -15,6 +15,7 @@ from poolhouse import PoolError, downsample, pyramid
 from poolhouse._downsampling import levels, operation
 from tests import blocks
 from tests.blocks import assert_equal
+from tests.sweeps import sampled
 
 HOLED = np.ma.masked_equal([[1.0, -9999], [3, 5]], -9999)
 
@@ -69,7 +70,7 @@ def model_pyramid(x, factors, count, keywords):
     return [blocks.downsample(x, [f ** (at + 1) for f in factors], **keywords) for at in range(count)]
 
 
-@pytest.mark.parametrize("direct_cells", [1, 64])
+@sampled("direct_cells", [1, 64], every=2)
 def test_random_pyramids(direct_cells, monkeypatch):
     monkeypatch.setattr(levels, "_MOST_DIRECT_CELLS", direct_cells)
     monkeypatch.setattr(levels, "_SHARED_BYTES", 200)

@@ -42,13 +42,13 @@ def ask_everything(x, p, draw):
 
 
 @pytest.mark.filterwarnings("error")
-@sampled("first", range(0, int(os.environ.get("POOLHOUSE_TEST_CASES", "1200")), 400), every=3)
+@sampled("first", range(0, int(os.environ.get("POOLHOUSE_TEST_CASES", "1200")), 200), every=6)
 def test_extreme_parameters(first):
     answered = 0
-    for seed in range(first, first + 400):
+    for seed in range(first, first + 200):
         draw, (x, p) = random.Random(seed), case(seed)
         p |= {name: draw.choice(EXTREMES[name]) for name in draw.sample(list(EXTREMES), draw.randint(1, 2))}
         with contextlib.suppress(poolhouse.PoolError):
             ask_everything(x, p, draw)
             answered += 1
-    assert answered > 40
+    assert answered > 20

@@ -13,6 +13,7 @@ from poolhouse._kernels import dispatch, instruction_sets
 from tests import blocks
 from tests.blocks import assert_equal
 from tests.reference import BOUNDS, off_nodata
+from tests.sweeps import sampled
 
 CASES = int(os.environ.get("POOLHOUSE_TEST_CASES", "1200"))
 
@@ -27,7 +28,7 @@ def on_every_set(monkeypatch):
     return results
 
 
-@pytest.mark.parametrize("first", range(0, CASES, 100))
+@sampled("first", range(0, CASES, 100), every=2)
 def test_random_blocks(first, on_every_set):
     for seed in range(first, min(first + 100, CASES)):
         x, factors, keywords = blocks.case(random.Random(seed))
@@ -139,7 +140,7 @@ def pooled_by_its_windows(x, keywords):
     return out
 
 
-@pytest.mark.parametrize("first", range(0, CASES // 4, 50))
+@sampled("first", range(0, CASES // 4, 50), every=3)
 def test_random_windows(first, on_every_set):
     for seed in range(first, first + 50):
         draw = random.Random(seed)

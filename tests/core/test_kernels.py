@@ -81,7 +81,7 @@ def test_random_layers(first):
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])
 @pytest.mark.parametrize("op", ["max", "avg"])
-@pytest.mark.parametrize(
+@sampled(
     ("shape", "layout", "ksize", "strides"),
     [
         ((1, 21, 40, 300), "NHWC", [11, 3], [9, 4]),  # rows are added in several passes, and cut into tiles
@@ -94,6 +94,7 @@ def test_random_layers(first):
         ((1, 4, 21, 64), "NHWC", [3, 3], [1, 1]),  # columns slide along a row, in several stretches
         ((19, 3, 150), "CHW", [3, 150], [3, 150]),  # more columns than are transposed at once
     ],
+    every=2,
 )
 def test_layers_past_the_real_thresholds(shape, layout, ksize, strides, op, dtype):
     draw = random.Random(0)
@@ -178,9 +179,10 @@ def test_means_in_the_accumulators_own_lanes(shape, ksize, dialect, dtype):
 
 
 @pytest.mark.parametrize(("op", "dtype"), [("max", "float32"), ("avg", "float32"), ("min", "int8"), ("avg", "uint8")])
-@pytest.mark.parametrize(
+@sampled(
     ("ksize", "stride", "pads"),
     [(3, 2, [1, 1]), (3, 2, [0, 1]), (3, 2, [1, 0]), (3, 2, [0, 2]), (2, 2, [0, 1]), (3, 1, [1, 1]), (4, 1, [1, 2])],
+    every=3,
 )
 def test_masked_borders_at_every_place_in_a_vector(ksize, stride, pads, op, dtype):
     draw = random.Random(0)

@@ -8,6 +8,7 @@ import pytest
 
 import poolhouse
 from poolhouse._machine import cpu_quota
+from tests.sweeps import sampled
 
 WORK = """
 import os, sys, numpy as np, poolhouse
@@ -85,7 +86,7 @@ ENDLESS = {
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("name", ENDLESS)
+@sampled("name", ENDLESS, every=4)
 def test_ctrl_c_ends_days_of_work_and_the_threads_go_on(name, threads):
     code = f"""
 import signal

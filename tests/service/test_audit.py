@@ -43,6 +43,7 @@ def test_refusals(http, tmp_path):
         assert refused(content=body) == (422, "model")
 
 
+@pytest.mark.sweep
 def test_a_damaged_file_is_answered_or_refused(http):
     for at in range(0, len(MODEL), 7):
         damaged = MODEL[:at] + bytes([MODEL[at] ^ (1 << at % 8)]) + MODEL[at + 1 :]
@@ -67,6 +68,7 @@ def test_a_budget_that_cannot_hold_the_child_refuses_it():
 
 
 @pytest.mark.parametrize("weight", [0, 24 << 20])
+@pytest.mark.sweep
 def test_audits_wait_their_turn_for_a_child(weight):
     """The budget has room for one child, and the twelve larger bodies alone would fill it."""
     body = models.model_of([], initializer=[numpy_helper.from_array(np.zeros(weight, np.uint8), "weights")])
@@ -99,6 +101,7 @@ def test_callers_that_leave_the_line_hold_nothing():
         assert server.http.post("/audit", content=MODEL).is_success
 
 
+@pytest.mark.sweep
 def test_a_borrower_is_refused_when_other_work_keeps_the_memory():
     endless = "/pool?op=lp&p=1.5&ksize=1500&strides=1&padding=SAME&summation=row_major&data_format=HW&dtype=uint8"
     with Server("--max-inflight-bytes", "160MiB", "--max-taps", 2**62) as server, server.connect() as link:

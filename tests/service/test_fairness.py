@@ -58,6 +58,7 @@ def test_idle_uploads_hold_only_what_they_sent(server):
         assert echo(server, 40 * MIB).content == b"\1" * 40 * MIB
 
 
+@pytest.mark.sweep
 def test_uploads_that_stop_near_their_end_make_way(tight, start):
     stopped = start(head(16 * MIB) + bytes(15 * MIB))
     eventually(lambda: tight.metric(HELD) == 15 * MIB)
@@ -65,12 +66,14 @@ def test_uploads_that_stop_near_their_end_make_way(tight, start):
     assert answer(stopped.makefile("rb"))[0] == 503
 
 
+@pytest.mark.sweep
 def test_an_answer_that_nobody_reads_makes_way(tight, start):
     assert start(LARGE_ANSWER).recv(12) == b"HTTP/1.1 200"
     assert tight.http.post("/pool", json=TINY).json() == FOUR
     assert echo(tight, 4 * MIB).content == b"\1" * 4 * MIB
 
 
+@pytest.mark.sweep
 def test_a_budget_that_work_holds_refuses_only_large_requests(tight, start):
     start(post(f"/pool?{DAYS}&dtype=uint8&shape=4000,4000", b"\7" * 4000**2))
     eventually(lambda: tight.metric(HELD) > 30 * MIB)
@@ -131,6 +134,7 @@ def test_the_deadline_is_a_limit_that_is_not_retried():
         assert server.http.post("/pool", json=TINY).json() == FOUR
 
 
+@pytest.mark.sweep
 def test_a_steady_link_finishes_however_long_it_takes():
     body = bytes(range(256)) * (12 * MIB // 256)
     with Server("--body-timeout", "1.5") as server, socket.socket() as connection:

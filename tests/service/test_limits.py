@@ -80,6 +80,7 @@ def test_a_wide_window_takes_its_scratch_but_not_for_more_threads_than_fit():
         assert refusal(pooled(3000)) == (413, "ksize")
 
 
+@pytest.mark.sweep
 def test_clients_that_stall_are_dropped():
     with Server("--body-timeout", "0.5") as server:
         with server.connect() as connection:

@@ -13,6 +13,7 @@ from .processes import resident_mib
 MIB = 1 << 20
 
 
+@pytest.mark.sweep
 def test_an_idle_service_gives_back_what_its_threads_freed():
     layer = {"input": {"dtype": "int8", "data": [1, 2, 3]}, "op": "max", "data_format": "W"}
     with Server() as server, ThreadPoolExecutor(4) as threads:

@@ -5,6 +5,7 @@ import pytest
 
 import poolhouse
 from tests.servers import POOLHOUSE, Server, eventually
+from tests.sweeps import sampled
 
 from .bodies import FOUR, TINY
 
@@ -65,6 +66,7 @@ def test_logs_are_json_with_an_id_and_no_data(server):
     assert "123456.5" not in server.log.read_text() + refused.text
 
 
+@pytest.mark.sweep
 def test_metrics_add_up_over_workers_and_keep_few_labels():
     with Server("--workers", "2") as server:
         eventually(lambda: server.log.read_text().count("startup complete") == 2)
@@ -79,7 +81,7 @@ def test_it_listens_only_on_loopback(server):
     assert f"running on {server.url}" in server.log.read_text()
 
 
-@pytest.mark.parametrize(
+@sampled(
     ("flag", "value"),
     [
         ("--port", "http"),
@@ -88,6 +90,7 @@ def test_it_listens_only_on_loopback(server):
         ("--api-key", ""),
         ("--cors-origins", "app.example"),
     ],
+    every=3,
 )
 def test_a_bad_setting_is_one_line(flag, value):
     run = subprocess.run([*POOLHOUSE, "serve", flag, value], capture_output=True, text=True, timeout=60)

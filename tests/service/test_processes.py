@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.servers import Server, eventually
+from tests.sweeps import sampled
 
 from .bodies import head, refusal
 from .wire import answer, echo_path, post
@@ -17,7 +18,7 @@ def all_started(server, workers):
     eventually(lambda: server.log.read_text().count("startup complete") == workers)
 
 
-@pytest.mark.parametrize("workers", ["1", "2"])
+@sampled("workers", ["1", "2"], every=2)
 def test_sigterm_fails_readiness_and_answers_what_was_accepted(workers):
     with Server("--drain-seconds", "5", "--workers", workers) as server, server.connect() as connection:
         connection.sendall(head(4) + b"ab")
@@ -32,6 +33,7 @@ def test_sigterm_fails_readiness_and_answers_what_was_accepted(workers):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.sweep
 def test_sigterm_under_load_resets_no_connection(workers):
     def call_until_refused(mark):
         seen, body = collections.Counter(), bytes([mark]) * 1000

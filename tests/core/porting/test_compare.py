@@ -113,6 +113,7 @@ def assert_within_rounding(ours, theirs):
 
 
 @np.errstate(all="ignore")
+@pytest.mark.sweep
 def test_every_cause_is_real_and_the_rest_is_within_rounding():
     seen = set()
     for x, p, _ in accepted(range(500)):
