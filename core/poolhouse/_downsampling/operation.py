@@ -177,7 +177,7 @@ class Downsampling(Operation):
             fill = x._fill_value  # type: ignore[attr-defined]  # reading `fill_value` would set one that may not fit
         return np.ma.MaskedArray(out, np.zeros_like(out, bool), fill_value=fill)
 
-    def run(self, inputs: Tensors, outputs: Tensors, threads: int | None) -> None:
+    def run(self, inputs: Inputs, outputs: Tensors, threads: int | None) -> None:
         """A masked output must have a whole mask."""
         if outputs["output"].size:
             values, validity = _parts(inputs["input"])
