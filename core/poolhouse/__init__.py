@@ -7,6 +7,8 @@ from ._explaining.explain import explain
 from ._explaining.shape import output_shape
 from ._info import info
 from ._models.audit import audit
+from ._models.diff import diff
+from ._models.fix import fix
 from ._translating.parse import parse
 from ._translating.translate import translate
 from ._verifying.compare import compare
@@ -17,8 +19,10 @@ __all__ = [
     "PoolError",
     "audit",
     "compare",
+    "diff",
     "downsample",
     "explain",
+    "fix",
     "info",
     "output_shape",
     "parse",

@@ -17,7 +17,7 @@ from poolhouse._frameworks import RUNTIMES
 from poolhouse._frameworks.graph import Constant
 from poolhouse._frameworks.printing import literal
 from poolhouse._layer.layer import checked
-from poolhouse._translating.translate import translation_graphs
+from poolhouse._translating.translate import Limits, graph_forms
 
 from . import snippets
 
@@ -31,7 +31,8 @@ def forms(to):
                 found = poolhouse.translate(x.shape, x.dtype, to=to, **p)
             except poolhouse.PoolError:
                 continue
-            graphs = translation_graphs(checked(p), list(x.shape), x.dtype.name, RUNTIMES[to])
+            forms = graph_forms(checked(p), list(x.shape), x.dtype.name, RUNTIMES[to], Limits())
+            graphs = [form.graph for form in reversed(forms)]
             for form, graph in zip(filter(None, [found, found["plain"]]), graphs, strict=False):
                 operators = [node.operator for node, _ in unrolled(graph, x)]
                 listed = [one["name"] for one in form["operators"] for _ in range(one.get("times", 1))]

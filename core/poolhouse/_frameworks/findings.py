@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from .._errors import PoolError
 from .flow import Flow, FlowNode, Role
+from .graph import TargetGraph
 from .memory import Ledger
 
 COMPILED = "It holds a graph that was compiled for an accelerator, so any pooling in it cannot be read."
@@ -64,6 +65,11 @@ class FoundLayer:
     """The file's runtime adds floats in an order that poolhouse does not know, so `params` may not give its answer."""
     renumbers_indices: bool = False
     """Its nodes number the indices as `params` do, although the file's own framework would number them otherwise."""
+    is_written: bool = False
+    """`fix` has written its nodes, so they give the answer of `params` whatever their dialect."""
+    inexact_because: str = ""
+    """If its nodes give that answer only within `bound`, this says why."""
+    bound: float | None = None
 
     def __post_init__(self) -> None:
         _, self.shape, self.dtype = self.handle.graph.tensor(self.handle.input)
@@ -87,6 +93,13 @@ class Findings(Protocol):
 
     def check(self, layer: FoundLayer) -> None:
         """Raise PoolError unless the parameters so far are valid, so that the reader can build on them."""
+
+    def written(self, label: str, handle: Handle) -> tuple[FoundLayer, TargetGraph]:
+        """Return the layer for which `fix` has stored this label, and the graph that it writes for that layer.
+
+        A label proves nothing. The reader must raise Unmodelled unless the handle's nodes are what it would write for
+        the graph. This method raises that for a label that it cannot use.
+        """
 
     def add(self, name: str, operator: str, place: Sequence[str], read: Callable[[], FoundLayer]) -> None:
         """Report a node that may pool. `read` returns its layer, or raises Unmodelled or NoPooling.

@@ -1,10 +1,12 @@
 """How values flow around a pooling operator, in terms that hold for every format of model."""
 
+import math
 from collections.abc import Hashable, Iterable
 from enum import Flag, auto
 from typing import Any, NamedTuple, Protocol
 
 from .._checkpoint import checkpoint
+from .._types import Array
 from .memory import Ledger
 
 MOST_VISITS = 64
@@ -14,6 +16,8 @@ _MOST_CARRIERS = 6
 _TRACE_BYTES = 320
 
 Sizes = list[int | None]
+Bounds = tuple[float, float]
+UNBOUNDED = -math.inf, math.inf
 
 
 class Role(Flag):
@@ -45,6 +49,8 @@ class Role(Flag):
     DIVIDES = auto()
     NORMALIZES = auto()
     """It subtracts, or takes a power or a root."""
+    WEIGHS = auto()
+    """It is a convolution or a matrix product."""
     MEASURES = auto()
     """It reads only their shape."""
 
@@ -74,6 +80,13 @@ class FlowNode(NamedTuple):
     """The node as its format's own package gives it."""
 
 
+class Padding(NamedTuple):
+    cells: list[tuple[int, int]]
+    """What is added before and after each axis."""
+    value: float | str
+    """The real value of the new cells, or one of NumPy's modes: `reflect`, `symmetric`, `edge` or `wrap`."""
+
+
 class Flow(Protocol):
     """One graph of a model. Each format has its own key for a tensor, such as a name or a number."""
 
@@ -87,6 +100,18 @@ class Flow(Protocol):
 
     def readers(self, tensor: Any) -> Iterable[FlowNode | None]:
         """Yield the nodes that read a tensor, and None if it is an output of the graph or has too many readers."""
+
+    def padding(self, node: FlowNode) -> Padding | None:
+        """Return what a node adds, if it pads by sizes and with a value that the file has."""
+
+    def permutation(self, node: FlowNode) -> list[int] | None:
+        """Return the operand's axis for each axis of the result, if the node only transposes or copies."""
+
+    def bounds(self, node: FlowNode) -> Bounds:
+        """Return the range of real values to which a node holds its result, by an activation or by a quantization."""
+
+    def factors(self, node: FlowNode) -> Array | None:
+        """Return the real constant by which a node multiplies, if the file has it. A divisor gives its reciprocal."""
 
     def shape(self, tensor: Any) -> Sizes | None:
         return self.tensor(tensor).shape

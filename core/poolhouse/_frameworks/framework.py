@@ -39,6 +39,8 @@ class ModelFormat(NamedTuple):
     """What a message calls the program that runs such a file with default settings."""
     usual_runtime: str
     """The runtime that this program gives its users unless they change a setting."""
+    rewriter: str | None = None
+    """The name of the module whose `rewrite(content, replacements)` returns a `Rewritten`, if there is one."""
 
     @property
     def framework(self) -> str:

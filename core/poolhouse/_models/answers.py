@@ -1,13 +1,13 @@
-"""The answer of `audit`."""
+"""The answers of `audit`, `diff` and `fix`."""
 
 from collections.abc import Iterable
-from typing import Annotated, NotRequired, final
+from typing import Annotated, Literal, NotRequired, final
 
 from typing_extensions import TypedDict
 
 from .._explaining.answers import DialectRefusal, Number, RuntimeName, TensorType, among
 from .._frameworks import MODEL_FORMATS
-from .._translating.answers import ParsedParams, TranslateAnswer
+from .._translating.answers import ErrorBound, ParsedParams, TranslateAnswer
 from .._verifying.answers import Cause
 
 
@@ -98,3 +98,64 @@ class StreamedAudit(TypedDict):
     format: str
     layers: Iterable[AuditedLayer]
     skipped: Iterable[SkippedLayer]
+
+
+class LayerPair(Verdict):
+    """A layer of the source and its partner. The two measures are in the port's units, and null for unlike shapes."""
+
+    source: LayerDescription
+    port: LayerDescription
+    same_quantization: bool
+    """Whether their types, scales and zero points are the same. If not, `exact` leaves their rounding out."""
+    notes: list[str]
+
+
+class UnjudgedLayer(SkippedLayer):
+    file: Literal["source", "port"]
+
+
+class DiffAnswer(TypedDict):
+    pairs: list[LayerPair]
+    """They are in the source's order."""
+    unpaired: list[UnjudgedLayer]
+    """The layers that have no sure partner."""
+    skipped: list[UnjudgedLayer]
+    """The pooling that could not be read."""
+    exact: bool
+    """It is true only if every pair is exact, and no layer is unpaired or skipped."""
+    summary: str
+    """A sentence that names the first layer at fault, or says that pooling is not the cause."""
+
+
+class LayerChange(TypedDict):
+    """A layer of the port that was written anew."""
+
+    name: str
+    source: str
+    """The name of its partner."""
+    causes: list[Cause]
+    """Why it differed."""
+    operators: list[str]
+    """The operators that it has now, in their order."""
+    former_operator_count: int
+    uses_floats: bool
+    exact: bool
+    """Whether it gives the source's answer now. If not, it is in `left`."""
+
+
+class LeftLayer(UnjudgedLayer):
+    """A difference that remains, or pooling that could not be judged."""
+
+    bound: ErrorBound | None
+    """How far off it can be, in the port's units. It is null if no bound is known."""
+
+
+class FixReport(TypedDict):
+    changes: list[LayerChange]
+    left: list[LeftLayer]
+    external_data: list[str]
+    """The port's files of weights, by their paths from its folder. The fixed model needs them at the same paths."""
+
+
+class FixAnswer(FixReport):
+    model: bytes

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from .._checkpoint import checkpoint
 from .._errors import PoolError
-from .._frameworks.findings import FoundLayer, NoPooling, Unmodelled
-from .._frameworks.framework import ModelFormat
+from .._frameworks.findings import FoundLayer, Handle, NoPooling, Unmodelled
+from .._frameworks.graph import TargetGraph
 from .._frameworks.memory import Ledger, Meter, too_large
 from .._layer.layer import checked, resolve
 from .._types import FRAMEWORK_TYPES
 from .answers import LayerDescription, ModelTensor, SkippedLayer
-from .source import PathOrBytes, content_of, format_of
+from .labels import labelled_layer
+from .source import GivenModel, content_of, format_of
 
 MOST_OPERATORS = 10_000
 """This limits the nodes that a reader looks into, whether they are layers, are skipped or turn out not to pool."""
@@ -44,10 +45,10 @@ def _tensors(layer: FoundLayer) -> tuple[ModelTensor, ModelTensor]:
         (1 if at in "NC" else _ANY_SIZE) if size is None else size for at, size in zip(letters, shape, strict=True)
     ]
     resolved = resolve(checked(layer.params), sizes, dtype)
-    is_global = "output_size" in layer.params
+    is_global, sizes_by_letter = "output_size" in layer.params, dict(zip(letters, shape, strict=True))
     result = [
-        None if size is None and (at in "NC" or not is_global) else outputs
-        for at, size, outputs in zip(letters, shape, resolved.output_shape, strict=True)
+        None if sizes_by_letter[at] is None and (at in "NC" or not is_global) else outputs
+        for at, outputs in zip(resolved.windows.output_format, resolved.output_shape, strict=True)
         if layer.keeps_axes or at in "NC"
     ]
     first, last = (layer.handle.graph.tensor(one).name for one in (layer.handle.input, layer.handle.output))
@@ -58,14 +59,17 @@ def _tensors(layer: FoundLayer) -> tuple[ModelTensor, ModelTensor]:
 class Model:
     """The pooling of one file, in the graph's order. It is the `Findings` to which the file's reader reports."""
 
-    def __init__(self, model_format: ModelFormat, ledger: Ledger) -> None:
-        self.format, self.ledger = model_format, ledger
+    def __init__(self, content: memoryview, ledger: Ledger) -> None:
+        self.content, self.format, self.ledger = content, format_of(content), ledger
         self.layers: list[ModelLayer] = []
         self.skipped: list[SkippedLayer] = []
         self._text = self._operators = 0
 
     def check(self, layer: FoundLayer) -> None:
         checked(layer.params)
+
+    def written(self, label: str, handle: Handle) -> tuple[FoundLayer, TargetGraph]:
+        return labelled_layer(label, handle, self.format)
 
     def add(self, name: str, operator: str, place: Sequence[str], read: Callable[[], FoundLayer]) -> None:
         checkpoint()
@@ -103,10 +107,10 @@ class Model:
             raise too_large(MOST_TEXT, "characters in the description of its pooling layers")
 
 
-def read(given: PathOrBytes, meter: Meter | None = None) -> Model:
+def read(given: GivenModel, meter: Meter | None = None) -> Model:
     """Return the pooling of a model, given as a path or as its bytes."""
     content = content_of(given)
-    model = Model(format_of(content), Ledger(meter))
+    model = Model(content, Ledger(meter))
     try:
         reader = importlib.import_module(model.format.reader)
     except ModuleNotFoundError:

@@ -9,7 +9,7 @@ from .._errors import PoolError, refusal, shown
 from .._frameworks import FRAMEWORKS, MODEL_FORMATS
 from .._frameworks.framework import ModelFormat
 
-PathOrBytes = str | os.PathLike[str] | bytes | bytearray | memoryview
+GivenModel = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 MODEL_FILE = f"a {' or '.join(f'.{suffix}' for suffix in MODEL_FORMATS)} file"
 """What a message calls any file that can be read."""
@@ -30,7 +30,7 @@ def _mapped(path: str) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size else b"")
 
 
-def content_of(model: PathOrBytes) -> memoryview:
+def content_of(model: GivenModel) -> memoryview:
     """Return a model's bytes. A file is mapped into memory, so its weights are never loaded."""
     if isinstance(model, bytes | bytearray | memoryview):
         view = memoryview(model)

@@ -41,6 +41,14 @@ class Uncertainty(NamedTuple):
     """Whether only the order of a float sum is unknown, so that a bound still holds."""
 
 
+class Limits(NamedTuple):
+    """What a translation must do without."""
+
+    integer_only: bool = False
+    avoid: tuple[str, ...] = ()
+    """The names of attributes and operators of the target."""
+
+
 def _layers(params: Params, sizes: PartialShape, in_type: str) -> list[Layer]:
     """Return a layer for each trial of the unknown sizes.
 
@@ -172,12 +180,20 @@ def _form(chains: list[Chain]) -> Form:
     }
 
 
-def translation_graphs(
-    params: Params, sizes: PartialShape, in_type: str, to: Runtime
-) -> tuple[TargetGraph, TargetGraph]:
-    """Return the graph of the form that `translate` gives, and that of the plainest form, which may be the same."""
+class GraphForm(NamedTuple):
+    """One way to write a layer. It is exact if it has no reasons."""
+
+    graph: TargetGraph
+    reasons: list[str]
+    bound: ErrorBound | None
+
+
+def graph_forms(params: Params, sizes: PartialShape, in_type: str, to: Runtime, limits: Limits) -> list[GraphForm]:
+    """Return the plainest form, and then the one that `translate` gives, if that is another."""
     chosen, plainest = _choose(_layers(params, sizes, in_type), to, params.activation)
-    return chosen[0].graph, plainest[0].graph
+    return [
+        GraphForm(one[0].graph, *_accuracy(one)) for one in ([chosen] if chosen is plainest else [plainest, chosen])
+    ]
 
 
 def translation(

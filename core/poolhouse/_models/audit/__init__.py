@@ -11,22 +11,32 @@ from ..._frameworks.findings import FoundLayer
 from ..._frameworks.memory import Meter
 from ..._layer.layer import checked
 from ..answers import AuditAnswer, AuditedLayer, StreamedAudit
+from ..measuring.sized import SizedLayer
 from ..reading import read
-from ..source import PathOrBytes
+from ..source import GivenModel
 from .judgement import Judgement
-from .moving import SizedLayer
 
 
 def _likeness(layer: FoundLayer) -> str:
     """Return a key that two layers share if an audit would judge them alike."""
     checkpoint()
-    return repr((layer.params, layer.shape, layer.dtype, layer.adds_in_own_order, layer.renumbers_indices))
+    return repr(
+        (
+            layer.params,
+            layer.shape,
+            layer.dtype,
+            layer.adds_in_own_order,
+            layer.renumbers_indices,
+            layer.is_written,
+            layer.inexact_because,
+        )
+    )
 
 
 class Audit:
     """A model that has been read. Its layers are measured one at a time, so that a caller can count their cost."""
 
-    def __init__(self, model: PathOrBytes, to: str | Sequence[str] | None, meter: Meter | None = None) -> None:
+    def __init__(self, model: GivenModel, to: str | Sequence[str] | None, meter: Meter | None = None) -> None:
         self._runtimes = runtimes_named("all" if to is None else to, "to")
         self._meter, self._model = meter or Meter(), read(model, meter)
 

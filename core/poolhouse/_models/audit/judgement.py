@@ -18,11 +18,9 @@ from ..._translating.overhang import OVERHANG, as_graph_says
 from ..._translating.translate import Uncertainty, translation
 from ..._verifying.compare import described
 from ..answers import AuditedLayer, Fault, LayerDescription, Replaced, TargetAnswer, Verdict
-from .departures import departure_of, order_shows
-from .measure import measured, unproven
-from .moving import SizedLayer
-
-_ORDER = "adds the floats in an order of its own, which can move a result that is near a half by a step"
+from ..measuring.departures import OWN_ORDER, departure_of, order_shows
+from ..measuring.measure import measured, unproven
+from ..measuring.sized import SizedLayer
 
 
 def _refused(error: PoolError) -> DialectRefusal:
@@ -52,7 +50,9 @@ class Judgement:
         self._renumbers_in = framework if found.renumbers_indices else None
 
         departure = departure_of(sized.params, sized.layers, sized.params)
-        if graph := as_graph_says(sized.params, sized.layers):
+        if found.is_written:
+            self._unproven = Uncertainty(found.inexact_because) if found.inexact_because else None
+        elif graph := as_graph_says(sized.params, sized.layers):
             self._follow_graph(sized, graph)
         elif departure and departure.params:
             stated = {name: self._params[name] for name in departure.params if name in self._params}
@@ -64,7 +64,7 @@ class Judgement:
         elif departure:
             self._unproven = Uncertainty(departure.reason)
         elif self._order_shows(sized.params, sized.layers, found.adds_in_own_order):
-            self._unproven = Uncertainty(f"the file's runtime {_ORDER}", is_of_order=True)
+            self._unproven = Uncertainty(f"the file's runtime {OWN_ORDER}", is_of_order=True)
         verdicts = self._verdicts(runtimes)
         self._targets = {to.name: self._target(to, verdicts[to.name]) for to in runtimes}
 
@@ -125,7 +125,7 @@ class Judgement:
             elif departure:
                 unproven_because[name] = departure.reason
             elif self._order_shows(params, layers):
-                unproven_because[name] = f"a global or adaptive average {_ORDER}"
+                unproven_because[name] = f"a global or adaptive average {OWN_ORDER}"
         for (name, _), verdict in measured(self._right, moved, self._meter).items():
             verdicts[name] = max(verdicts.get(name, verdict), verdict, key=_severity)
         for name, verdict in verdicts.items():

@@ -18,14 +18,14 @@ from ..._verifying.inputs.activations import activations
 from ..._verifying.inputs.steps import are_conclusive, every_step
 from ..._verifying.outcome import Outcome, Tolerance, run
 from ..answers import Verdict
-from .moving import SizedLayer
 from .probes import Probe, channel_groups, windows_of
+from .sized import SizedLayer
 
 _Name = TypeVar("_Name")
 
-_CELL_BYTES = 64
+CELL_BYTES = 64
 """A cell of a batch takes this much memory, with its making, its copies and the outputs that are compared."""
-_BATCH_CELLS = 1 << 20
+BATCH_CELLS = 1 << 20
 """A batch has at most this many cells, so no larger window is measured."""
 _LAYER_CELLS = 1 << 25
 _SAMPLE_CASES = 2048
@@ -114,14 +114,14 @@ class _Trials:
 
     def _fits(self, window: Probe) -> int:
         """Return how many cases a batch may have."""
-        return min(min(_BATCH_CELLS, max(self._cells_left, 0)) // window.cost, _BATCH_CASES)
+        return min(min(BATCH_CELLS, max(self._cells_left, 0)) // window.cost, _BATCH_CASES)
 
     def sample(self, layer: Layer, window: Probe, rivals: _Rivals) -> None:
         """Try activations, fewer for a rare window. The ends of the range go along, to show the largest error."""
         if not (most := self._fits(window)):
             return _leave_open(rivals)
         cases = math.ceil(min(most, _SAMPLE_CASES) * math.sqrt(window.share))
-        self._meter.borrow(_CELL_BYTES * window.cost * (cases + 2))
+        self._meter.borrow(CELL_BYTES * window.cost * (cases + 2))
         self._try(layer, window, rivals, activations(layer.arithmetic, window.shape, cases), cases)
 
     def direct(self, layer: Layer, window: Probe, rivals: _Rivals) -> None:
@@ -133,7 +133,7 @@ class _Trials:
         if not are_conclusive(layer.arithmetic):
             _leave_open(rivals)
         in_floats = any(arithmetic.roundings is None for pair in rivals for arithmetic in pair)
-        self._meter.borrow(_CELL_BYTES * window.cost * most)
+        self._meter.borrow(CELL_BYTES * window.cost * most)
         for size, rows in every_step(window.sums(layer.arithmetic), in_floats):
             for start in range(0, size, most):
                 if self._cells_left <= 0:

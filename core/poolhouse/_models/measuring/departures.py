@@ -8,6 +8,8 @@ from ..._layer.layer import Layer
 from ..._layer.params import Params
 from .probes import windows_of
 
+OWN_ORDER = "adds the floats in an order of its own, which can move a result that is near a half by a step"
+
 
 def _usage(params: Params, layer: Layer, in_file: Params) -> Usage:
     axes, arithmetic, windows = layer.spatial_axes, layer.arithmetic, layer.windows

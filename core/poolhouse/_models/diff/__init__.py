@@ -1,0 +1,100 @@
+"""Two models, paired layer by layer: does the port's pooling give the source's answers?"""
+
+import copy
+from typing import Literal
+
+from ..._errors import PoolError
+from ..._frameworks.memory import Meter
+from ..._verifying.answers import Cause
+from ..answers import DiffAnswer, LayerDescription, LayerPair, SkippedLayer, UnjudgedLayer
+from ..reading import Model, read
+from ..source import GivenModel
+from .comparison import LayerComparison
+from .layers import placed_layers
+from .pairing import Pairing
+from .words import summary
+
+_FILES: tuple[Literal["source", "port"], ...] = "source", "port"
+_RESIZED = "Its input has another size, as an earlier layer's output has, so it is judged at the source's size."
+_APART = "Their types or scales differ, which is no fault, so only windows and divisors are judged."
+
+
+def read_as(parameter: str, given: GivenModel, meter: Meter) -> Model:
+    """Read one of two models. A refusal names the parameter that gave it."""
+    try:
+        return read(given, meter)
+    except PoolError as error:
+        if error.parameter != "model":
+            raise
+        error.parameter, error.args = parameter, (parameter, parameter + str(error).removeprefix("model"))
+        raise
+
+
+def _in_file(file: Literal["source", "port"], layer: SkippedLayer | LayerDescription, reason: str) -> UnjudgedLayer:
+    return {"file": file, "name": layer["name"], "operator": layer["operator"], "reason": reason}
+
+
+class Diff:
+    """`pairs` has a comparison for each layer of the source that has a partner, by that layer's number."""
+
+    def __init__(self, source: Model, port: Model, meter: Meter) -> None:
+        ours, theirs = placed_layers(source), placed_layers(port)
+        pairing = Pairing(ours, theirs)
+        self.pairs = {
+            at: LayerComparison(ours[at], theirs[pairing.partners[at]], meter) for at in sorted(pairing.partners)
+        }
+        self.unpaired = [
+            _in_file(file, layers[at].description, reason)
+            for file, layers in zip(_FILES, (ours, theirs), strict=True)
+            for at, reason in pairing.unpaired(is_source=file == "source").items()
+        ]
+        models = zip(_FILES, (source, port), strict=True)
+        self.skipped = [_in_file(file, layer, layer["reason"]) for file, model in models for layer in model.skipped]
+        self._explain_input_sizes()
+
+    def _explain_input_sizes(self) -> None:
+        """An input of another size is no further fault after a pooling layer that changes the size. Otherwise it is."""
+        is_resized = False
+        for pair in self.pairs.values():
+            if pair.has_other_input and is_resized:
+                pair.notes.append(_RESIZED)
+            elif pair.has_other_input:
+                sizes = f"The source pools an input of {pair.source.sides}, and the port one of {pair.port.sides}."
+                cause: Cause = {"cause": "input size", "detail": sizes}
+                causes, pair.is_fixable = [cause, *pair.verdict["causes"]], False
+                pair.verdict = {"exact": False, "max_difference": None, "differing": None, "causes": causes}
+            is_resized |= pair.changes_shape and pair.is_fixable
+
+    def answer(self) -> DiffAnswer:
+        pairs: list[LayerPair] = [
+            {
+                "source": pair.source.description,
+                "port": pair.port.description,
+                **pair.verdict,
+                "same_quantization": pair.has_same_numbers,
+                "notes": pair.notes + ([] if pair.has_same_numbers else [_APART]),
+            }
+            for pair in self.pairs.values()
+        ]
+        unjudged = self.unpaired + self.skipped
+        return {
+            "pairs": pairs,
+            "unpaired": self.unpaired,
+            "skipped": self.skipped,
+            "exact": all(pair["exact"] for pair in pairs) and not unjudged,
+            "summary": summary(pairs, unjudged),
+        }
+
+
+def diff_within(source: GivenModel, port: GivenModel, meter: Meter) -> DiffAnswer:
+    return Diff(read_as("source", source, meter), read_as("port", port, meter), meter).answer()
+
+
+def diff(source: GivenModel, port: GivenModel) -> DiffAnswer:
+    """Pair the pooling layers of two models, and say for each pair whether the port gives the source's answer.
+
+    The answer has the `pairs` in the source's order, each with `exact`, `max_difference`, `differing` and `causes`.
+    Pooling that has no sure partner is `unpaired`, and what cannot be read is `skipped`. The answer is `exact` only if
+    every pair is and those two lists are empty. `summary` is a sentence that names the first layer at fault.
+    """
+    return copy.deepcopy(diff_within(source, port, Meter()))

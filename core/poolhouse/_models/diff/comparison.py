@@ -1,0 +1,213 @@
+"""Whether a port's layer gives its partner's answer, and if not, why."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..._errors import PoolError
+from ..._frameworks.flow import Sizes
+from ..._frameworks.memory import Meter
+from ..._layer.arithmetic import Kind
+from ..._layer.geometry import spatial
+from ..._layer.layer import Layer, checked, resolve
+from ..._layer.params import Params
+from ..._types import is_float
+from ..._verifying.answers import Cause
+from ..answers import Verdict
+from ..measuring.departures import OWN_ORDER, departure_of, order_shows
+from ..measuring.measure import measured, unproven
+from ..measuring.sized import SizedLayer
+from .layers import Pads, PlacedLayer
+from .sample import UNMEASURED, sampled
+from .wanted import Incomparable, wanted_of
+from .windows import MOST_OUTPUTS, Padded, WindowDifference
+from .words import described_divisors, described_fill, described_windows
+
+_EXACT: Verdict = {"exact": True, "max_difference": 0, "differing": 0.0, "causes": []}
+_SAME_FACTOR = 1e-6
+"""Two quotients count as one if they differ by less than this part, as a factor is stored in float32."""
+
+
+def shape_with(layer: PlacedLayer, sides: Sizes, pads: Pads) -> Sizes:
+    """Return the shape of a layer's input with these spatial sizes, and these pads added to them."""
+    sizes = dict(zip(layer.letters, layer.description["input"]["shape"], strict=True))
+    sizes |= {at: size and size + sum(pad) for at, size, pad in zip(spatial(layer.letters), sides, pads, strict=True)}
+    return list(sizes.values())
+
+
+def _fill(layer: PlacedLayer) -> float | str:
+    return layer.pad.value if layer.pad else 0.0
+
+
+def _differs(*causes: Cause) -> Verdict:
+    return {"exact": False, "max_difference": None, "differing": None, "causes": list(causes)}
+
+
+def _as_run(layer: PlacedLayer, sized: SizedLayer) -> tuple[SizedLayer, str]:
+    """Return the layer that a default runtime really computes, and any reason why that is not certain."""
+    if layer.found.is_written:
+        return sized, layer.found.inexact_because
+    departure = departure_of(sized.params, sized.layers, layer.params)
+    if departure and departure.params:
+        return sized.with_params(checked(sized.params.stated | departure.params)), ""
+    return sized, departure.reason if departure else ""
+
+
+class LayerComparison:
+    """One pair of layers. Both are taken at the source's sizes, and in the port's layout and types."""
+
+    wanted_params: Params | None = None
+    """The port's layer as it should be, after the source's outer pad. It is None if the two cannot be compared."""
+    is_fixable = True
+    """It is false if the nodes after a layer may already make up for its difference."""
+
+    def __init__(self, source: PlacedLayer, port: PlacedLayer, meter: Meter) -> None:
+        self.source, self.port, self._meter = source, port, meter
+        self.notes: list[str] = []
+        self.has_same_numbers = self.has_other_input = False
+        try:
+            self.verdict = self._judged()
+        except Incomparable as error:
+            self.verdict = _differs({"cause": "window", "detail": str(error)})
+        except PoolError as error:
+            if error.parameter == "model":
+                raise
+            self.verdict = unproven(f"the source's layer cannot be tried on the port's input: {error}".rstrip("."))
+
+    @property
+    def changes_shape(self) -> bool:
+        return any(cause["cause"] == "output size" for cause in self.verdict["causes"])
+
+    def _judged(self) -> Verdict:
+        source, port = self.source, self.port
+        self.wanted = wanted = wanted_of(source, port)
+        self.has_same_numbers = wanted.has_same_numbers
+        sizes = [(source.cells, port.cells)] if wanted.is_flattened else zip(wanted.sides, port.sides, strict=True)
+        self.has_other_input = any(ours and theirs and ours != theirs for ours, theirs in sizes)
+        dtype = port.description["input"]["dtype"]
+        sized = SizedLayer(checked(wanted.keywords), shape_with(port, wanted.sides, wanted.pads), dtype)
+        self.notes += [note.replace("The file leaves", "The files leave") for note in sized.notes]
+        self._sized, our_reason = _as_run(source, sized) if wanted.has_same_numbers else (sized, "")
+        self.wanted_params = self._sized.params
+        their_params, their_reason = port.params, ""
+        with contextlib.suppress(PoolError):  # `_trials` meets it again, and says which sizes do not fit
+            theirs, their_reason = _as_run(
+                port, SizedLayer(port.params, shape_with(port, wanted.sides, port.pads), dtype)
+            )
+            their_params = theirs.params
+
+        trials = list(self._trials(their_params))
+        for ours, other in trials:
+            if verdict := self._structure(ours, other):
+                return verdict
+        verdict = self._numbers([(ours, other) for ours, other in trials if other])
+        if verdict["exact"] and (reason := self._uncertainty(our_reason, their_reason, trials)):
+            return unproven(reason) | ({"max_difference": port.found.bound} if reason == their_reason else {})
+        return verdict
+
+    def _trials(self, their_params: Params) -> Iterator[tuple[Padded, Padded | None]]:
+        """Yield both layers at each size to try. The port's is None where its window does not fit."""
+        source, port, pads = self.source, self.port, self.wanted.pads
+        for layer in self._sized.layers:
+            sides: Sizes = [axis.size - sum(pad) for axis, pad in zip(layer.spatial_axes, pads, strict=True)]
+            if min(size or 0 for size in sides) < 1:
+                continue
+            ours, shape = Padded(layer, pads, _fill(source), source.next_factor), shape_with(port, sides, port.pads)
+            known = [size or layer.axes[letter].size for letter, size in zip(port.letters, shape, strict=True)]
+            try:
+                theirs = resolve(their_params, known, layer.arithmetic.in_type)
+            except PoolError:
+                yield ours, None
+            else:
+                yield ours, Padded(theirs, port.pads, _fill(port), port.next_factor)
+
+    def _structure(self, wanted: Padded, port: Padded | None) -> Verdict | None:
+        """Return the verdict if the two layers differ in more than their rounding."""
+        if port is None or port.outputs != wanted.outputs:
+            gives = f"gives {port.shape_in_words}" if port else "does not fit the input"
+            detail = f"The source's layer gives {wanted.shape_in_words}, and the port's {gives}."
+            return _differs({"cause": "output size", "detail": f"{detail} {described_windows(self.source, self.port)}"})
+        if max(wanted.outputs[1:]) > MOST_OUTPUTS:
+            return unproven(f"an axis has more than {MOST_OUTPUTS} windows, which is too many to compare")
+        windows = WindowDifference(wanted, port)
+        lows, highs = zip(self.source.input_range, self.port.input_range, strict=True)
+        given = max(lows), max(min(highs), *lows)
+        try:
+            causes = list(self._causes(wanted, port, windows, *given))
+        except OverflowError:
+            return unproven("their windows are of too many kinds to compare")
+        if not causes:
+            return None
+        is_measurable = self.is_fixable and not self.has_other_input and wanted.factor == port.factor
+        measures = sampled(wanted, port, given, self._meter) if is_measurable else UNMEASURED
+        return {"exact": False, **measures, "causes": causes}
+
+    def _causes(
+        self, wanted: Padded, port: Padded, windows: WindowDifference, lowest: float, highest: float
+    ) -> Iterator[Cause]:
+        ours, theirs = wanted.layer.arithmetic, port.layer.arithmetic
+        both_add = {ours.op, theirs.op} <= {"avg", "sum"}
+        powers = [one.power and one.power.p for one in (ours, theirs)]
+        if (ours.op != theirs.op and not both_add) or powers[0] != powers[1]:
+            names = [f"{one.op} with p={one.power.p:g}" if one.power else one.op for one in (ours, theirs)]
+            yield {"cause": "op", "detail": f"The source takes the {names[0]}, and the port the {names[1]}."}
+        if windows.reads_other_cells:
+            yield {"cause": "window", "detail": f"They read other cells. {described_windows(self.source, self.port)}"}
+        elif ours.kind is theirs.kind and windows.has_other_fill(lowest, highest):
+            yield {"cause": "padding value", "detail": described_fill(self.source, self.port)}
+        if both_add and not windows.reads_other_cells:
+            yield from self._divisor_causes(wanted, port, windows)
+        if self.wanted.has_other_clamp:
+            yield {"cause": "activation", "detail": "One clamps its result where the other model does not."}
+        if self.source.params.return_indices and not self.port.params.return_indices:
+            yield {"cause": "indices", "detail": "The source's layer gives indices, and the port's does not."}
+        elif self.source.params.return_indices and wanted.pads != port.pads:
+            yield {"cause": "indices", "detail": "One numbers the cells of a padded input."}
+
+    def _divisor_causes(self, wanted: Padded, port: Padded, windows: WindowDifference) -> Iterator[Cause]:
+        ours, theirs = windows.divisors()
+        if np.array_equal(ours, theirs):
+            return
+        if math.isnan(wanted.factor) or math.isnan(port.factor):
+            self.is_fixable = False
+            detail = "Their divisors differ, but a constant that follows may make up for it, and was not checked."
+            yield {"cause": "unproven", "detail": detail}
+        elif not np.allclose(wanted.factor * theirs, port.factor * ours, _SAME_FACTOR, 0):
+            self.is_fixable = math.isclose(wanted.factor, port.factor, rel_tol=_SAME_FACTOR)
+            yield described_divisors(ours, theirs, windows.overhangs and not windows.has_padding)
+        elif self.has_same_numbers and wanted.layer.arithmetic.integer_result:
+            self.is_fixable = False
+            yield {"cause": "two passes", "detail": "One rounds its result, and then multiplies it by a constant."}
+        else:
+            self.notes.append("Their divisors differ, and the constant factor that follows makes up for it.")
+
+    def _numbers(self, trials: list[tuple[Padded, Padded]]) -> Verdict:
+        """Return the verdict on two layers with the same windows and divisors."""
+        counts_rounding = self.has_same_numbers or is_float(self.port.description["input"]["dtype"])
+        ports: list[Layer] = []
+        for layer in self._sized.layers:
+            theirs = next((port.layer for ours, port in trials if ours.layer is layer), layer)
+            ours, numbers = layer.arithmetic, theirs.arithmetic
+            if ours.kind is Kind.SUM and not ours.power:
+                numbers = replace(numbers, op=ours.op, divides=ours.divides, fixed_divisor=ours.fixed_divisor)
+            numbers = replace(numbers, counts_padding=ours.counts_padding) if counts_rounding else ours
+            steps = theirs.index_steps if layer.index_steps else None
+            ports.append(replace(layer, arithmetic=numbers, index_steps=steps))
+        return measured(self._sized, {"port": ports}, self._meter)["port"] if trials else _EXACT
+
+    def _uncertainty(self, ours: str, theirs: str, trials: list[tuple[Padded, Padded | None]]) -> str:
+        """Return why the layers may differ although no difference showed, if they may."""
+        found = self.source.found, self.port.found
+        operators = {one.description["operator"] for one in (self.source, self.port)}
+        if len(operators) == len({repr((one.params, one.inexact_because)) for one in found}) == 1:
+            return ""  # one runtime computes both in the same way
+        if ours or theirs or not self.has_same_numbers:
+            return theirs or ours
+        adds_alike = not any(one.adds_in_own_order for one in found)
+        layers = [wanted.layer for wanted, _ in trials] + [port.layer for _, port in trials if port]
+        if adds_alike or not any(order_shows([layer], self._sized.has_known_divisors) for layer in layers):
+            return ""
+        return f"one runtime {OWN_ORDER}"

@@ -1,0 +1,76 @@
+"""A layer of one of the two models, with all that `diff` needs to know about it."""
+
+import math
+from typing import NamedTuple
+
+from ..._frameworks.findings import FoundLayer
+from ..._frameworks.flow import Bounds, Sizes
+from ..._layer.geometry import spatial
+from ..._layer.layer import checked
+from ..._layer.params import Params
+from ..answers import LayerDescription
+from ..reading import Model
+from .places import Place, places_of
+from .surroundings import OuterPad, next_clamp, next_factor, outer_pad, value_range
+
+Pads = list[tuple[int, int]]
+
+
+class PlacedLayer(NamedTuple):
+    found: FoundLayer
+    description: LayerDescription
+    params: Params
+    place: Place
+    pad: OuterPad | None
+    input_range: Bounds
+    """The real values that its input can have, before `pad`."""
+    next_clamp: Bounds
+    next_factor: float
+
+    @property
+    def letters(self) -> str:
+        return str(self.params.data_format)
+
+    @property
+    def channels(self) -> int | None:
+        return _channels(self.description)
+
+    @property
+    def pads(self) -> Pads:
+        """The cells that `pad` adds to each spatial axis."""
+        return [self.pad.cells.get(letter, (0, 0)) if self.pad else (0, 0) for letter in spatial(self.letters)]
+
+    @property
+    def sides(self) -> Sizes:
+        """The sizes of the input's spatial axes, before `pad`."""
+        padded = _spatial_sizes(self.description["input"]["shape"], self.letters)
+        return [size and size - sum(pad) for size, pad in zip(padded, self.pads, strict=True)]
+
+    @property
+    def output_sides(self) -> Sizes:
+        if not self.found.keeps_axes:
+            return [1] * len(self.pads)
+        return _spatial_sizes(self.description["output"]["shape"], self.params.output_format or self.letters)
+
+    @property
+    def cells(self) -> int | None:
+        """How many cells one channel of one image has, if that is known."""
+        return None if None in self.sides else math.prod(filter(None, self.sides))
+
+
+def _spatial_sizes(shape: Sizes, letters: str) -> Sizes:
+    return [shape[letters.index(letter)] for letter in spatial(letters)]
+
+
+def _channels(layer: LayerDescription) -> int | None:
+    return dict(zip(layer["params"]["data_format"], layer["input"]["shape"], strict=True)).get("C", 1)
+
+
+def placed_layers(model: Model) -> list[PlacedLayer]:
+    layers = []
+    for (found, description), place in zip(model.layers, places_of(model), strict=True):
+        pad = outer_pad(found)
+        given = value_range(found.handle.graph, pad.source if pad else found.handle.input)
+        after = next_clamp(found), next_factor(found, _channels(description))
+        layers.append(PlacedLayer(found, description, checked(found.params), place, pad, given, *after))
+    return layers

@@ -1,0 +1,156 @@
+"""Rewrite a port's pooling so that it gives the source's answers.
+
+No form is taken on trust. Each is written into the model, which is then read and compared as `diff` would. So what is
+reported as mended is what `diff` of the result says, and a second run finds nothing better.
+"""
+
+import copy
+import importlib
+import math
+
+from ..._errors import PoolError
+from ..._frameworks import MODEL_FORMATS
+from ..._frameworks.memory import Meter
+from ..._frameworks.rewriting import Rewritten, Unwritable
+from ..._translating.answers import ErrorBound
+from ..answers import FixAnswer, LayerChange, LeftLayer
+from ..diff import Diff, read_as
+from ..diff.comparison import LayerComparison
+from ..source import GivenModel
+from .forms import Candidate, Unfixable, candidates
+
+_OF_ROUNDING = {"rounding", "unproven"}
+_NO_BETTER = "No form of it comes closer in this model."
+_NO_INTEGER_FORM = "No form without floats comes closer."
+_RESIZES = "Mending it would change the shapes of later layers, and one of those cannot be mended."
+
+
+def _only_rounds(pair: LayerComparison) -> bool:
+    return pair.is_fixable and {one["cause"] for one in pair.verdict["causes"]} <= _OF_ROUNDING
+
+
+def _severity(pair: LayerComparison | None) -> tuple[float, ...]:
+    """Return a key that is smaller for a better layer. Of two that differ in more than rounding, neither is better."""
+    if pair is None or not _only_rounds(pair):
+        return (math.inf,)
+    largest, share = pair.verdict["max_difference"], pair.verdict["differing"]
+    return not pair.verdict["exact"], 1 if largest is None else largest, 1 if share is None else share
+
+
+class _Fix:
+    """Layers go by the number of their partner in the source."""
+
+    def __init__(self, port: GivenModel, like: GivenModel, integer_only: bool, meter: Meter) -> None:
+        self._port, self._meter, self._integer_only = read_as("port", port, meter), meter, integer_only
+        if not (rewriter := self._port.format.rewriter):
+            kinds = " or ".join(f".{suffix}" for suffix, one in MODEL_FORMATS.items() if one.rewriter)
+            raise PoolError("port", f"port must be a {kinds} file; this is a .{self._port.format.suffix} file.")
+        self._rewrite = importlib.import_module(rewriter).rewrite
+        self._source = read_as("like", like, meter)
+        self._before = Diff(self._source, self._port, meter)
+        self._reasons: dict[int, str] = {}
+        self._candidates: dict[int, list[Candidate]] = {}
+        for at, pair in self._before.pairs.items():
+            try:
+                if not pair.verdict["exact"]:
+                    self._candidates[at] = candidates(pair, self._port.format, integer_only)
+            except (Unfixable, PoolError) as error:
+                self._reasons[at] = str(error)
+        self._last: tuple[dict[int, Candidate], Rewritten, Diff] | None = None
+
+    def _tried(self, forms: dict[int, Candidate]) -> tuple[dict[int, Candidate], Rewritten, Diff]:
+        """Write as many of the forms as can be, and return those with the new model and its differences."""
+        if self._last and {*map(id, self._last[0].values())} == {*map(id, forms.values())}:
+            return self._last
+        self._last, forms = None, dict(forms)  # only one copy of the model is held at a time
+        while True:
+            try:
+                rewritten: Rewritten = self._rewrite(self._port.content, [one.replacement for one in forms.values()])
+                break
+            except Unwritable as error:
+                at = list(forms)[error.index]
+                self._reasons[at] = error.reason
+                del forms[at]
+        after = (
+            Diff(self._source, read_as("port", rewritten.content, self._meter), self._meter) if forms else self._before
+        )
+        self._last = forms, rewritten, after
+        return self._last
+
+    def _best_forms(self) -> dict[int, Candidate]:
+        """Try each layer's forms in turn until one is exact, and keep the best. All layers are tried at once."""
+        chosen: dict[int, Candidate] = {}
+        best = {at: _severity(self._before.pairs[at]) for at in self._candidates}
+        waiting = {at: self._worth_trying(at) for at in self._candidates}
+        while trial := {at: forms.pop(0) for at, forms in waiting.items() if forms and best[at][0]}:
+            written, _, after = self._tried(dict(sorted((chosen | trial).items())))
+            for at in trial.keys() & written.keys():
+                if (severity := _severity(after.pairs.get(at))) < best[at]:
+                    chosen[at], best[at] = trial[at], severity
+            del after
+        return dict(sorted(chosen.items()))
+
+    def _worth_trying(self, at: int) -> list[Candidate]:
+        """Where rounding counts, a form that is known to be inexact is tried only after the exact ones."""
+        counts_rounding = self._before.pairs[at].has_same_numbers
+        return sorted(self._candidates[at], key=lambda one: counts_rounding and bool(one.form.reasons))
+
+    def _without_half_resizing(self, chosen: dict[int, Candidate]) -> dict[int, Candidate]:
+        """Change shapes only if every layer that changes one is mended, as the model might otherwise not load."""
+        pairs = self._before.pairs
+        if all(at in chosen for at, pair in pairs.items() if pair.changes_shape):
+            return chosen
+        dropped = {at for at in chosen if pairs[at].changes_shape or pairs[at].has_other_input}
+        self._reasons |= dict.fromkeys(dropped, _RESIZES)
+        return {at: form for at, form in chosen.items() if at not in dropped}
+
+    def _bound(self, at: int, pair: LayerComparison, form: Candidate | None) -> ErrorBound | None:
+        """Return how far off a layer that only rounds otherwise can be. The plainest form's bound holds for it too."""
+        forms = [form] if form else self._candidates.get(at, [])
+        bound = next((one.form.bound for one in forms if one.form.bound), None)
+        if not (bound and _only_rounds(pair)):
+            return None
+        return bound | {"absolute": max(bound["absolute"], pair.verdict["max_difference"] or 0)}
+
+    def _left(self, at: int, pair: LayerComparison, form: Candidate | None) -> LeftLayer:
+        details = " ".join(one["detail"] for one in pair.verdict["causes"])
+        why = self._reasons.get(at) or (_NO_INTEGER_FORM if self._integer_only else _NO_BETTER)
+        name, operator = pair.port.description["name"], pair.port.description["operator"]
+        bound = self._bound(at, pair, form)
+        return {"file": "port", "name": name, "operator": operator, "reason": f"{details} {why}", "bound": bound}
+
+    def _change(self, at: int, form: Candidate, operators: list[str], after: Diff) -> LayerChange:
+        pair = self._before.pairs[at]
+        return {
+            "name": pair.port.description["name"],
+            "source": pair.source.description["name"],
+            "causes": pair.verdict["causes"],
+            "operators": operators,
+            "former_operator_count": len(form.replacement.handle.nodes()),
+            "uses_floats": form.form.graph.uses_floats,
+            "exact": at in after.pairs and after.pairs[at].verdict["exact"],
+        }
+
+    def answer(self) -> FixAnswer:
+        forms, rewritten, after = self._tried(self._without_half_resizing(self._best_forms()))
+        changes = [
+            self._change(*one, names, after) for one, names in zip(forms.items(), rewritten.operators, strict=True)
+        ]
+        left = [self._left(at, pair, forms.get(at)) for at, pair in after.pairs.items() if not pair.verdict["exact"]]
+        for layer in after.unpaired + after.skipped:
+            left.append({**layer, "bound": None})
+        return {"model": rewritten.content, "changes": changes, "left": left, "external_data": rewritten.external_data}
+
+
+def fix_within(port: GivenModel, like: GivenModel, integer_only: bool, meter: Meter) -> FixAnswer:
+    return _Fix(port, like, integer_only, meter).answer()
+
+
+def fix(port: GivenModel, *, like: GivenModel, integer_only: bool = False) -> FixAnswer:
+    """Return an `.onnx` or `.tflite` port whose pooling gives the answers of the model `like`.
+
+    The answer has the new `model` as bytes, the `changes` with their operators, and what is `left`: each difference
+    that remains, with its `reason` and any `bound`. With `integer_only`, no form that needs floats is written. Weights
+    in `external_data` are not opened, so put the new model where it finds those files.
+    """
+    return copy.deepcopy(fix_within(port, like, integer_only, Meter()))
