@@ -41,6 +41,11 @@ class ModelFormat(NamedTuple):
     """The runtime that this program gives its users unless they change a setting."""
     rewriter: str | None = None
     """The name of the module whose `rewrite(content, replacements)` returns a `Rewritten`, if there is one."""
+    saved: Callable[[object], bytes | None] = lambda given: None
+    """It returns such a file for the framework's own model in Python, or None for any other object.
+
+    It imports no framework to find that out. It may refuse an object of its framework that has no graph to read.
+    """
 
     @property
     def framework(self) -> str:

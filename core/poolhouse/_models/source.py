@@ -9,7 +9,8 @@ from .._errors import PoolError, refusal, shown
 from .._frameworks import FRAMEWORKS, MODEL_FORMATS
 from .._frameworks.framework import ModelFormat
 
-GivenModel = str | os.PathLike[str] | bytes | bytearray | memoryview
+GivenModel = object
+"""A file's path or its bytes, a `torch.export.ExportedProgram`, or a Keras model."""
 
 MODEL_FILE = f"a {' or '.join(f'.{suffix}' for suffix in MODEL_FORMATS)} file"
 """What a message calls any file that can be read."""
@@ -36,6 +37,9 @@ def content_of(model: GivenModel) -> memoryview:
         view = memoryview(model)
         return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
     if not isinstance(model, str | os.PathLike):
+        for model_format in MODEL_FORMATS.values():
+            if (saved := model_format.saved(model)) is not None:
+                return memoryview(saved)
         raise refusal("model", f"the path or the bytes of {MODEL_FILE}", type(model).__name__)
     path = os.fsdecode(model)
     try:

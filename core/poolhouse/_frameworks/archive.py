@@ -1,0 +1,70 @@
+"""A model that is a zip archive. Only the members that are asked for are inflated, and each within a limit."""
+
+import io
+import zipfile
+import zlib
+
+from .._errors import PoolError
+from .memory import Ledger, too_large
+
+MOST_DIRECTORY_BYTES = 8 << 20
+"""This limits the list of members, which takes about ten times its size in memory."""
+MOST_MEMBER_BYTES = 64 << 20
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, OverflowError
+
+
+def _damaged(detail: object) -> PoolError:
+    return PoolError("model", f"model is a zip archive that is damaged or cut short: {str(detail).rstrip('.')}.")
+
+
+class _View(io.RawIOBase):
+    """A file whose bytes are not copied. zipfile reads the list of members at once, so a long read is refused."""
+
+    def __init__(self, content: memoryview) -> None:
+        self._content, self._at = content, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        at = offset + (0, self._at, len(self._content))[whence]
+        if at < 0:
+            raise OSError("an offset lies before its start")
+        self._at = at
+        return at
+
+    def read(self, size: int | None = -1) -> bytes:
+        part = self._content[self._at :][: None if size is None or size < 0 else size]
+        if len(part) > MOST_DIRECTORY_BYTES:
+            raise too_large(MOST_DIRECTORY_BYTES, "bytes in its list of members")
+        self._at += len(part)
+        return bytes(part)
+
+
+def is_zip(content: memoryview) -> bool:
+    return bytes(content[:4]) == b"PK\x03\x04"
+
+
+class Archive:
+    def __init__(self, content: memoryview) -> None:
+        try:
+            self._zip = zipfile.ZipFile(_View(content))
+        except PoolError:
+            raise
+        except _DAMAGE as error:
+            raise _damaged(error) from None
+        self.names = self._zip.namelist()
+
+    def read(self, name: str, ledger: Ledger, copies: int = 1) -> bytes:
+        """Return one of `names`. The ledger is first charged `copies` times its size, for what it is parsed into."""
+        member = self._zip.getinfo(name)
+        if member.file_size > MOST_MEMBER_BYTES:
+            raise too_large(MOST_MEMBER_BYTES, f"bytes in {name!r}")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # zipfile bounds no other method
+            raise PoolError("model", f"model must be stored or deflated; {name!r} is compressed in another way.")
+        ledger.spend(copies * member.file_size)
+        try:
+            with self._zip.open(member) as file:
+                return b"".join(iter(lambda: file.read(1 << 20), b""))
+        except _DAMAGE as error:
+            raise _damaged(error) from None
