@@ -16,6 +16,7 @@ from ...reading import data_format
 from ...reductions import check_pooling, make_global
 from ..departures import shifts_windows
 from . import exported, shapes
+from .effects import OnnxFlow
 from .functions import inline, name_of, with_inner_nodes
 from .graph import ModelFacts, OnnxGraph, attributes_of, is_a, operand, result_of
 from .inference import declared, graphs_in, subgraphs
@@ -174,7 +175,7 @@ def find(content: memoryview, findings: Findings) -> None:
     facts = ModelFacts(content, model.ir_version, max(opsets, default=1), ledger, enumerate(types))
 
     def search(proto: onnx.GraphProto, outer: OnnxGraph | None, place: list[str]) -> None:
-        graph = OnnxGraph(proto, outer, facts)
+        graph = OnnxFlow(proto, outer, facts)
         sums = spelled_out(graph, map(graph.flow_node, proto.node), ledger)
         for node in proto.node:
             here = [*place, node.doc_string] if node.doc_string else place

@@ -101,7 +101,7 @@ def _is_unsigned(graph: OnnxGraph, stored: Stored, side: str) -> bool:
     return stored.dtype == "uint8" or (stored.dtype == "int8" and all(_becomes_unsigned(graph, one) for one in names))
 
 
-def _pads(graph: OnnxGraph, pad: NodeProto) -> Any:
+def pad_sizes(graph: OnnxGraph, pad: NodeProto) -> Any:
     return attributes_of(pad).get("pads") or graph.constant(operand(pad, 1), "padding").ravel().tolist()
 
 
@@ -113,7 +113,7 @@ def _with_pad(graph: OnnxGraph, pad: NodeProto, params: dict[str, Any]) -> dict[
     if any(map(graph.is_overridable, pad.input[1:3])):
         return {}
     try:
-        pads, value = _pads(graph, pad), graph.pads_with_a_number(pad)
+        pads, value = pad_sizes(graph, pad), graph.pads_with_a_number(pad)
     except Unmodelled:
         return {}
     own, rank = params.get("explicit_paddings"), len(ksize) + 2
@@ -158,7 +158,7 @@ def _before(graph: OnnxGraph, node: NodeProto, params: dict[str, Any]) -> Side |
     return None
 
 
-def _bounds(graph: OnnxGraph, clamps: list[NodeProto]) -> tuple[float, float]:
+def clamp_bounds(graph: OnnxGraph, clamps: list[NodeProto]) -> tuple[float, float]:
     """Return the range to which these Relu and Clip nodes clamp, one after another."""
     low, high = -np.inf, np.inf
     for clamp in clamps:
@@ -178,7 +178,7 @@ def _clamping(graph: OnnxGraph, clamps: list[NodeProto], stored: Stored) -> dict
     """Return the parameters for these Relu and Clip nodes, or none if quantizing saturates wherever they clamp."""
     if not clamps or stored.dtype is None:
         return {}
-    bounds, ends = _bounds(graph, clamps), RANGES[stored.dtype]
+    bounds, ends = clamp_bounds(graph, clamps), RANGES[stored.dtype]
     with np.errstate(all="ignore"):
         steps = np.rint(np.array(bounds, "float32") / np.float32(stored.scale)) + stored.zero_point
     low, high = map(int, np.clip(np.nan_to_num(steps.astype(float)), *ends))
@@ -231,7 +231,7 @@ def _farther_before(graph: OnnxGraph, name: str, routes: list[Route]) -> Side | 
         return None
     for node in nodes:
         if is_a(node, "Pad") and graph.is_constant(operand(node, 1)):
-            _pads(graph, node)  # it raises for sizes that a session would fold, but that cannot be worked out here
+            pad_sizes(graph, node)  # it raises for sizes that a session would fold, but that cannot be worked out here
     return _apart(routes, first, name)
 
 

@@ -7,10 +7,16 @@ _MOVING = (
     *("Identity", "Dropout", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze"),
     *("Expand", "Tile", "DepthToSpace", "SpaceToDepth"),
 )
+_WEIGHING = (
+    *("Conv", "ConvTranspose", "ConvInteger", "DeformConv", "FusedConv", "NhwcConv", "NhwcFusedConv"),
+    *("Gemm", "FusedGemm", "MatMul", "MatMulInteger", "MatMulInteger16", "MatMulIntegerToFloat", "MatMulNBits"),
+    *("FusedMatMul", "TransposeMatMul", "DynamicQuantizeMatMul", "ConvTransposeWithDynamicPads"),
+)
 ROLES: dict[str, tuple[Role, slice]] = {
     **dict.fromkeys(_MOVING, (Role.MOVES, _FIRST)),
     "Split": (Role.SPLITS, _FIRST),
     "Concat": (Role.MOVES, _ALL),
+    "QLinearConcat": (Role.MOVES, slice(2, 3 * MOST_VISITS, 3)),
     **dict.fromkeys(("Slice", "Gather", "GatherElements"), (Role.PICKS, _FIRST)),
     "GatherND": (Role.GATHERS, _FIRST),
     **dict.fromkeys(("Cast", "CastLike", "Pad"), (Role.ALTERS, _FIRST)),
@@ -27,6 +33,8 @@ ROLES: dict[str, tuple[Role, slice]] = {
     "QLinearMul": (Role.MULTIPLIES, _QUANTIZED),
     "Div": (Role.DIVIDES, _ALL),
     **dict.fromkeys(("Sub", "Neg", "Pow", "Sqrt", "Reciprocal"), (Role.NORMALIZES, _ALL)),
+    **dict.fromkeys(_WEIGHING, (Role.WEIGHS, slice(2))),
+    **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (Role.WEIGHS, _QUANTIZED)),
     **dict.fromkeys(("Shape", "Size"), (Role.MEASURES, _FIRST)),
 }
 """Each operator has a role, and a slice that picks the inputs whose values it works on."""
