@@ -1,5 +1,7 @@
 """A flatbuffer's tables, with the checks that its generated readers lack."""
 
+import contextlib
+import struct
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,6 +9,7 @@ import tflite
 from flatbuffers.number_types import Int32Flags
 
 from ...._checkpoint import checkpoint
+from ...._errors import PoolError
 from ...findings import damaged
 from ...memory import LONGEST_NAME, Ledger, too_large
 
@@ -21,6 +24,17 @@ def _names_of(enum: type) -> dict[int, str]:
 
 
 _OPERATORS, TYPE_NAMES = _names_of(tflite.BuiltinOperator), _names_of(tflite.TensorType)
+
+
+@contextlib.contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Turn the errors with which flatbuffers meets a bad offset into a refusal. It also serves as a decorator."""
+    try:
+        yield
+    except PoolError:
+        raise
+    except (struct.error, TypeError, ValueError, IndexError, OverflowError):
+        raise damaged("tflite", "it points outside itself, so it may be truncated") from None
 
 
 def name_of(table: Any) -> str:

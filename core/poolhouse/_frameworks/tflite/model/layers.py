@@ -2,15 +2,14 @@
 
 import functools
 import re
-import struct
 
 from ...._checkpoint import checkpoint
-from ...._errors import PoolError, shown
-from ...findings import COMPILED, Findings, FoundLayer, Handle, Unmodelled, damaged
+from ...._errors import shown
+from ...findings import COMPILED, Findings, FoundLayer, Handle, Unmodelled
 from ...flow import FlowNode, dequantizations, quantizations, spelled_out
 from ...reductions import check_pooling, make_global
 from .adaptive import adaptive
-from .file import Flatbuffer, item, name_of
+from .file import Flatbuffer, item, name_of, refusing_damage
 from .graph import Subgraph
 from .operators import options_of, window_of
 
@@ -101,14 +100,10 @@ def _search(graph: Subgraph, place: list[str], findings: Findings) -> None:
             findings.add(name, operator, place, functools.partial(layer_from, node, reason))
 
 
+@refusing_damage()
 def find(content: memoryview, findings: Findings) -> None:
     """Report every node that may pool, in every subgraph."""
-    try:
-        file = Flatbuffer(content, findings.ledger)
-        for index, table in enumerate(file.each(file.model, "Subgraphs")):
-            place = [f"It is in subgraph {index}, {shown(name_of(table))}."] if index else []
-            _search(Subgraph(file, table, index), place, findings)
-    except PoolError:
-        raise
-    except (struct.error, TypeError, ValueError, IndexError, OverflowError):  # how flatbuffers meets a bad offset
-        raise damaged("tflite", "it points outside itself, so it may be truncated") from None
+    file = Flatbuffer(content, findings.ledger)
+    for index, table in enumerate(file.each(file.model, "Subgraphs")):
+        place = [f"It is in subgraph {index}, {shown(name_of(table))}."] if index else []
+        _search(Subgraph(file, table, index), place, findings)

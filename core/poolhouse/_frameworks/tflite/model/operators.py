@@ -1,12 +1,24 @@
 """The parameters that an operator's options give."""
 
+import math
 from typing import Any
 
 import tflite
 
 from ...findings import Unmodelled
-from ...flow import FlowNode
+from ...flow import UNBOUNDED, Bounds, FlowNode
 from ...operators import params_of
+
+_CLAMPS = {"RELU": (0.0, math.inf), "RELU_N1_TO_1": (-1.0, 1.0), "RELU6": (0.0, 6.0)}
+_FUSED_CLAMPS = {getattr(tflite.ActivationFunctionType, name): bounds for name, bounds in _CLAMPS.items()}
+_ACTIVATIONS = _CLAMPS | {"RELU_0_TO_1": (0.0, 1.0), "LOGISTIC": (0.0, 1.0), "TANH": (-1.0, 1.0)}
+_FUSING = {
+    **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"), "Pool2DOptions"),
+    "CONV_2D": "Conv2DOptions", "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions", "CONV_3D": "Conv3DOptions",
+    "TRANSPOSE_CONV": "TransposeConvOptions", "FULLY_CONNECTED": "FullyConnectedOptions",
+    "ADD": "AddOptions", "SUB": "SubOptions", "MUL": "MulOptions", "DIV": "DivOptions",
+}  # fmt: skip
+"""These operators apply the activation in their options to their result. An LSTM, for one, applies it elsewhere."""
 
 
 def options_of(node: FlowNode, kind: str, union: str = "BuiltinOptions") -> Any:
@@ -17,6 +29,13 @@ def options_of(node: FlowNode, kind: str, union: str = "BuiltinOptions") -> Any:
     options = getattr(tflite, kind)()
     options.Init(table.Bytes, table.Pos)
     return options
+
+
+def activation_bounds(node: FlowNode) -> Bounds:
+    """Return the range of an activation, or of the one that is fused into a node."""
+    if node.operator in _FUSING and (options := options_of(node, _FUSING[node.operator])):
+        return _FUSED_CLAMPS.get(options.FusedActivationFunction(), UNBOUNDED)
+    return _ACTIVATIONS.get(node.operator, UNBOUNDED)
 
 
 def window_of(node: FlowNode) -> dict[str, Any]:
