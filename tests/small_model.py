@@ -1,4 +1,4 @@
-"""A small ONNX file for the tests of audit's route, clients and command."""
+"""Small ONNX files for the tests of the routes, methods and commands that take models."""
 
 from onnx import TensorProto, helper
 
@@ -29,3 +29,14 @@ def small_model(name="smooth", sizes=(10, 10), layers=1):
     outputs = [helper.make_empty_tensor_value_info(one) for one in ("a0", "b", "c")]
     graph = helper.make_graph(nodes, "small", inputs, outputs, constants)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)]).SerializeToString()
+
+
+def one_average(name="smooth", counts_padding=1, weights=(), sizes=(6, 6)):
+    """A padded float average. Of two with different `counts_padding`, one is a faulty port of the other."""
+    window = {"kernel_shape": [3, 3], "pads": [1] * 4, "count_include_pad": counts_padding}
+    x, y = (helper.make_tensor_value_info(one, TensorProto.FLOAT, [1, 2, *sizes]) for one in "xy")
+    outputs = [y, *(helper.make_tensor_value_info(one.name, one.data_type, one.dims) for one in weights)]
+    graph = helper.make_graph(
+        [helper.make_node("AveragePool", ["x"], ["y"], name, **window)], "one", [x], outputs, weights
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=10).SerializeToString()

@@ -1,6 +1,8 @@
 """The one refusal."""
 
+import contextlib
 import reprlib
+from collections.abc import Iterator
 
 
 class PoolError(ValueError):
@@ -27,3 +29,17 @@ def shown(value: object) -> str:
 
 def refusal(parameter: str, allowed: str, given: object) -> PoolError:
     return PoolError(parameter, f"{parameter} must be {allowed}; got {shown(given)}.")
+
+
+@contextlib.contextmanager
+def renaming(**names: str) -> Iterator[None]:
+    """Have a refusal name its parameter as the caller knows it, as in `renaming(model="port")`."""
+    try:
+        yield
+    except PoolError as error:
+        if name := names.get(error.parameter):
+            detail = str(error)
+            if detail.startswith(f"{error.parameter} "):
+                detail = name + detail.removeprefix(error.parameter)
+            error.parameter, error.args = name, (name, detail)
+        raise

@@ -6,7 +6,7 @@ from ._arrays.execute import Pooling
 from ._arrays.operation import Operation
 from ._checkpoint import HOOK, checkpoint
 from ._downsampling.operation import Downsampling
-from ._errors import refusal, shown
+from ._errors import refusal, renaming, shown
 from ._explaining.answers import (
     DialectName,
     DialectRefusal,
@@ -27,10 +27,27 @@ from ._layer.layer import checked
 from ._layer.params import Params, unknown_name
 from ._layer.text import from_text
 from ._machine import MOST_THREADS
-from ._models.answers import AuditAnswer, AuditedLayer, MeasuredDifference, SkippedLayer, StreamedAudit, TargetAnswer
+from ._models.answers import (
+    AuditAnswer,
+    AuditedLayer,
+    DiffAnswer,
+    FixAnswer,
+    FixReport,
+    LayerChange,
+    LayerDescription,
+    LayerPair,
+    LeftLayer,
+    MeasuredDifference,
+    SkippedLayer,
+    StreamedAudit,
+    TargetAnswer,
+    UnjudgedLayer,
+)
 from ._models.audit import Audit
+from ._models.diff import diff_within
+from ._models.fix import fix_within
 from ._models.reading import read as read_model
-from ._models.source import MODEL_FILE
+from ._models.source import MODEL_FILE, content_of, format_of
 from ._translating.answers import Form, ListedOperator, ParseAnswer, TranslateAnswer
 from ._types import DTYPES, RANGES, Array, Tensors, is_float, type_name
 from ._verifying.answers import CompareAnswer, CoverageReport, DialectResult, VectorsAnswer

@@ -21,7 +21,7 @@ from . import _allocator
 from ._gateway import Gateway, Service
 from ._problems import PROBLEM, Problem, overloaded
 from ._processes import watch_for_the_end
-from ._routes import audit, computing, inference, monitoring, pastes, porting
+from ._routes import computing, inference, models, monitoring, pastes, porting
 from ._schemas.routes import components
 from ._settings import from_environment
 from ._wire.forms import JSON
@@ -87,7 +87,7 @@ def create_app() -> Gateway:
         watch_for_the_end(service.settings.drain_seconds, service.draining.set)
         yield
 
-    modules = computing, porting, audit, pastes, monitoring, inference
+    modules = computing, porting, models, pastes, monitoring, inference
     app = FastAPIOffline(
         title="poolhouse",
         summary="Pooling as TensorFlow, TFLite, QNNPACK, PyTorch and ONNX each compute it.",

@@ -9,7 +9,7 @@ import pytest
 
 from tests.cases import accepted
 from tests.servers import Server
-from tests.small_model import small_model
+from tests.small_model import one_average, small_model
 
 from .bodies import FOUR, NPY, TINY, npy
 from .wire import UPGRADE, answer, echo_path, post, request
@@ -37,6 +37,10 @@ def test_every_route_ignores_an_offer_to_upgrade(server):
         elif body := {"/audit": small_model(), "/tensor": b"1 2"}.get(path):
             plain = server.http.post(path, content=body)
             assert exchange(server, post(path, body, UPGRADE)) == (200, plain.content)
+        elif path in ("/diff", "/fix"):
+            plain = server.http.post(path, files=dict.fromkeys(["source", "port"], one_average()))
+            sent = post(path, plain.request.read(), UPGRADE, kind=plain.request.headers["Content-Type"])
+            assert exchange(server, sent) == (200, plain.content)
         else:
             for example in item["post"]["requestBody"]["content"]["application/json"]["examples"].values():
                 sent = post(path, json.dumps(example["value"]).encode(), UPGRADE, kind="application/json")

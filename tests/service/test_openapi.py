@@ -11,7 +11,7 @@ import pytest
 import poolhouse
 from tests.cases import DIALECTS, accepted, case
 from tests.core.test_models import flatbuffer
-from tests.small_model import small_model
+from tests.small_model import one_average, small_model
 
 from .bodies import TINY, tensor
 
@@ -266,6 +266,14 @@ def test_audit(api):
     halfway = flatbuffer("MAX_POOL_2D", scales=((4.0,), (4.0,)))  # RELU6 ends at a step and a half
     api.check(api.http.post("/audit", content=halfway).json(), schema, "/audit")
     assert {title for title, _ in api.unseen("AuditAnswer")} == {"ParsedParams"}
+
+
+@pytest.mark.parametrize("path", ["/diff", "/fix"])
+def test_two_models(api, path):
+    schema = api.document["paths"][path]["post"]["responses"]["200"]["content"]["application/json"]["schema"]
+    for source in (one_average(), small_model(sizes=(1, 1))):  # the second has unpaired and skipped layers
+        files = {"source": source, "port": one_average(counts_padding=0)}
+        api.check(api.http.post(path, files=files).json(), schema, path)
 
 
 def test_parse(api):

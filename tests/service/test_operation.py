@@ -19,6 +19,8 @@ COMPUTING = [
     "/translate",
     "/parse",
     "/audit",
+    "/diff",
+    "/fix",
     "/tensor",
     "/v2/models/pool/infer",
 ]
@@ -36,7 +38,7 @@ def test_the_schema_has_bounds_and_its_examples_work(http):
     assert "SAME_LOWER" in fields["padding"]["anyOf"][0]["enum"]
     posts = {path.replace("{model}", "pool"): item["post"] for path, item in schema["paths"].items() if "post" in item}
     assert list(posts) == COMPUTING
-    del posts["/audit"], posts["/tensor"]  # their bodies are not JSON
+    del posts["/audit"], posts["/diff"], posts["/fix"], posts["/tensor"]  # their bodies are not JSON
     for path, operation in posts.items():
         for example in operation["requestBody"]["content"]["application/json"]["examples"].values():
             assert http.post(path, json=example["value"]).status_code == 200, path

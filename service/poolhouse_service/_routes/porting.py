@@ -157,8 +157,10 @@ def vectors(document: Document, exchange: Exchange) -> VectorsAnswer | Reply:
 def translate(document: Document, exchange: Exchange) -> TranslateAnswer:
     """The same layer as another framework's operators, with a snippet."""
     (shape, dtype), to = _shape_and_type(document), document.fields.pop("to", None)
+    given = {name: document.fields.pop(name, None) for name in ("integer_only", "avoid")}
+    limits: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     checked(document.fields)
-    return poolhouse.translate(shape, dtype, to=to, **document.fields)
+    return poolhouse.translate(shape, dtype, to=to, **limits, **document.fields)
 
 
 @_route(routes.PARSE)

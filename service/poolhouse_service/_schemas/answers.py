@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from poolhouse._internal import CoverageReport, DtypeName, Installation, Number, Size
+from poolhouse._internal import CoverageReport, DtypeName, FixReport, Installation, Number, Size
 
 from .._settings import LIMITS
 
@@ -51,6 +51,11 @@ class VectorsAnswer(CoverageReport):
     outputs: CasesTensor
     indices: NotRequired[CasesTensor]
     """It is given with return_indices."""
+
+
+class FixAnswer(FixReport):
+    model: str
+    """The fixed model's file, in standard base64."""
 
 
 class HealthAnswer(TypedDict):

@@ -60,6 +60,8 @@ class VectorsRequest(ShapeRequest):
 
 class TranslateRequest(ShapeRequest):
     to: RuntimeName
+    integer_only: bool | None = Field(None, description="Write no float operator: the best such form, with its bound.")
+    avoid: list[str] | None = Field(None, description="The target's attributes or operators that must not appear.")
 
 
 class ParseRequest(BaseModel):

@@ -7,9 +7,11 @@ from pydantic import BaseModel
 
 from poolhouse._internal import (
     DTYPES,
+    MODEL_FILE,
     RUNTIMES,
     AuditAnswer,
     CompareAnswer,
+    DiffAnswer,
     ExplainAnswer,
     Operation,
     ParseAnswer,
@@ -19,6 +21,7 @@ from poolhouse._internal import (
 
 from .._problems import PROBLEM
 from .._wire.forms import JSON, NPY, NPZ, RAW
+from .._wire.parts import FORM
 from . import answers, requests
 from .derivation import schemas_of
 
@@ -49,6 +52,12 @@ def _responses(answer: type, *refusals: int) -> dict[int | str, dict[str, Any]]:
 def _route(request: type[BaseModel], answer: type, **examples: dict[str, Any]) -> dict[str, Any]:
     body = _content(request) | {"examples": {name: {"value": value} for name, value in examples.items()}}
     extra = {"requestBody": {"required": True, "content": {JSON: body}}, **_KEYED}
+    return {"responses": _responses(answer, *_REFUSALS), "openapi_extra": extra}
+
+
+def _upload(content: dict[str, Any], answer: type, *query: dict[str, Any]) -> dict[str, Any]:
+    """Describe a route whose body is not JSON, and whose parameters are in the query."""
+    extra = {"requestBody": {"required": True, "content": content}, "parameters": list(query), **_KEYED}
     return {"responses": _responses(answer, *_REFUSALS), "openapi_extra": extra}
 
 
@@ -108,10 +117,21 @@ _TO = {
     "description": "Runtimes, repeated or separated by commas. Default: all.",
     "schema": {"type": "array", "items": {"type": "string", "enum": [*RUNTIMES, "all"]}},
 }
-AUDIT: dict[str, Any] = {
-    "responses": _responses(AuditAnswer, *_REFUSALS),
-    "openapi_extra": {"requestBody": {"required": True, "content": {RAW: _BYTES}}, "parameters": [_TO], **_KEYED},
+AUDIT = _upload({RAW: _BYTES}, AuditAnswer, _TO)
+_MODELS = {
+    "source": _BYTES["schema"] | {"description": f"The model whose answers are wanted: {MODEL_FILE}."},
+    "port": _BYTES["schema"] | {"description": "The model that should give those answers."},
 }
+MODEL_PARTS = tuple(_MODELS)
+_TWO_MODELS = {"type": "object", "properties": _MODELS, "required": [*MODEL_PARTS], "additionalProperties": False}
+_INTEGER_ONLY = {
+    "name": "integer_only",
+    "in": "query",
+    "description": "Write no form that needs floats. Default: false.",
+    "schema": {"type": "boolean"},
+}
+DIFF = _upload({FORM: {"schema": _TWO_MODELS}}, DiffAnswer)
+FIX = _upload({FORM: {"schema": _TWO_MODELS}}, answers.FixAnswer, _INTEGER_ONLY)
 _TEXT = {"text/plain": {"schema": {"type": "string"}}}
 _DTYPE = {
     "name": "dtype",
@@ -119,10 +139,7 @@ _DTYPE = {
     "description": "Default: int64 if all the numbers are integers, and otherwise float64.",
     "schema": {"type": "string", "enum": list(DTYPES)},
 }
-TENSOR: dict[str, Any] = {
-    "responses": _responses(answers.OutputTensor, *_REFUSALS),
-    "openapi_extra": {"requestBody": {"required": True, "content": _TEXT}, "parameters": [_DTYPE], **_KEYED},
-}
+TENSOR = _upload(_TEXT, answers.OutputTensor, _DTYPE)
 METRICS: dict[str, Any] = {"responses": {200: {"content": _TEXT}}}
 
 INFERENCE_ERRORS = _errors(JSON, answers.InferError, 404, 503)

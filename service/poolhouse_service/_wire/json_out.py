@@ -1,6 +1,6 @@
 """Tensors in JSON answers. They are written a slice at a time, so that the GIL is never held for long."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -42,16 +42,17 @@ def data_pieces(array: Array) -> list[Piece]:
     return [*(pieces or [b"["]), b"]"]
 
 
-def _base64(data: memoryview) -> bytes:
-    checkpoint()
-    return pybase64.b64encode(data)
+def base64_pieces(data: memoryview) -> Iterator[bytes]:
+    step = 3 << 20  # whole groups of three bytes
+    for at in range(0, len(data), step):
+        checkpoint()
+        yield pybase64.b64encode(data[at : at + step])
 
 
 def tensor_pieces(array: Array, as_base64: bool) -> list[Piece]:
     head = orjson.dumps({"shape": array.shape, "dtype": type_name(array.dtype)})[:-1]
     if as_base64:
-        data, step = raw(array), 3 << 20  # whole groups of three bytes
-        return [head, b',"b64":"', *(_base64(data[at : at + step]) for at in range(0, len(data), step)), b'"}']
+        return [head, b',"b64":"', *base64_pieces(raw(array)), b'"}']
     return [head, b',"data":', *data_pieces(array), b"}"]
 
 

@@ -152,6 +152,16 @@ assert("exact" in targets.pytorch && "snippet" in targets.pytorch.translation &&
 same<number | null>(targets.pytorch.differing, 0.36);
 same<boolean>(targets.pytorch.translation.exact, true);
 
+function asForm(models: Record<string, string>): FormData {
+  const form = new FormData();
+  for (const [name, text] of Object.entries(models)) form.append(name, new Blob([Buffer.from(text, "base64")]));
+  return form;
+}
+const twoModels = { body: { source: onnx, port: onnx }, bodySerializer: asForm };
+same<boolean>((await ok(client.POST("/diff", twoModels))).pairs[0].exact, true);
+const fixed = await ok(client.POST("/fix", { ...twoModels, params: { query: { integer_only: true } } }));
+same<[string, number]>([fixed.model, fixed.changes.length], [onnx, 0]);
+
 const pasted = await ok(
   client.POST("/tensor", { params: { query: { dtype: "int8" } }, body: "1 2\n3 4", bodySerializer: (text) => text }),
 );

@@ -13,6 +13,9 @@ spec:
         - path: { type: PathPrefix, value: /pool }
         - path: { type: PathPrefix, value: /downsample }
         - path: { type: PathPrefix, value: /v2 }
+        - path: { type: PathPrefix, value: /audit }
+        - path: { type: PathPrefix, value: /diff }
+        - path: { type: PathPrefix, value: /fix }
       backendRefs:
         - { name: poolhouse, port: 80 }
       # None, as a gateway's default may count a slow upload. The service itself drops a client that falls silent.
@@ -24,7 +27,6 @@ spec:
         - path: { type: PathPrefix, value: /vectors }
         - path: { type: PathPrefix, value: /translate }
         - path: { type: PathPrefix, value: /parse }
-        - path: { type: PathPrefix, value: /audit }
         - path: { type: PathPrefix, value: /tensor }
       backendRefs:
         - { name: poolhouse, port: 80 }

@@ -26,6 +26,8 @@ spec:
           - { path: /translate, pathType: Prefix, backend: *service }
           - { path: /parse, pathType: Prefix, backend: *service }
           - { path: /audit, pathType: Prefix, backend: *service }
+          - { path: /diff, pathType: Prefix, backend: *service }
+          - { path: /fix, pathType: Prefix, backend: *service }
           - { path: /tensor, pathType: Prefix, backend: *service }
           - { path: /healthz, pathType: Prefix, backend: *service }
           - { path: /readyz, pathType: Prefix, backend: *service }
