@@ -16,7 +16,7 @@ from ...memory import LONGEST_NAME, Ledger, too_large
 MOST_TABLES = 500_000
 """This limits operators, buffers and the like. Each use of a table counts, as a file can point to one many times."""
 _BUILTIN_CODE_SLOT = 10
-_NAME_SLOTS = {"Tensor": 10, "SubGraph": 12, "OperatorCode": 6, "StableHLOCompositeOptions": 4}
+_NAME_SLOTS = {"Tensor": 10, "SubGraph": 12, "OperatorCode": 6, "StableHLOCompositeOptions": 4, "Metadata": 4}
 
 
 def _names_of(enum: type) -> dict[int, str]:
@@ -54,17 +54,17 @@ def item(table: Any, vector: str, index: int) -> Any:
 
 class Flatbuffer:
     def __init__(self, content: memoryview, ledger: Ledger) -> None:
-        self._content, self.ledger, self._tables = content, ledger, 0
+        self.content, self.ledger, self._tables = content, ledger, 0
         self.model = tflite.Model.GetRootAs(content, 0)
         if self.model.Version() != 3 or not self.model.SubgraphsLength():
             raise damaged("tflite", "it has no graph of schema version 3")
-        self._operators = [self._operator(code) for code in self.each(self.model, "OperatorCodes")]
+        self.operators = [self._operator(code) for code in self.each(self.model, "OperatorCodes")]
         for buffer in self.each(self.model, "Buffers"):  # the weights may be all that a truncated file lacks
-            self._data(buffer)
+            self.data(buffer)
 
     def each(self, table: Any, vector: str) -> Iterator[Any]:
         count = getattr(table, f"{vector}Length")()
-        if 4 * count > len(self._content):
+        if 4 * count > len(self.content):
             raise damaged("tflite", f"its list of {vector.lower()} is longer than the file")
         self._tables += count
         if self._tables > MOST_TABLES:
@@ -83,18 +83,18 @@ class Flatbuffer:
     def operator(self, raw: Any) -> tuple[str, bool]:
         """Return the name of a node's operator, and whether that is a custom one."""
         index: int = raw.OpcodeIndex()
-        if index >= len(self._operators):
-            raise damaged("tflite", f"it refers to operator {index} of {len(self._operators)}")
-        return self._operators[index]
+        if index >= len(self.operators):
+            raise damaged("tflite", f"it refers to operator {index} of {len(self.operators)}")
+        return self.operators[index]
 
-    def _data(self, buffer: Any) -> memoryview:
+    def data(self, buffer: Any) -> memoryview:
         if buffer.Offset() <= 1:
             return memoryview(buffer.DataAsNumpy() if buffer.DataLength() else b"")
         end = buffer.Offset() + buffer.Size()  # large models keep their weights behind the flatbuffer
-        if end > len(self._content):
+        if end > len(self.content):
             raise damaged("tflite", "its weights end past the end of the file")
-        return self._content[buffer.Offset() : end]
+        return self.content[buffer.Offset() : end]
 
-    def data_of(self, tensor: Any) -> memoryview:
-        """Return the bytes of a tensor's table. There are none unless it is a constant."""
-        return self._data(item(self.model, "Buffers", tensor.Buffer()))
+    def data_of(self, table: Any) -> memoryview:
+        """Return the bytes of an entry of the metadata, or of a tensor, which has none unless it is a constant."""
+        return self.data(item(self.model, "Buffers", table.Buffer()))

@@ -127,6 +127,9 @@ class Subgraph(Flow):
     def maker(self, tensor: int) -> FlowNode | None:
         return self._makers.get(tensor)
 
+    def is_read(self, tensor: int) -> bool:
+        return bool(self._readers.get(tensor))
+
     def readers(self, tensor: int) -> Iterator[FlowNode | None]:
         readers = self._readers.get(tensor, [])
         yield from readers[:MOST_VISITS]
@@ -163,7 +166,7 @@ class Subgraph(Flow):
         with np.errstate(all="ignore"):
             return (np.frombuffer(data, kind).astype(np.float64).reshape(sizes) - scaling.zero_point) * scaling.scale
 
-    def _integer_input(self, node: FlowNode) -> list[int] | None:
+    def integer_input(self, node: FlowNode) -> list[int] | None:
         """Return the sizes or the axes that are a node's second input, if the file has them."""
         values = self._real_input(node, 1, 2 * _MOST_AXES)
         return None if values is None or not np.isfinite(values).all() else [int(one) for one in values.flat]
@@ -172,7 +175,7 @@ class Subgraph(Flow):
     def padding(self, node: FlowNode) -> Padding | None:
         if node.operator not in ("PAD", "PADV2", "MIRROR_PAD") or not self._keeps_scale(node):
             return None
-        if not (sizes := self._integer_input(node)) or len(sizes) % 2:
+        if not (sizes := self.integer_input(node)) or len(sizes) % 2:
             return None
         cells = list(zip(sizes[::2], sizes[1::2], strict=True))
         if node.operator == "MIRROR_PAD":
@@ -188,7 +191,7 @@ class Subgraph(Flow):
         if node.operator not in ("TRANSPOSE", "RESHAPE") or not self._keeps_scale(node):
             return None
         if node.operator == "TRANSPOSE":
-            order = self._integer_input(node)
+            order = self.integer_input(node)
             return order and [axis + len(order) if axis < 0 else axis for axis in order]
         shape = self.shape(node.operands[0])
         is_copy = shape and shape == self.shape(node.results[0]) and shape.count(None) < 2

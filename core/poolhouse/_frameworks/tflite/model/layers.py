@@ -11,7 +11,8 @@ from ...reductions import check_pooling, make_global
 from .adaptive import adaptive
 from .file import Flatbuffer, item, name_of, refusing_damage
 from .graph import Subgraph
-from .operators import options_of, window_of
+from .operators import COMPILED_NAME, options_of, window_of
+from .written import CHANGED, METADATA_NAME, StoredLabel, labels_in, verified
 
 _POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
 _REDUCTIONS = {
@@ -22,7 +23,7 @@ _REDUCTIONS = {
 }
 _WINDOWS = ("REDUCE_WINDOW", "STABLEHLO_REDUCE_WINDOW", "STABLEHLO_REDUCE")
 _POOLING_NAME = re.compile(r"pool|roi_?align|^Flex(Mean|Max)$", re.IGNORECASE)
-_COMPILED_NAME = re.compile(r"edgetpu|ethos-u|neutron|^DISPATCH_OP$|^DELEGATE$", re.IGNORECASE)
+_WRITTEN = "poolhouse fix"
 
 
 def _read_reduction(graph: Subgraph, node: FlowNode, layer: FoundLayer) -> None:
@@ -63,7 +64,7 @@ def _single(graph: Subgraph, node: FlowNode) -> FoundLayer:
 
 def _foreign(node: FlowNode, operator: str) -> str | None:
     """Return why a node is skipped, if it may pool in a way that the file does not spell out."""
-    if _COMPILED_NAME.search(operator):
+    if COMPILED_NAME.search(operator):
         return COMPILED
     if not node.operator and _POOLING_NAME.search(operator):
         return "It is a custom or Flex operator, whose arithmetic the file does not define."
@@ -79,9 +80,24 @@ def _foreign(node: FlowNode, operator: str) -> str | None:
     return None
 
 
-def _search(graph: Subgraph, place: list[str], findings: Findings) -> None:
-    sums = spelled_out(graph, graph.nodes, findings.ledger)
+def _settled(outcome: FoundLayer | Unmodelled) -> FoundLayer:
+    if isinstance(outcome, Unmodelled):
+        raise outcome
+    return outcome
+
+
+def _search(graph: Subgraph, labels: list[StoredLabel], place: list[str], findings: Findings) -> None:
+    """The nodes of a label that does not hold are read as ordinary ones, and the label is reported as skipped."""
     taken: set[int] = set()
+    written: dict[int, FoundLayer | Unmodelled] = {}
+    ends = {result: at for at, node in enumerate(graph.nodes, 1) for result in node.results} if labels else {}
+    for label in labels:
+        try:
+            written[label.output], nodes = verified(graph, label, ends.get(label.output, 0), findings)
+            taken.update(map(id, nodes))
+        except Unmodelled as error:
+            written[label.output] = error
+    sums = spelled_out(graph, (node for node in graph.nodes if id(node) not in taken), findings.ledger)
 
     def layer_from(node: FlowNode, reason: str | None) -> FoundLayer:
         if reason:
@@ -98,12 +114,24 @@ def _search(graph: Subgraph, place: list[str], findings: Findings) -> None:
         if id(node) not in taken and (reason or node.operator in _POOLS or node.operator in _REDUCTIONS):
             name = name_of(graph.table(item(node.raw, "Outputs", 0)))  # a node has no name but its output's
             findings.add(name, operator, place, functools.partial(layer_from, node, reason))
+        if node.results and (outcome := written.pop(node.results[0], None)):
+            findings.add(name_of(graph.table(node.results[0])), _WRITTEN, place, functools.partial(_settled, outcome))
+    for outcome in written.values():
+        findings.add(METADATA_NAME, _WRITTEN, place, functools.partial(_settled, outcome))
 
 
 @refusing_damage()
 def find(content: memoryview, findings: Findings) -> None:
     """Report every node that may pool, in every subgraph."""
     file = Flatbuffer(content, findings.ledger)
+    labels: dict[int, list[StoredLabel]] = {}
+    try:
+        for label in labels_in(file):
+            labels.setdefault(label.subgraph, []).append(label)
+    except Unmodelled as error:
+        findings.add(METADATA_NAME, _WRITTEN, [], functools.partial(_settled, error))
     for index, table in enumerate(file.each(file.model, "Subgraphs")):
         place = [f"It is in subgraph {index}, {shown(name_of(table))}."] if index else []
-        _search(Subgraph(file, table, index), place, findings)
+        _search(Subgraph(file, table, index), labels.pop(index, []), place, findings)
+    if labels:
+        findings.add(METADATA_NAME, _WRITTEN, [], functools.partial(_settled, Unmodelled(CHANGED)))

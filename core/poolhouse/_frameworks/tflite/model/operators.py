@@ -1,6 +1,7 @@
 """The parameters that an operator's options give."""
 
 import math
+import re
 from typing import Any
 
 import tflite
@@ -9,6 +10,7 @@ from ...findings import Unmodelled
 from ...flow import UNBOUNDED, Bounds, FlowNode
 from ...operators import params_of
 
+COMPILED_NAME = re.compile(r"edgetpu|ethos-u|neutron|^DISPATCH_OP$|^DELEGATE$", re.IGNORECASE)
 _CLAMPS = {"RELU": (0.0, math.inf), "RELU_N1_TO_1": (-1.0, 1.0), "RELU6": (0.0, 6.0)}
 _FUSED_CLAMPS = {getattr(tflite.ActivationFunctionType, name): bounds for name, bounds in _CLAMPS.items()}
 _ACTIVATIONS = _CLAMPS | {"RELU_0_TO_1": (0.0, 1.0), "LOGISTIC": (0.0, 1.0), "TANH": (-1.0, 1.0)}
