@@ -33,6 +33,8 @@ class AsyncClient(Base):
     translate = awaited(_methods.translate)
     parse = awaited(_methods.parse)
     audit = awaited(_methods.audit)
+    diff = awaited(_methods.diff)
+    fix = awaited(_methods.fix)
     info = awaited(_methods.info)
     metrics = awaited(_methods.metrics)
     healthy = awaited(_methods.healthy)

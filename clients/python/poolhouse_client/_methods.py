@@ -1,16 +1,16 @@
 """The methods of both clients, each written once as a flow."""
 
 import functools
-import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Concatenate, Literal, ParamSpec, Unpack
 
 from numpy.typing import DTypeLike
 
-from . import _flows, _layers, _operations, _wire
+from . import _flows, _layers, _models, _operations, _wire
 from ._base import Base
 from ._flows import Flow, T
 from ._keywords import Keywords
+from ._models import Model
 from ._tensors import values_and_indices
 from ._wire import Array
 
@@ -115,10 +115,23 @@ def vectors(
 
 
 def translate(
-    self: Base, /, shape: Shape, dtype: DTypeLike = "float32", *, to: str, **params: Unpack[Keywords]
+    self: Base,
+    /,
+    shape: Shape,
+    dtype: DTypeLike = "float32",
+    *,
+    to: str,
+    integer_only: bool | None = None,
+    avoid: Sequence[str] | None = None,
+    **params: Unpack[Keywords],
 ) -> Report:
-    """Write the layer in the framework `to`: its `operators`, a `snippet`, whether it is `exact`, and `reasons`."""
-    return _flows.post("translate", {**params, "to": to, "input": {"shape": shape, "dtype": dtype}})
+    """Write the layer in the framework `to`: its `operators`, a `snippet`, whether it is `exact`, and `reasons`.
+
+    With `integer_only`, it has no float operator. `avoid` names attributes or operators that it must not have.
+    """
+    limits: dict[str, Any] = {"integer_only": integer_only, "avoid": avoid}
+    limits = {name: value for name, value in limits.items() if value is not None}  # an older service refuses these
+    return _flows.post("translate", {**params, **limits, "to": to, "input": {"shape": shape, "dtype": dtype}})
 
 
 def parse(
@@ -134,9 +147,26 @@ def parse(
     return _flows.post("parse", {"text": _layers.as_text(text)} | parts)
 
 
-def audit(self: Base, /, model: str | os.PathLike[str] | bytes, *, to: str | Sequence[str] | None = None) -> Report:
-    """Judge the pooling `layers` of a `.tflite` or `.onnx` file, given by path or as bytes, in the runtimes `to`."""
-    return _wire.document((yield _wire.audit_call(model, to)))
+def audit(self: Base, /, model: Model, *, to: str | Sequence[str] | None = None) -> Report:
+    """Judge the pooling `layers` of a model file, given by path or as bytes, in the runtimes `to`."""
+    return _models.audit(model, to)
+
+
+def diff(self: Base, /, source: Model, port: Model) -> Report:
+    """Pair the pooling layers of two model files. The answer has the `pairs`, whether all are `exact`, and a `summary`.
+
+    Pooling that has no sure partner is `unpaired`, and what cannot be read is `skipped`.
+    """
+    return _models.diff(source, port)
+
+
+def fix(self: Base, /, port: Model, *, like: Model, integer_only: bool = False) -> Report:
+    """Rewrite the pooling of an `.onnx` or `.tflite` port, so that it gives the answers of the model `like`.
+
+    The answer has the new `model` as bytes, the `changes`, and what is `left`. With `integer_only`, no form that needs
+    floats is written. Files of `external_data` are not sent, so put the new model where it finds them.
+    """
+    return _models.fix(port, like, integer_only)
 
 
 def info(self: Base) -> Report:

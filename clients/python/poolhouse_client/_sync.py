@@ -28,6 +28,8 @@ class Client(Base):
     translate = blocking(_methods.translate)
     parse = blocking(_methods.parse)
     audit = blocking(_methods.audit)
+    diff = blocking(_methods.diff)
+    fix = blocking(_methods.fix)
     info = blocking(_methods.info)
     metrics = blocking(_methods.metrics)
     healthy = blocking(_methods.healthy)

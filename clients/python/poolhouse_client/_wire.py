@@ -4,11 +4,9 @@ import base64
 import contextlib
 import io
 import json
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import httpx
 import ml_dtypes
@@ -20,7 +18,7 @@ from ._tensors import as_array
 
 _PIECE = 1 << 20
 _WORDS = ("NaN", "Infinity", "-Infinity")
-_TEXTS = ("b64", "cause", "name", "nodata", "operator")
+_TEXTS = ("b64", "cause", "external_data", "name", "nodata", "operator", "source")
 """Fields that may hold one of those words as text."""
 
 
@@ -32,15 +30,22 @@ class Call:
     path: str
     query: Mapping[str, str] = field(default_factory=dict)
     content_type: str = "application/json"
-    body: bytes | Array = b""
+    body: bytes | Array | httpx.Request = b""
+    """A multipart form is held by the request that encodes it, which reads its files a piece at a time."""
 
     @property
     def headers(self) -> dict[str, str]:
-        size = len(self.body) if isinstance(self.body, bytes) else self.body.nbytes
+        if isinstance(self.body, httpx.Request):
+            size = int(self.body.headers["Content-Length"])
+        else:
+            size = len(self.body) if isinstance(self.body, bytes) else self.body.nbytes
         return {"Content-Type": self.content_type, "Content-Length": str(size)} if self.method == "POST" else {}
 
     def pieces(self) -> Iterator[bytes]:
-        yield from [self.body] if isinstance(self.body, bytes) else _little_endian(self.body)
+        if isinstance(self.body, httpx.Request):
+            yield from cast(httpx.SyncByteStream, self.body.stream)
+        else:
+            yield from [self.body] if isinstance(self.body, bytes) else _little_endian(self.body)
 
 
 def _little_endian(array: Array) -> Iterator[bytes]:
@@ -82,19 +87,6 @@ def array_call(path: str, x: Array, params: Mapping[str, Any]) -> Call:
     return Call("POST", path, query, "application/octet-stream", x)
 
 
-def audit_call(model: Any, to: Any) -> Call:
-    names = [to] if isinstance(to, str) else ["all"] if to is None else to
-    if not isinstance(names, list | tuple) or not names or not all(name and isinstance(name, str) for name in names):
-        raise PoolError("to", f"to must be the name of a runtime, or a list of them; got {to!r:.60}.")
-    if not isinstance(model, str | os.PathLike | bytes | bytearray | memoryview):
-        raise PoolError("model", f"model must be a path or bytes; got {type(model).__name__}.")
-    try:
-        body = Path(model).read_bytes() if isinstance(model, str | os.PathLike) else bytes(model)
-    except (OSError, ValueError) as error:
-        raise PoolError("model", f"model cannot be read: {error}.") from None
-    return Call("POST", "audit", {"to": ",".join(names)}, "application/octet-stream", body)
-
-
 def json_call(path: str, fields: Mapping[str, Any]) -> Call:
     return Call("POST", path, body=json.dumps({name: plain(name, value) for name, value in fields.items()}).encode())
 
@@ -106,7 +98,7 @@ def tensor(x: Any, parameter: str = "input") -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _reading(response: httpx.Response) -> Iterator[None]:
+def reading(response: httpx.Response) -> Iterator[None]:
     try:
         yield
     except (KeyError, ValueError, TypeError) as error:
@@ -119,7 +111,7 @@ def _dtype(name: str) -> np.dtype[Any]:
 
 def arrays(response: httpx.Response) -> list[Array]:
     """Return the output, and the indices if there are any. The output may be read-only."""
-    with _reading(response):
+    with reading(response):
         dtype = _dtype(response.headers["Poolhouse-Dtype"])
         if response.headers["Content-Type"] == "application/x-npz":
             with np.load(io.BytesIO(response.content)) as both:
@@ -128,23 +120,26 @@ def arrays(response: httpx.Response) -> list[Array]:
         return [np.frombuffer(response.content, dtype).reshape(shape)]
 
 
-def _revived(value: Any) -> Any:
+def revived(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: item if name in _TEXTS else _revived(item) for name, item in value.items()}
+        return {
+            name: item if name in _TEXTS and not isinstance(item, dict) else revived(item)
+            for name, item in value.items()
+        }
     if isinstance(value, list):
-        return [_revived(item) for item in value]
+        return [revived(item) for item in value]
     return float(value) if value in _WORDS else value
 
 
 def document(response: httpx.Response) -> dict[str, Any]:
-    with _reading(response):
-        return dict(_revived(response.json()))
+    with reading(response):
+        return dict(revived(response.json()))
 
 
 def with_arrays(response: httpx.Response) -> dict[str, Any]:
     """Return the answer of /vectors, with its tensors as arrays."""
     answer = document(response)
-    with _reading(response):
+    with reading(response):
         for name in ("inputs", "outputs", *answer.keys() & {"indices"}):
             data = bytearray(base64.b64decode(answer[name]["b64"]))
             answer[name] = np.frombuffer(data, _dtype(answer[name]["dtype"])).reshape(answer[name]["shape"])
