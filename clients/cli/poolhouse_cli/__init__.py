@@ -9,7 +9,7 @@ import sys
 from poolhouse import PoolError
 from poolhouse._internal import unknown_name
 
-from . import audit, compare, operations, porting, vectors
+from . import audit, compare, diff, fix, operations, porting, vectors
 from .flags import Parser, tidied
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -45,7 +45,7 @@ def _run(words: list[str]) -> int:
         from . import serve  # noqa: PLC0415 - no other command should wait for the web stack to load
 
         serve.add_flags(server)
-    for module in (operations, audit, vectors, compare, porting):
+    for module in (operations, audit, diff, fix, vectors, compare, porting):
         module.add_commands(commands)
     args, unknown = parser.parse_known_args(tidied(words), argparse.Namespace(notes=[]))
     if unknown and unknown[0].startswith("--") and "op" in args:

@@ -7,11 +7,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, cast
 
-from poolhouse._internal import MODEL_FILE, MODEL_FORMATS, Audit, AuditedLayer, StreamedAudit, TargetAnswer, json_pieces
+from poolhouse._internal import MODEL_FILE, MODEL_FORMATS, Audit, AuditedLayer, StreamedAudit, TargetAnswer
 
 from . import flags
 from .audit_text import failure, failure_summary, framework_of, lines
 from .engine import add_url, engine
+from .text import show_json
 
 _BY_DEFAULT = {one.framework: one.usual_runtime for one in MODEL_FORMATS.values()}
 """Each framework's name maps to the runtime that its users get unless they change a setting."""
@@ -55,8 +56,7 @@ def _run(args: argparse.Namespace) -> int:
     answer["layers"] = map(judged, answer["layers"])
     answer["skipped"], skipped = itertools.tee(answer["skipped"])  # measuring a layer may still add to them
     if args.json:
-        sys.stdout.writelines(piece.decode() for piece in json_pieces(answer, indent=2))
-        print()
+        show_json(answer)
     else:
         print("\n".join(lines(answer, {*added.values()})))
     failures.update(("skipped", "") for _ in skipped)

@@ -1,23 +1,19 @@
 """An audit, for a person to read."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any
 
 from poolhouse._internal import (
     MODEL_FORMATS,
     AuditedLayer,
     Form,
     ListedOperator,
-    MeasuredDifference,
-    SkippedLayer,
     StreamedAudit,
     TargetAnswer,
 )
 
-from .text import counted, wrapped
+from .layer_text import LONGEST_CHAIN, amount_of, chain_of, description_of, difference_of, line, name_of
+from .text import counted
 
-_LONGEST_CHAIN = 10
-_LONGEST_NAME = 48
 _RUNNERS = {one.framework: one.runner for one in MODEL_FORMATS.values()}
 
 
@@ -27,53 +23,9 @@ def framework_of(answer: StreamedAudit) -> str:
     return known.framework if known else ""
 
 
-def _line(text: str, indent: int = 0, label: str = "") -> str:
-    return wrapped(label.ljust(indent) + text, indent + 2)
-
-
-def _name(layer: AuditedLayer | SkippedLayer) -> str:
-    """Return a layer's name, or the end of a long one, which tells the most."""
-    name = layer["name"] or "(no name)"
-    return name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}"
-
-
-def _sizes(sizes: Any) -> str:
-    return "x".join("?" if size is None else str(size) for size in (sizes if isinstance(sizes, list) else [sizes]))
-
-
-def _what(layer: AuditedLayer) -> str:
-    params, source = layer["params"], layer["input"]
-    words = [layer["operator"]]
-    if size := params.get("output_size"):
-        words.append("global" if set(_sizes(size).split("x")) == {"1"} else f"to {_sizes(size)}")
-    else:
-        words.append(_sizes(params["ksize"]))
-    for name, word in (("strides", "stride"), ("dilations", "dilation")):
-        if set(_sizes(params.get(name, 1)).split("x")) != {"1"}:
-            words.append(f"{word} {_sizes(params[name])}")
-    if params.get("padding", "").startswith("SAME"):
-        words.append(params["padding"])
-    elif set(str(params.get("explicit_paddings", ""))) & set("123456789"):
-        words.append("padded")
-    words += ["ceil_mode"] * bool(params.get("ceil_mode"))
-    return f"{' '.join(words)}, {source['dtype']} {_sizes(source['shape'])}"
-
-
 def _causes(target: TargetAnswer) -> dict[str, str]:
     """Return the detail of each cause, by the cause's name."""
     return {} if "refused" in target else {one["cause"]: one["detail"] for one in target["causes"]}
-
-
-def _amount(layer: AuditedLayer, amount: float) -> str:
-    return f"{amount:.3g}" if "float" in layer["output"]["dtype"] else counted(int(amount), "step")
-
-
-def _difference(layer: AuditedLayer, measures: MeasuredDifference) -> str:
-    largest, share = measures["max_difference"], measures["differing"] or 0
-    if not largest:
-        return "may differ" if largest is None else "differs"
-    often = f"in {100 * share:.{2 + (share >= 0.995)}g}% of cells" if share >= 1e-4 else "on rare inputs"
-    return f"differs by up to {_amount(layer, largest)} {often}"
 
 
 def _verdict(layer: AuditedLayer, target: TargetAnswer) -> str:
@@ -83,7 +35,7 @@ def _verdict(layer: AuditedLayer, target: TargetAnswer) -> str:
         return f"refused: {why.removesuffix('.')}"
     if target["exact"]:
         return "exact"
-    return f"{_difference(layer, target)} ({', '.join(_causes(target))})"
+    return f"{difference_of(layer, target)} ({', '.join(_causes(target))})"
 
 
 def _operator(layer: AuditedLayer, operator: ListedOperator, target: TargetAnswer) -> str:
@@ -96,22 +48,20 @@ def _operator(layer: AuditedLayer, operator: ListedOperator, target: TargetAnswe
 
 
 def _chain(layer: AuditedLayer, form: Form, target: TargetAnswer) -> str:
-    """Return a form's operators in order. A long form is too hard to follow so, and has each kind named once."""
-    names = [_operator(layer, operator, target) for operator in form["operators"]]
-    return " > ".join(names) if len(names) <= _LONGEST_CHAIN else f"a graph of {', '.join(dict.fromkeys(names))}"
+    return chain_of([_operator(layer, operator, target) for operator in form["operators"]])
 
 
 def _accuracy(layer: AuditedLayer, form: Form) -> str:
     bound = form["bound"]
     if form["exact"]:
         return "exact"
-    return f"off by at most {_amount(layer, bound['absolute'])}" if bound and not bound["relative"] else "not exact"
+    return f"off by at most {amount_of(layer, bound['absolute'])}" if bound and not bound["relative"] else "not exact"
 
 
 def _costs(layer: AuditedLayer, form: Form, with_size: bool) -> list[str]:
     """Return a form's true size, if that is wanted or its chain hides it, and whether an integer layer needs floats."""
     count = form["operator_count"]
-    is_hidden = count > min(len(form["operators"]), _LONGEST_CHAIN)
+    is_hidden = count > min(len(form["operators"]), LONGEST_CHAIN)
     size = [counted(count, "operator")] if with_size or is_hidden else []
     if any("float" in side["dtype"] for side in (layer["input"], layer["output"])):
         return size
@@ -179,7 +129,7 @@ def failure_summary(failures: Mapping[tuple[str, str], int]) -> str:
         for (why, name), count in failures.items()
     )
     parts = [f"{text} in {', '.join(names)}" if any(names) else text for text, names in groups.items()]
-    return _line(f"The check fails: {'; '.join(parts)}.")
+    return line(f"The check fails: {'; '.join(parts)}.")
 
 
 def _staying(layer: AuditedLayer, framework: str, indent: int) -> list[str]:
@@ -188,7 +138,7 @@ def _staying(layer: AuditedLayer, framework: str, indent: int) -> list[str]:
     fails = any(_framework(name) == framework and failure(layer, name, framework) for name in targets)
     if not fails or own in targets or layer["fault"] or _framework(own) != framework:
         return []
-    return [_line(f"it can stay as it is in {_RUNNERS[framework]}, which runs it as {own}", indent)]
+    return [line(f"it can stay as it is in {_RUNNERS[framework]}, which runs it as {own}", indent)]
 
 
 def _targets(layer: AuditedLayer, framework: str, indent: int, unasked: Collection[str]) -> Iterator[str]:
@@ -203,11 +153,11 @@ def _targets(layer: AuditedLayer, framework: str, indent: int, unasked: Collecti
             for name in useful
         )
         if list(advice.values()) == [names]:
-            yield _line(f"{label}: {verdict}; {next(iter(advice))}", indent)
+            yield line(f"{label}: {verdict}; {next(iter(advice))}", indent)
             continue
-        yield _line(f"{label}: {verdict}", indent)
+        yield line(f"{label}: {verdict}", indent)
         for text, some in advice.items():
-            yield _line(f"{', '.join(some)}: {text}", indent + 4)
+            yield line(f"{', '.join(some)}: {text}", indent + 4)
 
 
 def _summary(audited: list[AuditedLayer], skipped: int, unasked: Collection[str]) -> str:
@@ -239,19 +189,19 @@ def lines(answer: StreamedAudit, unasked: Collection[str]) -> Iterator[str]:
     details: dict[str, None] = {}
     firsts: dict[str, int] = {}
     for number, layer in enumerate(layers, 1):
-        yield _line(f"{_name(layer)}: {_what(layer)}", indent, f"{number}.")
+        yield line(f"{name_of(layer)}: {description_of(layer)}", indent, f"{number}.")
         if fault := layer["fault"]:
-            yield _line(f"FAULT: {fault['detail']} Its answer {_difference(layer, fault)}.", indent)
+            yield line(f"FAULT: {fault['detail']} Its answer {difference_of(layer, fault)}.", indent)
         rows = "\n".join([*_targets(layer, framework, indent, unasked), *_staying(layer, framework, indent)])
         first = firsts.setdefault(rows, number)
-        yield rows if first == number or rows.count("\n") < 2 else _line(f"as layer {first}", indent)
+        yield rows if first == number or rows.count("\n") < 2 else line(f"as layer {first}", indent)
         for note in layer["notes"][bool(fault) :]:
-            yield _line(f"note: {note}", indent)
+            yield line(f"note: {note}", indent)
         for target in layer["targets"].values():
             details |= dict.fromkeys(f"{cause}: {detail}" for cause, detail in _causes(target).items())
     for entry in skipped:
-        yield _line(f"skipped {_name(entry)}: {entry['operator']}: {entry['reason']}")
+        yield line(f"skipped {name_of(entry)}: {entry['operator']}: {entry['reason']}")
     if layers or skipped:
         yield ""
-    yield from map(_line, details)
-    yield _line(_summary(layers, len(skipped), unasked))
+    yield from map(line, details)
+    yield line(_summary(layers, len(skipped), unasked))

@@ -22,7 +22,10 @@ def _shape(library: Any, args: argparse.Namespace) -> Any:
 
 
 def _translate(library: Any, args: argparse.Namespace) -> Any:
-    return library.translate(flags.values(args, ["shape"])["shape"], args.dtype, to=args.to, **flags.values(args))
+    shape = flags.values(args, ["shape"])["shape"]
+    avoid = [name.strip() for names in args.avoid for name in names.split(",")]
+    limits = {"integer_only": args.integer_only, "avoid": avoid} if args.integer_only or avoid else {}
+    return library.translate(shape, args.dtype, to=args.to, **limits, **flags.values(args))
 
 
 def _explain(library: Any, args: argparse.Namespace) -> Any:
@@ -67,6 +70,9 @@ def add_commands(commands: Any) -> None:
     explain.add_argument("--index", required=True, help="the element, as in 0,1,1,0")
     translate = command("translate", "the same layer in another framework", _translate, _add_shape)
     translate.add_argument("--to", required=True, metavar="RUNTIME", help="as in tflite or onnx/fused")
+    translate.add_argument("--integer-only", action="store_true", help="write no float operator")
+    about_avoiding = "the target's attributes or operators that must not appear, as in ceil_mode,Pad"
+    translate.add_argument("--avoid", action="append", default=[], metavar="NAMES", help=about_avoiding)
     translate.add_argument("--snippet", action="store_true", help="print only the Python code")
     parse = command("parse", "a framework's layer as parameters", _parse, add_url)
     parse.add_argument("text", nargs="?", help="a layer's source, printed form, JSON or MLIR; - for standard input")

@@ -1,7 +1,10 @@
 """Text for a terminal."""
 
+import sys
 import textwrap
 from collections.abc import Iterable
+
+from poolhouse._internal import json_pieces
 
 _WIDTH = 120
 
@@ -18,6 +21,11 @@ def wrapped(line: str, indent: int) -> str:
 
 def show(lines: Iterable[str]) -> None:
     print("".join(f"{wrapped(line, 4)}\n" for line in lines), end="")  # in one write, so that `| head` breaks no pipe
+
+
+def show_json(answer: object) -> None:
+    sys.stdout.writelines(piece.decode() for piece in json_pieces(answer, indent=2))
+    print()
 
 
 def counted(count: int, noun: str) -> str:

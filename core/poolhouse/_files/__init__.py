@@ -5,4 +5,4 @@ from .npy import NotNpy, view_npy
 from .printed import read_grid
 from .raw import checked_sizes, view, view_pixels
 from .reports import as_json
-from .staging import staged_folder
+from .staging import staged_file, staged_folder

@@ -78,6 +78,13 @@ def _move_all(moves: _Moves) -> None:
         undo.pop_all()
 
 
+def _merged(written: Path, place: Path) -> _Moves:
+    """Return the renames that put a file or a folder in its place. A folder that is there keeps its other files."""
+    if not (written.is_dir() and place.is_dir()):
+        return [(written, place)]
+    return [move for one in written.iterdir() for move in _merged(one, place / one.name)]
+
+
 @contextlib.contextmanager
 def _staged(path: Path, target: Path, plan: Callable[[Path, Path], _Moves]) -> Iterator[Path]:
     """Yield the draft. `plan` is given that and a folder for what is replaced, and returns the renames to do."""
@@ -116,7 +123,7 @@ def staged_file(path: Path, parameter: str, outdated: Iterable[Path] = ()) -> It
 
     def plan(draft: Path, replaced: Path) -> _Moves:
         main = draft / path.name
-        sidecars = [(one, path.with_name(one.name)) for one in draft.iterdir() if one != main]
+        sidecars = [move for one in draft.iterdir() if one != main for move in _merged(one, path.with_name(one.name))]
         old = {one for one in (*outdated, *(place for _, place in sidecars)) if one.is_file()}
         if target.exists():
             shutil.copymode(target, main)
