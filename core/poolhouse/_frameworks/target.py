@@ -1,6 +1,6 @@
 """What a runtime must say about itself to be the target of a translation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from .actions import Pool
@@ -44,6 +44,8 @@ class Target(NamedTuple):
     write: WriteAction
     snippet: Callable[[TargetGraph], str]
     """It prints a graph as Python that defines `pool(x)`."""
+    operators: Mapping[str, str] = {}
+    """Each operator that `write` may add, with the names of its attributes and constants between spaces."""
     variable: str = "y"
     """The snippet's name for the values on their way from the input to the result."""
     also_runs_as: tuple[str, ...] = ()

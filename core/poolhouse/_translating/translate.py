@@ -1,7 +1,7 @@
 """`translate`, which chooses how to write a layer for another runtime and says how exact that is."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
@@ -22,6 +22,8 @@ from .._layer.params import Keywords, Params
 from .._layer.scope import framework_type
 from .._types import is_float
 from .answers import ErrorBound, Form, ListedOperator, TranslateAnswer
+from .limits import NO_LIMITS, checked_limits
+from .limits import Limits as Limits
 from .lowering.bounds import bound_of, in_words
 from .lowering.chain import Chain
 from .lowering.in_floats import InFloats
@@ -39,14 +41,6 @@ class Uncertainty(NamedTuple):
     reason: str
     is_of_order: bool = False
     """Whether only the order of a float sum is unknown, so that a bound still holds."""
-
-
-class Limits(NamedTuple):
-    """What a translation must do without."""
-
-    integer_only: bool = False
-    avoid: tuple[str, ...] = ()
-    """The names of attributes and operators of the target."""
 
 
 def _layers(params: Params, sizes: PartialShape, in_type: str) -> list[Layer]:
@@ -81,14 +75,14 @@ def _is_written_alike(one: Chain, other: Chain) -> bool:
     return one.actions == other.actions or one.snippet == other.snippet
 
 
-def _choose(layers: list[Layer], runtime: Runtime, activation: str) -> tuple[list[Chain], list[Chain]]:
+def _choose(layers: list[Layer], runtime: Runtime, activation: str, wanted: Limits) -> tuple[list[Chain], list[Chain]]:
     """Return the chains of the chosen way and of the plainest way, with one chain for each layer.
 
     The chosen way is the plainest exact one, or the plainest of all if none is exact.
     """
     plainest: list[Chain] = []
     limits: list[Inexpressible] = []
-    depends_on_sizes = False
+    depends_on_sizes, broken = False, None
     for way in _ways(layers, runtime, activation):
         try:
             chains = [first := way(layers[0])]
@@ -101,12 +95,18 @@ def _choose(layers: list[Layer], runtime: Runtime, activation: str) -> tuple[lis
             if not way.keywords["runtime"].dialect.is_global_average:  # Such a runtime borrows what it lacks.
                 limits.append(limit)
             continue
-        if len(chains) == len(layers):
+        if wanted.integer_only and first.graph.uses_floats:
+            broken = broken or PoolError("integer_only", f"integer_only: this layer needs floats in {runtime.name}.")
+        elif names := wanted.avoided_in(first.graph):
+            broken = PoolError("avoid", f"avoid: this layer needs {names[0]} in {runtime.name}.")
+        elif len(chains) == len(layers):
             plainest = plainest or chains
             if not any(chain.reasons for chain in chains):
                 return chains, plainest
     if plainest:
         return plainest, plainest
+    if broken:
+        raise broken
     if depends_on_sizes:
         raise PoolError("input", f"input must have known sizes, as this layer's {runtime.name} form depends on them.")
     raise PoolError("to", f"to: {runtime.name} cannot express this layer: {limits[0]}.")
@@ -190,18 +190,23 @@ class GraphForm(NamedTuple):
 
 def graph_forms(params: Params, sizes: PartialShape, in_type: str, to: Runtime, limits: Limits) -> list[GraphForm]:
     """Return the plainest form, and then the one that `translate` gives, if that is another."""
-    chosen, plainest = _choose(_layers(params, sizes, in_type), to, params.activation)
+    chosen, plainest = _choose(_layers(params, sizes, in_type), to, params.activation, limits)
     return [
         GraphForm(one[0].graph, *_accuracy(one)) for one in ([chosen] if chosen is plainest else [plainest, chosen])
     ]
 
 
 def translation(
-    params: Params, sizes: PartialShape, in_type: str, to: Runtime, uncertainty: Uncertainty | None = None
+    params: Params,
+    sizes: PartialShape,
+    in_type: str,
+    to: Runtime,
+    uncertainty: Uncertainty | None = None,
+    limits: Limits = NO_LIMITS,
 ) -> TranslateAnswer:
     """Return the answer of `translate`. With an uncertainty no form is exact, so the answer is the plainest one."""
     layers = _layers(params, sizes, in_type)
-    chains, plainest = _choose(layers, to, params.activation)
+    chains, plainest = _choose(layers, to, params.activation, limits)
     if uncertainty:
         chains = plainest
         for chain in chains:
@@ -223,7 +228,13 @@ def translation(
 
 
 def translate(
-    shape: PartialShape, dtype: DTypeLike = "float32", *, to: str, **params: Unpack[Keywords]
+    shape: PartialShape,
+    dtype: DTypeLike = "float32",
+    *,
+    to: str,
+    integer_only: bool = False,
+    avoid: Sequence[str] | str = (),
+    **params: Unpack[Keywords],
 ) -> TranslateAnswer:
     """Return the layer that `pool` would run on this shape and type, written for the runtime `to`.
 
@@ -233,6 +244,10 @@ def translate(
     the same float sums but for their order; if not, `reasons` says why, and `bound` how far off it can be. Where the
     target's plain operator is not exact and a costlier form is, `plain` has the same fields for the plain one. What the
     target cannot express is refused, naming `to`.
+
+    With `integer_only`, the answer is the best form that needs no floats. `avoid` names operators or attributes of the
+    target that must not appear, such as `["ceil_mode"]`. If no form is left, the refusal names that argument.
     """
     valid, sizes = checked(params), checked_shape(shape)
-    return translation(valid, sizes, framework_type(valid, dtype), runtime_named(to, "to"))
+    limits = checked_limits(integer_only, avoid)
+    return translation(valid, sizes, framework_type(valid, dtype), runtime_named(to, "to"), limits=limits)
