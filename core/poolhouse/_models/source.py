@@ -12,10 +12,13 @@ from .._frameworks.framework import ModelFormat
 GivenModel = object
 """A file's path or its bytes, a `torch.export.ExportedProgram`, or a Keras model."""
 
-MODEL_FILE = f"a {' or '.join(f'.{suffix}' for suffix in MODEL_FORMATS)} file"
+*_SUFFIXES, _LAST_SUFFIX = (f".{suffix}" for suffix in MODEL_FORMATS)
+MODEL_FILE = f"a {', '.join(_SUFFIXES)} or {_LAST_SUFFIX} file"
 """What a message calls any file that can be read."""
+_ANY_MODEL = f"the path or the bytes of {MODEL_FILE}, a torch.export.ExportedProgram or a Keras model"
 _UNREAD_FILES = {
     **{start: what for framework in FRAMEWORKS.values() for start, what in framework.unread_files.items()},
+    b"PK\x03\x04": "a zip archive with no model's graph in it; if it holds such a file, unpack it first",
     b"\x93NUMPY": "a .npy array",
     b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
@@ -40,7 +43,7 @@ def content_of(model: GivenModel) -> memoryview:
         for model_format in MODEL_FORMATS.values():
             if (saved := model_format.saved(model)) is not None:
                 return memoryview(saved)
-        raise refusal("model", f"the path or the bytes of {MODEL_FILE}", type(model).__name__)
+        raise refusal("model", _ANY_MODEL, type(model).__name__)
     path = os.fsdecode(model)
     try:
         return _mapped(path)
@@ -57,5 +60,5 @@ def format_of(content: memoryview) -> ModelFormat:
         if model_format.recognises(content):
             return model_format
     seems = (what for start, what in _UNREAD_FILES.items() if re.match(start, content, re.DOTALL))
-    what = next(seems, "neither" if content else "empty")
+    what = next(seems, "none of them" if content else "empty")
     raise PoolError("model", f"model must be {MODEL_FILE}; this one is {what}.")
