@@ -530,9 +530,9 @@ def test_a_format_needs_only_its_registration(monkeypatch):
         findings.add("pool", "MaxPool2d", [], lambda: FoundLayer(Handle(flow, "x", "y"), params))
 
     monkeypatch.setitem(sys.modules, "toy_reader", SimpleNamespace(find=find))
-    toy = ModelFormat("toy", lambda content: content[:2] == b"PK", "toy_reader", "eager mode", "pytorch")
+    toy = ModelFormat("toy", lambda content: content[:3] == b"TOY", "toy_reader", "eager mode", "pytorch")
     monkeypatch.setitem(MODEL_FORMATS, "toy", toy)
-    answer = audit(b"PK\x03\x04\x02", to="tflite")
+    answer = audit(b"TOY\x02", to="tflite")
     (layer,) = answer["layers"]
     assert (answer["format"], layer["output"]["shape"], layer["targets"]["tflite"]["exact"]) == (
         "toy",
@@ -591,7 +591,7 @@ def test_weights_are_not_copied(tmp_path):
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         (b"\x14\0\0\0ORTM", ".ort"),
         (b"\x28\0\0\0ORTM", ".ort"),
-        (b"really just text", "neither"),
+        (b"really just text", "none of them"),
         (b"\x08\x07", "no graph"),
         (b"\xff\xff\xff\xffTFL3", "points outside"),
         (7, "path or the bytes"),
@@ -605,7 +605,7 @@ def test_foreign_files(content, words):
     assert words in refused(content)
 
 
-@pytest.mark.parametrize("kind", MODEL_FORMATS)
+@pytest.mark.parametrize("kind", ["tflite", "onnx"])
 def test_a_missing_extra_is_named(monkeypatch, kind):
     content = flatbuffer("MEAN") if kind == "tflite" else graph("y = Relu(x)").SerializeToString()
     for name in [name for name in sys.modules if name.startswith(f"poolhouse._frameworks.{kind}.model.")]:
