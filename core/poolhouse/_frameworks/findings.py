@@ -65,6 +65,9 @@ class FoundLayer:
     """The file's runtime adds floats in an order that poolhouse does not know, so `params` may not give its answer."""
     renumbers_indices: bool = False
     """Its nodes number the indices as `params` do, although the file's own framework would number them otherwise."""
+    rounds_between: str = ""
+    """If its nodes round partial results, this is a sentence that says so. `params` then give only its windows and
+    divisors, so `diff` can pair it, but `audit` skips it."""
     is_written: bool = False
     """`fix` has written its nodes, so they give the answer of `params` whatever their dialect."""
     inexact_because: str = ""

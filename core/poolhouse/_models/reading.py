@@ -59,7 +59,8 @@ def _tensors(layer: FoundLayer) -> tuple[ModelTensor, ModelTensor]:
 class Model:
     """The pooling of one file, in the graph's order. It is the `Findings` to which the file's reader reports."""
 
-    def __init__(self, content: memoryview, ledger: Ledger) -> None:
+    def __init__(self, content: memoryview, ledger: Ledger, windows_suffice: bool) -> None:
+        self._windows_suffice = windows_suffice
         self.content, self.format, self.ledger = content, format_of(content), ledger
         self.layers: list[ModelLayer] = []
         self.skipped: list[SkippedLayer] = []
@@ -78,6 +79,8 @@ class Model:
             raise too_large(MOST_OPERATORS, "pooling and reducing operators")
         try:
             layer = read()
+            if layer.rounds_between and not self._windows_suffice:
+                raise Unmodelled(layer.rounds_between)
             source, result = _tensors(layer)
         except NoPooling:
             return
@@ -89,6 +92,7 @@ class Model:
             self._count(str(self.skipped[-1]))
         else:
             notes = [*place, *layer.notes, *([] if layer.keeps_axes else [_DROPS_AXES])]
+            notes += [layer.rounds_between] if layer.rounds_between else []
             description = LayerDescription(
                 name=name,
                 operator=layer.operator or operator,
@@ -107,10 +111,10 @@ class Model:
             raise too_large(MOST_TEXT, "characters in the description of its pooling layers")
 
 
-def read(given: GivenModel, meter: Meter | None = None) -> Model:
-    """Return the pooling of a model, given as a path or as its bytes."""
+def read(given: GivenModel, meter: Meter | None = None, *, windows_suffice: bool = False) -> Model:
+    """Return the pooling of a model. Unless `windows_suffice`, a layer whose rounding is unknown is skipped."""
     content = content_of(given)
-    model = Model(content, Ledger(meter))
+    model = Model(content, Ledger(meter), windows_suffice)
     try:
         reader = importlib.import_module(model.format.reader)
     except ModuleNotFoundError:

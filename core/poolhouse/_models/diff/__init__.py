@@ -22,7 +22,7 @@ _APART = "Their types or scales differ, which is no fault, so only windows and d
 def read_as(parameter: str, given: GivenModel, meter: Meter) -> Model:
     """Read one of two models. A refusal names the parameter that gave it."""
     try:
-        return read(given, meter)
+        return read(given, meter, windows_suffice=True)
     except PoolError as error:
         if error.parameter != "model":
             raise

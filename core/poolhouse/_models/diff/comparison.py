@@ -46,10 +46,14 @@ def _differs(*causes: Cause) -> Verdict:
     return {"exact": False, "max_difference": None, "differing": None, "causes": list(causes)}
 
 
-def _as_run(layer: PlacedLayer, sized: SizedLayer) -> tuple[SizedLayer, str]:
+def _as_run(layer: PlacedLayer, sized: SizedLayer, counts_rounding: bool) -> tuple[SizedLayer, str]:
     """Return the layer that a default runtime really computes, and any reason why that is not certain."""
-    if layer.found.is_written:
-        return sized, layer.found.inexact_because
+    found = layer.found
+    if found.rounds_between:
+        return sized, "one file quantizes the layer's partial results" if counts_rounding else ""
+    if found.is_written:
+        only_rounds = found.bound is not None and found.bound <= 1
+        return sized, "" if only_rounds and not counts_rounding else found.inexact_because
     departure = departure_of(sized.params, sized.layers, layer.params)
     if departure and departure.params:
         return sized.with_params(checked(sized.params.stated | departure.params)), ""
@@ -90,13 +94,12 @@ class LayerComparison:
         dtype = port.description["input"]["dtype"]
         sized = SizedLayer(checked(wanted.keywords), shape_with(port, wanted.sides, wanted.pads), dtype)
         self.notes += [note.replace("The file leaves", "The files leave") for note in sized.notes]
-        self._sized, our_reason = _as_run(source, sized) if wanted.has_same_numbers else (sized, "")
+        self._sized, our_reason = _as_run(source, sized, True) if wanted.has_same_numbers else (sized, "")
         self.wanted_params = self._sized.params
         their_params, their_reason = port.params, ""
         with contextlib.suppress(PoolError):  # `_trials` meets it again, and says which sizes do not fit
-            theirs, their_reason = _as_run(
-                port, SizedLayer(port.params, shape_with(port, wanted.sides, port.pads), dtype)
-            )
+            theirs = SizedLayer(port.params, shape_with(port, wanted.sides, port.pads), dtype)
+            theirs, their_reason = _as_run(port, theirs, wanted.has_same_numbers)
             their_params = theirs.params
 
         trials = list(self._trials(their_params))
@@ -202,7 +205,8 @@ class LayerComparison:
         """Return why the layers may differ although no difference showed, if they may."""
         found = self.source.found, self.port.found
         operators = {one.description["operator"] for one in (self.source, self.port)}
-        if len(operators) == len({repr((one.params, one.inexact_because)) for one in found}) == 1:
+        is_alike = len(operators) == len({repr((one.params, one.inexact_because)) for one in found}) == 1
+        if is_alike and not any(one.rounds_between for one in found):
             return ""  # one runtime computes both in the same way
         if ours or theirs or not self.has_same_numbers:
             return theirs or ours

@@ -12,11 +12,13 @@ from ...._types import Array
 from ...findings import FoundLayer, Handle, Unmodelled
 from ...patterns import adaptive_windows, need
 from .graph import MOST_READERS, OnnxGraph, attributes_of, is_a, operand, result_of
+from .quantization import Stored, dequantized, quantized
 from .session import surround
 
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 _LONGEST_TABLE = 1 << 14
 _RENUMBERED = "The nodes that number its indices within each plane, as PyTorch does, are part of it."
+_ROUNDS_BETWEEN = "The file quantizes partial results of it, which no pooling operator does."
 _UNREAD = "Some of its tables are external or computed, so they are taken to be PyTorch's from their shapes."
 
 
@@ -138,8 +140,10 @@ class _Adaptive:
 
     def __init__(self, graph: OnnxGraph, gather: NodeProto) -> None:
         self._graph, self._is_read = graph, True
-        first = need(graph.given_by(operand(gather, 0), "Transpose"))
-        last = need(graph.only_reader(result_of(gather), "Transpose"))
+        self._quantizations: set[Stored] = set()
+        first = need(graph.given_by(self._operand(gather, 0), "Transpose"))
+        last = need(self._reader(result_of(gather), "Transpose"))
+        need(self._operand(last, 0) == result_of(gather))
         self._source, self._windows = graph.tensor(operand(first, 0)), result_of(last)
         shape, table = self._source.shape or [], graph.shape(operand(gather, 1)) or []
         self._lead = lead = len(shape) - 2
@@ -155,6 +159,22 @@ class _Adaptive:
                 checkpoint()
                 need((cells[window, tap, ..., 0] == row).all() and (cells[window, tap, ..., 1] == columns).all())
 
+    def _operand(self, node: NodeProto, at: int) -> str:
+        """Return a node's operand as it was before any quantize node and the dequantize node that undoes it."""
+        graph, name = self._graph, operand(node, at)
+        if not (second := graph.given_by(name, "DequantizeLinear")):
+            return name
+        first = need(graph.given_by(operand(second, 0), "QuantizeLinear"))
+        need(quantized(graph, first) == dequantized(graph, second))
+        self._quantizations.add(quantized(graph, first))
+        return operand(first, 0)
+
+    def _reader(self, name: str, operator: str) -> NodeProto | None:
+        """Return a tensor's only use, beyond any such pair of nodes, if it is of this operator."""
+        if first := self._graph.only_reader(name, "QuantizeLinear"):
+            name = result_of(self._graph.only_reader(result_of(first), "DequantizeLinear") or first)
+        return self._graph.only_reader(name, operator)
+
     def _table(self, name: str) -> Array | None:
         table = self._graph.table(name)
         self._is_read &= table is not None
@@ -164,10 +184,10 @@ class _Adaptive:
         """Return the windows once every tap past a window's end is 0."""
         name = self._windows
         for axis, inner in ((self._rows, [1, 1]), (self._columns, [])):
-            node = self._graph.only_reader(name, "Where")
+            node = self._reader(name, "Where")
             if node and self._graph.shape(operand(node, 0)) == [axis.outputs, axis.taps, *inner]:
                 mask = self._table(operand(node, 0))
-                need(operand(node, 2) == name and _number(self._graph, operand(node, 1)) == 0)
+                need(self._operand(node, 2) == name and _number(self._graph, operand(node, 1)) == 0)
                 need(mask is None or np.array_equal(mask.ravel(), axis.masked.ravel()))
                 name = result_of(node)
             else:
@@ -194,7 +214,7 @@ class _Adaptive:
         node = need(self._graph.given_by(name, "Gather"))
         need(attributes_of(node).get("axis") == axis and self._graph.constant(operand(node, 1), "index").ndim == 0)
         need(_number(self._graph, operand(node, 1)) == at)
-        return operand(node, 0)
+        return self._operand(node, 0)
 
     def _check_sum(self, name: str, windows: str) -> None:
         """Check that the tensor `name` adds every tap of the windows once, row by row."""
@@ -203,7 +223,7 @@ class _Adaptive:
             tap = name
             if row or column:
                 node = need(self._graph.given_by(name, "Add"))
-                name, tap = operand(node, 0), operand(node, 1)
+                name, tap = self._operand(node, 0), self._operand(node, 1)
             line = self._picked_from(tap, self._lead + 2, column)
             need(self._picked_from(line, self._lead + 1, row) == windows)
 
@@ -223,12 +243,12 @@ class _Adaptive:
         windows = self._masked()
         if is_a(last, "ReduceMean"):
             axes = [axis % (self._lead + 4) for axis in self._graph.axes(last)]
-            need(operand(last, 0) == windows == self._windows and sorted(axes) == [self._lead + 1, self._lead + 3])
+            need(self._operand(last, 0) == windows == self._windows and sorted(axes) == [self._lead + 1, self._lead + 3])
             need(not attributes_of(last).get("keepdims", 1))
         else:
             self._check_sum(total := result_of(last), windows)
-            last = need(self._graph.only_reader(total, "Div"))
-            need(operand(last, 0) == total)
+            last = need(self._reader(total, "Div"))
+            need(self._operand(last, 0) == total)
             self._check_divisors(operand(last, 1))
         need("float" in str(self._source.dtype))
         layout, sizes = "NCHW"[2 - self._lead :], [self._rows.outputs, self._columns.outputs]
@@ -236,7 +256,11 @@ class _Adaptive:
         notes = ["The file has it as a GatherND and the nodes that average what it gathers."]
         notes += [] if self._is_read else [_UNREAD]
         handle = Handle(self._graph, self._source.name, result_of(last))
-        return FoundLayer(handle, params, notes, "AdaptiveAvgPool2d")
+        layer = FoundLayer(handle, params, notes, "AdaptiveAvgPool2d")
+        given = self._graph.given_by(self._source.name, "DequantizeLinear")
+        keeps_cells = given and is_a(last, "ReduceMean") and self._quantizations == {dequantized(self._graph, given)}
+        layer.rounds_between = _ROUNDS_BETWEEN if self._quantizations and not keeps_cells else ""
+        return layer
 
 
 def adaptive(graph: OnnxGraph, gathered: str, last: NodeProto) -> FoundLayer | None:
