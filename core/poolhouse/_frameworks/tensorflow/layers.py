@@ -12,14 +12,14 @@ _PACKAGES = ("keras", "tf_keras", "tensorflow")
 _DEFAULT_NAME = re.compile(r"((?:global_|adaptive_)?(?:max|average)_pooling[123]d)(?:_\d+)?")
 
 
-def _is_keras(module: Any) -> bool:
+def is_keras(module: Any) -> bool:
     return str(module).partition(".")[0] in _PACKAGES
 
 
 def to_text(given: Any) -> str | None:
     """Return a Keras layer as JSON. A subclass may compute anything, so it gets None."""
     kind = type(given)
-    if not (_is_keras(kind.__module__) and "Pooling" in kind.__name__ and hasattr(given, "get_config")):
+    if not (is_keras(kind.__module__) and "Pooling" in kind.__name__ and hasattr(given, "get_config")):
         return None
     return json.dumps({"class_name": kind.__name__, "config": given.get_config()}, default=str)
 
@@ -40,7 +40,7 @@ def from_text(text: str) -> OperatorUse | None:
     layer = literals.mapping(text.rstrip(","))
     if "class_name" not in layer:
         return _from_config(layer)
-    if not _is_keras(layer.get("module", "keras")):
+    if not is_keras(layer.get("module", "keras")):
         raise refusal("text", "a layer whose module is Keras's own", layer["module"])
     if not isinstance(layer["class_name"], str) or not isinstance(layer.get("config"), dict):
         raise refusal("text", "with a name as class_name and an object as config", text)

@@ -1,0 +1,125 @@
+"""The pooling of a .keras file, as Keras runs it on TensorFlow."""
+
+import functools
+
+from pydantic_core import from_json
+
+from ...._checkpoint import checkpoint
+from ...._errors import PoolError, shown
+from ...archive import Archive
+from ...findings import Findings, FoundLayer, Handle, Unmodelled
+from ...flow import FlowNode, spelled_out
+from ...memory import Ledger
+from ...operators import params_of
+from ...reductions import check_pooling, make_global
+from . import CONFIG, METADATA, SAVED_MODEL, kinds
+from .catalogue import POOLING
+from .definitions import KERAS_2, defined
+from .expansion import expanded, mask_of
+from .graph import KerasGraph, Use
+from .schema import Metadata, Saved, checked, invalid
+
+_PARSED_COPIES = 48
+"""Parsed and checked, JSON takes at most this many times its size."""
+_REDUCTIONS = {"Mean": "avg", "Average": "avg", "Max": "max", "Amax": "max", "Min": "min", "Amin": "min", "Sum": "sum"}
+_NO_GRAPH = (
+    "model is the subclassed Keras model {}, whose graph is in its code and is not saved. Make a functional model of"
+    " it: `x = keras.Input(shape); keras.Model(x, model.call(x)).save('model.keras')`."
+)
+_IS_SAVED_MODEL = (
+    "model is the graph of a TensorFlow SavedModel, which is not read. Save the Keras model that it was made from with"
+    " `model.save('model.keras')`, or convert it to a .tflite file."
+)
+_OTHER_BACKEND = "The file does not name its backend, and these params are those of TensorFlow."
+_UNEVEN_ON_TORCH = (
+    "Before Keras 3.16, the PyTorch backend gave another average where SAME padding is uneven, as it may be here:"
+    " it counted the padded cells."
+)
+_HALF_PRECISION = "The backends add 16-bit floats with different precision, so their last bits differ."
+
+
+def _parsed(archive: Archive, name: str, ledger: Ledger) -> object:
+    try:
+        return from_json(archive.read(name, ledger, _PARSED_COPIES))
+    except PoolError:
+        raise
+    except ValueError as error:
+        raise invalid(f"its {name} is not JSON: {error}") from None
+
+
+def _read_pooling(graph: KerasGraph, node: FlowNode, layer: FoundLayer, kind: kinds.Pooling) -> None:
+    parts = POOLING.fullmatch(node.operator)
+    assert parts  # that is how the node got its kind
+    rank = int(parts["rank"] or layer.rank - 2)
+    if rank not in (1, 2, 3):
+        raise Unmodelled(f"Its input has {layer.rank} axes, and pool takes 3 to 5.")
+    if parts[0] == "GlobalAveragePooling1D" and (mask := mask_of(graph, node)):
+        raise Unmodelled(f"It may get a mask from {mask}, and then it averages only the steps that are not masked.")
+    layer.shape = layer.shape or [None] * (rank + 2)
+    operator = f"keras.layers.{parts['scope'] or ''}{parts['op']}Pooling{rank}D"
+    layer.params = params_of("tensorflow", operator, kind.model_dump(by_alias=True, exclude_unset=True))
+    layer.keeps_axes = not isinstance(kind, kinds.GlobalPooling) or bool(kind.keepdims)
+    if isinstance(kind, kinds.SlidingPooling):
+        layer.params["padding"] = kind.mode.upper()
+        layer.params.setdefault("strides", kind.pool_size)
+
+
+def _read_reduction(node: FlowNode, layer: FoundLayer, kind: kinds.Reduction) -> None:
+    op, axes = _REDUCTIONS.get(node.operator), kind.axes(len(layer.shape or ()))
+    check_pooling(layer.handle, lambda: axes, is_usual=op in ("avg", "max") or node.operator in ("Nanmean", "Nanmax"))
+    if not op:
+        raise Unmodelled("It is a reduction that poolhouse does not model.")
+    if len(node.operands) > 1 or node.raw.call.has_constants or kind.initial is not None:
+        raise Unmodelled("It has weights or an initial value, which pool does not take.")
+    layer.params = {"op": op, "dialect": "tensorflow"}
+    make_global(layer, axes)
+    layer.keeps_axes = bool(kind.keepdims)
+
+
+def _layer(graph: KerasGraph, node: FlowNode, reason: str, version: tuple[int, ...]) -> FoundLayer:
+    if reason:
+        raise Unmodelled(reason)
+    use: Use = node.raw
+    if not node.operands:
+        raise Unmodelled("It is not called on a tensor of the model.")
+    layer, kind = FoundLayer(Handle(graph, node.operands[0], node.results[0])), use.layer.kind
+    if isinstance(kind, kinds.Pooling):
+        _read_pooling(graph, node, layer, kind)
+    elif isinstance(kind, kinds.Reduction):
+        _read_reduction(node, layer, kind)
+    layer.note_padding("ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D", "Pad")
+    if layer.params["op"] in ("max", "min"):
+        return layer
+    if "int" in str(layer.dtype):
+        raise Unmodelled("It adds plain integers, which Keras converts to another type or refuses.")
+    is_uneven = isinstance(kind, kinds.SlidingPooling) and kind.may_pad_unevenly(layer.shape or [])
+    if is_uneven and version < (3, 16):
+        layer.notes.append(f"{_UNEVEN_ON_TORCH} {_OTHER_BACKEND}")
+    if layer.dtype in ("float16", "bfloat16"):
+        layer.notes.append(_HALF_PRECISION)
+    return layer
+
+
+def find(content: memoryview, findings: Findings) -> None:
+    """Report every call of a layer that may pool, in the model and in those that it holds."""
+    if SAVED_MODEL.match(content):
+        raise PoolError("model", _IS_SAVED_MODEL)
+    archive, ledger = Archive(content), findings.ledger
+    if CONFIG not in archive.names:
+        raise invalid(f"it has no {CONFIG}")
+    metadata = _parsed(archive, METADATA, ledger) if METADATA in archive.names else {}
+    version = checked(Metadata, metadata, METADATA).version
+    if version < (3,):
+        raise PoolError("model", KERAS_2)
+    model = defined(checked(Saved, _parsed(archive, CONFIG, ledger), CONFIG))
+    if model.body is None and model.chain is None:
+        raise PoolError("model", _NO_GRAPH.format(shown(model.operator)))
+    graph = expanded(model, ledger)
+    sums = spelled_out(graph, graph.nodes, ledger)
+    for node in graph.nodes:
+        checkpoint()
+        use: Use = node.raw
+        parts = sums.get(node.results[0]) if node.results else None
+        reason = use.layer.hides or (parts.reason if parts else "")
+        if reason or isinstance(use.layer.kind, kinds.Pooling | kinds.Reduction):
+            findings.add(use.name, node.operator, use.place, functools.partial(_layer, graph, node, reason, version))
