@@ -195,7 +195,8 @@ class _Graph:
                 tensors.append(self._tensor(prefix, result.dtype, result.quantization, b"", shapes))
             else:
                 tensors.append(handle.output)
-            yield self._operator(step, types[tensors.index(inputs[0])], inputs, tensors[-1])
+            in_type = next(types[one] for one in step.inputs if isinstance(one, int))
+            yield self._operator(step, in_type, inputs, tensors[-1])
             types.append(result.dtype)
         self._resize(handle.output, output_shape, index)
         self.operators[index] = [step.operator for step in steps]

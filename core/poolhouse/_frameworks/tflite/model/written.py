@@ -21,6 +21,7 @@ from .tables import Tables, little_endian
 
 METADATA_NAME = "poolhouse_fix"
 _MOST_LABELS, _MOST_BYTES = 10_000, 8 << 20
+_STEP_BYTES = 1024
 _PARSED_BYTES = 16
 """A byte of JSON takes at most about this much memory once it is parsed."""
 CHANGED = "It has a label of poolhouse fix, but its operators are not the ones that the label describes."
@@ -114,6 +115,7 @@ def verified(graph: Subgraph, label: StoredLabel, end: int, findings: Findings) 
     handle = Handle(graph, label.input, label.output)
     layer, target = findings.written(label.text, handle)
     shape = layer.shape or []
+    findings.ledger.spend(_STEP_BYTES * target.operator_count)
     try:
         steps = steps_of(target, handle, shape, layer.keeps_axes)
     except Inexpressible:
