@@ -95,12 +95,13 @@ def densenet():
 
 
 def mobilenet():
-    """MobileNetV3-Small's nine gates, with one width throughout."""
+    """MobileNetV3-Small, without its residual connections."""
     parts = [nn.Conv2d(3, 16, 3, 2, 1), nn.Hardswish()]
-    for at, stride in enumerate((2, 2, 1, 2, 1, 1, 1, 1, 2, 1, 1)):
-        parts += [_unit(16), nn.Conv2d(16, 16, 3, stride, 1, groups=16), nn.Hardswish()]
-        parts += [*([] if at in (1, 2) else [Excited()]), nn.Conv2d(16, 16, 1)]
-    return nn.Sequential(*parts, _unit(96), *_head())
+    for at, width in enumerate((16, 72, 88, 96, 240, 240, 120, 144, 288, 576, 576)):
+        parts += [_unit(width)] if at else []
+        parts += [nn.Conv2d(width, width, 3, 1 + (at in (0, 1, 3, 8)), 1, groups=width), nn.Hardswish()]
+        parts += [*([] if at in (1, 2) else [Excited(width)]), nn.Conv2d(width, 16, 1)]
+    return nn.Sequential(*parts, _unit(576), *_head())
 
 
 IN_PYTORCH = {make.__name__: make for make in (squeezenet, googlenet, psp, densenet, mobilenet)}

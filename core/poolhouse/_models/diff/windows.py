@@ -9,7 +9,7 @@ import numpy as np
 from ..._layer.arithmetic import Kind
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis
-from ..._types import Array
+from ..._types import RANGES, Array
 from .layers import Pads
 
 MOST_OUTPUTS = 1 << 20
@@ -77,6 +77,15 @@ def _divisors(side: Padded, along: list[Array]) -> Array:
     return np.full_like(counted, arithmetic.fixed_divisor or 1)
 
 
+def _is_idle(side: Padded, lowest: float, highest: float) -> bool:
+    """Return whether an outer pad's value changes no window that also holds input, which lies within these bounds."""
+    numbers, fill = side.layer.arithmetic, side.fill
+    if isinstance(fill, str):
+        return False
+    ends = RANGES[numbers.in_type] if numbers.in_quant is None else (lowest, highest)
+    return {"max": fill <= max(lowest, ends[0]), "min": fill >= min(highest, ends[1])}.get(numbers.op, fill == 0)
+
+
 class WindowDifference:
     """How the windows of a port's layer differ from the wanted ones. Both have the same outputs."""
 
@@ -104,11 +113,11 @@ class WindowDifference:
         """Return whether the cells of an outer pad can show in one layer's result, and not alike in the other's."""
         shown = []
         for side, axes in zip((self._wanted, self._port), zip(*self._pairs, strict=True), strict=True):
-            op, fill = side.layer.arithmetic.op, side.fill
-            is_idle = not isinstance(fill, str) and {"max": fill <= lowest, "min": fill >= highest}.get(op, fill == 0)
-            filled = [one.filled if side.layer.arithmetic.kind is Kind.SUM else one.filled > 0 for one in axes]
+            adds = side.layer.arithmetic.kind is Kind.SUM
+            is_idle = _is_idle(side, lowest, highest) and (adds or all(one.cells[1].all() for one in axes))
+            filled = [one.filled if adds else one.filled > 0 for one in axes]
             is_read = not is_idle and any(one.any() for one in filled)
-            shown.append((fill, [one.tobytes() for one in filled]) if is_read else None)
+            shown.append((side.fill, [one.tobytes() for one in filled]) if is_read else None)
         return shown[0] != shown[1]
 
     def divisors(self) -> tuple[Array, Array]:

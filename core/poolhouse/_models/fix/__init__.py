@@ -13,6 +13,7 @@ from ..._frameworks import MODEL_FORMATS
 from ..._frameworks.memory import Meter
 from ..._frameworks.rewriting import Rewritten, Unwritable
 from ..._translating.answers import ErrorBound
+from ..._translating.limits import checked_limits
 from ..answers import FixAnswer, LayerChange, LeftLayer
 from ..diff import Diff, read_as
 from ..diff.comparison import LayerComparison
@@ -143,7 +144,7 @@ class _Fix:
 
 
 def fix_within(port: GivenModel, like: GivenModel, integer_only: bool, meter: Meter) -> FixAnswer:
-    return _Fix(port, like, integer_only, meter).answer()
+    return _Fix(port, like, checked_limits(integer_only, None).integer_only, meter).answer()
 
 
 def fix(port: GivenModel, *, like: GivenModel, integer_only: bool = False) -> FixAnswer:
