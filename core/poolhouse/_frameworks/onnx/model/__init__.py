@@ -1,4 +1,4 @@
-"""The reader of .onnx files. The modules in this folder need the `onnx` package."""
+"""The reader and the rewriter of .onnx files. The modules in this folder need the `onnx` package."""
 
 from ...framework import ModelFormat
 
@@ -13,4 +13,11 @@ def _recognises(content: memoryview) -> bool:
     return not is_text and start[0] in _FIELD_TAGS and start[4:8] != b"ORTM"
 
 
-MODEL_FORMAT = ModelFormat("onnx", _recognises, f"{__name__}.layers", "a default session", usual_runtime="onnx/fused")
+MODEL_FORMAT = ModelFormat(
+    "onnx",
+    _recognises,
+    f"{__name__}.layers",
+    "a default session",
+    usual_runtime="onnx/fused",
+    rewriter=f"{__name__}.rewriter",
+)

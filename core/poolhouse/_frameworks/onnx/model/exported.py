@@ -243,7 +243,9 @@ class _Adaptive:
         windows = self._masked()
         if is_a(last, "ReduceMean"):
             axes = [axis % (self._lead + 4) for axis in self._graph.axes(last)]
-            need(self._operand(last, 0) == windows == self._windows and sorted(axes) == [self._lead + 1, self._lead + 3])
+            need(
+                self._operand(last, 0) == windows == self._windows and sorted(axes) == [self._lead + 1, self._lead + 3]
+            )
             need(not attributes_of(last).get("keepdims", 1))
         else:
             self._check_sum(total := result_of(last), windows)

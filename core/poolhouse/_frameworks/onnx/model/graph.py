@@ -30,6 +30,9 @@ TYPE_NAMES = {number: name.lower() for name, number in TensorProto.DataType.item
 TYPE_NAMES |= {TensorProto.FLOAT: "float32", TensorProto.DOUBLE: "float64"}
 _NUMERIC = (AttributeProto.INT, AttributeProto.FLOAT, AttributeProto.INTS, AttributeProto.FLOATS)
 
+GraphPath = tuple[tuple[str, int, int], ...]
+"""The way to a subgraph. Each step has a node's result, the position of its attribute, and that of the graph in it."""
+
 
 class ModelFacts(NamedTuple):
     """What all the graphs of one model share."""
@@ -86,8 +89,8 @@ def _array(tensor: TensorProto, what: str) -> Array:
 class OnnxGraph(Flow):
     """Its tensors go by their names. Only the methods of `Flow` give a `FlowNode`; the others give a `NodeProto`."""
 
-    def __init__(self, proto: onnx.GraphProto, outer: "OnnxGraph | None", model: ModelFacts) -> None:
-        self.model, self._outer, ledger = model, outer, model.ledger
+    def __init__(self, proto: onnx.GraphProto, outer: "OnnxGraph | None", model: ModelFacts, path: GraphPath) -> None:
+        self.model, self._outer, self.path, ledger = model, outer, path, model.ledger
         self.number, self._types = next(model.types)
         self._values: dict[str, Array | None] = {}
         """The constants that were folded, and None for tensors that could not be."""

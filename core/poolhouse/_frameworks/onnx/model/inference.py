@@ -61,13 +61,17 @@ def _carry_on() -> None:
     """Do nothing: the child needs no checkpoints, since its parent can end it."""
 
 
+def graphs_of(attribute: onnx.AttributeProto) -> Sequence[onnx.GraphProto]:
+    return [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
 def subgraphs(
     node: onnx.NodeProto, checkpoint: Callable[[], None] = _carry_on
 ) -> Iterator[tuple[str, onnx.GraphProto]]:
     checkpoint()
     for attribute in node.attribute:
         checkpoint()
-        for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+        for graph in graphs_of(attribute):
             checkpoint()
             yield attribute.name, graph
 
@@ -124,6 +128,12 @@ def _standard(node: onnx.NodeProto) -> list[onnx.NodeProto]:
     ]
 
 
+def padded_ends(kernel: list[int], strides: list[int], dilations: list[int], ends: list[int]) -> list[int]:
+    """Return the pads after each axis that give, without ceil_mode, the windows that `ends` give with it."""
+    axes = zip(kernel, strides, dilations, ends, strict=False)
+    return [min(end + stride - 1, (size - 1) * dilation) for size, stride, dilation, end in axes]
+
+
 def _round_down(node: onnx.NodeProto) -> bool:
     """Replace a node's ceil_mode with padding, and return whether it had one.
 
@@ -140,8 +150,7 @@ def _round_down(node: onnx.NodeProto) -> bool:
         list(given[name].ints) if name in given else [default] * count * len(kernel)
         for name, default, count in (("strides", 1, 1), ("dilations", 1, 1), ("pads", 0, 2))
     )
-    axes = zip(kernel, strides, dilations, pads[len(kernel) :], strict=False)
-    ends = [min(end + stride - 1, (size - 1) * dilation) for size, stride, dilation, end in axes]
+    ends = padded_ends(kernel, strides, dilations, pads[len(kernel) :])
     window = {"kernel_shape": kernel, "strides": strides, "dilations": dilations, "pads": pads[: len(kernel)] + ends}
     del node.attribute[:]
     node.attribute.extend(onnx.helper.make_attribute(name, value) for name, value in window.items())

@@ -18,11 +18,12 @@ from ..departures import shifts_windows
 from . import exported, shapes
 from .effects import OnnxFlow
 from .functions import inline, name_of, with_inner_nodes
-from .graph import ModelFacts, OnnxGraph, attributes_of, is_a, operand, result_of
-from .inference import declared, graphs_in, subgraphs
+from .graph import GraphPath, ModelFacts, OnnxGraph, attributes_of, is_a, operand, result_of
+from .inference import declared, graphs_in, graphs_of
 from .quantization import stored
-from .session import OVERRIDABLE, surround
+from .session import OVERRIDABLE, adds_in_row_major_order, surround
 from .wire import skeleton
+from .written import WrittenLayer, has_label, written_layers
 
 _POOLS = ("MaxPool", "AveragePool", "LpPool", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
 _REDUCTIONS: dict[str, dict[str, Any]] = {
@@ -48,6 +49,7 @@ _REASONS = {
     **dict.fromkeys(_WRAPPERS, "It calls a function of PyTorch, whose arithmetic the file does not define."),
     **dict.fromkeys(_COMPILED, COMPILED),
 }
+_OTHER_KERNEL = "a default session runs its average with another kernel than the one that it was written for"
 _UNINFERRED = "Shape inference failed on this model, so only the shapes that it declares are known."
 
 
@@ -162,29 +164,56 @@ def _layer(graph: OnnxGraph, node: NodeProto, findings: Findings) -> FoundLayer:
     return layer
 
 
+def _written(graph: OnnxGraph, found: WrittenLayer | str, findings: Findings) -> FoundLayer:
+    """Return a labelled layer, with any doubt that comes from how a session runs an average among its nodes."""
+    if isinstance(found, str):
+        raise Unmodelled(found)
+    layer = found.layer
+    for node in found.nodes:
+        if not is_a(node, "AveragePool", "GlobalAveragePool"):
+            continue
+        params = _layer(graph, node, findings).params
+        if "input_scale" not in params:
+            layer.adds_in_own_order = not adds_in_row_major_order(graph, node, graph.shape(operand(node, 0)) or [])
+        elif (params.get("variant") != "fused" or "as_uint8" in params) and not layer.inexact_because:
+            layer.inexact_because, layer.bound = _OTHER_KERNEL, 1
+    return layer
+
+
 def find(content: memoryview, findings: Findings) -> None:
     """Report every node that may pool, in every subgraph and local function."""
     ledger = findings.ledger
     model = skeleton(content, ledger)
     inline(model, ledger)
-    if not any(_may_pool(node) or node.op_type in _PARTS for node in with_inner_nodes(model.graph.node)):
+    nodes = with_inner_nodes(model.graph.node)
+    if not any(_may_pool(node) or node.op_type in _PARTS or has_label(node) for node in nodes):
         return
     opsets = [one.version for one in model.opset_import if one.domain in ("", "ai.onnx")]
     inferred = shapes.inferred(model, ledger)
     types = inferred or (declared(graph, ledger.entry) for graph in graphs_in(model.graph, checkpoint))
     facts = ModelFacts(content, model.ir_version, max(opsets, default=1), ledger, enumerate(types))
 
-    def search(proto: onnx.GraphProto, outer: OnnxGraph | None, place: list[str]) -> None:
-        graph = OnnxFlow(proto, outer, facts)
-        sums = spelled_out(graph, map(graph.flow_node, proto.node), ledger)
+    def search(proto: onnx.GraphProto, outer: OnnxGraph | None, path: GraphPath, place: list[str]) -> None:
+        graph = OnnxFlow(proto, outer, facts, path)
+        written = written_layers(graph, proto.node, findings)
+        taken = {id(node) for one in written.values() if isinstance(one, WrittenLayer) for node in one.nodes}
+        sums = spelled_out(graph, (graph.flow_node(node) for node in proto.node if id(node) not in taken), ledger)
         for node in proto.node:
-            here = [*place, node.doc_string] if node.doc_string else place
-            if _may_pool(node):
+            here = [*place, node.doc_string] if node.doc_string and not has_label(node) else place
+            if has_label(node):
+                read = functools.partial(_written, graph, written[result_of(node)], findings)
+                findings.add(name_of(node), node.op_type, here, read)
+            elif id(node) in taken:
+                continue
+            elif _may_pool(node):
                 findings.add(name_of(node), node.op_type, here, functools.partial(_layer, graph, node, findings))
             elif parts := sums.get(result_of(node)):
                 findings.add(name_of(node), node.op_type, here, functools.partial(_spelled_out, graph, node, parts))
-            for attribute, body in subgraphs(node, checkpoint):
-                where = f"It is in the {attribute[:60]} of the {node.op_type[:60]} node {shown(name_of(node))}."
-                search(body, graph, [*here, where])
+            for at, attribute in enumerate(node.attribute):
+                checkpoint()
+                for position, body in enumerate(graphs_of(attribute)):
+                    checkpoint()
+                    where = f"the {attribute.name[:60]} of the {node.op_type[:60]} node {shown(name_of(node))}"
+                    search(body, graph, (*path, (result_of(node), at, position)), [*here, f"It is in {where}."])
 
-    search(model.graph, None, [] if inferred else [_UNINFERRED])
+    search(model.graph, None, (), [] if inferred else [_UNINFERRED])

@@ -59,7 +59,7 @@ def _twins(graph: OnnxGraph, quantize: NodeProto) -> list[NodeProto]:
     return [node for node in readers if is_a(node, "QuantizeLinear") and quantized(graph, node) == ours]
 
 
-def _becomes_unsigned(graph: OnnxGraph, name: str) -> bool:
+def becomes_unsigned(graph: OnnxGraph, name: str) -> bool:
     """Return whether a session on x86 makes uint8 of an int8 tensor.
 
     It does if the tensor goes from a quantize node to a dequantize node, and from there to one place.
@@ -98,7 +98,7 @@ def _is_unsigned(graph: OnnxGraph, stored: Stored, side: str) -> bool:
     names = [stored.name]
     while len(names) < FARTHEST and (name := _requantized(graph, names[-1], side)):
         names.append(name)
-    return stored.dtype == "uint8" or (stored.dtype == "int8" and all(_becomes_unsigned(graph, one) for one in names))
+    return stored.dtype == "uint8" or (stored.dtype == "int8" and all(becomes_unsigned(graph, one) for one in names))
 
 
 def pad_sizes(graph: OnnxGraph, pad: NodeProto) -> Any:

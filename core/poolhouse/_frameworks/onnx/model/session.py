@@ -3,6 +3,7 @@
 from onnx import NodeProto
 
 from ...findings import FoundLayer, Unmodelled
+from ...flow import Sizes
 from .graph import OnnxGraph, attributes_of, is_a
 from .neighbours import Side, sides
 
@@ -51,6 +52,13 @@ def _note_floats(graph: OnnxGraph, layer: FoundLayer) -> None:
     layer.note_padding("Pad")
 
 
+def adds_in_row_major_order(graph: OnnxGraph, node: NodeProto | None, shape: Sizes) -> bool:
+    """Return whether a node is an average of floats that adds a window's cells row by row, for an input's shape."""
+    # Opset 19 has a kernel of its own, and so have images whose channels fill whole vectors.
+    is_blocked = len(shape) == 4 and shape[1] is not None and shape[1] % 16 == 0
+    return is_a(node, "AveragePool") and (graph.model.opset >= 19 or is_blocked)
+
+
 def surround(graph: OnnxGraph, node: NodeProto | None, layer: FoundLayer) -> None:
     """Take the dequantize and quantize nodes around a layer into it, if it has both. `node` is as in `sides`."""
     if not (found := sides(graph, node, layer)):
@@ -78,9 +86,7 @@ def surround(graph: OnnxGraph, node: NodeProto | None, layer: FoundLayer) -> Non
         layer.notes.append(OVERRIDABLE)
     if node and node.op_type in _AVERAGES:
         _choose_variant(node, layer, source, result)
-    # Opset 19 has a kernel of its own, and so have images whose channels fill whole vectors.
-    is_blocked = len(shape) == 4 and shape[1] is not None and shape[1] % 16 == 0
-    is_row_major = is_a(node, "AveragePool") and (graph.model.opset >= 19 or is_blocked)
+    is_row_major = adds_in_row_major_order(graph, node, shape)
     if layer.params["op"] not in ("max", "min") and "variant" not in layer.params and not is_row_major:
         layer.adds_in_own_order = True
         layer.notes.append(_OWN_ORDER)

@@ -1,6 +1,7 @@
 """A model without its weights. Protobuf would copy them, and lets two bytes become an object of hundreds."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError, Message
@@ -14,6 +15,8 @@ MOST_BYTES = 1 << 25
 """This limits all that is kept of a file."""
 DEEPEST = 64
 """Messages may lie this many levels within one another. A subgraph takes three."""
+LABEL = "poolhouse fix: "
+"""A node's doc_string is kept only if it starts with this."""
 _LARGEST_CONSTANT = 512  # bytes: enough for any scale, axes or shape
 _MESSAGE_BYTES, FIELD_BYTES = 256, 64
 """What protobuf needs for an empty message, and for another field, with the list that holds it."""
@@ -30,6 +33,11 @@ def _encoded(number: int) -> bytes:
     return bytes([group | 128 for group in groups[:-1]] + groups[-1:])
 
 
+def header(number: int, size: int) -> bytes:
+    """Return what comes before a message of this size, when it is the field `number` of another."""
+    return _encoded(number << 3 | _DELIMITED) + _encoded(size)
+
+
 def _elsewhere(place: str) -> bytes:
     return bytes(onnx.TensorProto(data_location=onnx.TensorProto.EXTERNAL, doc_string=place).SerializeToString())
 
@@ -39,9 +47,20 @@ def raw_data(content: memoryview, tensor: onnx.TensorProto) -> memoryview | None
     return content[slice(*map(int, tensor.doc_string.split()))] if tensor.doc_string else None
 
 
+class Field(NamedTuple):
+    """A message, a string or a packed list within another message."""
+
+    number: int
+    value: memoryview
+    start: int
+    """Where the field starts in the outer message, with its header. `stop` is where it ends."""
+    stop: int
+
+
 class _Stripper:
-    def __init__(self, content: memoryview, ledger: Ledger) -> None:
+    def __init__(self, content: memoryview, ledger: Ledger, files: dict[str, None] | None = None) -> None:
         self._content, self._ledger, self._fields, self._bytes = content, ledger, 0, 0
+        self._files = files
 
     def _varint(self, at: int, end: int) -> tuple[int, int]:
         """Return the number that starts at `at`, and where it ends."""
@@ -73,6 +92,26 @@ class _Stripper:
             raise damaged("onnx", f"the field at byte {at} is cut short, so it may be truncated")
         return tag, start, start + size
 
+    def delimited(self, at: int, end: int) -> Iterator[Field]:
+        while at < end:
+            tag, start, stop = self._field(at, end)
+            if tag & 7 == _DELIMITED:
+                yield Field(tag >> 3, self._content[start:stop], at, stop)
+            at = stop
+
+    def _note_file(self, start: int, stop: int) -> None:
+        """Take note of the file that an entry of a tensor's external_data names, if it names one."""
+        if self._files is not None:
+            entry = {one.number: one.value for one in self.delimited(start, stop)}
+            if entry.get(1) == b"location":
+                path = str(entry.get(2, b"")[:LONGEST_NAME], "utf-8", "replace")
+                if path not in self._files:
+                    self._files[self._ledger.entry(path)] = None
+
+    def _is_label(self, field: Any, start: int, stop: int) -> bool:
+        is_of_a_node = field.full_name == "onnx.NodeProto.doc_string"
+        return is_of_a_node and self._content[start : min(start + len(LABEL), stop)] == LABEL.encode()
+
     def _kept(self, field: Any, tag: int, start: int, stop: int) -> memoryview:
         self._bytes += stop - start
         if self._bytes > MOST_BYTES:
@@ -90,7 +129,9 @@ class _Stripper:
         while at < end:
             tag, start, stop = self._field(at, end)
             field = fields.get(tag >> 3) if tag < 1 << 32 else None
-            if field is None or field.name in _UNUSED:
+            if field is not None and field.name == "external_data" and tag & 7 == _DELIMITED:
+                self._note_file(start, stop)
+            elif field is None or (field.name in _UNUSED and not self._is_label(field, start, stop)):
                 pass
             elif field.name in _WEIGHTS:
                 weight += stop - at
@@ -99,7 +140,7 @@ class _Stripper:
                     weights += self._kept(field, tag, at, stop)
             elif field.message_type and tag & 7 == _DELIMITED:
                 inner = self.message(field.message_type, start, stop, depth + 1)
-                kept += _encoded(tag) + _encoded(len(inner)) + inner
+                kept += header(tag >> 3, len(inner)) + inner
                 if len(inner) > LONGEST_NAME:  # each level of nesting copies it again
                     checkpoint()
             elif field.type == field.TYPE_STRING and stop - start > LONGEST_NAME:
@@ -115,6 +156,11 @@ class _Stripper:
         return kept + _elsewhere(place)
 
 
+def fields_in(message: memoryview) -> Iterator[Field]:
+    """Yield the fields of a message that are not single numbers, without parsing them."""
+    return _Stripper(message, Ledger()).delimited(0, len(message))
+
+
 def footprint(message: Message) -> int:
     """Return the memory that a copy of this part of a skeleton takes."""
     content, ledger = memoryview(message.SerializeToString()), Ledger()
@@ -122,14 +168,15 @@ def footprint(message: Message) -> int:
     return ledger.spent
 
 
-def skeleton(content: memoryview, ledger: Ledger) -> onnx.ModelProto:
+def skeleton(content: memoryview, ledger: Ledger, files: dict[str, None] | None = None) -> onnx.ModelProto:
     """Return the model without its weights.
 
     Large tensors keep their type and shape, and are marked as external. Only `raw_data` finds their data.
+    `files` gets a key for each file that holds external data.
     """
     model = onnx.ModelProto()
     try:
-        model.ParseFromString(bytes(_Stripper(content, ledger).message(model.DESCRIPTOR, 0, len(content), 0)))
+        model.ParseFromString(bytes(_Stripper(content, ledger, files).message(model.DESCRIPTOR, 0, len(content), 0)))
     except (DecodeError, UnicodeDecodeError):
         raise damaged("onnx", "a name or a list in it cannot be decoded") from None
     if model.ir_version < 1 or not model.graph.output:
