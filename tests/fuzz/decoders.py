@@ -1,6 +1,7 @@
 """Fuzz the body decoders with atheris; .ci/fuzz.sh runs this. A body gives an answer or a PoolError, and an array that
 the scanner accepts holds what the standard parser reads from it."""
 
+import functools
 import json
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import atheris
 import numpy as np
 
 import poolhouse
+from poolhouse._internal import Downsampling, Pooling
 from tests.service.bodies import TINY, npy
 
 with atheris.instrument_imports(include=["poolhouse_service"]):
@@ -17,11 +19,13 @@ with atheris.instrument_imports(include=["poolhouse_service"]):
     from poolhouse_service._body import inflated
     from poolhouse_service._budget import Budget
     from poolhouse_service._exchange import Exchange
-    from poolhouse_service._routes import downsample, inference, pool
+    from poolhouse_service._routes import inference, tensors
     from poolhouse_service._settings import Settings
     from poolhouse_service._wire.json_in import _MARK, Document
+    from poolhouse_service._wire.parts import read_parts
 
 SETTINGS = Settings(max_taps=10**5, max_output_bytes=10**5, max_body_bytes=10**6)
+POOL, DOWNSAMPLE = (functools.partial(tensors.prepare, kind) for kind in (Pooling, Downsampling))
 INFER = {
     "inputs": [{"name": "input", "shape": [2], "datatype": "INT8", "data": [1, 2]}],
     "parameters": {"op": "max", "ksize": "2", "data_format": "W"},
@@ -39,6 +43,11 @@ def route(prepare, content_type):
         prepare(Exchange(exact(body), query, {b"content-type": content_type}, share, 1)).run()
 
     return send
+
+
+def form(data, share):
+    for part in read_parts(exact(data), "multipart/form-data; boundary=x", ("a", "b")):
+        assert bytes(part) in data
 
 
 def numbers(dtype):
@@ -62,17 +71,17 @@ def numbers(dtype):
 
 
 TARGETS = [
-    (route(pool._prepare, b"application/json"), b"?" + json.dumps(TINY).encode()),
+    (route(POOL, b"application/json"), b"?" + json.dumps(TINY).encode()),
     (
-        route(pool._prepare, b"application/json"),
+        route(POOL, b"application/json"),
         b"?" + json.dumps(TINY | {"input": {"shape": [1, 2, 2, 1], "dtype": "int8", "b64": "AQ+/BA=="}}).encode(),
     ),
     (
-        route(pool._prepare, b"application/x-npy"),
+        route(POOL, b"application/x-npy"),
         b"op=avg&ksize=2,2&explicit_paddings=0:1,1:0?" + npy(np.ones((1, 2, 2, 1), ">i2")),
     ),
     (
-        route(pool._prepare, b"application/octet-stream"),
+        route(POOL, b"application/octet-stream"),
         b"op=max&ksize=1&shape=1,1,2,1&dtype=uint8&input_pixel_stride=2?abc",
     ),
     (route(inference._prepare, b""), b"?" + json.dumps(INFER).encode()),
@@ -86,9 +95,10 @@ TARGETS = [
     (numbers("uint64"), b"[18446744073709551615, 10000000000000000000, 0]"),
     (numbers("bool"), b"[[true, false], [1, 0]]"),
     (
-        route(downsample._prepare, b"application/x-npy"),
+        route(DOWNSAMPLE, b"application/x-npy"),
         b"op=mode&factors=2,3&edge=trim&nodata=1e19&min_valid=2?" + npy(np.ones((3, 4), ">u8")),
     ),
+    (form, b"--x\r\nContent-Disposition: form-data; name=%b\r\n\r\n123\r\n" * 2 % (b"a", b'"b"') + b"--x--"),
 ]
 
 
