@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from onnx import NodeProto
 
-from ...actions import Gather, Pool
+from ...actions import Clip, Expand, Pad, Pool, Squeeze, Transpose
 from ...dialect import UNSCALED
 from ...findings import Unmodelled
 from ...flow import Role
@@ -31,15 +31,14 @@ class Fitted(NamedTuple):
     """The input and the outputs of the steps that the label describes. It is empty if no label is stored."""
 
 
-def _needs_label(graph: TargetGraph) -> bool:
-    """Return whether a graph that has a label keeps it.
+def _is_read_unaided(graph: TargetGraph, has_scale: bool) -> bool:
+    """Return whether a graph pools quantized integers, with only nodes around that the reader and `diff` look through.
 
-    What an integer average gives depends on how a session fuses it, which the reader works out for an ordinary node.
-    The reader also sees the pads, transposes and clamps around one, but not a gather.
+    Such a graph gets no label. What it gives depends on how a session fuses it, which the reader then works out.
     """
     actions = [node.action for node in graph.nodes]
-    is_fused = any(isinstance(one, Pool) and one.op == "avg" and one.quantization for one in actions)
-    return not is_fused or any(isinstance(one, Gather) for one in actions)
+    is_quantized = has_scale and any(isinstance(one, Pool) and one.quantization for one in actions)
+    return is_quantized and all(isinstance(one, Pool | Pad | Transpose | Expand | Squeeze | Clip) for one in actions)
 
 
 def _pair_for(graph: OnnxGraph, name: str, edge: Edge) -> Quantization | None:
@@ -71,7 +70,6 @@ def fitted(replacement: Replacement, old: list[NodeProto]) -> Fitted:
     graph, keeps_axes = handle.graph, len(replacement.output_shape) == len(target.outputs[0].shape)
     assert isinstance(graph, OnnxGraph)
     steps = Steps(target, replacement.shape, ranks_of(handle, target, keeps_axes))
-    labelled = [steps.input, *steps.outputs] if replacement.label and _needs_label(target) else []
     end = _end(graph, handle.output)
     starts_at_floats, ends_at_floats = (
         graph.tensor(name).dtype == "float32" and "int" in edge.dtype
@@ -80,10 +78,14 @@ def fitted(replacement: Replacement, old: list[NodeProto]) -> Fitted:
     if (starts_at_floats and not steps.input.quantization) or (ends_at_floats and not steps.outputs[0].quantization):
         raise Unmodelled("The file has its integers only as floats, and no operator quantizes to their type.")
     is_qlinear = any(node.op_type.startswith("QLinear") for node in old)
-    has_scale = steps.input.quantization not in (None, UNSCALED) or any(is_a(node, DEQUANTIZE) for node in old)
-    if not labelled and is_qlinear:
-        steps.as_qlinear()
-    elif not labelled and (has_scale or starts_at_floats or ends_at_floats):
+    is_qdq = starts_at_floats or ends_at_floats or any(is_a(node, DEQUANTIZE) for node in old)
+    has_scale = is_qlinear or is_qdq or steps.input.quantization not in (None, UNSCALED)
+    labelled = [steps.input, *steps.outputs] if replacement.label and not _is_read_unaided(target, has_scale) else []
+    if labelled:
+        steps.suit(graph.model.opset)
+    elif has_scale:
+        if is_qlinear:
+            steps.as_qlinear()
         steps.as_qdq()
 
     if starts_at_floats:

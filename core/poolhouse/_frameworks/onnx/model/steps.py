@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...dialect import UNSCALED
 from ...flow import Sizes
 from ...graph import Edge, GraphNode, TargetGraph
 from ...quantization import Quantization
 from ...unrolling import StoredConstant, evaluated, unrolled, variables_of
+from ..snippet import TYPE_CODES
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 AVERAGES = ("AveragePool", "GlobalAveragePool")
+_INTEGER_EXTREMES_FROM = 12
 _INDICES = "the indices of"
 """While a graph is unrolled, a node of this name stands for the second result of the node before it."""
 
@@ -50,6 +53,18 @@ def _dequantizing(stored: Edge, floats: Edge) -> NewNode:
 
 def _quantizing(floats: Edge, stored: Edge) -> NewNode:
     return NewNode(QUANTIZE, [floats, *_scale_and_zero(stored)], [stored])
+
+
+def _nudged(quantization: Quantization) -> Quantization:
+    """Return the quantization with the next larger scale, which gives the same 8-bit integers.
+
+    A session removes a dequantize and a quantize node of one scale before it looks for operators to fuse.
+    """
+    return quantization._replace(scale=float(np.nextafter(np.float32(quantization.scale), np.float32(np.inf))))
+
+
+def _casting(source: Edge, result: Edge) -> NewNode:
+    return NewNode("Cast", [source], [result], {"to": TYPE_CODES[result.dtype]})
 
 
 def _as_real(operand: Edge | StoredConstant, stored: Edge) -> Edge | StoredConstant:
@@ -99,12 +114,26 @@ class Steps:
     def maker(self, edge: Edge) -> NewNode:
         return next(node for node in self.nodes if node.outputs[0].number == edge.number)
 
+    def suit(self, opset: int) -> None:
+        """Take maxima and clamps of 8-bit integers in floats, if the opset has them only for floats."""
+        nodes, self.nodes = self.nodes, []
+        for node in nodes:
+            (x, *others), (y, *indices) = node.inputs, node.outputs
+            is_lacking = opset < _INTEGER_EXTREMES_FROM and node.operator in ("MaxPool", "Clip")
+            if not (is_lacking and isinstance(x, Edge) and x.dtype in ("int8", "uint8")):
+                self.nodes.append(node)
+                continue
+            given, result = self._floats(x), self._floats(y)
+            bounds = [_as_real(one, x._replace(quantization=UNSCALED)) for one in others]
+            inner = node._replace(inputs=[given, *bounds], outputs=[result, *indices])
+            self.nodes += [_casting(x, given), inner, _casting(result, y)]
+
     def as_qdq(self) -> None:
         """Put each operator on stored integers between a dequantize and a quantize node, as a quantizer does."""
         nodes, self.nodes = self.nodes, []
         for node in nodes:
             (x, *others), (y, *indices) = node.inputs, node.outputs
-            if not (isinstance(x, Edge) and x.quantization and y.quantization):
+            if not (isinstance(x, Edge) and x.quantization and y.quantization) or node.operator.startswith("QLinear"):
                 self.nodes.append(node)
                 continue
             given, result = self._floats(x), self._floats(y)
@@ -139,12 +168,12 @@ class Steps:
 
     def start_with_a_pair(self, quantization: Quantization) -> None:
         """Dequantize the input and quantize it again, which changes no value."""
-        inner = self.input._replace(quantization=quantization)
-        self.input, floats = self._like(inner), self._floats(inner)
+        inner = self.input._replace(quantization=_nudged(quantization))
+        self.input, floats = self._like(inner._replace(quantization=quantization)), self._floats(inner)
         self.nodes[:0] = [_dequantizing(self.input, floats), _quantizing(floats, inner)]
 
     def end_with_a_pair(self, quantization: Quantization) -> None:
         """Dequantize the output and quantize it again, which changes no value."""
-        inner = self.outputs[0]._replace(quantization=quantization)
-        self.outputs[0], floats = self._like(inner), self._floats(inner)
+        inner = self.outputs[0]._replace(quantization=_nudged(quantization))
+        self.outputs[0], floats = self._like(inner._replace(quantization=quantization)), self._floats(inner)
         self.nodes += [_dequantizing(inner, floats), _quantizing(floats, self.outputs[0])]

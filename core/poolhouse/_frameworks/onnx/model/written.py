@@ -100,6 +100,7 @@ def _verified(graph: OnnxGraph, node: NodeProto, findings: Findings) -> WrittenL
     findings.ledger.spend(_STEP_BYTES * wanted.operator_count)
     try:
         steps = Steps(wanted, layer.shape or [], ranks_of(handle, wanted, layer.keeps_axes))
+        steps.suit(graph.model.opset)
         return WrittenLayer(layer, _matched(graph, steps, handle))
     except Inexpressible:
         raise Unmodelled(_ALTERED) from None
