@@ -8,7 +8,7 @@ import { sampleOf } from "./samples.js";
 import { Refusal, post } from "./service.js";
 import { inLayout, numbersForLayer } from "./stated.js";
 
-function runtimeOf({ dialect, variant }) {
+export function runtimeOf({ dialect, variant }) {
   return offers("dialect", `${dialect}/${variant}`) ? `${dialect}/${variant}` : dialect;
 }
 
@@ -28,12 +28,13 @@ async function suitsGrid(state, now, signal) {
 }
 
 // Gives the `changes`, and if they have a sample, its `marks`. `rivals` are the runtimes that the sample should tell apart.
-export async function changesFor({ params, input, targets, replaced }, now, signal, rivals = []) {
+// A layer of a model is `inModel`. With `ownDivisors`, other frameworks count padding by their own rule.
+export async function changesFor({ params, input, replaced, inModel, ownDivisors }, now, signal, rivals = []) {
   const changes = input ? { dtype: input.dtype, picture: "" } : numbersForLayer(params, now);
   for (const name of PARAMETERS)
     if (input || name in params || !isQuantization(name)) changes[name] = textOf(params[name]);
   Object.assign(changes, { dialect: runtimeOf(params), shape: textOf(input?.shape), cell: "" });
-  changes.own_divisors = targets ? "on" : "";
+  changes.own_divisors = ownDivisors ? "on" : "";
   changes.own_activation = replaced?.activation ?? "";
 
   const stateWith = (more) => ({ ...now, ...changes, ...more });
@@ -42,7 +43,7 @@ export async function changesFor({ params, input, targets, replaced }, now, sign
   const resolved = (await post("shape", { ...described, input: { shape, dtype: typeOf(stateWith()) } }, signal)).params;
   changes.data_format = resolved.data_format;
   // An audit gives every runtime the layer's own output scale and zero point.
-  if (targets && resolved.output_scale && !params.output_range)
+  if (inModel && resolved.output_scale && !params.output_range)
     for (const name of ["output_scale", "output_zero_point"]) changes[name] = textOf(resolved[name]);
 
   const stated = !now.picture && (await statedFormat(now.grid, spatial(resolved.data_format).length));

@@ -2,6 +2,7 @@
 
 import { answers } from "./answers.js";
 import { $ } from "./dom.js";
+import "./files.js";
 import { build, fill, fillFromAddress, keepInAddress, stateOf } from "./form.js";
 import { Panel, retryAll } from "./panel.js";
 import { statedType } from "./pastes.js";
@@ -13,7 +14,14 @@ import { copying, diagnosis, translation, vectors } from "./tools.js";
 
 const TYPING_PAUSE = 200;
 const ALL = [answers, diagnosis, translation, copying];
-const ONLY = { text: [pasting], expected: [diagnosis], to: [translation], count: [], marks: [] };
+const ONLY = {
+  text: [pasting],
+  expected: [diagnosis],
+  to: [translation],
+  integer_only: [translation],
+  count: [],
+  marks: [],
+};
 const waiting = new Set();
 let timer;
 let lastType;
@@ -64,7 +72,7 @@ function refresh(panels, pause) {
 function onInput({ target }) {
   if (target === $("layer")) return refresh(ALL, 0);
   const name = target.name || target.id;
-  if (name === "file") return;
+  if (name === "file" || !target.form) return;
   if (name === "key") return retryAll();
   if (name === "explicit_paddings" && target.value) fill({ padding: "" });
   if (name === "padding" && target.value !== "EXPLICIT") fill({ explicit_paddings: "" });
@@ -81,7 +89,7 @@ function onInput({ target }) {
 function followAddress() {
   const given = fillFromAddress();
   $("diagnosis").open ||= "expected" in given;
-  $("translation").open ||= "to" in given;
+  $("translation").open ||= "to" in given || "integer_only" in given;
   rememberAddress(stateOf(), Object.keys(given));
   keepInAddress(false);
   refresh(ALL, 0);

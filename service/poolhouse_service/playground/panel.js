@@ -66,7 +66,12 @@ export class Panel {
 
   // Drops what it shows, and its problem. Work that is under way goes on.
   dismiss() {
-    if (this.section.ariaBusy === "true") return;
+    if (this.section.ariaBusy !== "true") this.reset();
+  }
+
+  // Drops what it shows, its problem, and the work that is under way.
+  reset() {
+    this.#turn?.abort();
     this.#clear();
     this.shown.replaceChildren();
   }

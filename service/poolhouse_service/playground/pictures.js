@@ -17,7 +17,8 @@ function drawn(image) {
 
 export async function pictureOf(file) {
   const bitmap = await createImageBitmap(file).catch(() => {
-    throw new Refusal("file", `The browser cannot read ${file.name} as an image, and it is no .tflite or .onnx file.`);
+    const models = ".tflite, .onnx, .pt2 or .keras";
+    throw new Refusal("file", `The browser cannot read ${file.name} as an image, and it is no ${models} file.`);
   });
   return drawn(bitmap).canvas.toDataURL();
 }

@@ -1,12 +1,18 @@
 // The service's answers, in words.
 
 import { cellsIn } from "./axes.js";
-import { button, copy, element, folded, paragraph, sizes, soft } from "./dom.js";
+import { bold, button, copy, element, folded, paragraph, sizes, soft } from "./dom.js";
 import { brief, exact } from "./tensors.js";
 
-const bold = (text) => element("b", {}, text);
 const causesView = (causes) => causes.map(({ cause, detail }) => folded(`cause: ${cause}`, paragraph(detail)));
-const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const costOf = (count, usesFloats) =>
+  `${counted(count, "operator")}, ${usesFloats ? "with" : "without"} float arithmetic`;
+
+export function boundOf({ absolute, relative }) {
+  const share = relative && `${brief(relative)} times the input's largest magnitude`;
+  return `It is off by at most ${[absolute && brief(absolute), share].filter(Boolean).join(" plus ") || 0}.`;
+}
 
 function verdictOf({ shape, differences, max_difference: largest, causes }) {
   if (differences === null) return `it gives another shape, ${sizes(shape)}`;
@@ -69,11 +75,11 @@ export function diagnosisView(own, { dialects, runtimes, slips, pattern, notes }
   ];
 }
 
-function formView(lead, { operator_count: count, uses_floats: usesFloats, reasons, snippet }, label, notes = []) {
+function formView(lead, { operator_count, uses_floats, reasons, bound, snippet }, label, notes = []) {
   const [code, status] = [element("pre", { tabIndex: 0 }, snippet), element("span", { role: "status" })];
-  const size = `${counted(count, "operator")}, ${usesFloats ? "with" : "without"} float arithmetic.`;
   const copying = button(label, () => copy(code, status));
-  const summary = paragraph(...lead, `: ${size} `, reasons.join(" "));
+  const cost = costOf(operator_count, uses_floats);
+  const summary = paragraph(...lead, `: ${cost}. `, reasons.join(" "), bound && ` ${boundOf(bound)}`);
   return [summary, ...notes.map(soft), code, paragraph(copying, " ", status)];
 }
 
@@ -87,18 +93,24 @@ export function translationView({ shape, dtype }, translation) {
   ];
 }
 
-function changeOf(target) {
-  if (target.refused) return `refuses it: ${target.refused}`;
-  if (target.exact) return "exact";
-  if (!target.max_difference) return target.max_difference === null ? "may differ" : "differs";
-  const share =
-    target.differing < 1e-4 ? "on rare inputs" : `in ${Number((100 * target.differing).toPrecision(3))}% of cells`;
-  return `differs by up to ${brief(target.max_difference)}, ${share}`;
+// The verdict on a runtime in an audit, or on a pair in a diff.
+export function changeOf({ refused, exact: isExact, max_difference: largest, differing, causes }) {
+  if (refused) return `refuses it: ${refused}`;
+  if (isExact) return "exact";
+  const verb = differing === null && causes.every(({ cause }) => cause === "unproven") ? "may differ" : "differs";
+  if (!largest) return verb;
+  const share = differing < 1e-4 ? "on rare inputs" : `in ${Number((100 * differing).toPrecision(3))}% of cells`;
+  return `${verb} by up to ${brief(largest)}${differing === null ? "" : `, ${share}`}`;
+}
+
+export function describedLayer({ name, operator, input, params }) {
+  const window = params.output_size ? `to ${sizes([params.output_size].flat())}` : sizes([params.ksize].flat());
+  return `${name}: ${operator} ${window}, ${input.dtype} ${sizes(input.shape)}`;
 }
 
 // Runtimes with one verdict share a line. `open` takes a layer, and the runtime to translate it to, if any.
 function layerView(layer, number, open) {
-  const { name, operator, input, params, targets, notes, fault } = layer;
+  const { targets, notes, fault } = layer;
   const wordsOf = (to) => [changeOf(targets[to]), ...(targets[to].causes ?? []).map(({ cause }) => cause)].join();
   const lines = [...Map.groupBy(Object.keys(targets), wordsOf).values()].map((names) => {
     const target = targets[names[0]];
@@ -106,7 +118,6 @@ function layerView(layer, number, open) {
     const links = names.flatMap((to) => [", ", fix(to)]).slice(1);
     return element("li", {}, ...links, `: ${changeOf(target)}`, ...causesView(target.causes ?? []));
   });
-  const window = params.output_size ? `to ${sizes([params.output_size].flat())}` : sizes([params.ksize].flat());
   const inexact = Object.values(targets).filter((target) => target.exact === false);
   const changed = inexact.filter((target) => target.max_difference !== null).length;
   const verdicts = [
@@ -115,7 +126,7 @@ function layerView(layer, number, open) {
     inexact.length > changed && `It may change in ${counted(inexact.length - changed, changed ? "other" : "runtime")}`,
   ];
   const verdict = verdicts.filter(Boolean).join(". ") || "It is exact wherever it is taken";
-  const summary = `${number}. ${name}: ${operator} ${window}, ${input.dtype} ${sizes(input.shape)}. ${verdict}.`;
+  const summary = `${number}. ${describedLayer(layer)}. ${verdict}.`;
   const opener = button("Open", () => open(layer), { ariaLabel: `Open layer ${number}` });
   return element("li", {}, opener, folded(summary, element("ul", {}, ...lines), ...notes.map(soft)));
 }

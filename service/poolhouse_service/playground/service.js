@@ -57,9 +57,10 @@ async function answerOf(route, options, form = "application/json") {
 
 export const get = (route) => answerOf(route, {});
 
-// `body` is a file, or else goes as JSON.
+// `body` is a file or a form of files, or else goes as JSON. The browser states a form's type, with its boundary.
 export async function post(route, body, signal, form) {
-  const isFile = body instanceof Blob;
-  const headers = { "Content-Type": isFile ? "application/octet-stream" : "application/json", ...authorization() };
-  return answerOf(route, { method: "POST", headers, body: isFile ? body : toJson(body), signal }, form);
+  const [isFile, isForm] = [body instanceof Blob, body instanceof FormData];
+  const type = isForm ? {} : { "Content-Type": isFile ? "application/octet-stream" : "application/json" };
+  const headers = { ...type, ...authorization() };
+  return answerOf(route, { method: "POST", headers, body: isFile || isForm ? body : toJson(body), signal }, form);
 }

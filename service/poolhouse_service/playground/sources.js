@@ -3,13 +3,16 @@
 import { revealChosen } from "./answers.js";
 import { $ } from "./dom.js";
 import { change, stateOf } from "./form.js";
-import { changesFor } from "./layers.js";
+import { changesFor, runtimeOf } from "./layers.js";
 import { Panel } from "./panel.js";
 import { pictureOf } from "./pictures.js";
-import { auditView, sampleView } from "./reports.js";
+import { sampleView } from "./reports.js";
 import { runtimeParams } from "./request.js";
-import { post } from "./service.js";
+import { Refusal, post } from "./service.js";
 import { rememberLayer, settledState } from "./stated.js";
+
+// The causes by which two runtimes can differ on the same parameters.
+const CAUSES_IN_RUNTIMES = ["rounding", "divisor", "overhang", "border", "lp formula", "indices"];
 
 // A name such as max_pool2d could be anyone's, and is then the reference's.
 async function parsed(text, signal) {
@@ -48,73 +51,68 @@ async function readLayer(signal) {
   ];
 }
 
-// The sample is for the runtime `to`, if that differs; and else for all that do. Its first marked cell is chosen.
-// A layer with a fault opens as its graph says, and the runtime that is at fault stands for its framework.
-async function takeLayer(signal, audited, to) {
-  const { fault, targets } = audited;
-  const layer = { ...audited, params: fault?.params ?? audited.params };
-  const standing = (name) => (fault && runtimeParams(name).dialect === fault.params.dialect ? fault.runtime : name);
-  const changed = Object.keys(targets).filter((name) => targets[name].exact === false);
-  const rivals = [...new Set((changed.includes(to) ? [to] : changed).map(standing))];
+// Puts a model's layer in the form, on a sample on which `rivals` differ, and chooses its first marked cell.
+// That is in the card of `favourite`, if there is one. Gives the notes on the grid, and the rivals that differ on it.
+async function takeLayer(signal, layer, rivals, { to, favourite } = {}) {
   $("comparing").focus();
-  const found = await changesFor(layer, await settledState(), signal, rivals);
-  if (signal.aborted) return;
+  const found = await changesFor({ ...layer, inModel: true }, await settledState(), signal, rivals);
+  signal.throwIfAborted();
   const ticked = stateOf().runtimes.split(",");
   const [rival, cells] =
-    found.marks.find(([name]) => (fault ? name === fault.runtime : ticked.includes(name))) ?? found.marks[0] ?? [];
+    found.marks.find(([name]) => (favourite ? name === favourite : ticked.includes(name))) ?? found.marks[0] ?? [];
   const runtimes = String([...ticked, rival, to].filter(Boolean));
   take(found, layer, { runtimes, ...(to && { to }), ...(rival && { cell: `${rival}:${cells[0]}` }) });
   if (to) {
     $("translation").open = true;
     $("translation").firstElementChild.focus();
   } else if (rival) revealChosen();
-  const shown = found.marks.map(([name]) => name);
-  return [fault?.detail, ...gridNotes(found), sampleView(rivals, shown)];
+  return { notes: gridNotes(found), shown: found.marks.map(([name]) => name) };
 }
 
-async function takePicture(signal, file) {
-  const picture = await pictureOf(file);
+// The sample is for the runtime `to`, if that differs; and else for all that do.
+// A layer with a fault opens as its graph says, and the runtime that is at fault stands for its framework.
+async function takeAudited(signal, audited, to) {
+  const { fault, targets } = audited;
+  const layer = { ...audited, params: fault?.params ?? audited.params, ownDivisors: true };
+  const standing = (name) => (fault && runtimeParams(name).dialect === fault.params.dialect ? fault.runtime : name);
+  const changed = Object.keys(targets).filter((name) => targets[name].exact === false);
+  const rivals = [...new Set((changed.includes(to) ? [to] : changed).map(standing))];
+  const { notes, shown } = await takeLayer(signal, layer, rivals, { to, favourite: fault?.runtime });
+  return [fault?.detail, ...notes, sampleView(rivals, shown)];
+}
+
+// `side` is "source" or "port". The form holds one layer, so a sample can show the pair's difference only where that
+// comes from the partner's runtime, and not from its parameters.
+async function takePaired(signal, pair, side, file) {
+  const [layer, partner] = side === "source" ? [pair.source, pair.port] : [pair.port, pair.source];
+  const causes = pair.causes.map(({ cause }) => cause);
+  const rival = runtimeOf(partner.params);
+  const canShow = rival !== runtimeOf(layer.params) && causes.some((cause) => CAUSES_IN_RUNTIMES.includes(cause));
+  const ownDivisors = causes.includes("divisor");
+  const { notes, shown } = await takeLayer(signal, { ...layer, ownDivisors }, canShow ? [rival] : []);
+  return [
+    `This is ${layer.name} of ${file}. Every card runs this layer, and not its partner ${partner.name}.`,
+    ...notes,
+    shown.length > 0 && `It differs in ${rival}, which is its partner's runtime.`,
+    !shown.length && !pair.exact && "The cards do not show how the two differ. The diff's verdict stands.",
+  ];
+}
+
+async function takePicture(signal, files) {
+  if (files.length > 1) throw new Refusal("file", "Give one image, one model, or two models at a time.");
+  const picture = await pictureOf(files[0]);
   if (!signal.aborted) change({ picture, cell: "", shape: "" });
 }
 
-async function auditFile(signal, file) {
-  const report = await post("audit", file, signal).catch((error) => {
-    throw Object.assign(error, { message: `${file.name}: ${error.message}` });
-  });
-  return auditView(file.name, report, (layer, to) => sampling.run(layer, to));
-}
-
 export const pasting = new Panel($("pasting"), readLayer);
-export const sampling = new Panel($("sampling"), takeLayer, { busy: "Looking for a sample…" });
 export const opening = new Panel($("opening"), takePicture, { scope: $("layer"), busy: "Reading the image…" });
-const audit = new Panel($("audit"), auditFile, { busy: "Auditing…" });
-
-// A new file ends the problems of those before it.
-function useFile(file) {
-  opening.dismiss();
-  if (/\.(tflite|onnx)$/i.test(file.name)) {
-    $("audit").hidden = false;
-    $("audit").focus();
-    return audit.run(file);
-  }
-  if (audit.hasFailed) {
-    audit.dismiss();
-    $("audit").hidden = true;
-  }
-  opening.run(file);
-}
-
-$("file").addEventListener("change", ({ target }) => {
-  if (target.files.length) useFile(target.files[0]);
-  target.value = ""; // so that the same file can be chosen again
+export const sampling = new Panel($("sampling"), (signal, taker, ...given) => taker(signal, ...given), {
+  busy: "Looking for a sample…",
 });
+export const openAudited = (...given) => sampling.run(takeAudited, ...given);
+export const openPaired = (...given) => sampling.run(takePaired, ...given);
+
 $("use-grid").addEventListener("click", () => {
   change({ picture: "", cell: "" });
   $("grid").focus();
-});
-addEventListener("dragover", (event) => event.preventDefault());
-addEventListener("drop", (event) => {
-  if (!event.dataTransfer.files.length) return;
-  event.preventDefault();
-  useFile(event.dataTransfer.files[0]);
 });

@@ -3,7 +3,7 @@
 import { choose } from "./answers.js";
 import { asCurl, asPython } from "./code.js";
 import { fromFirstTaker } from "./comparison.js";
-import { $, copy, element, sizes } from "./dom.js";
+import { $, copy, download, element, sizes } from "./dom.js";
 import { change, stateOf } from "./form.js";
 import { Panel } from "./panel.js";
 import { diagnosisView, translationView } from "./reports.js";
@@ -26,19 +26,18 @@ async function diagnose(signal) {
 
 async function translate(signal) {
   if (!$("translation").open) return;
-  const body = { ...(await describedOf(await settledState())), to: stateOf().to };
+  const state = await settledState();
+  const body = { ...(await describedOf(state)), to: state.to, integer_only: state.integer_only ? true : undefined };
   return translationView(body.input, await post("translate", body, signal));
 }
 
 // It is of the layer as it was when asked for, and goes on while the form is edited.
-async function download(signal) {
+async function makeVectors(signal) {
   const state = await settledState();
   const { input, ...params } = await describedOf(state);
   input.shape = input.shape.map((size, axis) => size ?? (params.data_format[axis] === "N" ? 1 : null));
   const zip = await post("vectors", { input, ...params, count: valueOf(state.count) }, signal, "application/zip");
-  const href = URL.createObjectURL(zip);
-  element("a", { href, download: "vectors.zip" }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  download(zip, "vectors.zip");
   const isEdited = toJson({ ...stateOf(), cell: "" }) !== toJson({ ...state, cell: "" });
   return [
     isEdited && "The form has changed since you asked. These vectors are for the layer as it was then.",
@@ -67,7 +66,7 @@ async function writeCode(signal, asCode) {
 
 export const diagnosis = new Panel($("diagnosis"), diagnose);
 export const translation = new Panel($("translation"), translate);
-export const vectors = new Panel($("vectors"), download, { busy: "Making them…" });
+export const vectors = new Panel($("vectors"), makeVectors, { busy: "Making them…" });
 export const copying = new Panel($("copying"), writeCode, { onShown: () => $("code") && copy($("code"), $("copied")) });
 
 $("translation").addEventListener("toggle", () => translation.run());

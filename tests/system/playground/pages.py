@@ -65,8 +65,9 @@ def copied(page, button):
     return text
 
 
-def drop(page, path):
-    script = """([bytes, name]) => { const dataTransfer = new DataTransfer();
-        dataTransfer.items.add(new File([Uint8Array.from(atob(bytes), c => c.charCodeAt())], name));
+def drop(page, *paths):
+    script = """files => { const dataTransfer = new DataTransfer();
+        for (const [bytes, name] of files)
+            dataTransfer.items.add(new File([Uint8Array.from(atob(bytes), c => c.charCodeAt())], name));
         document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true })) }"""
-    page.evaluate(script, [base64.b64encode(path.read_bytes()).decode(), path.name])
+    page.evaluate(script, [[base64.b64encode(path.read_bytes()).decode(), path.name] for path in paths])

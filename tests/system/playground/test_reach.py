@@ -106,6 +106,7 @@ def test_every_layer_of_a_model_opens(page, tmp_path):
         settle(page)
         want = poolhouse.pool(shown_input(page)[None, None], **layer["params"])[0, 0]
         np.testing.assert_array_equal(np.array(rows(page, field(page, "dialect").input_value()), np.float32), want)
+    page.get_by_role("button", name="Remove the model").click()
     (tmp_path / "cut.ONNX").write_bytes(INCEPTION.read_bytes()[:999])
     page.locator("#file").set_input_files(tmp_path / "cut.ONNX")
     expect(page.locator("#audit").get_by_role("alert")).to_contain_text("model")
