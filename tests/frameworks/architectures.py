@@ -35,9 +35,9 @@ class Branches(nn.ModuleList):
 class Excited(nn.Module):
     """A squeeze-and-excitation gate."""
 
-    def __init__(self):
+    def __init__(self, width):
         super().__init__()
-        self.gate = nn.Sequential(nn.AdaptiveAvgPool2d(1), _unit(8), nn.LazyConv2d(16, 1), nn.Hardsigmoid())
+        self.gate = nn.Sequential(nn.AdaptiveAvgPool2d(1), _unit(8), nn.LazyConv2d(width, 1), nn.Hardsigmoid())
 
     def forward(self, x):
         return x * self.gate(x)
@@ -158,14 +158,18 @@ class _Calibration(quantization.CalibrationDataReader):
 
 
 def write_from_pytorch(module, folder):
-    """Write source.pt2, float.onnx and int8.onnx."""
+    """Write source.pt2, float.onnx and int8.onnx, and return the module."""
     x = torch.from_numpy(images(1, channels_first=True)[0])
     module.eval()(x)  # this gives the lazy modules their sizes
+    for weights in module.parameters():
+        if weights.ndim > 1:
+            nn.init.kaiming_normal_(weights)  # by default, the input fades away in a deep network
     program = torch.export.export(module, (x,))
     torch.export.save(program, folder / "source.pt2")
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(program, f=folder / "float.onnx", input_names=["x"], verbose=False)
     quantization.quantize_static(folder / "float.onnx", folder / "int8.onnx", _Calibration())
+    return module
 
 
 def write_from_keras(network, folder):
