@@ -22,8 +22,6 @@ _TYPES = {"float32": "float", "float64": "double"}
 _BROADCASTS_FROM = 7
 _DROPS_A_WINDOW_FROM = 22
 """Before this opset, shape inference counts a last window that starts in the padding, which onnxruntime drops."""
-_FIRST_KERNELS = {("Clip", "float64"): 12}
-"""The opsets from which onnxruntime runs these, although ONNX has them sooner."""
 
 
 def _lacking(opset: int, what: str) -> Inexpressible:
@@ -44,7 +42,7 @@ def _schema(operator: str, opset: int) -> OpSchema:
 def _check_type(operator: str, opset: int, dtype: str, is_input: bool) -> None:
     schema = _schema(operator, opset)
     allowed = (schema.inputs if is_input else schema.outputs)[0].types
-    if f"tensor({_TYPES.get(dtype, dtype)})" not in allowed or opset < _FIRST_KERNELS.get((operator, dtype), 0):
+    if f"tensor({_TYPES.get(dtype, dtype)})" not in allowed:
         raise _lacking(opset, f"{operator} for {dtype}")
 
 
@@ -87,7 +85,8 @@ def node_of(step: NewNode, opset: int, name_of: Callable[[Edge | Array], str]) -
         domain = "com.microsoft"
     else:
         schema = _schema(step.operator, opset)
-        _check_type(step.operator, opset, inputs[0].dtype, is_input=True)
+        if isinstance(inputs[0], Edge):
+            _check_type(step.operator, opset, inputs[0].dtype, is_input=True)
         _check_type(step.operator, opset, step.outputs[0].dtype, is_input=False)
         if len(step.outputs) > schema.max_output:
             raise _lacking(opset, f"the indices of {step.operator}")

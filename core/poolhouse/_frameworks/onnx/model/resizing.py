@@ -16,6 +16,7 @@ from .functions import inline, name_of, with_inner_nodes
 from .graph import is_a, operand, result_of
 from .inference import Types
 from .splicing import GraphEdit, spliced
+from .written import has_label
 
 _NEED_LIKE_SHAPES = (
     *("Add", "Sub", "Mul", "Div", "Sum", "Mean", "Max", "Min", "Where", "Concat", "MatMul", "MatMulInteger"),
@@ -103,7 +104,10 @@ def resize(model: ModelProto, edit: GraphEdit, changed: Mapping[str, int]) -> No
     `model` is the skeleton, and `changed` has the position of the replacement that gives each resized tensor.
     """
     later = _later_tensors(model.graph, changed)
-    for node in model.graph.node:
+    for at, node in enumerate(model.graph.node):
+        if result_of(node) in later and has_label(node) and at not in edit.nodes:
+            reason = f"Its output would change its size, and {shown(name_of(node))} was written for the old size."
+            raise Unwritable(later[result_of(node)], reason)
         inner = itertools.islice(with_inner_nodes([node]), 1, None)
         if result_of(node) in later and next(inner, None) is not None:
             reason = f"Its output would change its size, and the subgraphs of {shown(name_of(node))} depend on that."

@@ -15,7 +15,7 @@ from ..snippet import TYPE_CODES
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 AVERAGES = ("AveragePool", "GlobalAveragePool")
-_INTEGER_EXTREMES_FROM = 12
+_MORE_TYPES_FROM = 12
 _INDICES = "the indices of"
 """While a graph is unrolled, a node of this name stands for the second result of the node before it."""
 
@@ -114,19 +114,25 @@ class Steps:
     def maker(self, edge: Edge) -> NewNode:
         return next(node for node in self.nodes if node.outputs[0].number == edge.number)
 
+    def _in_float32(self, node: NewNode, x: Edge) -> list[NewNode]:
+        y, *indices = node.outputs
+        given, result = self._floats(x), self._floats(y)
+        bounds = [_as_real(one, x._replace(quantization=UNSCALED)) for one in node.inputs[1:]]
+        inner = node._replace(inputs=[given, *bounds], outputs=[result, *indices])
+        return [_casting(x, given), inner, _casting(result, y)]
+
     def suit(self, opset: int) -> None:
-        """Take maxima and clamps of 8-bit integers in floats, if the opset has them only for floats."""
+        """Replace the maxima and clamps whose types onnxruntime runs only in later opsets."""
         nodes, self.nodes = self.nodes, []
         for node in nodes:
-            (x, *others), (y, *indices) = node.inputs, node.outputs
-            is_lacking = opset < _INTEGER_EXTREMES_FROM and node.operator in ("MaxPool", "Clip")
-            if not (is_lacking and isinstance(x, Edge) and x.dtype in ("int8", "uint8")):
+            x, is_old = node.inputs[0], opset < _MORE_TYPES_FROM and node.operator in ("MaxPool", "Clip")
+            if is_old and isinstance(x, Edge) and x.dtype in ("int8", "uint8"):
+                self.nodes += self._in_float32(node, x)
+            elif is_old and isinstance(x, Edge) and (node.operator, x.dtype) == ("Clip", "float64"):
+                raised, (lowest, highest) = self._like(x), node.inputs[1:]
+                self.nodes += [NewNode("Max", [x, lowest], [raised]), NewNode("Min", [raised, highest], node.outputs)]
+            else:
                 self.nodes.append(node)
-                continue
-            given, result = self._floats(x), self._floats(y)
-            bounds = [_as_real(one, x._replace(quantization=UNSCALED)) for one in others]
-            inner = node._replace(inputs=[given, *bounds], outputs=[result, *indices])
-            self.nodes += [_casting(x, given), inner, _casting(result, y)]
 
     def as_qdq(self) -> None:
         """Put each operator on stored integers between a dequantize and a quantize node, as a quantizer does."""
