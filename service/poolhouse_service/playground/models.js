@@ -5,7 +5,7 @@ import { diffView, fixView } from "./pairs.js";
 import { Panel } from "./panel.js";
 import { auditView } from "./reports.js";
 import { Refusal, post } from "./service.js";
-import { openAudited, openPaired } from "./sources.js";
+import { openAudited, openPaired, sampling } from "./sources.js";
 
 const PORT = /\.(tflite|onnx)$/i;
 // The service refuses the last three, and says how to export them.
@@ -88,7 +88,7 @@ function heldView(file, at) {
 // Nothing that was said of other files stays, not even dimmed.
 function hold(files) {
   held = files;
-  for (const panel of [audit, diff, fix]) panel.reset();
+  for (const panel of [audit, diff, fix, sampling]) panel.reset();
   const isPair = held.length > 1;
   $("models").hidden = !held.length;
   $("fix").hidden = true;

@@ -1,13 +1,19 @@
 // The answers of `diff` and `fix`, in words.
 
 import { bold, button, element, folded, paragraph, soft } from "./dom.js";
-import { boundOf, changeOf, costOf, counted, describedLayer } from "./reports.js";
+import { changeOf, costOf, counted, describedLayer } from "./reports.js";
+import { brief } from "./tensors.js";
 
 const SIDES = { source: "Source", port: "Port" };
 
 const capitalized = (text) => text[0].toUpperCase() + text.slice(1);
 const causeNames = (causes) => (causes.length ? ` (${causes.map(({ cause }) => cause).join(", ")})` : "");
 const listView = (rows) => element("ol", { className: "pairs" }, ...rows);
+
+function boundOf({ absolute, relative }) {
+  const share = relative && `${brief(relative)} times the input's largest magnitude`;
+  return `It is off by at most ${[absolute && brief(absolute), share].filter(Boolean).join(" plus ") || 0}.`;
+}
 
 // A layer that was not cleared, with its reason.
 const unjudgedView = (word, { file, name, operator, reason, bound }) =>
@@ -53,7 +59,7 @@ function changeView({ name, causes, operators, former_operator_count: former, us
 
 // `file` is the name of the fixed model, and `save` downloads it.
 export function fixView(file, { changes, left, external_data: external }, save) {
-  const rest = left.length ? `${counted(left.length, "layer")} could not be cleared` : "nothing is left";
+  const rest = left.length ? `${counted(left.length, "layer")} could not be cleared` : "no fault is left";
   const leftViews = left.map((layer) => unjudgedView("Left", layer));
   if (!changes.length) return [paragraph(bold(`No layer was changed, so there is no file; ${rest}.`)), ...leftViews];
   const lead = bold(`${file} has ${counted(changes.length, "changed layer")}; ${rest}. `);

@@ -9,11 +9,6 @@ export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s
 export const costOf = (count, usesFloats) =>
   `${counted(count, "operator")}, ${usesFloats ? "with" : "without"} float arithmetic`;
 
-export function boundOf({ absolute, relative }) {
-  const share = relative && `${brief(relative)} times the input's largest magnitude`;
-  return `It is off by at most ${[absolute && brief(absolute), share].filter(Boolean).join(" plus ") || 0}.`;
-}
-
 function verdictOf({ shape, differences, max_difference: largest, causes }) {
   if (differences === null) return `it gives another shape, ${sizes(shape)}`;
   const size = largest === "NaN" ? "with a NaN on one side" : `by at most ${brief(largest)}`;
@@ -75,11 +70,11 @@ export function diagnosisView(own, { dialects, runtimes, slips, pattern, notes }
   ];
 }
 
-function formView(lead, { operator_count, uses_floats, reasons, bound, snippet }, label, notes = []) {
+function formView(lead, { operator_count, uses_floats, reasons, snippet }, label, notes = []) {
   const [code, status] = [element("pre", { tabIndex: 0 }, snippet), element("span", { role: "status" })];
   const copying = button(label, () => copy(code, status));
   const cost = costOf(operator_count, uses_floats);
-  const summary = paragraph(...lead, `: ${cost}. `, reasons.join(" "), bound && ` ${boundOf(bound)}`);
+  const summary = paragraph(...lead, `: ${cost}. `, reasons.join(" "));
   return [summary, ...notes.map(soft), code, paragraph(copying, " ", status)];
 }
 

@@ -91,7 +91,7 @@ async function takePaired(signal, pair, side, file) {
   const ownDivisors = causes.includes("divisor");
   const { notes, shown } = await takeLayer(signal, { ...layer, ownDivisors }, canShow ? [rival] : []);
   return [
-    `This is ${layer.name} of ${file}. Every card runs this layer, and not its partner ${partner.name}.`,
+    `This is ${layer.name} of ${file}. Every card runs this layer; none runs its partner.`,
     ...notes,
     shown.length > 0 && `It differs in ${rival}, which is its partner's runtime.`,
     !shown.length && !pair.exact && "The cards do not show how the two differ. The diff's verdict stands.",

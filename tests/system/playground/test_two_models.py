@@ -88,7 +88,7 @@ def test_from_two_models_to_a_fixed_one(page, source, port, tmp_path):
     expect(page.get_by_text(pair["causes"][0]["detail"])).to_be_visible()
     name, content = fixed(page)
     assert (name, content) == ("net.fixed.onnx", poolhouse.fix(port, like=source)["model"])
-    expect(page.locator("#fix")).to_contain_text("1 changed layer; nothing is left")
+    expect(page.locator("#fix")).to_contain_text("1 changed layer; no fault is left")
     expect(page.locator("#fix summary")).to_contain_text("It had 1 operator, and now has 1 operator")
     expect(page.locator("#fix")).not_to_contain_text("other files")
 
@@ -159,6 +159,7 @@ def test_a_pair_opens_on_a_sample_only_where_its_runtimes_differ(page, source, p
         press(page, f"Open the {side} of pair 1")
         expect(page.locator(f"[id='answer-{rival}'] td.differs.chosen")).to_be_in_viewport()
     drop(page, source, port)
+    expect(page.locator("#sampling")).to_have_text("")
     for side, counts_padding in [("source", "true"), ("port", "false")]:
         press(page, f"Open the {side} of pair 2")
         expect(field(page, "count_include_pad")).to_have_value(counts_padding)
@@ -186,7 +187,7 @@ def test_a_translation_without_floats(page):
     field(page, "integer_only").check()
     settle(page)
     expect(page.locator("#translation")).to_contain_text("Not exact in tflite")
-    expect(page.locator("#translation")).to_contain_text("It is off by at most 1.")
+    expect(page.locator("#translation")).to_contain_text("without float arithmetic")
     assert "DEQUANTIZE" not in copied(page, "Copy the translation")
     page.reload()
     expect(page.locator("#translation")).to_contain_text("Not exact in tflite")
