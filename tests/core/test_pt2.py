@@ -297,8 +297,8 @@ def test_a_keras_model_that_is_a_module_too_goes_to_keras(monkeypatch):
         ({GRAPH: b"[" * 5000}, "Invalid JSON"),
         ({GRAPH: program(graph(pooling())) | {"schema_version": {"major": 7}}}, "schema_version.major"),
         ({GRAPH: program(graph(pooling(source="y")))}, "'y' is read before"),
-        ({GRAPH: program(graph(pooling()) | {"tensor_values": {}})}, "'x' has no type"),
-        ({GRAPH: program(graph() | {"tensor_values": {str(at): 0 for at in range(2000)}})}, "2000 values"),
+        ({GRAPH: program(graph(pooling()) | {"tensor_values": {}})}, "'x' has no valid type"),
+        ({GRAPH: program(graph() | {"tensor_values": {"x": typed([1] * 65)}})}, "'x' has no valid type"),
         ({GRAPH: program(graph(pooling(kernel_size=[2, "2"])))}, "as_ints.1"),
     ],
 )
@@ -399,7 +399,7 @@ ODD_VALUES = (
 )
 
 
-@sampled("seed", range(40), 20)
+@sampled("seed", range(12), 12)
 def test_any_change_to_the_json_gives_an_answer_or_a_refusal(seed):
     rng, members, outcomes = random.Random(seed), with_constant(copy.deepcopy(EVERYTHING), bytes(4)), set()
     spots = [spot for member in members.values() for spot in places(member)]

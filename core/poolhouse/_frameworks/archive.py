@@ -21,7 +21,6 @@ _JSON_COPIES = 5
 """Text is held as bytes and as strings, which may take four bytes for each character."""
 _JSON_BYTES = {b"{": 768, b"[": 384, b",": 128}
 """What an object, an array and one more value take while they are parsed and validated."""
-_MOST_ERRORS = 1000
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, OverflowError
 
 
@@ -30,8 +29,6 @@ def _damaged(detail: object) -> PoolError:
 
 
 def _first_fault(error: ValidationError) -> str:
-    if error.error_count() > _MOST_ERRORS:  # listing them would take much memory
-        return f"has {error.error_count()} values of the wrong kind"
     fault = error.errors(include_url=False, include_context=False, include_input=False)[0]
     place = f" at {shown('.'.join(str(key)[:40] for key in fault['loc'][-6:]))}" if fault["loc"] else ""
     return f"cannot be read{place} ({fault['msg']})"
@@ -97,7 +94,10 @@ class Archive:
             raise _damaged(error) from None
 
     def parsed(self, name: str, schema: TypeAdapter[T], ledger: Ledger, suffix: str) -> T:
-        """Return a member's JSON, if it fits the schema. The ledger is charged for each value before any is parsed."""
+        """Return a member's JSON, if it fits the schema. The ledger is charged for each value before any is parsed.
+
+        It is not charged for errors, so the schema must stop at a collection's first.
+        """
         text = self.read(name, ledger, _JSON_COPIES)
         ledger.spend(sum(size * text.count(mark) for mark, size in _JSON_BYTES.items()))
         try:

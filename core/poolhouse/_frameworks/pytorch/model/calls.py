@@ -9,7 +9,7 @@ import numpy as np
 
 from ...._types import Array
 from ...flow import MOST_VISITS, Bounds, FlowNode, GraphTensor, Padding, Role
-from .roles import CASTS, CONCATENATIONS, COPIES, DROPOUTS, PAD_MODES, ROLES
+from .roles import CASTS, CONCATENATIONS, COPIES, DROPOUTS, PAD_MODES, RESTRIDES, ROLES
 
 _NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _COMPUTES = Role.OTHER | Role.WEIGHS | Role.JOINS | Role.MULTIPLIES | Role.DIVIDES | Role.NORMALIZES
@@ -67,6 +67,8 @@ class Call(NamedTuple):
             return Role.OTHER
         if operator in ("aten.max", "aten.min") and "other" in given:
             return Role.JOINS
+        if operator in RESTRIDES and self._only_restrides():
+            return Role.MOVES
         if role is Role.PICKS and given.get("step", 1) != 1:
             return Role.STRIDES
         if (role is Role.CLAMPS and self.clamp() is None) or "rounding_mode" in given:
@@ -76,9 +78,16 @@ class Call(NamedTuple):
         has_constants = operator in CONCATENATIONS and any(one.is_constant for one in self.inputs)
         return Role.ALTERS if is_cast or is_filled or has_constants else role
 
+    def _only_restrides(self) -> bool:
+        """Return whether it views, or writes to, all of a decomposed global average as if channels were last."""
+        shape, strides = self.inputs[0].described.shape or [], self.arguments.get("stride")
+        is_global = shape == self.results[0].described.shape and set(shape[2:]) == {1}
+        is_dense = is_global and isinstance(strides, list) and strides[:2] == [shape[1], 1]
+        return is_dense and not self.arguments.get("storage_offset")
+
     def operands(self, role: Role) -> list[Tensor]:
         """Return the tensors whose values it works on, without constants."""
-        if self.operator == "aten.where":
+        if self.operator in ("aten.where", "aten.as_strided_scatter") and role is not Role.OTHER:
             tensors = self.inputs[1:]
         else:
             tensors = self.inputs if role in _COMPUTES or self.operator in CONCATENATIONS else self.inputs[:1]

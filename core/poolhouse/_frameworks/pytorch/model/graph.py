@@ -12,7 +12,7 @@ from ...memory import Ledger
 from .calls import Call, Symbol, Tensor
 from .package import StoredModel
 from .quantization import real_range
-from .roles import CONCATENATIONS, PAD_MODES, VIEWS
+from .roles import PAD_MODES, VIEWS
 from .schema import DTYPES, Argument, Graph, Node, SymbolicInteger
 
 _NODE_BYTES, _TENSOR_BYTES, _AXIS_BYTES = 1024, 512, 80
@@ -76,7 +76,7 @@ class TorchGraph(Flow):
 
     def _define(self, name: str, scope: _Scope) -> Tensor:
         if (described := scope.graph["tensor_values"].get(name)) is None:
-            raise damaged("pt2", f"the tensor {shown(name)} has no type")
+            raise damaged("pt2", f"the tensor {shown(name)} has no valid type and shape")
         sizes, number = described["sizes"], described["dtype"]
         self._ledger.spend(_TENSOR_BYTES + _AXIS_BYTES * len(sizes))
         shape = [size.get("as_int") for size in sizes]
@@ -144,7 +144,7 @@ class TorchGraph(Flow):
         for tensor in dict.fromkeys(call.inputs):
             tensor.readers.append(node)
         is_constant = role is Role.MEASURES or all(one.is_constant for one in call.inputs)
-        keeps_cells = role is Role.MOVES and call.operator not in (*PAD_MODES, *CONCATENATIONS)
+        keeps_cells = role is Role.MOVES and len(call.inputs) == 1 and call.operator not in PAD_MODES
         for tensor in call.results:
             tensor.maker, tensor.is_constant = node, is_constant
             if keeps_cells:

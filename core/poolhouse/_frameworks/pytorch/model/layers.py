@@ -103,7 +103,8 @@ def _layer(graph: TorchGraph, call: Call, findings: Findings) -> FoundLayer:
         layer.params["return_indices"], layer.handle.indices = True, call.results[1]
     findings.check(layer)
     take_lp(layer)
-    layer.note_padding(*PAD_MODES)
+    if (before := graph.maker(layer.handle.input)) and before.operator in PAD_MODES:
+        layer.notes.append("A pad comes first, and its cells are part of this input.")
     surround(layer)
     return layer
 

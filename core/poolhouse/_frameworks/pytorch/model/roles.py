@@ -20,6 +20,7 @@ PAD_MODES = {
     **dict.fromkeys(aten("replication_pad1d replication_pad2d replication_pad3d"), "replicate"),
 }
 CONCATENATIONS = aten("cat concat concatenate stack")
+RESTRIDES = aten("as_strided as_strided_scatter")
 UNFOLDS = aten("unfold unfold_copy im2col")
 _RESHAPES = aten(
     "view view_as _unsafe_view reshape reshape_as flatten unflatten squeeze unsqueeze expand expand_as broadcast_to"

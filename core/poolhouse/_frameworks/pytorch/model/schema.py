@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, NotRequired, TypeVar
 
-from pydantic import ConfigDict, FailFast, Field, Strict, TypeAdapter, with_config
+from pydantic import ConfigDict, FailFast, Field, OnErrorOmit, Strict, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
 from ...memory import LONGEST_NAME
@@ -16,6 +16,8 @@ DTYPES = {
 """The name of each type that `pool` knows, by its number in the file."""
 
 _Many = Annotated[list[T], FailFast()]
+_Table = dict[str, OnErrorOmit[T]]
+"""A wrong entry counts as missing. A dictionary cannot fail fast, and each of its errors would take memory."""
 _Name = Annotated[str, Field(max_length=LONGEST_NAME)]
 _Integer = Annotated[int, Field(ge=-(2**63), lt=2**64)]
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -101,8 +103,8 @@ class Graph(TypedDict):
     inputs: _Many[Argument]
     outputs: _Many[Argument]
     nodes: _Many[Node]
-    tensor_values: dict[_Name, TensorType]
-    sym_int_values: NotRequired[dict[_Name, _Symbol]]
+    tensor_values: _Table[TensorType]
+    sym_int_values: NotRequired[_Table[_Symbol]]
 
 
 class _Stored(TypedDict):
@@ -151,7 +153,7 @@ class Payload(TypedDict):
 
 @with_config(ConfigDict(strict=True))
 class _Payloads(TypedDict):
-    config: dict[_Name, Payload]
+    config: _Table[Payload]
 
 
 PROGRAM = TypeAdapter(Program)
