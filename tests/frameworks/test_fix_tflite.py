@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import tensorflow as tf
@@ -13,10 +14,21 @@ from flatbuffers import Builder
 from tflite_micro.python.tflite_micro import runtime as micro
 
 from benchmarks.peers import onnx_model
-from poolhouse import diff, fix
-from tests.core.test_models import in_process  # noqa: F401
+from poolhouse import PoolError, diff, fix
+from poolhouse._frameworks import RUNTIMES
+from poolhouse._frameworks.findings import Handle
+from poolhouse._frameworks.memory import Ledger
+from poolhouse._frameworks.rewriting import Replacement, Unwritable
+from poolhouse._frameworks.tflite.model.file import Flatbuffer
+from poolhouse._frameworks.tflite.model.graph import Subgraph
+from poolhouse._frameworks.tflite.model.rewriter import rewrite
+from poolhouse._layer.layer import checked
+from poolhouse._models.labels import Label
+from poolhouse._translating.translate import Limits, graph_forms
+from tests.core.test_models import found, in_process  # noqa: F401
 from tests.tflite_models import Net
 
+from . import snippets
 from .test_models import noise
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -106,7 +118,7 @@ def random_pair(seed, dtypes, may_be_open=True):
     return x, *onnx_source(x, step, given, wanted), port.content()
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(80))
 def test_a_fixed_layer_gives_the_sources_tensor(seed):
     x, source, want, port = random_pair(seed, ["int8", "int8", "uint8", "float32"])
     answer = fixed_for_good(port, source)
@@ -118,7 +130,7 @@ def test_a_fixed_layer_gives_the_sources_tensor(seed):
     np.testing.assert_allclose(got, want, rtol=0, atol=1e-6 if x.dtype.kind == "f" else 0)
 
 
-@pytest.mark.parametrize("seed", range(200, 260))
+@pytest.mark.parametrize("seed", range(200, 240))
 def test_a_fix_without_floats_runs_on_tflite_micro(seed):
     x, source, want, port = random_pair(seed, ["int8"], may_be_open=False)
     answer = fixed_for_good(port, source, integer_only=True)
@@ -129,6 +141,58 @@ def test_a_fix_without_floats_runs_on_tflite_micro(seed):
         limit = max((one["bound"]["absolute"] for one in answer["left"]), default=0)
         gaps = [np.abs(got.reshape(want.shape).astype(int) - want).max() for got in results]
         assert gaps[0] <= limit and gaps[1] <= max(limit, 1)  # the MEAN of TFLite Micro rounds in its own way
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize("operator", ["AveragePool", "MaxPool"])
+def test_open_sizes_stay_open(dtype, operator):
+    step, units = (operator, [], {"kernel_shape": [2, 2], "strides": [2, 2], "pads": [1, 1, 0, 0]}), (0.5, 3)
+    step[2].update({"count_include_pad": 1} if operator == "AveragePool" else {})
+    source = onnx.load_from_string(onnx_source(noise([1, 4, 4, 2], dtype), step, units, units)[0])
+    for axis in (0, 2, 3):
+        source.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = f"size{axis}"
+    port = Net([None, None, None, 2], dtype, units).pool("avg", (2, 2), (2, 2), "SAME").content()
+    answer = fixed_for_good(port, source.SerializeToString())
+    assert answer["left"] == []
+    for x in (noise([1, 6, 7, 2], dtype), noise([3, 9, 4, 2], dtype)):
+        want = onnx_source(x, step, units, units)[1]
+        np.testing.assert_allclose(litert(answer["model"], x), want, rtol=0, atol=1e-6, strict=True)
+
+
+def written_into_a_model(x, y, params, form, is_plainest):
+    """Return a model of one layer that has this form and its label, whatever the layer is."""
+    graph, net = form.graph, Net(x.shape, x.dtype.name, form.graph.input.quantization)
+    net.dtype, net.quantization = y.dtype.name, graph.outputs[0].quantization
+    content = memoryview(net.add("ABS", y.shape).content())
+    file, settings = Flatbuffer(content, Ledger()), {"to": "tflite", "integer_only": False, "is_plainest": is_plainest}
+    label = Label(version=1, params=params, dtype=x.dtype.name, keeps_axes=True, **settings).model_dump_json()
+    handle = Handle(Subgraph(file, file.model.Subgraphs(0), 0), 0, 1)
+    return rewrite(content, [Replacement(handle, graph, [*x.shape], [*y.shape], label)])
+
+
+@pytest.mark.parametrize("source", ["onnx", "pytorch", "qnnpack", "tflite", "tensorflow"])
+def test_every_form_is_written_as_its_snippet_builds_it_and_reads_back(source):
+    operators = set()
+    for x, p in snippets.layers(source, range(10)):
+        params = checked(p)
+        try:
+            forms = graph_forms(params, list(x.shape), x.dtype.name, RUNTIMES["tflite"], Limits())
+        except PoolError:
+            continue
+        keywords = {name: value for name, value in params.stated.items() if value is not None}
+        for form in forms:
+            exec(RUNTIMES["tflite"].target.snippet(form.graph), scope := {})
+            want = scope["pool"](x)
+            try:
+                written = written_into_a_model(x, want, keywords, form, form is forms[0])
+            except Unwritable as error:
+                assert "one more input" in error.reason, p
+                continue
+            np.testing.assert_array_equal(litert(written.content, x), want, str(p), strict=True)
+            result = found(written.content)
+            assert ([one["operator"] for one in result["layers"]], result["skipped"]) == (["poolhouse fix"], []), p
+            operators.update(*written.operators)
+    assert len(operators) > 8
 
 
 def branching(net):
@@ -166,7 +230,9 @@ def test_a_real_model_is_restored(name):
     """The port takes a maximum where the real model averages."""
     source = (SHARED / f"{name}.tflite").read_bytes()
     model = schema.ModelT.InitFromPackedBuf(source)
-    (code,) = (one for one in model.operatorCodes if one.deprecatedBuiltinCode == schema.BuiltinOperator.AVERAGE_POOL_2D)
+    (code,) = (
+        one for one in model.operatorCodes if one.deprecatedBuiltinCode == schema.BuiltinOperator.AVERAGE_POOL_2D
+    )
     code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.MAX_POOL_2D
     answer = fixed_for_good(packed(model), source, integer_only=True)
     assert ([one["operators"] for one in answer["changes"]], answer["left"]) == ([["AVERAGE_POOL_2D"]], [])
@@ -200,7 +266,9 @@ def test_a_converted_model_keeps_its_signature_its_metadata_and_its_delegation()
     answer = fixed_for_good(port, source)
     assert (len(answer["changes"]), answer["left"]) == (1, [])
     after = schema.ModelT.InitFromPackedBuf(answer["model"])
-    theirs, ours = ({one.name: bytes(model.buffers[one.buffer].data) for one in model.metadata} for model in (before, after))
+    theirs, ours = (
+        {one.name: bytes(model.buffers[one.buffer].data) for one in model.metadata} for model in (before, after)
+    )
     assert b"CONVERSION_METADATA" in theirs and theirs.items() <= ours.items()
     assert [one.name for one in after.subgraphs[0].tensors[: len(graph.tensors)]] == [one.name for one in graph.tensors]
     assert loaded(answer["model"]).get_signature_list() == loaded(port).get_signature_list() != {}

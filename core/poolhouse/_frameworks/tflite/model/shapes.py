@@ -79,7 +79,7 @@ def _regrouped(former: Sizes, shape: Sizes, result: Sizes) -> Sizes:
 
 def _reshaped(graph: Subgraph, node: FlowNode, former: Sizes, shape: Sizes, result: Sizes) -> Sizes:
     """A RESHAPE that leaves one size open takes the new cells there. Any other needs a new constant."""
-    sizes = _need(graph.integer_input(node))
+    sizes = _need(result.count(None) < 2 and graph.integer_input(node))
     if -1 not in sizes or None in result or None in shape:
         return _regrouped(former, shape, result)
     cells, rest = divmod(math.prod(filter(None, shape)), _need(-math.prod(sizes)))
@@ -135,10 +135,11 @@ def _of_one_input(graph: Subgraph, node: FlowNode, shape: Sizes, result: Sizes) 
 def result_shape(graph: Subgraph, node: FlowNode, result: int, shape_of: Callable[[int], Sizes | None]) -> Sizes:
     """Return the shape of one of a node's results, given the new shapes of its inputs, or raise Misfit."""
     inputs = [one for one in node.raw.InputsAsNumpy().tolist() if one >= 0]
+    former = _need(graph.shape(result))
     if node.operator in _CELL_BY_CELL:
         return _broadcast([shape_of(one) or [] for one in inputs])
     if node.operator == "CONCATENATION":
         axis = _need(options_of(node, "ConcatenationOptions")).Axis()
         return _joined([_need(shape_of(one)) for one in inputs], axis)
     _need(node.operands and all(shape_of(one) == graph.shape(one) for one in inputs if one != node.operands[0]))
-    return _of_one_input(graph, node, _need(shape_of(node.operands[0])), graph.shape(result) or [])
+    return _of_one_input(graph, node, _need(shape_of(node.operands[0])), former)

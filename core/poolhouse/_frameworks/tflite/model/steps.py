@@ -30,6 +30,9 @@ def quantization_of(graph: Subgraph, tensor: int) -> Quantization | None:
 
 def _ending_in(steps: list[Step], result: Edge, known: Variables) -> list[Step]:
     """Return steps whose result has this shape, which differs from theirs only in axes of one cell."""
+    sizes = [-1 if size is None else size for size in evaluated(result.shape, known)]
+    if sizes.count(-1) > 1 and steps and steps[-1].result.shape == result.shape:
+        return steps
     steps = steps.copy()
     while steps and steps[-1].operator in ("EXPAND_DIMS", "SQUEEZE"):
         steps.pop()
@@ -39,7 +42,6 @@ def _ending_in(steps: list[Step], result: Edge, known: Variables) -> list[Step]:
             return [*steps[:-1], last._replace(attributes={"keep_dims": result.shape != ends}, result=result)]
     if steps and steps[-1].result.shape == result.shape:
         return steps
-    sizes = [-1 if size is None else size for size in evaluated(result.shape, known)]
     if sizes.count(-1) > 1:
         raise Inexpressible("it needs a RESHAPE, which can leave only one size open")
     return [*steps, Step("RESHAPE", [len(steps), StoredConstant("shape", np.array(sizes, "int32"))], {}, result)]
