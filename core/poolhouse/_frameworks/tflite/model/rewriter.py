@@ -13,6 +13,7 @@ from ...._checkpoint import checkpoint
 from ...._errors import shown
 from ...findings import Unmodelled
 from ...flow import FlowNode, Sizes
+from ...graph import Edge
 from ...memory import Ledger
 from ...quantization import Quantization
 from ...rewriting import Replacement, Rewritten, Unwritable
@@ -77,8 +78,8 @@ class _Model:
             self._buffers.append(self.tables.buffer(data))
         return self._known_buffers[data]
 
-    def code(self, step: Step, in_type: str) -> int:
-        version, release = version_of(step, in_type)
+    def code(self, step: Step, edges: list[Edge]) -> int:
+        version, release = version_of(step, edges)
         self.release = max(self.release, release)
         if (key := (step.operator, False, version)) not in self._known_codes:
             number = getattr(tflite.BuiltinOperator, step.operator)
@@ -167,13 +168,13 @@ class _Graph:
         shapes = {"shape": self._tables.numbers(values.shape)}
         return self._tensor(f"{prefix}/{name}", values.dtype.name, quantization, little_endian(values), shapes)
 
-    def _operator(self, step: Step, in_type: str, inputs: list[int], result: int) -> int:
+    def _operator(self, step: Step, edges: list[Edge], inputs: list[int], result: int) -> int:
         tables = self._tables
         fields = {"inputs": tables.numbers(inputs), "outputs": tables.numbers([result])}
         if kind := OPTIONS.get(step.operator):
             fields["builtin_options"] = tables.options(kind, step.attributes)
             fields["builtin_options_type"] = getattr(tflite.BuiltinOptions, kind)
-        return tables.table("Operator", opcode_index=self._model.code(step, in_type), **fields)
+        return tables.table("Operator", opcode_index=self._model.code(step, edges), **fields)
 
     def _written(self, index: int) -> Iterator[int]:
         """Yield the operators of a replacement."""
@@ -184,7 +185,8 @@ class _Graph:
             raise Inexpressible("the model would need one more input")
         steps = steps_of(target, handle, shape, len(output_shape) == len(target.outputs[0].shape))
         known, allocated = variables_of(target, shape), variables_of(target, [*self._allocated(handle.input, shape)])
-        name, tensors, types = self._graph.tensor(handle.output).name[:200], [handle.input], [target.input.dtype]
+        name, tensors = self._graph.tensor(handle.output).name[:200], [handle.input]
+        edges = [target.input, *(step.result for step in steps)]
         for number, step in enumerate(steps, 1):
             checkpoint()
             prefix, result = f"{name}/{step.operator}_{number}", step.result
@@ -195,9 +197,7 @@ class _Graph:
                 tensors.append(self._tensor(prefix, result.dtype, result.quantization, b"", shapes))
             else:
                 tensors.append(handle.output)
-            in_type = next(types[one] for one in step.inputs if isinstance(one, int))
-            yield self._operator(step, in_type, inputs, tensors[-1])
-            types.append(result.dtype)
+            yield self._operator(step, edges, inputs, tensors[-1])
         self._resize(handle.output, output_shape, index)
         self.operators[index] = [step.operator for step in steps]
 

@@ -88,7 +88,7 @@ class Tables:
 
     def options(self, kind: str, attributes: dict[str, Any]) -> int:
         fields = {name: self.numbers(one) if isinstance(one, list) else one for name, one in attributes.items()}
-        fields |= {name: getattr(enum, fields[name]) for name, enum in _ENUMS.items() if name in fields}
+        fields |= {name: getattr(enum, attributes[name]) for name, enum in _ENUMS.items() if name in fields}
         return self.table(kind, **fields)
 
     def copy(self, table: Any, **pointers: int) -> int:

@@ -1,5 +1,6 @@
 """The version that the converter gives an operator, and the first release of the runtime that has it."""
 
+from ...graph import Edge
 from ...unrolling import Step
 
 Release = tuple[int, ...]
@@ -33,11 +34,24 @@ _BY_TYPE: dict[str, dict[str, tuple[int, ...]]] = {
     "TRANSPOSE": {"": (1, 1, 6), "int8": (2, 1, 14), "int16": (5, 2, 4)},
 }
 """For each type, and for any other under "", the version and then the numbers of the release."""
+_ENLARGING_MUL = 3, 1, 15
 
 
-def version_of(step: Step, in_type: str) -> tuple[int, Release]:
-    """Return the version of a step's operator, and the release that it needs. No step has more than four axes."""
-    versions, out_type = _BY_TYPE[step.operator], step.result.dtype
-    types = {"CAST": [in_type, out_type], "QUANTIZE": [out_type]}.get(step.operator, [in_type])
-    version, *release = max(versions.get(one, versions[""]) for one in types)
+def version_of(step: Step, edges: list[Edge]) -> tuple[int, Release]:
+    """Return the version of a step's operator, and the release that it needs. No step has more than four axes.
+
+    `edges` has the graph's input, and then the result of each step.
+    """
+    first = step.inputs[0]
+    versions, in_type = (
+        _BY_TYPE[step.operator],
+        edges[first].dtype if isinstance(first, int) else first.values.dtype.name,
+    )
+    types = {"CAST": [in_type, step.result.dtype], "QUANTIZE": [step.result.dtype]}.get(step.operator, [in_type])
+    needs = [versions.get(one, versions[""]) for one in types]
+    tensors = [*(edges[one] if isinstance(one, int) else one for one in step.inputs), step.result]
+    scales = [one.quantization.scale for one in tensors if one.quantization]
+    if step.operator == "MUL" and len(scales) == 3 and scales[0] * scales[1] >= scales[2]:
+        needs.append(_ENLARGING_MUL)
+    version, *release = max(needs)
     return version, (*release, 0)[:3]
