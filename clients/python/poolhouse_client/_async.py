@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Self
 
@@ -56,7 +57,10 @@ class AsyncClient(Base):
         with reaching(self._http):
             request = request_for(self._http, call, _pieces(call))
             async with contextlib.aclosing(await self._http.send(request, stream=True)) as response:
-                return checked(response, [piece async for piece in response.aiter_raw()])
+                received = io.BytesIO()
+                async for piece in response.aiter_raw():
+                    received.write(piece)
+                return checked(response, received)
 
     async def _take(self, step: Call | Iterator[Flow[None]]) -> Any:
         if isinstance(step, Call):

@@ -1,6 +1,7 @@
 """What both clients share: their settings and their retry policy."""
 
 import contextlib
+import io
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -78,9 +79,9 @@ def request_for(http: httpx.Client | httpx.AsyncClient, call: Call, body: Any) -
     return http.build_request(call.method, call.path, params=call.query, headers=call.headers, content=content)
 
 
-def checked(streamed: httpx.Response, pieces: list[bytes]) -> httpx.Response:
+def checked(streamed: httpx.Response, received: io.BytesIO) -> httpx.Response:
     """The body goes into a new response, as a streamed one is in a reference cycle and would keep it for long."""
-    body = b"".join(pieces)
+    body = received.getvalue()  # this makes no copy, as joining pieces would
     response = httpx.Response(streamed.status_code, headers=streamed.headers, content=body, request=streamed.request)
     if not response.is_success:
         raise error_of(response)

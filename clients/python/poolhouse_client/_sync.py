@@ -1,6 +1,7 @@
 """Drives flows with blocking I/O and threads."""
 
 import contextlib
+import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
@@ -51,7 +52,9 @@ class Client(Base):
         with reaching(self._http):
             request = request_for(self._http, call, call.pieces())
             with contextlib.closing(self._http.send(request, stream=True)) as response:
-                return checked(response, list(response.iter_raw()))
+                received = io.BytesIO()
+                received.writelines(response.iter_raw())
+                return checked(response, received)
 
     def _take(self, step: Call | Iterator[Flow[None]]) -> Any:
         if isinstance(step, Call):
