@@ -16,7 +16,7 @@ from tests.small_model import one_average, small_model
 from .bodies import refusal
 from .wire import post
 
-SOURCE, PORT = one_average(), one_average("ported", counts_padding=0)
+SOURCE, PORT = flatbuffer("MAX_POOL_2D"), flatbuffer("AVERAGE_POOL_2D")
 BOTH = {"source": SOURCE, "port": PORT}
 FORM = "multipart/form-data; boundary=edge"
 ROUTES = pytest.mark.parametrize("route", ["/diff", "/fix"])
@@ -38,10 +38,9 @@ def test_fix_gives_the_librarys_answer(http):
 
 
 def test_a_form_may_be_compressed_and_in_any_order(http):
-    source, port = flatbuffer("MAX_POOL_2D"), flatbuffer("AVERAGE_POOL_2D")
     headers = {"Content-Type": FORM, "Content-Encoding": "gzip"}
-    reply = http.post("/diff", content=gzip.compress(form({"port": port, "source": source})), headers=headers)
-    assert reply.json() == poolhouse.diff(source, port)
+    reply = http.post("/diff", content=gzip.compress(form({"port": PORT, "source": SOURCE})), headers=headers)
+    assert reply.json() == poolhouse.diff(SOURCE, PORT)
 
 
 @pytest.mark.parametrize("chunk", [1, 7, 64, 1000])
@@ -112,7 +111,7 @@ def test_taps_are_limited():
 def test_the_new_model_and_its_base64_are_counted():
     def with_weights(mebibytes):
         weights = [numpy_helper.from_array(np.zeros(mebibytes << 20, np.uint8), "w")]
-        return {"source": SOURCE, "port": one_average(counts_padding=0, weights=weights)}
+        return {"source": one_average(), "port": one_average(counts_padding=0, weights=weights)}
 
     with Server("--max-inflight-bytes", "400MiB") as server:
         assert server.http.post("/fix", files=with_weights(60)).json()["changes"]
@@ -122,6 +121,7 @@ def test_the_new_model_and_its_base64_are_counted():
         eventually(lambda: server.metric("poolhouse_inflight_bytes") == 0)
 
 
+@pytest.mark.sweep
 @ROUTES
 def test_work_stops_when_the_caller_leaves(server, route):
     body = form(dict.fromkeys(BOTH, small_model(sizes=(900, 900), layers=800)))

@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.cases import accepted
+from tests.core.test_models import flatbuffer
 from tests.servers import Server
-from tests.small_model import one_average, small_model
+from tests.small_model import small_model
 
 from .bodies import FOUR, NPY, TINY, npy
 from .wire import UPGRADE, answer, echo_path, post, request
@@ -38,7 +39,7 @@ def test_every_route_ignores_an_offer_to_upgrade(server):
             plain = server.http.post(path, content=body)
             assert exchange(server, post(path, body, UPGRADE)) == (200, plain.content)
         elif path in ("/diff", "/fix"):
-            plain = server.http.post(path, files=dict.fromkeys(["source", "port"], one_average()))
+            plain = server.http.post(path, files=dict.fromkeys(["source", "port"], flatbuffer("MAX_POOL_2D")))
             sent = post(path, plain.request.read(), UPGRADE, kind=plain.request.headers["Content-Type"])
             assert exchange(server, sent) == (200, plain.content)
         else:

@@ -268,6 +268,7 @@ def test_audit(api):
     assert {title for title, _ in api.unseen("AuditAnswer")} == {"ParsedParams"}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("path", ["/diff", "/fix"])
 def test_two_models(api, path):
     schema = api.document["paths"][path]["post"]["responses"]["200"]["content"]["application/json"]["schema"]
