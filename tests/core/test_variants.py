@@ -108,7 +108,7 @@ def test_compare_reports_the_five_unless_asked():
         "tosa",
         ["tensorflow", "tflite", "qnnpack", "pytorch", "onnx"],
     )
-    assert len(every) == 10 and every["tflite/mean"]["parameter"] == "variant" and every["tosa"]["differences"] == 0
+    assert len(every) == 12 and every["tflite/mean"]["parameter"] == "variant" and every["tosa"]["differences"] == 0
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from .test_models import Calibration, check, check_quantized, noise, session, tf
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
-TARGETS = ",".join(name for name in RUNTIMES if name != "pytorch/avx512")
+TARGETS = ",".join(name for name in RUNTIMES if name not in ("pytorch/avx512", "openvino/ceil"))
 
 
 @pytest.fixture

@@ -14,6 +14,8 @@ from poolhouse._frameworks import RUNTIMES
 from . import snippets
 
 SEEDS = range(30)
+FEWER_SEEDS = {"openvino": range(6), "openvino/ceil": range(6, 8)}
+"""OpenVINO is slow to compile a model, and its two variants share a writer."""
 
 
 def has_avx512():
@@ -24,9 +26,10 @@ def has_avx512():
 @pytest.mark.parametrize("to", [name for name in RUNTIMES if name != "pytorch/avx512"])
 @pytest.mark.parametrize("source", RUNTIMES)
 def test_snippets(source, to):
-    exact, faults = snippets.check(source, to, SEEDS)
+    seeds = FEWER_SEEDS.get(to, SEEDS)
+    exact, faults = snippets.check(source, to, seeds)
     assert not faults, "\n".join(faults)
-    assert exact if to == "qnnpack" else sum(exact) >= len(SEEDS) / 2
+    assert exact if to == "qnnpack" else sum(exact) >= len(seeds) / 2
 
 
 @pytest.mark.skipif(not has_avx512(), reason="needs AVX-512")

@@ -35,7 +35,7 @@ def _end_cleanly_on_signals() -> None:
 
 
 def _run(words: list[str]) -> int:
-    summary = "Pooling as TensorFlow, TFLite, QNNPACK, PyTorch, ONNX and TOSA each compute it."
+    summary = "Pooling as TensorFlow, TFLite, QNNPACK, PyTorch, ONNX, TOSA and OpenVINO each compute it."
     parser = Parser(prog="poolhouse", description=summary)
     parser.add_argument("--version", action="version", version=importlib.metadata.version("poolhouse"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -11,7 +11,7 @@ from .._frameworks.rounding import whole
 from .._kernels import Reduction, accumulator_type
 from .._layer.arithmetic import Arithmetic, Kind
 from .._layer.layer import Layer
-from .._types import Array, float32, is_float, rounded_to
+from .._types import RANGES, Array, float32, is_float, rounded_to
 from .answers import ExplainedStep, StepName
 from .pieces import PIECE, mapped, pieces
 
@@ -80,7 +80,8 @@ def _exact_steps(arithmetic: Arithmetic, window: WindowValues) -> Iterator[_Line
     cells = f"of {window.values.size} cells" + (f", each less the zero point {zero}" if zero else "")
     match arithmetic.kind:
         case Kind.EXTREME:
-            q = int(_chosen(arithmetic.op, window.values)) - zero
+            is_empty = not window.values.size  # Only a max's window may be, and it then gives the lowest value.
+            q = int(RANGES[arithmetic.in_type][0] if is_empty else _chosen(arithmetic.op, window.values)) - zero
             yield cast(StepName, arithmetic.op), cells, q
         case Kind.SUM:
             q = _exact_sum(window.values) - zero * window.values.size

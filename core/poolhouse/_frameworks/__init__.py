@@ -1,10 +1,11 @@
 """The registry of frameworks. Each folder here defines a `FRAMEWORK`, and the modules hold what they have in common."""
 
+import re
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
 
-from .._errors import refusal
+from .._errors import PoolError, refusal
 from .framework import Framework, Runtime
 
 _found = [import_module(f"{__name__}.{module.name}").FRAMEWORK for module in iter_modules(__path__) if module.ispkg]
@@ -15,6 +16,28 @@ MODEL_FORMATS = {one.model_format.suffix: one.model_format for one in FRAMEWORKS
 _SPELLED = RUNTIMES | {
     f"{one.dialect.name}/{one.dialect.variant}": one for one in RUNTIMES.values() if one.dialect.variant
 }
+_LACKING = {
+    "Core ML": r"(apple)?(coreml(tools)?|mlmodel|mlpackage|mlprogram)",
+    "TensorRT": r"(nvidia|torch)?(tensorrt|trt)(exec|rtx)?",
+    "JAX": r"jax(lib|lax|numpy)?|flax(linen|nnx)?|haiku|(open)?xla",
+}
+"""Runtimes that users ask for and that have no dialect, each with a pattern for the letters of its names."""
+
+
+def unknown_runtime(parameter: str, allowed: str, given: Any) -> PoolError:
+    """Return the refusal of a name or a list of names. If one is a runtime that we lack, it says what to do instead."""
+    error = refusal(parameter, allowed, given)
+    names = [one for one in (given[:64] if isinstance(given, list | tuple) else [given]) if isinstance(one, str)]
+    words = [re.sub("[^a-z]", "", name[:64].lower().partition("/")[0]) for name in names]
+    title = next((title for word in words for title, pattern in _LACKING.items() if re.fullmatch(pattern, word)), None)
+    if title is None:
+        return error
+    return PoolError(
+        parameter,
+        f"{error} There is no dialect for {title}, but compare can find the nearest: run the layer there, and give"
+        " compare its input, with its output as expected and all as dialects. The answer names the runtimes that give"
+        " that output, or else how far each is from it, and why.",
+    )
 
 
 def runtime_of(dialect: str, variant: str | None) -> Runtime:
@@ -28,7 +51,7 @@ def runtime_of(dialect: str, variant: str | None) -> Runtime:
 
 def runtime_named(given: Any, parameter: str) -> Runtime:
     if not isinstance(given, str) or given.lower() not in _SPELLED:
-        raise refusal(parameter, f"one of {', '.join(RUNTIMES)}", given)
+        raise unknown_runtime(parameter, f"one of {', '.join(RUNTIMES)}", given)
     return _SPELLED[given.lower()]
 
 
@@ -41,6 +64,6 @@ def runtimes_named(given: Any, parameter: str) -> list[Runtime]:
         and names
         and all(isinstance(one, str) and one.lower() in known for one in names)
     ):
-        raise refusal(parameter, f"all, or a list of some of {', '.join(RUNTIMES)}", given)
+        raise unknown_runtime(parameter, f"all, or a list of some of {', '.join(RUNTIMES)}", given)
     spelled = [one for name in names for one in (RUNTIMES if name.lower() == "all" else [name.lower()])]
     return list({_SPELLED[name].name: _SPELLED[name] for name in spelled}.values())

@@ -68,6 +68,12 @@ class Dialect:
     begins_then_ends: bool = False
     """The framework lists its pads in another order, so a flat list would be ambiguous."""
     channel_windows: bool = False
+    keeps_last_window: bool = False
+    """With ceil_mode it keeps a last window that starts past the input. A max gives the lowest value there."""
+    counts_overhang_if_padded: bool = False
+    """Where padding counts in a divisor and some pad is not 0, overhang counts too."""
+    adaptive: "Dialect | None" = None
+    """The rules of adaptive pooling, if they are not the same."""
 
     nan: NanRule = "skipped"
     """Where NaN is skipped, a max is never below the lowest finite value, and a min is never above the highest."""
@@ -83,6 +89,10 @@ class Dialect:
 
     plain_average: type[Rounding] = HalfEven
     """The formula that rounds an average of integers that have no scale."""
+    byte_average: type[Rounding] | None = None
+    """The formula that takes its place for 8-bit integers in a window without dilation, if there is one."""
+    lacks_quantized_average: str = ""
+    """If an average of integers that have a scale follows no rule of its own, a clause that says why."""
     quantized_average: Callable[[Average], Roundings] | None = None
     """It chooses the roundings. It is None if quantized input is dequantized and pooled as float32."""
     fusion: Fusion | None = None

@@ -74,6 +74,8 @@ class Target(NamedTuple):
     raises_negatives: bool = True
     """Whether its power is defined for a negative base."""
     fuses_activation: bool = False
+    largest_index: int = 2**63
+    """Its arithmetic on indices is exact up to this."""
 
     integer_maxima: tuple[str, ...] = ()
     integer_averages: tuple[str, ...] = ()

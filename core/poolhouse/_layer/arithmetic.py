@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, assert_never
 
-from .._errors import refusal
+from .._errors import PoolError, refusal
 from .._frameworks.dialect import UNSCALED, Average, Dialect, NanRule, Quantization, Roundings
 from .._frameworks.rounding import Exact, HalfEven, half_away
 from .._types import RANGES, float32, is_float, rounded_to
-from .geometry import Windowing, counts_padding, replicates_border
+from .geometry import Windowing, counts_overhang, counts_padding, replicates_border
 from .missing import NONE_MISSING, Detour, Missing, detour_around, stored_nodata
 from .params import Op, Params
 from .quantization import quantizations
@@ -182,6 +182,14 @@ def check_numbers(params: Params) -> None:
     sizes = params.output_size if isinstance(params.output_size, list) else [params.output_size]
     if params.runtime.dialect.is_global_average and (params.op != "avg" or set(sizes) != {1}):
         raise refusal("variant", "unset unless op is avg and output_size is 1: it is a global average", params.variant)
+    reason = params.runtime.dialect.lacks_quantized_average
+    if reason and params.op == "avg" and (params.input_scale or params.input_range):
+        name = "input_scale" if params.input_scale else "input_range"
+        raise PoolError(
+            name,
+            f"{name} must be unset for an average in {params.dialect}: its quantized (int8 or uint8) average has no"
+            f" rule of its own, as {reason}.",
+        )
 
 
 def _clamp(params: Params, kind: str) -> tuple[Any, Any]:
@@ -241,6 +249,8 @@ def arithmetic(
     pooled_type = "float64" if plain_integers else "float32" if in_quant else in_type
 
     roundings, fixed_divisor, early_zero = None, params.divisor_override, 0
+    if counts_overhang(params, dialect, windows):
+        fixed_divisor = fixed_divisor or math.prod(windows.ksize)
     to_integer: ToInteger = (
         dialect.quantizer if out_quant else "nearest" if plain_integers and not is_float(out_type) else "real"
     )
@@ -263,7 +273,9 @@ def arithmetic(
             if windows.ceil_mode and counts_padding(params, dialect):  # a fused operator then counts the overhang too
                 fixed_divisor = fixed_divisor or math.prod(windows.ksize)
     elif plain_integers and not is_float(out_type) and params.op != "lp":
-        roundings = Roundings(dialect.plain_average() if params.op == "avg" else Exact())
+        is_of_bytes = in_type in ("int8", "uint8") and max(windows.dilations) == 1
+        average = (is_of_bytes and dialect.byte_average) or dialect.plain_average
+        roundings = Roundings(average() if params.op == "avg" else Exact())
 
     power, divides = None, params.op == "avg"
     if params.op == "lp":

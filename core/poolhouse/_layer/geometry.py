@@ -32,14 +32,20 @@ class Windowing:
     channel_window: int
     channels_last: bool
     """Whether channels come last in the memory of the framework whose answer is wanted."""
+    keeps_last_window: bool = False
+    """Whether ceil_mode keeps a last window that starts past the input. It then applies to SAME padding too."""
 
     def axis(self, index: int, size: int) -> Axis:
         if self.output_size:
             return adaptive(size, self.output_size[index])
         window = size, self.ksize[index], self.strides[index], self.dilations[index]
+        pads = self.pads[index]
         if self.padding.startswith("SAME"):
-            return same(*window, lower=self.padding == "SAME_LOWER")
-        return sliding(*window, self.pads[index], self.ceil_mode)
+            axis = same(*window, lower=self.padding == "SAME_LOWER")
+            if not self.keeps_last_window:
+                return axis
+            pads = axis.before, axis.after
+        return sliding(*window, pads, self.ceil_mode, self.keeps_last_window)
 
 
 @functools.cache
@@ -186,10 +192,11 @@ def _windowing(params: Params, dialect: Dialect, data_format: str) -> Windowing:
         tuple(dilations[letter] for letter in letters),
         padding.removesuffix("_UPPER"),
         _pads(params, dialect, data_format),
-        params.ceil_mode and not padding.startswith("SAME"),
+        params.ceil_mode and (dialect.keeps_last_window or not padding.startswith("SAME")),
         tuple(output_size * len(letters) if len(output_size) == 1 else output_size),
         ksize["C"],
         params.memory_format == "channels_last" if params.memory_format else data_format.endswith("C"),
+        params.ceil_mode and dialect.keeps_last_window,
     )
 
 
@@ -218,10 +225,38 @@ def _axis(params: Params, dialect: Dialect, windows: Windowing, letter: str, siz
             f"ksize must fit the padded input; {shown(params.ksize)} spans {axis.span} cells on axis {letter}"
             f" of {windows.data_format}, which has {padded}.",
         )
-    if axis.has_empty_window() and _needs_a_tap(params, dialect):
+    usual = axis
+    if windows.keeps_last_window and axis.last_start >= size:
+        _check_last_window(params, dialect, windows, letter, axis)
+        usual = axis._replace(outputs=axis.outputs - 1)
+    if usual.has_empty_window() and _needs_a_tap(params, dialect):
         name = "explicit_paddings" if windows.padding == "EXPLICIT" else "dilations"
         raise refusal(name, f"such that every window on axis {letter} has a tap on the input", getattr(params, name))
     return axis
+
+
+def _check_last_window(params: Params, dialect: Dialect, windows: Windowing, letter: str, axis: Axis) -> None:
+    """Refuse a kept window that starts past the input, unless it has a value: the lowest for a max, or else 0."""
+    if params.op == "max" and not params.return_indices:
+        return
+    if params.op == "avg":
+        counts_some = counts_padding(params, dialect) and axis.last_start < axis.size + axis.after
+        if params.divisor_override or counts_some or counts_overhang(params, dialect, windows):
+            return
+    elif params.op in ("sum", "lp"):
+        return
+    lacking = "a divisor of 0" if params.op == "avg" else "no index" if params.op == "max" else f"no {params.op}"
+    raise PoolError(
+        "ceil_mode",
+        f"ceil_mode in {params.runtime.name} keeps a last window on axis {letter} that starts past the input, and so"
+        f" has {lacking}. The default variant drops that window.",
+    )
+
+
+def counts_overhang(params: Params, dialect: Dialect, windows: Windowing) -> bool:
+    """Return whether an average divides by its whole window, even where that reaches past the padding."""
+    is_padded = windows.ceil_mode and any(map(any, windows.pads))
+    return dialect.counts_overhang_if_padded and is_padded and params.op == "avg" and counts_padding(params, dialect)
 
 
 def counts_padding(params: Params, dialect: Dialect) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from .._errors import PoolError, refusal, shown
-from .._frameworks import FRAMEWORKS, runtime_of
+from .._frameworks import FRAMEWORKS, runtime_of, unknown_runtime
 from .._frameworks.framework import Runtime
 from .._types import RANGES, TYPE_LIST, TypeName, float32, plain, spelled
 from .missing import NODATA, Nodata
@@ -80,6 +80,9 @@ _FLAG = "true or false"
 _SCALE = "a positive, finite, normal float32"
 _STORED = "an integer that the stored type holds"
 VARIANTS = [one.variant for framework in FRAMEWORKS.values() for one in framework.dialects if one.variant]
+_DEFAULT_VARIANTS = ", ".join(
+    f"{one.dialects[0].variant} in {name}" for name, one in FRAMEWORKS.items() if one.dialects[0].variant
+)
 _RANGE = "[min, max]: two finite numbers in rising order"
 
 
@@ -122,7 +125,7 @@ class Params(Vocabulary):
         "Whose answer is wanted.", "one of " + ", ".join(FRAMEWORKS), "tensorflow", enum=list(FRAMEWORKS)
     )
     variant: Annotated[str, Lower, Field(json_schema_extra={"enum": [*VARIANTS]})] | None = field(
-        "Which of the framework's own kernels. Default: unfused in onnx, avx2 in pytorch, pool in tflite.",
+        f"Which of the framework's own kernels. Default: {_DEFAULT_VARIANTS}.",
         "one of " + ", ".join(VARIANTS),
     )
     as_uint8: _Flag = field(
@@ -153,7 +156,7 @@ class Params(Vocabulary):
         "fast: any accurate order. row_major: the frameworks' order.", one_of(Summation), "fast"
     )
     data_format: Annotated[DataFormat, _Upper] | None = field(
-        "The input's axes. Has a default for 4 or 5 axes (or 3 in onnx).", one_of(DataFormat)
+        "The input's axes. Has a default for 4 or 5 axes (or 3 in onnx and openvino).", one_of(DataFormat)
     )
     output_format: Annotated[str, Field(pattern="^[NCDHW]{1,5}$"), _Upper] | None = field(
         "The output's axes: a fused transpose. Default: data_format.", "the letters of data_format in any order"
@@ -177,7 +180,10 @@ class Params(Vocabulary):
 
     @property
     def runtime(self) -> Runtime:
-        return runtime_of(self.dialect, self.variant)
+        """The runtime, with the rules that it has for this kind of layer."""
+        runtime = runtime_of(self.dialect, self.variant)
+        adaptive = self.output_size and runtime.dialect.adaptive
+        return runtime._replace(dialect=adaptive) if adaptive else runtime
 
 
 class Keywords(TypedDict, total=False):
@@ -263,4 +269,5 @@ def validate_as(vocabulary: type[V], keywords: Mapping[str, Any]) -> V:
         name = str(error.errors(include_input=False)[0]["loc"][0])
     if keywords.get(name) is None:
         raise PoolError(name, f"{name} is required: {allowed[name]}.")
-    raise refusal(name, allowed[name] + _hint(name, keywords[name]), keywords[name])
+    refused = unknown_runtime if name == "dialect" else refusal
+    raise refused(name, allowed[name] + _hint(name, keywords[name]), keywords[name])

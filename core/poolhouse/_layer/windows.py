@@ -52,9 +52,14 @@ class Axis(NamedTuple):
         return (self.ksize - 1) * self.dilation + 1
 
     @property
+    def last_start(self) -> int:
+        """The cell of the last sliding window's first tap."""
+        return (self.outputs - 1) * self.stride - self.before
+
+    @property
     def end(self) -> int:
         """The cell just past the last window's last tap."""
-        return self.size if self.adaptive else (self.outputs - 1) * self.stride - self.before + self.span
+        return self.size if self.adaptive else self.last_start + self.span
 
     @property
     def most_taps(self) -> int:
@@ -118,9 +123,9 @@ class Axis(NamedTuple):
 
     def has_empty_window(self) -> bool:
         """Return whether some window has no tap on the input."""
-        if self.adaptive or (self.dilation == 1 and self.before < self.ksize and self.after < self.ksize):
+        if self.adaptive:
             return False
-        if self.span <= self.before or self.taps(self.outputs - 1).start >= self.size:
+        if self.span <= self.before or self.last_start >= self.size:
             return True
         if self.dilation <= self.size:
             return False
@@ -142,10 +147,12 @@ def _floor_sum(count: int, step: int, start: int, divisor: int) -> int:
     return total
 
 
-def sliding(size: int, ksize: int, stride: int, dilation: int, pads: tuple[int, int], ceil_mode: bool) -> Axis:
+def sliding(
+    size: int, ksize: int, stride: int, dilation: int, pads: tuple[int, int], ceil_mode: bool, keeps_last: bool = False
+) -> Axis:
     room = size + pads[0] + pads[1] - (ksize - 1) * dilation - 1
     outputs = (ceil_div(room, stride) if ceil_mode else room // stride) + 1
-    if ceil_mode and (outputs - 1) * stride >= size + pads[0]:
+    if ceil_mode and not keeps_last and (outputs - 1) * stride >= size + pads[0]:
         outputs -= 1
     return Axis(size, outputs, ksize, stride, dilation, *pads)
 

@@ -6,7 +6,7 @@ from typing import Any
 from .._errors import PoolError, refusal
 from .._explaining.answers import ShapeAnswer
 from .._explaining.shape import output_shape
-from .._frameworks import FRAMEWORKS, operators
+from .._frameworks import FRAMEWORKS, operators, unknown_runtime
 from .._frameworks.framework import Framework
 from .._frameworks.reading import DeclaredType, OperatorUse
 from .._layer.layer import checked
@@ -53,7 +53,8 @@ def _with_quantization(
 
 def _framework(dialect: Any) -> Framework:
     if not isinstance(dialect, str) or dialect.lower() not in FRAMEWORKS:
-        raise refusal("dialect", f"one of {', '.join(FRAMEWORKS)}, as the layer does not show whose it is", dialect)
+        allowed = f"one of {', '.join(FRAMEWORKS)}, as the layer does not show whose it is"
+        raise unknown_runtime("dialect", allowed, dialect)
     return FRAMEWORKS[dialect.lower()]
 
 

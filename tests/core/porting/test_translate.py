@@ -235,7 +235,9 @@ def test_parse_reads_what_translate_writes(to, dtype):
 
 
 def test_generic_code_names_no_framework():
-    names = re.compile(rf"(?<!`\.)({'|'.join([*DIALECTS, 'tosa'])})", re.IGNORECASE)  # but for a file's suffix
+    names = re.compile(
+        rf"(?<!`\.)({'|'.join([*DIALECTS, 'tosa', 'openvino'])})", re.IGNORECASE
+    )  # but for a file's suffix
     rooms = ("_explaining", "_verifying", "_translating", "_models")
     sources = [source for room in rooms for source in (Path(poolhouse.__file__).parent / room).rglob("*.py")]
     assert sources

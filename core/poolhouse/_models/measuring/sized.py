@@ -68,8 +68,13 @@ class SizedLayer:
         return SizedLayer(params, self.shape, self.dtype)
 
     def resolved(self, params: Params) -> list[Layer]:
-        """Return the layer that other parameters give, for each of the shapes."""
-        return [resolve(params, shape, self.dtype) for shape in self._shapes]
+        """Return the layer that other parameters give, for each of the shapes. Refuse one of another size."""
+        layers = [resolve(params, shape, self.dtype) for shape in self._shapes]
+        for ours, theirs in zip(self.layers, layers, strict=True):
+            if ours.output_shape != theirs.output_shape:
+                sizes = f"{list(theirs.output_shape)}, and not {list(ours.output_shape)}"
+                raise PoolError("ceil_mode", f"ceil_mode in {params.runtime.name} gives the output size {sizes}.")
+        return layers
 
     def moved_to(self, runtime: Runtime) -> Params:
         """Return the parameters of another runtime's pooling, with the same windows, scales and zero points."""

@@ -66,6 +66,11 @@ class Chain(ABC):
             raise Inexpressible("it has no 3-D pooling")
         self.axes = [evened(layer.axes[letter]) for letter in self.space]
         self.taps = math.prod(axis.ksize for axis in self.axes)
+        self.has_empty_max = self.arithmetic.op == "max" and layer.windows.keeps_last_window
+        """Whether a last window reads no cell, and so gives the lowest value of the input's type."""
+        self.has_empty_max &= any(axis.last_start >= axis.size for axis in self.axes)
+        if self.has_empty_max and not (keeps_units(self.arithmetic) or self.dtype == self.stored == "float32"):
+            raise Inexpressible("a max of no cells is copied only for float32, and for integers that keep their scale")
         self.letters = f"NC{self.space}" if self.target.channels_first else f"N{self.space}C"
 
         self._arrange(layer.windows.data_format, self.letters)
@@ -229,15 +234,23 @@ class Chain(ABC):
         if match.pool.indices and (change := renumbering(self.layer, self.letters, self.dialect.index_order, gathers)):
             if self.renumbers:
                 self._add(change)
+                self._check_index_range(gathers)
             else:
                 self.reasons.append(f"{self.dialect.name}'s indices can be renumbered only for known sizes")
                 self.is_bounded = False
         return fused
 
+    def _check_index_range(self, gathers: dict[str, list[int]]) -> None:
+        sizes = (max(axis.size, len(gathers.get(letter, ()))) for letter, axis in self.layer.axes.items())
+        if math.prod(sizes) > self.target.largest_index:
+            self.reasons.append(f"{self.dialect.name} renumbers indices exactly only up to {self.target.largest_index}")
+            self.is_bounded = False
+
     def _extreme(self, may_fuse: bool = False) -> bool:
         """Add a max of floats, or a min as a max between two negations. Return whether the activation is fused."""
         negations = [act.Unary("negate")] if self.arithmetic.op == "min" else []
         self.actions += negations
-        fused = self._add_pool(next(self._matches("max")), -math.inf, may_fuse and not negations)
+        fill = RANGES["float32"][0] if self.has_empty_max else -math.inf
+        fused = self._add_pool(next(self._matches("max")), fill, may_fuse and not negations)
         self.actions += negations
         return fused

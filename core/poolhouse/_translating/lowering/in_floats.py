@@ -23,7 +23,7 @@ class InFloats(Chain):
             case Kind.EXTREME if keeps_units(arithmetic):  # Scaling keeps the order, so stored values will do.
                 self._widen()
                 self._extreme()
-                if self.reasons or arithmetic.stored_bounds() != RANGES[arithmetic.in_type]:
+                if self.reasons or self.has_empty_max or arithmetic.stored_bounds() != RANGES[arithmetic.in_type]:
                     self._saturate()
                 self._cast(arithmetic.out_type)
             case Kind.EXTREME:

@@ -98,6 +98,8 @@ def _side_by_side(axis: Axis, op: str, replicates: bool) -> list[int]:
         inside = [tap for tap in taps if 0 <= tap < axis.size]
         if replicates:
             inside = [min(max(tap, 0), axis.size - 1) for tap in taps]
+        if op == "max" and not inside:
+            raise Inexpressible("no gather gives a max whose window reads no cell")
         cells += inside + [inside[-1] if op == "max" else axis.size] * (length - len(inside))
     return cells
 
