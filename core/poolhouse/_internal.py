@@ -41,7 +41,6 @@ from ._models.answers import (
     SkippedLayer,
     StreamedAudit,
     TargetAnswer,
-    UnjudgedLayer,
 )
 from ._models.audit import Audit
 from ._models.diff import diff_within
