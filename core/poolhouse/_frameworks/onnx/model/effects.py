@@ -119,7 +119,7 @@ class OnnxFlow(OnnxGraph):
         if not is_a(node, "DequantizeLinear", "QLinearMul"):
             return values.astype(float)
         units = stored(self, operand(node, at), node, at + 1, "factor")
-        return (values.astype(float) - units.zero_point) * units.scale
+        return np.asarray((values.astype(float) - units.zero_point) * units.scale)
 
     def factors(self, node: FlowNode) -> Array | None:
         places = {"Mul": (0, 1), "QLinearMul": (0, 3), "Div": () if self._is_of_integers(node.raw) else (1,)}

@@ -53,7 +53,7 @@ def _node(content: memoryview, edits: dict[tuple[int, int], GraphEdit]) -> _Piec
         def graph(one: Field, position: int) -> _Pieces | None:
             is_graph = one.number in (AttributeProto.G_FIELD_NUMBER, AttributeProto.GRAPHS_FIELD_NUMBER)
             edit = edits.get((at, position)) if is_graph else None
-            return edit and _field(one.number, _graph(one.value, edit))
+            return _field(one.number, _graph(one.value, edit)) if edit else None
 
         is_attribute = outer.number == NodeProto.ATTRIBUTE_FIELD_NUMBER
         return _field(outer.number, _changed(outer.value, graph)) if is_attribute else None

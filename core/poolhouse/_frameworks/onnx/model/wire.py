@@ -103,7 +103,7 @@ class _Stripper:
         """Take note of the file that an entry of a tensor's external_data names, if it names one."""
         if self._files is not None:
             entry = {one.number: one.value for one in self.delimited(start, stop)}
-            if entry.get(1) == b"location":
+            if bytes(entry.get(1, b"")[:16]) == b"location":
                 path = str(entry.get(2, b"")[:LONGEST_NAME], "utf-8", "replace")
                 if path not in self._files:
                     self._files[self._ledger.entry(path)] = None

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
 from onnx import NodeProto
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -80,10 +79,16 @@ def _matched(graph: OnnxGraph, steps: Steps, handle: Handle) -> list[NodeProto]:
         if node is None or _settings(node) != _settings(wanted):
             raise Unmodelled(_ALTERED)
         for tensor, name in zip(tensors, [*node.input, *node.output], strict=True):
-            is_values = isinstance(tensor, np.ndarray)
-            if not (_is_constant(graph, name, tensor) if is_values else names.setdefault(tensor.number, name) == name):
+            if isinstance(tensor, Edge):
+                is_same = names.setdefault(tensor.number, name) == name
+            else:
+                is_same = _is_constant(graph, name, tensor)
+            if not is_same:
                 raise Unmodelled(_ALTERED)
         nodes.append(node)
+    members, inner = {*map(id, nodes)}, {*names.values()} - {handle.input, handle.output, handle.indices}
+    if inner & graph.outputs or any(id(reader) not in members for name in inner for reader in graph.read_by[name]):
+        raise Unmodelled("It has a label of poolhouse fix, but other nodes use its partial results.")
     return nodes
 
 
