@@ -135,12 +135,9 @@ def test_a_fix_without_floats_runs_on_tflite_micro(seed):
     x, source, want, port = random_pair(seed, ["int8"], may_be_open=False)
     answer = fixed_for_good(port, source, integer_only=True)
     assert not any(change["uses_floats"] for change in answer["changes"])
-    results = [run(answer["model"], x) for run in (litert, on_micro)]
-    assert results[0].shape == results[1].shape
-    if all(one["bound"] for one in answer["left"]):
-        limit = max((one["bound"]["absolute"] for one in answer["left"]), default=0)
-        gaps = [np.abs(got.reshape(want.shape).astype(int) - want).max() for got in results]
-        assert gaps[0] <= limit and gaps[1] <= max(limit, 1)  # the MEAN of TFLite Micro rounds in its own way
+    limit = max((one["bound"]["absolute"] for one in answer["left"]), default=0)
+    gaps = [np.abs(run(answer["model"], x).reshape(want.shape).astype(int) - want).max() for run in (litert, on_micro)]
+    assert gaps[0] <= limit and gaps[1] <= max(limit, 1)  # the MEAN of TFLite Micro rounds in its own way
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
