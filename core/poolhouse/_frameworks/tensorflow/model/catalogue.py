@@ -17,7 +17,11 @@ class Entry(NamedTuple):
 
 
 POOLING = re.compile(r"(?P<scope>Global|Adaptive)?(?P<op>Max|Average)Pool(ing(?P<rank>[123])D)?")
-_POOLINGS = {None: kinds.SlidingPooling, "Global": kinds.GlobalPooling, "Adaptive": kinds.AdaptivePooling}
+_POOLINGS: dict[str | None, type[Kind]] = {
+    None: kinds.SlidingPooling,
+    "Global": kinds.GlobalPooling,
+    "Adaptive": kinds.AdaptivePooling,
+}
 _RANK = re.compile("[123]D")
 
 

@@ -61,7 +61,7 @@ class Definition:
 class BodyCall(NamedTuple):
     layer: Definition
     number: int
-    count: int
+    total: int
     """How often the model calls this layer."""
     call: Call
 
@@ -89,7 +89,7 @@ def _foreign_part(config: dict[str, Any]) -> str | None:
             if isinstance(name := one.get("class_name"), str):
                 is_own = is_keras(one.get("module", "keras"))
                 if not is_own or _RUNS_CODE.fullmatch(name) or _HOLDS_POOLING.fullmatch(name[:100]):
-                    return shown(one.get("config") if name == "function" else name)
+                    return shown(one["config"] if isinstance(one.get("config"), str) else name)  # a function's name
             waiting += [value for key, value in one.items() if not _NOT_CALLED.search(key)]
     return None
 
@@ -103,7 +103,7 @@ def _activation(given: object, owner: Definition, level: int) -> Definition | No
     if given is None:
         return None
     if not isinstance(given, str):
-        raise invalid(f"the activation of {shown(owner.name)} is {shown(given)}")
+        raise invalid(f"the activation of {shown(owner.name)} is neither a name, a function nor a layer")
     if known := ACTIVATIONS.get(given.replace("_", "")):
         return Definition(owner.name, given, *known)
     return Definition(owner.name, owner.operator, hides=f"It calls {shown(given)}. {_MAY_POOL}")
@@ -164,10 +164,7 @@ def _body(config: schema.Functional, where: str, level: int) -> Body:
     calls: dict[tuple[str, int], BodyCall] = {}
     counts: dict[str, int] = {}
     for saved in config.layers:
-        if (
-            any(isinstance(node, list) for node in saved.inbound_nodes)
-            and "batch_input_shape" in config.layers[0].config
-        ):
+        if any(node and isinstance(node, list) for node in saved.inbound_nodes):
             raise PoolError("model", KERAS_2)
         layer = defined(saved, level + 1)
         if layers.setdefault(layer.name, layer) is not layer:
@@ -195,7 +192,8 @@ def _body(config: schema.Functional, where: str, level: int) -> Body:
         if (name, number) not in calls and name not in names:
             raise invalid(f"an output of {where} is from call {number} of {shown(name)}, which it lacks")
         outputs.append((name, number, index))
-    keys = sorted(config.input_layers) if isinstance(config.input_layers, dict) else names
+    is_keyed = isinstance(config.input_layers, dict) and len(config.input_layers) == len(names)
+    keys = sorted(config.input_layers) if is_keyed else names
     return Body(inputs, keys, _ordered(calls, set(names), where), outputs)
 
 
@@ -205,7 +203,7 @@ def defined(saved: Saved, level: int = 0) -> Definition:
         raise too_large(MOST_LEVELS, "levels of nested models")
     kind, config, is_own = saved.class_name, saved.config, is_keras(saved.module)
     stated = config if is_own else {"name": name} if isinstance(name := config.get("name"), str) else {}
-    common = checked(schema.Common, stated, f"the layer {shown(saved.name or config.get('name', kind))}")
+    common = checked(schema.Common, stated, f"the layer {shown(saved.name or kind)}")
     layer = Definition(saved.name or common.name or kind, kind, built_shape=saved.built_shape)
     layer.is_operation = bool(is_own and _OPERATION_MODULES.match(str(saved.module)))
     layer.dtype = None if layer.is_operation else common.compute_type

@@ -2,17 +2,19 @@
 
 import contextlib
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 from ...._checkpoint import checkpoint
 from ...._errors import shown
-from ...flow import FlowNode, Role, Sizes
+from ...flow import MOST_VISITS, FlowNode, Role, Sizes
 from ...memory import Ledger
 from . import kinds
-from .definitions import Body, Definition
+from .definitions import MOST_STEPS, Body, Definition
 from .graph import KerasGraph, Tensor, Use
-from .schema import LARGEST_SIZE, History, Reference, invalid
+from .schema import LARGEST_SIZE, MOST_AXES, History, Reference, invalid
 
-_KEEPS_TYPE = Role.MOVES | Role.SPLITS | Role.PICKS | Role.STRIDES | Role.MAXIMIZES
+_KEEPS_TYPE = Role.MOVES | Role.SPLITS | Role.PICKS | Role.STRIDES | Role.MAXIMIZES | Role.CLAMPS
 _EACH_STEP = "It is in the TimeDistributed layer {}, which runs it on each time step. The shapes are those of one step."
 
 _Results = Callable[[int], int]
@@ -47,8 +49,8 @@ def _inner(use: Use, layer: Definition) -> Use:
 
 
 class _Expansion:
-    def __init__(self, ledger: Ledger) -> None:
-        self.graph = KerasGraph(ledger)
+    def __init__(self, ledger: Ledger, spare_steps: int) -> None:
+        self.graph, self._spare_steps = KerasGraph(ledger), spare_steps
         self._tensors = self.graph.tensors
 
     def call(self, use: Use, operands: list[int]) -> _Results:
@@ -72,11 +74,10 @@ class _Expansion:
 
         return result
 
-    def _helper(self, use: Use, operator: str, role: Role, operand: int, **changes: Sizes | str | None) -> int:
-        """Return the result of a node that Keras adds of itself. It is like its operand, but for the `changes`."""
-        node = self.graph.add_node(Use(use.name, Definition(use.layer.name, operator, role=role)), [operand])
-        fields = vars(self._tensors[operand]) | changes | {"maker": node, "readers": []}
-        return self.graph.add_tensor(Tensor(**fields))
+    def _helper(self, use: Use, operator: str, role: Role, *operands: int, **changes: Any) -> int:
+        """Return the result of a node that Keras adds of itself. It is like its first operand, but for `changes`."""
+        node = self.graph.add_node(Use(use.name, Definition(use.layer.name, operator, role=role)), list(operands))
+        return self.graph.add_tensor(replace(self._tensors[operands[0]], maker=node, readers=[], **changes))
 
     def _cast(self, use: Use, operand: int) -> int:
         """Return an operand as a layer gets it: floats in the type that it computes in, and integers as they are."""
@@ -107,15 +108,16 @@ class _Expansion:
         is_broadcast = use.call.has_constants and (use.call.constant is None or use.call.constant.ndim > 0)
         if shapes and len(shapes) == len(operands) and not is_broadcast:
             with contextlib.suppress(ValueError, IndexError):
-                if (shape := layer.kind.shape(shapes)) is not None and len(shape) <= 64:
+                if (shape := layer.kind.shape(shapes)) is not None and len(shape) <= MOST_AXES:
                     result.shape = [size if size and 0 < size <= LARGEST_SIZE else None for size in shape]
         if isinstance(layer.kind, kinds.Cast):
             result.dtype = layer.kind.dtype
-        elif operands and (node.role in _KEEPS_TYPE or not (layer.dtype or _is_integer(operands[0].dtype))):
-            result.dtype = None if layer.hides else operands[0].dtype
+        elif len(types := {one.dtype for one in operands}) == 1 and not layer.hides:
+            dtype = types.pop()
+            result.dtype = dtype if node.role in _KEEPS_TYPE or not _is_integer(dtype) else layer.dtype
         if layer.hides or layer.kind.makes_mask():
             result.mask = shown(use.name)
-        elif layer.kind.keeps_mask and not layer.is_operation:
+        elif layer.kind.keeps_mask and (not layer.is_operation or isinstance(layer.kind, kinds.Cast)):
             result.mask = mask_of(self.graph, node)
         return result
 
@@ -163,15 +165,23 @@ class _Expansion:
         return results
 
     def _each_step(self, use: Use, operand: int) -> _Results:
-        """Call the layer of a TimeDistributed once, on one time step."""
-        shape = self._tensors[operand].shape
-        step = self._helper(use, "TimeDistributed", Role.MOVES, operand, shape=shape and shape[:1] + shape[2:])
-        result = self.chain(use._replace(place=(*use.place, _EACH_STEP.format(shown(use.name)))), [step])(0)
-        made = self._tensors[result].shape
-        whole = made[:1] + shape[1:2] + made[1:] if made and shape else None
-        mask = self._tensors[result].mask or self._tensors[operand].mask
-        stacked = self._helper(use, "TimeDistributed", Role.MOVES, result, name=use.name, shape=whole, mask=mask)
-        return self._listed(use, [stacked])
+        """Call the layer of a TimeDistributed. If it pools, each of a few time steps gets a call, as in a port."""
+        shape, first_node = self._tensors[operand].shape, len(self.graph.nodes)
+        inner = use._replace(place=(*use.place, _EACH_STEP.format(shown(use.name))))
+
+        def step(name: str) -> int:
+            part = self._helper(use, "TimeDistributed", Role.MOVES, operand, shape=shape and shape[:1] + shape[2:])
+            return self.chain(inner._replace(name=name), [part])(0)
+
+        results, times = [step(use.name)], shape[1] if shape and len(shape) > 1 else None
+        pools = any(isinstance(node.raw.layer.kind, kinds.POOLS) for node in self.graph.nodes[first_node:])
+        if pools and times and times <= MOST_VISITS and (cost := (times - 1) * use.layer.steps) <= self._spare_steps:
+            self._spare_steps -= cost
+            results += [step(f"{use.name}:{number}") for number in range(2, times + 1)]
+        made = self._tensors[results[0]]
+        whole = [made.shape[0], times, *made.shape[1:]][:MOST_AXES] if made.shape else None
+        changes = {"name": use.name, "shape": whole, "mask": made.mask or self._tensors[operand].mask}
+        return self._listed(use, [self._helper(use, "TimeDistributed", Role.MOVES, *results, **changes)])
 
     def functional(self, use: Use, body: Body, operands: list[int]) -> list[int]:
         """Call the layers of a functional model. Without operands, its inputs are those of the whole graph."""
@@ -210,11 +220,11 @@ class _Expansion:
 def mask_of(graph: KerasGraph, node: FlowNode) -> str:
     """Return where a mask that a node may get comes from, or an empty string if it gets none."""
     masks = (graph.tensors[one].mask for one in node.operands)
-    return f"the call of {shown(node.raw.name)}" if node.raw.call.has_mask else next(filter(None, masks), "")
+    return next(filter(None, masks), f"the call of {shown(node.raw.name)}" if node.raw.call.has_mask else "")
 
 
 def expanded(model: Definition, ledger: Ledger) -> KerasGraph:
-    expansion, use = _Expansion(ledger), Use("", model)
+    expansion, use = _Expansion(ledger, MOST_STEPS - model.steps), Use("", model)
     outputs = expansion.functional(use, model.body, []) if model.body else [expansion.chain(use, [])(0)]
     for output in outputs:
         expansion.graph.tensors[output].readers.append(None)

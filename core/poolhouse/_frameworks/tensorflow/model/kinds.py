@@ -13,13 +13,13 @@ from pydantic import AfterValidator, ConfigDict, Field
 
 from ...._types import Array
 from ...flow import UNBOUNDED, Bounds, Padding, Role, Sizes
-from .schema import LARGEST_SIZE, Call, Checked, Count, Name, Shape, numbers
+from .schema import LARGEST_SIZE, MOST_AXES, Call, Checked, Count, Name, Shape, numbers
 
 _Integer = Annotated[int, Field(ge=-LARGEST_SIZE, le=LARGEST_SIZE)]
-_Integers = Annotated[list[_Integer], Field(max_length=64)]
+_Integers = Annotated[list[_Integer], Field(max_length=MOST_AXES)]
 _Positive = Annotated[int, Field(ge=1, le=LARGEST_SIZE)]
-_Steps = _Positive | Annotated[list[_Positive], Field(max_length=64)]
-_Pairs = _Integer | _Integers | Annotated[list[_Integers], Field(max_length=64)]
+_Steps = _Positive | Annotated[list[_Positive], Field(max_length=MOST_AXES)]
+_Pairs = _Integer | _Integers | Annotated[list[_Integers], Field(max_length=MOST_AXES)]
 
 
 def _each(given: int | list[int], count: int) -> list[int]:
@@ -241,7 +241,7 @@ class Flatten(_Rearranges):
 
 
 class Reshape(_Rearranges):
-    target_shape: Annotated[list[_Integer | None], Field(max_length=64)]
+    target_shape: Annotated[list[_Integer | None], Field(max_length=MOST_AXES)]
 
     def shape(self, shapes: list[Sizes]) -> Sizes | None:
         cells, stated = _product(shapes[0][1:]), _product([one for one in self.target_shape if one != -1])
@@ -425,7 +425,7 @@ class TransposedConvolution(Convolution):
 
 
 class Pooling(_Spatial):
-    """Options that are not known here are kept, as they may change the answer."""
+    """Options that are not known here are kept in `model_extra`, as they may change the answer."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -437,15 +437,17 @@ class SlidingPooling(Pooling, _Slides):
     def _sides(self, sides: Sizes) -> Iterable[int | None]:
         return self._outputs(sides, _each(self.pool_size, len(sides)), self.strides or self.pool_size)
 
-    def may_pad_unevenly(self, shape: Sizes) -> bool:
-        """Return whether an axis may get more padding after it than before it."""
+    def same_pads(self, shape: Sizes) -> set[int]:
+        """Return how many cells SAME padding may need in all on some axis. It is negative where cells are left over."""
+        if self.mode.lower() != "same":
+            return set()
         sides = shape[self._space]
         sizes, strides = _each(self.pool_size, len(sides)), _each(self.strides or self.pool_size, len(sides))
-        return self.mode.lower() == "same" and any(
-            max(size - 1 - last, 0) % 2
+        return {
+            size - 1 - (length - 1) % stride
             for side, size, stride in zip(sides, sizes, strides, strict=False)
-            for last in ([(side - 1) % stride] if side else range(min(stride, 2)))
-        )
+            for length in ([side] if side else [1, 2, stride])  # these give the most, its neighbour and the least
+        }
 
 
 class AdaptivePooling(Pooling):
@@ -474,3 +476,7 @@ class Reduction(_Rearranges):
         rank = len(shapes[0])
         axes = {range(rank)[axis] for axis in self.axes(rank)}
         return [1 if axis in axes else size for axis, size in enumerate(shapes[0]) if self.keepdims or axis not in axes]
+
+
+POOLS = Pooling, Reduction
+"""The kinds that may be a pooling layer."""

@@ -13,6 +13,7 @@ from ...memory import Ledger
 from ...operators import params_of
 from ...reductions import check_pooling, make_global
 from . import CONFIG, METADATA, SAVED_MODEL, kinds
+from .backends import backend_notes
 from .catalogue import POOLING
 from .definitions import KERAS_2, defined
 from .expansion import expanded, mask_of
@@ -30,12 +31,6 @@ _IS_SAVED_MODEL = (
     "model is the graph of a TensorFlow SavedModel, which is not read. Save the Keras model that it was made from with"
     " `model.save('model.keras')`, or convert it to a .tflite file."
 )
-_OTHER_BACKEND = "The file does not name its backend, and these params are those of TensorFlow."
-_UNEVEN_ON_TORCH = (
-    "Before Keras 3.16, the PyTorch backend gave another average where SAME padding is uneven, as it may be here:"
-    " it counted the padded cells."
-)
-_HALF_PRECISION = "The backends add 16-bit floats with different precision, so their last bits differ."
 
 
 def _parsed(archive: Archive, name: str, ledger: Ledger) -> object:
@@ -53,6 +48,8 @@ def _read_pooling(graph: KerasGraph, node: FlowNode, layer: FoundLayer, kind: ki
     rank = int(parts["rank"] or layer.rank - 2)
     if rank not in (1, 2, 3):
         raise Unmodelled(f"Its input has {layer.rank} axes, and pool takes 3 to 5.")
+    if kind.model_extra:
+        raise Unmodelled(f"It has the option {shown(next(iter(kind.model_extra)))}, which poolhouse does not know.")
     if parts[0] == "GlobalAveragePooling1D" and (mask := mask_of(graph, node)):
         raise Unmodelled(f"It may get a mask from {mask}, and then it averages only the steps that are not masked.")
     layer.shape = layer.shape or [None] * (rank + 2)
@@ -88,15 +85,9 @@ def _layer(graph: KerasGraph, node: FlowNode, reason: str, version: tuple[int, .
     elif isinstance(kind, kinds.Reduction):
         _read_reduction(node, layer, kind)
     layer.note_padding("ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D", "Pad")
-    if layer.params["op"] in ("max", "min"):
-        return layer
-    if "int" in str(layer.dtype):
+    if "int" in str(layer.dtype) and layer.params["op"] not in ("max", "min"):
         raise Unmodelled("It adds plain integers, which Keras converts to another type or refuses.")
-    is_uneven = isinstance(kind, kinds.SlidingPooling) and kind.may_pad_unevenly(layer.shape or [])
-    if is_uneven and version < (3, 16):
-        layer.notes.append(f"{_UNEVEN_ON_TORCH} {_OTHER_BACKEND}")
-    if layer.dtype in ("float16", "bfloat16"):
-        layer.notes.append(_HALF_PRECISION)
+    layer.notes += backend_notes(layer, kind, version)
     return layer
 
 
@@ -113,7 +104,8 @@ def find(content: memoryview, findings: Findings) -> None:
         raise PoolError("model", KERAS_2)
     model = defined(checked(Saved, _parsed(archive, CONFIG, ledger), CONFIG))
     if model.body is None and model.chain is None:
-        raise PoolError("model", _NO_GRAPH.format(shown(model.operator)))
+        kind = shown(model.operator)
+        raise PoolError("model", _NO_GRAPH.format(kind)) if model.hides else invalid(f"it holds a {kind}, not a model")
     graph = expanded(model, ledger)
     sums = spelled_out(graph, graph.nodes, ledger)
     for node in graph.nodes:
@@ -121,5 +113,5 @@ def find(content: memoryview, findings: Findings) -> None:
         use: Use = node.raw
         parts = sums.get(node.results[0]) if node.results else None
         reason = use.layer.hides or (parts.reason if parts else "")
-        if reason or isinstance(use.layer.kind, kinds.Pooling | kinds.Reduction):
+        if reason or isinstance(use.layer.kind, kinds.POOLS):
             findings.add(use.name, node.operator, use.place, functools.partial(_layer, graph, node, reason, version))

@@ -13,10 +13,12 @@ from ...._types import Array
 from ...findings import damaged
 
 LARGEST_SIZE = 1 << 62
+MOST_AXES = 64
+_MOST_CONSTANT_CELLS = 1 << 14
 
 Name = Annotated[str, Field(max_length=1024)]
 Count = Annotated[int, Field(ge=0, le=LARGEST_SIZE)]
-Shape = Annotated[list[Count | None], Field(max_length=64)]
+Shape = Annotated[list[Count | None], Field(max_length=MOST_AXES)]
 History = Annotated[tuple[Name, Count, Count], Field(strict=False)]
 """A tensor's origin: a layer's name, the number of its call, and the number of that call's result."""
 
@@ -41,7 +43,7 @@ def checked(kind: type[_Part], given: object, where: str) -> _Part:
         first = error.errors(include_url=False)[0]
         path = ".".join(str(one) for one in first["loc"] if re.fullmatch(r"\w{1,40}", str(one)) and one != "int")
         problem = "Input should be an object" if first["type"] == "model_type" else first["msg"]
-        got = "" if first["type"] == "missing" else f"; got {shown(first['input'])}"
+        got = "" if isinstance(first["input"], list | dict) else f"; got {shown(first['input'])}"
         raise invalid(f"in {where}{f', at {path}' if path else ''}: {problem[0].lower()}{problem[1:]}{got}") from None
 
 
@@ -144,13 +146,14 @@ def leaves(given: object) -> Iterator[Any]:
 
 
 def numbers(given: object) -> Array | None:
-    """Return a constant's values, if it is a number, a list of them or a saved array."""
+    """Return a constant's values, if it is a number, or a list or a saved array that is too small to be weights."""
     if isinstance(given, dict) and isinstance(given.get("config"), dict):
         given = given["config"].get("value")
     try:
-        return np.array(given, np.float64) if isinstance(given, int | float | list) else None
+        values = np.array(given, np.float64)
     except (ValueError, TypeError, OverflowError):
         return None
+    return values if isinstance(given, int | float | list) and values.size <= _MOST_CONSTANT_CELLS else None
 
 
 def _is_a(given: object, class_name: str) -> bool:
@@ -178,8 +181,8 @@ class Call(NamedTuple):
 
 def call_of(given: object, where: str) -> Call:
     node = checked(_Arguments, given, where)
-    masks = {key: value for key, value in node.kwargs.items() if key.endswith("mask")}
-    arguments = [*node.args, *(value for key, value in node.kwargs.items() if key not in masks and key != "training")]
+    others = [value for key, value in node.kwargs.items() if not key.endswith("mask") and key != "training"]
+    arguments = [*node.args, *others]
     given_leaves = list(leaves(arguments))
     tensors = [checked(Reference, one.get("config"), where) for one in given_leaves if _is_a(one, "__keras_tensor__")]
     constants = [one for one in given_leaves if not _is_a(one, "__keras_tensor__")]
@@ -192,5 +195,5 @@ def call_of(given: object, where: str) -> Call:
         numbers(constants[0]) if len(constants) == 1 else None,
         bool(constants) and constants[0] is given_leaves[0],
         any(one.step not in (None, 1, -1) for one in slices),
-        any(True for _ in leaves(masks)),
+        any(True for _ in leaves(node.kwargs.get("mask"))),
     )
