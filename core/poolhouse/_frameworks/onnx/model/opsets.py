@@ -55,8 +55,9 @@ def _with_sound_ceiling(step: NewNode, schema: OpSchema, opset: int) -> dict[str
     given = dict(step.attributes)
     if not given.get("ceil_mode") or opset >= _DROPS_A_WINDOW_FROM or "auto_pad" in given:
         return given
-    kernel, strides, x = given["kernel_shape"], given["strides"], step.inputs[0]
-    pads, dilations = given.get("pads", [0] * 2 * len(kernel)), given.get("dilations", [1] * len(kernel))
+    kernel, x = given["kernel_shape"], step.inputs[0]
+    strides, dilations = (given.get(name, [1] * len(kernel)) for name in ("strides", "dilations"))
+    pads = given.get("pads", [0] * 2 * len(kernel))
     starts, ends = pads[: len(kernel)], pads[len(kernel) :]
     wider = padded_ends(kernel, strides, dilations, ends)
     assert isinstance(x, Edge)
