@@ -118,6 +118,11 @@ def test_time_distributed_has_a_call_for_each_of_a_few_steps(times, calls):
     assert whole["input"]["shape"] == [None, times, 4, 4, 3]
 
 
+def test_python_writes_infinity_into_json():
+    unbounded = layer("ReLU", max_value=float("inf"))
+    assert only(zipped(sequential(start(8, 8, 3), unbounded, MAX)))["input"]["shape"] == [None, 8, 8, 3]
+
+
 def test_a_policy_casts_only_floats():
     mixed = layer("MaxPooling2D", pool_size=2, dtype=MIXED)
     types = [
@@ -173,9 +178,9 @@ def nested(levels, calls):
     ("content", "words"),
     [
         (zipped(MODEL)[:-30], "cut short"),
-        (zipped(MODEL).replace(b"config.json", b"others.json"), "no config.json"),
-        (zipped('{"class_name": '), "not JSON"),
-        (zipped("[" * 100_000), "not JSON"),
+        (zipped(MODEL).replace(b"config.json", b"others.json"), "no model's graph"),
+        (zipped('{"class_name": '), "Invalid JSON"),
+        (zipped("[" * 100_000), "Invalid JSON"),
         (zipped([]), "should be an object"),
         (zipped(MODEL, version=3), "keras_version"),
         (zipped(MODEL, version="2.15.0"), "Keras 2"),
@@ -191,7 +196,7 @@ def nested(levels, calls):
         (zipped(functional(called(start(8, 8, 3)), called(MAX), called(MAX))), "two layers named 'max'"),
         (zipped(nested(30, 1)), "24 levels"),
         (zipped(nested(20, 10)), "once its nested models are expanded"),
-        (zipped(" " * (9 << 20)), "once it is parsed"),
+        (zipped("[]," * (1 << 20)), "once it is parsed"),
         (b"\x08\x01\x12\xd2\x0b\x0a\x9b\x03", "model.save('model.keras')"),
     ],
     ids=lambda one: one if isinstance(one, str) else "",

@@ -8,6 +8,7 @@ import zipfile
 from typing import Any
 
 from ...._errors import PoolError
+from ...archive import Archive, is_zip
 from ...framework import ModelFormat
 
 CONFIG, METADATA = "config.json", "metadata.json"
@@ -17,8 +18,10 @@ UNREAD_FILES = {
 }
 SAVED_MODEL = re.compile(rb"\x08\x01\x12[\x80-\xff]{0,4}[\x01-\x7f]\x0a")
 """The start of a saved_model.pb. It could pass for that of an ONNX file, so it is claimed here and then refused."""
-_START = re.compile(rb"PK\x03\x04.{26}(metadata\.json|config\.json|model\w*\.weights\.|assets/)", re.DOTALL)
-"""The header of a zip's first member, with one of the names that Keras gives its members."""
+
+
+def _recognises(content: memoryview) -> bool:
+    return CONFIG in Archive(content).names if is_zip(content) else SAVED_MODEL.match(content) is not None
 
 
 def _saved(given: Any) -> bytes | None:
@@ -42,7 +45,7 @@ def _saved(given: Any) -> bytes | None:
 
 MODEL_FORMAT = ModelFormat(
     "keras",
-    lambda content: bool(_START.match(content) or SAVED_MODEL.match(content)),
+    _recognises,
     f"{__name__}.layers",
     "Keras on TensorFlow",
     usual_runtime="tensorflow",

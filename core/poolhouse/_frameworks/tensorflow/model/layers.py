@@ -2,14 +2,13 @@
 
 import functools
 
-from pydantic_core import from_json
+from pydantic import TypeAdapter
 
 from ...._checkpoint import checkpoint
 from ...._errors import PoolError, shown
 from ...archive import Archive
 from ...findings import Findings, FoundLayer, Handle, Unmodelled
 from ...flow import FlowNode, spelled_out
-from ...memory import Ledger
 from ...operators import params_of
 from ...reductions import check_pooling, make_global
 from . import CONFIG, METADATA, SAVED_MODEL, kinds
@@ -18,10 +17,9 @@ from .catalogue import POOLING
 from .definitions import KERAS_2, defined
 from .expansion import expanded, mask_of
 from .graph import KerasGraph, Use
-from .schema import Metadata, Saved, checked, invalid
+from .schema import Metadata, Saved, invalid
 
-_PARSED_COPIES = 48
-"""Parsed and checked, JSON takes at most this many times its size."""
+_METADATA, _MODEL = TypeAdapter(Metadata), TypeAdapter(Saved)
 _REDUCTIONS = {"Mean": "avg", "Average": "avg", "Max": "max", "Amax": "max", "Min": "min", "Amin": "min", "Sum": "sum"}
 _NO_GRAPH = (
     "model is the subclassed Keras model {}, whose graph is in its code and is not saved. Make a functional model of"
@@ -31,15 +29,6 @@ _IS_SAVED_MODEL = (
     "model is the graph of a TensorFlow SavedModel, which is not read. Save the Keras model that it was made from with"
     " `model.save('model.keras')`, or convert it to a .tflite file."
 )
-
-
-def _parsed(archive: Archive, name: str, ledger: Ledger) -> object:
-    try:
-        return from_json(archive.read(name, ledger, _PARSED_COPIES))
-    except PoolError:
-        raise
-    except ValueError as error:
-        raise invalid(f"its {name} is not JSON: {error}") from None
 
 
 def _read_pooling(graph: KerasGraph, node: FlowNode, layer: FoundLayer, kind: kinds.Pooling) -> None:
@@ -96,13 +85,11 @@ def find(content: memoryview, findings: Findings) -> None:
     if SAVED_MODEL.match(content):
         raise PoolError("model", _IS_SAVED_MODEL)
     archive, ledger = Archive(content), findings.ledger
-    if CONFIG not in archive.names:
-        raise invalid(f"it has no {CONFIG}")
-    metadata = _parsed(archive, METADATA, ledger) if METADATA in archive.names else {}
-    version = checked(Metadata, metadata, METADATA).version
+    metadata = archive.parsed(METADATA, _METADATA, ledger, "keras") if METADATA in archive.names else Metadata()
+    version = metadata.version
     if version < (3,):
         raise PoolError("model", KERAS_2)
-    model = defined(checked(Saved, _parsed(archive, CONFIG, ledger), CONFIG))
+    model = defined(archive.parsed(CONFIG, _MODEL, ledger, "keras"))
     if model.body is None and model.chain is None:
         kind = shown(model.operator)
         raise PoolError("model", _NO_GRAPH.format(kind)) if model.hides else invalid(f"it holds a {kind}, not a model")
