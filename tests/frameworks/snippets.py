@@ -69,9 +69,9 @@ def assert_within(bound, got, want, x):
     assert not (distance > limit).any(), f"{np.nanmax(distance)} off, against {bound}"
 
 
-def check_layer(x, p, to, edit=str):
+def check_layer(x, p, to, edit=str, avoid=()):
     """Return whether the translation is exact."""
-    want, found = poolhouse.pool(x, **p), poolhouse.translate(x.shape, x.dtype, to=to, **p)
+    want, found = poolhouse.pool(x, **p), poolhouse.translate(x.shape, x.dtype, to=to, avoid=avoid, **p)
     scope, tensor = {}, x
     exec(edit(found["snippet"]), scope)
     if x.dtype.name == "bfloat16" and "torch" in scope:

@@ -89,7 +89,7 @@ class Sums(NamedTuple):
         digits = (self.arithmetic.in_quant or UNSCALED).scale.as_integer_ratio()[0]
         return self.cells <= 1 or digits * self.cells * max(self._reach) <= 2**24
 
-    def results(self, rounding: Rounding, sums: Array) -> Array:
+    def results(self, rounding: Rounding | None, sums: Array) -> Array:
         """Return the result for each sum of (stored - zero point)."""
         clamped = replace(self.arithmetic, activation=ACTIVATIONS["NONE"], clamp=self.arithmetic.stored_bounds())
         return quotients(clamped, rounding, sums, self.divisor)

@@ -1,8 +1,10 @@
 """The actions that a translation applies to its tensor, in no framework's words."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from .._types import RANGES, is_float
 from .quantization import Quantization
 
 
@@ -111,6 +113,13 @@ class AddTaps:
 
 
 @dataclass(frozen=True)
+class Convolve(AddTaps):
+    """Add up the stored integers of each window as int32, by convolving each of so many channels with ones."""
+
+    channels: int
+
+
+@dataclass(frozen=True)
 class Total:
     """Sum over these axes in any order, and keep them with size 1."""
 
@@ -129,7 +138,10 @@ BinaryFunction = Literal["add", "multiply", "divide", "power"]
 
 @dataclass(frozen=True)
 class Binary:
-    """Combine each value with a constant, which is broadcast over the tensor's last axes."""
+    """Combine each value with a constant, which is broadcast over the tensor's last axes.
+
+    A quotient of integers is rounded down, or toward zero if it is negative and the target prefers that.
+    """
 
     function: BinaryFunction
     operand: Numbers
@@ -144,6 +156,8 @@ class Clip:
 @dataclass(frozen=True)
 class Cast:
     dtype: str
+    quantization: Quantization | None = None
+    """What the new integers stand for, if they are not yet those of the layer's result."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +172,29 @@ class Quantize:
     """Turn float32 values into stored integers of this type."""
 
     quantization: Quantization
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Rescale:
+    """Multiply what stored integers stand for by a factor, and store the nearest integers of this type."""
+
+    given: Quantization
+    wanted: Quantization
+    factor: float
+    dtype: str
+
+    @property
+    def ratio(self) -> float:
+        """How many steps of the result one step of the input makes."""
+        return self.given.scale * self.factor / self.wanted.scale
+
+
+@dataclass(frozen=True)
+class LookUp:
+    """Replace each int32 by the entry of a table at that position."""
+
+    table: Table
     dtype: str
 
 
@@ -180,7 +217,7 @@ class Renumber:
 
 
 Rearrangement = Expand | Squeeze | Transpose | Pad | Crop | Gather
-Conversion = Cast | Dequantize | Quantize
+Conversion = Cast | Dequantize | Quantize | Rescale | LookUp
 Action = Rearrangement | Conversion | Pool | AddTaps | Total | Unary | Binary | Clip | Renumber
 
 
@@ -188,4 +225,12 @@ def result_type(action: Action, dtype: str) -> str:
     """Return the type of the action's result, given that of its input."""
     if isinstance(action, Dequantize):
         return "float32"
-    return action.dtype if isinstance(action, Cast | Quantize) else dtype
+    if isinstance(action, Convolve):
+        return "int32"
+    return action.dtype if isinstance(action, Cast | Quantize | Rescale | LookUp) else dtype
+
+
+def clipping(lowest: float, highest: float, dtype: str, maximum: str, minimum: str) -> list[tuple[str, float]]:
+    """Return a clip as the operators `maximum` and `minimum` with their operands, but not one that changes nothing."""
+    least, most = (-math.inf, math.inf) if is_float(dtype) else RANGES[dtype]
+    return [(maximum, lowest)] * (lowest > least) + [(minimum, highest)] * (highest < most)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._types import is_float
-from .actions import Action, AddTaps, Numbers, Pool, Renumber, Squeeze, Transpose, result_type
+from .actions import Action, AddTaps, Cast, Numbers, Pool, Renumber, Rescale, Squeeze, Transpose, result_type
 from .dialect import Quantization
 from .sizes import Expression, Size, result_shape
 
@@ -152,8 +152,12 @@ def build(
         dtype, quantization = result_type(action, x.dtype), x.quantization
         if isinstance(action, Pool):
             quantization = action.output_quantization
+        elif isinstance(action, Rescale):
+            quantization = action.wanted
+        elif isinstance(action, Cast) and action.quantization:
+            quantization = action.quantization
         elif dtype != x.dtype:
-            quantization = None if is_float(dtype) else out_quant
+            quantization = None if is_float(dtype) or dtype == "int32" else out_quant
         shape = result_shape(action, x.shape, channels_first)
         return write(graph, action, x, Edge(name, dtype, shape, quantization))
 

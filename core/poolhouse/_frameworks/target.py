@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from .actions import Pool
+from .actions import Pool, Rescale
 from .dialect import Quantization
 from .graph import TargetGraph, WriteAction
 
@@ -46,6 +46,8 @@ class Target(NamedTuple):
     """It prints a graph as Python that defines `pool(x)`."""
     operators: Mapping[str, str] = {}
     """Each operator that `write` may add, with the names of its attributes and constants between spaces."""
+    stated_defaults: Mapping[str, Any] = {}
+    """The attributes that `write` states even at these, their default values. They are left out if they are avoided."""
     variable: str = "y"
     """The snippet's name for the values on their way from the input to the result."""
     also_runs_as: tuple[str, ...] = ()
@@ -55,6 +57,8 @@ class Target(NamedTuple):
     gathers: bool = True
     fits_exactly: bool = False
     """Whether the last window must end on the last cell of the padded input."""
+    has_default_strides: bool = False
+    """Whether its operators may leave their strides out, to get those of the dialect."""
     ranks: tuple[int, ...] = (1, 2, 3)
     """The spatial ranks of its operators. A 1-D layer runs as 2-D where 1 is missing."""
     channels_first: bool = False
@@ -87,6 +91,19 @@ class Target(NamedTuple):
     """It returns whether an integer average can lead from the first quantization to the second."""
     departs: Callable[[Usage], Departure | None] = lambda usage: None
     """It returns how its own operator, with default settings and on finite input, may not give the dialect's answer."""
+
+    computes_in_int32: bool = False
+    """Whether it can cast to int32 and back, do exact arithmetic there, and look the results up in a table."""
+    convolves: tuple[str, ...] = ()
+    """The types whose windows it can add up by a convolution."""
+    rescaling_error: Callable[[Rescale, str], float | None] = lambda action, dtype: None
+    """It returns by how many steps a rescaling of this type may miss the real value, or None if it has no such one."""
+    without_floats: Mapping[str, Any] = {}
+    """The fields that have other values where a translation may use only integers."""
+    device_lacks: Callable[[TargetGraph], str | None] = lambda graph: None
+    """It returns a clause on what the framework's runtime for small devices lacks for this graph, if anything."""
+    device_note: Callable[[TargetGraph], str | None] = lambda graph: None
+    """It returns a sentence on where that runtime's answer may differ although `exact` holds."""
 
     quantizes: tuple[str, ...] = ()
     """It has operators that convert between floats and these types. Other types take plain arithmetic."""

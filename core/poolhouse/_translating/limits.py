@@ -1,7 +1,7 @@
 """What a translation must do without, so that a device or an importer can take it."""
 
 import difflib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .._errors import PoolError, refusal, shown
@@ -40,6 +40,21 @@ class Limits(NamedTuple):
         """Return the names that the graph has although it must not."""
         present = names_in(graph)
         return [name for name in self.avoid if name in present]
+
+    def without_defaults(self, graph: TargetGraph, defaults: Mapping[str, Any]) -> TargetGraph:
+        """Return the graph without the avoided attributes that only state these default values."""
+
+        def bare(node: GraphNode) -> GraphNode:
+            avoided = [name for name in defaults if name in self.avoid or f"{node.operator}.{name}" in self.avoid]
+            dropped = [(name, defaults[name]) for name in avoided]
+            return node._replace(attributes=dict(one for one in node.attributes.items() if one not in dropped))
+
+        return graph._replace(nodes=[*map(bare, graph.nodes)]) if self.avoid and defaults else graph
+
+    def applied_to(self, runtime: Runtime) -> Runtime:
+        """Return the runtime as it is written for within these limits."""
+        target = runtime.target
+        return runtime._replace(target=target._replace(**target.without_floats)) if self.integer_only else runtime
 
 
 NO_LIMITS = Limits()
@@ -84,7 +99,7 @@ def foreign_names(limits: Limits, to: Runtime) -> list[str]:
         if not _nearest(name, known, _NEARLY_ALIKE) and any(name in vocabulary(one) for one in RUNTIMES.values()):
             foreign.append(name)
             continue
-        meant = _nearest(name, known, cutoff=0.6)
+        meant = _nearest(name, known, cutoff=0.7)
         hint = f"did you mean {meant}?" if meant else f"the operators are {', '.join(to.target.operators)}."
         raise PoolError("avoid", f"avoid has {shown(name)}, which no translation to {to.name} has; {hint}")
     return foreign

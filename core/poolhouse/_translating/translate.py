@@ -1,38 +1,28 @@
-"""`translate`, which chooses how to write a layer for another runtime and says how exact that is."""
+"""`translate`, which writes a layer for another runtime and says how exact that is."""
 
-import math
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Unpack
 
 from numpy.typing import DTypeLike
 
-from .._errors import PoolError
-from .._explaining.shape import PartialShape, checked_shape, stand_in
-from .._frameworks import RUNTIMES, runtime_named
+from .._explaining.shape import PartialShape, checked_shape
+from .._frameworks import runtime_named
 from .._frameworks.actions import Table
 from .._frameworks.framework import Runtime
 from .._frameworks.graph import Constant, TargetGraph
 from .._frameworks.sizes import Expression
-from .._frameworks.target import Inexpressible
 from .._layer.arithmetic import Kind
-from .._layer.geometry import windowing
-from .._layer.layer import Layer, checked, resolve
+from .._layer.layer import Layer, checked
 from .._layer.params import Keywords, Params
 from .._layer.scope import framework_type
 from .._types import is_float
 from .answers import ErrorBound, Form, ListedOperator, TranslateAnswer
-from .limits import NO_LIMITS, checked_limits
+from .choosing import bound_over, choose, trial_layers
+from .limits import NO_LIMITS, checked_limits, foreign_names
 from .limits import Limits as Limits
-from .lowering.bounds import bound_of, in_words
+from .lowering.bounds import in_words
 from .lowering.chain import Chain
-from .lowering.in_floats import InFloats
-from .lowering.in_integers import InIntegers, takes_integers
-from .lowering.written_out import WrittenOut
 from .overhang import OVERHANG, as_graph_says
-
-_TRIAL_SIZES = 12
-"""An unknown size is tried at this many values, which covers every remainder of the strides in common use."""
 
 
 class Uncertainty(NamedTuple):
@@ -43,84 +33,12 @@ class Uncertainty(NamedTuple):
     """Whether only the order of a float sum is unknown, so that a bound still holds."""
 
 
-def _layers(params: Params, sizes: PartialShape, in_type: str) -> list[Layer]:
-    """Return a layer for each trial of the unknown sizes.
-
-    An unknown batch is tried only at 2, since all that matters is that it may hold several images.
-    """
-    letters = windowing(params, params.runtime.dialect, len(sizes)).data_format
-    sizes = [2 if (letter, size) == ("N", None) else size for letter, size in zip(letters, sizes, strict=True)]
-    extras = range(_TRIAL_SIZES if None in sizes else 1)
-    return [resolve(params, stand_in(params, sizes, extra), in_type) for extra in extras]
-
-
-def _ways(layers: list[Layer], runtime: Runtime, activation: str) -> Iterator[partial[Chain]]:
-    """Yield the ways to translate the layer, from the plainest. Each makes a chain of a layer."""
-    runtimes = [runtime, *(RUNTIMES[name] for name in runtime.target.borrows)]
-    plain: list[tuple[type[Chain], Runtime]] = [
-        *((InIntegers, one) for one in runtimes if takes_integers(layers[0], one.target)),
-        *((InFloats, one) for one in runtimes),
-    ]
-    # Floats would not hold the sum of a window that grows with an unknown size.
-    grows = len({math.prod(axis.ksize for axis in layer.spatial_axes) for layer in layers}) > 1
-    written_out: list[tuple[type[Chain], Runtime]] = [] if grows else [(WrittenOut, one) for one in runtimes]
-    for way, one in plain + written_out:
-        yield partial(way, runtime=one, activation=activation, grows=grows)
-    for way, one in plain if len(layers) > 1 and layers[0].index_steps else ():
-        yield partial(way, runtime=one, activation=activation, grows=grows, renumbers=False)
-
-
-def _is_written_alike(one: Chain, other: Chain) -> bool:
-    """Return whether they are one translation. Actions may differ in what the target does not write down."""
-    return one.actions == other.actions or one.snippet == other.snippet
-
-
-def _choose(layers: list[Layer], runtime: Runtime, activation: str, wanted: Limits) -> tuple[list[Chain], list[Chain]]:
-    """Return the chains of the chosen way and of the plainest way, with one chain for each layer.
-
-    The chosen way is the plainest exact one, or the plainest of all if none is exact.
-    """
-    plainest: list[Chain] = []
-    limits: list[Inexpressible] = []
-    depends_on_sizes, broken = False, None
-    for way in _ways(layers, runtime, activation):
-        try:
-            chains = [first := way(layers[0])]
-            for chain in map(way, layers[1:]):
-                if not _is_written_alike(chain, first):
-                    depends_on_sizes = True
-                    break
-                chains.append(chain)
-        except Inexpressible as limit:
-            if not way.keywords["runtime"].dialect.is_global_average:  # Such a runtime borrows what it lacks.
-                limits.append(limit)
-            continue
-        if wanted.integer_only and first.graph.uses_floats:
-            broken = broken or PoolError("integer_only", f"integer_only: this layer needs floats in {runtime.name}.")
-        elif names := wanted.avoided_in(first.graph):
-            broken = PoolError("avoid", f"avoid: this layer needs {names[0]} in {runtime.name}.")
-        elif len(chains) == len(layers):
-            plainest = plainest or chains
-            if not any(chain.reasons for chain in chains):
-                return chains, plainest
-    if plainest:
-        return plainest, plainest
-    if broken:
-        raise broken
-    if depends_on_sizes:
-        raise PoolError("input", f"input must have known sizes, as this layer's {runtime.name} form depends on them.")
-    raise PoolError("to", f"to: {runtime.name} cannot express this layer: {limits[0]}.")
-
-
 def _accuracy(chains: list[Chain]) -> tuple[list[str], ErrorBound | None]:
     """Return why the chains are not exact, each reason with how far off they can be, and that bound."""
-    first = chains[0]
-    reasons = dict.fromkeys(reason for chain in chains for reason in chain.reasons)
-    is_bounded = reasons and not first.grows and all(chain.is_bounded for chain in chains)
-    bound = bound_of(first.layer, first.sums_exactly) if is_bounded else None
-    how_far = "no bound on the difference is known"
+    bound, how_far = bound_over(chains), "no bound on the difference is known"
     if bound:
-        how_far = f"a result is off by at most {in_words(bound, in_steps=not is_float(first.arithmetic.out_type))}"
+        how_far = f"a result is off by at most {in_words(bound, in_steps=not is_float(chains[0].arithmetic.out_type))}"
+    reasons = dict.fromkeys(reason for chain in chains for reason in chain.reasons)
     return [f"{reason}; {how_far}" for reason in reasons], bound
 
 
@@ -133,6 +51,12 @@ def _notes(layer: Layer, source: Runtime, to: Runtime) -> list[str]:
             f"{to.name} may treat NaN and infinities unlike `pool` in {source.name}; `exact` speaks of finite input."
         ]
     return []
+
+
+def _device_notes(chain: Chain, to: Runtime) -> list[str]:
+    """Return what the user of a small device should know about a form."""
+    lacking, differing = to.target.device_lacks(chain.graph), chain.target.device_note(chain.graph)
+    return [f"{lacking}."] if lacking else [differing] if differing and not chain.reasons else []
 
 
 def _as_data(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -190,7 +114,7 @@ class GraphForm(NamedTuple):
 
 def graph_forms(params: Params, sizes: PartialShape, in_type: str, to: Runtime, limits: Limits) -> list[GraphForm]:
     """Return the plainest form, and then the one that `translate` gives, if that is another."""
-    chosen, plainest = _choose(_layers(params, sizes, in_type), to, params.activation, limits)
+    chosen, plainest = choose(trial_layers(params, sizes, in_type), to, params.activation, limits)
     return [
         GraphForm(one[0].graph, *_accuracy(one)) for one in ([chosen] if chosen is plainest else [plainest, chosen])
     ]
@@ -205,8 +129,9 @@ def translation(
     limits: Limits = NO_LIMITS,
 ) -> TranslateAnswer:
     """Return the answer of `translate`. With an uncertainty no form is exact, so the answer is the plainest one."""
-    layers = _layers(params, sizes, in_type)
-    chains, plainest = _choose(layers, to, params.activation, limits)
+    layers = trial_layers(params, sizes, in_type)
+    foreign = foreign_names(limits, to)
+    chains, plainest = choose(layers, to, params.activation, limits)
     if uncertainty:
         chains = plainest
         for chain in chains:
@@ -224,6 +149,9 @@ def translation(
             plain = None  # It would save nothing.
     if len(layers) > 1 and params.op == "avg" and layers[0].arithmetic.out_quant and not params.output_size:
         notes.append("Where a size is unknown, `exact` speaks of inputs that are larger than one window.")
+    notes += [f"No translation to {to.name} has {name}, so avoiding it changes nothing." for name in foreign]
+    if limits.integer_only:
+        notes += _device_notes(chains[0], to)
     return {"to": to.name, "plain": plain, **form, "notes": notes}
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from .. import actions as act
 from ..actions import Action, Pool
 from ..dialect import Quantization
@@ -17,6 +19,16 @@ _FUNCTIONS = {
     "negate": "Neg", "abs": "Abs", "round": "Round", "floor": "Floor",
 }  # fmt: skip
 _ON_INDICES = IndexOperators("Div", "Mod", "Gather", "Mul", "Add", operand="B")
+_WINDOW = "kernel_shape strides dilations pads auto_pad ceil_mode"
+_OPERATORS = {
+    "MaxPool": _WINDOW, "AveragePool": f"{_WINDOW} count_include_pad", "LpPool": f"{_WINDOW} p",
+    "GlobalMaxPool": "", "GlobalAveragePool": "", "ReduceSum": "axes", "ConvInteger": "w group strides dilations",
+    "Unsqueeze": "axes", "Squeeze": "axes", "Transpose": "perm", "Pad": "pads constant_value",
+    "Gather": "data indices cells axis", "Slice": "starts ends axes steps", "Clip": "min max", "Cast": "to",
+    **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), "scale zero_point"),
+    **dict.fromkeys(("Add", "Mul", "Div", "Pow", "Mod"), "B"),
+    **dict.fromkeys(("Neg", "Abs", "Round", "Floor"), ""),
+}  # fmt: skip
 _PAST_THE_END = 2**62
 
 
@@ -34,14 +46,19 @@ def _limits(pool: Pool) -> dict[str, Any]:
     }
 
 
+def _steps(window: Pool | act.Convolve) -> dict[str, Any]:
+    """Return the strides and the dilations, each unless it is the default."""
+    steps = {"strides": window.strides, "dilations": window.dilations}
+    return {name: cells for name, cells in steps.items() if max(cells) > 1}
+
+
 def _pool(pool: Pool) -> tuple[str, dict[str, Any]]:
     """Return the name and the attributes of the operator."""
     name = {"max": "MaxPool", "avg": "AveragePool", "lp": "LpPool"}[pool.op]
-    attributes: dict[str, Any] = {"p": int(pool.p)} if pool.op == "lp" else {}
+    attributes: dict[str, Any] = {"p": int(pool.p)} if pool.op == "lp" and pool.p != 2 else {}
     if pool.output_size:
         return f"Global{name}", attributes
-    attributes |= {"kernel_shape": pool.ksize, "strides": pool.strides}
-    attributes |= {"dilations": pool.dilations} if pool.dilated else {}
+    attributes |= {"kernel_shape": pool.ksize} | _steps(pool)
     attributes |= {"pads": [pair[side] for side in (0, 1) for pair in pool.pads]} if pool.pads else {}
     if pool.padding.startswith("SAME"):
         attributes["auto_pad"] = "SAME_UPPER" if pool.padding == "SAME" else pool.padding
@@ -94,6 +111,13 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
             return add("Gather", Constant("indices", cells, "int64"), axis=axis)
         case act.Total(axes):
             return add("ReduceSum", Constant("axes", axes, "int64"))
+        case act.Convolve():
+            shape = [action.channels, 1, *action.ksize]
+            ones = act.Table(np.ones([1] * len(shape), int).tolist(), [[size] for size in shape])
+            groups = {"group": action.channels} if action.channels > 1 else {}
+            return add("ConvInteger", Constant("w", ones, x.dtype), **groups, **_steps(action))
+        case act.LookUp(table, dtype):
+            return graph.add("Gather", [Constant("data", table, dtype), x], y)
         case act.AddTaps():
             return _add_taps(graph, action, x, y)
         case act.Renumber():
@@ -117,6 +141,8 @@ _FUSED = Target(
     _limits,
     _write,
     snippet,
+    _OPERATORS,
+    has_default_strides=True,
     channels_first=True,
     foreign_types=("bfloat16",),
     integer_maxima=("int8", "uint8"),
@@ -124,6 +150,8 @@ _FUSED = Target(
     averages_plain_integers=False,
     requantizes=lambda given, wanted: True,
     departs=fused_departure,
+    computes_in_int32=True,
+    convolves=("int8", "uint8"),
     quantizes=("int8", "uint8", "int16", "uint16"),
     quantizer="quantize",
     fuses_quantization=True,

@@ -9,11 +9,27 @@ from ..actions import Action, Pool
 from ..graph import Constant, Edge, GraphBuilder, GraphNode, TargetGraph
 from ..indices import IndexOperators, renumber
 from ..printing import call, keywords, statements
+from ..sizes import Expression
 from ..target import Departure, Target, Usage
 
 _ON_INDICES = IndexOperators("floor_divide", "remainder", "take", "mul", "add", "other", "arange", "reshape")
 _FUNCTIONS = {"multiply": "mul", "divide": "div", "negate": "neg"}
 _SIGNS = {"add": "+", "mul": "*", "div": "/", "floor_divide": "//", "remainder": "%"}
+_POOLS = {
+    "max_pool": "kernel_size stride padding dilation ceil_mode return_indices",
+    "avg_pool": "kernel_size stride padding ceil_mode count_include_pad divisor_override",
+    "lp_pool": "norm_type kernel_size stride",
+    "adaptive_max_pool": "output_size return_indices",
+    "adaptive_avg_pool": "output_size",
+}
+OTHER_OPERATORS = {
+    "unsqueeze": "dim", "squeeze": "dim", "permute": "dims", "pad": "pad value", "index_select": "index dim",
+    "sum": "dim keepdim dtype", "slice": "begin end strides", "pow": "exponent", "clamp": "min max", "to": "dtype",
+    "take": "cells", "arange": "limit", "reshape": "shape",
+    **dict.fromkeys(_SIGNS, "other"),
+    **dict.fromkeys(("neg", "abs", "round", "floor"), ""),
+}  # fmt: skip
+"""Its operators other than pooling."""
 
 
 def _limits(pool: Pool) -> dict[str, Any]:
@@ -44,15 +60,17 @@ def _pool_attributes(pool: Pool) -> dict[str, Any]:
     extras: dict[str, Any] = {"return_indices": True} if pool.indices else {}
     if pool.output_size:
         return {"output_size": pool.output_size} | extras
+    strides = {"stride": pool.strides} if pool.strides != pool.ksize else {}
     if pool.op == "lp":
         ksize = pool.ksize if len(pool.ksize) > 1 else pool.ksize[0]
-        return {"norm_type": pool.p, "kernel_size": ksize, "stride": pool.strides}
+        return {"norm_type": pool.p, "kernel_size": ksize} | strides
     extras |= {"padding": [before for before, _ in pool.pads]} if pool.pads else {}
     extras |= {"dilation": pool.dilations} if pool.dilated else {}
     extras |= {"ceil_mode": True} if pool.ceil_mode else {}
-    extras |= {"count_include_pad": pool.counts_padding} if pool.pads and pool.op == "avg" else {}
+    skips_padding = pool.op == "avg" and pool.pads and not (pool.counts_padding or pool.divisor)
+    extras |= {"count_include_pad": False} if skips_padding else {}
     extras |= {"divisor_override": pool.divisor} if pool.divisor else {}
-    return {"kernel_size": pool.ksize, "stride": pool.strides} | extras
+    return {"kernel_size": pool.ksize} | strides | extras
 
 
 def _pool_name(pool: Pool) -> str:
@@ -71,11 +89,13 @@ def write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
         case act.Transpose(order):
             return add("permute", dims=order)
         case act.Pad(pads, fill):
-            return add("pad", pad=[cells for pair in reversed(pads) for cells in pair], value=fill)
+            return add(
+                "pad", pad=[cells for pair in reversed(pads) for cells in pair], **({"value": fill} if fill else {})
+            )
         case act.Gather(axis, cells):
             return add("index_select", Constant("index", cells, "int64"), dim=axis)
-        case act.Total(axes):
-            return add("sum", dim=axes, keepdim=True)
+        case act.Total(axes):  # A sum of integers would otherwise be int64.
+            return add("sum", dim=axes, keepdim=True, **({"dtype": x.dtype} if x.dtype == "int32" else {}))
         case act.AddTaps():
             return eager.add_taps(graph, action, x, y, "slice", "add")
         case act.Renumber():
@@ -84,6 +104,11 @@ def write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
             return add(_FUNCTIONS.get(function, function))
         case act.Binary("power", exponent):
             return add("pow", exponent=exponent)
+        case act.Binary("divide", divisors) if x.dtype == "int32":
+            return add("floor_divide", Constant("other", divisors, x.dtype))
+        case act.LookUp(table, dtype):  # `take` wants positions of 64 bits.
+            positions = graph.add("to", [x], x._replace(dtype="int64"), {"dtype": "int64"})
+            return graph.add("take", [Constant("cells", table, dtype), positions], y)
         case act.Binary(function, operand):
             return add(_FUNCTIONS.get(function, function), Constant("other", operand, x.dtype))
         case act.Clip(lowest, highest):
@@ -128,7 +153,10 @@ def snippet(graph: TargetGraph, engine: str = "x86") -> str:
             case "index_select":
                 return call("torch.index_select", inputs[0], node.attributes["dim"], inputs[1])
         module = "F" if node.operator == "pad" else "torch"
-        return call(f"{module}.{node.operator}", *inputs, *keywords(node.attributes))
+        attributes = {
+            name: Expression(f"torch.{one}") if name == "dtype" else one for name, one in node.attributes.items()
+        }
+        return call(f"{module}.{node.operator}", *inputs, *keywords(attributes))
 
     body = statements(graph, partial(eager.constant, "torch.tensor({}, dtype=torch.{})"), expression, preamble=preamble)
     return eager.function(graph, "import torch\nimport torch.nn.functional as F", "torch.as_tensor(x)", "x.shape", body)
@@ -138,7 +166,9 @@ TARGET = Target(
     _limits,
     write,
     snippet,
+    {f"{name}{rank}d": names for name, names in _POOLS.items() for rank in (1, 2, 3)} | OTHER_OPERATORS,
     variable="x",
+    has_default_strides=True,
     channels_first=True,
     floats=("float32", "float64"),
     integer_maxima=("int8", "uint8", "int16", "int32", "int64"),
@@ -146,6 +176,7 @@ TARGET = Target(
     adapts_integer_maxima=False,
     averages_plain_integers=False,
     departs=_departs,
+    computes_in_int32=True,
 )
 
 

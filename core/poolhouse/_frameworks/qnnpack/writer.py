@@ -9,6 +9,15 @@ from ..graph import Edge, GraphBuilder
 from ..pytorch import writer as pytorch
 from ..target import Target
 
+_WINDOW = (
+    "input_padding_top input_padding_right input_padding_bottom input_padding_left"
+    " pooling_height pooling_width stride_height stride_width"
+)
+_OPERATORS = {
+    "qnnp_create_max_pooling2d_nhwc_u8": f"{_WINDOW} dilation_height dilation_width",
+    "qnnp_create_average_pooling2d_nhwc_q8": f"{_WINDOW} input_scale input_zero_point output_scale output_zero_point",
+}
+
 
 def _limits(pool: Pool) -> dict[str, Any]:
     skips_padding = pool.op == "avg" and not pool.counts_padding and pool.padding != "VALID"
@@ -44,6 +53,7 @@ TARGET = Target(
     _limits,
     _write,
     partial(pytorch.snippet, engine="qnnpack"),
+    _OPERATORS | pytorch.OTHER_OPERATORS,
     variable="x",
     gathers=False,
     ranks=(2,),

@@ -9,7 +9,6 @@ from ..actions import Action, Pool
 from ..graph import Constant, Edge, GraphBuilder, GraphNode, TargetGraph
 from ..indices import IndexOperators, renumber
 from ..printing import call, keywords, statements
-from ..reading import data_format
 from ..target import Departure, Target, Usage
 
 _ON_INDICES = IndexOperators("FloorDiv", "FloorMod", "GatherV2", "Mul", "AddV2", "y", "Range", "Reshape")
@@ -23,6 +22,16 @@ _CALLS = {
     "ClipByValue": "clip_by_value", "Neg": "negative",
 }  # fmt: skip
 """The function of `tf` that runs each operator, where that is not the operator's name in small letters."""
+_OPERATORS = {
+    **dict.fromkeys(("MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D", "MaxPoolWithArgmax"), "ksize strides padding"),
+    "tf.nn.pool": "window_shape pooling_type dilations",
+    **dict.fromkeys(("Mean", "Max", "Sum"), "axis keepdims"),
+    "ExpandDims": "axis", "Squeeze": "axis", "Transpose": "perm", "Pad": "paddings",
+    "PadV2": "paddings constant_values", "GatherV2": "params indices cells axis", "StridedSlice": "begin end strides",
+    "ClipByValue": "clip_value_min clip_value_max", "Cast": "dtype", "Range": "limit", "Reshape": "shape",
+    **dict.fromkeys((*_SIGNS, "Pow"), "y"),
+    **dict.fromkeys(("Neg", "Abs", "Round", "Floor"), ""),
+}  # fmt: skip
 
 
 def _limits(pool: Pool) -> dict[str, Any]:
@@ -30,6 +39,7 @@ def _limits(pool: Pool) -> dict[str, Any]:
     return {
         "lp": pool.op == "lp",
         "this divisor": pool.divisor or pool.counts_padding,
+        "integers in 3-D": pool.quantization and len(pool.ksize) == 3,
         "indices in 3-D": pool.indices and len(pool.ksize) == 3,
         "indices of such windows": pool.indices and (pool.dilated or pool.output_size),
         "adaptive windows": set(pool.output_size) - {1},
@@ -55,7 +65,7 @@ def _pool(pool: Pool) -> tuple[str, dict[str, Any]]:
     if pool.dilated:
         return "tf.nn.pool", {"window_shape": pool.ksize, "pooling_type": pool.op.upper(), "dilations": pool.dilations}
     ksize, strides = ([1, *sizes, pool.channel_window] for sizes in (pool.ksize, pool.strides))
-    attributes = {"ksize": ksize, "strides": strides, "padding": pool.padding, "data_format": data_format(rank, False)}
+    attributes = {"ksize": ksize, "strides": strides, "padding": pool.padding}
     return "MaxPoolWithArgmax" if pool.indices else f"{pool.op.title()}Pool{'3D' * (rank == 3)}", attributes
 
 
@@ -72,7 +82,8 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
         case act.Transpose(order):
             return add("Transpose", perm=order)
         case act.Pad(pads, fill):
-            return add("PadV2" if fill else "Pad", paddings=[[0, 0], *pads, [0, 0]], constant_values=fill)
+            paddings = [[0, 0], *pads, [0, 0]]
+            return add("PadV2", paddings=paddings, constant_values=fill) if fill else add("Pad", paddings=paddings)
         case act.Gather(axis, cells):
             return add("GatherV2", indices=cells, axis=axis)
         case act.Total(axes):
@@ -83,6 +94,10 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
             return renumber(graph, action, x, _ON_INDICES)
         case act.Unary(function):
             return add(_FUNCTIONS.get(function, function.title()))
+        case act.LookUp(table, dtype):
+            return graph.add("GatherV2", [Constant("params", table, dtype), x], y)
+        case act.Binary("divide", divisors) if x.dtype == "int32":
+            return add("FloorDiv", Constant("y", divisors, x.dtype))
         case act.Binary(function, operand):
             return add(_FUNCTIONS[function], Constant("y", operand, x.dtype))
         case act.Clip(lowest, highest):
@@ -107,4 +122,17 @@ def _snippet(graph: TargetGraph) -> str:
     return eager.function(graph, "import tensorflow as tf", "tf.convert_to_tensor(x)", sizes, body)
 
 
-TARGETS = {"": Target(_limits, _write, _snippet, variable="x", ranks=(2, 3), departs=_departs)}
+_TARGET = Target(
+    _limits,
+    _write,
+    _snippet,
+    _OPERATORS,
+    variable="x",
+    ranks=(2, 3),
+    departs=_departs,
+    computes_in_int32=True,
+    # Only the CPU has these kernels, so floats serve wherever they may.
+    without_floats={"integer_maxima": ("int8", "uint8", "int16", "uint16", "int32", "int64")},
+)
+
+TARGETS = {"": _TARGET}

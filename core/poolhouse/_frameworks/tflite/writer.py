@@ -2,16 +2,28 @@
 
 from typing import Any
 
+from ..._types import float32
 from .. import actions as act
-from ..actions import Action, Numbers, Pool
+from ..actions import Action, Numbers, Pool, clipping
 from ..graph import Constant, Edge, GraphBuilder
+from ..quantization import Quantization
 from ..sizes import Expression, Size
 from ..target import Target
 from .departures import departure
+from .integers import micro_lacks, micro_note, rescaling_error
 from .snippet import snippet
 
 _POOLS = {"max": "MAX_POOL_2D", "avg": "AVERAGE_POOL_2D", "lp": "L2_POOL_2D"}
 _FUNCTIONS = {"multiply": "MUL", "power": "POW", "divide": "DIV", "negate": "NEG"}
+_OPERATORS = {
+    **dict.fromkeys(_POOLS.values(), "filter_height filter_width stride_h stride_w padding fused_activation_function"),
+    "MEAN": "axis keep_dims", "SUM": "axis keep_dims", "EXPAND_DIMS": "axis", "SQUEEZE": "squeeze_dims",
+    "TRANSPOSE": "perm", "PAD": "paddings", "PADV2": "paddings constant_values", "GATHER": "params indices axis",
+    "STRIDED_SLICE": "begin end strides end_mask",
+    **dict.fromkeys(("DEQUANTIZE", "QUANTIZE"), "scale zero_point"),
+    **dict.fromkeys(("ADD", "MUL", "DIV", "POW", "MAXIMUM", "MINIMUM"), "y"),
+    **dict.fromkeys(("CAST", "NEG", "ABS", "ROUND", "FLOOR"), ""),
+}  # fmt: skip
 
 
 def _limits(pool: Pool) -> dict[str, Any]:
@@ -76,7 +88,15 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
         case act.Binary(function, numbers):
             return add(_FUNCTIONS.get(function, function.upper()), operand("y", numbers))
         case act.Clip(lowest, highest):
-            return graph.add("MINIMUM", [add("MAXIMUM", operand("y", lowest)), operand("y", highest)], y)
+            for name, bound in clipping(lowest, highest, x.dtype, "MAXIMUM", "MINIMUM"):
+                x = graph.add(name, [x, operand("y", bound)], y)
+            return x
+        case act.Rescale(factor=1):
+            return graph.add("QUANTIZE", [x], y, listed=action.wanted._asdict())
+        case act.Rescale():  # The constant is one step of a scale that is the factor.
+            return add("MUL", Constant("y", 1, x.dtype, Quantization(float32(action.factor), 0)))
+        case act.LookUp(table, dtype):
+            return graph.add("GATHER", [Constant("params", table, dtype, y.quantization), x], y)
         case act.Cast():
             return add("CAST")
         case act.Dequantize(quantization) | act.Quantize(quantization):  # The scale belongs to the tensor of integers.
@@ -95,7 +115,7 @@ def _write_for_reference(graph: GraphBuilder, action: Action, x: Edge, y: Edge) 
     batch, _, _, channels = y.shape
     axes = Constant("axis", [1, 2], "int32", is_fed=True)
     remark = "A default interpreter runs the reference MEAN if the axes are an input and are not kept."
-    mean = graph.add("MEAN", [x, axes], y._replace(shape=[batch, channels]), {"keep_dims": False}, remark=remark)
+    mean = graph.add("MEAN", [x, axes], y._replace(shape=[batch, channels]), remark=remark)
     return _write(graph, act.Expand(1), _write(graph, act.Expand(1), mean, y._replace(shape=[batch, 1, channels])), y)
 
 
@@ -105,6 +125,8 @@ _POOL = Target(
     _limits,
     _write,
     snippet,
+    _OPERATORS,
+    stated_defaults={"fused_activation_function": "NONE"},
     borrows=("tflite/mean",),
     ranks=(2,),
     has_float64=False,
@@ -115,6 +137,9 @@ _POOL = Target(
     integer_maxima=_INTEGERS,
     integer_averages=_INTEGERS,
     departs=departure,
+    computes_in_int32=True,
+    rescaling_error=rescaling_error,
+    device_lacks=micro_lacks,
     quantizes=_INTEGERS,
     symmetric=("int16",),
 )
@@ -125,9 +150,11 @@ _MEAN = _POOL._replace(
     integer_maxima=(),
     requantizes=lambda given, wanted: True,
 )
+# A device takes the axes as a constant. The kernel then depends on the interpreter, so `exact` must hold on both.
+_FOR_DEVICES = {"write": _write, "also_runs_as": ("tflite/mean_xnnpack",)}
 
 TARGETS = {
     "pool": _POOL,
-    "mean": _MEAN._replace(write=_write_for_reference, borrows=("tflite",)),
-    "mean_xnnpack": _MEAN._replace(borrows=("tflite", "tflite/mean")),
+    "mean": _MEAN._replace(write=_write_for_reference, borrows=("tflite",), without_floats=_FOR_DEVICES),
+    "mean_xnnpack": _MEAN._replace(borrows=("tflite", "tflite/mean"), device_note=micro_note),
 }

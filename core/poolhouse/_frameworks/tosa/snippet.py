@@ -53,7 +53,7 @@ _BODY = """\
     assert status == reference.GraphStatus.TOSA_VALID, status
     return np.frombuffer(result, "{wanted}").reshape({result}.shape)
 """
-_ENUMS = {"nan_mode": "NanPropagationMode", "acc_type": "DType"}
+_ENUMS = {"nan_mode": "NanPropagationMode", "acc_type": "DType", "rounding_mode": "RoundingMode"}
 
 
 def _signed(edge: Edge) -> str:
@@ -75,9 +75,9 @@ def _attribute(name: str, value: object, dtype: str) -> str:
 
 def _node(node: GraphNode, inputs: list[str]) -> str:
     first, (result,) = node.inputs[0], node.outputs
-    assert isinstance(first, Edge)
-    shape = f"{first.name}.shape" if result.shape == first.shape else result.shape
-    is_like_first = (result.shape, result.dtype) == (first.shape, first.dtype)
+    has_its_shape = isinstance(first, Edge) and result.shape == first.shape
+    shape = f"{first.name}.shape" if has_its_shape else result.shape
+    is_like_first = has_its_shape and result.dtype == first.dtype
     tensor = [] if is_like_first else [f'tensor({shape}, "{_signed(result)}")']
     attributes = [_attribute(name, value, result.dtype) for name, value in node.attributes.items()]
     return adding(node, inputs, *tensor, *attributes)

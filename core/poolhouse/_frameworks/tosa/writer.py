@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from ..._types import RANGES
 from .. import actions as act
 from ..actions import Action, Pool
@@ -15,6 +17,16 @@ from .snippet import snippet
 _UNSIGNED = ("uint8", "uint16")
 """TOSA has no such types, so their bits travel as signed integers."""
 _FUNCTIONS = {"add": "ADD", "multiply": "MUL", "power": "POW"}
+_OPERATORS = {
+    "MAX_POOL2D": "kernel stride pad nan_mode", "AVG_POOL2D": "kernel stride pad acc_type input_zp output_zp",
+    "RESHAPE": "shape new_axis drop_axis", "TRANSPOSE": "perms", "PAD": "padding pad_const",
+    "SLICE": "start size drop_last", "GATHER": "values indices", "REDUCE_SUM": "axis", "CAST": "type",
+    "RESCALE": "multiplier shift input_zp output_zp scale32 rounding_mode per_channel input_unsigned output_unsigned",
+    "CLAMP": "min_val max_val nan_mode", "MUL": "input2 shift splitter high low reciprocal larger_reciprocal",
+    **dict.fromkeys(("MAXIMUM", "MINIMUM"), "input2 nan_mode"),
+    **dict.fromkeys(("ADD", "POW", "INTDIV", "BITWISE_AND"), "input2"),
+    **dict.fromkeys(("SUB", "ABS", "FLOOR", "CEIL", "GREATER", "SELECT"), ""),
+}  # fmt: skip
 
 
 def _limits(pool: Pool) -> dict[str, Any]:
@@ -76,6 +88,34 @@ def _add_taps(graph: GraphBuilder, taps: act.AddTaps, x: Edge, y: Edge) -> Edge:
     return graph.add_up("ADD", x)
 
 
+def _look_up(graph: GraphBuilder, table: act.Table, x: Edge, y: Edge) -> Edge:
+    """GATHER takes one row of positions, and a table of one column. Its entries are stated as signed integers."""
+    signed, count = y.dtype.removeprefix("u"), math.prod(x.shape)
+    column = np.array(table.values, y.dtype).view(signed).reshape(1, -1, 1).tolist()
+    values = Constant("values", act.Table(column, [[1], *table.repeats, [1]]), signed)
+    positions = _reshape(graph, x, x._replace(shape=[1, count]))
+    return _reshape(graph, graph.add("GATHER", [values, positions], y._replace(shape=[1, count, 1])), y)
+
+
+def _rescaling_error(action: act.Rescale, dtype: str) -> float | None:
+    """RESCALE rounds once, after a product with 31 bits. Its shift must leave room for any input of the type."""
+    sides = (dtype, action.given), (action.dtype, action.wanted)
+    is_able = all(kind == "int8" or (kind == "int16" and not quant.zero_point) for kind, quant in sides)
+    return 0.501 if is_able and 2**-30 <= action.ratio <= 2**12 else None
+
+
+def _rescale(graph: GraphBuilder, action: act.Rescale, x: Edge, y: Edge) -> Edge:
+    fraction, exponent = math.frexp(action.ratio)
+    constants = [
+        Constant("multiplier", int(fraction * 2**31), "int32", rank=1),
+        Constant("shift", 31 - exponent, "int8", rank=1),
+        Constant("input_zp", action.given.zero_point, x.dtype, rank=1),
+        Constant("output_zp", action.wanted.zero_point, y.dtype, rank=1),
+    ]
+    flags = dict.fromkeys(("per_channel", "input_unsigned", "output_unsigned"), False)
+    return graph.add("RESCALE", [x, *constants], y, {"scale32": True, "rounding_mode": "SINGLE_ROUND", **flags})
+
+
 def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
     match action:
         case Pool():
@@ -110,6 +150,12 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
             return graph.add("ADD", [above, below], y)
         case act.Unary(function):
             return graph.add(function.upper(), [x], y)
+        case act.Rescale():
+            return _rescale(graph, action, x, y)
+        case act.LookUp(table):
+            return _look_up(graph, table, x, y)
+        case act.Binary("divide", divisors) if x.dtype == "int32":
+            return graph.add("INTDIV", [x, Constant("input2", divisors, x.dtype, rank=4)], y)
         case act.Binary("divide", float(divisor)) if math.frexp(divisor)[0] == 0.5:  # It is a power of two.
             return _write(graph, act.Binary("multiply", 1 / divisor), x, y)
         case act.Binary("divide", divisors):
@@ -117,6 +163,10 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
         case act.Binary(function, operand):
             inputs = [Constant("input2", operand, x.dtype, rank=4), *([NO_SHIFT] if function == "multiply" else [])]
             return graph.add(_FUNCTIONS[function], [x, *inputs], y, listed={"input2": operand})
+        case act.Clip(lowest, highest) if x.dtype == "int32":  # CLAMP does not take this type.
+            for name, bound in act.clipping(lowest, highest, x.dtype, "MAXIMUM", "MINIMUM"):
+                x = graph.add(name, [x, Constant("input2", bound, x.dtype, rank=4)], y, {"nan_mode": "PROPAGATE"})
+            return x
         case act.Clip(lowest, highest):
             bounds = {"min_val": lowest, "max_val": highest}
             return graph.add("CLAMP", [x], y, {**bounds, "nan_mode": "PROPAGATE"}, listed=bounds)
@@ -130,6 +180,7 @@ TARGETS = {
         _limits,
         _write,
         snippet,
+        _OPERATORS,
         fits_exactly=True,
         ranks=(2,),
         has_float64=False,
@@ -141,6 +192,8 @@ TARGETS = {
         integer_maxima=("int8", "int16"),
         integer_averages=("int8", "int16"),
         requantizes=lambda given, wanted: given.scale == wanted.scale,
+        computes_in_int32=True,
+        rescaling_error=_rescaling_error,
         symmetric=("int16",),
     )
 }

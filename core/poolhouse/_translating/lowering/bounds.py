@@ -35,8 +35,11 @@ def _overflows(layer: Layer, p: float, taps: int) -> bool:
     return p * math.log2(largest) + math.log2(taps) > 127
 
 
-def bound_of(layer: Layer, sums_exactly: bool) -> ErrorBound | None:
-    """Return a bound that allows both sides float32's worst error, or None if that may be as large as the answer."""
+def bound_of(layer: Layer, sums_exactly: bool, extra_steps: float = 0.0) -> ErrorBound | None:
+    """Return a bound that allows both sides float32's worst error, or None if that may be as large as the answer.
+
+    `extra_steps` is how much further off the translation can be than one rounding to the nearest integer would be.
+    """
     arithmetic, power = layer.arithmetic, layer.arithmetic.power
     taps = 1 if arithmetic.op in ("max", "min") else math.prod(axis.most_taps for axis in layer.spatial_axes)
     error = (_OTHER_ROUNDINGS + (0 if sums_exactly else taps)) * _STEP_OF["float32"]
@@ -61,12 +64,22 @@ def bound_of(layer: Layer, sums_exactly: bool) -> ErrorBound | None:
     steps += max(map(abs, arithmetic.stored_bounds())) * _STEP_OF["float32"] * _clamps_wide_integers(layer)
     if "int32" in (arithmetic.in_type, arithmetic.out_type):  # a target may saturate before it adds the zero point
         steps += abs(out_zero_point)
+    if extra_steps:
+        steps += extra_steps + _beyond_nearest(layer)
     if not math.isfinite(steps + relative / out_scale):
         return None
     steps = 1 + (math.ceil(steps) if relative and steps > 0.01 else math.floor(steps))
     if is_float(arithmetic.out_type):
         return ErrorBound(absolute=_rounded_up(steps * out_scale + absolute), relative=_rounded_up(2 * relative))
     return ErrorBound(absolute=steps, relative=_rounded_up(2 * relative / out_scale))
+
+
+def _beyond_nearest(layer: Layer) -> float:
+    """Return by how much more than half a step the source's own rounding can miss the real value."""
+    roundings = layer.arithmetic.roundings
+    if not roundings:
+        return 0.5 if layer.arithmetic.to_integer == "real" else 0.0
+    return 0.0 if all(one.is_nearest for one in (roundings.rest, roundings.first) if one) else 0.5
 
 
 def _clamps_wide_integers(layer: Layer) -> bool:

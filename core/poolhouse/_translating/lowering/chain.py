@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +20,10 @@ from ..._layer.arithmetic import Arithmetic
 from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
 from ..._types import DTYPES, RANGES, float32, is_float
+from ..limits import Limits
 from .divisors import Runs
 from .indices import renumbering
-from .matching import Match, correction, evened, matches
+from .matching import Match, Search, correction, evened, matches
 from .ties import Ties
 
 NARROW_FLOATS = ("float16", "bfloat16")
@@ -34,6 +36,17 @@ def keeps_units(arithmetic: Arithmetic) -> bool:
     return same_units and not is_float(arithmetic.in_type) and not lost_in_float32
 
 
+class Setting(NamedTuple):
+    """What all ways to translate a layer are told, besides the layer."""
+
+    activation: str
+    limits: Limits
+    open_axes: str
+    """The letters of the axes whose sizes are unknown. The layer has trial values for them."""
+    grows: bool
+    """Whether the window depends on such a size."""
+
+
 class Chain(ABC):
     """One way to translate a layer.
 
@@ -41,19 +54,17 @@ class Chain(ABC):
     the answer may differ from the source's.
     """
 
-    def __init__(self, layer: Layer, runtime: Runtime, activation: str, grows: bool, renumbers: bool = True) -> None:
-        """Find the actions, or raise `Inexpressible`.
-
-        `grows` says that the window depends on an unknown size, for which `layer` has a trial value. Without
-        `renumbers`, indices are left as the target counts them.
-        """
-        self.layer, self.arithmetic, self.activation = layer, layer.arithmetic, activation
+    def __init__(self, layer: Layer, runtime: Runtime, setting: Setting, renumbers: bool = True) -> None:
+        """Find the actions, or raise `Inexpressible`. Without `renumbers`, indices stay as the target counts them."""
+        self.layer, self.arithmetic, self.activation = layer, layer.arithmetic, setting.activation
         self.runtime, self.target, self.dialect = runtime, runtime.target, runtime.dialect
-        self.grows, self.renumbers = grows, renumbers
+        self.limits, self.open_axes, self.grows = setting.limits, setting.open_axes, setting.grows
+        self.renumbers = renumbers
         self.actions: list[Action] = []
         self.reasons: list[str] = []
         self.is_bounded = True
         self.sums_exactly = False
+        self.extra_steps = 0.0  # It may be off by so much more than one rounding to the nearest integer is.
         self.dtype = self.arithmetic.in_type  # This follows the latest action's result.
         self.stored = self.dtype if is_float(self.arithmetic.out_type) else self.arithmetic.out_type
         for dtype in (self.dtype, self.arithmetic.out_type):
@@ -83,11 +94,27 @@ class Chain(ABC):
         arithmetic, target = self.arithmetic, self.target
         in_quant = arithmetic.in_quant if target.can_quantize(arithmetic.in_type, arithmetic.in_quant) else None
         out_quant = arithmetic.out_quant if target.can_quantize(self.stored, arithmetic.out_quant) else None
-        # Plain integers get the scale that the pooling operator is to see.
-        in_quant = in_quant or next((one.quantization for one in self.actions if isinstance(one, Pool)), None)
+        # Plain integers get the scale that the first operator on stored integers is to see.
+        seen = (
+            one.quantization if isinstance(one, Pool) else one.given
+            for one in self.actions
+            if isinstance(one, Pool | act.Rescale)
+        )
+        in_quant = in_quant or next(seen, None)
         sizes: list[Size] = [Expression(letter) for letter in self.layer.windows.data_format.lower()]
         source = Edge(target.variable, arithmetic.in_type, sizes, in_quant)
-        return build(self.actions, target.write, source, out_quant, target.channels_first)
+        return self._written(self.actions, source, out_quant)
+
+    def _written(self, actions: list[Action], source: Edge, out_quant: Quantization | None) -> TargetGraph:
+        graph = build(actions, self.target.write, source, out_quant, self.target.channels_first)
+        return self.limits.without_defaults(graph, self.target.stated_defaults)
+
+    def _allows(self, *actions: Action) -> bool:
+        """Return whether these actions, if they came next, would have none of the names that must be avoided."""
+        if not self.limits.avoid:
+            return True
+        source = Edge("x", self.dtype, [Expression(letter) for letter in self.letters.lower()])
+        return not self.limits.avoided_in(self._written(list(actions), source, None))
 
     @cached_property
     def snippet(self) -> str:
@@ -201,7 +228,13 @@ class Chain(ABC):
         plain = self._plain(op)
         divisor = 1 if self.arithmetic.op == "sum" else self.arithmetic.fixed_divisor
         forms = [replace(plain, divisor=divisor), plain] if divisor else [plain]
-        return matches(self.layer, self.axes, forms, self.runtime)
+        open_axes = [letter in self.open_axes for letter in self.space]
+        return matches(
+            self.layer, self.axes, forms, Search(self.runtime, open_axes, self._accepts, bool(self.limits.avoid))
+        )
+
+    def _accepts(self, match: Match) -> bool:
+        return self._allows(*self._layout(match, -math.inf if match.pool.op == "max" else 0.0), match.pool)
 
     def _average(self, counts_overhang: bool = False) -> tuple[Match, float, dict[int, Runs]]:
         """Return the average that needs the least correction, with that correction."""
@@ -213,11 +246,13 @@ class Chain(ABC):
             corrected.append((match, factor, tables))
         return min(corrected, key=lambda one: (len(one[2]), one[1] != 1))
 
+    def _layout(self, match: Match, fill: float) -> list[Action]:
+        """Return the pad and the gathers that must come before the match's operator."""
+        pad: list[Action] = [act.Pad(match.pads, fill, match.pool.op == "max")] if any(map(any, match.pads)) else []
+        return pad + [act.Gather(self.letters.index(self.space[at]), cells) for at, cells in match.gathers.items()]
+
     def _lay_out(self, match: Match, fill: float) -> None:
-        if any(map(any, match.pads)):
-            self._add(act.Pad(match.pads, fill, match.pool.op == "max"))
-        for at, cells in match.gathers.items():
-            self._add(act.Gather(self.letters.index(self.space[at]), cells))
+        self.actions += self._layout(match, fill)
 
     def _add_pool(self, match: Match, fill: float, may_fuse: bool = False) -> bool:
         """Add the match's actions, and return whether the activation is fused into its operator.
@@ -225,11 +260,16 @@ class Chain(ABC):
         `may_fuse` must be false if a later action changes the values before the activation is due.
         """
         self._lay_out(match, fill)
+        return self._add_operator(match, may_fuse)
+
+    def _add_operator(self, match: Match, may_fuse: bool = False) -> bool:
+        """Do what `_add_pool` does once the input is padded and gathered."""
         unread = [0 if at in match.gathers else max(axis.size - axis.end, 0) for at, axis in enumerate(self.axes)]
         if self.target.fits_exactly and any(unread):
             self._add(act.Crop(unread))
-        fused = may_fuse and self.target.fuses_activation
-        self._add(replace(match.pool, activation=self.activation) if fused else match.pool)
+        activated = replace(match.pool, activation=self.activation)
+        fused = may_fuse and self.target.fuses_activation and self._allows(activated)
+        self._add(activated if fused else match.pool)
         gathers = {self.space[at]: cells for at, cells in match.gathers.items()}
         if match.pool.indices and (change := renumbering(self.layer, self.letters, self.dialect.index_order, gathers)):
             if self.renumbers:
@@ -245,6 +285,14 @@ class Chain(ABC):
         if math.prod(sizes) > self.target.largest_index:
             self.reasons.append(f"{self.dialect.name} renumbers indices exactly only up to {self.target.largest_index}")
             self.is_bounded = False
+
+    def _add_total(self) -> bool:
+        """Add one sum over the spatial axes, if the window is the whole input. Return whether that was done."""
+        total = act.Total([self.letters.index(letter) for letter in self.space])
+        is_able = all(axis.is_whole for axis in self.axes) and self._allows(total)
+        if is_able:
+            self._add(total)
+        return is_able
 
     def _extreme(self, may_fuse: bool = False) -> bool:
         """Add a max of floats, or a min as a max between two negations. Return whether the activation is fused."""

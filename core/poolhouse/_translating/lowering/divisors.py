@@ -42,7 +42,7 @@ def sides_of(axes: list[Axis], arithmetic: Arithmetic) -> list[Runs]:
     return [merged([(axis.reach(at).counted(counts), n) for at, n in stretches(axis)]) for axis in axes]
 
 
-def constant(runs: list[Runs], value_of: Callable[..., float]) -> Any:
+def constant(runs: list[Runs], value_of: Callable[..., float], kind: type = float) -> Any:
     """Return a constant that broadcasts over a tensor whose last axes have these runs.
 
     `value_of` gives an entry from the runs' values at its place. The constant is left short along any axis on which it
@@ -53,7 +53,7 @@ def constant(runs: list[Runs], value_of: Callable[..., float]) -> Any:
         raise Inexpressible(f"the divisors would need a table of more than {LONGEST_TABLE} entries")
     cells = list(itertools.product(*([value for value, _ in one] for one in runs)))
     known = {cell: value_of(*cell) for cell in set(cells)}
-    values = np.array([known[cell] for cell in cells], float).reshape(shape)
+    values = np.array([known[cell] for cell in cells], kind).reshape(shape)
     repeats = {}
     for at, one in enumerate(runs):
         if (values == values.take([0], at)).all():

@@ -52,7 +52,7 @@ class InFloats(Chain):
         is_rewritten = arithmetic.kind is Kind.EXTREME or (arithmetic.in_quant and arithmetic.out_quant)
         if self.target.fuses_quantization and is_rewritten:
             return False
-        return self.target.can_quantize(dtype, quant)
+        return self.target.can_quantize(dtype, quant) and self._allows(Quantize(quant, dtype), Dequantize(quant))
 
     def _to_floats(self) -> None:
         quant = self.arithmetic.in_quant

@@ -9,7 +9,7 @@ from ..._frameworks.target import Inexpressible, Target, Usage
 from ..._layer.layer import Layer
 from ..._types import RANGES
 from .chain import Chain, keeps_units
-from .matching import Match, correction
+from .matching import Match, correction, has_one_whole_window
 from .ties import TIES
 
 
@@ -44,14 +44,15 @@ class InIntegers(Chain):
         else:
             match, fill = self._integer_average(), (arithmetic.in_quant or UNSCALED).zero_point
         # A source that pools in floats rounds the activation's bounds in another way than a fused one does.
-        may_fuse = arithmetic.roundings is not None and not self._departure(match, self.activation)
+        has_effect = arithmetic.stored_bounds() != arithmetic.clamp
+        may_fuse = has_effect and arithmetic.roundings is not None and not self._departure(match, self.activation)
         fused = self._add_pool(match, fill, may_fuse)
         self._clip(arithmetic.clamp if fused else arithmetic.stored_bounds(), RANGES[self.dtype])
 
     def _departure(self, match: Match, activation: str = "NONE") -> str | None:
         """Return how the operator breaks its dialect's rules, if it does so in any runtime that the user may get."""
         pool, sizes = replace(match.pool, activation=activation), [axis.size for axis in self.axes]
-        usage = Usage(pool, self.dtype, sizes, self._reads_whole_input(match))
+        usage = Usage(pool, self.dtype, sizes, has_one_whole_window(match, self.axes))
         targets = [self.target, *(RUNTIMES[name].target for name in self.target.also_runs_as)]
         return next((found.reason for target in targets if (found := target.departs(usage))), None)
 
@@ -77,15 +78,8 @@ class InIntegers(Chain):
         case = Average(pool.quantization, pool.output_quantization, *shape, *adaptive, self.dtype)
         if dialect.quantized_average:
             return self._rounds_as(dialect.quantized_average(case))
-        if dialect.fusion and self._reads_whole_input(match):
+        if dialect.fusion and has_one_whole_window(match, self.axes):
             return self._rounds_as(dialect.fusion.whole_input(case))
         quantizer = dialect.quantizer, pool.output_quantization.zero_point if dialect.fusion else 0
         is_same = not ours and (self.arithmetic.to_integer, self.arithmetic.early_zero) == quantizer
         return is_same or self._rounds_as(None)
-
-    def _reads_whole_input(self, match: Match) -> bool:
-        """Return whether the operator, after the match's pads and gathers, has one window and no padding of its own."""
-        if not match.pads:
-            return all(axis.is_whole for axis in self.axes)
-        sizes = [axis.size + sum(pair) for axis, pair in zip(self.axes, match.pads, strict=True)]
-        return [len(match.gathers.get(at, range(size))) for at, size in enumerate(sizes)] == match.pool.ksize

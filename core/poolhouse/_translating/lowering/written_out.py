@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._cached import cached_property
-from ..._frameworks.actions import AddTaps, Binary, Cast, Numbers, Total, Unary
+from ..._frameworks.actions import AddTaps, Binary, Cast, Numbers, Unary
 from ..._frameworks.dialect import UNSCALED, Roundings
 from ..._frameworks.rounding import HELD, RECOVERABLE, Rounding
 from ..._frameworks.target import Inexpressible
@@ -72,7 +72,8 @@ class WrittenOut(Chain):
         if arithmetic.kind is Kind.EXTREME:
             self._pool_extreme()
         else:
-            self._add_taps()
+            if arithmetic.row_major or not is_float(arithmetic.in_type) or not self._add_total():
+                self._add_taps()
             self._apply("divide", constant(self._runs(self._sides), lambda *sides: math.prod(sides)))
         if not arithmetic.integer_result:
             self._clip(within(arithmetic.activation, arithmetic.clamp))
@@ -139,11 +140,11 @@ class WrittenOut(Chain):
 
     def _exact_sum(self, largest: int) -> None:
         """Sum each window exactly. Where it can, it takes the target's average and multiplies the divisor back."""
-        if all(axis.is_whole for axis in self.axes):
-            self._add(Total([self.letters.index(letter) for letter in self.space]))
+        if self._add_total():
             return
         match = unpadded(self.axes, self._plain("avg"))
-        if self.dtype not in self.target.floats or largest > RECOVERABLE[self.dtype] or self.target.lacks(match.pool):
+        is_recoverable = self.dtype in self.target.floats and largest <= RECOVERABLE[self.dtype]
+        if not is_recoverable or self.target.lacks(match.pool) or not self._allows(match.pool):
             self._add_taps()
             return
         self._add_pool(match, 0.0)
