@@ -43,6 +43,14 @@ def _values(seed, shape, dtype):
     return np.clip(draw.normal(levels, spreads, shape), ends.min, ends.max).astype(dtype)
 
 
+def wide_layers():
+    """Yield layers whose sums are too many for a table."""
+    mean = {"op": "avg", "dialect": "pytorch", "data_format": "NHWC", "input_scale": 0.1}
+    yield _values(0, [2, 9, 9, 16], "int16"), mean | {"ksize": 3, "strides": 2, "output_scale": 0.013}
+    yield _values(1, [2, 30, 30, 16], "int8"), mean | {"ksize": 13, "padding": "SAME", "output_scale": 0.013}
+    yield _values(2, [2, 30, 30, 16], "int8"), mean | {"output_size": 1, "output_scale": 0.013}
+
+
 def integer_layers(seeds):
     """Yield an input and the parameters of each seed's layer, unless its runtime refuses that."""
     for seed in seeds:

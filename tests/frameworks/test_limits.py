@@ -12,7 +12,7 @@ from tflite_micro.python.tflite_micro import runtime as micro
 
 import poolhouse
 from tests.cases import assert_same
-from tests.integer_layers import integer_layers
+from tests.integer_layers import integer_layers, wide_layers
 
 from . import snippets
 
@@ -20,9 +20,9 @@ SEEDS = range(100)
 GENERAL_TARGETS = ["tensorflow", "tflite", "pytorch", "onnx", "onnx/fused", "tosa"]
 
 
-def integer_forms(to, seeds=SEEDS):
+def integer_forms(to):
     """Yield each input and layer with the answer of `translate`, and then again with any plain form."""
-    for x, p in integer_layers(seeds):
+    for x, p in [*integer_layers(SEEDS), *wide_layers()]:
         try:
             found = poolhouse.translate(x.shape, x.dtype, to=to, integer_only=True, **p)
         except poolhouse.PoolError:
@@ -85,7 +85,7 @@ def test_integer_forms_keep_their_bounds_on_tflite_micro(to):
     assert seen >= {"MEAN", "AVERAGE_POOL_2D", "MAX_POOL_2D", "PAD", "QUANTIZE", "MUL", "DIV", "GATHER", "ADD"}
 
 
-@pytest.mark.parametrize("to", GENERAL_TARGETS)
+@pytest.mark.parametrize("to", [*GENERAL_TARGETS, "openvino"])
 def test_a_form_that_avoids_a_name_gives_the_same_answer(to):
     """Each layer does without one of the names that it would have had."""
     draw, ran = random.Random(0), 0
