@@ -45,6 +45,8 @@ def layers(source, seeds):
                 windows = ("ksize", "strides", "dilations", "padding", "explicit_paddings", "ceil_mode")
                 p = {name: p[name] for name in p if name not in (*windows, "p", "return_indices")}
                 p |= {"op": "avg", "output_size": 1}
+            if runtime.dialect.lacks_quantized_average and p["op"] == "avg" and "input_scale" in p:
+                p = {name: p[name] for name in p if not name.endswith(("_scale", "_zero_point"))}
             if "float" in x.dtype.name:
                 x = values(random.Random(seed), x.shape, x.dtype.name, specials=False)
             yield x, p | runtime.params

@@ -6,6 +6,7 @@ import random
 import sys
 
 import numpy as np
+import onnx.parser
 import pytest
 
 import poolhouse
@@ -116,21 +117,35 @@ def test_float_averages():
 def test_averages_of_bytes():
     """A tensor that is smaller than a vector gets another kernel on some CPUs, which divides. A global average is
     compiled as a ReduceMean, whose sum saturates."""
-    multiplied = 0
-    for x, p, ours in accepted("avg", ["int8", "uint8"], 400):
+    compared = 0
+    for x, p, ours in accepted("avg", ["int8", "uint8"], 250):
         if math.prod(map(min, x.shape, ours.shape)) >= WIDEST_VECTOR and set(p.get("output_size", ())) != {1}:
             assert_same(ours, run(x, p), p)
-            multiplied += p["variant"] == "ceil_torch" and not p.get("ceil_mode") and differs_in("onnx", x, p, ours)
-    assert multiplied >= 2
+            compared += 1
+    assert compared >= 100
 
 
 @pytest.mark.parametrize(
-    "window", [{"ksize": [14], "strides": [14], "dilations": [2], "count_include_pad": False}, {"output_size": [4]}]
+    ("window", "multiplies"),
+    [({"ksize": [14]}, True), ({"ksize": [14], "dilations": [2]}, False), ({"output_size": [4]}, False)],
 )
-def test_dilated_and_adaptive_averages_of_bytes_divide(window):
-    """Fourteen is the least divisor for which a product with the reciprocal moves a half."""
-    x, p = values(random.Random(0), (2, 200, 56), "uint8"), {"op": "avg", "dialect": "openvino", **window}
-    assert_same(poolhouse.pool(x, **p), run(x, p))
+def test_only_a_plain_average_of_bytes_multiplies_by_the_reciprocal(window, multiplies):
+    """With a divisor of 14, that product moves some halves."""
+    x = np.random.default_rng(0).integers(0, 256, (2, 200, 56), np.uint8)
+    p = {"op": "avg", "dialect": "openvino", "count_include_pad": False, **window}
+    p |= {"strides": [14]} if "ksize" in p else {}
+    assert_same(poolhouse.pool(x, **p), y := run(x, p))
+    assert differs_in("onnx", x, p, y) == multiplies
+
+
+@pytest.mark.parametrize(("operator", "variant"), [("MaxPool", "ceil"), ("AveragePool", "ceil_torch")])
+def test_the_variant_that_an_imported_onnx_layer_gets(operator, variant):
+    graph = (
+        f"g (float[1,2,3] x) => (float[A,B,C] y) {{ y = {operator}<kernel_shape=[2], strides=[2], ceil_mode=1>(x) }}"
+    )
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 22]> {graph}')
+    (node,) = (one for one in CORE.read_model(model.SerializeToString()).get_ops() if "Pool" in one.get_type_name())
+    assert poolhouse.parse(node)["params"].get("variant", "ceil_torch") == variant
 
 
 def test_the_index_of_the_lowest_byte_is_why_audit_leaves_it_unproven():

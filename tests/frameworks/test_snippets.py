@@ -14,7 +14,7 @@ from poolhouse._frameworks import RUNTIMES
 from . import snippets
 
 SEEDS = range(30)
-FEWER_SEEDS = {"openvino": range(6), "openvino/ceil": range(6, 8)}
+FEWER_SEEDS = {"openvino": range(6), "openvino/ceil": range(3)}
 """OpenVINO is slow to compile a model, and its two variants share a writer."""
 
 

@@ -77,7 +77,8 @@ def _sliding(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any
         found["count_include_pad"] = not excludes
     elif axis := attributes.take("axis"):
         operator.warnings.append(f"axis is {shown(axis)}, but with return_indices these params count from axis 0.")
-    return found | _chosen(attributes, "rounding_type", _ROUNDINGS)
+    found |= _chosen(attributes, "rounding_type", _ROUNDINGS)
+    return found
 
 
 def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
