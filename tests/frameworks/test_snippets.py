@@ -14,8 +14,6 @@ from poolhouse._frameworks import RUNTIMES
 from . import snippets
 
 SEEDS = range(30)
-FEWER_SEEDS = {"openvino": range(6), "openvino/ceil": range(3)}
-"""OpenVINO is slow to compile a model, and its two variants share a writer."""
 
 
 def has_avx512():
@@ -26,7 +24,7 @@ def has_avx512():
 @pytest.mark.parametrize("to", [name for name in RUNTIMES if name != "pytorch/avx512"])
 @pytest.mark.parametrize("source", RUNTIMES)
 def test_snippets(source, to):
-    seeds = FEWER_SEEDS.get(to, SEEDS)
+    seeds = SEEDS[:6] if to.startswith("openvino") else SEEDS  # OpenVINO is slow to compile a model.
     exact, faults = snippets.check(source, to, seeds)
     assert not faults, "\n".join(faults)
     assert exact if to == "qnnpack" else sum(exact) >= len(seeds) / 2

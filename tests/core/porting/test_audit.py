@@ -56,7 +56,8 @@ def causes(target):
 def test_an_odd_window_has_no_ties_but_its_borders_do(targets):
     inside = targets([1, 35, 35, 8], ksize=3, strides=1, **INT8)
     assert list(inside) == list(RUNTIMES)
-    assert [name for name, one in inside.items() if not one.get("exact")] == ["tflite/mean", "tflite/mean_xnnpack"]
+    refused = ["tflite/mean", "tflite/mean_xnnpack", "openvino", "openvino/ceil"]
+    assert [name for name, one in inside.items() if not one.get("exact")] == refused
     padded = targets([1, 35, 35, 8], ksize=3, strides=1, padding="SAME", **INT8)
     assert (padded["onnx"]["exact"], padded["onnx"]["max_difference"], causes(padded["onnx"])) == (
         False,
