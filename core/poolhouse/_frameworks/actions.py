@@ -9,7 +9,10 @@ from .quantization import Quantization
 
 
 class Table(NamedTuple):
-    """A large constant with few different values. Along each axis, `repeats` says how often each entry stands."""
+    """A large constant with few different values. Along each axis, `repeats` says how often each entry stands.
+
+    An axis with one entry has size 1.
+    """
 
     values: list[Any]
     repeats: list[list[int]]

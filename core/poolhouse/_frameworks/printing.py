@@ -14,7 +14,7 @@ _WIDTH = 100
 def literal(value: Any) -> str:
     """Return Python source for an attribute, or for the numbers of a constant."""
     if isinstance(value, Table):
-        repeats = [f".repeat({counts}, {axis})" for axis, counts in enumerate(value.repeats) if counts != [1]]
+        repeats = [f".repeat({counts}, {axis})" for axis, counts in enumerate(value.repeats) if len(counts) > 1]
         return f"np.array({value.values}){''.join(repeats)}"
     return f'float("{value}")' if isinstance(value, float) and math.isinf(value) else repr(value)
 

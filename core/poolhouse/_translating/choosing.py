@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from .._errors import PoolError
 from .._explaining.shape import PartialShape, stand_in
@@ -83,21 +83,21 @@ def _ways(layers: list[Layer], runtime: Runtime, activation: str, limits: Limits
     grows = len({math.prod(axis.ksize for axis in layer.spatial_axes) for layer in layers}) > 1
     setting = Setting(activation, limits, open_axes, grows)
 
+    def way(kind: type[Chain], one: Runtime, **more: Any) -> partial[Chain]:
+        return partial(kind, runtime=one, setting=setting, **more)
+
     with_floats = [] if limits.integer_only else runtimes
-    plain: list[partial[Chain]] = [
-        *(partial(InIntegers, runtime=one, setting=setting) for one in runtimes if takes_integers(first, one.target)),
-        *(partial(InFloats, runtime=one, setting=setting) for one in with_floats),
-    ]
+    plain = [way(InIntegers, one) for one in runtimes if takes_integers(first, one.target)]
+    plain += [way(InFloats, one) for one in with_floats]
     yield from plain
-    yield from (partial(WrittenOut, runtime=one, setting=setting) for one in with_floats if not grows)
+    yield from (way(WrittenOut, one) for one in with_floats if not grows)
     if limits != NO_LIMITS and not _needs_floats(first.arithmetic):
         general = next(one for one in runtimes if not one.dialect.is_global_average)
-        yield partial(Rescaled, runtime=general, setting=setting)
-        summings = get_args(Summing) if first.arithmetic.kind is Kind.SUM else ["total"]
+        yield way(Rescaled, general)
+        summings = get_args(Summing) if first.arithmetic.kind is Kind.SUM else ["total"]  # An extreme ignores it.
         for summing in summings if general.target.computes_in_int32 and not grows else ():
-            for looks_up in (True, False):
-                yield partial(InInt32, runtime=general, setting=setting, summing=summing, looks_up=looks_up)
-    yield from (partial(way, renumbers=False) for way in plain if len(layers) > 1 and first.index_steps)
+            yield from (way(InInt32, general, summing=summing, looks_up=looks_up) for looks_up in (True, False))
+    yield from (partial(one, renumbers=False) for one in plain if len(layers) > 1 and first.index_steps)
 
 
 def _is_written_alike(one: Chain, other: Chain) -> bool:

@@ -6,6 +6,7 @@ import pytest
 
 import poolhouse
 from poolhouse._frameworks import RUNTIMES
+from poolhouse._frameworks.unrolling import unrolled, variables_of
 from poolhouse._layer.layer import checked
 from poolhouse._translating.limits import Limits, names_in, vocabulary
 from poolhouse._translating.translate import graph_forms
@@ -89,6 +90,14 @@ def test_a_limit_is_not_blamed_for_what_the_target_lacks(limit):
     with pytest.raises(poolhouse.PoolError, match="lacks indices") as refused:
         poolhouse.translate([1, 8, 8, 8], "int8", to="tflite", return_indices=True, **CEIL | limit)
     assert refused.value.parameter == "to"
+
+
+@pytest.mark.parametrize("clamp", [{}, {"output_min": 5, "output_max": 5}])
+def test_a_model_gets_each_large_constant_whole(clamp):
+    params = checked(HALVES | {"dialect": "tflite", "data_format": "NCHW"} | clamp)
+    graph = graph_forms(params, [1, 3, 8, 8], "int8", RUNTIMES["onnx"], Limits(integer_only=True))[-1].graph
+    convolution, _, look_up = unrolled(graph, variables_of(graph, [1, 3, 8, 8]))
+    assert (convolution.inputs[1].values.shape, look_up.inputs[0].values.shape) == ((3, 1, 2, 2), (4 * 255 + 1,))
 
 
 def graphs(x, p, to, limits):

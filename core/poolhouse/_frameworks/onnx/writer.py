@@ -112,8 +112,8 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
         case act.Total(axes):
             return add("ReduceSum", Constant("axes", axes, "int64"))
         case act.Convolve():
-            shape = [action.channels, 1, *action.ksize]
-            ones = act.Table(np.ones([1] * len(shape), int).tolist(), [[size] for size in shape])
+            repeats = [[1, size - 1] if size > 1 else [1] for size in (action.channels, 1, *action.ksize)]
+            ones = act.Table(np.ones([*map(len, repeats)], int).tolist(), repeats)
             groups = {"group": action.channels} if action.channels > 1 else {}
             return add("ConvInteger", Constant("w", ones, x.dtype), **groups, **_steps(action))
         case act.LookUp(table, dtype):

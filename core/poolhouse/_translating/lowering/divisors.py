@@ -11,6 +11,7 @@ from ..._frameworks.actions import Table
 from ..._frameworks.target import Inexpressible
 from ..._layer.arithmetic import Arithmetic
 from ..._layer.windows import Axis, ceil_div
+from ..._types import Array
 
 LONGEST_TABLE = 4096
 _LARGEST_GRID = 256
@@ -53,7 +54,7 @@ def constant(runs: list[Runs], value_of: Callable[..., float], kind: type = floa
         raise Inexpressible(f"the divisors would need a table of more than {LONGEST_TABLE} entries")
     cells = list(itertools.product(*([value for value, _ in one] for one in runs)))
     known = {cell: value_of(*cell) for cell in set(cells)}
-    values = np.array([known[cell] for cell in cells], kind).reshape(shape)
+    values: Array = np.array([known[cell] for cell in cells], kind).reshape(shape)
     repeats = {}
     for at, one in enumerate(runs):
         if (values == values.take([0], at)).all():

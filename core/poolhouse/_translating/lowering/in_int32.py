@@ -78,7 +78,7 @@ class InInt32(Chain):
         self._add_pool(next(self._matches("max")), least)
         self._cast("int32")
         self._apply("multiply", sign)
-        return self._given.zero_point + sign * shift
+        return self._given.zero_point + sign * int(shift)
 
     def _add_sum(self) -> int:
         lowest, highest = RANGES[self.dtype]
@@ -152,6 +152,13 @@ class InInt32(Chain):
     def _sides(self) -> dict[int, Runs]:
         return dict(enumerate(sides_of(self.axes, self.arithmetic)))
 
+    def _all_sides(self) -> list[tuple[int, ...]]:
+        """Return the sides of each divisor, with a 1 for the batch among them, as `_integers` has them."""
+        along = [sorted({side for side, _ in runs}) for runs in self._sides.values()]
+        if math.prod(map(len, along)) > LONGEST_TABLE:
+            raise Inexpressible(f"the divisors would need a table of more than {LONGEST_TABLE} entries")
+        return list(itertools.product([1], *along))
+
     def _integers(self, value_of: Callable[[Rounding | None, tuple[int, ...]], int]) -> Any:
         """Return a constant that has, for each output, a value of its rounding and of the sides of its divisor."""
         runs, at = self._runs(self._sides, self._channels), self.letters.index("C")
@@ -165,8 +172,8 @@ class InInt32(Chain):
         return min(divisor, self.taps) if arithmetic.divides and not arithmetic.fixed_divisor else self.taps
 
     def _look_up(self, zero: int) -> None:
-        cases: list[tuple[Rounding | None, tuple[int, ...]]] = []
-        self._integers(lambda *case: cases.append(case) or 0)
+        roundings = {rounding for rounding, _ in self._channels}
+        cases = itertools.product(roundings, self._all_sides())
         found = results_table(self.arithmetic, {case: self._cells(math.prod(case[1])) for case in cases})
         self._apply("add", self._integers(lambda *case: found.zeros[case] - zero))
         self._add(LookUp(found.table, self.stored))
@@ -178,9 +185,7 @@ class InInt32(Chain):
         arithmetic, (lowest, highest) = self.arithmetic, RANGES[self.arithmetic.in_type]
         (lo, hi), out_zero = arithmetic.stored_bounds(), self._wanted.zero_point
         ratio = Fraction(self._given.scale) / Fraction(self._wanted.scale)
-        divisors = {
-            math.prod(sides) for sides in itertools.product(*({s for s, _ in one} for one in self._sides.values()))
-        }
+        divisors = set(map(math.prod, self._all_sides()))
         span = (1 if arithmetic.kind is Kind.EXTREME else self.taps) * (highest - lowest)
         gain = max(self._cells(divisor) * ratio / divisor for divisor in divisors)
         least, most = (gain * (end - self._given.zero_point) for end in (lowest, highest))

@@ -64,7 +64,8 @@ def results_table(arithmetic: Arithmetic, cells: dict[Case, int]) -> Results:
         part = _part(sums, rounding, -sums.cells * below).tobytes()
         zeros[sums, rounding] = starts.setdefault(part, sum(map(len, starts))) + sums.cells * below
     entries = np.frombuffer(b"".join(starts), DTYPES[arithmetic.out_type])
-    firsts = np.flatnonzero(np.append(True, entries[1:] != entries[:-1]))
+    # The first entry stands alone, as a Table with one entry would have size 1.
+    firsts = np.flatnonzero(np.append([True, True], entries[2:] != entries[1:-1]))
     table = Table(entries[firsts].tolist(), [np.diff(firsts, append=len(entries)).tolist()])
     is_exact = all(rounding or sums.are_exact_in_floats or sums.are_clear_of_halves for sums, rounding in wanted)
     return Results(table, {case: zeros[key] for case, key in keys.items()}, is_exact)
