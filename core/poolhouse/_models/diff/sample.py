@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..._frameworks.dialect import UNSCALED
+from ..._frameworks.dialect import UNSCALED, Quantization
 from ..._frameworks.flow import Bounds
 from ..._frameworks.memory import Meter
 from ..._types import RANGES, Array, is_float
@@ -20,12 +20,15 @@ _MOST_TAPS = 1 << 28
 UNMEASURED: MeasuredDifference = {"max_difference": None, "differing": None}
 
 
-def _stored(side: Padded, value: float) -> float:
-    """Return what stands for a real value in a layer's input."""
-    numbers = side.layer.arithmetic
-    (scale, zero), (lowest, highest) = numbers.in_quant or UNSCALED, RANGES[numbers.in_type]
+def stored(value: float, dtype: str, quantization: Quantization | None) -> float:
+    """Return what stands for a real value in a tensor."""
+    (scale, zero), (lowest, highest) = quantization or UNSCALED, RANGES[dtype]
     steps = min(max(value / scale + zero, lowest), highest)
-    return steps if is_float(numbers.in_type) else round(steps)
+    return steps if is_float(dtype) else round(steps)
+
+
+def _stored(side: Padded, value: float) -> float:
+    return stored(value, side.layer.arithmetic.in_type, side.layer.arithmetic.in_quant)
 
 
 def _outcome(side: Padded, x: Array) -> tuple[Outcome, Tolerance]:

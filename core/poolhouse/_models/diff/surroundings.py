@@ -58,6 +58,8 @@ def outer_pad(layer: FoundLayer) -> OuterPad | None:
             others = [cells.pop(letter, (0, 0)) for letter in "NC"]
             if len(padding.cells) != len(letters) or any(map(any, others)) or min(map(min, padding.cells)) < 0:
                 break
+            if not any(map(any, cells.values())):
+                break
             entry = _entry(layer, tensor, ranges) if len(letters) == layer.rank else None
             return OuterPad(cells, padding.value, tensor, None if entry is None else (entry, letters))
         if node.role in _CONVERTS:

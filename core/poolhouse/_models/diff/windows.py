@@ -81,7 +81,8 @@ def _is_idle(side: Padded, lowest: float, highest: float) -> bool:
     """Return whether an outer pad's value changes no window that also holds input, which lies within these bounds."""
     numbers, fill = side.layer.arithmetic, side.fill
     if isinstance(fill, str):
-        return False
+        is_dilated = any(axis.dilation > 1 for axis in side.layer.spatial_axes)
+        return fill == "edge" and numbers.kind is Kind.EXTREME and not is_dilated
     ends = RANGES[numbers.in_type] if numbers.in_quant is None else (lowest, highest)
     return {"max": fill <= max(lowest, ends[0]), "min": fill >= min(highest, ends[1])}.get(numbers.op, fill == 0)
 

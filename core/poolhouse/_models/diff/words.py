@@ -37,6 +37,8 @@ def described_fill(source: PlacedLayer, port: PlacedLayer) -> str:
             return "has no padding that counts as values"
         return f"pads by `{layer.pad.value}`" if isinstance(layer.pad.value, str) else f"pads with {layer.pad.value:g}"
 
+    if fill(source) == fill(port):
+        return f"Each {fill(source)}, but not in the same windows. {described_windows(source, port)}"
     return f"The source {fill(source)}, and the port {fill(port)}, which can show in the result."
 
 

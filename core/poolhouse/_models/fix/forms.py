@@ -1,7 +1,11 @@
 """The ways in which a port's layer can be written anew, from the one with the fewest operators."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..._errors import PoolError
 from ..._explaining.shape import output_shape
@@ -10,14 +14,19 @@ from ..._frameworks import actions as act
 from ..._frameworks.findings import Handle
 from ..._frameworks.flow import Sizes
 from ..._frameworks.framework import ModelFormat
-from ..._frameworks.graph import TargetGraph
+from ..._frameworks.graph import TargetGraph, build
 from ..._frameworks.rewriting import Replacement
+from ..._frameworks.target import Target
 from ..._layer.geometry import counts_padding, spatial
 from ..._layer.layer import checked
 from ..._layer.params import Params
 from ..._translating.translate import GraphForm, Limits, graph_forms
 from ..diff.comparison import LayerComparison, shape_with
+from ..diff.layers import Pads
+from ..diff.sample import stored
 from ..labels import Label
+
+_UNPADDED = "The source's layer cannot be written together with the pad before it."
 
 
 class Unfixable(Exception):
@@ -29,22 +38,31 @@ class Candidate(NamedTuple):
     form: GraphForm
 
 
-def _with_source_pad(pair: LayerComparison, params: Params) -> dict[str, Any]:
-    """Return the parameters that change when the source's outer pad becomes the layer's own padding."""
+class _NewLayer(NamedTuple):
+    handle: Handle
+    """The nodes that it replaces."""
+    params: Params
+    shape: Sizes
+    """The shape of the handle's input."""
+    pads: Pads | None = None
+    """The cells that a padding node of its own adds first, with the source's value."""
+
+
+def _with_source_pad(pair: LayerComparison, params: Params) -> dict[str, Any] | None:
+    """Return the parameters that change when the source's outer pad becomes the layer's own padding, if it can."""
     if not pair.source.pad:
         return {}
     own = params.explicit_paddings if isinstance(params.explicit_paddings, list) else [[0, 0]] * len(pair.wanted.pads)
     is_counted = (params.op == "avg" and not params.explicit_paddings) or counts_padding(params, params.runtime.dialect)
     if params.output_size or str(params.padding).startswith("SAME") or (params.op == "avg" and not is_counted):
-        raise Unfixable("The source pads twice, in ways that no one layer has, and the port does not.")
-    pads = [[outer[0] + inner[0], outer[1] + inner[1]] for outer, inner in zip(pair.wanted.pads, own, strict=True)]  # type: ignore[index]
-    return {"padding": "EXPLICIT", "explicit_paddings": pads} | (
-        {"count_include_pad": True} if params.op == "avg" else {}
-    )
+        return None
+    pads = np.add(pair.wanted.pads, own).tolist()
+    counted = {"count_include_pad": True} if params.op == "avg" else {}
+    return {"padding": "EXPLICIT", "explicit_paddings": pads} | counted
 
 
-def _new_layer(pair: LayerComparison) -> tuple[Handle, Params, Sizes]:
-    """Return the nodes to replace, the layer to put there, and the shape of its input."""
+def _new_layers(pair: LayerComparison) -> list[_NewLayer]:
+    """Return the layers that may give the source's answer in the place of the port's."""
     source, port, params = pair.source, pair.port, pair.wanted_params
     if params is None or not pair.is_fixable:
         raise Unfixable("Writing the layer anew might not mend this, so it is left as it is.")
@@ -54,49 +72,82 @@ def _new_layer(pair: LayerComparison) -> tuple[Handle, Params, Sizes]:
     keywords, handle = params.stated | {"output_format": port.params.output_format}, port.found.handle
     has_same_pad = pair.wanted.pads == port.pads and (source.pad and source.pad.value) == (port.pad and port.pad.value)
     if has_same_pad:
-        return handle, checked(keywords), shape_with(port, sides, port.pads)
-    keywords |= _with_source_pad(pair, params)
+        return [_NewLayer(handle, checked(keywords), shape_with(port, sides, port.pads))]
     shape = shape_with(port, sides, [(0, 0)] * len(sides))
-    if not port.pad:
-        return handle, checked(keywords), shape
-    if not port.pad.entry or spatial(port.pad.entry[1]) != spatial(port.letters):
-        raise Unfixable("The pad before it would have to go, and it lies beyond nodes that must stay.")
-    tensor, letters = port.pad.entry
-    keywords |= {"data_format": letters, "output_format": port.params.output_format or port.letters}
-    return replace(handle, input=tensor), checked(keywords), [shape[port.letters.index(letter)] for letter in letters]
+    if port.pad:
+        if not port.pad.entry or spatial(port.pad.entry[1]) != spatial(port.letters):
+            raise Unfixable("The pad before it would have to go, and it lies beyond nodes that must stay.")
+        tensor, letters = port.pad.entry
+        keywords |= {"data_format": letters, "output_format": port.params.output_format or port.letters}
+        handle, shape = replace(handle, input=tensor), [shape[port.letters.index(letter)] for letter in letters]
+    merged = _with_source_pad(pair, params)
+    layers = [] if merged is None else [_NewLayer(handle, checked(keywords | merged), shape)]
+    if source.pad and not isinstance(source.pad.value, str):
+        layers.append(_NewLayer(handle, checked(keywords), shape, pair.wanted.pads))
+    return layers
+
+
+def _actions(graph: TargetGraph) -> list[act.Action]:
+    return list({id(node.action): node.action for node in graph.nodes}.values())
 
 
 def _is_plain(graph: TargetGraph) -> bool:
     """Return whether a graph is one pooling operator with any padding, which readers know without a label."""
-    actions = list({id(node.action): node.action for node in graph.nodes}.values())
+    actions = _actions(graph)
     return isinstance(actions[-1], act.Pool) and len(actions) <= 1 + isinstance(actions[0], act.Pad)
+
+
+def _after_a_pad(form: GraphForm, pads: Pads, value: float, target: Target) -> GraphForm:
+    """Return a form that is one pooling operator, with a padding node before it."""
+    given, result = form.graph.input, form.graph.outputs[0]
+    pad = act.Pad([list(pair) for pair in pads], stored(value, given.dtype, given.quantization), for_max=value != 0)
+    actions = [pad, *_actions(form.graph)]
+    return form._replace(graph=build(actions, target.write, given, result.quantization, target.channels_first))
+
+
+def _forms(pair: LayerComparison, layer: _NewLayer, to: str, integer_only: bool) -> Iterator[Candidate]:
+    (handle, params, shape, pads), port = layer, pair.port
+    dtype, keeps_axes, letters = port.description["input"]["dtype"], port.found.keeps_axes, str(params.data_format)
+    added = dict(zip(spatial(letters), map(sum, pads or ()), strict=False))
+    padded = [size and size + added.get(letter, 0) for letter, size in zip(letters, shape, strict=True)]
+    keywords = {name: value for name, value in params.stated.items() if value is not None}
+    result = zip(params.output_format or letters, output_shape(padded, dtype, **keywords)["shape"], strict=True)
+    sizes = []
+    for letter, size in result:
+        if keeps_axes or letter in "NC":
+            sizes.append(size)
+        elif size != 1:
+            raise Unfixable("The port's layer drops its pooled axes, and the source's keeps several cells on them.")
+    forms = graph_forms(params, padded, dtype, RUNTIMES[to], Limits(integer_only))
+    for at, form in enumerate(forms):
+        if (form.reasons and not form.bound) or (pads and len(_actions(form.graph)) > 1):
+            continue
+        if pads and pair.source.pad:
+            form = _after_a_pad(form, pads, float(pair.source.pad.value), RUNTIMES[to].target)
+        label = Label(
+            version=1,
+            params=keywords,
+            dtype=dtype,
+            keeps_axes=keeps_axes,
+            to=to,
+            integer_only=integer_only,
+            is_plainest=at == 0,
+        )
+        text = None if _is_plain(form.graph) else label.model_dump_json()
+        yield Candidate(Replacement(handle, form.graph, shape, sizes, text), form)
 
 
 def candidates(pair: LayerComparison, model_format: ModelFormat, integer_only: bool) -> list[Candidate]:
     """Return the forms that are worth trying. Whether one is right in its surroundings shows only in the new file."""
-    handle, params, shape = _new_layer(pair)
-    dtype, keeps_axes = pair.port.description["input"]["dtype"], pair.port.found.keeps_axes
-    keywords = {name: value for name, value in params.stated.items() if value is not None}
-    result = dict(
-        zip(params.output_format or pair.port.letters, output_shape(shape, dtype, **keywords)["shape"], strict=True)
-    )
-    if not keeps_axes and any(size != 1 for letter, size in result.items() if letter not in "NC"):
-        raise Unfixable("The port's layer drops its pooled axes, and the source's keeps several cells on them.")
-    sizes = [size for letter, size in result.items() if keeps_axes or letter in "NC"]
     found: dict[str, Candidate] = {}
-    refusal = None
-    for to in dict.fromkeys([model_format.usual_runtime, model_format.framework]):
+    refusals = []
+    runtimes = dict.fromkeys([model_format.usual_runtime, model_format.framework])
+    for layer, to in itertools.product(_new_layers(pair), runtimes):
         try:
-            forms = graph_forms(params, shape, dtype, RUNTIMES[to], Limits(integer_only))
+            for candidate in _forms(pair, layer, to, integer_only):
+                found.setdefault(repr(candidate.form.graph), candidate)
         except PoolError as error:
-            refusal = refusal or error
-            continue
-        for form in forms:
-            settings = {"to": to, "integer_only": integer_only, "is_plainest": form is forms[0]}
-            label = Label(version=1, params=keywords, dtype=dtype, keeps_axes=keeps_axes, **settings)  # type: ignore[arg-type]
-            text = None if _is_plain(form.graph) else label.model_dump_json()
-            if form.bound or not form.reasons:
-                found.setdefault(repr(form.graph), Candidate(Replacement(handle, form.graph, shape, sizes, text), form))
+            refusals.append(str(error).removeprefix("to: "))
     if not found:
-        raise Unfixable(str(refusal or "No form of it has a known bound.").removeprefix("to: "))
+        raise Unfixable(_UNPADDED if pair.source.pad else next(iter(refusals), "No form of it has a known bound."))
     return sorted(found.values(), key=lambda one: one.form.graph.operator_count)
