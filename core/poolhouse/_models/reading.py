@@ -10,6 +10,7 @@ from .._errors import PoolError
 from .._frameworks.findings import FoundLayer, Handle, NoPooling, Unmodelled
 from .._frameworks.graph import TargetGraph
 from .._frameworks.memory import Ledger, Meter, too_large
+from .._layer.geometry import spatial, windowing
 from .._layer.layer import checked, resolve
 from .._types import FRAMEWORK_TYPES
 from .answers import LayerDescription, ModelTensor, SkippedLayer
@@ -44,10 +45,12 @@ def _tensors(layer: FoundLayer) -> tuple[ModelTensor, ModelTensor]:
     sizes = [
         (1 if at in "NC" else _ANY_SIZE) if size is None else size for at, size in zip(letters, shape, strict=True)
     ]
-    resolved = resolve(checked(layer.params), sizes, dtype)
-    is_global, sizes_by_letter = "output_size" in layer.params, dict(zip(letters, shape, strict=True))
+    params = checked(layer.params)
+    resolved = resolve(params, sizes, dtype)
+    sizes_by_letter = dict(zip(letters, shape, strict=True))
+    fixed = dict(zip(spatial(letters), windowing(params, params.runtime.dialect, len(shape)).output_size, strict=False))
     result = [
-        None if sizes_by_letter[at] is None and (at in "NC" or not is_global) else outputs
+        None if sizes_by_letter[at] is None and not fixed.get(at) else outputs
         for at, outputs in zip(resolved.windows.output_format, resolved.output_shape, strict=True)
         if layer.keeps_axes or at in "NC"
     ]

@@ -1,6 +1,8 @@
 """Two models, paired layer by layer: does the port's pooling give the source's answers?"""
 
+import contextlib
 import copy
+from collections.abc import Iterator
 from typing import Literal
 
 from ..._errors import PoolError
@@ -19,15 +21,20 @@ _RESIZED = "Its input has another size, as an earlier layer's output has, so it 
 _APART = "Their types or scales differ, which is no fault, so only windows and divisors are judged."
 
 
-def read_as(parameter: str, given: GivenModel, meter: Meter) -> Model:
-    """Read one of two models. A refusal names the parameter that gave it."""
+@contextlib.contextmanager
+def refusing_as(parameter: str) -> Iterator[None]:
+    """Have a refusal of a model name the parameter that gave it. Some damage shows only after a file is read."""
     try:
-        return read(given, meter, windows_suffice=True)
+        yield
     except PoolError as error:
-        if error.parameter != "model":
-            raise
-        error.parameter, error.args = parameter, (parameter, parameter + str(error).removeprefix("model"))
+        if error.parameter == "model":
+            error.parameter, error.args = parameter, (parameter, parameter + str(error).removeprefix("model"))
         raise
+
+
+def read_as(parameter: str, given: GivenModel, meter: Meter) -> Model:
+    with refusing_as(parameter):
+        return read(given, meter, windows_suffice=True)
 
 
 def _in_file(file: Literal["source", "port"], layer: SkippedLayer | LayerDescription, reason: str) -> UnjudgedLayer:
@@ -38,7 +45,10 @@ class Diff:
     """`pairs` has a comparison for each layer of the source that has a partner, by that layer's number."""
 
     def __init__(self, source: Model, port: Model, meter: Meter) -> None:
-        ours, theirs = placed_layers(source), placed_layers(port)
+        with refusing_as("source"):
+            ours = placed_layers(source)
+        with refusing_as("port"):
+            theirs = placed_layers(port)
         pairing = Pairing(ours, theirs)
         self.pairs = {
             at: LayerComparison(ours[at], theirs[pairing.partners[at]], meter) for at in sorted(pairing.partners)

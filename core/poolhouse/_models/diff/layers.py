@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from ..._frameworks.findings import FoundLayer
 from ..._frameworks.flow import Bounds, Sizes
+from ..._layer.arithmetic import within
 from ..._layer.geometry import spatial
 from ..._layer.layer import checked
 from ..._layer.params import Params
+from ..._types import RANGES, is_float
 from ..answers import LayerDescription
 from ..reading import Model
 from .places import Place, places_of
@@ -71,6 +73,9 @@ def placed_layers(model: Model) -> list[PlacedLayer]:
     for (found, description), place in zip(model.layers, places_of(model), strict=True):
         pad = outer_pad(found)
         given = value_range(found.handle.graph, pad.source if pad else found.handle.input)
+        if not is_float(dtype := description["input"]["dtype"]):
+            scale, zero = found.params.get("input_scale") or 1, found.params.get("input_zero_point") or 0
+            given = within(given, ((RANGES[dtype][0] - zero) * scale, (RANGES[dtype][1] - zero) * scale))
         after = next_clamp(found), next_factor(found, _channels(description))
         layers.append(PlacedLayer(found, description, checked(found.params), place, pad, given, *after))
     return layers

@@ -15,7 +15,7 @@ from ..._frameworks.rewriting import Rewritten, Unwritable
 from ..._translating.answers import ErrorBound
 from ..._translating.limits import checked_limits
 from ..answers import FixAnswer, LayerChange, LeftLayer
-from ..diff import Diff, read_as
+from ..diff import Diff, read_as, refusing_as
 from ..diff.comparison import LayerComparison
 from ..source import GivenModel
 from .forms import Candidate, Unfixable, candidates
@@ -66,7 +66,10 @@ class _Fix:
         self._last, forms = None, dict(forms)  # only one copy of the model is held at a time
         while True:
             try:
-                rewritten: Rewritten = self._rewrite(self._port.content, [one.replacement for one in forms.values()])
+                with refusing_as("port"):
+                    rewritten: Rewritten = self._rewrite(
+                        self._port.content, [one.replacement for one in forms.values()]
+                    )
                 break
             except Unwritable as error:
                 at = list(forms)[error.index]

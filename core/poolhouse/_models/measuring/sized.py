@@ -26,7 +26,7 @@ def _sides(windows: Windowing, at: int) -> list[int]:
     They leave every remainder of the stride, of which the first needs padding. The last size is a single window.
     """
     if windows.output_size:
-        return [windows.output_size[at] * side for side in _ADAPTIVE_SIDES]
+        return [(windows.output_size[at] or 1) * side for side in _ADAPTIVE_SIDES]
     span, stride = (windows.ksize[at] - 1) * windows.dilations[at] + 1, windows.strides[at]
     return [*(span + _WINDOWS * stride + 1 + extra for extra in range(min(stride, _REMAINDERS))), span]
 
