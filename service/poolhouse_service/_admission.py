@@ -1,7 +1,8 @@
 """A request's limits. It takes memory from the budget before it allocates."""
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from poolhouse._internal import Cost
 
@@ -25,6 +26,7 @@ class Share:
         self._loan = Account(link)
         self._spent, self._borrowed_at = 0, 0.0
         self.will_borrow = False
+        self.refusal: Problem | None = None
         self.wait_until: Callable[[Callable[[], bool]], None]
         """This holds up the request's thread until a condition is true. The lanes set it when they start the work."""
 
@@ -74,6 +76,15 @@ class Share:
     def repay(self) -> None:
         if self._loan.held:
             self._budget.take_back(self._loan)
+
+    @contextlib.contextmanager
+    def refusing(self) -> Iterator[None]:
+        """Remember a refusal that is raised into the core, which may catch it as if it were about one layer."""
+        try:
+            yield
+        except Problem as problem:
+            self.refusal = problem
+            raise
 
     def admit(self, cost: Cost, bytes_per_output: int, threads: int = 1, runs: int = 1) -> int:
         """Check a cost against the limits, and take its tensors, so many more bytes for each output, and its scratch.

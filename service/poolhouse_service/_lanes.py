@@ -77,9 +77,13 @@ class _Task:
         self._turn_began = time.perf_counter()
         try:
             self._checkpoint()
-            return work()
+            result = work()
+            if self.share.refusal:
+                raise self.share.refusal
+            return result
         finally:
             del self.share.wait_until  # a cycle would keep the request alive
+            self.share.refusal = None
             _metrics.COMPUTE_SECONDS.observe(self._used + time.perf_counter() - self._turn_began)
             with self.lanes.lock:
                 self._leave_lane()
@@ -94,9 +98,11 @@ class _Task:
     def _checkpoint(self) -> None:
         turn, deadline = time.perf_counter() - self._turn_began, self.lanes.deadline
         if deadline and self._used + turn > deadline:
-            raise too_large("body", "its work takes too many seconds", deadline, "max_compute_seconds")
+            with self.share.refusing():
+                raise too_large("body", "its work takes too many seconds", deadline, "max_compute_seconds")
         if turn > _TURN_SECONDS:
-            self._wait_for_next_turn()
+            with self.share.refusing():
+                self._wait_for_next_turn()
             self._used, self._turn_began = self._used + turn, time.perf_counter()
         if self._is_abandoned:
             raise ClientDisconnect

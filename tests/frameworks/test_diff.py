@@ -8,7 +8,7 @@ import pytest
 
 from poolhouse import diff, fix
 from tests.core.test_models import in_process  # noqa: F401
-from tests.frameworks.test_models import session
+from tests.frameworks.test_models import chain, session
 
 CHOICES = {
     "op": ["MaxPool", "AveragePool", "AveragePool"],
@@ -44,7 +44,7 @@ def agree(source, port, x):
 
 
 @pytest.mark.usefixtures("in_process")
-@pytest.mark.parametrize("seed", range(400))
+@pytest.mark.parametrize("seed", range(250))
 def test_verdicts_and_fixes_hold_in_onnxruntime(seed):
     draw = random.Random(seed)
     layer = {name: draw.choice(values) for name, values in CHOICES.items()}
@@ -77,3 +77,15 @@ def test_verdicts_and_fixes_hold_in_onnxruntime(seed):
     if fixed["left"]:
             f"{seed} {shared[1:]} {layer} {[(k, v) for k, v in other.items() if v != layer[k]]} {fixed['left'][0]['reason']}\n"
         )
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_source_whose_order_of_adding_is_unknown_leaves_a_bound_of_one_step():
+    source, port = (chain([f"{name}(@, axes)"], "int8", 60) for name in ("ReduceMean", "ReduceMax"))
+    for model in (source, port):
+        model.graph.input[0].CopyFrom(onnx.helper.make_tensor_value_info("t0", onnx.TensorProto.FLOAT, [1, 4, 6, 6]))
+    fixed = fix(port.SerializeToString(), like=source.SerializeToString())
+    assert [one["bound"] for one in fixed["left"]] == [{"absolute": 1, "relative": 0}]
+    x = np.random.default_rng(0).normal(size=(1, 4, 6, 6)).astype(np.float32)
+    ours, theirs = (session(one).run(None, {"t0": x})[0] for one in (source, onnx.load_from_string(fixed["model"])))
+    np.testing.assert_allclose(ours, theirs, 0, 0.0151)

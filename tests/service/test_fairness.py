@@ -1,5 +1,6 @@
 """No caller shuts out or starves the rest. Nothing here is timed: the work that is cut short would take days."""
 
+import asyncio
 import contextlib
 import json
 import select
@@ -11,7 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from poolhouse import PoolError
+from poolhouse._checkpoint import checkpoint
 from poolhouse_client import Client, LimitError
+from poolhouse_service._admission import Share
+from poolhouse_service._budget import Budget
+from poolhouse_service._lanes import Lanes
+from poolhouse_service._settings import Settings
 from tests.servers import Server, eventually
 
 from .bodies import FOUR, RAW, TINY, head, refusal
@@ -194,3 +201,18 @@ def test_the_idlest_connection_makes_way_at_the_cap():
         assert server.http.post("/pool", json=TINY).json() == FOUR
         idle[-1].sendall(request("GET /healthz"))
         assert answer(idle[-1].makefile("rb"))[0] == 200
+
+
+def test_a_refusal_at_a_checkpoint_stands_even_if_the_work_catches_it():
+    def work():
+        with contextlib.suppress(PoolError):
+            while True:
+                checkpoint()
+        return "an answer that lacks a layer"
+
+    async def run():
+        share = Share(Settings(), Budget(MIB, 30), None)
+        return await Lanes(1, deadline=0.001).run(work, share, asyncio.Event().wait())
+
+    with pytest.raises(PoolError, match="max_compute_seconds"):
+        asyncio.run(run())

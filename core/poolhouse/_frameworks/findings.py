@@ -71,7 +71,7 @@ class FoundLayer:
     is_written: bool = False
     """`fix` has written its nodes, so they give the answer of `params` whatever their dialect."""
     inexact_because: str = ""
-    """If its nodes give that answer only within `bound`, this says why."""
+    """If its nodes give the answer of `params` only within `bound`, this says why."""
     bound: float | None = None
 
     def __post_init__(self) -> None:

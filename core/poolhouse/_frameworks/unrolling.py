@@ -70,7 +70,7 @@ def _stored(constant: Constant, known: Variables) -> StoredConstant:
             raise Inexpressible(f"it needs a constant of more than {MOST_CONSTANT_CELLS} cells")
         values = np.array(numbers.values, dtype)
         for axis, counts in enumerate(numbers.repeats):
-            values = values.repeat(counts, axis) if len(counts) > 1 else values
+            values = values.repeat(counts, axis) if counts != [1] else values
     else:
         values = np.array(evaluated(numbers, known), dtype)
     values = values.reshape((1,) * (constant.rank - values.ndim) + values.shape)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .._checkpoint import checkpoint
 from .._errors import PoolError
 from .._frameworks.findings import FoundLayer, Handle, NoPooling, Unmodelled
+from .._frameworks.framework import ModelFormat
 from .._frameworks.graph import TargetGraph
 from .._frameworks.memory import Ledger, Meter, too_large
 from .._layer.geometry import spatial, windowing
@@ -62,9 +63,8 @@ def _tensors(layer: FoundLayer) -> tuple[ModelTensor, ModelTensor]:
 class Model:
     """The pooling of one file, in the graph's order. It is the `Findings` to which the file's reader reports."""
 
-    def __init__(self, content: memoryview, ledger: Ledger, windows_suffice: bool) -> None:
-        self._windows_suffice = windows_suffice
-        self.content, self.format, self.ledger = content, format_of(content), ledger
+    def __init__(self, content: memoryview, kind: ModelFormat, ledger: Ledger, windows_suffice: bool = False) -> None:
+        self.content, self.format, self.ledger, self._windows_suffice = content, kind, ledger, windows_suffice
         self.layers: list[ModelLayer] = []
         self.skipped: list[SkippedLayer] = []
         self._text = self._operators = 0
@@ -117,7 +117,7 @@ class Model:
 def read(given: GivenModel, meter: Meter | None = None, *, windows_suffice: bool = False) -> Model:
     """Return the pooling of a model. Unless `windows_suffice`, a layer whose rounding is unknown is skipped."""
     content = content_of(given)
-    model = Model(content, Ledger(meter), windows_suffice)
+    model = Model(content, format_of(content), Ledger(meter), windows_suffice)
     try:
         reader = importlib.import_module(model.format.reader)
     except ModuleNotFoundError:

@@ -29,10 +29,12 @@ class _Meter(Meter):
         self._share, self._taps = share, 0
 
     def keep(self, size: int) -> None:
-        self._share.take(size, "model")
+        with self._share.refusing():
+            self._share.take(size, "model")
 
     def borrow(self, size: int) -> None:
-        self._share.borrow(size, "model")
+        with self._share.refusing():
+            self._share.borrow(size, "model")
 
     def count(self, cells: int) -> None:
         self._taps += cells

@@ -30,7 +30,7 @@ def described(shape, dtype="int8", **params):
 @pytest.fixture
 def holding(monkeypatch):
     """Makes every file hold the given layers."""
-    model = Model(MODEL_FORMATS["onnx"], Ledger())
+    model = Model(memoryview(b""), MODEL_FORMATS["onnx"], Ledger())
     monkeypatch.setattr(audit, "read", lambda given, meter: model)
     return lambda *layers: setattr(model, "layers", layers)
 

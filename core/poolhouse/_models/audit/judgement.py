@@ -50,7 +50,7 @@ class Judgement:
         self._renumbers_in = framework if found.renumbers_indices else None
 
         departure = departure_of(sized.params, sized.layers, sized.params)
-        if found.is_written:
+        if found.is_written or found.inexact_because:
             self._unproven = Uncertainty(found.inexact_because) if found.inexact_because else None
         elif graph := as_graph_says(sized.params, sized.layers):
             self._follow_graph(sized, graph)

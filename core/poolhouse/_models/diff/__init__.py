@@ -1,11 +1,9 @@
 """Two models, paired layer by layer: does the port's pooling give the source's answers?"""
 
-import contextlib
 import copy
-from collections.abc import Iterator
 from typing import Literal
 
-from ..._errors import PoolError
+from ..._errors import renaming
 from ..._frameworks.memory import Meter
 from ..._verifying.answers import Cause
 from ..answers import DiffAnswer, LayerDescription, LayerPair, SkippedLayer, UnjudgedLayer
@@ -21,19 +19,8 @@ _RESIZED = "Its input has another size, as an earlier layer's output has, so it 
 _APART = "Their types or scales differ, which is no fault, so only windows and divisors are judged."
 
 
-@contextlib.contextmanager
-def refusing_as(parameter: str) -> Iterator[None]:
-    """Have a refusal of a model name the parameter that gave it. Some damage shows only after a file is read."""
-    try:
-        yield
-    except PoolError as error:
-        if error.parameter == "model":
-            error.parameter, error.args = parameter, (parameter, parameter + str(error).removeprefix("model"))
-        raise
-
-
 def read_as(parameter: str, given: GivenModel, meter: Meter) -> Model:
-    with refusing_as(parameter):
+    with renaming(model=parameter):
         return read(given, meter, windows_suffice=True)
 
 
@@ -45,9 +32,9 @@ class Diff:
     """`pairs` has a comparison for each layer of the source that has a partner, by that layer's number."""
 
     def __init__(self, source: Model, port: Model, meter: Meter) -> None:
-        with refusing_as("source"):
+        with renaming(model="source"):  # some damage shows only now
             ours = placed_layers(source)
-        with refusing_as("port"):
+        with renaming(model="port"):
             theirs = placed_layers(port)
         pairing = Pairing(ours, theirs)
         self.pairs = {

@@ -27,6 +27,7 @@ from .windows import MOST_OUTPUTS, Padded, WindowDifference
 from .words import described_divisors, described_fill, described_windows
 
 _EXACT: Verdict = {"exact": True, "max_difference": 0, "differing": 0.0, "causes": []}
+_ORDER_SHOWS = f"one runtime {OWN_ORDER}"
 _SAME_FACTOR = 1e-6
 """Two quotients count as one if they differ by less than this part, as a factor is stored in float32."""
 
@@ -51,7 +52,7 @@ def _as_run(layer: PlacedLayer, sized: SizedLayer, counts_rounding: bool) -> tup
     found = layer.found
     if found.rounds_between:
         return sized, "one file quantizes the layer's partial results" if counts_rounding else ""
-    if found.is_written:
+    if found.is_written or found.inexact_because:
         only_rounds = found.bound is not None and found.bound <= 1
         return sized, "" if only_rounds and not counts_rounding else found.inexact_because
     departure = departure_of(sized.params, sized.layers, layer.params)
@@ -67,6 +68,8 @@ class LayerComparison:
     """The port's layer as it should be, after the source's outer pad. It is None if the two cannot be compared."""
     is_fixable = True
     """It is false if the nodes after a layer may already make up for its difference."""
+    unproven_steps: float | None = None
+    """If no difference showed and yet there may be one, this is how large it could be, where that is known."""
 
     def __init__(self, source: PlacedLayer, port: PlacedLayer, meter: Meter) -> None:
         self.source, self.port, self._meter = source, port, meter
@@ -108,7 +111,9 @@ class LayerComparison:
                 return verdict
         verdict = self._numbers([(ours, other) for ours, other in trials if other])
         if verdict["exact"] and (reason := self._uncertainty(our_reason, their_reason, trials)):
-            return unproven(reason) | ({"max_difference": port.found.bound} if reason == their_reason else {})
+            bounds = {our_reason: source.found.bound, their_reason: port.found.bound, _ORDER_SHOWS: 1}
+            self.unproven_steps = bounds[reason]
+            return unproven(reason)
         return verdict
 
     def _trials(self, their_params: Params) -> Iterator[tuple[Padded, Padded | None]]:
@@ -214,4 +219,4 @@ class LayerComparison:
         layers = [wanted.layer for wanted, _ in trials] + [port.layer for _, port in trials if port]
         if adds_alike or not any(order_shows([layer], self._sized.has_known_divisors) for layer in layers):
             return ""
-        return f"one runtime {OWN_ORDER}"
+        return _ORDER_SHOWS

@@ -8,14 +8,14 @@ import copy
 import importlib
 import math
 
-from ..._errors import PoolError
+from ..._errors import PoolError, renaming
 from ..._frameworks import MODEL_FORMATS
 from ..._frameworks.memory import Meter
 from ..._frameworks.rewriting import Rewritten, Unwritable
 from ..._translating.answers import ErrorBound
 from ..._translating.limits import checked_limits
 from ..answers import FixAnswer, LayerChange, LeftLayer
-from ..diff import Diff, read_as, refusing_as
+from ..diff import Diff, read_as
 from ..diff.comparison import LayerComparison
 from ..source import GivenModel
 from .forms import Candidate, Unfixable, candidates
@@ -34,7 +34,7 @@ def _severity(pair: LayerComparison | None) -> tuple[float, ...]:
     """Return a key that is smaller for a better layer. Of two that differ in more than rounding, neither is better."""
     if pair is None or not _only_rounds(pair):
         return (math.inf,)
-    largest, share = pair.verdict["max_difference"], pair.verdict["differing"]
+    largest, share = pair.unproven_steps or pair.verdict["max_difference"], pair.verdict["differing"]
     return not pair.verdict["exact"], 1 if largest is None else largest, 1 if share is None else share
 
 
@@ -66,7 +66,7 @@ class _Fix:
         self._last, forms = None, dict(forms)  # only one copy of the model is held at a time
         while True:
             try:
-                with refusing_as("port"):
+                with renaming(model="port"):
                     rewritten: Rewritten = self._rewrite(
                         self._port.content, [one.replacement for one in forms.values()]
                     )
@@ -112,6 +112,8 @@ class _Fix:
         """Return how far off a layer that only rounds otherwise can be. The plainest form's bound holds for it too."""
         forms = [form] if form else self._candidates.get(at, [])
         bound = next((one.form.bound for one in forms if one.form.bound), None)
+        if not bound and pair.unproven_steps:
+            bound = {"absolute": pair.unproven_steps, "relative": 0}
         if not (bound and _only_rounds(pair)):
             return None
         return bound | {"absolute": max(bound["absolute"], pair.verdict["max_difference"] or 0)}

@@ -141,7 +141,9 @@ def candidates(pair: LayerComparison, model_format: ModelFormat, integer_only: b
     """Return the forms that are worth trying. Whether one is right in its surroundings shows only in the new file."""
     found: dict[str, Candidate] = {}
     refusals = []
-    runtimes = dict.fromkeys([model_format.usual_runtime, model_format.framework])
+    # A runtime that a reader has given to one of the two layers is also what default settings make of some operator.
+    own = [one.params.runtime.name for one in (pair.source, pair.port) if one.params.dialect == model_format.framework]
+    runtimes = dict.fromkeys([model_format.usual_runtime, model_format.framework, *own])
     for layer, to in itertools.product(_new_layers(pair), runtimes):
         try:
             for candidate in _forms(pair, layer, to, integer_only):

@@ -121,7 +121,7 @@ def _pool_floats(layer: FoundLayer, source: _Stored, result: _Stored) -> None:
     # Where sums are exact, no order of adding can show, but the reciprocal still can.
     may_be_exact = source.scale != result.scale or float32(source.scale).as_integer_ratio()[0] < _EXACT_DIGITS
     if may_be_exact and math.frexp(result.scale)[0] != 0.5:
-        layer.is_written, layer.inexact_because, layer.bound = True, _RECIPROCAL, 1
+        layer.inexact_because, layer.bound = _RECIPROCAL, 1
 
 
 def surround(layer: FoundLayer) -> None:
