@@ -1,4 +1,4 @@
-"""Write a small PyTorch network as net.pt2, and its int8 port as net.onnx. It needs torch, onnxscript and onnxruntime."""
+"""Write a small PyTorch network as net.pt2, and its int8 port as net.onnx. It needs the ONNX exporter and runtime."""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Pooling as TensorFlow, TFLite, QNNPACK, PyTorch and ONNX each compute it."""
+"""Pooling as TensorFlow, TFLite, QNNPACK, PyTorch, ONNX, TOSA and OpenVINO each compute it."""
 
 from ._arrays.plan import Plan, pool
 from ._downsampling import downsample, pyramid

@@ -90,7 +90,7 @@ def create_app() -> Gateway:
     modules = computing, porting, models, pastes, monitoring, inference
     app = FastAPIOffline(
         title="poolhouse",
-        summary="Pooling as TensorFlow, TFLite, QNNPACK, PyTorch and ONNX each compute it.",
+        summary="Pooling as TensorFlow, TFLite, QNNPACK, PyTorch, ONNX, TOSA and OpenVINO each compute it.",
         version=poolhouse.info()["version"],
         redoc_url=None,
         redirect_slashes=False,

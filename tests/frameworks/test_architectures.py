@@ -61,7 +61,7 @@ def in_onnxruntime(model):
         running = session(model, save_to=Path(folder) / "optimized.onnx")
         nodes = onnx.load(Path(folder) / "optimized.onnx").graph.node
     outputs = [running.run(None, {"x": x})[0] for x in real.images(2, channels_first=True)]
-    return np.stack(outputs), collections.Counter(node.op_type for node in nodes if "Conv" in node.op_type)
+    return np.stack(outputs), collections.Counter(node.op_type for node in nodes if node.op_type.endswith("Conv"))
 
 
 def in_litert(content):
@@ -126,9 +126,8 @@ def check_onnx(net, kind):
         assert (list(faults(answer, len(net.pools)).values()), blamed(answer)) == (["op"], [name])
         # Only a source with the same quantization says how to round, and an unfused mean's order of adding is unknown.
         is_exact = kind == "int8" and "mean" not in name
-        got, convolutions = in_onnxruntime(
-            onnx.load_from_string(mended(planted, port if is_exact else source)["model"])
-        )
+        fixed = mended(planted, port if is_exact else source)
+        got, convolutions = in_onnxruntime(onnx.load_from_string(fixed["model"]))
         slack = 0 if is_exact else 1e-5 if kind == "float" else 0.03
         np.testing.assert_allclose(got, wanted, 0, slack * np.abs(wanted).max(), err_msg=name)
         assert kind == "float" or convolutions == fused, name

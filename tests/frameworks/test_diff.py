@@ -74,9 +74,6 @@ def test_verdicts_and_fixes_hold_in_onnxruntime(seed):
     assert fixed["left"] or agree(source, onnx.load_from_string(fixed["model"]), x), (layer, other, fixed["changes"])
     again = fix(fixed["model"], like=source.SerializeToString())
     assert (again["changes"], again["model"]) == ([], fixed["model"])
-    if fixed["left"]:
-            f"{seed} {shared[1:]} {layer} {[(k, v) for k, v in other.items() if v != layer[k]]} {fixed['left'][0]['reason']}\n"
-        )
 
 
 @pytest.mark.usefixtures("in_process")

@@ -58,6 +58,8 @@ def _change_lines(change: LayerChange, label: str, indent: int) -> Iterator[str]
     size = f"{counted(len(change['operators']), 'operator')} in place of {change['former_operator_count']}"
     floats = "needs floats" if change["uses_floats"] else "no floats"
     yield line(f"written as {chain_of(change['operators'])} ({size}, {floats})", indent)
+    for note in change["notes"]:
+        yield line(f"note: {note}", indent)
 
 
 def _left_line(layer: LeftLayer) -> str:

@@ -40,6 +40,7 @@ def description_of(layer: LayerDescription) -> str:
     elif set(str(params.get("explicit_paddings", ""))) & set("123456789"):
         words.append("padded")
     words += ["ceil_mode"] * bool(params.get("ceil_mode"))
+    words += [f"divisor {divisor}"] if (divisor := params.get("divisor_override")) else []
     return f"{' '.join(words)}, {source['dtype']} {_sizes(source['shape'])}"
 
 

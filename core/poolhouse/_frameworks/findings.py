@@ -38,11 +38,14 @@ class Handle:
     """The key of a tensor in `graph`, as are the next two."""
     output: Any
     indices: Any = None
+    known: Sequence[FlowNode] = ()
+    """Nodes that a reader has found to be the layer's. A walk from the output would stop at a lookup in a table."""
 
     def nodes(self) -> list[FlowNode]:
-        """Return the layer's nodes, from its output back. Nodes outside the layer may also read what these give."""
+        """Return the layer's nodes. Nodes outside the layer may also read what these give."""
         nodes: dict[int, FlowNode] = {}
         tensors = [self.output] if self.indices is None else [self.output, self.indices]
+        tensors += [result for node in self.known for result in node.results]
         for tensor in tensors:
             node = None if tensor == self.input else self.graph.maker(tensor)
             if node and node.role is not Role.MEASURES and id(node.raw) not in nodes:

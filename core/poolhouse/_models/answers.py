@@ -141,6 +141,8 @@ class LayerChange(TypedDict):
     uses_floats: bool
     exact: bool
     """Whether it gives the source's answer now. If not, it is in `left`."""
+    notes: list[str]
+    """With `integer_only`, where a microcontroller's runtime lacks an operator or rounds otherwise."""
 
 
 class LeftLayer(UnjudgedLayer):

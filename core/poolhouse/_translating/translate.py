@@ -110,14 +110,14 @@ class GraphForm(NamedTuple):
     graph: TargetGraph
     reasons: list[str]
     bound: ErrorBound | None
+    device_notes: list[str]
 
 
 def graph_forms(params: Params, sizes: PartialShape, in_type: str, to: Runtime, limits: Limits) -> list[GraphForm]:
     """Return the plainest form, and then the one that `translate` gives, if that is another."""
     chosen, plainest = choose(trial_layers(params, sizes, in_type), to, params.activation, limits)
-    return [
-        GraphForm(one[0].graph, *_accuracy(one)) for one in ([chosen] if chosen is plainest else [plainest, chosen])
-    ]
+    ways = [chosen] if chosen is plainest else [plainest, chosen]
+    return [GraphForm(one[0].graph, *_accuracy(one), _device_notes(one[0], to)) for one in ways]
 
 
 def translation(

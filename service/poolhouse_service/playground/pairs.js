@@ -51,9 +51,9 @@ export function diffView({ summary, pairs, unpaired, skipped }, open) {
   ];
 }
 
-function changeView({ name, causes, operators, former_operator_count: former, uses_floats: usesFloats, exact }) {
+function changeView({ name, causes, operators, former_operator_count: former, uses_floats: usesFloats, exact, notes }) {
   const cost = `It had ${counted(former, "operator")}, and now has ${costOf(operators.length, usesFloats)}.`;
-  const title = element("span", {}, bold(exact ? "Now exact" : "Closer"), `${causeNames(causes)}: ${name}. ${cost}`);
+  const title = element("span", {}, bold(exact ? "Now exact" : "Closer"), `${causeNames(causes)}: ${name}. ${[cost, ...notes].join(" ")}`);
   return element("li", {}, folded(title, paragraph(operators.join(" > "))));
 }
 

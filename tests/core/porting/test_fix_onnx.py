@@ -64,13 +64,18 @@ def test_a_labelled_group_is_one_exact_layer(labelled):
     np.testing.assert_array_equal(y, poolhouse.pool(x, **layer["params"]))
 
 
+def test_a_labelled_group_is_replaced_whole(labelled):
+    source = graph(f"y = {AVERAGE.replace('Average', 'Max')}(x)", "int8[N,4,8,8] x")
+    assert "ConvInteger" in {*operators(labelled)} - {*operators(mended(labelled, source))}
+
+
 def first(model, operator):
     return next(node for node in model.graph.node if node.op_type == operator)
 
 
 def change_a_constant(model):
-    tensor = next(one for one in model.graph.initializer if one.name == first(model, "Mul").input[1])
-    tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor) * 2, tensor.name))
+    tensor = next(one for one in model.graph.initializer if one.name == first(model, "Add").input[1])
+    tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor) + 1, tensor.name))
 
 
 def change_the_label(model, old, new):
@@ -80,13 +85,13 @@ def change_the_label(model, old, new):
 
 CHANGES = {
     "constant": change_a_constant,
-    "operator": lambda model: setattr(first(model, "Round"), "op_type", "Floor"),
-    "domain": lambda model: setattr(first(model, "Round"), "domain", "local"),
-    "attribute": lambda model: first(model, "AveragePool").attribute.append(helper.make_attribute("ceil_mode", 1)),
-    "wiring": lambda model: first(model, "Round").input.__setitem__(0, first(model, "AveragePool").output[0]),
+    "operator": lambda model: setattr(first(model, "Add"), "op_type", "Sub"),
+    "domain": lambda model: setattr(first(model, "Add"), "domain", "local"),
+    "attribute": lambda model: first(model, "Gather").attribute.append(helper.make_attribute("axis", -1)),
+    "wiring": lambda model: first(model, "Gather").input.__setitem__(1, first(model, "ConvInteger").output[0]),
     "type": lambda model: setattr(model.graph.input[0].type.tensor_type, "elem_type", onnx.TensorProto.UINT8),
-    "default": lambda model: model.graph.input.add(name=first(model, "Mul").input[1]),
-    "use": lambda model: model.graph.output.add(name=first(model, "AveragePool").output[0]),
+    "default": lambda model: model.graph.input.add(name=first(model, "Add").input[1]),
+    "use": lambda model: model.graph.output.add(name=first(model, "ConvInteger").output[0]),
     "layer": lambda model: change_the_label(model, "RELU6", "RELU"),
     "text": lambda model: change_the_label(model, "{", "["),
 }

@@ -98,9 +98,9 @@ def test_the_old_bytes_stay_aligned_and_only_false_metadata_goes():
     port = halving("avg").conv().content(metadata=entries)
     model = fixed(port, HALF_TO_EVEN)
     assert model.endswith(port) and (len(model) - len(port)) % 64 == 0
-    assert (operators(model)[0], operators(model)[-1]) == (("CAST", 3), ("CONV_2D", 1))
+    assert (operators(model)[0], operators(model)[-1]) == (("QUANTIZE", 2), ("CONV_2D", 1))
     after = metadata(model)
-    assert (after.pop("min_runtime_version").rstrip(b"\0"), after.pop("notes")) == (b"2.8.0", b"kept")
+    assert (after.pop("min_runtime_version").rstrip(b"\0"), after.pop("notes")) == (b"2.3.0", b"kept")
     assert list(after) == ["poolhouse_fix"]
 
 
@@ -139,7 +139,7 @@ def another_constant(content):
 
 def another_input(content):
     table = subgraph(content)
-    table.Operators(2).InputsAsNumpy()[0] = table.Operators(0).Outputs(0)
+    table.Operators(3).InputsAsNumpy()[0] = table.Operators(0).Outputs(0)
 
 
 def another_scale(content):

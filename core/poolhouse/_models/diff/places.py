@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 from ..._checkpoint import checkpoint
+from ..._frameworks.findings import FoundLayer
 from ..._frameworks.flow import MOST_VISITS, Flow, Role
 from ..reading import Model
 
@@ -69,8 +70,12 @@ def _branch(flow: Flow, tensor: Hashable, pooled: Iterable[Hashable]) -> int | N
     return None
 
 
-def _places_in(flow: Flow, ends: dict[int, tuple[Hashable, Hashable]]) -> dict[int, Place]:
-    """Return the places of one graph's layers, given the input and the output of each by its number."""
+def _places_in(flow: Flow, layers: dict[int, FoundLayer]) -> dict[int, Place]:
+    """Return the places of one graph's layers, by their numbers."""
+    ends = {number: (layer.handle.input, layer.handle.output) for number, layer in layers.items()}
+    # `fix` may add up a window with a convolution, which the other model lacks.
+    written = (node for layer in layers.values() if layer.is_written for node in layer.handle.nodes())
+    inner = {result for node in written for result in node.results}
     makers = {output: (source, False, number) for number, (source, output) in ends.items()}
     readers: dict[Hashable, list[_Way]] = {}
     for number, (source, output) in ends.items():
@@ -86,7 +91,7 @@ def _places_in(flow: Flow, ends: dict[int, tuple[Hashable, Hashable]]) -> dict[i
 
     def on(tensor: Hashable) -> list[_Way]:
         nodes = [one for one in flow.readers(tensor) if one and one.role is not Role.MEASURES]
-        ways = [(result, one.role is Role.WEIGHS, None) for one in nodes for result in one.results]
+        ways = [(end, one.role is Role.WEIGHS and end not in inner, None) for one in nodes for end in one.results]
         return [*ways, *readers.get(tensor, [])]
 
     before: dict[Hashable, Distance] = {}
@@ -99,9 +104,9 @@ def _places_in(flow: Flow, ends: dict[int, tuple[Hashable, Hashable]]) -> dict[i
 
 def places_of(model: Model) -> list[Place]:
     """Return the place of each of a model's layers."""
-    graphs: dict[int, tuple[Flow, dict[int, tuple[Hashable, Hashable]]]] = {}
+    graphs: dict[int, tuple[Flow, dict[int, FoundLayer]]] = {}
     for number, layer in enumerate(model.layers):
-        handle = layer.found.handle
-        graphs.setdefault(handle.graph.number, (handle.graph, {}))[1][number] = handle.input, handle.output
+        flow = layer.found.handle.graph
+        graphs.setdefault(flow.number, (flow, {}))[1][number] = layer.found
     places = {number: place for graph in graphs.values() for number, place in _places_in(*graph).items()}
     return [places[number] for number in range(len(model.layers))]

@@ -135,6 +135,7 @@ class _Fix:
             "former_operator_count": len(form.replacement.handle.nodes()),
             "uses_floats": form.form.graph.uses_floats,
             "exact": at in after.pairs and after.pairs[at].verdict["exact"],
+            "notes": form.form.device_notes if self._integer_only else [],
         }
 
     def answer(self) -> FixAnswer:

@@ -144,9 +144,10 @@ def candidates(pair: LayerComparison, model_format: ModelFormat, integer_only: b
     # A runtime that a reader has given to one of the two layers is also what default settings make of some operator.
     own = [one.params.runtime.name for one in (pair.source, pair.port) if one.params.dialect == model_format.framework]
     runtimes = dict.fromkeys([model_format.usual_runtime, model_format.framework, *own])
-    for layer, to in itertools.product(_new_layers(pair), runtimes):
+    # An integer form may be the shortest exact one even where floats are allowed.
+    for layer, to, in_integers in itertools.product(_new_layers(pair), runtimes, dict.fromkeys([integer_only, True])):
         try:
-            for candidate in _forms(pair, layer, to, integer_only):
+            for candidate in _forms(pair, layer, to, in_integers):
                 found.setdefault(repr(candidate.form.graph), candidate)
         except PoolError as error:
             refusals.append(str(error).removeprefix("to: "))

@@ -106,9 +106,11 @@ def _verified(graph: OnnxGraph, node: NodeProto, findings: Findings) -> WrittenL
     try:
         steps = Steps(wanted, layer.shape or [], ranks_of(handle, wanted, layer.keeps_axes))
         steps.suit(graph.model.opset)
-        return WrittenLayer(layer, _matched(graph, steps, handle))
+        nodes = _matched(graph, steps, handle)
     except Inexpressible:
         raise Unmodelled(_ALTERED) from None
+    handle.known = [*map(graph.flow_node, nodes)]
+    return WrittenLayer(layer, nodes)
 
 
 def written_layers(graph: OnnxGraph, nodes: Iterable[NodeProto], findings: Findings) -> dict[str, WrittenLayer | str]:

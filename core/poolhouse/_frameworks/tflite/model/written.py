@@ -123,4 +123,5 @@ def verified(graph: Subgraph, label: StoredLabel, end: int, findings: Findings) 
     nodes = graph.nodes[max(end - len(steps), 0) : end]
     if not _are_steps(graph, nodes, steps, label.input, variables_of(target, shape)):
         raise Unmodelled(CHANGED)
+    handle.known = nodes
     return layer, nodes
