@@ -119,7 +119,7 @@ def test_a_jpeg_is_turned_upright(run):
     [
         (["missing.npy", "old.npy", *HALVE], "missing.npy: No such file"),
         (["cut.npy", "old.npy", *HALVE], "cut.npy: input must have 1152 bytes"),
-        (["cut.png", "old.npy", *HALVE], "cut.png: this image"),
+        (["cut.png", "old.npy", *HALVE], "cut.png cannot be read"),
         (["old.npy", "old.npy", *HALVE], "not a .npy, PNG"),
         (["x.npy", "old.npy", "--op", "avg"], "ksize is required"),
         (["x.npy", "old.npy", *HALVE, "--kernel-size", "2"], "did you mean ksize"),
