@@ -1,11 +1,12 @@
 """Pairing and verdicts on small graphs. tests/frameworks/test_diff.py holds the verdicts against onnxruntime."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from poolhouse import PoolError, diff, fix
-from tests.core.test_models import SCALES, graph, in_process  # noqa: F401
+from tests.core.test_models import SCALES, found, graph, in_process  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -148,3 +149,11 @@ def test_a_refusal_names_the_model_at_fault():
         with pytest.raises(PoolError, match=f"^{parameter} ") as refused:
             call()
         assert refused.value.parameter == parameter
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("fixed_version_1").iterdir()), ids=lambda one: one.name
+)
+def test_stored_labels_are_still_read(path):
+    result = found(path)
+    assert ([layer["operator"] for layer in result["layers"]], result["skipped"]) == (["poolhouse fix"], [])
