@@ -12,7 +12,8 @@ pytestmark = pytest.mark.usefixtures("in_process")
 
 WEIGHTS = "float[4,4,1,1] w = {" + ",".join("1" * 16) + "}"
 CONSTANTS = f"""{SCALES}, {WEIGHTS}, int64[8] ring = {{0,0,1,1,0,0,1,1}}, int64[8] last_ring = {{0,1,1,0,0,1,1,0}},
-    int64[2] axes = {{2,3}}, float lowest = {{-3.4028234664e38}}, float count = {{64}}"""
+    int64[8] channels = {{0,1,0,0,0,1,0,0}}, int64[2] axes = {{2,3}},
+    float lowest = {{-3.4028234664e38}}, float count = {{64}}"""
 MAX = "MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>"
 AVERAGE = "AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>"
 COUNTING = "AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>"
@@ -88,6 +89,27 @@ def test_a_change_is_found_with_its_cause(source, port, cause):
     assert (answer["exact"], pair["exact"], causes(answer)) == (False, False, [[cause]])
     assert cause == "output size" or (pair["max_difference"] > 0 and 0 < pair["differing"] <= 1)
     assert answer["summary"].startswith("The first layer at fault") and cause in answer["summary"]
+
+
+@pytest.mark.parametrize(
+    "pad",
+    [
+        "a = Pad(x, cells)",
+        "a = Pad(x, ring, value)",
+        "b = Pad(x, ring) a = Pad(b, ring, lowest)",
+        "b = Pad(x, ring) c = Cast<to=10>(b) a = Cast<to=1>(c)",
+    ],
+)
+def test_a_pad_that_cannot_be_read_is_no_all_clear(pad):
+    inputs = "float[n,4,h,w] x, int64[8] cells, float value"
+    source = f"{pad} y = {MAX}(a)"
+    answer = compared(source, source.replace("Pad(x", 'Pad<mode="edge">(x'), x=inputs)
+    assert causes(answer) == [["unproven"]]
+
+
+def test_a_pad_of_the_channels_is_not_a_layers_own():
+    body = f"a = Pad(x, channels) y = {MAX}(a)"
+    assert compared(body, body)["exact"]
 
 
 def test_quantization_is_no_fault():

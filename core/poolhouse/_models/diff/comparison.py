@@ -27,6 +27,7 @@ from .windows import MOST_OUTPUTS, Padded, WindowDifference
 from .words import described_divisors, described_fill, described_windows
 
 _EXACT: Verdict = {"exact": True, "max_difference": 0, "differing": 0.0, "causes": []}
+_UNREAD_PAD = "a padding node before one of the layers could not be read as a part of it"
 _ORDER_SHOWS = f"one runtime {OWN_ORDER}"
 _SAME_FACTOR = 1e-6
 """Two quotients count as one if they differ by less than this part, as a factor is stored in float32."""
@@ -67,7 +68,7 @@ class LayerComparison:
     wanted_params: Params | None = None
     """The port's layer as it should be, after the source's outer pad. It is None if the two cannot be compared."""
     is_fixable = True
-    """It is false if the nodes after a layer may already make up for its difference."""
+    """It is false if the nodes around a layer may already make up for its difference."""
     unproven_steps: float | None = None
     """If no difference showed and yet there may be one, this is how large it could be, where that is known."""
 
@@ -83,6 +84,10 @@ class LayerComparison:
             if error.parameter == "model":
                 raise
             self.verdict = unproven(f"the source's layer cannot be tried on the port's input: {error}".rstrip("."))
+        if source.has_unread_pad or port.has_unread_pad:  # sizes and windows then mean nothing
+            self.is_fixable = self.has_other_input = False
+            causes = [one for one in self.verdict["causes"] if one["cause"] == "op"]
+            self.verdict = _differs(*causes) if causes else unproven(_UNREAD_PAD)
 
     @property
     def changes_shape(self) -> bool:

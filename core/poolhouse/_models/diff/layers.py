@@ -13,7 +13,7 @@ from ..._types import RANGES, is_float
 from ..answers import LayerDescription
 from ..reading import Model
 from .places import Place, places_of
-from .surroundings import OuterPad, next_clamp, next_factor, outer_pad, value_range
+from .surroundings import OuterPad, has_unread_pad, next_clamp, next_factor, outer_pad, value_range
 
 Pads = list[tuple[int, int]]
 
@@ -24,6 +24,7 @@ class PlacedLayer(NamedTuple):
     params: Params
     place: Place
     pad: OuterPad | None
+    has_unread_pad: bool
     input_range: Bounds
     """The real values that its input can have, before `pad`."""
     next_clamp: Bounds
@@ -77,5 +78,6 @@ def placed_layers(model: Model) -> list[PlacedLayer]:
             scale, zero = found.params.get("input_scale") or 1, found.params.get("input_zero_point") or 0
             given = within(given, ((RANGES[dtype][0] - zero) * scale, (RANGES[dtype][1] - zero) * scale))
         after = next_clamp(found), next_factor(found, _channels(description))
-        layers.append(PlacedLayer(found, description, checked(found.params), place, pad, given, *after))
+        before = pad, has_unread_pad(found, pad), given
+        layers.append(PlacedLayer(found, description, checked(found.params), place, *before, *after))
     return layers

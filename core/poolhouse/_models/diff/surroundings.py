@@ -44,6 +44,27 @@ def _entry(layer: FoundLayer, tensor: Hashable, ranges: set[Bounds]) -> Hashable
     return tensor if flow.tensor(tensor).dtype == layer.dtype and len(ranges) <= 1 else None
 
 
+def has_unread_pad(layer: FoundLayer, pad: OuterPad | None) -> bool:
+    """Return whether a padding node other than `pad` may add cells to a layer's spatial axes."""
+    flow, tensor = layer.handle.graph, pad.source if pad else layer.handle.input
+    for _ in range(_FARTHEST):
+        node = flow.maker(tensor)
+        if not node or not node.operands or node.role not in Role.MOVES | Role.ALTERS | _CONVERTS:
+            break
+        if "pad" in node.operator.lower():
+            padding = flow.padding(node)
+            # Where it is not known which axes are spatial, cells on any but the first may be.
+            axes = list(range(1, len(padding.cells) if padding else 0))
+            if tensor == layer.handle.input:
+                axes = [*map(layer.params["data_format"].index, spatial(layer.params["data_format"]))]
+            if not padding or any(any(pair) for at, pair in enumerate(padding.cells) if at in axes):
+                return True
+        elif len(node.operands) > 1:
+            break
+        tensor = node.operands[0]
+    return False
+
+
 def outer_pad(layer: FoundLayer) -> OuterPad | None:
     """Return the node that pads a layer's spatial axes, if only transposes and quantization lie between."""
     flow, tensor, letters = layer.handle.graph, layer.handle.input, layer.params["data_format"]
