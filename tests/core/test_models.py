@@ -162,6 +162,7 @@ def test_tflite_reduces_with_channels_first(operator, shape, axes, letters):
         ("MAX_POOL_2D", {"shape": (1, 8, 8)}, "3 axes"),
         ("L2_POOL_2D", {}, "floats only"),
         ("CUSTOM", {"custom": "FlexAvgPool3D"}, "custom or Flex"),
+        ("CUSTOM", {"custom": "FlexDilation2D"}, "custom or Flex"),
         ("CUSTOM", {"custom": "edgetpu-custom-op"}, "compiled for an accelerator"),
         ("SUM", {"axes": [1, 2]}, "SUM of integers"),
         ("STABLEHLO_REDUCE_WINDOW", {}, "function of its own"),

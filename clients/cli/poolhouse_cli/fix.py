@@ -56,7 +56,7 @@ def _change_lines(change: LayerChange, label: str, indent: int) -> Iterator[str]
     for cause in change["causes"]:
         yield line(f"{cause['cause']}: {cause['detail']}", indent)
     size = f"{counted(len(change['operators']), 'operator')} in place of {change['former_operator_count']}"
-    floats = "needs floats" if change["uses_floats"] else "no floats"
+    floats = "in floats" if change["uses_floats"] else "in integers"
     yield line(f"written as {chain_of(change['operators'])} ({size}, {floats})", indent)
     for note in change["notes"]:
         yield line(f"note: {note}", indent)

@@ -111,7 +111,13 @@ class Flow(Protocol):
         """Return the range of real values to which a node holds its result, by an activation or by a quantization."""
 
     def factors(self, node: FlowNode) -> Array | None:
-        """Return the real constant by which a node multiplies, if the file has it. A divisor gives its reciprocal."""
+        """Return the real constant by which a node multiplies, if the file has it. A divisor gives its reciprocal.
+
+        It has the constant's shape if that is known, and is flat otherwise.
+        """
+
+    def channel_axis(self, node: FlowNode) -> int | None:
+        """Return the axis on which a convolution gives its channels, or None for any other node."""
 
     def shape(self, tensor: Any) -> Sizes | None:
         return self.tensor(tensor).shape

@@ -142,7 +142,7 @@ class LayerChange(TypedDict):
     exact: bool
     """Whether it gives the source's answer now. If not, it is in `left`."""
     notes: list[str]
-    """With `integer_only`, where a microcontroller's runtime lacks an operator or rounds otherwise."""
+    """They say if the model should be calibrated again, and if a microcontroller may run the layer otherwise."""
 
 
 class LeftLayer(UnjudgedLayer):

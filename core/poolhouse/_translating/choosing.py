@@ -189,7 +189,7 @@ def _refusal(layers: list[Layer], runtime: Runtime, activation: str, limits: Lim
         graph = choose(layers, runtime, activation, limits._replace(avoid=())).plainest[0].graph
         needed, how = limits.avoided_in(graph) or limits.avoid, " in integers" * limits.integer_only
         others = [one for one in limits.avoid if one not in needed]
-        detail = f"without {' and '.join(needed)}" + f" that also does without {', '.join(others)}" * bool(others)
+        detail = f"without {' and '.join(needed)}" + f", while it avoids {' and '.join(others)} too" * bool(others)
         return PoolError("avoid", f"avoid: {name} has no form of this layer{how} {detail}{unless}.")
     if limits.integer_only:
         arithmetic = layers[0].arithmetic

@@ -11,9 +11,11 @@ from tests.core.test_models import SCALES, found, graph, in_process  # noqa: F40
 pytestmark = pytest.mark.usefixtures("in_process")
 
 WEIGHTS = "float[4,4,1,1] w = {" + ",".join("1" * 16) + "}"
+BORDER = ",".join(str(9 / (rows * columns)) for rows in (2, 3, 3, 2) for columns in (2, 3, 3, 2))
 CONSTANTS = f"""{SCALES}, {WEIGHTS}, int64[8] ring = {{0,0,1,1,0,0,1,1}}, int64[8] last_ring = {{0,1,1,0,0,1,1,0}},
     int64[8] channels = {{0,1,0,0,0,1,0,0}}, int64[2] axes = {{2,3}},
-    float lowest = {{-3.4028234664e38}}, float count = {{64}}"""
+    float lowest = {{-3.4028234664e38}}, float count = {{64}}, int64[2] start = {{0,0}}, int64[2] stop = {{8,8}},
+    int64[2] two = {{2,2}}, float[1,1,4,4] border = {{{BORDER}}}"""
 MAX = "MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>"
 AVERAGE = "AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>"
 COUNTING = "AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>"
@@ -105,6 +107,63 @@ def test_a_pad_that_cannot_be_read_is_no_all_clear(pad):
     source = f"{pad} y = {MAX}(a)"
     answer = compared(source, source.replace("Pad(x", 'Pad<mode="edge">(x'), x=inputs)
     assert causes(answer) == [["unproven"]]
+
+
+THREE = "MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>"
+FIVE = "MaxPool<kernel_shape=[5,5], pads=[2,2,2,2]>"
+
+
+@pytest.mark.parametrize(
+    ("source", "port"),
+    [
+        (f"y = {THREE}(x)", f"a = {MAX}(x) y = Slice(a, start, stop, axes, two)"),
+        (f"y = {COUNTING}(x)", f"a = {AVERAGE}(x) b, c = Split<axis=2, num_outputs=2>(a) y = Concat<axis=2>(b, c)"),
+        (f"y = {AVERAGE}(x)", f"a = {AVERAGE}(x) b = Slice(a, start, stop, axes, two) y = Mul(b, count)"),
+        ("y = ReduceMin(x, axes)", "a = Neg(x) b = GlobalMaxPool(a) y = Neg(b)"),
+        ("y = ReduceMax(x, axes)", "a = Mul(x, lowest) b = GlobalMaxPool(a) y = Mul(b, lowest)"),
+        (f"y = {FIVE}(x)", f"a = {MAX}(x) y = {MAX}(a)"),
+        (
+            f"a = {MAX}(x) b = {FIVE}(x) y = Concat<axis=1>(a, b)",
+            f"a = {MAX}(x) b = {MAX}(a) y = Concat<axis=1>(a, b)",
+        ),
+        (
+            f"a = {MAX}(x) b = {MAX}(x) y = Concat<axis=1>(a, b)",
+            f"a = {MAX}(x) b = {MAX}(a) y = Concat<axis=1>(a, b)",
+        ),
+    ],
+)
+def test_a_step_of_something_larger_is_neither_cleared_nor_blamed_nor_replaced(source, port):
+    for first, second in ((source, port), (port, source)):
+        answer = compared(first, second)
+        assert not answer["exact"] and {cause for pair in causes(answer) for cause in pair} <= {"unproven"}
+        fixed = fix(model(second), like=model(first))
+        assert (fixed["changes"], fixed["model"]) == ([], model(second)) and fixed["left"]
+
+
+def test_slices_of_the_channels_are_no_part_of_a_layer():
+    body = f"a = {MAX}(x) b, y = Split<axis=1, num_outputs=2>(a)"
+    assert compared(f"y = {MAX}(x)", body)["exact"]
+
+
+@pytest.mark.parametrize(
+    ("source", "port", "cause"),
+    [
+        (f"a = {AVERAGE}(x) y = Relu(a)", f"a = Relu(x) y = {AVERAGE}(a)", ["activation"]),
+        (f"a = {MAX}(x) y = Relu(a)", f"a = Relu(x) y = {MAX}(a)", []),
+        (f"a = Conv(x, w) y = {MAX}(a)", f"a = Conv(x, w) b = Transpose<perm=[0,2,1,3]>(a) y = {MAX}(b)", ["window"]),
+        (f"y = {AVERAGE}(x)", f"a = {COUNTING}(x) y = Mul(a, border)", []),
+        (f"y = {COUNTING}(x)", f"a = {COUNTING}(x) y = Mul(a, border)", ["divisor"]),
+        (f"y = {COUNTING}(x)", f"a = {COUNTING}(x) y = Mul(a, count)", ["unproven"]),
+    ],
+)
+def test_the_nodes_around_a_layer_count(source, port, cause):
+    assert causes(compared(source, port, x="float[1,4,4,4] x")) == [cause]
+
+
+def test_layers_that_each_pool_one_axis_are_told_apart():
+    rows, columns = (f"AveragePool<kernel_shape={sizes}>(x)" for sizes in ([1, 8], [8, 1]))
+    answer = compared(f"a = {rows} b = {columns} y = Add(a, b)", f"d = {columns} c = {rows} y = Add(c, d)")
+    assert (answer["exact"], partners(answer)) == (True, {"a": "c", "b": "d"})
 
 
 def test_a_pad_of_the_channels_is_not_a_layers_own():

@@ -10,12 +10,14 @@ from ..answers import DiffAnswer, LayerDescription, LayerPair, SkippedLayer, Unj
 from ..reading import Model, read
 from ..source import GivenModel
 from .comparison import LayerComparison
-from .layers import placed_layers
+from .layers import PlacedLayer, placed_layers
 from .pairing import Pairing
 from .words import summary
 
 _FILES: tuple[Literal["source", "port"], ...] = "source", "port"
 _RESIZED = "Its input has another size, as an earlier layer's output has, so it is judged at the source's size."
+_OTHER_FEEDER = "They do not pool the same tensor: one pools another layer's output, and its partner does not."
+_FIRST_STEP = "They differ, but another pooling layer follows in only one model, and may make up for that."
 _APART = "Their types or scales differ, which is no fault, so only windows and divisors are judged."
 
 
@@ -47,7 +49,23 @@ class Diff:
         ]
         models = zip(_FILES, (source, port), strict=True)
         self.skipped = [_in_file(file, layer, layer["reason"]) for file, model in models for layer in model.skipped]
+        self._check_feeders(ours, theirs, pairing.partners)
         self._explain_input_sizes()
+
+    def _check_feeders(self, ours: list[PlacedLayer], theirs: list[PlacedLayer], partners: dict[int, int]) -> None:
+        """Leave open each pair whose layers are steps of unlike rows of pooling, such as one max and a row of two."""
+        numbers: dict[int | None, int] = {theirs_at: at for at, theirs_at in partners.items()}
+        # Where the two models have no like step, this has the pair of the step before it.
+        firsts = {layer.context.feeder for at, layer in enumerate(ours) if at not in partners}
+        firsts |= {numbers.get(layer.context.feeder) for at, layer in enumerate(theirs) if at not in numbers}
+        for pair in self.pairs.values():
+            feeder, other = pair.source.context.feeder, pair.port.context.feeder
+            if (feeder is None) != (other is None) or (feeder is not None and partners.get(feeder, -1) != other):
+                pair.leave_open(_OTHER_FEEDER)
+                firsts |= {feeder, numbers.get(other)}
+        for at, pair in self.pairs.items():
+            if at in firsts and not pair.verdict["exact"]:
+                pair.leave_open(_FIRST_STEP)
 
     def _explain_input_sizes(self) -> None:
         """An input of another size is no further fault after a pooling layer that changes the size. Otherwise it is."""

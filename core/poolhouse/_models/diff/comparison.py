@@ -14,23 +14,26 @@ from ..._layer.arithmetic import Kind
 from ..._layer.geometry import spatial
 from ..._layer.layer import Layer, checked, resolve
 from ..._layer.params import Params
-from ..._types import is_float
+from ..._types import Array, is_float
 from ..._verifying.answers import Cause
 from ..answers import Verdict
 from ..measuring.departures import OWN_ORDER, departure_of, order_shows
 from ..measuring.measure import measured, unproven
 from ..measuring.sized import SizedLayer
+from .context import Cut
 from .layers import Pads, PlacedLayer
+from .mismatches import misplacement, why_incomparable
 from .sample import UNMEASURED, sampled
 from .wanted import Incomparable, wanted_of
 from .windows import MOST_OUTPUTS, Padded, WindowDifference
 from .words import described_divisors, described_fill, described_windows
 
 _EXACT: Verdict = {"exact": True, "max_difference": 0, "differing": 0.0, "causes": []}
-_UNREAD_PAD = "a padding node before one of the layers could not be read as a part of it"
 _ORDER_SHOWS = f"one runtime {OWN_ORDER}"
 _SAME_FACTOR = 1e-6
 """Two quotients count as one if they differ by less than this part, as a factor is stored in float32."""
+_STORED_FACTOR = 0.02
+"""A factor that is stored in 8 bits may be off by this part."""
 
 
 def shape_with(layer: PlacedLayer, sides: Sizes, pads: Pads) -> Sizes:
@@ -42,6 +45,21 @@ def shape_with(layer: PlacedLayer, sides: Sizes, pads: Pads) -> Sizes:
 
 def _fill(layer: PlacedLayer) -> float | str:
     return layer.pad.value if layer.pad else 0.0
+
+
+def _factors(layer: PlacedLayer, sized: Layer) -> Array:
+    """Return the factors after a layer, for the outputs of `sized`. They are NaN if they are made for other outputs."""
+    factors, outputs = layer.next_factors, [axis.outputs for axis in sized.spatial_axes]
+    fits = factors.ndim == len(outputs) and all(
+        one in (1, size) for one, size in zip(factors.shape, outputs, strict=True)
+    )
+    return factors if fits else np.full([1] * len(outputs), factors.item() if factors.size == 1 else math.nan)
+
+
+def _is_foldable(source: Array, port: Array) -> bool:
+    """Return whether the port has the source's factors, or none where a converter may have folded one into weights."""
+    is_folded = source.size == port.size == 1 and port.item() == 1 and not math.isnan(source.item())
+    return is_folded or bool(np.allclose(source, port, _STORED_FACTOR, 0, equal_nan=True))
 
 
 def _differs(*causes: Cause) -> Verdict:
@@ -84,10 +102,21 @@ class LayerComparison:
             if error.parameter == "model":
                 raise
             self.verdict = unproven(f"the source's layer cannot be tried on the port's input: {error}".rstrip("."))
-        if source.has_unread_pad or port.has_unread_pad:  # sizes and windows then mean nothing
-            self.is_fixable = self.has_other_input = False
-            causes = [one for one in self.verdict["causes"] if one["cause"] == "op"]
-            self.verdict = _differs(*causes) if causes else unproven(_UNREAD_PAD)
+        self._weigh_contexts()
+
+    def leave_open(self, reason: str) -> None:
+        """Withdraw the verdict, as the layers cannot be compared alone. `reason` is a sentence."""
+        self.is_fixable = self.has_other_input = False
+        self.verdict = _differs({"cause": "unproven", "detail": reason})
+
+    def _weigh_contexts(self) -> None:
+        source, port, causes = self.source, self.port, self.verdict["causes"]
+        if reason := why_incomparable(source, port):
+            self.leave_open(reason)
+        elif cause := misplacement(source, port):
+            self.is_fixable, self.verdict = False, _differs(cause, *causes)
+        elif Cut.SPACE in (source.context.cut_after, port.context.cut_after) and self.changes_shape:
+            self.is_fixable = False
 
     @property
     def changes_shape(self) -> bool:
@@ -128,14 +157,17 @@ class LayerComparison:
             sides: Sizes = [axis.size - sum(pad) for axis, pad in zip(layer.spatial_axes, pads, strict=True)]
             if min(size or 0 for size in sides) < 1:
                 continue
-            ours, shape = Padded(layer, pads, _fill(source), source.next_factor), shape_with(port, sides, port.pads)
+            ours, shape = (
+                Padded(layer, pads, _fill(source), _factors(source, layer)),
+                shape_with(port, sides, port.pads),
+            )
             known = [size or layer.axes[letter].size for letter, size in zip(port.letters, shape, strict=True)]
             try:
                 theirs = resolve(their_params, known, layer.arithmetic.in_type)
             except PoolError:
                 yield ours, None
             else:
-                yield ours, Padded(theirs, port.pads, _fill(port), port.next_factor)
+                yield ours, Padded(theirs, port.pads, _fill(port), _factors(port, theirs))
 
     def _structure(self, wanted: Padded, port: Padded | None) -> Verdict | None:
         """Return the verdict if the two layers differ in more than their rounding."""
@@ -154,7 +186,7 @@ class LayerComparison:
             return unproven("their windows are of too many kinds to compare")
         if not causes:
             return None
-        is_measurable = self.is_fixable and not self.has_other_input and wanted.factor == port.factor
+        is_measurable = self.is_fixable and not self.has_other_input and np.allclose(wanted.factors, port.factors)
         measures = sampled(wanted, port, given, self._meter) if is_measurable else UNMEASURED
         return {"exact": False, **measures, "causes": causes}
 
@@ -182,20 +214,26 @@ class LayerComparison:
 
     def _divisor_causes(self, wanted: Padded, port: Padded, windows: WindowDifference) -> Iterator[Cause]:
         ours, theirs = windows.divisors()
-        if np.array_equal(ours, theirs):
+        is_known = not (np.isnan(wanted.factors).any() or np.isnan(port.factors).any())
+        if np.array_equal(ours, theirs) and _is_foldable(wanted.factors, port.factors):
             return
-        if math.isnan(wanted.factor) or math.isnan(port.factor):
-            self.is_fixable = False
-            detail = "Their divisors differ, but a constant that follows may make up for it, and was not checked."
-            yield {"cause": "unproven", "detail": detail}
-        elif not np.allclose(wanted.factor * theirs, port.factor * ours, _SAME_FACTOR, 0):
-            self.is_fixable = math.isclose(wanted.factor, port.factor, rel_tol=_SAME_FACTOR)
+        self.is_fixable = np.allclose(wanted.factors, port.factors, _SAME_FACTOR, 0)
+        one, other = wanted.factors * theirs, port.factors * ours
+        if not is_known or (port.factors.size == 1 and np.array_equal(ours, theirs)):
+            yield {"cause": "unproven", "detail": "A constant factor follows one layer, and may be a part of it."}
+        elif not np.allclose(one, other, _SAME_FACTOR if self.is_fixable else _STORED_FACTOR, 0):
+            with np.errstate(all="ignore"):
+                ours, theirs = (ours, theirs) if self.is_fixable else (ours / wanted.factors, theirs / port.factors)
             yield described_divisors(ours, theirs, windows.overhangs and not windows.has_padding)
         elif self.has_same_numbers and wanted.layer.arithmetic.integer_result:
-            self.is_fixable = False
-            yield {"cause": "two passes", "detail": "One rounds its result, and then multiplies it by a constant."}
-        else:
+            yield {
+                "cause": "two passes",
+                "detail": "One layer rounds its result, and then multiplies it by a constant.",
+            }
+        elif np.allclose(one, other, _SAME_FACTOR, 0) or not is_float(port.layer.arithmetic.in_type):
             self.notes.append("Their divisors differ, and the constant factor that follows makes up for it.")
+        else:
+            yield {"cause": "factor", "detail": "A constant factor makes up for another divisor, but only roughly."}
 
     def _numbers(self, trials: list[tuple[Padded, Padded]]) -> Verdict:
         """Return the verdict on two layers with the same windows and divisors."""

@@ -1,19 +1,23 @@
 """A layer of one of the two models, with all that `diff` needs to know about it."""
 
 import math
+from collections import defaultdict
+from collections.abc import Hashable
 from typing import NamedTuple
 
+from ..._checkpoint import checkpoint
 from ..._frameworks.findings import FoundLayer
 from ..._frameworks.flow import Bounds, Sizes
 from ..._layer.arithmetic import within
 from ..._layer.geometry import spatial
 from ..._layer.layer import checked
 from ..._layer.params import Params
-from ..._types import RANGES, is_float
+from ..._types import RANGES, Array, is_float
 from ..answers import LayerDescription
 from ..reading import Model
+from .context import Context, context_of
 from .places import Place, places_of
-from .surroundings import OuterPad, has_unread_pad, next_clamp, next_factor, outer_pad, value_range
+from .surroundings import OuterPad, has_unread_pad, next_clamp, next_factors, outer_pad, value_range
 
 Pads = list[tuple[int, int]]
 
@@ -28,7 +32,8 @@ class PlacedLayer(NamedTuple):
     input_range: Bounds
     """The real values that its input can have, before `pad`."""
     next_clamp: Bounds
-    next_factor: float
+    next_factors: Array
+    context: Context = Context()
 
     @property
     def letters(self) -> str:
@@ -69,6 +74,22 @@ def _channels(layer: LayerDescription) -> int | None:
     return dict(zip(layer["params"]["data_format"], layer["input"]["shape"], strict=True)).get("C", 1)
 
 
+def _with_contexts(layers: list[PlacedLayer]) -> list[PlacedLayer]:
+    outputs: dict[int, dict[Hashable, int]] = defaultdict(dict)
+    inner: dict[int, set[Hashable]] = defaultdict(set)
+    for number, layer in enumerate(layers):
+        handle = layer.found.handle
+        outputs[handle.graph.number][handle.output] = number
+        inner[handle.graph.number].update(result for node in handle.nodes() for result in node.results)
+
+    def context(layer: PlacedLayer) -> Context:
+        checkpoint()
+        graph = layer.found.handle.graph.number
+        return context_of(layer.found, layer.channels, (layer.sides, layer.output_sides), outputs[graph], inner[graph])
+
+    return [layer._replace(context=context(layer)) for layer in layers]
+
+
 def placed_layers(model: Model) -> list[PlacedLayer]:
     layers = []
     for (found, description), place in zip(model.layers, places_of(model), strict=True):
@@ -77,7 +98,8 @@ def placed_layers(model: Model) -> list[PlacedLayer]:
         if not is_float(dtype := description["input"]["dtype"]):
             scale, zero = found.params.get("input_scale") or 1, found.params.get("input_zero_point") or 0
             given = within(given, ((RANGES[dtype][0] - zero) * scale, (RANGES[dtype][1] - zero) * scale))
-        after = next_clamp(found), next_factor(found, _channels(description))
+        letters = found.params.get("output_format") or found.params["data_format"]
+        after = next_clamp(found), next_factors(found, letters, _channels(description))
         before = pad, has_unread_pad(found, pad), given
         layers.append(PlacedLayer(found, description, checked(found.params), place, *before, *after))
-    return layers
+    return _with_contexts(layers)

@@ -53,7 +53,7 @@ def _traits(layer: PlacedLayer) -> _Traits:
         _names(layer),
         before.pools,
         after.pools,
-        _without_ones(layer.output_sides),
+        tuple(made for given, made in zip(layer.sides, layer.output_sides, strict=True) if given != 1),
         params.op,
         frozenset(ksize) - {1},
         (params.input_scale, params.output_scale),

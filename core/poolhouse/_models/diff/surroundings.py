@@ -4,14 +4,17 @@ import math
 from collections.abc import Hashable
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._frameworks.findings import FoundLayer
 from ..._frameworks.flow import MOST_VISITS, UNBOUNDED, Bounds, Flow, FlowNode, Role
 from ..._layer.arithmetic import within
 from ..._layer.geometry import spatial
+from ..._types import Array
 
 _FARTHEST = 8
-_CONVERTS = Role.QUANTIZES | Role.DEQUANTIZES
-_KEEPS_VALUES = Role.MOVES | Role.SPLITS | Role.PICKS | Role.STRIDES | Role.MAXIMIZES | Role.CLAMPS | _CONVERTS
+CONVERTS = Role.QUANTIZES | Role.DEQUANTIZES
+_KEEPS_VALUES = Role.MOVES | Role.SPLITS | Role.PICKS | Role.STRIDES | Role.MAXIMIZES | Role.CLAMPS | CONVERTS
 
 
 class OuterPad(NamedTuple):
@@ -24,6 +27,25 @@ class OuterPad(NamedTuple):
     """The tensor that it pads."""
     entry: tuple[Hashable, str] | None
     """A tensor before it that is stored as the layer's input is, and that tensor's layout."""
+
+
+def carried_axes(flow: Flow, node: FlowNode) -> list[int | None] | None:
+    """Return the operand's axis for each axis of a node's result, or None if the node mixes axes.
+
+    A new axis of one cell has None.
+    """
+    before, after = flow.shape(node.operands[0]), flow.shape(node.results[0])
+    if (order := flow.permutation(node)) is not None:
+        return [*order]
+    if not before or not after:
+        return None
+    keeps_axes = before == after and "trans" not in node.operator.lower()
+    if keeps_axes or (len(before) == len(after) and flow.padding(node)):
+        return [*range(len(after))]
+    kept = [at for at, size in enumerate(before) if size != 1]
+    if node.role is not Role.MOVES or [before[at] for at in kept] != [size for size in after if size != 1]:
+        return None
+    return [None if size == 1 else kept.pop(0) for size in after]
 
 
 def _without_unit_axis(flow: Flow, node: FlowNode, letters: str) -> str | None:
@@ -39,7 +61,7 @@ def _without_unit_axis(flow: Flow, node: FlowNode, letters: str) -> str | None:
 def _entry(layer: FoundLayer, tensor: Hashable, ranges: set[Bounds]) -> Hashable | None:
     """Return `tensor`, or what it was converted from, if that has the type and the scale of the layer's input."""
     flow = layer.handle.graph
-    if flow.tensor(tensor).dtype != layer.dtype and (node := flow.maker(tensor)) and node.role in _CONVERTS:
+    if flow.tensor(tensor).dtype != layer.dtype and (node := flow.maker(tensor)) and node.role in CONVERTS:
         tensor, ranges = next(iter(node.operands), tensor), {*ranges, flow.bounds(node)}
     return tensor if flow.tensor(tensor).dtype == layer.dtype and len(ranges) <= 1 else None
 
@@ -49,7 +71,7 @@ def has_unread_pad(layer: FoundLayer, pad: OuterPad | None) -> bool:
     flow, tensor = layer.handle.graph, pad.source if pad else layer.handle.input
     for _ in range(_FARTHEST):
         node = flow.maker(tensor)
-        if not node or not node.operands or node.role not in Role.MOVES | Role.ALTERS | _CONVERTS:
+        if not node or not node.operands or node.role not in Role.MOVES | Role.ALTERS | CONVERTS:
             break
         if "pad" in node.operator.lower():
             padding = flow.padding(node)
@@ -83,7 +105,7 @@ def outer_pad(layer: FoundLayer) -> OuterPad | None:
                 break
             entry = _entry(layer, tensor, ranges) if len(letters) == layer.rank else None
             return OuterPad(cells, padding.value, tensor, None if entry is None else (entry, letters))
-        if node.role in _CONVERTS:
+        if node.role in CONVERTS:
             ranges.add(flow.bounds(node))
         elif (order := flow.permutation(node)) and sorted(order) == list(range(len(letters))):
             letters = "".join(letters[order.index(axis)] for axis in range(len(order)))
@@ -126,24 +148,34 @@ def next_clamp(layer: FoundLayer) -> Bounds:
     """Return the range to which a layer's output is clamped before anything computes with it."""
     bounds, flow = UNBOUNDED, layer.handle.graph
     for node in _only_uses(flow, layer.handle.output):
-        if node.role not in Role.MOVES | Role.CLAMPS | _CONVERTS:
+        if node.role not in Role.MOVES | Role.CLAMPS | CONVERTS:
             break
         bounds = within(bounds, flow.bounds(node))
     return bounds
 
 
-def next_factor(layer: FoundLayer, channels: int | None) -> float:
-    """Return the constant by which a layer's output is multiplied next, or NaN if that may differ from cell to cell.
+def next_factors(layer: FoundLayer, letters: str, channels: int | None) -> Array:
+    """Return the constants by which a layer's output, which has these axes, is multiplied next.
 
-    A factor for each channel is a normalization, and counts as none.
+    The array has an axis for each spatial one. It holds NaN if the constants cannot be read. A factor for each channel
+    is a normalization, and counts as none.
     """
-    flow = layer.handle.graph
-    uses = (node for node in _only_uses(flow, layer.handle.output) if node.role not in Role.MOVES | _CONVERTS)
-    node = next(uses, None)
-    if not node or node.role not in Role.MULTIPLIES | Role.DIVIDES:
-        return 1.0
-    if (factors := flow.factors(node)) is None or not factors.size:
-        return math.nan
-    if factors.min() == factors.max():
-        return float(factors.min())
-    return 1.0 if factors.size == channels else math.nan
+    flow, space = layer.handle.graph, spatial(letters)
+    ones = np.ones([1] * len(space))
+    for node in _only_uses(flow, layer.handle.output):
+        if node.role in Role.MOVES | CONVERTS:
+            letters = "".join("1" if at is None else letters[at : at + 1] for at in carried_axes(flow, node) or ())
+            continue
+        if node.role not in Role.MULTIPLIES | Role.DIVIDES:
+            break
+        if (factors := flow.factors(node)) is None or not factors.size:
+            return ones * math.nan
+        if factors.min() == factors.max():
+            return ones * float(factors.min())
+        sizes = {letter: size for letter, size in zip(letters[::-1], factors.shape[::-1], strict=False) if size != 1}
+        if factors.ndim > 1 and math.prod(sizes.values()) == factors.size and sizes.keys() <= set(space):
+            grid = factors.reshape([*sizes.values()][::-1])
+            grid = grid.transpose([[*sizes][::-1].index(letter) for letter in space if letter in sizes])
+            return grid.reshape([sizes.get(letter, 1) for letter in space]).astype(float)
+        return ones if factors.size == channels else ones * math.nan
+    return ones

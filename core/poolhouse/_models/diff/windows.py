@@ -23,8 +23,8 @@ class Padded(NamedTuple):
     pads: Pads
     fill: float | str
     """The real value of those cells, or the name of the rule by which they repeat the input's."""
-    factor: float
-    """The constant by which the model multiplies the result next."""
+    factors: Array
+    """The constants by which the model multiplies the result next. They broadcast over its spatial axes."""
 
     @property
     def outputs(self) -> list[int]:
@@ -122,9 +122,11 @@ class WindowDifference:
         return shown[0] != shown[1]
 
     def divisors(self) -> tuple[Array, Array]:
-        """Return the wanted divisor and the port's, for each kind of window."""
-        kinds = [np.unique(np.stack([ours.divisor, theirs.divisor]), axis=1) for ours, theirs in self._pairs]
+        """Return the wanted divisor and the port's for each kind of window, or for each window if a factor varies."""
+        kinds = [np.stack([ours.divisor, theirs.divisor]) for ours, theirs in self._pairs]
+        if self._wanted.factors.size == self._port.factors.size == 1:
+            kinds = [np.unique(one, axis=1) for one in kinds]
         if math.prod(one.shape[1] for one in kinds) > MOST_OUTPUTS:
             raise OverflowError
         wanted, port = ([one[row] for one in kinds] for row in (0, 1))
-        return _divisors(self._wanted, wanted).ravel(), _divisors(self._port, port).ravel()
+        return _divisors(self._wanted, wanted), _divisors(self._port, port)

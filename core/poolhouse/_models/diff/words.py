@@ -34,7 +34,7 @@ def described_windows(source: PlacedLayer, port: PlacedLayer) -> str:
 def described_fill(source: PlacedLayer, port: PlacedLayer) -> str:
     def fill(layer: PlacedLayer) -> str:
         if not layer.pad:
-            return "has no padding that counts as values"
+            return "has no padding node"
         return f"pads by `{layer.pad.value}`" if isinstance(layer.pad.value, str) else f"pads with {layer.pad.value:g}"
 
     if fill(source) == fill(port):
@@ -44,6 +44,7 @@ def described_fill(source: PlacedLayer, port: PlacedLayer) -> str:
 
 def described_divisors(source: Array, port: Array, is_overhang: bool) -> Cause:
     """Return the cause for two lists of divisors, each with one for every kind of window."""
+    source, port = source.ravel(), port.ravel()
     at = int((source != port).argmax())
     example = f"the source divides by {source[at]:g}, and the port by {port[at]:g}"
     if (source != port).all():
@@ -52,7 +53,9 @@ def described_divisors(source: Array, port: Array, is_overhang: bool) -> Cause:
             "detail": f"Every divisor differs: {example}. A converter may drop divisor_override.",
         }
     if is_overhang:
-        return {"cause": "overhang", "detail": f"One counts the cells that ceil_mode adds: at an edge, {example}."}
+        side = "port" if port[at] > source[at] else "source"
+        detail = f"The {side} counts the cells that ceil_mode adds: at an edge, {example}."
+        return {"cause": "overhang", "detail": detail}
     return {"cause": "divisor", "detail": f"They count padding differently: at an edge, {example}."}
 
 

@@ -21,7 +21,9 @@ from ..source import GivenModel
 from .forms import Candidate, Unfixable, candidates
 
 _OF_ROUNDING = {"rounding", "unproven"}
-_NO_BETTER = "No form of it comes closer in this model."
+_CALIBRATED = "The port keeps its scales. If they were calibrated with the faulty layer, they may now clip its values."
+_NO_BETTER = "No form that can be written in this model comes closer."
+_OPEN_SIZES = " A closer form may need a model whose sizes are fixed."
 _NO_INTEGER_FORM = "No form without floats comes closer."
 _RESIZES = "Mending it would change the shapes of later layers, and one of those cannot be mended."
 
@@ -121,12 +123,14 @@ class _Fix:
     def _left(self, at: int, pair: LayerComparison, form: Candidate | None) -> LeftLayer:
         details = " ".join(one["detail"] for one in pair.verdict["causes"])
         why = self._reasons.get(at) or (_NO_INTEGER_FORM if self._integer_only else _NO_BETTER)
+        why += _OPEN_SIZES * (at not in self._reasons and None in pair.port.sides)
         name, operator = pair.port.description["name"], pair.port.description["operator"]
         bound = self._bound(at, pair, form)
         return {"file": "port", "name": name, "operator": operator, "reason": f"{details} {why}", "bound": bound}
 
     def _change(self, at: int, form: Candidate, operators: list[str], after: Diff) -> LayerChange:
         pair = self._before.pairs[at]
+        is_calibrated = bool(pair.port.params.output_scale) and not pair.has_same_numbers and not _only_rounds(pair)
         return {
             "name": pair.port.description["name"],
             "source": pair.source.description["name"],
@@ -135,7 +139,7 @@ class _Fix:
             "former_operator_count": len(form.replacement.handle.nodes()),
             "uses_floats": form.form.graph.uses_floats,
             "exact": at in after.pairs and after.pairs[at].verdict["exact"],
-            "notes": form.form.device_notes if self._integer_only else [],
+            "notes": [*(form.form.device_notes if self._integer_only else []), *[_CALIBRATED] * is_calibrated],
         }
 
     def answer(self) -> FixAnswer:

@@ -65,7 +65,7 @@ def _new_layers(pair: LayerComparison) -> list[_NewLayer]:
     """Return the layers that may give the source's answer in the place of the port's."""
     source, port, params = pair.source, pair.port, pair.wanted_params
     if params is None or not pair.is_fixable:
-        raise Unfixable("Writing the layer anew might not mend this, so it is left as it is.")
+        raise Unfixable("Replacing the layer alone might not mend this, so it is left as it is.")
     if source.params.return_indices != port.params.return_indices:
         raise Unfixable("Only one of the two layers gives indices.")
     sides = [theirs and ours for ours, theirs in zip(pair.wanted.sides, port.sides, strict=True)]  # open sizes stay so

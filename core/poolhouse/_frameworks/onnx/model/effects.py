@@ -109,6 +109,10 @@ class OnnxFlow(OnnxGraph):
             return _ACTIVATIONS.get(node.operator, UNBOUNDED)
         return UNBOUNDED
 
+    def channel_axis(self, node: FlowNode) -> int | None:
+        is_last = node.operator.startswith("Nhwc") or attributes_of(node.raw).get("channels_last")
+        return (-1 if is_last else 1) if node.role is Role.WEIGHS and "Conv" in node.operator else None
+
     def _real_constant(self, node: NodeProto, at: int) -> Array | None:
         """Return the real values of a node's input, which may be stored as integers."""
         if dequantize := self.owner(operand(node, at)).given_by(operand(node, at), "DequantizeLinear"):

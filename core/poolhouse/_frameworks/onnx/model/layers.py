@@ -49,6 +49,7 @@ _REASONS = {
     **dict.fromkeys(_WRAPPERS, "It calls a function of PyTorch, whose arithmetic the file does not define."),
     **dict.fromkeys(_COMPILED, COMPILED),
 }
+_BLOCKED = "onnxruntime has optimized it for one kind of CPU. Give the file as it was before a session saved it."
 _OTHER_KERNEL = "a default session runs its average with another kernel than the one that it was written for"
 _UNINFERRED = "Shape inference failed on this model, so only the shapes that it declares are known."
 
@@ -143,7 +144,7 @@ def _layer(graph: OnnxGraph, node: NodeProto, findings: Findings) -> FoundLayer:
         check_pooling(layer.handle, lambda: graph.axes(node), is_usual=is_a(node, "ReduceMean", "ReduceMax"))
     if not is_a(node, *_POOLS, *_REDUCTIONS, *_QLINEAR, "NhwcMaxPool"):
         unknown = f"It is an operator of the domain {shown(node.domain or 'ai.onnx')} that poolhouse does not model."
-        raise Unmodelled(_REASONS.get(node.op_type, unknown))
+        raise Unmodelled(_BLOCKED if node.domain == "com.microsoft.nchwc" else _REASONS.get(node.op_type, unknown))
     if not layer.handle.input or not layer.handle.output:
         raise Unmodelled("It lacks its input or its output.")
     if node.op_type in _QLINEAR:

@@ -186,6 +186,12 @@ class TorchGraph(Flow):
             return real_range(node)
         return (node.role is Role.CLAMPS and call.clamp()) or UNBOUNDED
 
+    def channel_axis(self, node: FlowNode) -> int | None:
+        """An input may lack its batch, so the axis is counted from the last. Weights have two more than space."""
+        call: Call = node.raw
+        is_convolution = node.role is Role.WEIGHS and "conv" in call.operator and len(call.inputs) > 1
+        return 1 - self.rank(call.inputs[1]) if is_convolution and self.rank(call.inputs[1]) > 2 else None
+
     def factors(self, node: FlowNode) -> Array | None:
         call: Call = node.raw
         return call.factors(node.role)

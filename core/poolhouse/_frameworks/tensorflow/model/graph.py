@@ -9,6 +9,7 @@ from ...._types import Array
 from ...flow import MOST_VISITS, Bounds, Flow, FlowNode, GraphTensor, Padding, Role, Sizes
 from ...memory import Ledger
 from .definitions import Definition
+from .kinds import Convolution
 from .schema import Call
 
 _NODE_BYTES, _TENSOR_BYTES, _OPERAND_BYTES = 640, 512, 32
@@ -91,6 +92,10 @@ class KerasGraph(Flow):
     def bounds(self, node: FlowNode) -> Bounds:
         use: Use = node.raw
         return use.layer.kind.bounds(use.call)
+
+    def channel_axis(self, node: FlowNode) -> int | None:
+        kind = node.raw.layer.kind
+        return (1 if kind.data_format == "channels_first" else -1) if isinstance(kind, Convolution) else None
 
     def factors(self, node: FlowNode) -> Array | None:
         use: Use = node.raw

@@ -211,6 +211,9 @@ class Subgraph(Flow):
         first, last = (round(min(max(bound / scaling.scale, least), most)) for bound in (low, high))
         return first * scaling.scale, last * scaling.scale
 
+    def channel_axis(self, node: FlowNode) -> int | None:
+        return -1 if node.role is Role.WEIGHS and "CONV" in node.operator else None
+
     def _constant_operand(self, node: FlowNode) -> Array | None:
         first = self._real_input(node, 0, _MOST_FACTORS)
         return self._real_input(node, 1, _MOST_FACTORS) if first is None else first

@@ -22,7 +22,7 @@ _REDUCTIONS = {
     "SUM": {"op": "sum"},
 }
 _WINDOWS = ("REDUCE_WINDOW", "STABLEHLO_REDUCE_WINDOW", "STABLEHLO_REDUCE")
-_POOLING_NAME = re.compile(r"pool|roi_?align|^Flex(Mean|Max)$", re.IGNORECASE)
+_POOLING_NAME = re.compile(r"pool|roi_?align|^Flex(Mean|Max|Dilation2D)$", re.IGNORECASE)
 _WRITTEN = "poolhouse fix"
 
 
