@@ -201,7 +201,7 @@ def test_the_nodes_around_a_layer():
         )
     )
     assert (layer.pad.cells, layer.pad.value) == ({"H": (1, 0), "W": (0, 2)}, -math.inf)
-    assert (layer.input_range, layer.next_factor, layer.place.before.weights) == ((0, 6), 0.25, 1)
+    assert (layer.input_range, layer.next_factors.item(), layer.place.before.weights) == ((0, 6), 0.25, 1)
 
 
 @pytest.mark.parametrize(
@@ -270,9 +270,9 @@ def test_nothing_is_unpickled_or_evaluated(tmp_path):
     trap = pickle.dumps(Trap(tmp_path / "sprung"))
     source = f"open({str(tmp_path / 'sprung')!r}, 'w')"
     main = graph(pooling("p"), node("y", "mul", "p", other="c"), x=[source, 4, 8, 8], c=[])
-    assert only(zipped(with_constant(main, struct.pack("<f", 2)))).next_factor == 2
+    assert only(zipped(with_constant(main, struct.pack("<f", 2)))).next_factors.item() == 2
     layer = only(zipped(with_constant(main, trap, pickled=True) | {"m/data/sample_inputs/model.pt": trap}))
-    assert math.isnan(layer.next_factor) and layer.description["input"]["shape"] == [None, 4, 8, 8]
+    assert math.isnan(layer.next_factors.item()) and layer.description["input"]["shape"] == [None, 4, 8, 8]
     for content in (trap, zipped({"m/data.pkl": trap}), zipped({"m/data.pkl": trap, "m/constants.pkl": trap})):
         assert "torch.export.save(torch.export.export(" in refused(content)
     assert list(tmp_path.iterdir()) == []
