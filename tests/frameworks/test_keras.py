@@ -12,7 +12,7 @@ from keras import layers, ops
 from poolhouse import audit, pool
 from poolhouse._models.diff import diff
 from poolhouse._models.diff.places import places_of
-from poolhouse._models.diff.surroundings import next_clamp, next_factor, outer_pad, value_range
+from poolhouse._models.diff.surroundings import next_clamp, next_factors, outer_pad, value_range
 from poolhouse._models.reading import read
 from tests.core.test_models import found, refused
 
@@ -207,7 +207,7 @@ def test_the_nodes_around_a_layer(saved):
     pad = outer_pad(pools[0])
     assert (pad.cells, pad.value) == ({"W": (1, 2), "H": (3, 4)}, -1.5)
     assert value_range(pools[0].handle.graph, pad.source) == (0, 6)
-    assert [next_factor(one, 3) for one in pools] == [0.25, 3, 9, 1, 1]
+    assert [next_factors(one, one.params["data_format"], 3).item() for one in pools] == [0.25, 3, 9, 1, 1]
     assert [next_clamp(one) for one in pools[3:]] == [(0, 2), (-np.inf, 5)]
 
 
