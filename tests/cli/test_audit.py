@@ -8,9 +8,17 @@ import pytest
 import poolhouse
 from poolhouse._internal import Audit
 from poolhouse_cli import main
-from tests.core.test_models import LISTS, WITH_INDICES, flatbuffer, graph
+from tests.core.test_models import (
+    LISTS,
+    WITH_INDICES,
+    flatbuffer,
+    graph,
+    in_process,  # noqa: F401
+)
 from tests.service.models import identical_layers
 from tests.small_model import small_model
+
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 @pytest.fixture

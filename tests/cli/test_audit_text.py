@@ -1,7 +1,11 @@
 import onnx
+import pytest
 
 import poolhouse
 from poolhouse_cli.audit_text import lines
+from tests.core.test_models import in_process  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def printed(pool, shape, to):

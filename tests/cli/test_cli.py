@@ -37,6 +37,7 @@ def halved(pixels):
 
 
 @pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.sweep
 def test_npy_as_a_process(tmp_path, server, remote):
     np.save(tmp_path / "x.npy", np.asfortranarray(X.astype(">f4")))
     subprocess.run(
@@ -52,6 +53,7 @@ def test_indices_through_a_service(run, server):
 
 
 @pytest.mark.parametrize("words", [["--help"], ["info"], ["pool", "x.npy", "y.npy", *HALVE], ["serve", "--help"]])
+@pytest.mark.sweep
 def test_only_serve_loads_the_service(run, words):
     code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from poolhouse_cli import main; main()"
     loaded = set(subprocess.check_output([sys.executable, "-c", code, *words], text=True).splitlines()[-1].split())

@@ -13,6 +13,7 @@ COPY = ["--op", "max", "--ksize", "1", "--data-format", "HW"]
 
 
 @pytest.mark.parametrize(("name", "save"), [("in.npy", np.save), ("in.tif", tifffile.imwrite)])
+@pytest.mark.sweep
 def test_input_from_a_pipe(tmp_path, name, save):
     save(tmp_path / name, X)
     command = [*POOLHOUSE, "pool", "/dev/stdin", "out.npy", *COPY]
@@ -23,6 +24,7 @@ def test_input_from_a_pipe(tmp_path, name, save):
 @pytest.mark.parametrize(
     ("number", "is_ignored"), [(signal.SIGTERM, False), (signal.SIGHUP, False), (signal.SIGHUP, True)]
 )
+@pytest.mark.sweep
 def test_a_signal_leaves_nothing_unless_it_is_ignored(tmp_path, number, is_ignored):
     np.save(tmp_path / "in.npy", np.ones((2000, 2000), np.float64))
     slow = ["--op", "avg", "--ksize", "900", "--strides", "1", "--summation", "row_major", "--data-format", "HW"]

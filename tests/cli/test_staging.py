@@ -15,7 +15,6 @@ import tifffile
 
 from tests.servers import POOLHOUSE
 from tests.small_model import small_model
-from tests.sweeps import sampled
 
 pytestmark = pytest.mark.usefixtures("shell")
 
@@ -82,7 +81,8 @@ def test_a_failure_that_is_reported_late_changes_nothing(shell, earlier, monkeyp
 
 
 @pytest.mark.parametrize("command", [COMMANDS[0], *COMMANDS[-2:]])
-@sampled("first", ["signal.raise_signal(signal.SIGINT)", "os.close(-1)"], every=2)
+@pytest.mark.parametrize("first", ["signal.raise_signal(signal.SIGINT)", "os.close(-1)"])
+@pytest.mark.sweep
 def test_ctrl_c_during_the_cleanup_leaves_no_draft(earlier, command, first):
     program = f"""
 import os, shutil, signal, sys
@@ -116,6 +116,7 @@ def test_a_link_is_written_through_and_the_mode_is_kept(shell, earlier):
 
 
 @pytest.mark.parametrize("command", ["audit m.onnx --to tflite", "vectors \xe9\xe9 --model m.onnx --count 2"])
+@pytest.mark.sweep
 def test_an_ascii_terminal_gets_escapes(command):
     Path("m.onnx").write_bytes(small_model().replace(b"ragged", "r\xe9\xe9d".encode()))
     environment = os.environ | {"PYTHONIOENCODING": "ascii", "PYTHONUTF8": "1"}

@@ -9,8 +9,11 @@ import pytest
 import poolhouse
 from poolhouse._types import FRAMEWORK_TYPES
 from poolhouse._verifying.vectors import manifests
+from tests.core.test_models import in_process  # noqa: F401
 from tests.small_model import small_model
 from tests.sweeps import sampled
+
+pytestmark = pytest.mark.usefixtures("in_process")
 
 VERSION_1 = Path(__file__).with_name("vectors_version_1")
 MAX = "--shape 1,4,4,2 --op max --ksize 2"

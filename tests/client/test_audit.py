@@ -9,6 +9,7 @@ from tests.small_model import small_model
 MODEL = small_model(name="NaN")
 
 
+@pytest.mark.sweep
 def test_both_clients_give_the_librarys_answer(server, tmp_path):
     path = tmp_path / "m.onnx"
     path.write_bytes(MODEL)

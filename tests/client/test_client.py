@@ -94,6 +94,7 @@ def test_what_cannot_be_split_or_authorized(connect, strict):
         connect(strict.url).pool(X[:1], **HALVE)
 
 
+@pytest.mark.sweep
 def test_mapped_arrays_keep_memory_flat(connect, server, tmp_path, monkeypatch, request):
     monkeypatch.setattr(_parts, "_PART", 1 << 19)
     x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (256, 64, 64, 16))

@@ -6,7 +6,6 @@ import pytest
 import poolhouse
 from poolhouse_client import AsyncClient, Client, LimitError, PoolError
 from tests.servers import Server
-from tests.sweeps import sampled
 
 MAX = {"op": "max", "ksize": 2, "return_indices": True}
 
@@ -47,7 +46,8 @@ def test_refusals(server, shape, more, parameter):
     assert refused.value.parameter == parameter
 
 
-@sampled("limit", ["--max-output-bytes=4000", "--max-taps=4000", "--max-inflight-bytes=6MiB"], every=3)
+@pytest.mark.parametrize("limit", ["--max-output-bytes=4000", "--max-taps=4000", "--max-inflight-bytes=6MiB"])
+@pytest.mark.sweep
 def test_the_services_limits_hold(limit):
     with Server(limit) as server, Client(server.url) as client:
         with pytest.raises(LimitError) as refused:

@@ -8,7 +8,6 @@ import pytest
 
 import poolhouse
 from tests.cases import DIALECTS, TYPES, case
-from tests.sweeps import sampled
 
 SIZES = [0, 1, 2, 7, 2**31 - 1, 2**32 + 2, 2**40, 2**40 + 1]
 SCALES = [1.2e-38, 1e-30, 1e-7, 1e30, 3.4e38, 1e39]
@@ -42,7 +41,8 @@ def ask_everything(x, p, draw):
 
 
 @pytest.mark.filterwarnings("error")
-@sampled("first", range(0, int(os.environ.get("POOLHOUSE_TEST_CASES", "1200")), 200), every=6)
+@pytest.mark.parametrize("first", range(0, int(os.environ.get("POOLHOUSE_TEST_CASES", "1200")), 200))
+@pytest.mark.sweep
 def test_extreme_parameters(first):
     answered = 0
     for seed in range(first, first + 200):

@@ -195,7 +195,8 @@ def test_masked_borders_at_every_place_in_a_vector(ksize, stride, pads, op, dtyp
         check_every_schedule(x, p, draw, got)
 
 
-@sampled("op", ["max", "min"], every=2)
+@pytest.mark.parametrize("op", ["max", "min"])
+@pytest.mark.sweep
 def test_onnx_keeps_only_a_first_nan_under_a_large_window(op):
     draw = random.Random(0)
     x = values(draw, (1, 2, 40, 70), "float32", specials=False)

@@ -8,7 +8,6 @@ import pytest
 
 import poolhouse
 from poolhouse._machine import cpu_quota
-from tests.sweeps import sampled
 
 WORK = """
 import os, sys, numpy as np, poolhouse
@@ -31,6 +30,7 @@ def test_the_core_loads_no_web_framework():
     )
 
 
+@pytest.mark.sweep
 def test_every_instruction_set_can_be_forced_and_gives_the_same_bits():
     code = "import zlib; print(poolhouse.info()['isa'], zlib.crc32(run()))"
     names, sums = zip(
@@ -86,7 +86,8 @@ ENDLESS = {
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@sampled("name", ENDLESS, every=4)
+@pytest.mark.parametrize("name", ENDLESS)
+@pytest.mark.sweep
 def test_ctrl_c_ends_days_of_work_and_the_threads_go_on(name, threads):
     code = f"""
 import signal

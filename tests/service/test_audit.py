@@ -19,12 +19,14 @@ MODEL = small_model()
 
 
 @pytest.mark.parametrize("form", [None, "application/x-www-form-urlencoded", "application/octet-stream", "text/plain"])
+@pytest.mark.sweep
 def test_the_body_is_the_file_whatever_its_type(http, form):
     reply = http.post("/audit", content=MODEL, headers={"Content-Type": form} if form else {})
     assert reply.json() == poolhouse.audit(MODEL)
 
 
 @pytest.mark.parametrize("query", ["to=tosa,onnx/fused", "to=tosa&to=onnx%2Ffused", "to=TOSA,+onnx/fused"])
+@pytest.mark.sweep
 def test_runtimes_in_the_query(http, query):
     reply = http.post(f"/audit?{query}", content=gzip.compress(MODEL), headers={"Content-Encoding": "gzip"})
     assert list(reply.json()["layers"][0]["targets"]) == ["tosa", "onnx/fused"]
@@ -51,6 +53,7 @@ def test_a_damaged_file_is_answered_or_refused(http):
 
 
 @pytest.mark.parametrize("limit", [("--max-taps", "1000"), ("--max-inflight-bytes", "256KiB")])
+@pytest.mark.sweep
 def test_limits(limit):
     with Server(*limit) as server:
         reply = server.http.post("/audit", content=MODEL)
@@ -62,6 +65,7 @@ def test_a_small_file_that_expands_is_refused(http):
     assert refusal(http.post("/audit", content=models.multiplied())) == (422, "model")
 
 
+@pytest.mark.sweep
 def test_a_budget_that_cannot_hold_the_child_refuses_it():
     with Server("--max-inflight-bytes", "64MiB") as server:
         assert refusal(server.http.post("/audit", content=MODEL)) == (413, "model")
@@ -89,6 +93,7 @@ def test_audits_wait_their_turn_for_a_child(weight):
         eventually(lambda: server.metric("poolhouse_inflight_bytes") == 0)
 
 
+@pytest.mark.sweep
 def test_callers_that_leave_the_line_hold_nothing():
     with Server("--max-inflight-bytes", "256MiB") as server:
         links = [server.connect() for _ in range(8)]

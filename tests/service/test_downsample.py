@@ -178,6 +178,7 @@ def strict():
         yield server
 
 
+@pytest.mark.sweep
 def test_no_answer_depends_on_what_memory_held(strict):
     for x, p, want in cases():
         reply = strict.http.post("/downsample", json=p | {"input": b64(x)}, headers={"Accept": RAW["Content-Type"]})

@@ -56,6 +56,7 @@ def echo(server, size):
     return server.http.post(echo_path(size), content=b"\1" * size, headers=RAW)
 
 
+@pytest.mark.sweep
 def test_idle_uploads_hold_only_what_they_sent(server):
     with contextlib.ExitStack() as stack:
         for _ in range(20):
@@ -91,6 +92,7 @@ def test_a_budget_that_work_holds_refuses_only_large_requests(tight, start):
     assert echo(tight, 20_000).content == b"\1" * 20_000
 
 
+@pytest.mark.sweep
 def test_long_work_leaves_room_for_others(tight, start):
     large = post(f"/pool?{DAYS}&dtype=uint8&shape=2700,2700", b"\7" * 2700**2)
     (refused,), _, _ = select.select([start(large), start(large)], [], [], 60)
@@ -128,6 +130,7 @@ def test_short_requests_pass_long_ones_which_stop_when_their_callers_leave(tight
     assert tight.http.post("/pool", params=slow, content=b"\4", headers=RAW).content == b"\4" * 3_000_000
 
 
+@pytest.mark.sweep
 def test_the_deadline_is_a_limit_that_is_not_retried():
     with Server("--max-compute-seconds", "0.2", *ANY_WORK) as server, Client(server.url) as client:
         assert client.info()["limits"]["max_compute_seconds"] == 0.2
@@ -157,6 +160,7 @@ def test_a_steady_link_finishes_however_long_it_takes():
         assert received.startswith(b"HTTP/1.1 200") and received.endswith(body)
 
 
+@pytest.mark.sweep
 def test_pipelines_take_turns_with_other_callers():
     """The log has the order: a probe is answered while the pipelines have barely begun."""
     with Server() as server, contextlib.ExitStack() as stack:
@@ -192,6 +196,7 @@ def test_endless_trailers_are_refused(server):
         assert answer(connection.makefile("rb"))[0] == 400
 
 
+@pytest.mark.sweep
 def test_the_idlest_connection_makes_way_at_the_cap():
     with Server("--max-connections", "8") as server, contextlib.ExitStack() as stack:
         idle = [stack.enter_context(server.connect()) for _ in range(30)]

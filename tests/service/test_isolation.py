@@ -53,6 +53,7 @@ def test_connect_is_refused(server):
     assert server.http.post("/pool", json=TINY).json() == FOUR
 
 
+@pytest.mark.sweep
 def test_marked_callers_side_by_side(server):
     """Each pipelines bodies of its own mark, in any framing, cut into packets anywhere."""
 
@@ -106,6 +107,7 @@ def test_short_and_long_bodies(server, headers):
         assert answer(connection.makefile("rb")) is None
 
 
+@pytest.mark.sweep
 def test_no_answer_depends_on_what_memory_held():
     """glibc fills all that malloc returns with the complement of MALLOC_PERTURB_."""
     with Server(env={"MALLOC_PERTURB_": "1"}) as one, Server(env={"MALLOC_PERTURB_": "165"}) as other:

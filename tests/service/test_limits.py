@@ -70,6 +70,7 @@ def test_what_could_never_fit_is_not_told_to_retry(small):
     assert refusal(small.http.post("/pool", content=body)) == (413, "input")
 
 
+@pytest.mark.sweep
 def test_a_wide_window_takes_its_scratch_but_not_for_more_threads_than_fit():
     def pooled(width):
         query = f"/pool?op=max&ksize={width}&data_format=WC&dtype=uint8&shape={width},32"

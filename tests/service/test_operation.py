@@ -5,7 +5,6 @@ import pytest
 
 import poolhouse
 from tests.servers import POOLHOUSE, Server, eventually
-from tests.sweeps import sampled
 
 from .bodies import FOUR, TINY
 
@@ -83,7 +82,7 @@ def test_it_listens_only_on_loopback(server):
     assert f"running on {server.url}" in server.log.read_text()
 
 
-@sampled(
+@pytest.mark.parametrize(
     ("flag", "value"),
     [
         ("--port", "http"),
@@ -92,8 +91,8 @@ def test_it_listens_only_on_loopback(server):
         ("--api-key", ""),
         ("--cors-origins", "app.example"),
     ],
-    every=3,
 )
+@pytest.mark.sweep
 def test_a_bad_setting_is_one_line(flag, value):
     run = subprocess.run([*POOLHOUSE, "serve", flag, value], capture_output=True, text=True, timeout=60)
     assert (run.returncode, run.stderr.count("\n")) == (2, 1)

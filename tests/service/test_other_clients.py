@@ -77,6 +77,7 @@ def test_cors_is_off_by_default(http):
         assert "Access-Control-Allow-Origin" not in reply.headers
 
 
+@pytest.mark.sweep
 def test_cors_for_the_origins_that_are_listed():
     with Server("--cors-origins", "http://localhost:5173, https://App.example/", "--api-key", "sesame") as server:
         replies = [

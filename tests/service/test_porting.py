@@ -17,6 +17,7 @@ from tests.servers import POOLHOUSE
 from .bodies import tensor
 
 
+@pytest.mark.sweep
 def test_listed_outputs_are_those_that_were_compared(server):
     for x, p, _ in accepted(range(120)):
         answer = server.http.post("/compare", json=p | {"input": tensor(x), "dialects": "all", "outputs": True}).json()

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.servers import Server, eventually
-from tests.sweeps import sampled
 
 from .bodies import head, refusal
 from .wire import answer, echo_path, post
@@ -18,7 +17,8 @@ def all_started(server, workers):
     eventually(lambda: server.log.read_text().count("startup complete") == workers)
 
 
-@sampled("workers", ["1", "2"], every=2)
+@pytest.mark.parametrize("workers", ["1", "2"])
+@pytest.mark.sweep
 def test_sigterm_fails_readiness_and_answers_what_was_accepted(workers):
     with Server("--drain-seconds", "5", "--workers", workers) as server, server.connect() as connection:
         connection.sendall(head(4) + b"ab")
@@ -55,6 +55,7 @@ def test_sigterm_under_load_resets_no_connection(workers):
         assert server.process.wait(60) == 0
 
 
+@pytest.mark.sweep
 def test_workers_give_up_the_port_when_their_parent_is_killed():
     def port_is_free():
         try:
@@ -69,6 +70,7 @@ def test_workers_give_up_the_port_when_their_parent_is_killed():
         assert eventually(port_is_free)
 
 
+@pytest.mark.sweep
 def test_a_second_ctrl_c_ends_running_work():
     endless = "/pool?op=lp&p=1.5&ksize=1500&strides=1&padding=SAME&summation=row_major&data_format=HW&dtype=uint8"
     with Server("--max-taps", 2**62) as server, server.connect() as connection:

@@ -8,6 +8,9 @@ import pytest
 
 import poolhouse
 from tests.cases import assert_same, values
+from tests.core.test_models import in_process  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("in_process")
 
 LOWEST = float(np.finfo(np.float32).min)
 CEIL = {"dialect": "openvino", "data_format": "W", "strides": 2, "ceil_mode": True}
