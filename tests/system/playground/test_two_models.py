@@ -169,14 +169,23 @@ def test_a_pair_opens_on_a_sample_only_where_its_runtimes_differ(page, source, p
 def test_integer_only(page, quantized_port):
     drop(page, quantized_port, RESNET)
     assert fixed(page) == (f"{RESNET.stem}.fixed.tflite", poolhouse.fix(RESNET, like=quantized_port)["model"])
-    expect(page.locator("#fix summary")).to_contain_text("with float arithmetic")
     page.get_by_label("Integer only").check()
     expect(page.locator("#fix .shown")).to_have_text("")
+    wanted = poolhouse.fix(RESNET, like=quantized_port, integer_only=True)["model"]
+    assert fixed(page) == (f"{RESNET.stem}.fixed-integer.tflite", wanted)
+    expect(page.locator("#fix summary")).to_contain_text("without float arithmetic")
+
+
+def test_a_port_that_cannot_be_mended_gives_no_file(page, tmp_path):
+    small, large = (
+        chain(tmp_path / f"{side}.onnx", ("MaxPool", "p", HALVING), shape=[1, 4, side, 8]) for side in (8, 9)
+    )
     downloads = []
     page.on("download", lambda download: downloads.append(download))
+    drop(page, small, large)
     press(page, "Fix the port")
-    [left] = poolhouse.fix(RESNET, like=quantized_port, integer_only=True)["left"]
-    expect(page.locator("#fix .unjudged")).to_contain_text(f"{left['reason']} It is off by at most 1.")
+    [left] = poolhouse.fix(large, like=small)["left"]
+    expect(page.locator("#fix .unjudged")).to_contain_text(left["reason"])
     expect(page.locator("#fix")).to_contain_text("there is no file; 1 layer could not be cleared")
     assert not downloads
 
