@@ -90,14 +90,16 @@ def test_fix_writes_the_librarys_model(shell, server):
 
 @pytest.mark.sweep
 def test_bounded_rounding_passes_with_integer_only(shell, server):
-    source = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 19]>
-        g (int8[1,4,8,8] x) => (int8[1,4,4,4] y) <float s = {0.5}, int8 z = {3}> {
-            a = DequantizeLinear(x, s, z) b = AveragePool<kernel_shape=[2,2], strides=[2,2]>(a)
-            y = QuantizeLinear(b, s, z)
-        }""")
-    write({"source.onnx": source.SerializeToString(), "port.tflite": flatbuffer("AVERAGE_POOL_2D")})
+    """onnxruntime adds the floats of a ReduceMean in an order of its own, which no form can copy."""
+    text = """<ir_version: 10, opset_import: ["" : 19]>
+        g (int8[1,4,6,6] x) => (int8[1,4,1,1] y) <float s = {0.03}, int8 z = {3}, int64[2] axes = {2,3}> {
+            a = DequantizeLinear(x, s, z) b = ReduceMean(a, axes) y = QuantizeLinear(b, s, z)
+        }"""
+    texts = {"source.onnx": text, "port.onnx": text.replace("ReduceMean", "ReduceMax")}
+    write({name: onnx.parser.parse_model(one).SerializeToString() for name, one in texts.items()})
+    assert shell(FIX)[0] == 1
     for remote in ("", f"--url {server.url}"):
-        status, text, _ = shell(f"fix port.tflite out.tflite --like source.onnx --integer-only {remote}")
+        status, text, _ = shell(f"{FIX} --integer-only {remote}")
         assert status == 0 and "off by at most 1: " in text
         assert text.endswith("only bounded rounding is left, in 1 layer.\n")
 
