@@ -105,6 +105,7 @@ def test_it_says_what_it_wrote(pyramid):
     ("factors", "chunks"), [((1, 2, 2), "4,8,8"), ((2, 2, 2), "3,7,26"), ((2, 3, 2), "7,5,10"), ((1, 3, 3), "9,99,99")]
 )
 @pytest.mark.parametrize("op", OPS)
+@pytest.mark.sweep
 def test_every_chunking_equals_the_model(pyramid, small_tiles, op, factors, chunks):
     x = VOLUME % 4 if op == "mode" else VOLUME
     np.save("in.npy", x)

@@ -104,6 +104,7 @@ def test_a_proxys_limit_is_learnt(connect, server):
     assert 1 < len(refused) <= 7
 
 
+@pytest.mark.sweep
 def test_mapped_arrays_keep_memory_flat(connect, server, tmp_path, monkeypatch, request):
     monkeypatch.setattr(_parts, "_PART", 1 << 19)
     x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (2, 4 << 20))

@@ -60,6 +60,7 @@ def test_long_rows_channels_and_threads(op, dtype, on_every_set):
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "uint64"])
 @pytest.mark.parametrize("op", blocks.OPS)
+@pytest.mark.sweep
 def test_blocks_that_are_read_in_place_transposed_or_taken_in_passes(op, dtype, on_every_set):
     draw = random.Random(1)
     for shape, factors in [

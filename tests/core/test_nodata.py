@@ -169,6 +169,7 @@ def test_random_blocks_around_nodata(results):
 
 
 @pytest.mark.parametrize("direct_cells", [1, 64])
+@pytest.mark.sweep
 def test_every_level_of_a_pyramid(direct_cells, monkeypatch):
     monkeypatch.setattr(levels, "_MOST_DIRECT_CELLS", direct_cells)
     for seed in range(CASES // 12):

@@ -42,6 +42,7 @@ def test_every_instruction_set_can_be_forced_and_gives_the_same_bits():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.sweep
 def test_a_forked_child_has_workers_that_work():
     """A caller does the whole job if no worker comes, so the right answer proves little. Workers' CPU time does."""
     code = """
@@ -59,6 +60,7 @@ print(os.wait()[1], run().tobytes() == want.tobytes())
     assert python(code).stdout.split() == ["2", "True", "0", "True"]
 
 
+@pytest.mark.sweep
 def test_a_child_plans_while_its_parent_was_planning():
     """The parent's other thread is held while it makes a layer, at the moment of the fork."""
     code = """
@@ -101,6 +103,7 @@ except KeyboardInterrupt: print((run() == want).all())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and affinity")
+@pytest.mark.sweep
 def test_threads_follow_affinity_and_sleep_when_idle():
     code = """
 import time

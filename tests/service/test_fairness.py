@@ -119,6 +119,7 @@ def test_more_uploads_than_fit_wait_their_turn(tight):
         assert all(callers.map(call, range(48)))
 
 
+@pytest.mark.sweep
 def test_short_requests_pass_long_ones_which_stop_when_their_callers_leave(tight, start):
     for _ in range(3):
         start(ENDLESS)

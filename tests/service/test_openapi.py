@@ -244,6 +244,7 @@ def test_vectors(api):
 
 
 @pytest.mark.parametrize("to", DIALECTS)
+@pytest.mark.sweep
 def test_translate(api, to):
     for x, p, _ in accepted(range(200)):
         api.ask("/translate", p | {"input": described(x), "to": to}, status=None)
@@ -259,6 +260,7 @@ def test_translate_at_its_deepest_nesting(api):
     assert max(np.ndim(value) for one in operators for value in one["attributes"].values()) == 4
 
 
+@pytest.mark.sweep
 def test_audit(api):
     schema = api.document["paths"]["/audit"]["post"]["responses"]["200"]["content"]["application/json"]["schema"]
     for sizes in ((10, 10), ("h", "w"), (1, 1)):  # the last is too small for a layer, which is then skipped
