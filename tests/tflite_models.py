@@ -5,6 +5,27 @@ import numpy as np
 import tflite
 
 
+def writers(builder):
+    """Return the functions that add a table, a list of numbers and a list of tables."""
+
+    def table(kind, **fields):
+        getattr(tflite, f"{kind}Start")(builder)
+        for name, value in fields.items():
+            getattr(tflite, f"{kind}Add{name}")(builder, value)
+        return builder.EndObject()
+
+    def numbers(values, dtype="int32"):
+        return builder.CreateNumpyVector(np.array(values, dtype))
+
+    def tables(items):
+        builder.StartVector(4, len(items), 4)
+        for one in reversed(items):
+            builder.PrependUOffsetTRelative(one)
+        return builder.EndVector()
+
+    return table, numbers, tables
+
+
 class Net:
     def __init__(self, shape, dtype="int8", quantization=(0.5, 3)):
         """A size of None is open, and is 1 until the tensor is resized."""
@@ -72,21 +93,7 @@ class Net:
     def content(self, outputs=(), metadata=None, graphs=1, outside=0):
         """With `outside`, the constants lie behind the flatbuffer, from that position."""
         builder, behind = flatbuffers.Builder(), bytearray()
-
-        def table(kind, **fields):
-            getattr(tflite, f"{kind}Start")(builder)
-            for name, value in fields.items():
-                getattr(tflite, f"{kind}Add{name}")(builder, value)
-            return builder.EndObject()
-
-        def numbers(values, dtype="int32"):
-            return builder.CreateNumpyVector(np.array(values, dtype))
-
-        def tables(items):
-            builder.StartVector(4, len(items), 4)
-            for one in reversed(items):
-                builder.PrependUOffsetTRelative(one)
-            return builder.EndVector()
+        table, numbers, tables = writers(builder)
 
         def buffer(data):
             if outside:

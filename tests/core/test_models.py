@@ -28,6 +28,7 @@ from poolhouse._frameworks.onnx.model import inference, shapes, wire
 from poolhouse._models import reading
 from poolhouse._models.reading import read
 from tests.service import models
+from tests.tflite_models import writers
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 SHARED = Path(__file__).parents[3] / "shared/models"
@@ -77,21 +78,7 @@ def flatbuffer(
 ):
     """One int8 operator, `uses` times in each subgraph. Its batch is unknown."""
     builder = flatbuffers.Builder()
-
-    def table(kind, **fields):
-        getattr(tflite, f"{kind}Start")(builder)
-        for name, value in fields.items():
-            getattr(tflite, f"{kind}Add{name}")(builder, value)
-        return builder.EndObject()
-
-    def numbers(values, dtype="int32"):
-        return builder.CreateNumpyVector(np.array(values, dtype))
-
-    def tables(items):
-        builder.StartVector(4, len(items), 4)
-        for one in reversed(items):
-            builder.PrependUOffsetTRelative(one)
-        return builder.EndVector()
+    table, numbers, tables = writers(builder)
 
     def tensor(name, scale):
         quantization = table("QuantizationParameters", Scale=numbers(scale, "float32"), ZeroPoint=numbers([3], "int64"))

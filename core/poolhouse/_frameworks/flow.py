@@ -55,10 +55,10 @@ class Role(Flag):
     """It reads only their shape."""
 
 
-_PARTS = Role.SPLITS | Role.PICKS | Role.STRIDES | Role.GATHERS
-_KEEPS_SCALE = Role.MOVES | _PARTS | Role.MAXIMIZES | Role.CLAMPS
-_CONVERTS = Role.QUANTIZES | Role.DEQUANTIZES
-_CARRIES = Role.MOVES | Role.SPLITS | Role.ALTERS | _CONVERTS
+PARTS = Role.SPLITS | Role.PICKS | Role.STRIDES | Role.GATHERS
+_KEEPS_SCALE = Role.MOVES | PARTS | Role.MAXIMIZES | Role.CLAMPS
+CONVERTS = Role.QUANTIZES | Role.DEQUANTIZES
+_CARRIES = Role.MOVES | Role.SPLITS | Role.ALTERS | CONVERTS
 _CELL_BY_CELL = _CARRIES | Role.CLAMPS | Role.JOINS | Role.MULTIPLIES | Role.DIVIDES | Role.NORMALIZES
 
 
@@ -231,7 +231,7 @@ def is_given(flow: Flow, tensor: Hashable) -> bool:
 
 def former_shape(flow: Flow, tensor: Hashable) -> Sizes | None:
     """Return a tensor's shape before the node that laid it out, if one did."""
-    node = flow.maker(origin(flow, tensor, _CONVERTS))
+    node = flow.maker(origin(flow, tensor, CONVERTS))
     return flow.shape(node.operands[0]) if node and node.role is Role.MOVES and len(node.operands) == 1 else None
 
 
@@ -305,7 +305,7 @@ def spelled_out(flow: Flow, nodes: Iterable[FlowNode], ledger: Ledger) -> dict[H
     found: dict[Hashable, JoinedParts] = {}
     for node in nodes:
         checkpoint()
-        if not node.results or not node.operands or node.role not in _CARRIES | _PARTS | Role.CLAMPS | Role.JOINS:
+        if not node.results or not node.operands or node.role not in _CARRIES | PARTS | Role.CLAMPS | Role.JOINS:
             continue
         parts, result, trace = [traces.get(one) or JoinedParts(one) for one in node.operands], node.results[0], None
         if node.role is Role.JOINS and len(parts) > 1:
@@ -314,7 +314,7 @@ def spelled_out(flow: Flow, nodes: Iterable[FlowNode], ledger: Ledger) -> dict[H
                 found[trace.source] = trace
         elif node.role is Role.GATHERS:
             trace = JoinedParts(result, parts=node.role)
-        elif node.role in _PARTS:
+        elif node.role in PARTS:
             trace = parts[0]._replace(parts=parts[0].parts | node.role, cut=(node.operands[0], result))
         elif len(parts) == len(node.results) == 1:
             is_rounded = parts[0].is_rounded or (node.role is Role.QUANTIZES and parts[0].cells > 1)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, assert_never
 
 from .._errors import PoolError, refusal
+from .._frameworks.activations import CLAMPS
 from .._frameworks.dialect import UNSCALED, Average, Dialect, NanRule, Quantization, Roundings
 from .._frameworks.rounding import Exact, HalfEven, half_away
 from .._types import RANGES, float32, is_float, rounded_to
@@ -17,7 +18,7 @@ from .quantization import quantizations
 
 ToInteger = Literal["real", "nearest", "quantize", "half_up"]
 
-ACTIVATIONS = {"NONE": (-math.inf, math.inf), "RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
+ACTIVATIONS = {"NONE": (-math.inf, math.inf), **CLAMPS}
 
 
 class Kind(enum.Enum):

@@ -1,11 +1,10 @@
 """Two models, paired layer by layer: does the port's pooling give the source's answers?"""
 
 import copy
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..._errors import renaming
 from ..._frameworks.memory import Meter
-from ..._verifying.answers import Cause
 from ..answers import DiffAnswer, LayerDescription, LayerPair, SkippedLayer, UnjudgedLayer
 from ..reading import Model, read
 from ..source import GivenModel
@@ -26,6 +25,16 @@ def read_as(parameter: str, given: GivenModel, meter: Meter) -> Model:
         return read(given, meter, windows_suffice=True)
 
 
+class PlacedModel(NamedTuple):
+    layers: list[PlacedLayer]
+    skipped: list[SkippedLayer]
+
+
+def placed(parameter: str, model: Model) -> PlacedModel:
+    with renaming(model=parameter):  # some damage shows only now
+        return PlacedModel(placed_layers(model), model.skipped)
+
+
 def _in_file(file: Literal["source", "port"], layer: SkippedLayer | LayerDescription, reason: str) -> UnjudgedLayer:
     return {"file": file, "name": layer["name"], "operator": layer["operator"], "reason": reason}
 
@@ -33,11 +42,8 @@ def _in_file(file: Literal["source", "port"], layer: SkippedLayer | LayerDescrip
 class Diff:
     """`pairs` has a comparison for each layer of the source that has a partner, by that layer's number."""
 
-    def __init__(self, source: Model, port: Model, meter: Meter) -> None:
-        with renaming(model="source"):  # some damage shows only now
-            ours = placed_layers(source)
-        with renaming(model="port"):
-            theirs = placed_layers(port)
+    def __init__(self, source: PlacedModel, port: PlacedModel, meter: Meter) -> None:
+        ours, theirs = source.layers, port.layers
         pairing = Pairing(ours, theirs)
         self.pairs = {
             at: LayerComparison(ours[at], theirs[pairing.partners[at]], meter) for at in sorted(pairing.partners)
@@ -75,9 +81,7 @@ class Diff:
                 pair.notes.append(_RESIZED)
             elif pair.has_other_input:
                 sizes = f"The source pools an input of {pair.source.sides}, and the port one of {pair.port.sides}."
-                cause: Cause = {"cause": "input size", "detail": sizes}
-                causes, pair.is_fixable = [cause, *pair.verdict["causes"]], False
-                pair.verdict = {"exact": False, "max_difference": None, "differing": None, "causes": causes}
+                pair.blame({"cause": "input size", "detail": sizes})
             is_resized |= pair.changes_shape and pair.is_fixable
 
     def answer(self) -> DiffAnswer:
@@ -102,7 +106,8 @@ class Diff:
 
 
 def diff_within(source: GivenModel, port: GivenModel, meter: Meter) -> DiffAnswer:
-    return Diff(read_as("source", source, meter), read_as("port", port, meter), meter).answer()
+    ours, theirs = read_as("source", source, meter), read_as("port", port, meter)
+    return Diff(placed("source", ours), placed("port", theirs), meter).answer()
 
 
 def diff(source: GivenModel, port: GivenModel) -> DiffAnswer:

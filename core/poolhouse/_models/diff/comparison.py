@@ -109,12 +109,16 @@ class LayerComparison:
         self.is_fixable = self.has_other_input = False
         self.verdict = _differs({"cause": "unproven", "detail": reason})
 
+    def blame(self, cause: Cause) -> None:
+        """Put first a cause that lies outside the layers, so that replacing one would not mend it."""
+        self.is_fixable, self.verdict = False, _differs(cause, *self.verdict["causes"])
+
     def _weigh_contexts(self) -> None:
-        source, port, causes = self.source, self.port, self.verdict["causes"]
+        source, port = self.source, self.port
         if reason := why_incomparable(source, port):
             self.leave_open(reason)
         elif cause := misplacement(source, port):
-            self.is_fixable, self.verdict = False, _differs(cause, *causes)
+            self.blame(cause)
         elif Cut.SPACE in (source.context.cut_after, port.context.cut_after) and self.changes_shape:
             self.is_fixable = False
 

@@ -10,10 +10,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from ..._frameworks.findings import FoundLayer
-from ..._frameworks.flow import MOST_VISITS, Flow, FlowNode, Role
-from .surroundings import CONVERTS, carried_axes
+from ..._frameworks.flow import CONVERTS, MOST_VISITS, PARTS, Flow, FlowNode, Role
+from .surroundings import carried_axes
 
-_CUTS = Role.SPLITS | Role.PICKS | Role.STRIDES | Role.GATHERS
 _PASSES_ON = Role.MOVES | Role.ALTERS | Role.CLAMPS | CONVERTS
 _MAPS = Role.MULTIPLIES | Role.DIVIDES | Role.NORMALIZES
 
@@ -64,7 +63,7 @@ def _uses(flow: Flow, tensor: Hashable, roles: Role) -> Iterator[FlowNode]:
 
 
 def _cut(flow: Flow, node: FlowNode | None, channels: int | None, sides: Container[int | None]) -> Cut:
-    if not node or node.role not in _CUTS or not node.operands or not node.results:
+    if not node or node.role not in PARTS or not node.operands or not node.results:
         return Cut.NONE
     whole, part = (flow.shape(tensors[0]) for tensors in (node.operands, node.results))
     if not whole or not part or None in part[1:]:

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._frameworks.findings import FoundLayer
-from ..._frameworks.flow import MOST_VISITS, UNBOUNDED, Bounds, Flow, FlowNode, Role
+from ..._frameworks.flow import CONVERTS, MOST_VISITS, UNBOUNDED, Bounds, Flow, FlowNode, Role
 from ..._layer.arithmetic import within
 from ..._layer.geometry import spatial
 from ..._types import Array
 
 _FARTHEST = 8
-CONVERTS = Role.QUANTIZES | Role.DEQUANTIZES
 _KEEPS_VALUES = Role.MOVES | Role.SPLITS | Role.PICKS | Role.STRIDES | Role.MAXIMIZES | Role.CLAMPS | CONVERTS
 
 

@@ -15,7 +15,7 @@ from ..._frameworks.rewriting import Rewritten, Unwritable
 from ..._translating.answers import ErrorBound
 from ..._translating.limits import checked_limits
 from ..answers import FixAnswer, LayerChange, LeftLayer
-from ..diff import Diff, read_as
+from ..diff import Diff, placed, read_as
 from ..diff.comparison import LayerComparison
 from ..source import GivenModel
 from .forms import Candidate, Unfixable, candidates
@@ -49,8 +49,8 @@ class _Fix:
             kinds = " or ".join(f".{suffix}" for suffix, one in MODEL_FORMATS.items() if one.rewriter)
             raise PoolError("port", f"port must be a {kinds} file; this is a .{self._port.format.suffix} file.")
         self._rewrite = importlib.import_module(rewriter).rewrite
-        self._source = read_as("like", like, meter)
-        self._before = Diff(self._source, self._port, meter)
+        self._source = placed("source", read_as("like", like, meter))
+        self._before = Diff(self._source, placed("port", self._port), meter)
         self._reasons: dict[int, str] = {}
         self._candidates: dict[int, list[Candidate]] = {}
         for at, pair in self._before.pairs.items():
@@ -77,9 +77,9 @@ class _Fix:
                 at = list(forms)[error.index]
                 self._reasons[at] = error.reason
                 del forms[at]
-        after = (
-            Diff(self._source, read_as("port", rewritten.content, self._meter), self._meter) if forms else self._before
-        )
+        after = self._before
+        if forms:
+            after = Diff(self._source, placed("port", read_as("port", rewritten.content, self._meter)), self._meter)
         self._last = forms, rewritten, after
         return self._last
 

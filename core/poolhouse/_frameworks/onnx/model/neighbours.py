@@ -7,6 +7,7 @@ import numpy as np
 from onnx import NodeProto
 
 from ...._types import RANGES
+from ...activations import CLAMP_NAMES
 from ...findings import FoundLayer, Unmodelled
 from ...flow import Role, Route, dequantizations, quantizations
 from .graph import FARTHEST, MOST_READERS, OnnxGraph, attributes_of, is_a, operand, result_of
@@ -14,7 +15,6 @@ from .quantization import Stored, dequantized, quantized
 
 _MOVERS = ("MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice")
 """A session copies a quantization across these, as they make no new values."""
-_ACTIVATIONS = {(0.0, np.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
 
 
 class Side(NamedTuple):
@@ -184,7 +184,7 @@ def _clamping(graph: OnnxGraph, clamps: list[NodeProto], stored: Stored) -> dict
     low, high = map(int, np.clip(np.nan_to_num(steps.astype(float)), *ends))
     if (low, high) == tuple(ends):
         return {}
-    return {"activation": _ACTIVATIONS[bounds]} if bounds in _ACTIVATIONS else {"output_min": low, "output_max": high}
+    return {"activation": CLAMP_NAMES[bounds]} if bounds in CLAMP_NAMES else {"output_min": low, "output_max": high}
 
 
 def _after(graph: OnnxGraph, node: NodeProto) -> Side | None:

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._types import RANGES, float32
+from ...activations import CLAMP_NAMES
 from ...findings import PER_AXIS, FoundLayer, Unmodelled
 from ...flow import UNBOUNDED, Bounds, FlowNode, Role, Route, dequantizations, quantizations
 from .calls import Call, number
 
-_ACTIVATIONS = {(0.0, math.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
 _EXACT_DIGITS = 1 << 17
 """With a scale whose odd part is below this, float32 may hold the sum of a window exactly."""
 _FLOATS = (
@@ -102,8 +102,8 @@ def _clamping(result: _Stored, bounds: Bounds, reach: Bounds) -> dict[str, Any]:
     low, high = map(result.step, bounds)
     if low <= reach[0] and high >= reach[1]:
         return {}
-    if bounds in _ACTIVATIONS and result.low <= reach[0] and result.high >= reach[1]:
-        return {"activation": _ACTIVATIONS[bounds]}
+    if bounds in CLAMP_NAMES and result.low <= reach[0] and result.high >= reach[1]:
+        return {"activation": CLAMP_NAMES[bounds]}
     return {"output_min": int(low), "output_max": int(high)}
 
 

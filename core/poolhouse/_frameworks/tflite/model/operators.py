@@ -1,19 +1,18 @@
 """The parameters that an operator's options give."""
 
-import math
 import re
 from typing import Any
 
 import tflite
 
+from ...activations import CLAMPS
 from ...findings import Unmodelled
 from ...flow import UNBOUNDED, Bounds, FlowNode
 from ...operators import params_of
 
 COMPILED_NAME = re.compile(r"edgetpu|ethos-u|neutron|^DISPATCH_OP$|^DELEGATE$", re.IGNORECASE)
-_CLAMPS = {"RELU": (0.0, math.inf), "RELU_N1_TO_1": (-1.0, 1.0), "RELU6": (0.0, 6.0)}
-_FUSED_CLAMPS = {getattr(tflite.ActivationFunctionType, name): bounds for name, bounds in _CLAMPS.items()}
-_ACTIVATIONS = _CLAMPS | {"RELU_0_TO_1": (0.0, 1.0), "LOGISTIC": (0.0, 1.0), "TANH": (-1.0, 1.0)}
+_FUSED_CLAMPS = {getattr(tflite.ActivationFunctionType, name): bounds for name, bounds in CLAMPS.items()}
+_ACTIVATIONS = CLAMPS | {"RELU_0_TO_1": (0.0, 1.0), "LOGISTIC": (0.0, 1.0), "TANH": (-1.0, 1.0)}
 _FUSING = {
     **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"), "Pool2DOptions"),
     "CONV_2D": "Conv2DOptions", "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions", "CONV_3D": "Conv3DOptions",
