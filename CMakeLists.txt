@@ -49,13 +49,16 @@ target_link_libraries(compiled PRIVATE Python::NumPy Threads::Threads m)
 set_target_properties(compiled PROPERTIES LINKER_LANGUAGE C)
 
 set(KERNEL_OPTIONS -fno-exceptions -fno-rtti -Wall -Wextra -Wno-psabi)
-add_library(walk OBJECT ${KERNELS}/gathering/walk.cpp)
-target_compile_options(walk PRIVATE ${KERNEL_OPTIONS})
-target_link_libraries(compiled PRIVATE walk)
+add_library(portable OBJECT ${KERNELS}/gathering/walk.cpp ${KERNELS}/backward/unpool.cpp)
+target_compile_options(portable PRIVATE ${KERNEL_OPTIONS})
+target_link_libraries(compiled PRIVATE portable)
 
 # Compile the vector kernels once for each instruction set. isa.c picks among them at run time.
 function(add_instruction_set name)
   add_library(${name} OBJECT ${VECTOR_SOURCES})
+  if(NOT name STREQUAL avx512)  # Memory limits a gradient, so the kernels of AVX2 serve there too.
+    target_sources(${name} PRIVATE ${KERNELS}/backward/gradient.cpp)
+  endif()
   target_compile_options(${name} PRIVATE -DPH_ISA=${name} ${KERNEL_OPTIONS} ${ARGN})
   target_link_libraries(compiled PRIVATE ${name})
 endfunction()

@@ -1,6 +1,7 @@
 """Pooling as TensorFlow, TFLite, QNNPACK, PyTorch, ONNX, TOSA and OpenVINO each compute it."""
 
 from ._arrays.plan import Plan, pool
+from ._backward import gradient, unpool
 from ._downsampling import downsample, pyramid
 from ._errors import PoolError
 from ._explaining.explain import explain
@@ -23,11 +24,13 @@ __all__ = [
     "downsample",
     "explain",
     "fix",
+    "gradient",
     "info",
     "output_shape",
     "parse",
     "pool",
     "pyramid",
     "translate",
+    "unpool",
     "vectors",
 ]

@@ -4,6 +4,8 @@ from . import _files as files
 from . import _imaging as imaging
 from ._arrays.execute import Pooling
 from ._arrays.operation import Operation
+from ._backward.gradient import Gradient
+from ._backward.unpooling import Unpooling
 from ._checkpoint import HOOK, checkpoint
 from ._downsampling.operation import Downsampling
 from ._errors import refusal, renaming, shown

@@ -26,12 +26,13 @@ RESTS_ON = {
     "_kernels": ["_layer"],
     "_arrays": ["_kernels"],
     "_downsampling": ["_arrays"],
-    "_explaining": ["_arrays"],
+    "_backward": ["_arrays"],
+    "_explaining": ["_backward"],
     "_verifying": ["_explaining", "_files"],
     "_translating": ["_explaining"],
     "_models": ["_verifying", "_translating"],
     "_files": ["_layer"],
-    "_imaging": ["_downsampling", "_files"],
+    "_imaging": ["_downsampling", "_backward", "_files"],
 }
 """A folder of the core may import BASICS, the folders that it rests on, and all that those may import."""
 

@@ -8,13 +8,15 @@ import dask.array as da
 import numpy as np
 
 from .._types import Array
-from .dispatch import as_array
+from .dispatch import as_array, is_lazy
 from .operation import Inputs, Operation
 
 
 def _chunked(x: Any, axis: int, reads: Sequence[slice]) -> Any:
     """Return an array whose chunks along one axis are these parts of `x`, which may overlap or leave gaps."""
     before = (slice(None),) * axis
+    if len(reads) == 1:
+        return x[(*before, reads[0])].rechunk({axis: -1})
     if all(one.stop == following.start for one, following in itertools.pairwise(reads)):
         lengths = tuple(one.stop - one.start for one in reads)
         return x[(*before, slice(reads[0].start, reads[-1].stop))].rechunk({axis: lengths})
@@ -50,7 +52,7 @@ def lazy_outputs(operation: Operation, inputs: Inputs, threads: int | None) -> d
     if 0 in operation.output_shape:
         result = da.from_array(_blank(operation), chunks=-1)
     else:
-        arrays = [inputs[name] for name in operation.input_names]
+        arrays = [x if is_lazy(x := inputs[name]) else da.from_array(x, name=False) for name in operation.input_names]
         cuts = [axis.cut_as(chunks) for axis, chunks in zip(operation.axes, arrays[0].chunks, strict=True)]
         for at, axis in enumerate(operation.axes):
             arrays = [_chunked(x, at, [axis.cropped(outputs)[1] for outputs in cuts[at]]) for x in arrays]

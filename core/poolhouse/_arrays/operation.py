@@ -1,4 +1,4 @@
-"""The protocol that `pool` and `downsample` share, and how any such operation runs on arrays in memory.
+"""The protocol that `pool`, `downsample`, `gradient` and `unpool` share, and how each runs on arrays in memory.
 
 The service's routes and admission, the commands and the Dask path are written once, against this protocol.
 """
@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from .._cached import cached_property
 from .._checkpoint import checkpoint
 from .._errors import refusal
 from .._kernels import fingerprint
@@ -27,6 +28,25 @@ Op = TypeVar("Op", bound="Operation")
 Region = tuple[slice, ...]
 Inputs = Mapping[str, Any]
 """An operation's inputs by name, as NumPy or Dask arrays."""
+
+
+class Uncut(Axis):
+    """An axis that each block takes whole. The inputs and the outputs may then all differ in its size."""
+
+    __slots__ = ()
+
+    @property
+    def least_tile(self) -> int:
+        return max(self.size, 1)
+
+    def cropped(self, wanted: range) -> tuple[Axis, slice]:
+        return self, slice(None)
+
+    def starting_in(self, cells: slice) -> range:
+        return range(self.outputs)
+
+    def cut_as(self, chunks: Iterable[int]) -> list[range]:
+        return [range(self.outputs)]
 
 
 class Block(NamedTuple, Generic[Op]):
@@ -51,6 +71,7 @@ class Operation(ABC):
     """The name of its function, its route, its client method and its command."""
     vocabulary: ClassVar[type[Vocabulary]]
     input_names: ClassVar[tuple[str, ...]] = ("input",)
+    """The first is called `input`. Another has its shape, except along the axes that are `Uncut`."""
     takes_masks: ClassVar[bool] = False
     runs_whole: ClassVar[bool] = False
     """Whether `run` takes an input of any size without memory in proportion to it."""
@@ -104,13 +125,13 @@ class Operation(ABC):
 
     def block(self, outputs: Sequence[range]) -> Block[Self]:
         """Return the block of these outputs, which are given for each axis of the input."""
-        axes, reads = zip(*map(Axis.cropped, self.axes, outputs), strict=True)
+        axes, reads = zip(*(axis.cropped(some) for axis, some in zip(self.axes, outputs, strict=True)), strict=True)
         writes = tuple(slice(outputs[at].start, outputs[at].stop) for at in self.order)
         return Block(self._cropped(axes, reads), reads, writes)
 
     def block_in(self, tile: Region) -> Block[Self] | None:
         """Return the block whose windows start in this region of the input, if any do."""
-        outputs = list(map(Axis.starting_in, self.axes, tile))
+        outputs = [axis.starting_in(cells) for axis, cells in zip(self.axes, tile, strict=True)]
         return self.block(outputs) if all(outputs) else None
 
     def tiles(self, x: Any, most_cells: int) -> Iterator[Region]:
@@ -142,8 +163,12 @@ class Operation(ABC):
         for _ in self.run_in_blocks(inputs, outputs, threads):
             checkpoint()
 
+    @cached_property
+    def _output_bytes(self) -> int:
+        return bytes_of(self.output_shape, self.tensor_types)
+
     def check_memory(self) -> None:
-        if bytes_of(self.output_shape, self.tensor_types) > MEMORY_BYTES:
+        if self._output_bytes > MEMORY_BYTES:
             raise self.cost.too_many_bytes(MEMORY_BYTES)
 
     def _check_out(self, out: Any) -> None:
@@ -187,6 +212,11 @@ class Operation(ABC):
         from .dask import lazy_outputs  # noqa: PLC0415 - Dask is optional
 
         return lazy_outputs(self, inputs, threads)
+
+
+def empty_like(x: Array, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
+    """Return a new array whose axes lie in memory in the same order as those of `x`."""
+    return np.empty_like(x, dtype, "K" if all(x.strides) else "C", False, shape)
 
 
 def parts_of(shape: Sequence[int], lengths: Sequence[int]) -> Iterator[Region]:

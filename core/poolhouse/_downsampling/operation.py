@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from .._arrays.dispatch import is_masked
-from .._arrays.operation import Inputs, Operation, Region, cached_by_keywords
+from .._arrays.operation import Inputs, Operation, Region, cached_by_keywords, empty_like
 from .._cached import cached_property
 from .._errors import refusal
 from .._kernels import PASSED_BYTES, Arrays, Reduction, gains_from_passes, reduce
@@ -168,7 +168,7 @@ class Downsampling(Operation):
         """Return an empty output whose axes lie in memory in the same order as those of `x`."""
         value = np.dtype("V16") if self.arithmetic.out_type == "int128" else DTYPES[self.arithmetic.out_type]
         dtype = np.dtype([("value", value), ("count", np.int64)]) if self.gives_totals else value
-        out = np.empty_like(x, dtype, "K" if all(x.strides) else "C", False, self.output_shape)
+        out = empty_like(x, dtype, self.output_shape)
         if self.gives_totals or not (self.is_masked or is_masked(x)):
             return out
         missing = self.arithmetic.missing

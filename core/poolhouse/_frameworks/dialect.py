@@ -8,7 +8,12 @@ from .quantization import Quantization as Quantization
 from .rounding import HalfEven, Rounding
 
 NanRule = Literal["skipped", "propagates", "kept_if_first"]
+TieRule = Literal["first", "first_by_columns", "near", "equal"]
+"""Which cells get the gradient of a max or a min.
 
+`first` gives it to the cell that the layer's index names, and `first_by_columns` to the first in the leftmost column.
+`near` gives all of it to every cell that is close to the extreme, and `equal` splits it among the cells that equal it.
+"""
 
 UNSCALED = Quantization(1.0, 0)
 
@@ -86,6 +91,8 @@ class Dialect:
     replicates_border: bool = False
     index_order: Literal["channels_last", "per_plane", "channels_first"] = "channels_last"
     lp: Literal["norm", "mean", "signed"] = "norm"
+    ties: Callable[[int, tuple[int, ...]], TieRule] | None = None
+    """It chooses the tie rule from the number of spatial axes and any output_size. Without it the rule is `first`."""
 
     plain_average: type[Rounding] = HalfEven
     """The formula that rounds an average of integers that have no scale."""

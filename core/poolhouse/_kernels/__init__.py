@@ -1,6 +1,11 @@
-"""The compiled kernels. `reduce` is the one way in: it takes a Reduction and its arrays, and chooses how to run it."""
+"""The compiled kernels.
 
-from .compiled import Binding, Caller, fingerprint, instruction_sets
+`reduce` is the one way forwards: it takes a Reduction and its arrays, and chooses how to run it. The backward pass has
+a job for each layout, from `plan_gradient` or `plan_unpooling`.
+"""
+
+from .backward import plan_gradient, plan_unpooling
+from .compiled import Binding, Caller, GradientJob, UnpoolingJob, fingerprint, instruction_sets
 from .dispatch import instruction_set, reduce
 from .passes import PASSED_BYTES, gains_from_passes
 from .planner.recipe import accumulator_type
@@ -11,11 +16,15 @@ __all__ = [
     "Arrays",
     "Binding",
     "Caller",
+    "GradientJob",
     "Reduction",
+    "UnpoolingJob",
     "accumulator_type",
     "fingerprint",
     "gains_from_passes",
     "instruction_set",
     "instruction_sets",
+    "plan_gradient",
+    "plan_unpooling",
     "reduce",
 ]

@@ -125,6 +125,9 @@ struct ph_strip;
 typedef int (*ph_strip_fn)(const struct ph_strip *);
 typedef void (*ph_deinterleave_fn)(const ph_grid *, int64_t apart, int64_t ahead);
 
+struct ph_gradient;                    /* it is in backward/backward.h */
+typedef int (*ph_checkpoint_fn)(void); /* gives the milliseconds until the next, or -1 to stop the job */
+
 /* A NULL member means that the instruction set declines. */
 typedef struct {
     ph_box_fn box;
@@ -146,13 +149,16 @@ typedef struct {
     int (*compacted)(int keep, int every); /* how many of those one step of `compact` moves */
     void (*transpose)(const char *src, int64_t src_step, char *dst, int64_t dst_step, int64_t rows, int64_t columns,
                       int item);
-    /* The last two serve the gathering kernels. The baseline has neither, and each may return NULL to decline.
+    /* The next two serve the gathering kernels. The baseline has neither, and each may return NULL to decline.
      * This returns a kernel for strips with so many taps. If it has one for a tap per line, it has one for fewer taps.
      */
     ph_strip_fn (*strips)(const struct ph_rule *, int64_t taps, int64_t taps_per_line);
     /* This returns a function that copies item i of a row to line i % taps, and prefetches `ahead`. The lines are
      * `apart` bytes from each other, and it may write one vector too many to each. */
     ph_deinterleave_fn (*deinterleaver)(int64_t item_bytes, int64_t taps);
+    /* This runs a whole job. It returns -1 if that was stopped, 1 if there was no memory for it, and else 0. It is NULL
+     * for AVX-512, which takes that of AVX2. */
+    int (*gradient)(const struct ph_gradient *, int threads, ph_checkpoint_fn checkpoint);
 } ph_isa;
 
 /* Return one of this CPU's instruction sets, which are numbered from the lowest, or NULL after the last. */
@@ -161,7 +167,6 @@ const ph_isa *ph_isa_at(int index);
 enum { PH_MOST_THREADS = 256 };
 
 typedef void (*ph_work_fn)(void *context, int seat, char *scratch, ph_pace *pace);
-typedef int (*ph_checkpoint_fn)(void); /* gives the milliseconds until the next, or -1 to stop the job */
 
 /* Return whether the last call of this was so recent that a worker, once woken, would stay awake between calls. */
 int ph_calls_are_close(void);

@@ -2,6 +2,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .._layer.arithmetic import Arithmetic
+from .._layer.backward import Backward
 from .._layer.missing import Detour
 from .._layer.windows import Axis
 from .._types import Array
@@ -37,6 +38,35 @@ class Gathering:
     def set_axes(self, axes: Sequence[Axis], layouts: Sequence[Layout | None], arrangement: Any) -> None: ...
     def has_vector_kernel(self, taps: int, taps_per_line: int) -> bool: ...
     def __call__(self, arrays: Arrays, threads: int | None) -> None: ...
+
+class BackwardJob:
+    def set_threads(self, useful_threads: int, default_threads: Callable[[], int]) -> None: ...
+
+class GradientJob(BackwardJob):
+    def __init__(
+        self,
+        isa: InstructionSet,
+        rule: str,
+        how: Backward,
+        axes: Sequence[Axis],
+        steps: Sequence[Sequence[int]],
+        replicates: bool,
+    ) -> None: ...
+    def __call__(self, x: Array, given: Array, out: Array, threads: int | None) -> None: ...
+
+class UnpoolingJob(BackwardJob):
+    clears: bool
+    def __init__(
+        self,
+        item_bytes: int,
+        index_bytes: int,
+        loops: Sequence[tuple[int, Sequence[int]]],
+        outer: int,
+        digits: Sequence[tuple[int, int]],
+        limit: int,
+        clears: bool,
+    ) -> None: ...
+    def __call__(self, y: Array, indices: Array, out: Array, threads: int | None) -> None: ...
 
 class Binding:
     def __init__(self, plan: Callable[[bool], Job], default_threads: Callable[[], int], out_dtype: Any) -> None: ...

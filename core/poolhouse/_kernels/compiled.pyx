@@ -1,4 +1,4 @@
-"""The compiled core holds the planner's search, the driver, the fast path of Plan and the gathering jobs."""
+"""The compiled core holds the planner's search, the driver, the fast path of Plan and the other jobs."""
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
@@ -7,6 +7,8 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from abi cimport *
+
+import math
 
 from poolhouse._checkpoint import HOOK
 
@@ -32,3 +34,4 @@ include "planner/kernels.pxi"
 include "planner/search.pxi"
 
 include "gathering/call.pxi"
+include "backward/call.pxi"

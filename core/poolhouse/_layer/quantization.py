@@ -57,3 +57,12 @@ def quantizations(
                 raise PoolError(error.parameter, f"{error} That value comes from output_range.") from None
             raise
     return in_quant, out_quant
+
+
+def stored_zero(params: Params, dialect: Dialect, stored: str) -> int:
+    """Return the value that stands for a real 0 in a layer's output, which has this type."""
+    if is_float(stored) or stored == "bool":
+        return 0
+    in_quant = _side(params, "input", stored, None)
+    out_quant = _side(params, "output", stored, in_quant if dialect.keeps_quantization else None)
+    return out_quant.zero_point if out_quant else 0

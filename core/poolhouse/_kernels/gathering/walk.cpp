@@ -1,15 +1,10 @@
 // Walks over the outputs, on threads. Whole windows go to the vector kernels in strips, and the others one by one.
+#include "../sharing.hpp"
 #include "gatherer.hpp"
 
 namespace {
 
 constexpr i64 FEWEST_LANES = 4;  // fewer are not worth a strip
-
-struct Walk {
-    const Partition cuts;
-    const ph_isa &isa;
-    i64 taken, done;
-};
 
 void move(OneWindow &window, const ph_axis &axis, i64 cells, i64 outputs) {
     for (int array = 0; array < PH_ARRAYS; array++)
@@ -77,13 +72,13 @@ class Walker {
     }
 
    public:
-    Walker(const Walk &walk, char *scratch, ph_pace *pace)
-        : cuts(walk.cuts),
+    Walker(const Partition &cuts, const ph_isa &isa, char *scratch, ph_pace *pace)
+        : cuts(cuts),
           job(cuts.job),
           one_window(window_kernel(job.rule)),
           pace(pace),
           room(scratch + cuts.strip_bytes()),
-          gatherer(cuts, walk.isa, window, scratch) {}
+          gatherer(cuts, isa, window, scratch) {}
 
     void take(i64 item) {
         const i64 left = item % cuts.across() * cuts.item_outputs;
@@ -104,22 +99,13 @@ class Walker {
     }
 };
 
-void work(void *context, int, char *scratch, ph_pace *pace) {
-    Walk &walk = *static_cast<Walk *>(context);
-    Walker walker(walk, scratch, pace);
-    const i64 items = walk.cuts.items(), batch = walk.cuts.batch;
-    for (i64 first; (first = __atomic_fetch_add(&walk.taken, batch, __ATOMIC_RELAXED)) < items;) {
-        const i64 end = std::min(first + batch, items);
-        for (i64 item = first; item < end; item++) walker.take(item);
-        __atomic_fetch_add(&walk.done, end - first, __ATOMIC_RELAXED);
-    }
-}
-
 }  // namespace
 
 int ph_gather(const ph_gathering *job, const ph_isa *isa, int threads, ph_checkpoint_fn checkpoint) {
-    Walk walk{Partition(*job, *isa), *isa, 0, 0};
-    threads = std::min<i64>(threads, ceil_div(walk.cuts.items(), walk.cuts.batch));
-    if (ph_parallel(work, &walk, threads, walk.cuts.scratch_bytes(), checkpoint)) return -1;
-    return walk.done < walk.cuts.items();
+    const Partition cuts(*job, *isa);
+    Items items{cuts.items(), cuts.batch};
+    return items.share(threads, cuts.scratch_bytes(), checkpoint, [&](char *scratch, ph_pace *pace) {
+        Walker walker(cuts, *isa, scratch, pace);
+        items.each([&](i64 item) { walker.take(item); });
+    });
 }

@@ -14,5 +14,11 @@ static ph_reducers reducers(const ph_accumulation *how) { return how->combine ==
 #define GATHERING nullptr, nullptr
 #endif
 
-extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA), BYTES,     SHUFFLES,  reducers, finisher,
-                                                compact,          compacted, transpose, GATHERING};
+#ifdef PH_AVX512
+#define BACKWARD nullptr
+#else
+#define BACKWARD gradient
+#endif
+
+extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA), BYTES,     SHUFFLES,  reducers,  finisher,
+                                                compact,          compacted, transpose, GATHERING, BACKWARD};

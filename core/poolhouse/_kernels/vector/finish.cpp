@@ -127,11 +127,6 @@ template <class Acc, class Out, int Formula, bool Wide = false> struct Finisher 
         else return low_bytes(part[0], part[1], part[2], part[3]) + u8(how.post);
     }
 
-    static INLINE Ints brain_bits(Floats v) {
-        Ints bits = (Ints)v;
-        return v == v ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 : splat<Ints>(0x7FC0);
-    }
-
     template <class At> INLINE void run(const ph_grid &grid, At at) const {
         const i64 lanes = grid.lanes, last = lanes > LANES<Out> ? lanes - LANES<Out> : 0;
         each_point(grid, [&](const char *src, char *dst) LAMBDA {

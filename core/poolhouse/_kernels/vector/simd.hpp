@@ -175,6 +175,12 @@ template <class To, class From> INLINE Vec<To> load(const char *from) {
     }
 }
 
+// Round each float to the bits of a bfloat16.
+INLINE Ints brain_bits(Floats v) {
+    Ints bits = (Ints)v;
+    return v == v ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 : splat<Ints>(0x7FC0);
+}
+
 // Load one value into every lane.
 template <class To, class From> INLINE Vec<To> load_copies(const char *from) {
     using Bits = Int<sizeof(From)>;

@@ -1,0 +1,57 @@
+"""The backward pass: `gradient` and `unpool`."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+import numpy as np
+
+from .._arrays.dispatch import as_array, cells_of, is_lazy
+from .._arrays.plan import thread_count, with_own_keywords
+from .._layer.params import Keywords
+from .._layer.unpooling import UnpoolKeywords
+from .._types import Array
+from .gradient import Gradient
+from .unpooling import Unpooling
+
+
+def _beside(x: Any, other: Any, name: str) -> Any:
+    """Return the cells of a second input. They stay lazy only if those of the first are."""
+    return cells_of(other, name) if is_lazy(x) else as_array(other, name)
+
+
+def gradient(
+    x: Any, output_gradient: Any, *, out: Array | None = None, threads: int | None = None, **keywords: Unpack[Keywords]
+) -> Any:
+    """Return the gradient of `pool(x, **keywords)` with respect to `x`, as the framework named by `dialect` would.
+
+    `output_gradient` has the shape of the layer's output, and is cast to the type of `x`, which must be a float type.
+    The result has the shape and the type of `x`. `out` and `threads` are as in `pool`. docs/backward.md has the rules.
+    """
+    given: Any = keywords
+    if type(x) is not np.ndarray:
+        x, own = with_own_keywords(x, keywords)
+        given = given | own
+    inputs = {"input": x, "output_gradient": _beside(x, output_gradient, "output_gradient")}
+    return Gradient.resolver(given)(inputs).apply(inputs, out, thread_count(threads))
+
+
+def _as_output(own: Mapping[str, Any]) -> dict[str, Any]:
+    """A quantized tensor of pooled values knows the scale and the zero point of the layer's output."""
+    return {name.replace("input_", "output_"): value for name, value in own.items()}
+
+
+def unpool(
+    y: Any, indices: Any, *, out: Array | None = None, threads: int | None = None, **keywords: Unpack[UnpoolKeywords]
+) -> Any:
+    """Return zeros of `output_shape`, with the values `y` where `indices` point.
+
+    The keywords are those of the max or min that gave both, and `dialect` says how the indices are numbered. By default
+    `output_shape` is the least shape that pools to that of `y`. An index outside it is refused with a PoolError that
+    gives its position, before anything is written. `out` and `threads` are as in `pool`.
+    """
+    given: Any = keywords
+    if type(y) is not np.ndarray:
+        y, own = with_own_keywords(y, {})
+        given = _as_output(own) | {name: value for name, value in given.items() if value is not None}
+    inputs = {"input": y, "indices": _beside(y, indices, "indices")}
+    return Unpooling.resolver(given)(inputs).apply(inputs, out, thread_count(threads))

@@ -1,0 +1,113 @@
+"""The gradient of a layer as an operation."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from .._arrays.operation import Inputs, Operation, Region, Uncut, cached_by_keywords, empty_like
+from .._cached import cached_property
+from .._errors import refusal
+from .._kernels import GradientJob, plan_gradient
+from .._layer.backward import Backward, backward_of, check_gradient
+from .._layer.cost import Cost, bytes_of
+from .._layer.layer import Layer, checked
+from .._layer.params import Params
+from .._layer.scratch import gradient_bytes
+from .._layer.windows import Axis
+from .._types import DTYPES, Array, Tensors, native, type_name
+
+_TILE_BYTES = 1 << 28
+
+
+class Gradient(Operation):
+    """Its blocks are whole planes, as a cell's gradient can come from any window of its plane."""
+
+    name, vocabulary, runs_whole = "gradient", Params, True
+    input_names = ("input", "output_gradient")
+
+    def __init__(self, layer: Layer, backward: Backward, casts: bool = False) -> None:
+        """`casts` says that the output's gradient comes in another type than the input."""
+        self.layer, self.backward, self._casts = layer, backward, casts
+        windows, in_type = layer.windows, layer.arithmetic.in_type
+        self._windows = [layer.axes[letter] for letter in windows.data_format]
+        self._dtype, self._jobs = DTYPES[in_type], dict[Any, GradientJob]()
+        self.output_shape, self.tensor_types = tuple(axis.size for axis in self._windows), {"output": in_type}
+
+    @classmethod
+    def of(cls, params: Params, shape: Sequence[int], dtype: Any, given_shape: Sequence[int], given_type: Any) -> Self:
+        """Resolve checked parameters for an input, and for an output's gradient of the given shape and type."""
+        in_type = type_name(dtype)
+        layer, backward = backward_of(params, shape, in_type)
+        if tuple(given_shape) != layer.output_shape:
+            allowed = f"of the shape of the layer's output, {list(layer.output_shape)}"
+            raise refusal("output_gradient", allowed, given_shape)
+        return cls(layer, backward, type_name(given_type, "output_gradient") != in_type)
+
+    @staticmethod
+    @cached_by_keywords
+    def resolver(keywords: dict[str, Any]) -> Callable[[Inputs], "Gradient"]:
+        check_gradient(params := checked(keywords))
+        of = functools.lru_cache(64)(functools.partial(Gradient.of, params))
+
+        def resolve(inputs: Inputs) -> Gradient:
+            x, given = inputs["input"], inputs["output_gradient"]
+            return of(x.shape, x.dtype, given.shape, given.dtype)
+
+        return resolve
+
+    @cached_property
+    def axes(self) -> list[Axis]:
+        windows = self.layer.windows
+        pairs = zip(windows.data_format, windows.output_format, self._windows, strict=True)
+        return [
+            axis if letter == in_output and letter in "NC" and axis.ksize == 1 else Uncut(axis.size, axis.size)
+            for letter, in_output, axis in pairs
+        ]
+
+    @property
+    def may_end_in_channels(self) -> bool:
+        return self.layer.windows.data_format.endswith("C")
+
+    @cached_property
+    def cost(self) -> Cost:
+        cells, forward = math.prod(self.output_shape), self.layer.cost
+        scratch_bytes = gradient_bytes(self._windows) + self._casts * forward.output_cells * self._dtype.itemsize
+        output_bytes = bytes_of(self.output_shape, self.tensor_types)
+        return Cost(cells, output_bytes, max(forward.taps, cells), scratch_bytes, "input", forward.working_parameter)
+
+    @property
+    def tile_cells(self) -> int:
+        return _TILE_BYTES // self._dtype.itemsize
+
+    def _cropped(self, axes: Sequence[Axis], reads: Region) -> Self:
+        pairs = zip(self.layer.windows.data_format, axes, strict=True)
+        cut = {letter: axis for letter, axis in pairs if not isinstance(axis, Uncut)}
+        return type(self)(replace(self.layer, axes={**self.layer.axes, **cut}), self.backward, self._casts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.layer, self.backward, self._casts)
+
+    def new_output(self, name: str, x: Array) -> Array:
+        return empty_like(x, self._dtype, self.output_shape)
+
+    def _job(self, strides: tuple[tuple[int, ...], ...]) -> GradientJob:
+        letters, output_letters = self.layer.windows.data_format, self.layer.windows.output_format
+        given = [strides[1][output_letters.index(letter)] for letter in letters]
+        if len(self._jobs) >= 16:
+            self._jobs.clear()
+        job = self._jobs[strides] = plan_gradient(self.backward, self._windows, [strides[0], given, strides[2]])
+        return job
+
+    def run(self, inputs: Inputs, outputs: Tensors, threads: int | None) -> None:
+        x, given, output = inputs["input"], inputs["output_gradient"], outputs["output"]
+        if not output.size:
+            return
+        if not (x.dtype is given.dtype is self._dtype):
+            with np.errstate(over="ignore"):
+                x, given = native(x), native(given).astype(self._dtype, copy=False)
+        strides = x.strides, given.strides, output.strides
+        (self._jobs.get(strides) or self._job(strides))(x, given, output, threads)

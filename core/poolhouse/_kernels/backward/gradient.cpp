@@ -1,0 +1,234 @@
+// The gradient of a layer is a gather. For each tile of cells, one pass notes every window that touches it, and a
+// second adds up each cell's shares, in the row-major order of the windows. So no two threads write to one cell, and
+// neither the tiles nor the layout can change a result.
+#include "rules.hpp"
+#include "tiling.hpp"
+#include "whole_planes.hpp"
+
+namespace {
+
+constexpr i64 TABLE = 256;    // so many columns are worked out at once, for all the rows of a tile
+constexpr i64 FEW_LANES = 3;  // these are quicker one at a time than padded to a chunk
+
+// One of the three loops over a window's taps.
+struct TapLoop {
+    i64 first, count, dilation, last_cell, step, tag_step;
+};
+
+// The taps of one window. Only single lanes serve an axis that reads its border for the padding.
+template <class A> struct Taps {
+    const char *origin;
+    i64 shift;  // from the origin to where cell 0 of each axis would be
+    TapLoop loops[3];
+    ph_pace *pace;
+
+    INLINE i64 cell(int at, i64 tap) const {
+        const i64 place = loops[at].first + tap * loops[at].dilation;
+        return A::IS_SINGLE ? std::clamp<i64>(place, 0, loops[at].last_cell) : place;
+    }
+    INLINE const char *first() const {
+        return origin + (shift + cell(0, 0) * loops[0].step + cell(1, 0) * loops[1].step + cell(2, 0) * loops[2].step);
+    }
+    INLINE i64 first_tag() const {
+        return cell(0, 0) * loops[0].tag_step + cell(1, 0) * loops[1].tag_step + cell(2, 0) * loops[2].tag_step;
+    }
+    template <class Visit> INLINE void each(Visit visit) const {
+        for (i64 i = 0; i < loops[0].count; i++) {
+            for (i64 j = 0; j < loops[1].count; j++) {
+                const i64 row = shift + cell(0, i) * loops[0].step + cell(1, j) * loops[1].step;
+                const i64 tag = cell(0, i) * loops[0].tag_step + cell(1, j) * loops[1].tag_step;
+                for (i64 k = 0; k < loops[2].count; k++) {
+                    if (A::IS_SINGLE) ph_spend(pace, 1);
+                    visit(origin + (row + cell(2, k) * loops[2].step), tag + cell(2, k) * loops[2].tag_step);
+                }
+            }
+        }
+    }
+};
+
+// This works on one tile.
+template <class R> class Tile {
+    using A = typename R::Access;
+    using V = typename R::V;
+    using T = typename R::T;
+    static constexpr i64 NOTE = R::SLOTS * A::SLOT;
+
+    const ph_gradient &job;
+    const R rule;
+    ph_pace *const pace;
+    Range cells[3], windows[3], read[3];
+    i64 chunks, last_offset, tag_step[3];
+    View x, given, gradient, notes;
+
+    // Return the bytes from a cell's first lane to a chunk. The last chunk may overlap the one before it.
+    INLINE i64 offset_of(i64 chunk) const { return std::min<i64>(chunk * A::SLOT, last_offset); }
+
+    // Where the axis reads its border, one tap on each side stands for all those that lie outside.
+    INLINE ph_reach reach_of(int at, i64 window) const {
+        const ph_axis &axis = job.axes[at];
+        ph_reach reach = ph_reach_of(&axis, window);
+        if (A::IS_SINGLE && axis.replicates) {
+            const i64 start = window * axis.stride - axis.before, skipped = ph_taps_before(&axis, start, 0);
+            reach.first = start + (skipped ? skipped - 1 : 0) * axis.dilation;
+            reach.taps += (skipped > 0) + (start + axis.span > axis.size);
+        }
+        return reach;
+    }
+
+    INLINE TapLoop loop_of(int at, const ph_reach &reach) const {
+        return {reach.first, reach.taps, job.axes[at].dilation, job.axes[at].size - 1, x.step[at], tag_step[at]};
+    }
+
+    __attribute__((noinline)) void note_row(i64 z, i64 y, Range columns, const ph_reach *across) const {
+        const R rule = this->rule;
+        const ph_reach deep = reach_of(0, z), down = reach_of(1, y);
+        const i64 shift = x.offset(0, 0) + x.offset(1, 0) + x.offset(2, 0);
+        const char *its_given = given.at(z, y, columns.start);
+        char *note = notes.at(z, y, columns.start);
+        for (i64 left = columns.size(); left; left--, across++, its_given += given.step[2], note += notes.step[2]) {
+            const i64 count = deep.taps * down.taps * across->taps;
+            if (!count) continue;
+            const i64 divisor = !job.divides ? 1 : job.divisor ?: deep.divisor * down.divisor * across->divisor;
+            Taps<A> taps{x.origin, shift, {loop_of(0, deep), loop_of(1, down), loop_of(2, *across)}, pace};
+            if (job.by_columns) std::swap(taps.loops[1], taps.loops[2]);
+            ph_spend(pace, (R::READS_WINDOWS ? count : 1) * chunks);
+            for (i64 chunk = 0; chunk < chunks; chunk++) {
+                if (R::READS_WINDOWS) taps.origin = x.origin + offset_of(chunk);
+                rule.note(taps, its_given + offset_of(chunk), divisor, note + chunk * NOTE);
+            }
+        }
+    }
+
+    // A run of windows along one axis, as bytes within the notes.
+    struct Run {
+        i64 offset, count, step;
+    };
+    Run run_of(int at, i64 cell) const {
+        const Cover cover = cover_of(job.axes[at], job.patterns[at], cell);
+        return {notes.offset(at, cover.first), cover.count, cover.step * notes.step[at]};
+    }
+
+    __attribute__((noinline)) void gather_row(i64 z, i64 y, Range columns, const Run *across) const {
+        const R rule = this->rule;
+        const Run deep = run_of(0, z), down = run_of(1, y);
+        const i64 chunks = this->chunks, row_tag = z * tag_step[0] + y * tag_step[1];
+        char *to = gradient.at(z, y, columns.start);
+        for (i64 column = columns.start; column < columns.end; column++, across++, to += gradient.step[2]) {
+            const Run run = *across;
+            const auto tag = splat<typename R::Tags>(row_tag + column);
+            const char *const cell = R::READS_CELL ? x.at(z, y, column) : nullptr;
+            ph_spend(pace, (1 + deep.count * down.count * run.count) * chunks);
+            for (i64 chunk = 0; chunk < chunks; chunk++) {
+                const i64 offset = offset_of(chunk), first = deep.offset + down.offset + run.offset + chunk * NOTE;
+                V total[A::WIDTH] = {}, value[A::WIDTH] = {};
+                if constexpr (R::READS_CELL) EACH_PART value[part] = rule.access.load(cell + offset, part);
+                for (i64 i = 0; i < deep.count; i++) {
+                    for (i64 j = 0; j < down.count; j++) {
+                        i64 at = first + i * deep.step + j * down.step;
+                        for (i64 k = run.count; k; k--, at += run.step)
+                            EACH_PART total[part] += rule.share(notes.origin + at, part, value[part], tag);
+                    }
+                }
+                EACH_PART rule.access.store(to + offset, part, rule.finish(total[part], value[part]));
+            }
+        }
+    }
+
+    // Call visit(z, y, columns, table) for each row of a block. The table has entry(column) for each of the columns.
+    template <class Entry, class Visit> static INLINE void each_row_of(const Range *block, Entry entry, Visit visit) {
+        decltype(entry(0)) table[TABLE];
+        for (i64 start = block[2].start; start < block[2].end; start += TABLE) {
+            const Range columns{start, std::min(start + TABLE, block[2].end)};
+            for (i64 at = 0; at < columns.size(); at++) table[at] = entry(start + at);
+            for (i64 z = block[0].start; z < block[0].end; z++)
+                for (i64 y = block[1].start; y < block[1].end; y++) visit(z, y, columns, table);
+        }
+    }
+
+   public:
+    Tile(const ph_gradient &job, ph_pace *pace) : job(job), rule(job), pace(pace) {
+        for (i64 at = 2, step = 1; at >= 0; step *= std::min(job.axes[at].span, job.axes[at].size), at--)
+            tag_step[at] = step;
+    }
+
+    void take(const Tiling &tiling, i64 item, char *scratch) {
+        for (int at = 2; at >= 0; item /= tiling.across(at), at--) {
+            const i64 start = item % tiling.across(at) * tiling.tile[at];
+            cells[at] = {start, std::min(start + tiling.tile[at], job.axes[at].size)};
+            windows[at] = touching(job.axes[at], cells[at]);
+            read[at] = footprint(job.axes[at], cells[at], windows[at]);
+        }
+        const i64 group = item % tiling.groups(), outer = item / tiling.groups(), lane = group * tiling.lanes;
+        const i64 lanes = group + 1 < tiling.groups() ? tiling.lanes : job.lane.size - lane;
+        chunks = divided_up(lanes, A::CHUNK), last_offset = std::max<i64>(lanes - A::CHUNK, 0) * sizeof(T);
+        const i64 row = windows[2].size() * chunks * NOTE;
+        notes = {scratch, {windows[0].start, windows[1].start, windows[2].start}, {windows[1].size() * row, row, chunks * NOTE}};
+        scratch += tiling.buffer_bytes(-1);
+
+        Stage<T> stages[3];
+        View *const views[3] = {&x, &given, &gradient};
+        const Range *const blocks[3] = {read, windows, cells};
+        for (int array = 0; array < 3; scratch += tiling.buffer_bytes(array), array++) {
+            char *const origin = job.data[array] + outer * job.outer.step[array] + lane * job.lane.step[array];
+            const View whole{origin, {}, {job.axes[0].step[array], job.axes[1].step[array], job.axes[2].step[array]}};
+            stages[array] = {whole, job.lane.step[array], lanes, chunks * A::CHUNK, blocks[array], job.type, scratch};
+            *views[array] = tiling.stages[array] ? stages[array].view() : whole;
+            if (tiling.stages[array] && array != PH_GRADIENT) stages[array].fetch();
+        }
+        each_row_of(
+            windows, [&](i64 window) LAMBDA { return reach_of(2, window); },
+            [&](auto... where) LAMBDA { note_row(where...); });
+        each_row_of(
+            cells, [&](i64 cell) LAMBDA { return run_of(2, cell); },
+            [&](auto... where) LAMBDA { gather_row(where...); });
+        if (tiling.stages[PH_GRADIENT]) stages[PH_GRADIENT].deliver();
+    }
+};
+
+template <class R> Tiling tiling_for(const ph_gradient &job, int threads) {
+    return {job, {TYPE_CODE<typename R::T>, R::Access::CHUNK, R::SLOTS, R::READS_WINDOWS}, threads};
+}
+
+template <class R> int run_tiles(const ph_gradient &job, const Tiling &tiling, int threads, ph_checkpoint_fn checkpoint) {
+    return share_items(tiling.items(), threads, tiling.bytes(), checkpoint, [&](i64 item, char *scratch, ph_pace *pace) {
+        Tile<R>(job, pace).take(tiling, item, scratch);
+    });
+}
+
+bool can_pack(const ph_gradient &job) {
+    double taps = 1;
+    for (const ph_axis &axis : job.axes) {
+        if (axis.replicates) return false;
+        taps *= axis.most_taps;
+    }
+    return job.lane.size > FEW_LANES && (job.rule == PH_TO_ALL || taps <= MOST_PACKED_TAPS);
+}
+
+template <class T, template <class> class R> int run_rule(const ph_gradient &job, int threads, ph_checkpoint_fn checkpoint) {
+    if (can_pack(job)) {
+        const Tiling packed = tiling_for<R<Packed<T>>>(job, threads);
+        if (packed.bytes() <= MOST_BYTES) return run_tiles<R<Packed<T>>>(job, packed, threads, checkpoint);
+    }
+    return run_tiles<R<Single<T>>>(job, tiling_for<R<Single<T>>>(job, threads), threads, checkpoint);
+}
+
+template <class A> using ToFirst = ToOne<A, false>;
+template <class A> using ToLastNan = ToOne<A, true>;
+
+template <class T> int run_as(const ph_gradient &job, int threads, ph_checkpoint_fn checkpoint) {
+    switch (job.rule) {
+        case PH_TO_FIRST: return run_rule<T, ToFirst>(job, threads, checkpoint);
+        case PH_TO_LAST_NAN: return run_rule<T, ToLastNan>(job, threads, checkpoint);
+        case PH_TO_NEAR: return run_rule<T, ToNear>(job, threads, checkpoint);
+        case PH_TO_EQUAL: return run_rule<T, ToEqual>(job, threads, checkpoint);
+    }
+    if (has_whole_planes(job)) return fill_planes<T>(job, threads, checkpoint);
+    return run_rule<T, ToAll>(job, threads, checkpoint);
+}
+
+}  // namespace
+
+int PH_SPACE::gradient(const ph_gradient *job, int threads, ph_checkpoint_fn checkpoint) {
+    if (job->rule == PH_BY_POWER) return run_rule<double, ByPower>(*job, threads, checkpoint);
+    return job->type == PH_F64 ? run_as<double>(*job, threads, checkpoint) : run_as<float>(*job, threads, checkpoint);
+}
