@@ -1,1 +1,1 @@
-"""What a layer gives, and how one output element came about: `output_shape` and `explain`."""
+"""What a layer gives, and how one element of its output or its gradient came about: `output_shape` and `explain`."""

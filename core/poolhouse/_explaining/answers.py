@@ -11,7 +11,11 @@ from typing_extensions import TypedDict
 
 from .. import _types
 from .._frameworks import FRAMEWORKS, RUNTIMES
+from .._frameworks.dialect import TieRule
 from .._layer import params
+
+MOST_LISTED = 1024
+"""An explanation lists only so many cells of a window, or windows of a cell."""
 
 
 def among(names: Iterable[str]) -> Any:
@@ -113,17 +117,45 @@ class ExplainedStep(TypedDict):
     """The value after the step. It is null if the step applies to each cell."""
 
 
+class HoldingWindow(TypedDict):
+    """A window that holds the cell whose gradient is explained."""
+
+    index: list[Size]
+    """Its place in the layer's output."""
+    gradient: Number
+    """Its element of output_gradient."""
+    share: Number
+    """What it hands to the cell."""
+    detail: str
+    """Why the cell gets that share."""
+    divisor: NotRequired[int]
+    """It is given if the layer divides."""
+    weight: NotRequired[Number]
+    """For lp, the window's value over its sum of powers. The share is gradient * weight * x ** (p - 1)."""
+    winner: NotRequired[list[Size] | None]
+    """For a max or a min, the first cell of the input that gets a share. It is null if none does."""
+    ties: NotRequired[Size]
+    """For a max or a min, how many cells hold the extreme, or with the tie rule `near`, are near it."""
+
+
 class ExplainAnswer(TypedDict):
     value: Number
     dtype: DtypeName
     dialect: RuntimeName
     index: list[Size]
-    """The output element, with one integer per axis."""
+    """The output element, or with output_gradient the cell of the input. It has one integer per axis."""
     cells: list[Cell]
-    """The window's first 1024 cells."""
+    """The window's first 1024 cells. With output_gradient it is the one cell that is explained."""
     counts: CellCounts
     sum: Number | None
     divisor: int | None
+    """With output_gradient it is null, as each of the windows has its own."""
     steps: list[ExplainedStep]
     source_index: NotRequired[int]
-    """The element's entry in `indices`. It is given with return_indices."""
+    """The element's entry in `indices`. It is given with return_indices, but not with output_gradient."""
+    windows: NotRequired[list[HoldingWindow]]
+    """With output_gradient, the first 1024 windows that hold the cell, in the order in which their shares are added."""
+    window_count: NotRequired[Size]
+    """With output_gradient, how many windows hold the cell."""
+    tie_rule: NotRequired[TieRule]
+    """With output_gradient, which cells get the gradient of a max or a min."""

@@ -43,12 +43,12 @@ def gathered(x: Array, cells: list[Array]) -> Array:
     return values.ravel()
 
 
-def _raised(x: Any, p: float) -> Any:
+def raised(x: Any, p: float) -> Any:
     """Return x ** p. A power of 0.5 is taken as a square root, as the two differ on -inf."""
     return np.sqrt(x) if p == 0.5 else np.power(x, p)
 
 
-def _added_in_order(terms: Array) -> Array:
+def added_in_order(terms: Array) -> Array:
     """Add along the first axis, strictly in order. NumPy's own sum would add in pairs."""
     total = terms[:0]
     for piece in pieces(len(terms), max(PIECE // terms[0].size, 1)):
@@ -128,12 +128,12 @@ def _summed(layer: Layer, window: WindowValues, values: Array) -> Iterator[_Line
     dtype = "float32" if accumulator_type(Reduction.of(layer)) == "float32" else "float64"
     what = f"of {values.size} cells"
     if power:
-        values = mapped(lambda x: _raised(np.abs(x) if power.magnitude else x, power.p), values, "float64")
+        values = mapped(lambda x: raised(np.abs(x) if power.magnitude else x, power.p), values, "float64")
         what = f"of {'abs(x)' if power.magnitude else 'x'} ** {power.p:g} over {values.size} cells"
     terms = mapped(np.asarray, values, dtype)
     if terms.size and not arithmetic.row_major:
-        terms = _added_in_order(terms.reshape(-1, window.sides[-1]))
-    y = float(_added_in_order(terms)) if terms.size else 0.0
+        terms = added_in_order(terms.reshape(-1, window.sides[-1]))
+    y = float(added_in_order(terms)) if terms.size else 0.0
     how = f"{'in row-major order' if arithmetic.row_major else 'by columns'}, in {dtype}"
     if arithmetic.gathers and not is_float(arithmetic.in_type):
         y, how = float(_exact_sum(window.values)), f"exactly, and then as {dtype}"
@@ -145,7 +145,7 @@ def _summed(layer: Layer, window: WindowValues, values: Array) -> Iterator[_Line
         y = rounded_to(y * power.gain, dtype)
         yield "scale", f"by the window's {power.gain} cells", y
     if power and power.p != 1:
-        root = float(_raised(np.float64(y), 1 / power.p))
+        root = float(raised(np.float64(y), 1 / power.p))
         yield "root", f"to the power 1 / {power.p:g}", rounded_to(root, dtype)
 
 
