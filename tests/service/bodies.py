@@ -4,6 +4,7 @@ import io
 import numpy as np
 
 NPY = {"Content-Type": "application/x-npy"}
+NPZ = {"Content-Type": "application/x-npz"}
 RAW = {"Content-Type": "application/octet-stream"}
 JSON = {"Content-Type": "application/json"}
 TINY = {"input": {"shape": [1, 2, 2, 1], "dtype": "float32", "data": [1, 2, 3, 4]}, "op": "max", "ksize": 2}
@@ -18,6 +19,12 @@ def tensor(x):
 def npy(array, version=None):
     file = io.BytesIO()
     np.lib.format.write_array(file, array, version)
+    return file.getvalue()
+
+
+def npz(save=np.savez, **arrays):
+    file = io.BytesIO()
+    save(file, **arrays)
     return file.getvalue()
 
 

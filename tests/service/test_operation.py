@@ -11,6 +11,8 @@ from .bodies import FOUR, TINY
 COMPUTING = [
     "/pool",
     "/downsample",
+    "/gradient",
+    "/unpool",
     "/shape",
     "/explain",
     "/compare",

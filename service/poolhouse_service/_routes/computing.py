@@ -1,4 +1,4 @@
-"""POST /pool and POST /downsample. Each route follows from its operation."""
+"""POST /pool, /downsample, /gradient and /unpool. Each route follows from its operation."""
 
 import functools
 from collections.abc import Awaitable, Callable
@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from poolhouse._internal import Downsampling, Operation, Pooling
+from poolhouse._internal import Downsampling, Gradient, Operation, Pooling, Unpooling
 
 from .._exchange import answer
 from .._schemas import answers, routes
@@ -14,16 +14,20 @@ from . import tensors
 
 router = APIRouter()
 
-_FORMS = (
-    "A JSON body holds the tensor and the parameters. A `.npy` or raw body is the tensor, and the parameters go in the "
-    "query. The answer takes the request's form unless `Accept` names another."
-)
+
+def _forms(kind: type[Operation]) -> str:
+    names = " and ".join(f"`{name}`" for name in kind.input_names)
+    alone = "" if len(kind.input_names) > 1 else ", and a `.npy` or raw body is that tensor"
+    return (
+        f"A JSON body holds {names} and the parameters. An `.npz` body holds {names}{alone}; the parameters then go in "
+        "the query. The answer takes the request's form unless `Accept` names another."
+    )
 
 
 def _route(kind: type[Operation], body: type, about: str, examples: Any) -> Callable[[Request], Awaitable[Response]]:
     prepare, described = functools.partial(tensors.prepare, kind), routes.of_operation(kind, body, examples)
 
-    @router.post(f"/{kind.name}", name=kind.name, description=f"{about}\n\n{_FORMS}", **described)
+    @router.post(f"/{kind.name}", name=kind.name, description=f"{about}\n\n{_forms(kind)}", **described)
     async def route(request: Request) -> Response:
         return await answer(request, prepare)
 
@@ -41,4 +45,16 @@ _route(
     answers.DownsampleAnswer,
     "Give one value for each block of `factors` cells, by NumPy's habits and no framework's.",
     routes.DOWNSAMPLE_EXAMPLES,
+)
+_route(
+    Gradient,
+    answers.GradientAnswer,
+    "Give the gradient of a layer with respect to its input, as the framework named by `dialect` would.",
+    routes.GRADIENT_EXAMPLES,
+)
+_route(
+    Unpooling,
+    answers.UnpoolAnswer,
+    "Give zeros of `output_shape`, with the values of `input` where `indices` point. `dialect` says how those count.",
+    routes.UNPOOL_EXAMPLES,
 )

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from poolhouse._internal import DTYPES, Operation, Tensors, refusal
+from poolhouse._internal import DTYPES, Operation, Tensors, refusal, shown
 
 from .._exchange import Exchange, Reply, Work
-from .._wire import binary, json_out
+from .._problems import Problem
+from .._wire import binary, json_out, npz
 from .._wire.forms import JSON, NPY, NPZ, RAW, answer_form, form_of
 from .._wire.json_in import Document
 
@@ -36,13 +37,13 @@ def work(exchange: Exchange, operation: Operation, inputs: Tensors, reply: Calla
 
 
 def _from_json(exchange: Exchange, kind: type[Operation]) -> tuple[Operation, Tensors, bool]:
-    """Return the operation, its inputs, and whether those came as base64."""
+    """Return the operation, its inputs, and whether the first came as base64."""
     document = Document(exchange.body, exchange.share)
     exchange.refuse_query()
     fields = {name: document.fields.pop(name, None) for name in kind.input_names}
-    resolve, inputs, as_base64 = kind.resolver(document.fields), {}, False
-    for name, field in fields.items():
-        inputs[name], as_base64 = document.tensor(name, field)
+    resolve = kind.resolver(document.fields)
+    x, as_base64 = document.tensor("input", fields.pop("input"))
+    inputs = {"input": x} | {name: document.beside(x, name, field) for name, field in fields.items()}
     return resolve(inputs), inputs, as_base64
 
 
@@ -51,12 +52,13 @@ def _from_binary(exchange: Exchange, kind: type[Operation], form: str) -> tuple[
     shape, dtype, pixel_stride = (keywords.pop(name, None) for name in ("shape", "dtype", "input_pixel_stride"))
     resolve = kind.resolver(keywords)
     if form == RAW:
-        x = binary.read_raw(exchange.body, shape, dtype, pixel_stride)
+        inputs = {"input": binary.read_raw(exchange.body, shape, dtype, pixel_stride)}
+    elif form == NPY:
+        inputs = {"input": binary.read_npy(exchange.body, dtype)}
     else:
-        x = binary.read_npy(exchange.body, dtype)
-        if shape not in (None, list(x.shape)):
-            raise refusal("shape", f"unset or the .npy file's own, {list(x.shape)}", shape)
-    inputs = {"input": x}
+        inputs = npz.read_npz(exchange.body, kind.input_names, dtype, exchange.share)
+    if form != RAW and shape not in (None, own := list(inputs["input"].shape)):
+        raise refusal("shape", f"unset or the input's own, {own}", shape)
     if pixel_stride is not None and (form != RAW or not resolve(inputs).may_end_in_channels):
         raise refusal("input_pixel_stride", f"unset unless the body is {RAW} with channels last", pixel_stride)
     return resolve(inputs), inputs, False
@@ -75,11 +77,33 @@ def _reply(tensors: Tensors, form: str, as_base64: bool) -> Reply:
     return Reply(binary.npy_pieces(output) if form == NPY else [binary.raw(output)], form, headers)
 
 
-def prepare(kind: type[Operation], exchange: Exchange) -> Work:
-    form = form_of(exchange.header(b"content-type"), exchange.body, exchange.query)
+def _form(exchange: Exchange, names: tuple[str, ...]) -> str:
+    """Return the body's form, which must be able to hold the tensors with these names."""
+    named = exchange.header(b"content-type")
+    form = form_of(named, exchange.body, exchange.query)
+    if len(names) > 1 and form not in (JSON, NPZ):
+        raise Problem(
+            415,
+            "Content-Type",
+            f"Content-Type must be {JSON} or {NPZ}, with a body of that form, as it holds both {' and '.join(names)}."
+            f" Send the file that {npz.saving(names)} writes, with the parameters in the query.",
+        )
+    if form is None:
+        raise Problem(415, "Content-Type", f"Content-Type must be {JSON}, {NPY}, {NPZ} or {RAW}; got {shown(named)}.")
+    return form
+
+
+def _admitted(kind: type[Operation], exchange: Exchange, form: str) -> Work:
     operation, inputs, as_base64 = _from_json(exchange, kind) if form == JSON else _from_binary(exchange, kind, form)
     form = answer_form(exchange.header(b"accept"), form)
     admit(exchange, operation, form == JSON, as_base64)
     if form == NPZ:
-        exchange.share.take(operation.cost.output_bytes, "input")
+        exchange.share.take(operation.cost.output_bytes, operation.cost.sizing_parameter)
     return work(exchange, operation, inputs, lambda tensors: _reply(tensors, form, as_base64))
+
+
+def prepare(kind: type[Operation], exchange: Exchange) -> Work:
+    form = _form(exchange, kind.input_names)
+    if form == NPZ:  # even a small one may inflate to megabytes, which is no work for the event loop
+        return Work(lambda: _admitted(kind, exchange, form).run())
+    return _admitted(kind, exchange, form)

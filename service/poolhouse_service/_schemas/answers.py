@@ -39,6 +39,15 @@ class DownsampleAnswer(TypedDict):
     output: OutputTensor
 
 
+class GradientAnswer(TypedDict):
+    output: OutputTensor
+    """The gradient with respect to the input, in its shape and type."""
+
+
+class UnpoolAnswer(TypedDict):
+    output: OutputTensor
+
+
 class CasesTensor(_Sized):
     """Its first axis is the cases."""
 

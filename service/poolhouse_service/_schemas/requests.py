@@ -24,8 +24,23 @@ class Tensor(BaseModel):
     b64: str | None = Field(None, description="Standard base64 of the little-endian bytes.")
 
 
+class GradientTensor(Tensor):
+    """The gradient with respect to the layer's output, in that output's shape. It has one of `data` and `b64`."""
+
+    dtype: DtypeName | None = Field(None, description="Default: the input's.")  # type: ignore[assignment]
+
+
+class IndexTensor(Tensor):
+    """Where each value of the input goes, in the input's shape. It has one of `data` and `b64`."""
+
+    dtype: DtypeName | None = Field(None, description="An integer type. Default: int64.")  # type: ignore[assignment]
+
+
+_TENSORS = {"input": Tensor, "output_gradient": GradientTensor, "indices": IndexTensor}
+
+
 def of_operation(kind: type[Operation]) -> type[BaseModel]:
-    tensors: dict[str, Any] = dict.fromkeys(kind.input_names, (Tensor, ...))
+    tensors: dict[str, Any] = {name: (_TENSORS[name], ...) for name in kind.input_names}
     return create_model(f"{kind.name.title()}Request", __base__=kind.vocabulary, **tensors)
 
 

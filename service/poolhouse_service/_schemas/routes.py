@@ -74,18 +74,20 @@ def _in_query(name: str, field: dict[str, Any]) -> dict[str, Any]:
 
 
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
+_NPZ_QUERY = {"dtype": {"description": "The input's type. It is needed for bfloat16, which NumPy stores as V2."}}
 _QUERY = {
     "shape": {"description": "The shape of a raw body."},
-    "dtype": {"description": "The type of a raw body; bfloat16 for a .npy file of type V2."},
+    "dtype": {"description": "The type of a raw body; bfloat16 for a .npy or .npz file of type V2."},
     "input_pixel_stride": {"description": "Elements from one pixel of a raw body to the next."},
 }
 
 
 def of_operation(kind: type[Operation], answer: type, examples: dict[str, Any]) -> dict[str, Any]:
-    """Describe an operation's route, which takes JSON or a binary form."""
+    """Describe an operation's route, which takes JSON or a binary form. Only an .npz holds several tensors."""
     route = _route(requests.of_operation(kind), answer, **examples)
-    query = kind.vocabulary.model_json_schema()["properties"] | _QUERY
-    route["openapi_extra"]["requestBody"]["content"] |= {NPY: _BYTES, RAW: _BYTES}
+    forms, own_query = ([NPZ], _NPZ_QUERY) if len(kind.input_names) > 1 else ([NPY, RAW, NPZ], _QUERY)
+    query = kind.vocabulary.model_json_schema()["properties"] | own_query
+    route["openapi_extra"]["requestBody"]["content"] |= dict.fromkeys(forms, _BYTES)
     route["openapi_extra"]["parameters"] = [_in_query(name, field) for name, field in query.items()]
     route["responses"][200]["content"] |= {NPY: _BYTES, RAW: _BYTES, NPZ: _BYTES}
     return route
@@ -102,9 +104,13 @@ _FP32 = {"name": "input", "shape": [1, 2, 2, 1], "datatype": "FP32", "data": [1,
 _INFERRED_MAX = {"inputs": [_FP32], "parameters": {"op": "max", "ksize": "2,2"}}
 _LABELS = {"input": {"dtype": "uint32", "data": [[7, 7, 2], [7, 5, 2]]}, "factors": [2, 2], "op": "mode"}
 _GAPS = {"input": {"data": [1, "NaN", 3, 5]}, "factors": 2, "nodata": "NaN"}
+_TIED = _MAX | {"input": {"shape": [1, 2, 2, 1], "data": [5, 5, 5, 5]}, "output_gradient": {"data": [[[[1]]]]}}
+_PLACES = {"input": {"data": [[[[4]], [[8]]]]}, "indices": {"data": [[[[3]], [[0]]]]}, "ksize": 2, "dialect": "pytorch"}
 
 POOL_EXAMPLES = {"max": _MAX, "quantized": _TIE}
 DOWNSAMPLE_EXAMPLES = {"labels": _LABELS, "gaps": _GAPS}
+GRADIENT_EXAMPLES = {"tie": _TIED}
+UNPOOL_EXAMPLES = {"pytorch": _PLACES}
 SHAPE = _route(requests.ShapeRequest, ShapeAnswer, stem=_STEM)
 EXPLAIN = _route(requests.ExplainRequest, ExplainAnswer, tie=_TIE | {"index": [0, 0, 0, 0]})
 COMPARE = _route(requests.CompareRequest, CompareAnswer, tie=_TIE)

@@ -14,15 +14,14 @@ from poolhouse._internal import DTYPES, Array, checkpoint, files, type_name
 from .._problems import malformed
 
 Piece = bytes | memoryview
-_CURL = "(With curl, use --data-binary: -d damages the file.)"
+CURL_HINT = "(With curl, use --data-binary: -d damages the file.)"
 
 
 def read_npy(body: memoryview, dtype: Any) -> Array:
     try:
         return files.view_npy(body, dtype)
     except files.NotNpy as error:
-        hint = "This is a zip file, such as .npz." if bytes(body[:2]) == b"PK" else _CURL
-        raise malformed(f"{error} {hint}", "input") from None
+        raise malformed(f"{error} {CURL_HINT}", "input") from None
 
 
 def read_raw(body: memoryview, shape: Any, dtype: Any, pixel_stride: Any) -> Array:

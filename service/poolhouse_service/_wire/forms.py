@@ -12,17 +12,23 @@ from .._problems import Problem
 JSON, NPY, RAW, NPZ = "application/json", "application/x-npy", "application/octet-stream", "application/x-npz"
 ZIP = "application/zip"
 _UNSAID = ("", "application/x-www-form-urlencoded", "text/plain")  # what curl and browsers send unless told
+_SIGNATURES = {MAGIC_PREFIX: NPY, b"PK\x03\x04": NPZ, b"PK\x05\x06": NPZ}  # the last starts an empty zip file
 
 
-def form_of(content_type: str, body: memoryview, query: bytes) -> str:
-    named, is_npy = content_type.partition(";")[0].strip().lower(), bytes(body[:6]) == MAGIC_PREFIX
-    if named in (NPY, RAW) and not query and bytes(body[:64]).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+def form_of(content_type: str, body: memoryview, query: bytes) -> str | None:
+    """Return the body's form, or None if it has none of ours. A file's first bytes overrule its Content-Type."""
+    named, start = content_type.partition(";")[0].strip().lower(), bytes(body[:64])
+    named = NPZ if named == ZIP else named
+    if named in (NPY, RAW, NPZ) and not query and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
         return JSON  # a binary body is of no use without a query
-    if named in (JSON, NPY, RAW):
-        return NPY if is_npy and b"shape=" not in query else named
-    if named in _UNSAID and (is_npy or not query):
-        return NPY if is_npy else JSON
-    raise Problem(415, "Content-Type", f"Content-Type must be {JSON}, {NPY} or {RAW}; got {shown(content_type)}.")
+    if named == RAW and b"&shape=" in b"&" + query:
+        return RAW  # its cells may be any bytes
+    signed = _SIGNATURES.get(start[:6]) or _SIGNATURES.get(start[:4])
+    if named in (JSON, NPY, RAW, NPZ):
+        return signed or named
+    if named in _UNSAID and (signed or not query):
+        return signed or JSON
+    return None
 
 
 @functools.lru_cache(64)

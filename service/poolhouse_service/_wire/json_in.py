@@ -13,7 +13,7 @@ import numpy as np
 import pybase64
 
 from poolhouse import PoolError
-from poolhouse._internal import DTYPES, RANGES, Array, files, is_float, shown
+from poolhouse._internal import DTYPES, RANGES, Array, files, is_float, shown, type_name
 
 from .._admission import Share
 from .._problems import malformed, too_large
@@ -103,22 +103,24 @@ class Document:
             return value.text
         return memoryview(bytearray(json.dumps(value, default=repr).encode()))
 
-    def described(self, parameter: str, tensor: Any, names: tuple[str, ...]) -> tuple[dict[str, Any], str]:
-        """Return a tensor's fields that are set, and its type."""
+    def described(
+        self, parameter: str, tensor: Any, names: tuple[str, ...], default: str = "float32"
+    ) -> tuple[dict[str, Any], str]:
+        """Return a tensor's fields that are set, and its type, which is `default` if it states none."""
         if not isinstance(tensor, dict):
             needed = "is required:" if tensor is None else "must be"
             raise PoolError(parameter, f"{parameter} {needed} an object with {', '.join(names)}.")
         for name in tensor:
             if name not in names:
                 raise PoolError(parameter, f"{parameter} has {shown(name)}; its fields are {', '.join(names)}.")
-        dtype = "float32" if tensor.get("dtype") is None else tensor["dtype"]
+        dtype = default if tensor.get("dtype") is None else tensor["dtype"]
         if not isinstance(dtype, str) or dtype.lower() not in DTYPES:
             raise PoolError(parameter, f"{parameter}.dtype must be one of {', '.join(DTYPES)}; got {shown(dtype)}.")
         return {name: value for name, value in tensor.items() if value is not None}, dtype.lower()
 
-    def tensor(self, parameter: str, given: Any) -> tuple[Array, bool]:
+    def tensor(self, parameter: str, given: Any, default: str = "float32") -> tuple[Array, bool]:
         """Return the array, and whether it came as base64."""
-        fields, dtype = self.described(parameter, given, ("shape", "dtype", "data", "b64"))
+        fields, dtype = self.described(parameter, given, ("shape", "dtype", "data", "b64"), default)
         if ("data" in fields) == ("b64" in fields):
             raise PoolError(parameter, f"{parameter} must have exactly one of data and b64.")
         if "data" in fields:
@@ -134,6 +136,12 @@ class Document:
             detail = f"{parameter}.b64 must be a string of standard base64, with its padding."
             raise PoolError(parameter, detail) from None
         return files.view(data, shape, DTYPES[dtype], parameter), True
+
+    def beside(self, x: Array, parameter: str, given: Any) -> Array:
+        """Return a tensor that goes with the input `x`. By default indices are int64, and a gradient is as `x` is."""
+        own = type_name(x.dtype)
+        default = "int64" if parameter == "indices" else own if is_float(own) else "float32"
+        return self.tensor(parameter, given, default)[0]
 
     def numbers(self, parameter: str, data: Any, shape: Any, dtype: str) -> Array:
         declared = None if shape is None else files.checked_sizes(shape, parameter, f"{parameter}.shape")

@@ -12,6 +12,8 @@ spec:
     - matches:
         - path: { type: PathPrefix, value: /pool }
         - path: { type: PathPrefix, value: /downsample }
+        - path: { type: PathPrefix, value: /gradient }
+        - path: { type: PathPrefix, value: /unpool }
         - path: { type: PathPrefix, value: /v2 }
         - path: { type: PathPrefix, value: /audit }
         - path: { type: PathPrefix, value: /diff }

@@ -18,6 +18,8 @@ spec:
               service: { name: poolhouse, port: { name: http } }
           - { path: /pool, pathType: Prefix, backend: *service }
           - { path: /downsample, pathType: Prefix, backend: *service }
+          - { path: /gradient, pathType: Prefix, backend: *service }
+          - { path: /unpool, pathType: Prefix, backend: *service }
           - { path: /v2, pathType: Prefix, backend: *service }
           - { path: /shape, pathType: Prefix, backend: *service }
           - { path: /explain, pathType: Prefix, backend: *service }
