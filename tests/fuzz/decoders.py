@@ -11,8 +11,8 @@ import atheris
 import numpy as np
 
 import poolhouse
-from poolhouse._internal import Downsampling, Pooling
-from tests.service.bodies import TINY, npy
+from poolhouse._internal import Downsampling, Gradient, Pooling, Unpooling
+from tests.service.bodies import TINY, npy, npz
 
 with atheris.instrument_imports(include=["poolhouse_service"]):
     from poolhouse_service._admission import Share
@@ -25,7 +25,9 @@ with atheris.instrument_imports(include=["poolhouse_service"]):
     from poolhouse_service._wire.parts import read_parts
 
 SETTINGS = Settings(max_taps=10**5, max_output_bytes=10**5, max_body_bytes=10**6)
-POOL, DOWNSAMPLE = (functools.partial(tensors.prepare, kind) for kind in (Pooling, Downsampling))
+POOL, DOWNSAMPLE, GRADIENT, UNPOOL = (
+    functools.partial(tensors.prepare, kind) for kind in (Pooling, Downsampling, Gradient, Unpooling)
+)
 INFER = {
     "inputs": [{"name": "input", "shape": [2], "datatype": "INT8", "data": [1, 2]}],
     "parameters": {"op": "max", "ksize": "2", "data_format": "W"},
@@ -99,6 +101,18 @@ TARGETS = [
         b"op=mode&factors=2,3&edge=trim&nodata=1e19&min_valid=2?" + npy(np.ones((3, 4), ">u8")),
     ),
     (form, b"--x\r\nContent-Disposition: form-data; name=%b\r\n\r\n123\r\n" * 2 % (b"a", b'"b"') + b"--x--"),
+    (
+        route(GRADIENT, b"application/x-npz"),
+        b"op=avg&ksize=2&data_format=W?" + npz(input=np.ones(2, ">f4"), output_gradient=np.ones(1, "f2")),
+    ),
+    (
+        route(UNPOOL, b"application/x-npz"),
+        b"ksize=2&data_format=HW&output_shape=2,3?" + npz(np.savez_compressed, input=np.int8([[7]]), indices=[[4]]),
+    ),
+    (
+        route(UNPOOL, b"application/json"),
+        b'?{"input": {"data": [7, 8]}, "indices": {"data": [1, 2]}, "ksize": 2, "data_format": "W"}',
+    ),
 ]
 
 

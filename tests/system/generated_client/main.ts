@@ -64,6 +64,17 @@ const halved = await ok(
 assert(typeof halved !== "string");
 same<Element[] | undefined>(halved.output.data, [2]);
 
+const tied = { ...input, data: [5, 5, 5, 5] };
+const output_gradient: Schemas["GradientTensor"] = { shape: [1, 1, 1, 1], data: [1] };
+const passed = await ok(client.POST("/gradient", { body: { input: tied, output_gradient, op: "max", ksize: 2 } }));
+assert(typeof passed !== "string");
+same<Element[] | undefined>(passed.output.data, [1, 0, 0, 0]);
+
+assert(pooled.indices);
+const unpooled = await ok(client.POST("/unpool", { body: { input: pooled.output, indices: pooled.indices, ksize: 2 } }));
+assert(typeof unpooled !== "string");
+same<Element[] | undefined>(unpooled.output.data, [0, 0, 0, 4]);
+
 const refused = await client.POST("/pool", { body: { ...max, ksize: 0 } });
 same<string | undefined>(refused.error?.parameter, "ksize");
 
