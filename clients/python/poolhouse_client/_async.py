@@ -26,6 +26,8 @@ class AsyncClient(Base):
     """The same methods as those of Client, for asyncio."""
 
     pool = awaited(_methods.pool)
+    gradient = awaited(_methods.gradient)
+    unpool = awaited(_methods.unpool)
     downsample = awaited(_methods.downsample)
     output_shape = awaited(_methods.output_shape)
     explain = awaited(_methods.explain)

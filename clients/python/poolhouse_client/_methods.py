@@ -46,6 +46,42 @@ def pool(
     return _operations.pool(x, out, params, self._concurrency, progress)
 
 
+def gradient(
+    self: Base,
+    /,
+    x: Any,
+    output_gradient: Any,
+    *,
+    out: Array | None = None,
+    progress: bool = False,
+    **params: Unpack[Keywords],
+) -> Flow[Array]:
+    """Return the gradient of `pool(x, **params)` with respect to `x`, in the shape and the type of `x`.
+
+    `output_gradient` has the shape of the layer's output. A large batch is split, as in `pool`.
+    """
+    return _operations.gradient(x, output_gradient, out, params, self._concurrency, progress)
+
+
+def unpool(
+    self: Base,
+    /,
+    y: Any,
+    indices: Any,
+    *,
+    output_shape: Sequence[int] | None = None,
+    out: Array | None = None,
+    progress: bool = False,
+    **params: Unpack[Keywords],
+) -> Flow[Array]:
+    """Return zeros of `output_shape`, with the values `y` where `indices` point.
+
+    `params` are those of the max or min that gave both, and `dialect` says how the indices are numbered. A large batch
+    is split as in `pool`, unless an index points into another item of it.
+    """
+    return _operations.unpool(y, indices, out, {**params, "output_shape": output_shape}, self._concurrency, progress)
+
+
 def downsample(
     self: Base,
     /,

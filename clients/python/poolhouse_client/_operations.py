@@ -1,4 +1,4 @@
-"""The flows of `pool` and `downsample`: what each reads from its input, and how that input can be cut."""
+"""The flows of the operations: what each reads from its inputs, and how those can be cut."""
 
 import math
 from collections.abc import Mapping
@@ -6,29 +6,62 @@ from typing import Any
 
 import numpy as np
 
-from . import _wire
+from . import _unpooling, _wire
 from ._errors import PoolError
 from ._flows import Flow, post
 from ._parts import Blocks, Request, sent
-from ._tensors import as_array, own_nodata, with_own_params
+from ._tensors import as_array, own_nodata, with_own_output_params, with_own_params
 from ._wire import Array
 
 
-def _batch_items(request: Request) -> Flow[Blocks | None]:
+def _layer_over_batch(request: Request) -> Flow[dict[str, Any] | None]:
+    """Return the service's account of the layer, or None unless the input is a batch of several items."""
     x = request.x
     if x.shape[:1] <= (1,) or not x.size:
         return None
-    _wire.array_call("pool", x, request.params)  # what cannot be sent is refused alike at any size
+    request.call()  # what cannot be sent is refused alike at any size
     about = yield from post("shape", {**request.params, "input": {"shape": x.shape, "dtype": x.dtype.name}})
-    if not about["params"]["data_format"].startswith("N"):
+    return about if about["params"]["data_format"].startswith("N") else None
+
+
+def _batch_items(request: Request) -> Flow[Blocks | None]:
+    if not (about := (yield from _layer_over_batch(request))):
         return None
     place, index_step = about["params"]["output_format"].index("N"), about.get("index_steps", [None])[0]
-    return Blocks([1], [place], about["shape"], about["dtype"], about["taps"] / len(x), index_step)
+    taps = about["taps"] / len(request.x)
+    return Blocks([1], {"input": [0]}, [place], about["shape"], about["dtype"], taps, index_step)
 
 
 def pool(x: Any, out: Any, params: Mapping[str, Any], concurrency: int, progress: bool) -> Flow[Any]:
     params = with_own_params(x, params)
-    return (yield from sent(Request("pool", as_array(x), params, out, concurrency, progress), _batch_items))
+    return (yield from sent(Request("pool", {"input": as_array(x)}, params, out, concurrency, progress), _batch_items))
+
+
+def _gradient_items(request: Request) -> Flow[Blocks | None]:
+    if not (about := (yield from _layer_over_batch(request))):
+        return None
+    x, given = request.x, list(request.inputs["output_gradient"].shape)
+    if given != about["shape"]:  # no part would show that its batch is too long
+        allowed = f"of the shape of the layer's output, {about['shape']}"
+        raise PoolError("output_gradient", f"output_gradient must be {allowed}; got {given}.")
+    sources = {"input": [0], "output_gradient": [about["params"]["output_format"].index("N")]}
+    return Blocks([1], sources, [0], list(x.shape), x.dtype.name, max(about["taps"], x.size) / len(x))
+
+
+def gradient(
+    x: Any, output_gradient: Any, out: Any, params: Mapping[str, Any], concurrency: int, progress: bool
+) -> Flow[Array]:
+    params = with_own_params(x, params)
+    inputs = {"input": as_array(x), "output_gradient": as_array(output_gradient, "output_gradient")}
+    result: Array = yield from sent(Request("gradient", inputs, params, out, concurrency, progress), _gradient_items)
+    return result
+
+
+def unpool(y: Any, indices: Any, out: Any, params: Mapping[str, Any], concurrency: int, progress: bool) -> Flow[Array]:
+    params = with_own_output_params(y, params)
+    inputs = {"input": as_array(y), "indices": as_array(indices, "indices")}
+    result: Array = yield from sent(Request("unpool", inputs, params, out, concurrency, progress), _unpooling.items)
+    return result
 
 
 def _in_order(factors: Any, dims: tuple[Any, ...] | None) -> Any:
@@ -53,9 +86,11 @@ def _checked_factors(given: Any, shape: tuple[int, ...]) -> list[int]:
 
 def _whole_blocks(request: Request) -> Flow[Blocks]:
     x, factors, trims = request.x, request.params["factors"], str(request.params["edge"]).strip().lower() == "trim"
-    [empty] = yield from request.outputs_of(np.empty([0] * x.ndim, x.dtype))  # to check the keywords and learn the type
+    nothing = request._replace(inputs={"input": np.empty([0] * x.ndim, x.dtype)})
+    [empty] = yield from nothing.outputs()  # to check the keywords and learn the type
     shape = [size // n if trims else -(-size // n) for size, n in zip(x.shape, factors, strict=True)]
-    return Blocks(factors, range(x.ndim), shape, empty.dtype.name, math.prod(map(min, factors, x.shape)))
+    axes = range(x.ndim)
+    return Blocks(factors, {"input": axes}, axes, shape, empty.dtype.name, math.prod(map(min, factors, x.shape)))
 
 
 def downsample(x: Any, out: Any, params: dict[str, Any], concurrency: int, progress: bool) -> Flow[Array]:
@@ -69,5 +104,6 @@ def downsample(x: Any, out: Any, params: dict[str, Any], concurrency: int, progr
     if not x.ndim:
         raise PoolError("input", "input must be an array with at least one axis; got a single value.")
     params = params | {"factors": _checked_factors(factors, x.shape), "nodata": nodata}
-    result: Array = yield from sent(Request("downsample", x, params, out, concurrency, progress), _whole_blocks)
+    request = Request("downsample", {"input": x}, params, out, concurrency, progress)
+    result: Array = yield from sent(request, _whole_blocks)
     return result

@@ -1,4 +1,4 @@
-"""Send any operation's input, whole if it is small, and otherwise in parts that are independent of each other."""
+"""Send any operation's inputs, whole if they are small, and otherwise in parts that are independent of each other."""
 
 import contextlib
 import itertools
@@ -23,10 +23,12 @@ Box = tuple[range, ...]
 
 
 class Blocks(NamedTuple):
-    """How an input can be cut along its leading axes, and what the whole result is like."""
+    """How the inputs can be cut along some of their axes, and what the whole result is like."""
 
     factors: Sequence[int]
     """A block's size on each of those axes."""
+    sources: Mapping[str, Sequence[int]]
+    """Which axes they are in each input."""
     places: Sequence[int]
     """The axis of the output that each of them becomes."""
     shape: list[int]
@@ -34,19 +36,44 @@ class Blocks(NamedTuple):
     taps: float
     """The work of one block."""
     index_step: int | None = None
-    """If there are indices, what one step along the first axis adds to them."""
+    """If the result has indices, what one step along the first of those axes adds to them."""
+    restated: Callable[["Request", Box], "Request"] = lambda part, box: part
+    """It rewrites whatever a part still says in terms of the whole."""
 
 
 class Request(NamedTuple):
     path: str
-    x: Array
+    inputs: Mapping[str, Array]
+    """The first is called `input`."""
     params: Mapping[str, Any]
     out: Any
     concurrency: int
     progress: bool
 
-    def outputs_of(self, cells: Array) -> Flow[list[Array]]:
-        return _wire.arrays((yield _wire.array_call(self.path, cells, self.params)))
+    @property
+    def x(self) -> Array:
+        return self.inputs["input"]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(cells.nbytes for cells in self.inputs.values())
+
+    def call(self) -> Call:
+        return _wire.array_call(self.path, self.inputs, self.params)
+
+    def outputs(self) -> Flow[list[Array]]:
+        return _wire.arrays((yield self.call()))
+
+
+def _at(array: Array, axes: Sequence[int], box: Box, factors: Sequence[int]) -> tuple[slice, ...]:
+    """Return where a box lies in an array, whose blocks have these sizes on these axes."""
+    cuts = {at: slice(side.start * n, side.stop * n) for at, side, n in zip(axes, box, factors, strict=True)}
+    return tuple(cuts.get(at, slice(None)) for at in range(array.ndim))
+
+
+def _part_of(request: Request, blocks: Blocks, box: Box) -> Request:
+    inputs = {name: x[_at(x, blocks.sources[name], box, blocks.factors)] for name, x in request.inputs.items()}
+    return blocks.restated(request._replace(inputs=inputs), box)
 
 
 def _checked_out(out: Array | None, shape: list[int], dtype: str) -> Array:
@@ -59,7 +86,7 @@ def _checked_out(out: Array | None, shape: list[int], dtype: str) -> Array:
 
 
 def _whole(request: Request) -> Flow[list[Array]]:
-    values, *indices = yield from request.outputs_of(request.x)
+    values, *indices = yield from request.outputs()
     out = _checked_out(request.out, list(values.shape), values.dtype.name)
     out[...] = values
     return [out, *indices]
@@ -75,7 +102,7 @@ def _load(body: float, output: float, taps: float, limits: dict[str, int], concu
     )
 
 
-def _cut(box: Box, most: int, strides: tuple[int, ...]) -> Iterator[Box]:
+def _cut(box: Box, most: int, strides: Sequence[int]) -> Iterator[Box]:
     """Cut a box into boxes of at most so many blocks, along the axes whose cells lie furthest apart."""
     lengths = [len(side) for side in box]
     for at in sorted(range(len(box)), key=lambda at: -abs(strides[at])):
@@ -84,25 +111,39 @@ def _cut(box: Box, most: int, strides: tuple[int, ...]) -> Iterator[Box]:
     return itertools.product(*sides)
 
 
+def _most_blocks(request: Request, blocks: Blocks, count: int) -> Flow[int]:
+    """Return how many of the `count` blocks go into one part."""
+    limits, first = _wire.document((yield Call("GET", "info")))["limits"], (range(1),) * len(blocks.factors)
+    block, cell_bytes = _part_of(request, blocks, first), np.dtype(blocks.dtype).itemsize
+    output = math.prod(blocks.shape) // count * (cell_bytes + 8 * (blocks.index_step is not None))
+    if output > limits["max_output_bytes"]:
+        yield from block.outputs()  # the service refuses it, before memory is taken for the whole result
+    framing = block.call().size - block.nbytes
+    limits["max_body_bytes"] = max(1, limits["max_body_bytes"] - framing)
+    return max(1, int(1 / _load(block.nbytes, output, blocks.taps, limits, request.concurrency)))
+
+
+def _new_results(request: Request, blocks: Blocks) -> list[Array]:
+    indices = [] if blocks.index_step is None else [np.empty(blocks.shape, np.int64)]
+    return [_checked_out(request.out, blocks.shape, blocks.dtype), *indices]
+
+
 def _in_parts(request: Request, blocks: Blocks) -> Flow[list[Array]]:
-    x, results = request.x, [_checked_out(request.out, blocks.shape, blocks.dtype)]
-    results += [] if blocks.index_step is None else [np.empty(blocks.shape, np.int64)]
-    if not results[0].size:
-        return results
-    x = x.copy() if np.may_share_memory(x, results[0]) else x
+    if not math.prod(blocks.shape):
+        return _new_results(request, blocks)
     every = tuple(range(blocks.shape[at]) for at in blocks.places)
-    count, limits = math.prod(map(len, every)), _wire.document((yield Call("GET", "info")))["limits"]
-    body, output = x[tuple(map(slice, blocks.factors))].nbytes, sum(result.nbytes for result in results) / count
-    most = max(1, int(1 / _load(body, output, blocks.taps, limits, request.concurrency)))
+    count, strides = math.prod(map(len, every)), [request.x.strides[at] for at in blocks.sources["input"]]
+    most = yield from _most_blocks(request, blocks, count)
+    results = _new_results(request, blocks)
+    apart = {name: x.copy() if np.may_share_memory(x, results[0]) else x for name, x in request.inputs.items()}
+    request = request._replace(inputs=apart)
 
     def send(box: Box) -> Flow[None]:
-        reads = tuple(slice(side.start * n, side.stop * n) for side, n in zip(box, blocks.factors, strict=True))
-        answers = yield from request.outputs_of(x[reads])
+        answers = yield from _part_of(request, blocks, box).outputs()
         if blocks.index_step:
             answers[1] += box[0].start * blocks.index_step
         for result, answer in zip(results, answers, strict=True):
-            writes = {at: slice(side.start, side.stop) for at, side in zip(blocks.places, box, strict=True)}
-            result[tuple(writes.get(at, slice(None)) for at in range(result.ndim))] = answer
+            result[_at(result, blocks.places, box, [1] * len(box))] = answer
         bar.update(math.prod(map(len, box)))
 
     def part(box: Box) -> Flow[None]:
@@ -114,21 +155,32 @@ def _in_parts(request: Request, blocks: Blocks) -> Flow[list[Array]]:
                 if size == 1:
                     raise
                 most = min(most, size // 2)
-        for smaller in _cut(box, most, x.strides):
+        for smaller in _cut(box, most, strides):
             yield from part(smaller)
 
     with tqdm(total=count, unit="block", unit_scale=count > 9999, disable=not request.progress) as bar:
-        yield map(part, _cut(every, most, x.strides))
+        yield map(part, _cut(every, most, strides))
     return results
 
 
-def sent(request: Request, find_blocks: Callable[[Request], Flow[Blocks | None]]) -> Flow[Any]:
-    """Return the output, or a tuple of the outputs. `find_blocks` gives None if the input cannot be cut."""
+def _uncut(request: Request, reason: str | None) -> Flow[list[Array]]:
+    try:
+        return (yield from _whole(request))
+    except LimitError as error:
+        error.args = error.parameter, f"{error} {reason}" if reason else str(error)
+        raise
+
+
+def sent(request: Request, find_blocks: Callable[[Request], Flow[Blocks | str | None]]) -> Flow[Any]:
+    """Return the output, or a tuple of the outputs.
+
+    If the inputs cannot be cut, `find_blocks` gives None, or a sentence that says why.
+    """
     results = None
-    if request.x.nbytes <= _SMALL and not request.progress:
+    if request.nbytes <= _SMALL and not request.progress:
         with contextlib.suppress(LimitError):
             results = yield from _whole(request)
     if not results:
         blocks = yield from find_blocks(request)
-        results = yield from (_in_parts(request, blocks) if blocks else _whole(request))
+        results = yield from (_in_parts(request, blocks) if isinstance(blocks, Blocks) else _uncut(request, blocks))
     return tuple(results) if len(results) > 1 else results[0]

@@ -21,6 +21,8 @@ class Client(Base):
     """The functions of the poolhouse library, answered by a service. One client serves any number of threads."""
 
     pool = blocking(_methods.pool)
+    gradient = blocking(_methods.gradient)
+    unpool = blocking(_methods.unpool)
     downsample = blocking(_methods.downsample)
     output_shape = blocking(_methods.output_shape)
     explain = blocking(_methods.explain)

@@ -108,3 +108,9 @@ def with_own_params(x: Any, params: Mapping[str, Any]) -> dict[str, Any]:
     if layout and x.layout == torch.strided and x.is_contiguous(memory_format=layout):
         own["memory_format"] = "channels_last"
     return own | given
+
+
+def with_own_output_params(y: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+    """Do as `with_own_params` does for pooled values, whose quantization is that of the layer's output."""
+    own = {name.replace("input_", "output_"): value for name, value in with_own_params(y, {}).items()}
+    return own | {name: value for name, value in params.items() if value is not None}
