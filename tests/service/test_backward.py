@@ -198,3 +198,8 @@ def test_any_changed_byte_gives_the_right_answer_or_a_refusal(http, save):
         changed = body[:at] + bytes([body[at] ^ 0xFF]) + body[at + 1 :]
         reply = http.post("/gradient?op=max&ksize=2&data_format=W", content=changed, headers=NPZ)
         assert loaded(reply)["output"].tolist() == [0, 3] if reply.is_success else refusal(reply)[0] < 500
+
+
+def test_explain_takes_a_gradient(http):
+    answer = http.post("/explain", json=LAYER | {"input": tensor(X), "output_gradient": tensor(GIVEN), "index": 16})
+    assert answer.json() == poolhouse.explain(X, output_gradient=GIVEN, index=16, **LAYER)

@@ -1,11 +1,12 @@
 import gzip
 import json
 
+import numpy as np
 import pytest
 
 from tests.servers import Server, eventually
 
-from .bodies import FOUR, IDENTITY, JSON, TINY, head, refusal
+from .bodies import FOUR, IDENTITY, JSON, TINY, head, loaded, npz, refusal, tensor
 
 MIB = 1 << 20
 HELD = "poolhouse_inflight_bytes"
@@ -58,6 +59,30 @@ def test_a_long_body_in_any_disguise(small):
         413,
         "body",
     )
+
+
+def test_the_arrays_of_an_npz_count_together_once_inflated(small):
+    def unpooled(count):
+        body = npz(np.savez_compressed, input=np.ones(count), indices=np.zeros(count, np.int64))
+        return small.http.post("/unpool?ksize=1&data_format=W", content=body)
+
+    assert loaded(unpooled(MIB // 17))["output"].sum() == 1
+    assert refusal(unpooled(MIB // 15)) == (413, "body")
+    eventually(lambda: small.metric(HELD) == 0)
+
+
+def test_an_output_that_is_far_larger_than_its_body(small):
+    query, body = "/unpool?ksize=300000&data_format=W", npz(input=[1.0], indices=[0])
+    assert loaded(small.http.post(query, content=body, headers={"Accept": "application/x-npy"})).shape == (300_000,)
+    for form in ("application/x-npz", "application/json"):  # these need more than the output itself
+        assert refusal(small.http.post(query, content=body, headers={"Accept": form})) == (413, "output_shape")
+
+
+@pytest.mark.parametrize(("route", "extra"), [("/gradient", {}), ("/explain", {"index": 2**16})])
+def test_the_taps_of_a_gradient_count(http, route, extra):
+    x = tensor(np.zeros(2**17, np.float16))
+    body = {"input": x, "output_gradient": x, "op": "max", "ksize": 2**17, "strides": 1, "padding": "SAME"}
+    assert refusal(http.post(route, json=body | extra | {"data_format": "W"})) == (413, "ksize")
 
 
 def test_json_depth(small):

@@ -172,6 +172,12 @@ def test_downsample(api):
     assert not api.unseen("DownsampleAnswer")
 
 
+@pytest.mark.parametrize(("path", "want"), [("/gradient", [1, 0, 0, 0]), ("/unpool", [0, 0, 0, 4, 8, 0, 0, 0])])
+def test_the_backward_pass(api, path, want):
+    (example,) = api.document["paths"][path]["post"]["requestBody"]["content"]["application/json"]["examples"].values()
+    assert api.ask(path, example["value"])["output"]["data"] == want
+
+
 def test_shape(api):
     for nodata in (-1, 0.5, "NaN"):
         assert api.ask("/shape", TINY | {"nodata": nodata, "min_valid": 2})["params"]["nodata"] == nodata
@@ -190,6 +196,9 @@ def test_explain(api):
         steps |= {one["step"] for one in api.ask("/explain", p | {"input": tensor(x), "index": 0})["steps"]}
     for op, dtype in itertools.product(("mode", "median"), ("float32", "uint64", "bool")):
         body = TINY | {"input": tensor(np.eye(2, dtype=dtype)), "data_format": "HW", "op": op, "nodata": 0, "index": 0}
+        steps |= {one["step"] for one in api.ask("/explain", body)["steps"]}
+    for op in ("max", "avg", "lp"):
+        body = TINY | {"op": op, "output_gradient": {"data": [[[[0.5]]]]}, "index": 3}
         steps |= {one["step"] for one in api.ask("/explain", body)["steps"]}
     assert steps == set(api.components["Step"]["properties"]["step"]["enum"])
     assert not api.unseen("ExplainAnswer")

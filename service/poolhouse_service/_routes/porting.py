@@ -91,10 +91,11 @@ def shape(document: Document, exchange: Exchange) -> ShapeAnswer:
 
 @_route(routes.EXPLAIN)
 def explain(document: Document, exchange: Exchange) -> ExplainAnswer:
-    """The window and the arithmetic behind one output element."""
-    index = document.fields.pop("index", None)
-    explanation = Explanation(*_params_and_input(document))
-    exchange.share.take(explanation.working_bytes(), "ksize")
+    """The window and the arithmetic behind one output element; with `output_gradient`, behind one cell's gradient."""
+    index, given = document.fields.pop("index", None), document.fields.pop("output_gradient", None)
+    params, x = _params_and_input(document)
+    explanation = Explanation(params, x, None if given is None else document.beside(x, "output_gradient", given))
+    exchange.share.admit(explanation.cost, 0)
     return explanation.answer(index)
 
 

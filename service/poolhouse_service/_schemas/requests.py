@@ -53,7 +53,11 @@ class ShapeRequest(Params):
 
 
 class ExplainRequest(_WithInput):
-    index: list[int] | int = Field(description="An output element: one integer per axis, or a row-major position.")
+    index: list[int] | int = Field(
+        description="An output element, or with `output_gradient` a cell of the input: one integer per axis, or a "
+        "row-major position."
+    )
+    output_gradient: GradientTensor | None = Field(None, description="With it, a cell of the gradient is explained.")
 
 
 class CompareRequest(_WithInput):

@@ -112,7 +112,9 @@ DOWNSAMPLE_EXAMPLES = {"labels": _LABELS, "gaps": _GAPS}
 GRADIENT_EXAMPLES = {"tie": _TIED}
 UNPOOL_EXAMPLES = {"pytorch": _PLACES}
 SHAPE = _route(requests.ShapeRequest, ShapeAnswer, stem=_STEM)
-EXPLAIN = _route(requests.ExplainRequest, ExplainAnswer, tie=_TIE | {"index": [0, 0, 0, 0]})
+EXPLAIN = _route(
+    requests.ExplainRequest, ExplainAnswer, tie=_TIE | {"index": [0, 0, 0, 0]}, gradient=_TIED | {"index": 1}
+)
 COMPARE = _route(requests.CompareRequest, CompareAnswer, tie=_TIE)
 VECTORS = _route(requests.VectorsRequest, answers.VectorsAnswer, tie=_TIE | {"input": _SMALL, "count": 4})
 TRANSLATE = _route(requests.TranslateRequest, TranslateAnswer, stem=_STEM | {"to": "pytorch"})
