@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from .._types import RANGES, is_float
+from .expressions import Size
 from .quantization import Quantization
 
 
@@ -39,6 +40,11 @@ class Squeeze:
 @dataclass(frozen=True)
 class Transpose:
     order: list[int]
+
+
+@dataclass(frozen=True)
+class Reshape:
+    shape: list[Size]
 
 
 @dataclass(frozen=True)
@@ -204,10 +210,10 @@ class LookUp:
 class Digit(NamedTuple):
     """One coordinate of an index: `index // step % size`, looked up in `cells` if they are given, times `weight`."""
 
-    step: int
-    size: int | None
+    step: Size
+    size: Size | None
     cells: list[int] | None
-    weight: int
+    weight: Size
 
 
 @dataclass(frozen=True)
@@ -215,13 +221,41 @@ class Renumber:
     """Replace each index by the sum of its digits and of the output's weighted positions."""
 
     digits: list[Digit]
-    places: list[tuple[int, int]]
-    """Each is an axis that the target's indices leave out, and the weight of the output's position along it."""
+    places: list[tuple[int, Size]]
+    """Each is an axis that the given indices leave out, and the weight of the output's position along it."""
 
 
-Rearrangement = Expand | Squeeze | Transpose | Pad | Crop | Gather
+@dataclass(frozen=True)
+class Unpool:
+    """Run the target's unpooling operator, on a batch in its own layout and with indices in its own numbering."""
+
+    shape: list[Size]
+    """The shape of the result."""
+    ksize: list[int]
+    strides: list[int]
+    pads: list[list[int]]
+    surplus: list[int]
+    """For each spatial axis, how many more cells the result has than the windows span without the pads."""
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Write each row of a matrix where its indices point, into a row that `fill` fills.
+
+    A target that cannot scatter by rows gets a vector instead of a matrix.
+    """
+
+    shape: list[Size]
+    """The shape of the result."""
+    fill: int
+    finds_last: bool = False
+    """Whether to find the last position that names each cell, and then to gather. No order of writes matters then."""
+
+
+Placement = Unpool | Scatter
+Rearrangement = Expand | Squeeze | Transpose | Reshape | Pad | Crop | Gather
 Conversion = Cast | Dequantize | Quantize | Rescale | LookUp
-Action = Rearrangement | Conversion | Pool | AddTaps | Total | Unary | Binary | Clip | Renumber
+Action = Rearrangement | Conversion | Pool | AddTaps | Total | Unary | Binary | Clip | Renumber | Placement
 
 
 def result_type(action: Action, dtype: str) -> str:

@@ -2,7 +2,7 @@
 
 from .actions import AddTaps, Table
 from .graph import Constant, Edge, GraphBuilder, GraphNode, TargetGraph
-from .printing import constants, literal, names
+from .printing import constants, literal, names, unknown_sizes
 from .sizes import Expression, Size
 
 
@@ -11,6 +11,13 @@ def add_taps(graph: GraphBuilder, taps: AddTaps, x: Edge, y: Edge, slicer: str, 
     starts, stops = graph.loop_over_window(taps)
     limits = {"begin": starts, "end": [Expression("or", (stop, None)) for stop in stops], "strides": taps.strides}
     return graph.add_up(adder, graph.add(slicer, [x], y.named("part"), limits), skips_first=False)
+
+
+def count_up(counter: str, reshaper: str, graph: GraphBuilder, like: Edge) -> Edge:
+    """Do what `IndexOperators.count_up` asks for, with the operators of these names."""
+    length, *ones = like.shape
+    place = graph.add(counter, [Constant("limit", length, like.dtype)], like._replace(shape=[length]))
+    return graph.add(reshaper, [place], like, {"shape": [-1, *ones]})
 
 
 def spatial_slices(node: GraphNode) -> str:
@@ -25,9 +32,13 @@ def constant(tensor: str, one: Constant) -> str:
 
 
 def function(graph: TargetGraph, imports: str, as_tensor: str, sizes: str, body: str) -> str:
-    """Return the snippet around the nodes' statements. `as_tensor` and `sizes` are source for `x` and for its shape."""
+    """Return the snippet around the nodes' statements. `as_tensor` and `sizes` have a place for an input."""
+    if graph.indices:
+        inputs = f"    y, indices = {as_tensor.format('y')}, {as_tensor.format('indices')}\n"
+        head = f"{imports}\n\n\ndef unpool(y, indices):\n{inputs}{unknown_sizes(graph, sizes.format('y'))}"
+        return f"{head}{body}    return {names(graph.outputs)}\n"
     kinds = {type(one.numbers) for one in constants(graph)}
     numpy = "import numpy as np\n" if Table in kinds else ""
-    unpacking = f"    {graph.input.shape} = {sizes}\n" if Expression in kinds else ""
-    head = f"{numpy}{imports}\n\n\ndef pool(x):\n    x = {as_tensor}\n{unpacking}"
+    unpacking = f"    {graph.input.shape} = {sizes.format('x')}\n" if Expression in kinds else ""
+    head = f"{numpy}{imports}\n\n\ndef pool(x):\n    x = {as_tensor.format('x')}\n{unpacking}"
     return f"{head}{body}    return {names(graph.outputs)}\n"

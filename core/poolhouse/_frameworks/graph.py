@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._types import is_float
+from . import actions as act
 from .actions import Action, AddTaps, Cast, Numbers, Pool, Renumber, Rescale, Squeeze, Transpose, result_type
 from .dialect import Quantization
 from .sizes import Expression, Size, result_shape
@@ -75,6 +76,8 @@ class TargetGraph(NamedTuple):
     input: Edge
     nodes: list[GraphNode]
     outputs: list[Edge]
+    indices: Edge | None = None
+    """The second input, which only the graph of an unpooling layer has."""
 
     @property
     def operator_count(self) -> int:
@@ -95,8 +98,11 @@ class GraphBuilder:
     following: Action | None
     """The action that comes after it."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: Edge) -> None:
+        self.source = source
         self.nodes: list[GraphNode] = []
+        self.sizes: dict[Expression, Edge] = {}
+        """The edges that hold the sizes that have been worked out, in a target that needs nodes for that."""
         self._loops: tuple[Loop, ...] = ()
 
     def _numbered(self, edge: Edge, output: int = 0) -> Edge:
@@ -145,7 +151,7 @@ def build(
     actions: list[Action], write: WriteAction, source: Edge, out_quant: Quantization | None, channels_first: bool
 ) -> TargetGraph:
     """Return the graph of the actions, which start from `source`. The integers that they make have `out_quant`."""
-    graph, values, indices = GraphBuilder(), source, None
+    graph, values, indices = GraphBuilder(source), source, None
 
     def apply(action: Action, x: Edge, name: str) -> Edge:
         """Have the action written, for the values or for the indices, and return its result."""
@@ -170,3 +176,36 @@ def build(
         if isinstance(action, Pool) and action.indices:
             indices = graph.nodes[-1].outputs[1]
     return TargetGraph(source, graph.nodes, [values, indices] if indices else [values])
+
+
+WritePlacement = Callable[[GraphBuilder, act.Placement, Edge, Edge, Edge], Edge]
+"""It is like `WriteAction`, but is given the values, their indices, and what the result is like."""
+
+
+def build_unpooling(
+    actions: list[Action], write: WriteAction, place: WritePlacement, source: Edge, index_type: str
+) -> TargetGraph:
+    """Return the graph of an unpooling layer. Until its values are placed, their indices are rearranged with them."""
+    given = Edge("indices", index_type, source.shape, number=-1)
+    graph, values, indices, is_placed = GraphBuilder(source), source, given, False
+
+    def like(action: Action, x: Edge) -> Edge:
+        return Edge(x.name, result_type(action, x.dtype), result_shape(action, x.shape, channels_first=True))
+
+    for action, following in itertools.zip_longest(actions, actions[1:]):
+        graph.action, graph.following = action, following
+        if isinstance(action, act.Placement):
+            values, is_placed = place(graph, action, values, indices, like(action, values)), True
+        elif not isinstance(action, Renumber):
+            values = write(graph, action, values, like(action, values))
+        if not (is_placed or isinstance(action, Cast)):
+            indices = write(graph, action, indices, like(action, indices.named(given.name)))
+    return TargetGraph(source, graph.nodes, [values], given)
+
+
+def build_renumbering(action: Renumber, write: WriteAction, indices: Edge) -> TargetGraph:
+    """Return the graph whose one input is the indices, and whose one output is those indices renumbered."""
+    graph = GraphBuilder(indices)
+    graph.action, graph.following = action, None
+    result = write(graph, action, indices, indices)
+    return TargetGraph(indices, graph.nodes, [result])

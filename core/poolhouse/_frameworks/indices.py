@@ -1,9 +1,11 @@
 """The nodes that renumber a max's indices."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .actions import Renumber
 from .graph import Constant, Edge, GraphBuilder
+from .sizes import Size
 
 
 class IndexOperators(NamedTuple):
@@ -16,22 +18,27 @@ class IndexOperators(NamedTuple):
     add: str
     operand: str
     """The name of an arithmetic operator's second input."""
-    count_up: str = ""
-    """This and `reshape` are needed only where the target's own indices leave an axis out."""
-    reshape: str = ""
+    count_up: Callable[[GraphBuilder, Edge], Edge] | None = None
+    """It adds the nodes of a tensor like the given one, which counts from 0 along its first and only long axis.
+
+    It is needed only where the given indices leave an axis out.
+    """
+    as_input: Callable[[GraphBuilder, Constant], Edge | Constant] = lambda graph, constant: constant
+    """It returns an operand, which may depend on the input's sizes, in the form in which a node can read it."""
 
 
 def renumber(graph: GraphBuilder, action: Renumber, indices: Edge, operators: IndexOperators) -> Edge:
     """Add the nodes, and return the new indices."""
     total: Edge | None = None
 
-    def apply(operator: str, term: Edge, operand: int) -> Edge:
-        return graph.add(operator, [term, Constant(operators.operand, operand, "int64")], named(term))
+    def apply(operator: str, term: Edge, operand: Size) -> Edge:
+        second = operators.as_input(graph, Constant(operators.operand, operand, indices.dtype))
+        return graph.add(operator, [term, second], named(term))
 
     def named(term: Edge) -> Edge:
         return term.named("term" if total else "renumbered")
 
-    def added(term: Edge, weight: int) -> Edge:
+    def added(term: Edge, weight: Size) -> Edge:
         term = term if weight == 1 else apply(operators.multiply, term, weight)
         return graph.add(operators.add, [total, term], indices.named("renumbered")) if total else term
 
@@ -43,9 +50,8 @@ def renumber(graph: GraphBuilder, action: Renumber, indices: Edge, operators: In
             digit = graph.add(operators.look_up, [Constant("cells", cells, "int64"), digit], named(digit))
         total = added(digit, weight)
     for axis, weight in action.places:
-        length, ones = indices.shape[axis], [1] * (len(indices.shape) - axis - 1)
-        place = graph.add(operators.count_up, [Constant("limit", length, "int64")], Edge("term", "int64", [length]))
-        place = graph.add(operators.reshape, [place], Edge("term", "int64", [length, *ones]), {"shape": [-1, *ones]})
-        total = added(place, weight)
+        assert operators.count_up
+        shape: list[Size] = [indices.shape[axis], *[1] * (len(indices.shape) - axis - 1)]
+        total = added(operators.count_up(graph, Edge("term", indices.dtype, shape)), weight)
     assert total
     return total

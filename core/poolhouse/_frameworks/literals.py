@@ -29,6 +29,8 @@ def _value(node: ast.expr) -> Any:
         return {
             ast.literal_eval(key or value): _value(value) for key, value in zip(node.keys, node.values, strict=True)
         }
+    if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(".Size") and len(node.args) == 1:
+        node = node.args[0]  # A tensor's shape is printed so.
     try:
         return ast.literal_eval(node)
     except ValueError:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._errors import PoolError, refusal, shown
 from . import FRAMEWORKS
-from .reading import Attributes, OperatorUse, PoolingOperator, Reader, Unstated
+from .reading import Attributes, OperatorUse, PoolingOperator, Reader, Unstated, is_unpooling
 
 _LONGEST_NAME = 256
 _OPS = {"max": "max", "avg": "avg", "average": "avg", "lp": "lp", "l2": "lp"}
@@ -14,6 +14,7 @@ _NAME = re.compile(
     r"(?P<scope>global|adaptive)?(?P<op>max|avg|average|lp|l2)pool(?:ing)?(?:(?P<rank>[123])d)?(?:v2)?"
     r"(?:withargmax|withindices|singleout)?(?:nhwc|nwc)?(?:[qu]8)?"
 )
+_UNPOOLING = re.compile(r"maxunpool(?:(?P<rank>[123])d)?")
 
 
 def _operator(reader: Reader, use: OperatorUse) -> PoolingOperator | None:
@@ -21,6 +22,8 @@ def _operator(reader: Reader, use: OperatorUse) -> PoolingOperator | None:
     word = name.lower().replace("_", "")
     if word in reader.other_operators:
         return PoolingOperator(use, path, name, None, None, None)
+    if reader.read_unpooling and (parts := _UNPOOLING.fullmatch(word)):
+        return PoolingOperator(use, path, name, "max", None, int(parts["rank"] or 0) or None, unpools=True)
     for prefix in reader.operator_prefixes:
         word = word.removeprefix(prefix)
     if parts := _NAME.fullmatch(word):
@@ -63,13 +66,16 @@ def _kept_axes(sizes: Any, shape: list[int | None] | None) -> Any:
 def read(dialect: str, use: OperatorUse) -> tuple[dict[str, Any], PoolingOperator]:
     reader = FRAMEWORKS[dialect].reader
     operator = _operator(reader, use)
+    if not operator and is_pooling(use.name) and is_unpooling(use.name):
+        raise refusal("operator", f"a pooling operator, as {dialect} has none that unpools", use.name)
     if not operator:
         raise refusal("operator", "a pooling operator, such as MaxPool, AVERAGE_POOL_2D or nn.LPPool2d", use.name)
     attributes = Attributes(_by_name(use, reader.signature(operator)))
-    found = {"op": operator.op, "dialect": dialect} | reader.read(attributes, operator)
+    read_attributes = reader.read_unpooling if operator.unpools and reader.read_unpooling else reader.read
+    found = {"op": operator.op, "dialect": dialect} | read_attributes(attributes, operator)
     if attributes.left:
-        unknown = shown(next(iter(attributes.left)))
-        raise PoolError("attributes", f"attributes has {unknown}, which {dialect} pooling lacks.")
+        unknown, kind = shown(next(iter(attributes.left))), "unpooling" if operator.unpools else "pooling"
+        raise PoolError("attributes", f"attributes has {unknown}, which {dialect} {kind} lacks.")
     found["output_size"] = 1 if operator.scope == "global" else _kept_axes(found.get("output_size"), operator.shape)
     if "with" in operator.name.lower():
         found["return_indices"] = True

@@ -42,6 +42,12 @@ def names(edges: list[Edge]) -> str:
     return ", ".join(edge.name for edge in edges)
 
 
+def unknown_sizes(graph: TargetGraph, sizes: str) -> str:
+    """Return the line that takes the unknown sizes of an unpooling layer's input from this source, if it has any."""
+    variables = ["_" if isinstance(size, int) else repr(size) for size in graph.input.shape]
+    return f"    [{', '.join(variables)}] = {sizes}\n" if set(variables) != {"_"} else ""
+
+
 def constants(graph: TargetGraph) -> list[Constant]:
     """Return the graph's constants, each as often as a node reads it."""
     return [one for node in graph.nodes for one in node.inputs if isinstance(one, Constant)]

@@ -1,5 +1,6 @@
 """What a framework's reader works with."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -53,6 +54,8 @@ class PoolingOperator:
     warnings: list[str] = field(default_factory=list)
     drops_axes: bool = False
     """The framework's result lacks the pooled axes."""
+    unpools: bool = False
+    """It puts the values of a max back where their indices point."""
 
     @property
     def shape(self) -> list[int | None] | None:
@@ -129,6 +132,32 @@ class Reader(NamedTuple):
     """It reads the framework's own syntax, and returns None for a text that is not in it."""
     to_text: Callable[[Any], str | None] = lambda given: None
     """It writes one of the framework's objects as text, and returns None for any other object."""
+    read_unpooling: Callable[[Attributes, PoolingOperator], dict[str, Any]] | None = None
+    """It does for an unpooling operator what `read` does for a pool, if the framework has one."""
+
+
+def is_unpooling(name: str) -> bool:
+    return "unpool" in name.lower()
+
+
+def pools_first(found: list[re.Match[str]]) -> list[re.Match[str]]:
+    """Return the pools among the operators that were matched in a text, or else the unpooling operators."""
+    return [one for one in found if not is_unpooling(one["name"])] or found
+
+
+def unpooled_shape(attributes: Attributes, operator: PoolingOperator, name: str) -> Any:
+    """Return the shape that an unpooling operator is told to give. It is an input, so a text may only name it."""
+    given, result = attributes.left.get(name), operator.use.result
+    if not isinstance(given, Unstated):
+        return attributes.take(name)
+    attributes.drop(name)
+    if result and result.shape and None not in result.shape:
+        return result.shape
+    operator.warnings.append(
+        f"The text does not hold the value of {name}, which is {shown(given.source)}: add it to params as output_shape."
+        " Without it, unpool gives the least shape that fits."
+    )
+    return None
 
 
 def data_format(rank: int | None, channels_first: bool) -> str | None:

@@ -1,51 +1,9 @@
-"""Sizes that are known only once the input is, and how each action changes them."""
+"""How each action changes the sizes of a tensor."""
 
-from dataclasses import dataclass
-from typing import Any
-
+from . import actions as act
 from .actions import Action, AddTaps, Crop, Expand, Gather, Pad, Pool, Squeeze, Total, Transpose
-
-_PRECEDENCE = {"or": 0, "==": 1, "+": 2, "-": 2, "*": 3, "//": 3}
-
-
-@dataclass(frozen=True)
-class Expression:
-    """A variable, or one of Python's operators or `range` with its operands. Its `repr` is Python source.
-
-    A variable is a loop's counter, or a size of the graph's input, which goes by the small letter of its axis.
-    """
-
-    symbol: str
-    operands: tuple[Any, ...] = ()
-
-    def __add__(self, cells: int) -> "Expression":
-        if self.symbol in ("+", "-") and isinstance(last := self.operands[1], int):
-            first: Expression = self.operands[0]
-            return first + (cells + last if self.symbol == "+" else cells - last)
-        return Expression("+" if cells > 0 else "-", (self, abs(cells))) if cells else self
-
-    def __mul__(self, other: "Size") -> "Expression":
-        return self if other == 1 else Expression("*", (self, other))
-
-    __rmul__ = __mul__
-
-    def __floordiv__(self, divisor: int) -> "Expression":
-        return self if divisor == 1 else Expression("//", (self, divisor))
-
-    def __repr__(self) -> str:
-        if self.symbol not in _PRECEDENCE:
-            return f"{self.symbol}{self.operands or ''}"
-        (left, right), level = self.operands, _PRECEDENCE[self.symbol]
-        return f"{_bracketed(left, level)} {self.symbol} {_bracketed(right, level + 1)}"
-
-
-Size = int | Expression
-
-
-def _bracketed(operand: Any, level: int) -> str:
-    """Return the operand's source, in brackets if it binds less tightly than `level`."""
-    is_looser = isinstance(operand, Expression) and _PRECEDENCE.get(operand.symbol, level) < level
-    return f"({operand})" if is_looser else repr(operand)
+from .expressions import Expression as Expression
+from .expressions import Size as Size
 
 
 def _outputs(pool: Pool, at: int, size: Size) -> Size:
@@ -72,6 +30,8 @@ def result_shape(action: Action, shape: list[Size], channels_first: bool) -> lis
             del result[axis]
         case Transpose(order):
             result = [shape[axis] for axis in order]
+        case act.Reshape(wanted) | act.Unpool(wanted) | act.Scatter(wanted):
+            result = wanted
         case Gather(axis, cells):
             result[axis] = len(cells)
         case Total(axes):

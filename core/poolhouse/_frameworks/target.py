@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from .actions import Pool, Rescale
+from .actions import Placement, Pool, Rescale, Unpool
 from .dialect import Quantization
-from .graph import TargetGraph, WriteAction
+from .graph import TargetGraph, WriteAction, WritePlacement
 
 
 class Inexpressible(Exception):
@@ -36,6 +36,30 @@ class Departure(NamedTuple):
     """The parameters that then give its answer, if any do."""
 
 
+class Unpooler(NamedTuple):
+    """How a runtime puts values where their indices point."""
+
+    write: WritePlacement
+    operators: Mapping[str, str]
+    """The operators, and their attributes, that only an unpooling layer may have. They are listed as in `Target`."""
+    has_operator: Callable[[Unpool, str], bool] = lambda unpool, dtype: False
+    """It returns whether the runtime has an unpooling operator that takes this layer and this type."""
+    scatters_rows: bool = True
+    """Whether it can scatter each row of a matrix. If not, it scatters a vector, and must know `finds_last`."""
+    scatters: Callable[[str, int], bool] = lambda dtype, fill: True
+    """It returns whether its plain scatter takes this type, and can leave this value in the other cells."""
+    on_repeats: Callable[[Placement], str | None] = lambda action: None
+    """It returns a clause on what the action does with values that share an index, unless it keeps the last."""
+    forbids_repeats: bool = False
+    widens: Mapping[str, str] = {}
+    """For each type that it cannot move, one that it can, and that holds every value of the first."""
+    lacks: tuple[str, ...] = ()
+    """The types that it cannot move unchanged in any way, besides the target's `foreign_types`."""
+    index_type: str = "int64"
+    most_cells: int = 2**63 - 1
+    """The number of cells that its indices and sizes can count."""
+
+
 class Target(NamedTuple):
     """Which operators and types a runtime has, and how a translation is written for it."""
 
@@ -43,7 +67,7 @@ class Target(NamedTuple):
     """It returns what the runtime's pooling lacks, in words for a refusal, and whether this operator needs that."""
     write: WriteAction
     snippet: Callable[[TargetGraph], str]
-    """It prints a graph as Python that defines `pool(x)`."""
+    """It prints a graph as Python that defines `pool(x)`, or `unpool(y, indices)` if the graph takes indices."""
     operators: Mapping[str, str] = {}
     """Each operator that `write` may add, with the names of its attributes and constants between spaces."""
     stated_defaults: Mapping[str, Any] = {}
@@ -113,6 +137,8 @@ class Target(NamedTuple):
     """How those operators round floats to stored integers. This is None if their kernels disagree."""
     fuses_quantization: bool = False
     """Whether its optimizer rewrites what lies between dequantizing and quantizing."""
+
+    unpooler: Unpooler | None = None
 
     def lacks(self, pool: Pool) -> str | None:
         """Return the first limit that keeps the runtime from having this operator, or None if it has it."""

@@ -1,15 +1,24 @@
 """The answers of `parse` and `translate`."""
 
-from typing import Annotated, Any, NotRequired, final
+from typing import Annotated, Any, Literal, NotRequired, final
 
 from pydantic import Field, GetPydanticSchema
 from typing_extensions import TypedDict
 
 from .._explaining.answers import RuntimeName, TensorType
-from .._layer.params import Params
+from .._layer.params import Params, field
 
-ParsedParams = Annotated[dict[str, Any], GetPydanticSchema(lambda _, handler: handler.generate_schema(Params))]
-"""Some of the fields of Params, as a dictionary."""
+
+class LayerParams(Params):
+    """The parameters of `pool`, or those of `unpool`. Null means unset."""
+
+    output_shape: list[int] | None = field(
+        "Only for `unpool`: the shape of its result, or its spatial sizes.", "a list"
+    )
+
+
+ParsedParams = Annotated[dict[str, Any], GetPydanticSchema(lambda _, handler: handler.generate_schema(LayerParams))]
+"""Some of the fields of LayerParams, as a dictionary."""
 
 # Each depth is spelled out, as a recursive list becomes TypeScript that does not compile (TS2502).
 AttributeValue = Annotated[
@@ -20,6 +29,8 @@ AttributeValue = Annotated[
 
 
 class ParseAnswer(TypedDict):
+    operation: NotRequired[Literal["unpool"]]
+    """It is given only for an unpooling layer, whose `params` are for `unpool`."""
     params: ParsedParams
     input: NotRequired[TensorType]
     """It is given if the text states it."""
@@ -50,7 +61,7 @@ class Form(TypedDict):
     uses_floats: bool
     """Whether it needs float arithmetic."""
     snippet: str
-    """Python that defines pool(x)."""
+    """Python that defines pool(x), or unpool(y, indices)."""
     exact: bool
     reasons: list[str]
     """Why it is not exact."""

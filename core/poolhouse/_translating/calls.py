@@ -5,9 +5,9 @@ import re
 from .._errors import PoolError
 from .._frameworks import literals
 from .._frameworks.operators import dialect_of, is_pooling
-from .._frameworks.reading import OperatorUse
+from .._frameworks.reading import OperatorUse, pools_first
 
-_CALL = re.compile(r"(?<![\w.])(?<!def )(?<!::)(?!self\.)(\w+(?:(?:\.|::)\w+)*) ?\(")
+_CALL = re.compile(r"(?<![\w.])(?<!def )(?<!::)(?!self\.)(?P<name>\w+(?:(?:\.|::)\w+)*) ?\(")
 _FOREIGN = re.compile(r"(paddle|fluid|mxnet|mx|gluon|mindspore|flax|linen|nnx|jax|haiku|hk|mlx|chainer|oneflow)\.")
 _GRAPH_VALUE = re.compile(r"(?<![\w)\]])%([\w.]+)")
 _GRAPH_CALL = re.compile(r"call_function\[target=([\w.]+)\]\(args = \((.{0,256}?),?\), kwargs = \{([^{}]*)\}\)")
@@ -25,7 +25,7 @@ def _as_call(node: re.Match[str]) -> str:
 def read(text: str) -> OperatorUse | None:
     code = literals.without_comments(_GRAPH_CALL.sub(_as_call, text))
     calls = [call for call in _CALL.finditer(code) if "pool" in call[1].lower() and is_pooling(call[1])]
-    calls = [call for call in calls if call[1] != "pool"]  # a variable that holds the layer
+    calls = pools_first([call for call in calls if call[1] != "pool"])  # a variable that holds the layer
     if not calls:
         return None
     if len(calls) > 1:

@@ -60,17 +60,22 @@ class Limits(NamedTuple):
 NO_LIMITS = Limits()
 
 
+def checked_flag(name: str, given: Any) -> bool:
+    flag = plain(given)
+    if not (flag is None or (isinstance(flag, int) and flag in (0, 1))):
+        raise refusal(name, "true or false", given)
+    return bool(flag)
+
+
 def checked_limits(integer_only: Any, avoid: Any) -> Limits:
     """Return the limits that the user's two arguments give. None stands for unset, as in any parameter."""
-    flag = plain(integer_only)
-    if not (flag is None or (isinstance(flag, int) and flag in (0, 1))):
-        raise refusal("integer_only", "true or false", integer_only)
+    flag = checked_flag("integer_only", integer_only)
     names = [] if avoid is None else [avoid] if isinstance(avoid, str) else avoid
     is_list = isinstance(names, list | tuple | set | frozenset) and len(names) <= _MOST_NAMES
     if not (is_list and all(isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME for name in names)):
         allowed = f"a name or a list of up to {_MOST_NAMES} names of attributes or operators, such as ['ceil_mode']"
         raise refusal("avoid", allowed, avoid)
-    return Limits(bool(flag), tuple(sorted(set(names))))
+    return Limits(flag, tuple(sorted(set(names))))
 
 
 def _nearest(name: str, known: Collection[str], cutoff: float) -> str | None:
@@ -82,9 +87,10 @@ def _nearest(name: str, known: Collection[str], cutoff: float) -> str | None:
 
 def vocabulary(runtime: Runtime) -> set[str]:
     """Return every name that a translation to the runtime may have."""
-    operators = runtime.target.operators
-    pairs = [(operator, name) for operator, names in operators.items() for name in names.split()]
-    return {*operators, *(name for _, name in pairs), *(".".join(pair) for pair in pairs)}
+    target = runtime.target
+    operators = [*target.operators.items(), *(target.unpooler.operators.items() if target.unpooler else ())]
+    pairs = [(operator, name) for operator, names in operators for name in names.split()]
+    return {*dict(operators), *(name for _, name in pairs), *(".".join(pair) for pair in pairs)}
 
 
 def foreign_names(limits: Limits, to: Runtime) -> list[str]:

@@ -78,7 +78,7 @@ def _definitions(code: str) -> dict[str, str]:
 
 def _scalar_or_dense(name: str, definitions: dict[str, str]) -> Any:
     definition = definitions.get(name, "")
-    if re.match(r'"?\w+\.constant\.none\b', definition):
+    if re.match(r'"?\w+\.(?:constant\.none|NoValue)\b', definition):
         return None
     scalar = re.match(r'"?\w+\.constant\.(?:int|bool|float)(?: |"\(\) ?<?\{value = )([-+\w.]+)', definition)
     dense = re.match(r'"?\w+\.(?:pseudo_)?[cC]onst(?:ant)?\b[^%]*?(dense<[^>]*>)', definition)

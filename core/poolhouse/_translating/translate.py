@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Unpack
 
 from numpy.typing import DTypeLike
 
+from .._errors import refusal
 from .._explaining.shape import PartialShape, checked_shape
 from .._frameworks import runtime_named
 from .._frameworks.actions import Table
@@ -15,14 +16,19 @@ from .._layer.arithmetic import Kind
 from .._layer.layer import Layer, checked
 from .._layer.params import Keywords, Params
 from .._layer.scope import framework_type
+from .._layer.unpooling import UnpoolParams, checked_unpooling
 from .._types import is_float
 from .answers import ErrorBound, Form, ListedOperator, TranslateAnswer
 from .choosing import bound_over, choose, trial_layers
-from .limits import NO_LIMITS, checked_limits, foreign_names
+from .limits import NO_LIMITS, checked_flag, checked_limits, foreign_names
 from .limits import Limits as Limits
 from .lowering.bounds import in_words
 from .lowering.chain import Chain
 from .overhang import OVERHANG, as_graph_says
+from .unpooling import unpooling_forms
+
+_UNBOUNDED = "no bound on the difference is known"
+_OF_A_MAX = "`exact` speaks of indices that this layer's max can give. Unlike unpool, the snippet does not check them."
 
 
 class Uncertainty(NamedTuple):
@@ -35,7 +41,7 @@ class Uncertainty(NamedTuple):
 
 def _accuracy(chains: list[Chain]) -> tuple[list[str], ErrorBound | None]:
     """Return why the chains are not exact, each reason with how far off they can be, and that bound."""
-    bound, how_far = bound_over(chains), "no bound on the difference is known"
+    bound, how_far = bound_over(chains), _UNBOUNDED
     if bound:
         how_far = f"a result is off by at most {in_words(bound, in_steps=not is_float(chains[0].arithmetic.out_type))}"
     reasons = dict.fromkeys(reason for chain in chains for reason in chain.reasons)
@@ -89,19 +95,31 @@ def _operators(graph: TargetGraph) -> list[ListedOperator]:
     return operators
 
 
-def _form(chains: list[Chain]) -> Form:
+def _described(graph: TargetGraph, snippet: str, reasons: list[str], bound: ErrorBound | None) -> Form:
     """Return one way to write the layer, with its size and its accuracy."""
-    first = chains[0]
-    reasons, bound = _accuracy(chains)
     return {
-        "operators": _operators(first.graph),
-        "operator_count": first.graph.operator_count,
-        "uses_floats": first.graph.uses_floats,
-        "snippet": first.snippet,
+        "operators": _operators(graph),
+        "operator_count": graph.operator_count,
+        "uses_floats": graph.uses_floats,
+        "snippet": snippet,
         "exact": not reasons,
         "reasons": [f"Not exact: {reason}." for reason in reasons],
         "bound": bound,
     }
+
+
+def _form(chains: list[Chain]) -> Form:
+    return _described(chains[0].graph, chains[0].snippet, *_accuracy(chains))
+
+
+def _foreign_notes(limits: Limits, to: Runtime) -> list[str]:
+    names = foreign_names(limits, to)
+    return [f"No translation to {to.name} has {name}, so avoiding it changes nothing." for name in names]
+
+
+def _plainer_notes(plain: Form, reasons: list[str]) -> list[str]:
+    names = ", ".join(operator["name"] for operator in plain["operators"])
+    return [f"The plainer form ({names}) is not exact: {reason}." for reason in reasons]
 
 
 class GraphForm(NamedTuple):
@@ -130,7 +148,7 @@ def translation(
 ) -> TranslateAnswer:
     """Return the answer of `translate`. With an uncertainty no form is exact, so the answer is the plainest one."""
     layers = trial_layers(params, sizes, in_type)
-    foreign = foreign_names(limits, to)
+    foreign = _foreign_notes(limits, to)
     chains, plainest = choose(layers, to, params.activation, limits)
     if uncertainty:
         chains = plainest
@@ -143,15 +161,34 @@ def translation(
         notes.insert(0, f"{wanted} For what the graph says, translate from {unfused.runtime.name}.")
     form, plain = _form(chains), None if plainest is chains else _form(plainest)
     if plain:
-        names = ", ".join(operator["name"] for operator in plain["operators"])
-        notes += [f"The plainer form ({names}) is not exact: {reason}." for reason in _accuracy(plainest)[0]]
+        notes += _plainer_notes(plain, _accuracy(plainest)[0])
         if plain["operator_count"] >= form["operator_count"] and plain["uses_floats"] >= form["uses_floats"]:
             plain = None  # It would save nothing.
     if len(layers) > 1 and params.op == "avg" and layers[0].arithmetic.out_quant and not params.output_size:
         notes.append("Where a size is unknown, `exact` speaks of inputs that are larger than one window.")
-    notes += [f"No translation to {to.name} has {name}, so avoiding it changes nothing." for name in foreign]
+    notes += foreign
     if limits.integer_only:
         notes += _device_notes(chains[0], to)
+    return {"to": to.name, "plain": plain, **form, "notes": notes}
+
+
+def unpooling_translation(
+    params: UnpoolParams, sizes: PartialShape, dtype: str, to: Runtime, limits: Limits = NO_LIMITS
+) -> TranslateAnswer:
+    """Return the answer of `translate` for an unpooling layer, whose values have these sizes."""
+    notes = [_OF_A_MAX, *_foreign_notes(limits, to)]
+    ways = unpooling_forms(params, sizes, dtype, to, limits)
+    *plainer, form = (
+        _described(graph, to.target.snippet(graph), [f"{reason}; {_UNBOUNDED}"] if reason else [], None)
+        for graph, reason in ways
+    )
+    plain = plainer[0] if plainer else None
+    if plain:
+        notes += _plainer_notes(plain, [str(ways[0].reason)])
+        if plain["operator_count"] >= form["operator_count"]:
+            plain = None  # It would save nothing.
+    if limits.integer_only and (lacking := to.target.device_lacks(ways[-1].graph)):
+        notes.append(f"{lacking}.")
     return {"to": to.name, "plain": plain, **form, "notes": notes}
 
 
@@ -162,6 +199,8 @@ def translate(
     to: str,
     integer_only: bool = False,
     avoid: Sequence[str] | str = (),
+    unpool: bool = False,
+    output_shape: Sequence[int] | None = None,
     **params: Unpack[Keywords],
 ) -> TranslateAnswer:
     """Return the layer that `pool` would run on this shape and type, written for the runtime `to`.
@@ -175,7 +214,16 @@ def translate(
 
     With `integer_only`, the answer is the best form that needs no floats. `avoid` names operators or attributes of the
     target that must not appear, such as `["ceil_mode"]`. If no form is left, the refusal names that argument.
+
+    With `unpool`, the layer is the one that `unpool` would run on values of this shape, with `output_shape`. The
+    snippet then defines `unpool(y, indices)`, and takes indices that are numbered as `dialect` numbers them.
     """
-    valid, sizes = checked(params), checked_shape(shape)
-    limits = checked_limits(integer_only, avoid)
-    return translation(valid, sizes, framework_type(valid, dtype), runtime_named(to, "to"), limits=limits)
+    unpools = checked_flag("unpool", unpool)
+    if output_shape is not None and not unpools:
+        raise refusal("output_shape", "unset unless unpool is true", output_shape)
+    valid = checked_unpooling({**params, "output_shape": output_shape}) if unpools else checked(params)
+    sizes, limits = checked_shape(shape), checked_limits(integer_only, avoid)
+    in_type, runtime = framework_type(valid, dtype), runtime_named(to, "to")
+    if isinstance(valid, UnpoolParams):
+        return unpooling_translation(valid, sizes, in_type, runtime, limits)
+    return translation(valid, sizes, in_type, runtime, limits=limits)

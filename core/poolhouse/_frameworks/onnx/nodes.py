@@ -5,17 +5,17 @@ from typing import Any
 
 from ..._errors import PoolError, refusal
 from .. import literals
-from ..reading import OperatorUse, Unstated
+from ..reading import OperatorUse, Unstated, is_unpooling, pools_first
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 _FIELD = re.compile(rf"\b(\w+)\s*:\s*({_STRING}|\[[^\[\]]*\]|[-+\w.]+)")
 _BLOCK = re.compile(r"\battribute\s*(?::\s*)?\{([^{}]*)\}")
 _NODE = re.compile(
-    r"(?<![\w.:/])(?P<name>(?:[\w.]{1,64}(?:\.|::))?(?:QLinear)?(?:Global)?(?:Max|Average|Lp)Pool)\s*"
+    r"(?<![\w.:/])(?P<name>(?:[\w.]{1,64}(?:\.|::))?(?:(?:QLinear)?(?:Global)?(?:Max|Average|Lp)Pool|MaxUnpool))\s*"
     r"(?:<(?P<before>[^<>]*)>\s*|\[(?P<printable>(?:[^\[\]]|\[[^\[\]]*\])*)\]\s*)?"
-    r"\([^()=]*\)(?:\s*<(?P<after>[^<>]*)>)?"
+    r"\((?P<inputs>[^()=]*)\)(?:\s*<(?P<after>[^<>]*)>)?"
 )
-_MAKE_NODE = re.compile(r"""\bmake_node\((?=\s*(?:op_type\s*=\s*)?["']\w*Pool["'])""")
+_MAKE_NODE = re.compile(r"""\bmake_node\((?=\s*(?:op_type\s*=\s*)?["'](?P<name>\w*Pool|MaxUnpool)["'])""")
 
 
 def to_text(given: Any) -> str | None:
@@ -41,6 +41,16 @@ def _attribute(block: str) -> tuple[str, Any]:
     return name, values[0] if len(values) == 1 else Unstated(name)
 
 
+def _with_shape(use: OperatorUse, inputs: Any) -> OperatorUse:
+    """Add the third input of a MaxUnpool to its attributes, as a value that is only named."""
+    if not is_unpooling(use.name):
+        return use
+    if isinstance(inputs, Unstated):  # Such a list may have a third item.
+        inputs = ["", "", inputs.source]
+    has_shape = isinstance(inputs, list | tuple) and len(inputs) > 2 and inputs[2]
+    return use._replace(attributes={"output_shape": Unstated(str(inputs[2])), **use.attributes}) if has_shape else use
+
+
 def _from_protobuf(text: str) -> OperatorUse:
     rest = _BLOCK.sub("", text)
     fields = _fields(rest)
@@ -48,7 +58,8 @@ def _from_protobuf(text: str) -> OperatorUse:
         raise PoolError("text", "text must be exactly one pooling node, with each attribute whole.")
     name = ".".join(str(part) for part in fields.get("domain", []) + fields["op_type"] if part)
     outputs = sum(map(bool, fields.get("output", [])))
-    return OperatorUse(name, dict(map(_attribute, _BLOCK.findall(text))), outputs=outputs)
+    use = OperatorUse(name, dict(map(_attribute, _BLOCK.findall(text))), outputs=outputs)
+    return _with_shape(use, fields.get("input"))
 
 
 def _from_call(rest: str) -> OperatorUse:
@@ -58,9 +69,8 @@ def _from_call(rest: str) -> OperatorUse:
         name: attributes.pop(name) for name in names if name in attributes
     }
     outputs = sum(map(bool, own["outputs"])) if isinstance(own.get("outputs"), list | tuple) else 1
-    return OperatorUse(
-        ".".join(str(part) for part in (own.get("domain"), own["op_type"]) if part), attributes, outputs=outputs
-    )
+    name = ".".join(str(part) for part in (own.get("domain"), own["op_type"]) if part)
+    return _with_shape(OperatorUse(name, attributes, outputs=outputs), own.get("inputs"))
 
 
 def _outputs(before: str) -> int:
@@ -77,11 +87,12 @@ def _written(node: re.Match[str]) -> str:
 def from_text(text: str) -> OperatorUse | None:
     if re.search(r'\bop_type\s*:\s*"', text):
         return _from_protobuf(text)
-    if made := _MAKE_NODE.split(literals.without_comments(text))[1:]:
+    code = literals.without_comments(text)
+    if made := pools_first([*_MAKE_NODE.finditer(code)]):
         if len(made) > 1:
             raise PoolError("text", f"text must have exactly one pooling node; it has {len(made)}.")
-        return _from_call(made[0])
-    nodes = [node for node in _NODE.finditer(text) if _written(node) or "Global" in node["name"]]
+        return _from_call(code[made[0].end() :])
+    nodes = pools_first([node for node in _NODE.finditer(text) if _written(node) or "Global" in node["name"]])
     if not nodes:
         return None
     if len(nodes) > 1:
@@ -89,4 +100,5 @@ def from_text(text: str) -> OperatorUse | None:
     unnamed, attributes = literals.arguments(re.sub(r":\s*\w+\s*=", "=", _written(nodes[0])))
     if unnamed:
         raise refusal("text", "with a name for each attribute", _written(nodes[0]))
-    return OperatorUse(nodes[0]["name"], attributes, outputs=_outputs(text[: nodes[0].start()]))
+    use = OperatorUse(nodes[0]["name"], attributes, outputs=_outputs(text[: nodes[0].start()]))
+    return _with_shape(use, [name.strip().strip('%"') for name in nodes[0]["inputs"].split(",")])

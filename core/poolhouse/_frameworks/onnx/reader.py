@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..._errors import refusal
-from ..reading import Attributes, Mlir, PoolingOperator, Reader, Unstated, data_format
+from ..._errors import PoolError, refusal
+from ..reading import Attributes, Mlir, PoolingOperator, Reader, Unstated, data_format, unpooled_shape
 from . import nodes
 
 _QUANTIZATION = {
@@ -12,7 +12,7 @@ _QUANTIZATION = {
     "y_scale": "output_scale",
     "y_zero_point": "output_zero_point",
 }
-_SPELLING = r"(onnx(\.|::)|com\.microsoft\.)\w+|(QLinear)?(AveragePool|LpPool|Global(Max|Average|Lp)Pool)"
+_SPELLING = r"(onnx(\.|::)|com\.microsoft\.)\w+|(QLinear)?(AveragePool|LpPool|Global(Max|Average|Lp)Pool)|MaxUnpool"
 
 
 def _pairs(pads: Any) -> list[list[Any]] | None:
@@ -56,12 +56,26 @@ def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     }
 
 
+def _read_unpooling(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
+    attributes.drop("indices", "onnx_name", "onnx_node_name")
+    if (ksize := attributes.take("kernel_shape")) is None:
+        raise PoolError("attributes", "attributes must include kernel_shape.")
+    return {
+        "ksize": ksize,
+        "strides": attributes.take("strides"),
+        "explicit_paddings": _pairs(attributes.take("pads")),
+        "data_format": data_format(len(ksize) if isinstance(ksize, list) else None, True),
+        "output_shape": unpooled_shape(attributes, operator, "output_shape"),
+    }
+
+
 READER = Reader(
     _read,
     Mlir("onnx", requantizes=True),
     _SPELLING,
     operator_prefixes=("qlinear",),
-    signature=lambda operator: ("input", *_QUANTIZATION),
+    signature=lambda operator: ("input", *(("indices", "output_shape") if operator.unpools else _QUANTIZATION)),
     from_text=nodes.from_text,
     to_text=nodes.to_text,
+    read_unpooling=_read_unpooling,
 )

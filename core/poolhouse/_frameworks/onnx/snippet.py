@@ -2,6 +2,7 @@
 
 from ..graph import Constant, GraphNode, TargetGraph
 from ..printing import adding, keywords, literal, names, statements
+from .unpooling import GIVEN
 
 TYPE_CODES = {
     "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7, "float16": 10, "float64": 11,
@@ -27,17 +28,16 @@ def add(operator, inputs, with_indices=False, **attributes):
     return results if with_indices else results[0]
 
 
-y = "x"
 """
 _TAIL = """\
-inputs = [helper.make_tensor_value_info("x", {type_code}, None)]
+inputs = [{inputs}]
 outputs = [helper.make_empty_tensor_value_info(name) for name in [{outputs}]]
-graph = helper.make_graph(nodes, "pool", inputs, outputs, constants)
+graph = helper.make_graph(nodes, "{function}", inputs, outputs, constants)
 model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 22)], ir_version=10)
 session = onnxruntime.InferenceSession(model.SerializeToString())
 
 
-def pool(x):
+def {function}({arguments}):
     return {result}
 """
 
@@ -52,7 +52,17 @@ def _node(node: GraphNode, inputs: list[str]) -> str:
 
 
 def snippet(graph: TargetGraph) -> str:
-    run = 'session.run(None, {"x": x})'
+    inputs = {"y": graph.input, "indices": graph.indices} if graph.indices else {"x": graph.input}
+    declared = [f'helper.make_tensor_value_info("{name}", {TYPE_CODES[x.dtype]}, None)' for name, x in inputs.items()]
+    run = "session.run(None, {" + ", ".join(f'"{name}": {name}' for name in inputs) + "})"
     result = f"tuple({run})" if len(graph.outputs) > 1 else f"{run}[0]"
-    tail = _TAIL.format(type_code=TYPE_CODES[graph.input.dtype], outputs=names(graph.outputs), result=result)
-    return _HEAD + statements(graph, _constant, _node, indent="") + tail
+    tail = _TAIL.format(
+        inputs=", ".join(declared),
+        outputs=names(graph.outputs),
+        function="unpool" if graph.indices else "pool",
+        arguments=", ".join(inputs),
+        result=result,
+    )
+    variables = "".join(f'{edge.name} = "{name}"\n' for name, edge in inputs.items())
+    kept = f"{GIVEN} = y\n" * any(node.operator == "Shape" for node in graph.nodes)
+    return _HEAD + variables + kept + statements(graph, _constant, _node, indent="") + tail

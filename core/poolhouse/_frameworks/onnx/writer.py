@@ -11,6 +11,7 @@ from ..graph import Constant, Edge, GraphBuilder
 from ..indices import IndexOperators, renumber
 from ..sizes import Expression
 from ..target import Target
+from . import unpooling
 from .departures import departure, fused_departure
 from .snippet import TYPE_CODES, snippet
 
@@ -18,7 +19,7 @@ _FUNCTIONS = {
     "add": "Add", "multiply": "Mul", "divide": "Div", "power": "Pow",
     "negate": "Neg", "abs": "Abs", "round": "Round", "floor": "Floor",
 }  # fmt: skip
-_ON_INDICES = IndexOperators("Div", "Mod", "Gather", "Mul", "Add", operand="B")
+_ON_INDICES = IndexOperators("Div", "Mod", "Gather", "Mul", "Add", "B", unpooling.count_up, unpooling.as_input)
 _WINDOW = "kernel_shape strides dilations pads auto_pad ceil_mode"
 _OPERATORS = {
     "MaxPool": _WINDOW, "AveragePool": f"{_WINDOW} count_include_pad", "LpPool": f"{_WINDOW} p",
@@ -101,6 +102,8 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
             return add("Unsqueeze" if isinstance(action, act.Expand) else "Squeeze", Constant("axes", [axis], "int64"))
         case act.Transpose(order):
             return add("Transpose", perm=order)
+        case act.Reshape():
+            return unpooling.reshape(graph, x, y)
         case act.Pad(pads, fill):
             pool = graph.following
             if fill == 0 and isinstance(pool, Pool) and not pool.quantization and pool.fits_in(pads):
@@ -155,6 +158,7 @@ _FUSED = Target(
     quantizes=("int8", "uint8", "int16", "uint16"),
     quantizer="quantize",
     fuses_quantization=True,
+    unpooler=unpooling.UNPOOLER,
 )
 
 TARGETS = {"unfused": _FUSED._replace(also_runs_as=("onnx/fused",), departs=departure), "fused": _FUSED}

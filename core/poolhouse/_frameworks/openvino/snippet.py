@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ..graph import Constant, GraphNode, TargetGraph
-from ..printing import call, keywords, literal, statements
+from ..printing import call, keywords, literal, statements, unknown_sizes
 
 _HEAD = """\
 import sys
@@ -18,7 +18,6 @@ from openvino import opset16 as ops
 SETTINGS = {"INFERENCE_PRECISION_HINT": "f32"}  # On some CPUs the default is bf16 or f16.
 
 
-def pool(x):
 """
 _FED = """\
     def fed(value):  # The compiler regroups arithmetic on constants, which changes its rounding. It leaves inputs be.
@@ -33,9 +32,19 @@ _MARKED = """\
         return node
 
 """
-_BODY = """\
+_POOL = """\
+def pool(x):
+{helpers}\
     y = ops.parameter(x.shape, x.dtype)
     parameters, inputs = [y], [x]
+"""
+_UNPOOL = """\
+def unpool(y, indices):
+{sizes}\
+    inputs = [y, indices]
+    parameters = y, indices = [ops.parameter(one.shape, one.dtype) for one in inputs]
+"""
+_BODY = """\
 {statements}\
     results = ov.compile_model(ov.Model([{outputs}], parameters), "CPU", SETTINGS)(inputs)
     return {result}
@@ -76,4 +85,5 @@ def snippet(graph: TargetGraph) -> str:
     outputs = ", ".join(f"ops.result({edge.name})" for edge in graph.outputs)
     result = "results.to_tuple()" if len(graph.outputs) > 1 else "results[0]"
     helpers = _FED * ("fed(" in lines) + _MARKED * ("marked(" in lines)
-    return _HEAD + helpers + _BODY.format(statements=lines, outputs=outputs, result=result)
+    start = _UNPOOL.format(sizes=unknown_sizes(graph, "y.shape")) if graph.indices else _POOL.format(helpers=helpers)
+    return _HEAD + start + _BODY.format(statements=lines, outputs=outputs, result=result)

@@ -8,7 +8,7 @@ from ..actions import Action, Pool
 from ..graph import Constant, Edge, GraphBuilder
 from ..indices import IndexOperators, renumber
 from ..sizes import Expression
-from ..target import Target
+from ..target import Target, Unpooler
 from .departures import departure
 from .snippet import snippet
 
@@ -31,6 +31,7 @@ _OPERATORS = {
     **dict.fromkeys(("Add", "Multiply", "Power", "Mod", "Maximum"), "right"),
     **dict.fromkeys(("Negative", "Abs", "Floor", "Sign"), ""),
 }  # fmt: skip
+_UNPOOLING = {"Reshape": "output_shape special_zero", "Broadcast": "data target_shape", "ScatterElementsUpdate": "axis"}
 _PAST_THE_END = 2**31 - 1
 
 
@@ -96,6 +97,13 @@ def _arithmetic(graph: GraphBuilder, action: act.Binary, x: Edge, y: Edge) -> Ed
     return result
 
 
+def _scatter(graph: GraphBuilder, action: act.Placement, values: Edge, indices: Edge, y: Edge) -> Edge:
+    assert isinstance(action, act.Scatter)
+    fill, shape = Constant("data", action.fill, y.dtype), Constant("target_shape", y.shape, "int64")
+    zeros = graph.add("Broadcast", [fill, shape], y.named("zeros"))
+    return graph.add("ScatterElementsUpdate", [zeros, indices, values, Constant("axis", 1, "int64")], y)
+
+
 def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
     def add(operator: str, *constants: Constant, **attributes: Any) -> Edge:
         return graph.add(operator, [x, *constants], y, attributes)
@@ -107,6 +115,8 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
             return add("Unsqueeze" if isinstance(action, act.Expand) else "Squeeze", Constant("axes", [axis], "int64"))
         case act.Transpose(order):
             return add("Transpose", Constant("input_order", order, "int64"))
+        case act.Reshape(shape):
+            return add("Reshape", Constant("output_shape", shape, "int64"), special_zero=False)
         case act.Pad(pads, fill):
             begins, ends = ([0, 0, *(pair[side] for pair in pads)] for side in (0, 1))
             cells = Constant("pads_begin", begins, "int64"), Constant("pads_end", ends, "int64")
@@ -148,6 +158,7 @@ _TARGET = Target(
     integer_maxima=("int8", "uint8"),
     departs=departure,
     largest_index=2**23,  # It divides integers as float32.
+    unpooler=Unpooler(_scatter, _UNPOOLING, lacks=("float64",), most_cells=2**31 - 1),
 )
 
 TARGETS = {"ceil_torch": _TARGET, "ceil": _TARGET._replace(limits=_limits_without_ceil_torch)}

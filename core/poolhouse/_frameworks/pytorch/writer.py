@@ -11,8 +11,10 @@ from ..indices import IndexOperators, renumber
 from ..printing import call, keywords, statements
 from ..sizes import Expression
 from ..target import Departure, Target, Usage
+from .unpooling import UNPOOLER
 
-_ON_INDICES = IndexOperators("floor_divide", "remainder", "take", "mul", "add", "other", "arange", "reshape")
+_COUNT_UP = partial(eager.count_up, "arange", "reshape")
+_ON_INDICES = IndexOperators("floor_divide", "remainder", "take", "mul", "add", "other", _COUNT_UP)
 _FUNCTIONS = {"multiply": "mul", "divide": "div", "negate": "neg"}
 _SIGNS = {"add": "+", "mul": "*", "div": "/", "floor_divide": "//", "remainder": "%"}
 _POOLS = {
@@ -88,6 +90,8 @@ def write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
             return add("unsqueeze" if isinstance(action, act.Expand) else "squeeze", dim=axis)
         case act.Transpose(order):
             return add("permute", dims=order)
+        case act.Reshape(shape):
+            return add("reshape", shape=shape)
         case act.Pad(pads, fill):
             return add(
                 "pad", pad=[cells for pair in reversed(pads) for cells in pair], **({"value": fill} if fill else {})
@@ -150,16 +154,18 @@ def snippet(graph: TargetGraph, engine: str = "x86") -> str:
                 return f"{inputs[0]}[:, :, {eager.spatial_slices(node)}]"
             case "to":
                 return f"{inputs[0]}.to(torch.{node.attributes['dtype']})"
-            case "index_select":
-                return call("torch.index_select", inputs[0], node.attributes["dim"], inputs[1])
-        module = "F" if node.operator == "pad" else "torch"
+            case "index_select" | "scatter":
+                return call(f"torch.{node.operator}", inputs[0], node.attributes["dim"], *inputs[1:])
+        module = "F" if node.operator == "pad" or isinstance(node.action, act.Unpool) else "torch"
         attributes = {
             name: Expression(f"torch.{one}") if name == "dtype" else one for name, one in node.attributes.items()
         }
         return call(f"{module}.{node.operator}", *inputs, *keywords(attributes))
 
     body = statements(graph, partial(eager.constant, "torch.tensor({}, dtype=torch.{})"), expression, preamble=preamble)
-    return eager.function(graph, "import torch\nimport torch.nn.functional as F", "torch.as_tensor(x)", "x.shape", body)
+    return eager.function(
+        graph, "import torch\nimport torch.nn.functional as F", "torch.as_tensor({})", "{}.shape", body
+    )
 
 
 TARGET = Target(
@@ -177,6 +183,7 @@ TARGET = Target(
     averages_plain_integers=False,
     departs=_departs,
     computes_in_int32=True,
+    unpooler=UNPOOLER,
 )
 
 

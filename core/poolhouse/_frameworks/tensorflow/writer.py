@@ -10,8 +10,10 @@ from ..graph import Constant, Edge, GraphBuilder, GraphNode, TargetGraph
 from ..indices import IndexOperators, renumber
 from ..printing import call, keywords, statements
 from ..target import Departure, Target, Usage
+from .unpooling import UNPOOLER
 
-_ON_INDICES = IndexOperators("FloorDiv", "FloorMod", "GatherV2", "Mul", "AddV2", "y", "Range", "Reshape")
+_COUNT_UP = partial(eager.count_up, "Range", "Reshape")
+_ON_INDICES = IndexOperators("FloorDiv", "FloorMod", "GatherV2", "Mul", "AddV2", "y", _COUNT_UP)
 _FUNCTIONS = {"add": "AddV2", "multiply": "Mul", "divide": "RealDiv", "power": "Pow", "negate": "Neg"}
 _SIGNS = {"AddV2": "+", "Mul": "*", "RealDiv": "/", "FloorDiv": "//", "FloorMod": "%"}
 _CALLS = {
@@ -20,6 +22,7 @@ _CALLS = {
     "Mean": "reduce_mean", "Max": "reduce_max", "Sum": "reduce_sum",
     "ExpandDims": "expand_dims", "PadV2": "pad", "GatherV2": "gather",
     "ClipByValue": "clip_by_value", "Neg": "negative",
+    "TensorScatterUpdate": "tensor_scatter_nd_update", "UnsortedSegmentMax": "math.unsorted_segment_max",
 }  # fmt: skip
 """The function of `tf` that runs each operator, where that is not the operator's name in small letters."""
 _OPERATORS = {
@@ -81,6 +84,8 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
             return add("ExpandDims" if isinstance(action, act.Expand) else "Squeeze", axis=axis)
         case act.Transpose(order):
             return add("Transpose", perm=order)
+        case act.Reshape(shape):
+            return add("Reshape", shape=shape)
         case act.Pad(pads, fill):
             paddings = [[0, 0], *pads, [0, 0]]
             return add("PadV2", paddings=paddings, constant_values=fill) if fill else add("Pad", paddings=paddings)
@@ -113,13 +118,17 @@ def _expression(node: GraphNode, inputs: list[str]) -> str:
         return f" {_SIGNS[node.operator]} ".join(inputs)
     if node.operator == "StridedSlice":
         return f"{inputs[0]}[:, {eager.spatial_slices(node)}, :]"
+    if node.operator == "Fill":
+        return f"tf.fill({node.attributes['dims']}, tf.constant({inputs[0]}, tf.{node.outputs[0].dtype}))"
+    if node.operator == "Range" and inputs[-1].isdigit():  # A Python integer would make it count in int32.
+        return call("tf.range", *inputs, "dtype=tf.int64")
     return call(f"tf.{_CALLS.get(node.operator, node.operator.lower())}", *inputs, *keywords(node.attributes))
 
 
 def _snippet(graph: TargetGraph) -> str:
     body = statements(graph, partial(eager.constant, "tf.constant({}, tf.{})"), _expression)
-    sizes = "tf.unstack(tf.shape(x, tf.int64))"
-    return eager.function(graph, "import tensorflow as tf", "tf.convert_to_tensor(x)", sizes, body)
+    sizes = "tf.unstack(tf.shape({}, tf.int64))"
+    return eager.function(graph, "import tensorflow as tf", "tf.convert_to_tensor({})", sizes, body)
 
 
 _TARGET = Target(
@@ -131,6 +140,7 @@ _TARGET = Target(
     ranks=(2, 3),
     departs=_departs,
     computes_in_int32=True,
+    unpooler=UNPOOLER,
     # Only the CPU has these kernels, so floats serve wherever they may.
     without_floats={"integer_maxima": ("int8", "uint8", "int16", "uint16", "int32", "int64")},
 )

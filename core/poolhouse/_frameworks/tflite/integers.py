@@ -8,6 +8,7 @@ _REQUANTIZED = {"int8": ("int8", "uint8", "int16"), "uint8": ("int8", "uint8"), 
 """For each type, those to which QUANTIZE can lead."""
 _MICRO_TYPES = {
     "GATHER": ("int8",),
+    **dict.fromkeys(("SCATTER_ND", "RANGE", "UNSORTED_SEGMENT_MAX"), ()),
     **dict.fromkeys(("SUM", "TRANSPOSE", "EXPAND_DIMS"), ("int8", "int16")),
 }
 """The integers that an operator can give in TFLite Micro, where they are fewer than `_USUAL_MICRO_TYPES`."""

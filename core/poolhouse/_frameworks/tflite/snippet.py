@@ -4,7 +4,7 @@ A snippet writes the flatbuffer of builtin operators itself, as the converter wo
 """
 
 from ..graph import Constant, Edge, GraphNode, TargetGraph
-from ..printing import adding, call, literal, names, statements
+from ..printing import adding, call, literal, names, statements, unknown_sizes
 
 OPTIONS = {
     **dict.fromkeys(("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D"), "Pool2DOptions"),
@@ -27,8 +27,8 @@ def table(kind, **fields):
     return made
 
 
-def pool(x):
-    tensors, buffers, operators, codes, feeds = [], [table("Buffer")], [], [], {0: x}
+def {signature}:
+    tensors, buffers, operators, codes, feeds = [], [table("Buffer")], [], [], {feeds}
 
     def tensor(dtype, shape=(), quantization=None, value=None, fed=None):
         tensors.append(table("Tensor", shape=list(shape), type=getattr(schema.TensorType, dtype.upper())))
@@ -89,5 +89,10 @@ def _node(node: GraphNode, inputs: list[str]) -> str:
 
 
 def snippet(graph: TargetGraph) -> str:
-    body = f"    y = {_tensor(graph.input, 'shape=x.shape')}\n{statements(graph, _constant, _node)}"
-    return _HEAD + body + _TAIL.format(result=names(graph.outputs))
+    if graph.indices:
+        head = _HEAD.format(signature="unpool(y, indices)", feeds='{0: y, 1: np.asarray(indices, "int32")}')
+        inputs = ", ".join(_tensor(edge, "shape=y.shape") for edge in (graph.input, graph.indices))
+        head += f"{unknown_sizes(graph, 'y.shape')}    y, indices = {inputs}\n"
+    else:
+        head = _HEAD.format(signature="pool(x)", feeds="{0: x}") + f"    y = {_tensor(graph.input, 'shape=x.shape')}\n"
+    return head + statements(graph, _constant, _node) + _TAIL.format(result=names(graph.outputs))

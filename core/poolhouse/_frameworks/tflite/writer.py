@@ -6,15 +6,18 @@ from ..._types import float32
 from .. import actions as act
 from ..actions import Action, Numbers, Pool, clipping
 from ..graph import Constant, Edge, GraphBuilder
+from ..indices import IndexOperators, renumber
 from ..quantization import Quantization
 from ..sizes import Expression, Size
 from ..target import Target
+from . import unpooling
 from .departures import departure
 from .integers import micro_lacks, micro_note, rescaling_error
 from .snippet import snippet
 
 _POOLS = {"max": "MAX_POOL_2D", "avg": "AVERAGE_POOL_2D", "lp": "L2_POOL_2D"}
 _FUNCTIONS = {"multiply": "MUL", "power": "POW", "divide": "DIV", "negate": "NEG"}
+_ON_INDICES = IndexOperators("FLOOR_DIV", "FLOOR_MOD", "GATHER", "MUL", "ADD", "y", unpooling.count_up)
 _OPERATORS = {
     **dict.fromkeys(_POOLS.values(), "filter_height filter_width stride_h stride_w padding fused_activation_function"),
     "MEAN": "axis keep_dims", "SUM": "axis keep_dims", "EXPAND_DIMS": "axis", "SQUEEZE": "squeeze_dims",
@@ -74,6 +77,10 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
             return add("SQUEEZE", squeeze_dims=[axis])
         case act.Transpose(order):
             return add("TRANSPOSE", Constant("perm", order, "int32"))
+        case act.Reshape():
+            return unpooling.reshape(graph, x, y)
+        case act.Renumber():
+            return renumber(graph, action, x, _ON_INDICES)
         case act.Pad(pads, fill, for_max):  # PAD fills with the zero point, as an average needs.
             paddings = Constant("paddings", [[0, 0], *pads, [0, 0]], "int32")
             return add("PADV2", paddings, operand("constant_values", fill)) if for_max else add("PAD", paddings)
@@ -142,6 +149,7 @@ _POOL = Target(
     device_lacks=micro_lacks,
     quantizes=_INTEGERS,
     symmetric=("int16",),
+    unpooler=unpooling.UNPOOLER,
 )
 _MEAN = _POOL._replace(
     limits=_mean_limits,

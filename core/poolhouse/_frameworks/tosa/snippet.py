@@ -4,7 +4,7 @@ A graph states every tensor's shape, so a snippet builds it for the input that i
 """
 
 from ..graph import Constant, Edge, GraphNode, TargetGraph
-from ..printing import adding, literal, statements
+from ..printing import adding, literal, statements, unknown_sizes
 
 _HEAD = """\
 from collections import namedtuple
@@ -17,7 +17,8 @@ Value = namedtuple("Value", "name shape dtype")
 TYPES = {"int8": "INT8", "int16": "INT16", "int32": "INT32", "float16": "FP16", "float32": "FP32", "bool": "BOOL"}
 
 
-def pool(x):
+"""
+_HELPERS = """\
     graph = ts.TosaSerializer()
     block, names = graph.currRegion.currBasicBlock, (f"t{at}" for at in range(2**31))
 
@@ -43,13 +44,25 @@ def pool(x):
         return add("CONST_SHAPE", [], made)
 
 """
-_BODY = """\
+_POOL = """\
+def pool(x):
+{helpers}\
     {sizes} = x.shape
     y = tensor(x.shape, "{given}")
     block.addInput(y.name)
+"""
+_UNPOOL = """\
+def unpool(y, indices):
+{helpers}{sizes}\
+    inputs = [np.ascontiguousarray(y).view("{given}"), np.ascontiguousarray(indices, "int32")]
+    y, indices = tensor(y.shape, "{given}"), tensor(y.shape, "int32")
+    block.addInput(y.name)
+    block.addInput(indices.name)
+"""
+_BODY = """\
 {statements}\
     block.addOutput({result}.name)
-    (result,), status = reference.run(graph.serialize(), [np.ascontiguousarray(x).view("{given}")])
+    (result,), status = reference.run(graph.serialize(), {inputs})
     assert status == reference.GraphStatus.TOSA_VALID, status
     return np.frombuffer(result, "{wanted}").reshape({result}.shape)
 """
@@ -85,10 +98,10 @@ def _node(node: GraphNode, inputs: list[str]) -> str:
 
 def snippet(graph: TargetGraph) -> str:
     (result,) = graph.outputs
-    return _HEAD + _BODY.format(
-        sizes=graph.input.shape,
-        given=_signed(graph.input),
-        statements=statements(graph, _constant, _node),
-        result=result.name,
-        wanted=result.dtype,
-    )
+    given, lines = _signed(graph.input), statements(graph, _constant, _node)
+    if graph.indices:
+        start, inputs = _UNPOOL.format(helpers=_HELPERS, sizes=unknown_sizes(graph, "y.shape"), given=given), "inputs"
+    else:
+        start = _POOL.format(helpers=_HELPERS, sizes=graph.input.shape, given=given)
+        inputs = f'[np.ascontiguousarray(x).view("{given}")]'
+    return _HEAD + start + _BODY.format(statements=lines, inputs=inputs, result=result.name, wanted=result.dtype)

@@ -10,7 +10,7 @@ from .. import actions as act
 from ..actions import Action, Pool
 from ..graph import Constant, Edge, GraphBuilder
 from ..sizes import Expression
-from ..target import Target
+from ..target import Target, Unpooler
 from .division import NO_SHIFT, divide
 from .snippet import snippet
 
@@ -97,6 +97,16 @@ def _look_up(graph: GraphBuilder, table: act.Table, x: Edge, y: Edge) -> Edge:
     return _reshape(graph, graph.add("GATHER", [values, positions], y._replace(shape=[1, count, 1])), y)
 
 
+def _scatter(graph: GraphBuilder, action: act.Placement, values: Edge, indices: Edge, y: Edge) -> Edge:
+    """SCATTER moves cells of any number of channels, here one. Its fill is stated as a signed integer."""
+    assert isinstance(action, act.Scatter)
+    signed, cells = y.dtype.removeprefix("u"), y._replace(shape=[*y.shape, 1])
+    fill = Constant("input1", np.array(action.fill, y.dtype).view(signed).item(), signed, rank=3)
+    zeros = graph.add("TILE", [fill, Constant("multiples", cells.shape, "shape")], cells.named("zeros"))
+    column = _reshape(graph, values, values._replace(shape=[*values.shape, 1]))
+    return graph.add("SCATTER", [zeros, indices, column], cells)
+
+
 def _rescaling_error(action: act.Rescale, dtype: str) -> float | None:
     """RESCALE rounds once, after a product with 31 bits. Its shift must leave room for any input of the type."""
     sides = (dtype, action.given), (action.dtype, action.wanted)
@@ -124,6 +134,8 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
             return _reshape(graph, x, y, {"new_axis" if isinstance(action, act.Expand) else "drop_axis": axis})
         case act.Transpose(order):
             return graph.add("TRANSPOSE", [x], y, {"perms": order})
+        case act.Reshape():
+            return _reshape(graph, x, y)
         case act.Pad(pads, fill):
             padding = Constant("padding", [cells for pair in [[0, 0], *pads, [0, 0]] for cells in pair], "shape")
             return graph.add("PAD", [x, padding, Constant("pad_const", fill, x.dtype, rank=1)], y)
@@ -195,5 +207,12 @@ TARGETS = {
         computes_in_int32=True,
         rescaling_error=_rescaling_error,
         symmetric=("int16",),
+        unpooler=Unpooler(
+            _scatter,
+            {"TILE": "input1 multiples", "SCATTER": ""},
+            forbids_repeats=True,
+            index_type="int32",
+            most_cells=(2**31 - 1) // 4,  # A tensor has less than 2 GiB.
+        ),
     )
 }

@@ -36,6 +36,18 @@ def keeps_units(arithmetic: Arithmetic) -> bool:
     return same_units and not is_float(arithmetic.in_type) and not lost_in_float32
 
 
+def arrangement(have: str, want: str) -> Iterator[Action]:
+    """Yield the actions that lead from one layout to another."""
+    kept = list(have)
+    for letter in [letter for letter in have if letter not in want]:
+        yield act.Squeeze(kept.index(letter))
+        kept.remove(letter)
+    order = [kept.index(letter) for letter in want if letter in kept]
+    if order != sorted(order):
+        yield act.Transpose(order)
+    yield from (act.Expand(at) for at, letter in enumerate(want) if letter not in kept)
+
+
 class Setting(NamedTuple):
     """What all ways to translate a layer are told, besides the layer."""
 
@@ -170,16 +182,7 @@ class Chain(ABC):
 
     def _arrange(self, have: str, want: str) -> None:
         """Add the actions that lead from one layout to another."""
-        kept = list(have)
-        for letter in [letter for letter in have if letter not in want]:
-            self._add(act.Squeeze(kept.index(letter)))
-            kept.remove(letter)
-        order = [kept.index(letter) for letter in want if letter in kept]
-        if order != sorted(order):
-            self._add(act.Transpose(order))
-        for at, letter in enumerate(want):
-            if letter not in kept:
-                self._add(act.Expand(at))
+        self.actions += arrangement(have, want)
 
     def _runs(self, by_axis: dict[int, Runs], channels: Runs | None = None) -> list[Runs]:
         """Return runs for every axis in the target's layout, from those of some spatial axes and of the channels."""

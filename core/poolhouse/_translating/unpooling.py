@@ -1,0 +1,50 @@
+"""The graphs of an unpooling layer in another runtime, within the user's limits."""
+
+from .._errors import PoolError
+from .._explaining.shape import PartialShape
+from .._frameworks.framework import Runtime
+from .._frameworks.graph import Edge, TargetGraph, build_renumbering
+from .._frameworks.target import Inexpressible
+from .._layer.layer import INDEX_ORDERS
+from .._layer.unpooling import UnpoolParams
+from .._types import is_float
+from .limits import NO_LIMITS, Limits
+from .lowering.indices import renumbering_for_unpooling
+from .lowering.placing import Placing, placings, result_sizes
+from .lowering.unpooled import unpooled_sizes
+
+
+def unpooling_forms(
+    params: UnpoolParams, sizes: PartialShape, dtype: str, to: Runtime, limits: Limits = NO_LIMITS
+) -> list[Placing]:
+    """Return the plainest form, and then the plainest exact one, if that is another. `translate` gives the last.
+
+    `sizes` are those of the values. A graph takes those as its `input`, and as its `indices` those of the dialect in
+    `params`. Its shapes have a variable only for an unknown size.
+    """
+    try:
+        forms = placings(unpooled_sizes(params, sizes, dtype), dtype, to)
+    except Inexpressible as obstacle:
+        raise PoolError("to", f"to: {to.name} cannot express this layer: {obstacle}.") from None
+    if limits.integer_only and is_float(dtype):
+        why = f"its input is {dtype}; give the type and the scales of the quantized layer"
+        raise PoolError("integer_only", f"integer_only: this layer needs floats, since {why}.")
+    allowed = [form for form in forms if not limits.avoided_in(form.graph)]
+    if not allowed:
+        needed = " and ".join(dict.fromkeys(name for form in forms for name in limits.avoided_in(form.graph)))
+        raise PoolError("avoid", f"avoid: {to.name} has no form of this layer without {needed}.")
+    best = next((form for form in allowed if not form.reason), allowed[0])
+    return [best] if best is allowed[0] else [allowed[0], best]
+
+
+def renumbering_graph(params: UnpoolParams, sizes: PartialShape, to: Runtime) -> TargetGraph | None:
+    """Return the graph that turns the indices of an unpooling layer into those that the operator of `to` takes.
+
+    Its one input has these sizes, and is numbered as the dialect in `params` numbers the cells of the layer's result.
+    There is no graph if both count alike. `to` must have an unpooling operator.
+    """
+    layer = unpooled_sizes(params, sizes, "float32")
+    wanted = INDEX_ORDERS[to.dialect.index_order]
+    change = renumbering_for_unpooling(layer.windows.output_format, result_sizes(layer), layer.numbered, wanted)
+    indices = Edge("indices", "int64", [*layer.pooled.values()])
+    return build_renumbering(change, to.target.write, indices) if change else None
