@@ -14,13 +14,13 @@ from benchmarks.peers import onnx_model
 from benchmarks.peers.tflite_model import Chain
 
 
-def _skips_cells(p):
+def skips_cells(p):
     return any(stride > size for stride, size in zip(p["strides"], p["ksize"], strict=True))
 
 
 def tensorflow(x, p):
     rank, window = x.ndim - 2, (p["ksize"], p["strides"], p.get("padding"))
-    if rank == 3 and _skips_cells(p):
+    if rank == 3 and skips_cells(p):
         return None
     if "input_scale" in p:
         x = tf.raw_ops.UniformDequantize(
@@ -48,7 +48,7 @@ def tflite(x, p):
     return interpreter.get_tensor(chain.last)
 
 
-def _torch_pool(tensor, p):
+def torch_pool(tensor, p):
     rank, indices = tensor.ndim - 2, {"return_indices": True} if p.get("return_indices") else {}
     if "output_size" in p:
         return getattr(F, f"adaptive_{p['op']}_pool{rank}d")(tensor, p["output_size"], **indices)
@@ -71,7 +71,7 @@ def pytorch(x, p):
             return None
         torch.backends.quantized.engine = "qnnpack" if p["dialect"] == "qnnpack" else "x86"
         tensor = torch._make_per_tensor_quantized_tensor(tensor, p["input_scale"], p["input_zero_point"])
-    result = _torch_pool(tensor.permute(0, -1, *range(1, rank + 1)) if last else tensor, p)
+    result = torch_pool(tensor.permute(0, -1, *range(1, rank + 1)) if last else tensor, p)
     parts = [
         (part.int_repr() if part.is_quantized else part).numpy()
         for part in (result if isinstance(result, tuple) else [result])
@@ -83,7 +83,7 @@ def pytorch(x, p):
 def onnx(x, p):
     attributes = {"kernel_shape": p["ksize"], "strides": p["strides"], "ceil_mode": int(p.get("ceil_mode", False))}
     if "padding" in p:
-        if "dilations" in p or _skips_cells(p):
+        if "dilations" in p or skips_cells(p):
             return None
         attributes["auto_pad"] = "SAME_UPPER" if p["padding"] == "SAME" else p["padding"]
     else:
