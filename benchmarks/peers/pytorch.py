@@ -11,6 +11,12 @@ GLOBAL_FORMS = ["window", "global", "mean"]
 warnings.filterwarnings("ignore", message=".*quantized.*")
 
 
+def window_of(layer):
+    """The size, the stride, the padding and ceil_mode, which stands in for SAME's odd cell at the end."""
+    ceil_mode = layer.ceil_mode or any(before != after for before, after in layer.pads)
+    return layer.ksize, layer.stride, [before for before, _ in layer.pads], ceil_mode
+
+
 def prepare(layer, x, threads, form, engine="x86"):
     torch.set_num_threads(threads)
     tensor = torch.from_numpy(x)
@@ -20,9 +26,7 @@ def prepare(layer, x, threads, form, engine="x86"):
         raise NotImplementedError("QNNPACK pools only uint8")
     if layer.layout == "NHWC":
         tensor = tensor.permute(0, 3, 1, 2)
-    # ceil_mode stands in for SAME's odd cell at the end.
-    window = layer.ksize, layer.stride, [before for before, _ in layer.pads]
-    ceil_mode = layer.ceil_mode or any(before != after for before, after in layer.pads)
+    *window, ceil_mode = window_of(layer)
     if layer.op == "max":
         pool = functools.partial(functional.max_pool2d, tensor, *window, ceil_mode=ceil_mode)
     elif form == "mean":

@@ -1,5 +1,6 @@
 """`gradient` and `unpool`, against an independent reference and on the cases where frameworks disagree."""
 
+import functools
 import os
 import random
 
@@ -50,6 +51,7 @@ def check_gradient(x, p, draw, each_set):
     shape = poolhouse.output_shape(x.shape, x.dtype, **p)["shape"]
     given = cases.values(draw, shape, x.dtype.name, specials=draw.random() < 0.2)
     got, want = poolhouse.gradient(x, given, **p), reference.gradient(x, given, **p)
+    assert_same(poolhouse.gradient(x, given, **p), got, "the fast path")
     if p["op"] == "lp":
         step = {"bfloat16": 2**-7, "float16": 2**-10, "float32": 1e-6, "float64": 1e-12}[x.dtype.name]
         scale = np.abs(np.nan_to_num(want.astype(float), posinf=0, neginf=0)).max()
@@ -189,7 +191,8 @@ def test_random_unpooling(first, each_set):
             y = cases.values(draw, y.shape, y.dtype.name)
             indices = np.random.default_rng(seed).integers(0, indices.max() + 1, indices.shape)
         want, p = reference.unpool(y, indices, x.shape, **p), p | {"output_shape": x.shape}
-        assert_same(poolhouse.unpool(y, indices, **p), want, p)
+        for _ in ("the first call", "the fast path"):
+            assert_same(poolhouse.unpool(y, indices, **p), want, p)
         for _ in each_set():
             y_, indices_, out = (
                 relaid(draw, one) for one in (y, indices.astype(draw.choice("ilIL")), np.full_like(x, 7))
@@ -235,10 +238,13 @@ def test_a_quantized_zero_is_the_zero_point():
 @pytest.mark.parametrize("index", [-1, 8, 2**31, 2**40, -(2**63), np.int32(-(2**31)), np.uint64(2**63), np.int8(-1)])
 def test_an_index_outside_is_refused_by_position_before_anything_is_written(index):
     indices, out = np.zeros((2, 3, 1, 2), np.asarray(index).dtype), np.ones((2, 3, 2, 4))
+    unpool = functools.partial(poolhouse.unpool, np.ones(indices.shape), indices, ksize=2, dialect="pytorch")
+    assert unpool().sum() == 6
     indices[1, 2, 0, 1] = index
-    with pytest.raises(poolhouse.PoolError, match=rf"from 0 to 7; got {index} at position \[1, 2, 0, 1\]") as refused:
-        poolhouse.unpool(np.ones(indices.shape), indices, ksize=2, dialect="pytorch", out=out)
-    assert refused.value.parameter == "indices" and out.all()
+    for given in (out, None):
+        with pytest.raises(poolhouse.PoolError, match=rf"to 7; got {index} at position \[1, 2, 0, 1\]") as refused:
+            unpool(out=given)
+        assert refused.value.parameter == "indices" and out.all()
 
 
 @pytest.mark.parametrize(

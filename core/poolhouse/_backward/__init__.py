@@ -6,7 +6,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from .._arrays.dispatch import as_array, cells_of, is_lazy
+from .._arrays.operation import cached_by_keywords
 from .._arrays.plan import thread_count, with_own_keywords
+from .._kernels import RecentJobs
 from .._layer.params import Keywords
 from .._layer.unpooling import UnpoolKeywords
 from .._types import Array
@@ -14,9 +16,21 @@ from .gradient import Gradient
 from .unpooling import Unpooling
 
 
-def _beside(x: Any, other: Any, name: str) -> Any:
-    """Return the cells of a second input. They stay lazy only if those of the first are."""
-    return cells_of(other, name) if is_lazy(x) else as_array(other, name)
+_recent_gradients = cached_by_keywords(lambda _: RecentJobs())
+_recent_unpoolings = cached_by_keywords(lambda _: RecentJobs())
+
+
+def _applied(
+    kind: type[Gradient | Unpooling], first: Any, second: Any, out: Any, threads: Any, keywords: Any, recent: RecentJobs
+) -> Any:
+    """Run an operation. Its second input stays lazy only if the first is. A job that can run again is remembered."""
+    name = kind.input_names[1]
+    inputs = {"input": first, name: cells_of(second, name) if is_lazy(first) else as_array(second, name)}
+    operation = kind.resolver(keywords)(inputs)
+    result = operation.apply(inputs, out, thread_count(threads))
+    if out is None and not is_lazy(first) and result.size and operation.reads(first, inputs[name]):
+        recent.remember(operation.job(first, inputs[name], result), first, inputs[name], result)
+    return result
 
 
 def gradient(
@@ -31,8 +45,9 @@ def gradient(
     if type(x) is not np.ndarray:
         x, own = with_own_keywords(x, keywords)
         given = given | own
-    inputs = {"input": x, "output_gradient": _beside(x, output_gradient, "output_gradient")}
-    return Gradient.resolver(given)(inputs).apply(inputs, out, thread_count(threads))
+    recent = _recent_gradients(given)
+    result = recent(x, output_gradient, threads) if out is None else None
+    return _applied(Gradient, x, output_gradient, out, threads, given, recent) if result is None else result
 
 
 def _as_output(own: Mapping[str, Any]) -> dict[str, Any]:
@@ -53,5 +68,6 @@ def unpool(
     if type(y) is not np.ndarray:
         y, own = with_own_keywords(y, {})
         given = _as_output(own) | {name: value for name, value in given.items() if value is not None}
-    inputs = {"input": y, "indices": _beside(y, indices, "indices")}
-    return Unpooling.resolver(given)(inputs).apply(inputs, out, thread_count(threads))
+    recent = _recent_unpoolings(given)
+    result = recent(y, indices, threads) if out is None else None
+    return _applied(Unpooling, y, indices, out, threads, given, recent) if result is None else result

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays.operation import Inputs, Operation, Region, Uncut, cached_by_keywords, empty_like
+from .._arrays.operation import Inputs, Region, Uncut, cached_by_keywords, empty_like
 from .._cached import cached_property
 from .._errors import refusal
-from .._kernels import GradientJob, plan_gradient
+from .._kernels import BackwardJob, plan_gradient
 from .._layer.backward import Backward, backward_of, check_gradient
 from .._layer.cost import Cost, bytes_of
 from .._layer.layer import Layer, checked
@@ -19,14 +19,15 @@ from .._layer.params import Params
 from .._layer.scratch import gradient_bytes
 from .._layer.windows import Axis
 from .._types import DTYPES, Array, Tensors, native, type_name
+from .operation import BackwardOperation, Strides
 
 _TILE_BYTES = 1 << 28
 
 
-class Gradient(Operation):
+class Gradient(BackwardOperation):
     """Its blocks are whole planes, as a cell's gradient can come from any window of its plane."""
 
-    name, vocabulary, runs_whole = "gradient", Params, True
+    name, vocabulary = "gradient", Params
     input_names = ("input", "output_gradient")
 
     def __init__(self, layer: Layer, backward: Backward, casts: bool = False) -> None:
@@ -34,7 +35,7 @@ class Gradient(Operation):
         self.layer, self.backward, self._casts = layer, backward, casts
         windows, in_type = layer.windows, layer.arithmetic.in_type
         self._windows = [layer.axes[letter] for letter in windows.data_format]
-        self._dtype, self._jobs = DTYPES[in_type], dict[Any, GradientJob]()
+        self._dtype = DTYPES[in_type]
         self.output_shape, self.tensor_types = tuple(axis.size for axis in self._windows), {"output": in_type}
 
     @classmethod
@@ -88,26 +89,19 @@ class Gradient(Operation):
         cut = {letter: axis for letter, axis in pairs if not isinstance(axis, Uncut)}
         return type(self)(replace(self.layer, axes={**self.layer.axes, **cut}), self.backward, self._casts)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.layer, self.backward, self._casts)
-
     def new_output(self, name: str, x: Array) -> Array:
         return empty_like(x, self._dtype, self.output_shape)
 
-    def _job(self, strides: tuple[tuple[int, ...], ...]) -> GradientJob:
+    def _plan(self, strides: Sequence[Strides], second_bytes: int) -> BackwardJob:
         letters, output_letters = self.layer.windows.data_format, self.layer.windows.output_format
         given = [strides[1][output_letters.index(letter)] for letter in letters]
-        if len(self._jobs) >= 16:
-            self._jobs.clear()
-        job = self._jobs[strides] = plan_gradient(self.backward, self._windows, [strides[0], given, strides[2]])
-        return job
+        return plan_gradient(self.backward, self._windows, [strides[0], given, strides[2]])
+
+    def reads(self, first: Array, second: Array) -> bool:
+        return bool(first.dtype == second.dtype == self._dtype)
 
     def run(self, inputs: Inputs, outputs: Tensors, threads: int | None) -> None:
-        x, given, output = inputs["input"], inputs["output_gradient"], outputs["output"]
-        if not output.size:
-            return
-        if not (x.dtype is given.dtype is self._dtype):
+        if (output := outputs["output"]).size:
             with np.errstate(over="ignore"):
-                x, given = native(x), native(given).astype(self._dtype, copy=False)
-        strides = x.strides, given.strides, output.strides
-        (self._jobs.get(strides) or self._job(strides))(x, given, output, threads)
+                x, given = native(inputs["input"]), native(inputs["output_gradient"]).astype(self._dtype, copy=False)
+            self.job(x, given, output)(x, given, output, threads)

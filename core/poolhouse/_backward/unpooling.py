@@ -8,30 +8,33 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays.operation import Inputs, Operation, Region, Uncut, cached_by_keywords, empty_like
+from .._arrays.dispatch import is_lazy
+from .._arrays.operation import Inputs, Region, Uncut, cached_by_keywords, empty_like
 from .._cached import cached_property
 from .._errors import PoolError, refusal
-from .._kernels import UnpoolingJob, plan_unpooling
+from .._kernels import BackwardJob, plan_unpooling
 from .._layer.cost import Cost, bytes_of
 from .._layer.unpooling import Unpooled, UnpoolParams, checked_unpooling, unpooled
 from .._layer.windows import Axis
 from .._types import DTYPES, Array, Tensors, is_float, native, type_name
+from .operation import BackwardOperation, Strides
 
 _TILE_BYTES = 1 << 26
+_INDEX_TYPES = (DTYPES["int64"], DTYPES["int32"])
 _SCOPES = {"N": "the whole output", "C": "an image", "": "a plane"}
 
 
-class Unpooling(Operation):
+class Unpooling(BackwardOperation):
     """Its blocks hold all that an index can name: a plane, an image or the whole tensor."""
 
-    name, vocabulary, runs_whole = "unpool", UnpoolParams, True
+    name, vocabulary = "unpool", UnpoolParams
     input_names = ("input", "indices")
 
     def __init__(self, target: Unpooled, stored: str, runtime: str, origin: Sequence[int] = ()) -> None:
         """`runtime` is for messages, and so is `origin`, which is where a block's values start in the whole input."""
         self.target, self._runtime, self._origin = target, runtime, origin or (0,) * len(target.axes)
         self.output_shape, self.tensor_types = target.shape, {"output": stored}
-        self._limit, self._jobs = target.limit, dict[Any, UnpoolingJob]()
+        self._limit = target.limit
         self._order = [target.windows.output_format.index(letter) for letter in target.windows.data_format]
 
     @classmethod
@@ -87,52 +90,42 @@ class Unpooling(Operation):
         origin = [start + (cells.start or 0) for start, cells in zip(self._origin, reads, strict=True)]
         return type(self)(target, self.tensor_types["output"], self._runtime, origin)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.target, self.tensor_types["output"], self._runtime, self._origin)
-
     def new_output(self, name: str, x: Array) -> Array:
         return empty_like(x.transpose(self._order), DTYPES[self.tensor_types[name]], self.output_shape)
 
-    def _outside(self, indices: Array) -> PoolError:
-        """Return the refusal of the first index that names no cell."""
-        is_outside = (indices < 0) | (indices >= self._limit)
-        place = np.unravel_index(is_outside.argmax(), indices.shape)
+    def _check_indices(self, indices: Array) -> None:
+        """Refuse the first index that names no cell."""
+        if not indices.size or (indices.min() >= 0 and indices.max() < self._limit):
+            return
+        place = np.unravel_index(((indices < 0) | (indices >= self._limit)).argmax(), indices.shape)
         position = [int(at + start) for at, start in zip(place, self._origin, strict=True)]
         scope = next(words for letter, words in _SCOPES.items() if letter in self.target.numbered)
         sizes = dict(zip(self.target.windows.data_format, self.output_shape, strict=True))
         counted = ", ".join(f"{letter}={sizes[letter]}" for letter in self.target.numbered)
-        return PoolError(
+        raise PoolError(
             "indices",
             f"indices must be from 0 to {self._limit - 1}; got {indices[place]} at position {position}. In"
             f" {self._runtime} they count the cells of {scope} ({counted}), so check dialect and output_shape.",
         )
 
-    def _checked(self, indices: Array) -> Array:
-        """Return the indices in a type that the kernel reads. Seen as unsigned, a negative one is too large."""
-        indices = native(indices)
-        usable = indices if indices.dtype.char in "ilq" else indices.astype(np.int64)
-        is_narrow = usable.itemsize == 4
-        if usable.view(np.uint32 if is_narrow else np.uint64).max() >= min(self._limit, 2**31 if is_narrow else 2**63):
-            raise self._outside(indices)
-        return usable
-
-    def _job(self, layouts: tuple[Any, ...]) -> UnpoolingJob:
-        (values, indices, output, index_bytes), target = layouts, self.target
-        strides = [[values[at] for at in self._order], [indices[at] for at in self._order], output]
+    def _plan(self, strides: Sequence[Strides], second_bytes: int) -> BackwardJob:
+        target, item_bytes = self.target, DTYPES[self.tensor_types["output"]].itemsize
+        strides = [*([steps[at] for at in self._order] for steps in strides[:2]), strides[2]]
         numbered = [target.windows.data_format.index(letter) for letter in target.numbered]
-        if len(self._jobs) >= 16:
-            self._jobs.clear()
-        item_bytes = DTYPES[self.tensor_types["output"]].itemsize
-        job = self._jobs[layouts] = plan_unpooling(target.axes, numbered, strides, item_bytes, index_bytes, target.zero)
-        return job
+        return plan_unpooling(target.axes, numbered, strides, item_bytes, second_bytes, target.zero)
+
+    def reads(self, first: Array, second: Array) -> bool:
+        return first.dtype.isnative and first.dtype != bool and second.dtype in _INDEX_TYPES
+
+    def compute(self, inputs: Inputs, out: Array | None = None, threads: int | None = None) -> Tensors:
+        """The caller's `out` is left as it was if an index is refused, unless the indices come in blocks."""
+        if out is not None and not is_lazy(inputs["indices"]):
+            self._check_indices(inputs["indices"])
+        return super().compute(inputs, out, threads)
 
     def run(self, inputs: Inputs, outputs: Tensors, threads: int | None) -> None:
-        output = outputs["output"]
-        if not output.size:
-            return
-        y, indices = native(inputs["input"]), self._checked(inputs["indices"])
-        layouts = y.strides, indices.strides, output.strides, indices.itemsize
-        job = self._jobs.get(layouts) or self._job(layouts)
-        if not job.clears:
-            output.fill(self.target.zero)
-        job(y, indices, output, threads)
+        if (output := outputs["output"]).size:
+            y, given = native(inputs["input"]), inputs["indices"]
+            indices = given if given.dtype in _INDEX_TYPES else given.astype(np.int64)
+            if not self.job(y, indices, output)(y, indices, output, threads):
+                self._check_indices(given)

@@ -5,7 +5,7 @@ a job for each layout, from `plan_gradient` or `plan_unpooling`.
 """
 
 from .backward import plan_gradient, plan_unpooling
-from .compiled import Binding, Caller, GradientJob, UnpoolingJob, fingerprint, instruction_sets
+from .compiled import BackwardJob, Binding, Caller, RecentJobs, fingerprint, instruction_sets
 from .dispatch import instruction_set, reduce
 from .passes import PASSED_BYTES, gains_from_passes
 from .planner.recipe import accumulator_type
@@ -14,11 +14,11 @@ from .reduction import Arrays, Reduction
 __all__ = [
     "PASSED_BYTES",
     "Arrays",
+    "BackwardJob",
     "Binding",
     "Caller",
-    "GradientJob",
+    "RecentJobs",
     "Reduction",
-    "UnpoolingJob",
     "accumulator_type",
     "fingerprint",
     "gains_from_passes",

@@ -41,6 +41,11 @@ class Gathering:
 
 class BackwardJob:
     def set_threads(self, useful_threads: int, default_threads: Callable[[], int]) -> None: ...
+    def __call__(self, first: Array, second: Array, out: Array, threads: int | None) -> bool: ...
+
+class RecentJobs:
+    def remember(self, job: BackwardJob, first: Array, second: Array, out: Array) -> None: ...
+    def __call__(self, first: Any, second: Any, threads: Any) -> Array | None: ...
 
 class GradientJob(BackwardJob):
     def __init__(
@@ -52,10 +57,8 @@ class GradientJob(BackwardJob):
         steps: Sequence[Sequence[int]],
         replicates: bool,
     ) -> None: ...
-    def __call__(self, x: Array, given: Array, out: Array, threads: int | None) -> None: ...
 
 class UnpoolingJob(BackwardJob):
-    clears: bool
     def __init__(
         self,
         item_bytes: int,
@@ -65,8 +68,8 @@ class UnpoolingJob(BackwardJob):
         digits: Sequence[tuple[int, int]],
         limit: int,
         clears: bool,
+        zero: int,
     ) -> None: ...
-    def __call__(self, y: Array, indices: Array, out: Array, threads: int | None) -> None: ...
 
 class Binding:
     def __init__(self, plan: Callable[[bool], Job], default_threads: Callable[[], int], out_dtype: Any) -> None: ...

@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyTypeObject
 from libc.math cimport INFINITY, ceil, fabs, floor, floorf, pow, rint, rintf, sqrt, trunc
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset

@@ -80,7 +80,7 @@ def plan_unpooling(
 ) -> UnpoolingJob:
     """Return the job. `numbered` lists the axes that an index counts along, from the slowest.
 
-    `strides` are those of the values, the indices and the result. Unless the job `clears` the result, the caller must.
+    `strides` are those of the values, the indices and the result. `zero` fills the cells that no index names.
     """
     values, indices, result = strides
     counted = [_Loop(axes[at].outputs, (values[at], indices[at], 0)) for at in numbered]
@@ -96,6 +96,6 @@ def plan_unpooling(
     clears = not zero and len(digits) == 1 and [loop.steps for loop in part] == [(item_bytes,)] and digits[0].size > 1
     limit = math.prod(axes[at].size for at in numbered)
     places = [(digit.size, digit.steps[0]) for digit in reversed(digits)]
-    job = UnpoolingJob(item_bytes, index_bytes, nest, 5 - len(inner or [0]), places, limit, clears)
+    job = UnpoolingJob(item_bytes, index_bytes, nest, 5 - len(inner or [0]), places, limit, clears, zero)
     job.set_threads(math.prod(axis.size for axis in axes) // _STEPS_PER_THREAD, default_threads)
     return job

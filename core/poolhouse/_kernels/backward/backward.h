@@ -43,11 +43,12 @@ typedef struct {
     int64_t radix[5], digit_step[5];
     int64_t limit; /* an index that is negative, or not below this, is never written through */
     int clears;    /* whether to zero the output too; an index then has one digit, and each part is packed */
+    int saw_outside; /* the kernel sets it if there was such an index */
     char *data[3];
 } ph_unpooling;
 
 /* Run the job. Return -1 if it was stopped, 1 if there was no memory for it, and else 0. */
-int ph_unpool(const ph_unpooling *, int threads, ph_checkpoint_fn checkpoint);
+int ph_unpool(ph_unpooling *, int threads, ph_checkpoint_fn checkpoint);
 
 #ifdef __cplusplus
 }

@@ -17,7 +17,7 @@ cdef extern from "backward/backward.h" nogil:
         char *data[3]
 
     ctypedef struct ph_unpooling:
-        int item_bytes, index_bytes, outer, digits, clears
+        int item_bytes, index_bytes, outer, digits, clears, saw_outside
         int64_t count[5]
         int64_t step[5][3]
         int64_t radix[5]
@@ -25,7 +25,7 @@ cdef extern from "backward/backward.h" nogil:
         int64_t limit
         char *data[3]
 
-    int ph_unpool(const ph_unpooling *, int, ph_checkpoint_fn) except -1
+    int ph_unpool(ph_unpooling *, int, ph_checkpoint_fn) except -1
 
 
 ctypedef int (*GradientKernel)(const ph_gradient *, int, ph_checkpoint_fn) except -1 nogil
@@ -41,12 +41,46 @@ cdef class BackwardJob:
 
     cdef int useful_threads
     cdef object default_threads
+    cdef Signature first, second, output
 
     def set_threads(self, useful_threads, default_threads):
         self.useful_threads, self.default_threads = max(1, min(useful_threads, PH_MOST_THREADS)), default_threads
 
     cdef int thread_count(self, threads) except -1:
         return 1 if self.useful_threads < 2 else min(self.useful_threads, threads or self.default_threads())
+
+    cdef bint fill(self, cnp.ndarray first, cnp.ndarray second, cnp.ndarray out, threads) except -1:
+        raise NotImplementedError
+
+    def __call__(self, cnp.ndarray first not None, cnp.ndarray second not None, cnp.ndarray out not None, threads):
+        return self.fill(first, second, out, threads)
+
+
+cdef class RecentJobs:
+    """The fast path of `gradient` and `unpool`. A call with arrays like those of a recent one runs no Python code."""
+
+    cdef tuple jobs
+
+    def __cinit__(self):
+        self.jobs = ()
+
+    def remember(self, BackwardJob job not None, cnp.ndarray first, cnp.ndarray second, cnp.ndarray out):
+        """The job has just been run on these arrays, of which the last was new."""
+        if job.first is None:
+            job.first, job.second = Signature(first.dtype, first), Signature(second.dtype, second)
+            job.output = Signature(out.dtype, out)
+        if job not in self.jobs:
+            self.jobs = (job,) + self.jobs[:7]
+
+    def __call__(self, first, second, threads):
+        """Return the result, or None if no job fits or its input is at fault."""
+        cdef BackwardJob job
+        cdef cnp.ndarray out
+        if cnp.PyArray_CheckExact(first) and cnp.PyArray_CheckExact(second) and is_plain_count(threads):
+            for job in self.jobs:
+                if job.first.fits(first) and job.second.fits(second):
+                    out = job.output.allocate_aligned()
+                    return out if job.fill(first, second, out, threads) else None
 
 
 cdef class GradientJob(BackwardJob):
@@ -74,7 +108,7 @@ cdef class GradientJob(BackwardJob):
         for at in range(3):
             job.patterns[at] = pattern_of(job.axes[at].stride, job.axes[at].dilation)
 
-    def __call__(self, cnp.ndarray x not None, cnp.ndarray given not None, cnp.ndarray out not None, threads):
+    cdef bint fill(self, cnp.ndarray x, cnp.ndarray given, cnp.ndarray out, threads) except -1:
         cdef ph_gradient job = self.job
         cdef int failed, count = self.thread_count(threads)
         job.data[0], job.data[1], job.data[2] = cnp.PyArray_BYTES(x), cnp.PyArray_BYTES(given), cnp.PyArray_BYTES(out)
@@ -82,6 +116,7 @@ cdef class GradientJob(BackwardJob):
             failed = self.kernel(&job, count, checkpoint)
         if failed:
             raise MemoryError("no memory for the windows of a gradient")
+        return True
 
 
 cdef ph_pattern pattern_of(stride, dilation) except *:
@@ -91,15 +126,15 @@ cdef ph_pattern pattern_of(stride, dilation) except *:
 
 cdef class UnpoolingJob(BackwardJob):
     cdef ph_unpooling job
-    cdef readonly bint clears
+    cdef object zero
 
-    def __cinit__(self, item_bytes, index_bytes, loops, outer, digits, limit, clears):
+    def __cinit__(self, item_bytes, index_bytes, loops, outer, digits, limit, clears, zero):
         """Each of the five `loops` is a count and three steps. Each of the `digits` is a radix and a step."""
         cdef ph_unpooling *job = &self.job
         cdef int at, array
         job.item_bytes, job.index_bytes, job.outer, job.limit = item_bytes, index_bytes, outer, limit
         job.digits = len(digits)
-        job.clears = self.clears = clears
+        job.clears, self.zero = clears, zero
         for at in range(5):
             job.count[at] = loops[at][0]
             for array in range(3):
@@ -107,11 +142,15 @@ cdef class UnpoolingJob(BackwardJob):
         for at in range(job.digits):
             job.radix[at], job.digit_step[at] = digits[at]
 
-    def __call__(self, cnp.ndarray y not None, cnp.ndarray indices not None, cnp.ndarray out not None, threads):
+    cdef bint fill(self, cnp.ndarray y, cnp.ndarray indices, cnp.ndarray out, threads) except -1:
+        """Return whether every index was inside."""
         cdef ph_unpooling job = self.job
         cdef int failed, count = self.thread_count(threads)
+        if not job.clears:
+            out.fill(self.zero)
         job.data[0], job.data[1], job.data[2] = cnp.PyArray_BYTES(y), cnp.PyArray_BYTES(indices), cnp.PyArray_BYTES(out)
         with nogil:
             failed = ph_unpool(&job, count, checkpoint)
         if failed:
             raise MemoryError("no memory for unpooling")
+        return not job.saw_outside

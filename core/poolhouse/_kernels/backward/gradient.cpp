@@ -1,9 +1,9 @@
 // The gradient of a layer is a gather. For each tile of cells, one pass notes every window that touches it, and a
 // second adds up each cell's shares, in the row-major order of the windows. So no two threads write to one cell, and
 // neither the tiles nor the layout can change a result.
+#include "filling.hpp"
 #include "rules.hpp"
 #include "tiling.hpp"
-#include "whole_planes.hpp"
 
 namespace {
 
@@ -222,7 +222,7 @@ template <class T> int run_as(const ph_gradient &job, int threads, ph_checkpoint
         case PH_TO_NEAR: return run_rule<T, ToNear>(job, threads, checkpoint);
         case PH_TO_EQUAL: return run_rule<T, ToEqual>(job, threads, checkpoint);
     }
-    if (has_whole_planes(job)) return fill_planes<T>(job, threads, checkpoint);
+    if (const Filler<T> filler(job); filler.has_planes() || filler.has_pixels()) return filler.run(threads, checkpoint);
     return run_rule<T, ToAll>(job, threads, checkpoint);
 }
 

@@ -13,7 +13,7 @@ using u64 = uint64_t;
 constexpr i64 CLEARED_AHEAD = 1 << 14;  // bytes; what is zeroed just before it is written to is still in the cache
 
 template <class Item, class Index> class Part {
-    const ph_unpooling &job;
+    ph_unpooling &job;
     char *const output;
     const u64 first, size;  // the indices that it owns
     u64 ready;              // how many of them can be written through
@@ -38,6 +38,7 @@ template <class Item, class Index> class Part {
             Index place;
             std::memcpy(&place, index, sizeof place);
             if (__builtin_expect(place - first >= ready, 0)) {
+                if (u64(place) >= u64(job.limit)) __atomic_store_n(&job.saw_outside, 1, __ATOMIC_RELAXED);
                 if (place - first >= size) continue;
                 clear_up_to(std::min(size, place - first + 1 + CLEARED_AHEAD / digit_step));
                 ready = this->ready;
@@ -59,7 +60,7 @@ template <class Item, class Index> class Part {
     }
 
    public:
-    Part(const ph_unpooling &job, char *output, u64 first, u64 end)
+    Part(ph_unpooling &job, char *output, u64 first, u64 end)
         : job(job), output(output), first(first), size(end - first), ready(job.clears ? 0 : size) {}
 
     void write(const char *values, const char *indices, ph_pace *pace) {
@@ -68,7 +69,7 @@ template <class Item, class Index> class Part {
     }
 };
 
-template <class Item, class Index> int unpool(const ph_unpooling &job, int threads, ph_checkpoint_fn checkpoint) {
+template <class Item, class Index> int unpool(ph_unpooling &job, int threads, ph_checkpoint_fn checkpoint) {
     i64 scopes = 1;
     for (int loop = 0; loop < job.outer; loop++) scopes *= job.count[loop];
     const i64 parts = (threads + scopes - 1) / scopes, owned = (job.limit + parts - 1) / parts;
@@ -92,7 +93,7 @@ template <class Index> auto unpooler(int item_bytes) {
 
 }  // namespace
 
-int ph_unpool(const ph_unpooling *job, int threads, ph_checkpoint_fn checkpoint) {
+int ph_unpool(ph_unpooling *job, int threads, ph_checkpoint_fn checkpoint) {
     const auto run = job->index_bytes == 4 ? unpooler<int32_t>(job->item_bytes) : unpooler<i64>(job->item_bytes);
     return run(*job, threads, checkpoint);
 }

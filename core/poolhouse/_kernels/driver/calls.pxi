@@ -32,6 +32,18 @@ cdef class Signature:
         Py_INCREF(self.dtype)  # the array takes this reference
         return PyArray_Empty(self.rank, self.shape, <void *>self.dtype, 0)
 
+    cdef cnp.ndarray allocate_aligned(self):
+        """Return such an array, which must have no gaps. It starts on a cache line, where stores are quickest."""
+        cdef cnp.npy_intp size = cnp.PyArray_MultiplyList(self.shape, self.rank) * self.dtype.itemsize + 63
+        cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0), array
+        cdef char *start = cnp.PyArray_BYTES(memory) + (-<size_t>cnp.PyArray_BYTES(memory) & 63)
+        Py_INCREF(self.dtype)
+        array = PyArray_NewFromDescr(
+            &PyArray_Type, <void *>self.dtype, self.rank, self.shape, self.strides, start, cnp.NPY_ARRAY_WRITEABLE, NULL
+        )
+        cnp.set_array_base(array, memory)
+        return array
+
     cdef cnp.ndarray cleared_indices(self):
         return cnp.PyArray_ZEROS(self.rank, self.shape, cnp.NPY_INT64, 0)
 
@@ -39,6 +51,12 @@ cdef class Signature:
 cdef extern from *:
     void Py_INCREF(object)
     object PyArray_Empty(int, cnp.npy_intp *, void *, int)
+    object PyArray_NewFromDescr(void *, void *, int, cnp.npy_intp *, cnp.npy_intp *, void *, int, void *)
+    PyTypeObject PyArray_Type
+
+
+cdef bint is_plain_count(threads) except -1:
+    return threads is None or type(threads) is int and 1 <= threads <= PH_MOST_THREADS
 
 
 cdef class Binding:
@@ -98,7 +116,7 @@ cdef class Caller:
 
     def __call__(self, x, out=None, threads=None):
         cdef Binding binding
-        if cnp.PyArray_CheckExact(x) and (threads is None or type(threads) is int and 1 <= threads <= PH_MOST_THREADS):
+        if cnp.PyArray_CheckExact(x) and is_plain_count(threads):
             for binding in self.recent:
                 if binding.fits(x, out):
                     return binding.result(x, out, threads)
