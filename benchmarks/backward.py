@@ -30,7 +30,11 @@ def race(layer, ours, peers):
     want, calls = ours(), {"poolhouse": ours}
     for name, forms in peers.items():
         for form, (call, as_array) in forms.items():
-            got = as_array(call())
+            try:
+                got = as_array(call())
+            except RuntimeError as error:
+                print(f"  {name} ({form}) cannot run {layer}: {str(error)[:80]!r}", file=sys.stderr)
+                continue
             if got.shape == want.shape and np.abs(got - want).max() <= 1e-5:
                 calls[f"{name} ({form})"] = call
             else:

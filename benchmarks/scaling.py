@@ -71,14 +71,27 @@ def _peak_kib():
     return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
-def _at_size(height, params):
-    """In a process of its own, whose peak memory nothing else has raised."""
+def _forward(height, params):
     x = np.ones((1, height, 1024, 16), np.uint8)
     plan = poolhouse.Plan(**params)
     plan(x[:, :64])
     out = np.ones(poolhouse.output_shape(x.shape, x.dtype, **params)["shape"], np.uint8)
+    return lambda: plan(x, out, 1)
+
+
+def _backward(height, params):
+    """The gradient, or with indices, unpooling."""
+    x, out = np.ones((2, 1, 16, height, 256), np.float32)
+    pooled = poolhouse.pool(x, dialect="pytorch", **params)
+    function, inputs = (poolhouse.unpool, pooled) if isinstance(pooled, tuple) else (poolhouse.gradient, (x, pooled))
+    return lambda: function(*inputs, out=out, threads=1, dialect="pytorch", **params)
+
+
+def _at_size(prepare, height, params):
+    """In a process of its own, whose peak memory nothing else has raised."""
+    call = prepare(height, params)
     before = _peak_kib()
-    microseconds = best_times({"": lambda: plan(x, out, 1)})[""]
+    microseconds = best_times({"": call})[""]
     return f"{microseconds / 1e3:.1f} ms, {_peak_kib() - before} KiB"
 
 
@@ -87,10 +100,16 @@ def size():
         "avg 3/1 SAME": {"op": "avg", "ksize": 3, "strides": 1, "padding": "SAME"},
         "max 25/2 SAME to NCHW": {"op": "max", "ksize": 25, "strides": 2, "padding": "SAME", "output_format": "NCHW"},
     }
+    backward = {
+        "gradient of max 3/2": {"op": "max", "ksize": 3, "strides": 2},
+        "gradient of avg 3/1": {"op": "avg", "ksize": 3, "strides": 1},
+        "unpool of max 2/2": {"op": "max", "ksize": 2, "return_indices": True},
+    }
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as apart:
         rows = [
-            [name, *(apart.apply(_at_size, (height, params)) for height in (4096, 40960))]
-            for name, params in layers.items()
+            [name, *(apart.apply(_at_size, (prepare, height, params)) for height in (4096, 40960))]
+            for prepare, some in ((_forward, layers), (_backward, backward))
+            for name, params in some.items()
         ]
     return table(["time, and memory beyond input and output", "64 MiB", "640 MiB"], rows)
 

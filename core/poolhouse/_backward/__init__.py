@@ -15,7 +15,6 @@ from .._types import Array
 from .gradient import Gradient
 from .unpooling import Unpooling
 
-
 _recent_gradients = cached_by_keywords(lambda _: RecentJobs())
 _recent_unpoolings = cached_by_keywords(lambda _: RecentJobs())
 

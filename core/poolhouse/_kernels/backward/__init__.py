@@ -62,9 +62,8 @@ def plan_gradient(how: Backward, axes: Sequence[Axis], strides: Sequence[Strides
     # Without dilation, a tap in the padding reads a cell that the window has anyway, if it has any.
     replicates = how.arithmetic.replicates_border and any(axis.dilation > 1 or axis.has_empty_window() for axis in axes)
     isa = instruction_set()
-    job = GradientJob(
-        instruction_sets()[1] if isa.name == "avx512" else isa, _rule(how), how, *zip(*nest, strict=True), replicates
-    )
+    isa = instruction_sets()[1] if isa.name == "avx512" else isa
+    job = GradientJob(isa, _rule(how), how, [axis for axis, _ in nest], [steps for _, steps in nest], replicates)
     steps = math.prod(axis.size for axis in axes) + math.prod(axis.outputs * axis.most_taps for axis in axes)
     job.set_threads(steps // _STEPS_PER_THREAD, default_threads)
     return job

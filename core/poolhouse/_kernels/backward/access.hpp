@@ -19,10 +19,10 @@ struct View {
 };
 
 // The lanes are adjacent values of type T, and a kernel takes WIDTH vectors of them at once.
-template <class T> struct Packed {
+template <class T, int Width = 4> struct Packed {
     using V = Vec<T>;
     static constexpr bool IS_SINGLE = false;
-    static constexpr int WIDTH = 4, CHUNK = WIDTH * LANES<T>, SLOT = WIDTH * BYTES;
+    static constexpr int WIDTH = Width, CHUNK = WIDTH * LANES<T>, SLOT = WIDTH * BYTES;
 
     explicit Packed(int) {}
     INLINE V load(const char *from, int part) const { return read<V>(from + part * BYTES); }
@@ -50,7 +50,9 @@ template <class T> struct Single {
     INLINE V recall(const char *note, int slot, int) const {
         return (V)splat<Vec<Bits>>(read<Bits>(note + slot * SLOT));
     }
-    INLINE void keep(char *note, int slot, int, V value) const { write<Bits>(note + slot * SLOT, ((Vec<Bits>)value)[0]); }
+    INLINE void keep(char *note, int slot, int, V value) const {
+        write<Bits>(note + slot * SLOT, ((Vec<Bits>)value)[0]);
+    }
 
    private:
     __attribute__((noinline)) T converted(const char *from) const { return ph_read_real(from, type); }

@@ -58,8 +58,8 @@ inline Range footprint(const ph_axis &axis, Range cells, Range windows) {
 // Return the most windows that so many neighbouring cells can touch.
 inline i64 most_touching(const ph_axis &axis, i64 cells) {
     if (axis.replicates) return axis.outputs;
-    const i64 most = axis.adaptive ? i64(__int128(cells) * axis.parts / axis.whole) + 2
-                                   : (cells + axis.span - 2) / axis.stride + 1;
+    const i64 most =
+        axis.adaptive ? i64(__int128(cells) * axis.parts / axis.whole) + 2 : (cells + axis.span - 2) / axis.stride + 1;
     return std::min(most, axis.outputs);
 }
 

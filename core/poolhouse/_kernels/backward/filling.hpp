@@ -35,7 +35,8 @@ template <class T> class Filler {
     // Return a vector full of a lane's share, in the result's type. Like a sum that starts from 0, it is never -0.
     INLINE Vec<T> share(const char *given) const {
         const T value = access.load(given, 0)[0] / divisor + 0;
-        return access.type == TYPE_CODE<T> ? splat<Vec<T>>(value) : (Vec<T>)splat<Vec<u16>>(ph_narrowed(value, job.type));
+        return access.type == TYPE_CODE<T> ? splat<Vec<T>>(value)
+                                           : (Vec<T>)splat<Vec<u16>>(ph_narrowed(value, job.type));
     }
 
     void fill_planes(i64 outer, Range planes, Range bytes) const {
@@ -98,7 +99,8 @@ template <class T> class Filler {
             const Range some = part_of(cells, pieces, item % pieces);
             ph_spend(pace, std::min(cells * pixel, FILLED_AT_ONCE) / BYTES);
             if (!by_planes) return fill_pixels(outer, some, scratch);
-            fill_planes(outer, part_of(lanes, groups, item / pieces % groups), {some.start * item_bytes, some.end * item_bytes});
+            fill_planes(outer, part_of(lanes, groups, item / pieces % groups),
+                        {some.start * item_bytes, some.end * item_bytes});
         };
         const i64 scratch_bytes = by_planes ? 0 : pixel + LEAST_PERIOD + BYTES;
         return share_items(job.outer.size * groups * pieces, threads, scratch_bytes, checkpoint, take);

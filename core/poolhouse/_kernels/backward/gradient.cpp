@@ -1,14 +1,14 @@
-// The gradient of a layer is a gather. For each tile of cells, one pass notes every window that touches it, and a
-// second adds up each cell's shares, in the row-major order of the windows. So no two threads write to one cell, and
-// neither the tiles nor the layout can change a result.
+// The gradient of a layer is a gather. A tile of cells is taken row by row: first the windows that the row needs are
+// noted, in a ring of rows, and then each cell's shares are added up, in the row-major order of the windows. So no two
+// threads write to one cell, and neither the tiles nor the layout can change a result.
 #include "filling.hpp"
 #include "rules.hpp"
 #include "tiling.hpp"
 
 namespace {
 
-constexpr i64 TABLE = 256;    // so many columns are worked out at once, for all the rows of a tile
-constexpr i64 FEW_LANES = 3;  // these are quicker one at a time than padded to a chunk
+// Few channels get chunks of one vector. That costs compile time, so only common work has them.
+template <class T> constexpr bool HAS_NARROW_CHUNKS = SHUFFLES &&same<T, float>;
 
 // One of the three loops over a window's taps.
 struct TapLoop {
@@ -46,6 +46,23 @@ template <class A> struct Taps {
     }
 };
 
+// What is known of each column holds for all the rows of a tile, so it is kept, if the tile is not too wide.
+template <class Entry> class ColumnTable {
+    Entry entries[TABLE_COLUMNS];
+    i64 held = -1;
+
+   public:
+    // Call visit(columns, entries) for one part of the columns after another.
+    template <class Make, class Visit> INLINE void each(Range all, Make entry_of, Visit visit) {
+        for (i64 start = all.start; start < all.end; start += TABLE_COLUMNS) {
+            const Range columns{start, std::min(start + TABLE_COLUMNS, all.end)};
+            for (i64 at = 0; held != start && at < columns.size(); at++) entries[at] = entry_of(start + at);
+            held = start;
+            visit(columns, entries);
+        }
+    }
+};
+
 // This works on one tile.
 template <class R> class Tile {
     using A = typename R::Access;
@@ -57,7 +74,7 @@ template <class R> class Tile {
     const R rule;
     ph_pace *const pace;
     Range cells[3], windows[3], read[3];
-    i64 chunks, last_offset, tag_step[3];
+    i64 chunks, last_offset, tag_step[3], ring_rows;
     View x, given, gradient, notes;
 
     // Return the bytes from a cell's first lane to a chunk. The last chunk may overlap the one before it.
@@ -84,7 +101,7 @@ template <class R> class Tile {
         const ph_reach deep = reach_of(0, z), down = reach_of(1, y);
         const i64 shift = x.offset(0, 0) + x.offset(1, 0) + x.offset(2, 0);
         const char *its_given = given.at(z, y, columns.start);
-        char *note = notes.at(z, y, columns.start);
+        char *note = notes.at(z, y % ring_rows, columns.start);
         for (i64 left = columns.size(); left; left--, across++, its_given += given.step[2], note += notes.step[2]) {
             const i64 count = deep.taps * down.taps * across->taps;
             if (!count) continue;
@@ -105,26 +122,33 @@ template <class R> class Tile {
     };
     Run run_of(int at, i64 cell) const {
         const Cover cover = cover_of(job.axes[at], job.patterns[at], cell);
-        return {notes.offset(at, cover.first), cover.count, cover.step * notes.step[at]};
+        return {notes.offset(at, at == 1 ? cover.first % ring_rows : cover.first), cover.count,
+                cover.step * notes.step[at]};
     }
 
     __attribute__((noinline)) void gather_row(i64 z, i64 y, Range columns, const Run *across) const {
         const R rule = this->rule;
         const Run deep = run_of(0, z), down = run_of(1, y);
-        const i64 chunks = this->chunks, row_tag = z * tag_step[0] + y * tag_step[1];
+        const i64 chunks = this->chunks, row_tag = z * tag_step[0] + y * tag_step[1], ring = ring_rows * notes.step[1];
         char *to = gradient.at(z, y, columns.start);
-        for (i64 column = columns.start; column < columns.end; column++, across++, to += gradient.step[2]) {
+        // While this row is written, the input is fetched that the next windows will read.
+        const char *cell = R::READS_WINDOWS ? x.at(z, y, columns.start) : to;
+        const i64 cell_step = R::READS_WINDOWS ? x.step[2] : 0,
+                  ahead = std::min(job.axes[1].span, read[1].end - 1 - y) * x.step[1];
+        for (i64 column = columns.start; column < columns.end;
+             column++, across++, to += gradient.step[2], cell += cell_step) {
             const Run run = *across;
             const auto tag = splat<typename R::Tags>(row_tag + column);
-            const char *const cell = R::READS_CELL ? x.at(z, y, column) : nullptr;
             ph_spend(pace, (1 + deep.count * down.count * run.count) * chunks);
             for (i64 chunk = 0; chunk < chunks; chunk++) {
-                const i64 offset = offset_of(chunk), first = deep.offset + down.offset + run.offset + chunk * NOTE;
+                const i64 offset = offset_of(chunk), first = deep.offset + run.offset + chunk * NOTE;
                 V total[A::WIDTH] = {}, value[A::WIDTH] = {};
+                if (R::READS_WINDOWS && !A::IS_SINGLE) prefetch<A::SLOT>(cell + ahead + offset);
                 if constexpr (R::READS_CELL) EACH_PART value[part] = rule.access.load(cell + offset, part);
                 for (i64 i = 0; i < deep.count; i++) {
-                    for (i64 j = 0; j < down.count; j++) {
-                        i64 at = first + i * deep.step + j * down.step;
+                    for (i64 j = down.count, row = down.offset; j;
+                         j--, row += down.step - (row + down.step >= ring) * ring) {
+                        i64 at = first + i * deep.step + row;
                         for (i64 k = run.count; k; k--, at += run.step)
                             EACH_PART total[part] += rule.share(notes.origin + at, part, value[part], tag);
                     }
@@ -134,14 +158,23 @@ template <class R> class Tile {
         }
     }
 
-    // Call visit(z, y, columns, table) for each row of a block. The table has entry(column) for each of the columns.
-    template <class Entry, class Visit> static INLINE void each_row_of(const Range *block, Entry entry, Visit visit) {
-        decltype(entry(0)) table[TABLE];
-        for (i64 start = block[2].start; start < block[2].end; start += TABLE) {
-            const Range columns{start, std::min(start + TABLE, block[2].end)};
-            for (i64 at = 0; at < columns.size(); at++) table[at] = entry(start + at);
-            for (i64 z = block[0].start; z < block[0].end; z++)
-                for (i64 y = block[1].start; y < block[1].end; y++) visit(z, y, columns, table);
+    void take_rows() {
+        ColumnTable<ph_reach> reaches;
+        ColumnTable<Run> runs;
+        for (i64 y = cells[1].start, noted = 0; y < cells[1].end; y++) {
+            const Range needed = touching(job.axes[1], {y, y + 1});
+            for (noted = std::max(noted, needed.start); noted < needed.end; noted++) {
+                reaches.each(
+                    windows[2], [&](i64 window) { return reach_of(2, window); },
+                    [&](auto... columns) {
+                        for (i64 z = windows[0].start; z < windows[0].end; z++) note_row(z, noted, columns...);
+                    });
+            }
+            runs.each(
+                cells[2], [&](i64 cell) { return run_of(2, cell); },
+                [&](auto... columns) {
+                    for (i64 z = cells[0].start; z < cells[0].end; z++) gather_row(z, y, columns...);
+                });
         }
     }
 
@@ -161,8 +194,9 @@ template <class R> class Tile {
         const i64 group = item % tiling.groups(), outer = item / tiling.groups(), lane = group * tiling.lanes;
         const i64 lanes = group + 1 < tiling.groups() ? tiling.lanes : job.lane.size - lane;
         chunks = divided_up(lanes, A::CHUNK), last_offset = std::max<i64>(lanes - A::CHUNK, 0) * sizeof(T);
+        ring_rows = most_touching(job.axes[1], 1);
         const i64 row = windows[2].size() * chunks * NOTE;
-        notes = {scratch, {windows[0].start, windows[1].start, windows[2].start}, {windows[1].size() * row, row, chunks * NOTE}};
+        notes = {scratch, {windows[0].start, 0, windows[2].start}, {ring_rows * row, row, chunks * NOTE}};
         scratch += tiling.buffer_bytes(-1);
 
         Stage<T> stages[3];
@@ -175,12 +209,7 @@ template <class R> class Tile {
             *views[array] = tiling.stages[array] ? stages[array].view() : whole;
             if (tiling.stages[array] && array != PH_GRADIENT) stages[array].fetch();
         }
-        each_row_of(
-            windows, [&](i64 window) LAMBDA { return reach_of(2, window); },
-            [&](auto... where) LAMBDA { note_row(where...); });
-        each_row_of(
-            cells, [&](i64 cell) LAMBDA { return run_of(2, cell); },
-            [&](auto... where) LAMBDA { gather_row(where...); });
+        take_rows();
         if (tiling.stages[PH_GRADIENT]) stages[PH_GRADIENT].deliver();
     }
 };
@@ -189,10 +218,10 @@ template <class R> Tiling tiling_for(const ph_gradient &job, int threads) {
     return {job, {TYPE_CODE<typename R::T>, R::Access::CHUNK, R::SLOTS, R::READS_WINDOWS}, threads};
 }
 
-template <class R> int run_tiles(const ph_gradient &job, const Tiling &tiling, int threads, ph_checkpoint_fn checkpoint) {
-    return share_items(tiling.items(), threads, tiling.bytes(), checkpoint, [&](i64 item, char *scratch, ph_pace *pace) {
-        Tile<R>(job, pace).take(tiling, item, scratch);
-    });
+template <class R>
+int run_tiles(const ph_gradient &job, const Tiling &tiling, int threads, ph_checkpoint_fn checkpoint) {
+    return share_items(tiling.items(), threads, tiling.bytes(), checkpoint,
+                       [&](i64 item, char *scratch, ph_pace *pace) { Tile<R>(job, pace).take(tiling, item, scratch); });
 }
 
 bool can_pack(const ph_gradient &job) {
@@ -201,13 +230,17 @@ bool can_pack(const ph_gradient &job) {
         if (axis.replicates) return false;
         taps *= axis.most_taps;
     }
-    return job.lane.size > FEW_LANES && (job.rule == PH_TO_ALL || taps <= MOST_PACKED_TAPS);
+    return job.lane.size > 1 && (job.rule == PH_TO_ALL || taps <= MOST_PACKED_TAPS);
 }
 
-template <class T, template <class> class R> int run_rule(const ph_gradient &job, int threads, ph_checkpoint_fn checkpoint) {
+template <class T, template <class> class R>
+int run_rule(const ph_gradient &job, int threads, ph_checkpoint_fn checkpoint) {
     if (can_pack(job)) {
-        const Tiling packed = tiling_for<R<Packed<T>>>(job, threads);
-        if (packed.bytes() <= MOST_BYTES) return run_tiles<R<Packed<T>>>(job, packed, threads, checkpoint);
+        using Narrow = R<Packed<T, HAS_NARROW_CHUNKS<T> ? 1 : 4>>;
+        const bool is_narrow = job.lane.size < Packed<T>::CHUNK;
+        const Tiling packed = (is_narrow ? tiling_for<Narrow> : tiling_for<R<Packed<T>>>)(job, threads);
+        const auto run = is_narrow ? run_tiles<Narrow> : run_tiles<R<Packed<T>>>;
+        if (packed.bytes() <= MOST_BYTES) return run(job, packed, threads, checkpoint);
     }
     return run_tiles<R<Single<T>>>(job, tiling_for<R<Single<T>>>(job, threads), threads, checkpoint);
 }
