@@ -116,6 +116,10 @@ class Flow(Protocol):
         It has the constant's shape if that is known, and is flat otherwise.
         """
 
+    def factor_type(self, node: FlowNode) -> str | None:
+        """Return the type in which those factors are stored, if the format can quantize them."""
+        return None
+
     def channel_axis(self, node: FlowNode) -> int | None:
         """Return the axis on which a convolution gives its channels, or None for any other node."""
 

@@ -160,6 +160,23 @@ def test_the_nodes_around_a_layer_count(source, port, cause):
     assert causes(compared(source, port, x="float[1,4,4,4] x")) == [cause]
 
 
+@pytest.mark.parametrize(
+    ("source", "factor", "cause"),
+    [
+        ("y = Identity(a)", "f = Constant<value = float {1.01}>()", ["unproven"]),
+        ("y = Mul(a, count)", "f = Constant<value = float {64.5}>()", ["unproven"]),
+        ("y = Mul(a, count)", "f = Constant<value = float {64}>()", []),
+        ("y = Mul(a, count)", "k = Constant<value = uint8 {129}>() f = DequantizeLinear(k, half)", []),
+        ("y = Mul(a, count)", "k = Constant<value = uint8 {135}>() f = DequantizeLinear(k, half)", ["unproven"]),
+        ("y = Mul(a, count)", "k = Constant<value = int32 {129}>() f = DequantizeLinear(k, half)", ["unproven"]),
+    ],
+)
+def test_only_a_factor_that_is_stored_in_8_bits_may_be_a_little_off(source, factor, cause):
+    start = f"half = Constant<value = float {{0.5}}>() a = {AVERAGE}(x)"
+    answer = compared(f"{start} {source}", f"{start} {factor} y = Mul(a, f)")
+    assert (causes(answer), answer["exact"]) == ([cause], not cause)
+
+
 def test_layers_that_each_pool_one_axis_are_told_apart():
     rows, columns = (f"AveragePool<kernel_shape={sizes}>(x)" for sizes in ([1, 8], [8, 1]))
     answer = compared(f"a = {rows} b = {columns} y = Add(a, b)", f"d = {columns} c = {rows} y = Add(c, d)")

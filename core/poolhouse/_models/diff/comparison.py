@@ -24,16 +24,15 @@ from .context import Cut
 from .layers import Pads, PlacedLayer
 from .mismatches import misplacement, why_incomparable
 from .sample import UNMEASURED, sampled
+from .surroundings import SAME_FACTOR
 from .wanted import Incomparable, wanted_of
 from .windows import MOST_OUTPUTS, Padded, WindowDifference
 from .words import described_divisors, described_fill, described_windows
 
 _EXACT: Verdict = {"exact": True, "max_difference": 0, "differing": 0.0, "causes": []}
 _ORDER_SHOWS = f"one runtime {OWN_ORDER}"
-_SAME_FACTOR = 1e-6
-"""Two quotients count as one if they differ by less than this part, as a factor is stored in float32."""
-_STORED_FACTOR = 0.02
-"""A factor that is stored in 8 bits may be off by this part."""
+_ROUGH_FACTOR = 0.02
+"""A factor that comes within this part of making up for a divisor is taken to be meant for that."""
 
 
 def shape_with(layer: PlacedLayer, sides: Sizes, pads: Pads) -> Sizes:
@@ -56,10 +55,10 @@ def _factors(layer: PlacedLayer, sized: Layer) -> Array:
     return factors if fits else np.full([1] * len(outputs), factors.item() if factors.size == 1 else math.nan)
 
 
-def _is_foldable(source: Array, port: Array) -> bool:
+def _is_foldable(source: Array, port: Array, tolerance: float) -> bool:
     """Return whether the port has the source's factors, or none where a converter may have folded one into weights."""
     is_folded = source.size == port.size == 1 and port.item() == 1 and not math.isnan(source.item())
-    return is_folded or bool(np.allclose(source, port, _STORED_FACTOR, 0, equal_nan=True))
+    return is_folded or bool(np.allclose(source, port, tolerance, 0, equal_nan=True))
 
 
 def _differs(*causes: Cause) -> Verdict:
@@ -219,13 +218,14 @@ class LayerComparison:
     def _divisor_causes(self, wanted: Padded, port: Padded, windows: WindowDifference) -> Iterator[Cause]:
         ours, theirs = windows.divisors()
         is_known = not (np.isnan(wanted.factors).any() or np.isnan(port.factors).any())
-        if np.array_equal(ours, theirs) and _is_foldable(wanted.factors, port.factors):
+        tolerance = max(self.source.factor_tolerance, self.port.factor_tolerance)
+        if np.array_equal(ours, theirs) and _is_foldable(wanted.factors, port.factors, tolerance):
             return
-        self.is_fixable = np.allclose(wanted.factors, port.factors, _SAME_FACTOR, 0)
+        self.is_fixable = np.allclose(wanted.factors, port.factors, SAME_FACTOR, 0)
         one, other = wanted.factors * theirs, port.factors * ours
         if not is_known or (port.factors.size == 1 and np.array_equal(ours, theirs)):
             yield {"cause": "unproven", "detail": "A constant factor follows one layer, and may be a part of it."}
-        elif not np.allclose(one, other, _SAME_FACTOR if self.is_fixable else _STORED_FACTOR, 0):
+        elif not np.allclose(one, other, SAME_FACTOR if self.is_fixable else _ROUGH_FACTOR, 0):
             with np.errstate(all="ignore"):
                 ours, theirs = (ours, theirs) if self.is_fixable else (ours / wanted.factors, theirs / port.factors)
             yield described_divisors(ours, theirs, windows.overhangs and not windows.has_padding)
@@ -234,7 +234,7 @@ class LayerComparison:
                 "cause": "two passes",
                 "detail": "One layer rounds its result, and then multiplies it by a constant.",
             }
-        elif np.allclose(one, other, _SAME_FACTOR, 0) or not is_float(port.layer.arithmetic.in_type):
+        elif np.allclose(one, other, tolerance, 0):
             self.notes.append("Their divisors differ, and the constant factor that follows makes up for it.")
         else:
             yield {"cause": "factor", "detail": "A constant factor makes up for another divisor, but only roughly."}

@@ -17,7 +17,7 @@ from ..answers import LayerDescription
 from ..reading import Model
 from .context import Context, context_of
 from .places import Place, places_of
-from .surroundings import OuterPad, has_unread_pad, next_clamp, next_factors, outer_pad, value_range
+from .surroundings import OuterPad, factor_tolerance, has_unread_pad, next_clamp, next_factors, outer_pad, value_range
 
 Pads = list[tuple[int, int]]
 
@@ -33,6 +33,7 @@ class PlacedLayer(NamedTuple):
     """The real values that its input can have, before `pad`."""
     next_clamp: Bounds
     next_factors: Array
+    factor_tolerance: float
     context: Context = Context()
 
     @property
@@ -99,7 +100,7 @@ def placed_layers(model: Model) -> list[PlacedLayer]:
             scale, zero = found.params.get("input_scale") or 1, found.params.get("input_zero_point") or 0
             given = within(given, ((RANGES[dtype][0] - zero) * scale, (RANGES[dtype][1] - zero) * scale))
         letters = found.params.get("output_format") or found.params["data_format"]
-        after = next_clamp(found), next_factors(found, letters, _channels(description))
+        after = next_clamp(found), next_factors(found, letters, _channels(description)), factor_tolerance(found)
         before = pad, has_unread_pad(found, pad), given
         layers.append(PlacedLayer(found, description, checked(found.params), place, *before, *after))
     return _with_contexts(layers)

@@ -13,6 +13,10 @@ from ..._layer.geometry import spatial
 from ..._types import Array
 
 _FARTHEST = 8
+SAME_FACTOR = 1e-6
+"""Two quotients count as one if they differ by less than this part, as a factor is stored in float32."""
+_QUANTIZED_FACTORS: dict[str | None, float] = {"int8": 0.02, "uint8": 0.02, "int16": 1e-4, "uint16": 1e-4}
+"""A factor that is stored in one of these types may be off by this part."""
 _KEEPS_VALUES = Role.MOVES | Role.SPLITS | Role.PICKS | Role.STRIDES | Role.MAXIMIZES | Role.CLAMPS | CONVERTS
 
 
@@ -151,6 +155,14 @@ def next_clamp(layer: FoundLayer) -> Bounds:
             break
         bounds = within(bounds, flow.bounds(node))
     return bounds
+
+
+def factor_tolerance(layer: FoundLayer) -> float:
+    """Return the part by which the next factors of a layer may be off, for the way in which they are stored."""
+    flow = layer.handle.graph
+    node = next((one for one in _only_uses(flow, layer.handle.output) if one.role not in Role.MOVES | CONVERTS), None)
+    has_factors = node is not None and node.role in Role.MULTIPLIES | Role.DIVIDES
+    return _QUANTIZED_FACTORS.get(flow.factor_type(node) if node and has_factors else None, SAME_FACTOR)
 
 
 def next_factors(layer: FoundLayer, letters: str, channels: int | None) -> Array:

@@ -125,10 +125,21 @@ class OnnxFlow(OnnxGraph):
         units = stored(self, operand(node, at), node, at + 1, "factor")
         return np.asarray((values.astype(float) - units.zero_point) * units.scale)
 
-    def factors(self, node: FlowNode) -> Array | None:
+    def _factor_places(self, node: FlowNode) -> list[int]:
         places = {"Mul": (0, 1), "QLinearMul": (0, 3), "Div": () if self._is_of_integers(node.raw) else (1,)}
-        for at in places.get(node.operator, ()):
+        return [at for at in places.get(node.operator, ()) if self.is_constant(operand(node.raw, at))]
+
+    def factor_type(self, node: FlowNode) -> str | None:
+        for at in self._factor_places(node):
+            name = operand(node.raw, at)
+            dequantize = self.owner(name).given_by(name, "DequantizeLinear")
+            if dequantize or node.operator == "QLinearMul":
+                return self.tensor(operand(dequantize, 0) if dequantize else name).dtype
+        return None
+
+    def factors(self, node: FlowNode) -> Array | None:
+        for at in self._factor_places(node):
             with contextlib.suppress(Unmodelled), np.errstate(all="ignore"):
-                if self.is_constant(operand(node.raw, at)) and (found := self._real_constant(node.raw, at)) is not None:
+                if (found := self._real_constant(node.raw, at)) is not None:
                     return np.asarray(1 / found if node.operator == "Div" else found)
         return None

@@ -150,12 +150,16 @@ class Subgraph(Flow):
             and len({*map(self._scaling, node.operands + node.results)}) == 1
         )
 
-    def _real_input(self, node: FlowNode, at: int, most: int) -> Array | None:
-        """Return the real values of one of a node's inputs, if it is a constant of at most so many cells."""
-        tensor = node.raw.Inputs(at) if at < node.raw.InputsLength() else -1
+    def _stored_input(self, node: FlowNode, at: int) -> int:
+        """Return one of a node's inputs as it was before it was dequantized, or -1 if there is none."""
+        tensor: int = node.raw.Inputs(at) if at < node.raw.InputsLength() else -1
         if (maker := self.maker(tensor)) and maker.role is Role.DEQUANTIZES:  # as in a model with float16 weights
             tensor = item(maker.raw, "Inputs", 0)
-        if tensor < 0:
+        return tensor
+
+    def _real_input(self, node: FlowNode, at: int, most: int) -> Array | None:
+        """Return the real values of one of a node's inputs, if it is a constant of at most so many cells."""
+        if (tensor := self._stored_input(node, at)) < 0:
             return None
         table, (_, shape, dtype), scaling = self.table(tensor), self.tensor(tensor), self._scaling(tensor)
         if dtype not in _NUMBERS or table.Sparsity() or not scaling or None in (shape := shape or []):
@@ -223,3 +227,8 @@ class Subgraph(Flow):
         if node.operator == "DIV" and (divisors := self._real_input(node, 1, _MOST_FACTORS)) is not None:
             return 1 / divisors if divisors.all() else None
         return self._constant_operand(node) if node.operator == "MUL" else None
+
+    @refusing_damage()
+    def factor_type(self, node: FlowNode) -> str | None:
+        inputs = (self._stored_input(node, at) for at in (0, 1))
+        return next((self.tensor(one).dtype for one in inputs if one >= 0 and self._is_constant(one)), None)
