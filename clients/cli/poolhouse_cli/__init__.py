@@ -49,7 +49,7 @@ def _run(words: list[str]) -> int:
         module.add_commands(commands)
     args, unknown = parser.parse_known_args(tidied(words), argparse.Namespace(notes=[]))
     if unknown and unknown[0].startswith("--") and "op" in args:
-        known = [name for name in vars(args) if name not in ("notes", "run", "input", "output", "folder")]
+        known = [name for name in vars(args) if name not in ("notes", "run", "input", "second", "output", "folder")]
         raise unknown_name(unknown[0][2:].partition("=")[0].replace("-", "_"), known)
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")

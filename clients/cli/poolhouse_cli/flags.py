@@ -6,10 +6,13 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, NoReturn
 
 from poolhouse import PoolError
-from poolhouse._internal import Downsampling, Operation, Pooling, from_text, refusal
+from poolhouse._internal import Downsampling, Gradient, Operation, Pooling, Unpooling, from_text, refusal
 
+_LISTS = "A list is 3,3 and pairs are 0:1,0:1."
 _HEADINGS = {
-    Pooling: ("the layer", "A list is 3,3 and pairs are 0:1,0:1."),
+    Pooling: ("the layer", _LISTS),
+    Gradient: ("the layer", _LISTS),
+    Unpooling: ("the layer that gave the indices", _LISTS),
     Downsampling: (
         "the blocks",
         "Factors are 1,2,2, or by name, as y=2,x=2. nodata defaults to what IN says; none turns that off. "
@@ -23,8 +26,17 @@ def flag(name: str) -> str:
 
 
 class Parser(argparse.ArgumentParser):
+    reads_flags_first = False
+    """A command needs this if a file in the middle may be left out: argparse would decide that at the first flag."""
+
     def __init__(self, **options: Any) -> None:
         super().__init__(**options, allow_abbrev=False)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if not self.reads_flags_first:
+            return super().parse_known_args(args, namespace)
+        self.reads_flags_first = False  # some versions of argparse call this method again
+        return self.parse_known_intermixed_args(args, namespace)
 
     def error(self, message: str) -> NoReturn:
         raise PoolError("arguments", f"{message} (see `{self.prog} --help`)")

@@ -33,7 +33,7 @@ def request_of(args: argparse.Namespace, keywords: dict[str, Any]) -> imaging.Re
         keeps_palette=str(keywords.get("op")).lower() in ("mode", "median"),
         keeps_nodata="nodata" not in keywords,
     )
-    return imaging.Request(args.input, reading, keywords)
+    return imaging.Request(args.input, reading, keywords, getattr(args, "second", None))
 
 
 def add_input(parser: argparse.ArgumentParser, kinds: str = KINDS) -> None:

@@ -1,4 +1,4 @@
-"""`poolhouse pool`, `downsample` and `pyramid`, which read IN and write OUT."""
+"""`poolhouse pool`, `gradient`, `unpool`, `downsample` and `pyramid`, which read IN and write OUT."""
 
 import argparse
 import contextlib
@@ -10,11 +10,11 @@ from typing import Any
 from tqdm import tqdm
 
 from poolhouse import PoolError
-from poolhouse._internal import MOST_THREADS, Downsampling, Operation, Pooling, imaging
+from poolhouse._internal import MOST_THREADS, Downsampling, Gradient, Operation, Pooling, Unpooling, imaging
 
 from . import flags
 from .engine import add_url, engine
-from .inputs import add_file, request_of
+from .inputs import KINDS, add_file, request_of
 from .text import printable
 
 FileFunction = Callable[[imaging.Request, Any], list[str]]
@@ -51,7 +51,13 @@ def _pyramid(args: argparse.Namespace) -> None:
 def _add(commands: Any, kind: type[Operation], on_file: FileFunction, summary: str, formats: str) -> None:
     """Add the command that follows from an operation."""
     parser = flags.add_command(commands, kind.name, summary, functools.partial(_run, kind, on_file))
-    add_file(parser)
+    if kind.input_names[1:]:
+        second = kind.input_names[1]
+        add_file(parser, f"{KINDS}; or an .npz file, which may hold the {second} too")
+        parser.add_argument("second", metavar=second.upper(), nargs="?", type=Path, help="left out if IN holds it")
+        parser.reads_flags_first = True
+    else:
+        add_file(parser)
     parser.add_argument("output", metavar="OUT", type=Path, help=formats)
     parser.add_argument("--threads", type=int, help=_ABOUT_THREADS)
     add_url(parser)
@@ -60,6 +66,11 @@ def _add(commands: Any, kind: type[Operation], on_file: FileFunction, summary: s
 
 def add_commands(commands: Any) -> None:
     _add(commands, Pooling, imaging.pool_file, "pool a file", ".npy, an image, or .npz (needed for indices)")
+    for kind, summary in (
+        (Gradient, "the gradient of a layer with respect to its input"),
+        (Unpooling, "put the values of a max or a min back where their indices point"),
+    ):
+        _add(commands, kind, functools.partial(imaging.backward_file, kind), summary, ".npy, .npz or an image")
     summary = "reduce each block of an image or a volume to one cell"
     _add(commands, Downsampling, imaging.downsample_file, summary, ".npy or an image")
 

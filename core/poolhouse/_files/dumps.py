@@ -1,7 +1,5 @@
 """Read a port's output from a file. The suffix tells the format, and the digits never do."""
 
-import zipfile
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +9,8 @@ from numpy.lib.format import MAGIC_PREFIX
 from .._errors import PoolError
 from .._types import Array, type_name
 from .hexadecimal import read_hex
-from .npy import view_npy
+from .npy import view_with_default
+from .npz import VALUES_AND_INDICES, read_npz
 from .pipes import seekable
 from .printed import Printout
 from .raw import view_flat
@@ -25,7 +24,6 @@ DUMP_FORMATS = {
 }
 _ReadImage = Callable[[Path], Array | None]
 """A function that returns the pixels of a file, or None if the file is not an image."""
-_MEMBERS = (("output", "indices"), ("outputs", "indices"), ("values", "indices"), ("arr_0", "arr_1"))
 
 
 class Dump(NamedTuple):
@@ -37,20 +35,11 @@ class Dump(NamedTuple):
     """This is true for decimal text, which may have rounded the values."""
 
 
-def _npy(data: bytes, dtype: str) -> Array:
-    """Return a .npy file's array. The file states its type, so `dtype` is used only for bfloat16, which it cannot."""
-    return view_npy(memoryview(data), dtype if b"V2'" in data[:64] else None)
-
-
 def _npz(path: Path, dtype: str) -> list[Array]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            found = {name.removesuffix(".npy"): _npy(archive.read(name), dtype) for name in archive.namelist()}
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
-        raise PoolError("expected", "this is not a readable .npz file.") from None
+    found = read_npz(path, dtype)
     if len(found) == 1 and "indices" not in found:
         return list(found.values())
-    for names in _MEMBERS:
+    for names in VALUES_AND_INDICES:
         if found.keys() == set(names):
             return [found[name] for name in names]
     raise PoolError("expected", f"it must hold one array, or output and indices; it has {', '.join(found) or 'none'}.")
@@ -59,7 +48,7 @@ def _npz(path: Path, dtype: str) -> list[Array]:
 def _read(path: Path, suffix: str, dtype: str, form: str | None, read_image: _ReadImage | None) -> Dump:
     data = path.read_bytes()
     if data.startswith(MAGIC_PREFIX):
-        return Dump([_npy(data, dtype)])
+        return Dump([view_with_default(memoryview(data), dtype)])
     if suffix == ".npz":
         return Dump(_npz(path, dtype))
     form = form or next((name for name, ends in DUMP_FORMATS.items() if suffix in ends), None)

@@ -55,6 +55,16 @@ def view_npy(data: memoryview, dtype: Any = None) -> Array:
     return view(data[start:], checked_sizes(shape, "input", "input's shape"), stored, "input", "F" if fortran else "C")
 
 
+def lacks_type(start: bytes) -> bool:
+    """Return whether a .npy file that starts so is of type V2, which is how bfloat16 is stored."""
+    return b"V2'" in start[:64]
+
+
+def view_with_default(data: memoryview, dtype: Any) -> Array:
+    """Return a view of the file's array. `dtype` is used only if the file cannot state its type."""
+    return view_npy(data, dtype if lacks_type(bytes(data[:64])) else None)
+
+
 def mapped_npy(path: Path, shape: list[int], dtype: str, parameter: str) -> Array:
     """Return a new .npy file as a mapped array.
 

@@ -53,16 +53,16 @@ def is_store(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
 
 
-def _start(path: Path) -> bytes:
+def start_of(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(6)
+        return file.read(64)
 
 
 def _by_format(path: Path, reading: Reading) -> Image:
-    start = b"" if path.is_dir() else _start(path)
+    start = b"" if path.is_dir() else start_of(path)
     if reading.series and not start.startswith(_TIFF_STARTS):
         raise refusal("series", "unset, as only a TIFF holds several images", reading.series)
-    if start == np.lib.format.MAGIC_PREFIX:
+    if start.startswith(np.lib.format.MAGIC_PREFIX):
         return _npy(path, reading)
     if path.is_dir():
         reader = "stores.reading"
@@ -83,6 +83,11 @@ def open_image(path: Path, reading: Reading) -> Image:
         raise PoolError("input", f"IN must be a regular file or a folder; {path} is not.")
     with naming(path):
         image = _by_format(path, reading)
+    return prepared(image, path, reading)
+
+
+def prepared(image: Image, path: Path, reading: Reading) -> Image:
+    """Check what a reader found at `path`, and apply `--axes` and `--ignore`."""
     if image.dtype.kind not in "biuf" and image.dtype.name != "bfloat16":
         raise PoolError("input", f"IN must hold integers, floats or booleans; {path} holds {image.dtype}.")
     type_name(image.dtype)
@@ -116,18 +121,24 @@ def _with_axes(image: Image, axes: tuple[ImageAxis, ...]) -> Image:
 
 
 @contextlib.contextmanager
+def called(file: Path, path: Path) -> Iterator[None]:
+    """Have refusals name `path`, of which `file` may be a copy."""
+    try:
+        yield
+    except PoolError as error:
+        raise PoolError(error.parameter, str(error).replace(str(file), str(path))) from None
+
+
+@contextlib.contextmanager
 def opened(path: Path, reading: Reading) -> Iterator[Image]:
     """Open an input that may be a pipe. Its cells can be read until the block ends."""
-    with seekable(path) as file:
-        try:
-            yield replace(open_image(file, reading), path=path)
-        except PoolError as error:
-            raise PoolError(error.parameter, str(error).replace(str(file), str(path))) from None
+    with seekable(path) as file, called(file, path):
+        yield replace(open_image(file, reading), path=path)
 
 
 def stored_values(path: Path, max_image_bytes: int | None) -> Array | None:
     """Return the cells of a PNG, JPEG or TIFF file, or None if it is none of these."""
-    if not _start(path).startswith(_TIFF_STARTS + _PICTURE_STARTS):
+    if not start_of(path).startswith(_TIFF_STARTS + _PICTURE_STARTS):
         return None
     reading = Reading(max_image_bytes=max_image_bytes, ignored=frozenset(["mask"]))
     return open_image(path, reading).loaded(reading).read()

@@ -29,7 +29,7 @@ _FILE_LETTERS = {"N": "I", "D": "Z", "H": "Y", "W": "X", "C": "S"}
 _QUANTIZING = ("input_scale", "input_range")
 
 
-def _layer_letters(meaning: Meaning) -> str:
+def layer_letters(meaning: Meaning) -> str:
     """Return the layer's letter for each axis.
 
     Unnamed pages are depths. Times are a batch, or the channels if there are none, as a batch needs channels.
@@ -38,9 +38,9 @@ def _layer_letters(meaning: Meaning) -> str:
     return "".join(letters.get(letter, "?") for letter in meaning.letters)
 
 
-def _layout(image: Image, given: dict[str, Any]) -> dict[str, Any]:
+def layout_of(image: Image, given: dict[str, Any]) -> dict[str, Any]:
     """Return the data_format of the image's axes. If none has their order, the layer puts its output back in that."""
-    letters = _layer_letters(image.meaning)
+    letters = layer_letters(image.meaning)
     if re.fullmatch("N?CD?H?W|N?D?H?WC|(D?H)?W", letters):
         return {"data_format": letters}
     data_format = "".join(letter for letter in "NCDHW" if letter in letters)
@@ -64,11 +64,34 @@ def _unmasked(image: Image) -> Image:
     return replace(image, cells=np.ma.filled(cells, nodata or 0)).meaning_with(nodata=nodata, has_mask=False)
 
 
-def _stride(axis: windows.Axis) -> Stride:
+def stride_of(axis: windows.Axis) -> Stride:
     """A window's result lies at the window's centre."""
     if axis.adaptive:
         return Stride(axis.size / axis.outputs)
     return Stride(axis.stride, (axis.span - axis.stride) / 2 - axis.before)
+
+
+def with_layer_axes(meaning: Meaning, letters: str) -> Meaning:
+    """Name the axes after the layer's letters, unless the file named them."""
+    if are_named(meaning.axes):
+        return meaning
+    return replace(meaning, axes=tuple(ImageAxis(_FILE_LETTERS[letter]) for letter in letters))
+
+
+def in_layout(meaning: Meaning, letters: str, wanted: str) -> Meaning:
+    """Put axes that have these letters in the layer into another order."""
+    meaning = meaning.transposed([letters.index(letter) for letter in wanted])
+    other = "I" if "C" in meaning.letters else "C"  # only the last axis can be a pixel's samples
+    axes = [axis._replace(letter=other) if axis.letter == "S" else axis for axis in meaning.axes[:-1]]
+    return replace(meaning, axes=(*axes, meaning.axes[-1]))
+
+
+def unless_quantized(image: Image, given: dict[str, Any]) -> Image:
+    """Drop the image's calibration if the user says what its cells measure. The output's note then names it."""
+    if not (image.meaning.is_calibrated and any(given.get(name) for name in _QUANTIZING)):
+        return image
+    image = replace(image, meaning=image.meaning.without_calibration(is_applied=False))
+    return image.meaning_with(extras=image.meaning.extras | {"calibration"})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,21 +108,16 @@ class PooledImage:
 
     @property
     def strides(self) -> list[Stride]:
-        return [_stride(self.layer.axes[letter]) for letter in self.letters]
+        return [stride_of(self.layer.axes[letter]) for letter in self.letters]
 
     @property
     def result(self) -> Meaning:
         """What the layer's output means."""
-        layer, meaning, numbers = self.layer, self.image.meaning, self.layer.arithmetic
-        if not are_named(meaning.axes):
-            meaning = replace(meaning, axes=tuple(ImageAxis(_FILE_LETTERS[letter]) for letter in self.letters))
+        layer, meaning, numbers = self.layer, with_layer_axes(self.image.meaning, self.letters), self.layer.arithmetic
         meaning = meaning.after(numbers.op, numbers.out_type == numbers.in_type)
         meaning = meaning.resampled(self.strides, [layer.axes[letter].outputs for letter in self.letters])
-        meaning = meaning.transposed([self.letters.index(letter) for letter in layer.windows.output_format])
-        other = "I" if "C" in meaning.letters else "C"  # only the last axis can be a pixel's samples
-        axes = [axis._replace(letter=other) if axis.letter == "S" else axis for axis in meaning.axes[:-1]]
         nodata = numbers.missing.fill if numbers.missing else None
-        return replace(meaning, axes=(*axes, meaning.axes[-1]), nodata=nodata)
+        return replace(in_layout(meaning, self.letters, layer.windows.output_format), nodata=nodata)
 
     @property
     def keeps_calibration(self) -> bool:
@@ -118,7 +136,7 @@ def _pooling(image: Image, given: dict[str, Any]) -> PooledImage:
     x, letters = image.cells, ""
     keywords: dict[str, Any] = given | {"nodata": image.meaning.nodata}
     if are_named(meaning.axes) and not given.get("data_format"):
-        keywords, letters = keywords | _layout(image, given), _layer_letters(meaning)
+        keywords, letters = keywords | layout_of(image, given), layer_letters(meaning)
         x = x.transpose([letters.index(letter) for letter in keywords["data_format"]])
         if meaning.letters not in ("YX", "YXS"):
             note = f"its axes, {meaning.letters}, are pooled as {keywords['data_format']}."
@@ -166,10 +184,7 @@ def pool_file(request: Request, service: Any = None) -> list[str]:
     def output_of(found: PooledImage) -> Output:
         return Output(request.output, found.layer.output_shape, found.layer.tensor_types, found.result)
 
-    image, given = _loaded(request), request.keywords
-    if image.meaning.is_calibrated and any(given.get(name) for name in _QUANTIZING):  # the user says what they measure
-        image = replace(image, meaning=image.meaning.without_calibration(is_applied=False))
-        image = image.meaning_with(extras=image.meaning.extras | {"calibration"})
+    image, given = unless_quantized(_loaded(request), request.keywords), request.keywords
     with explaining_nodata(image, given):
         found = _pooling(image, given)
         if image.meaning.is_calibrated and not (found.keeps_calibration and output_of(found).holds_calibration):

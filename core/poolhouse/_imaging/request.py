@@ -47,7 +47,9 @@ class Request(NamedTuple):
     input: Path
     reading: Reading
     keywords: dict[str, Any]
-    """The keywords of `pool` or `downsample` that were given."""
+    """The keywords of the operation that were given."""
+    second: Path | None = None
+    """The file of the operation's second input, unless IN holds that too."""
     output: Path = Path()
     threads: int | None = None
     progress: Callable[[float], object] = lambda share: None
