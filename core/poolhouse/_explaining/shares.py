@@ -68,26 +68,21 @@ class Shares:
             tied = values == np.fmax.reduce(values)
             winner, count = int(tied.argmax()), int(tied.sum())
             if by_columns:
-                winner = int(
-                    np.ravel_multi_index(np.unravel_index(tied.reshape(sides).T.argmax(), sides[::-1])[::-1], sides)
-                )
-            order = "by columns" if by_columns else "in row-major order"
-            why = (
-                f"{count} cells tie for the {op}, and the first {order} wins"
-                if count > 1
-                else f"one cell holds the {op}"
+                taps = np.unravel_index(tied.reshape(sides).T.argmax(), sides[::-1])[::-1]
+                winner = int(np.ravel_multi_index(taps, sides))
+            tie = (
+                f"{count} cells tie for the {op}, and the first {'by columns' if by_columns else 'in row-major order'}"
             )
+            why = f"{tie} wins" if count > 1 else f"one cell holds the {op}"
         outcome = "it is this cell" if winner == own else "it is another cell"
         return _Contest(tied, winner, gradient if winner == own else 0, f"{why}; {outcome}")
 
     def _to_near(self, values: Array, own: int, gradient: Any) -> _Contest:
         tied = np.fmax.reduce(values) - values < self._number(self._backward.tolerance)
-        why = (
-            f"each cell within {NEAR:g} of the {self._arithmetic.op} gets all of it, which is {_cells(int(tied.sum()))}"
-        )
         if not tied.any():
             return _Contest(tied, None, 0, f"the {self._arithmetic.op} is not finite, so no cell is near it")
-        outcome = "this cell is one" if tied[own] else "this cell is not one"
+        why = f"all of it goes to the {_cells(int(tied.sum()))} within {NEAR:g} of the {self._arithmetic.op}"
+        outcome = "that includes this cell" if tied[own] else "that leaves out this cell"
         return _Contest(tied, int(tied.argmax()), gradient if tied[own] else 0, f"{why}; {outcome}")
 
     def _to_equal(self, values: Array, own: int, gradient: Any) -> _Contest:
@@ -95,8 +90,8 @@ class Shares:
         if not (count := int(tied.sum())):
             return _Contest(tied, None, math.nan, "the window holds NaN, which makes every share NaN")
         part = self._number(tied[own]) * (1 / self._number(count) * gradient)
-        outcome = "this cell is one" if tied[own] else "this cell is not one, and gets 0 times a part"
-        why = f"it is split equally among the cells that hold the {self._arithmetic.op}, which is {_cells(count)}"
+        outcome = "that includes this cell" if tied[own] else "that leaves out this cell, which gets 0 times a part"
+        why = f"it is split equally among the {_cells(count)} at the {self._arithmetic.op}"
         return _Contest(tied, int(tied.argmax()), part, f"{why}; {outcome}")
 
     def _of_extreme(self, window: HoldingWindow, read: list[Array], gradient: Any) -> None:
@@ -152,7 +147,7 @@ class Shares:
         if arithmetic.divides:
             divisor, counted = self._divisor(output)
             window["share"], window["divisor"] = float(gradient / self._number(divisor)), divisor
-            window["detail"] = f"every cell gets it over the divisor {divisor}, {counted}"
+            window["detail"] = f"every cell gets it divided by {divisor}, {counted}"
         if arithmetic.power:
             self._of_lp(window, self._read(output), arithmetic.power)
         elif arithmetic.kind is Kind.EXTREME:

@@ -42,7 +42,7 @@ def check_cell(x, given, want, index, p):
 @sampled("first", range(0, 1600, 100), every=16)
 @np.errstate(all="ignore")
 def test_the_shares_add_up_to_what_gradient_gives(first):
-    checked = 0
+    layers = 0
     for seed in range(first, first + 100):
         (x, p), draw = backward_reference.case(seed), random.Random(seed)
         try:
@@ -55,8 +55,8 @@ def test_the_shares_add_up_to_what_gradient_gives(first):
             check_cell(
                 x, given, want, [draw.choice([0, size - 1, *draw.choices(range(size), k=3)]) for size in x.shape], p
             )
-        checked += 1
-    assert checked > 50
+        layers += 1
+    assert layers > 50
 
 
 @pytest.mark.parametrize("replicates", [False, True])
