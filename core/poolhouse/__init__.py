@@ -12,7 +12,7 @@ from ._models.diff import diff
 from ._models.fix import fix
 from ._translating.parse import parse
 from ._translating.translate import translate
-from ._verifying.compare import compare
+from ._verifying.dispatch import compare
 from ._verifying.vectors import vectors
 
 __all__ = [

@@ -53,4 +53,5 @@ from ._translating.answers import Form, ListedOperator, ParseAnswer, TranslateAn
 from ._types import DTYPES, RANGES, Array, Tensors, is_float, type_name
 from ._verifying.answers import CompareAnswer, CoverageReport, DialectResult, VectorsAnswer
 from ._verifying.compare import Comparison
+from ._verifying.dispatch import comparison_of
 from ._verifying.vectors import Vectors, manifests

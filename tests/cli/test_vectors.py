@@ -144,7 +144,7 @@ def test_version_1_opens(shell):
 @pytest.mark.parametrize(
     ("name", "old", "new", "said"),
     [
-        ("manifest.json", '"version": 1', '"version": 2', "format version 2"),
+        ("manifest.json", '"version": 1', '"version": 3', "format version 3"),
         ("manifest.json", '"op": "max"', '"op": "min"', "does not give the folder's outputs"),
         ("manifest.json", '"inputs.npy"', '"../inputs.npy"', "damaged"),
         ("inputs.hex", "\n", " ", "SHA-256"),

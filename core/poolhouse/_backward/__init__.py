@@ -49,7 +49,7 @@ def gradient(
     return _applied(Gradient, x, output_gradient, out, threads, given, recent) if result is None else result
 
 
-def _as_output(own: Mapping[str, Any]) -> dict[str, Any]:
+def as_output(own: Mapping[str, Any]) -> dict[str, Any]:
     """A quantized tensor of pooled values knows the scale and the zero point of the layer's output."""
     return {name.replace("input_", "output_"): value for name, value in own.items()}
 
@@ -66,7 +66,7 @@ def unpool(
     given: Any = keywords
     if type(y) is not np.ndarray:
         y, own = with_own_keywords(y, {})
-        given = _as_output(own) | {name: value for name, value in given.items() if value is not None}
+        given = as_output(own) | {name: value for name, value in given.items() if value is not None}
     recent = _recent_unpoolings(given)
     result = recent(y, indices, threads) if out is None else None
     return _applied(Unpooling, y, indices, out, threads, given, recent) if result is None else result

@@ -68,7 +68,7 @@ class ReportedSlip(Cause):
 
 class ListedOutput(TypedDict):
     params: ResolvedParams
-    """With these, `pool` and `explain` give this output."""
+    """With these, `pool` and `explain` give this output; or `gradient` or `unpool`, if that is compared."""
     data: list[Number]
     """The values, flat and row-major."""
     gaps: list[Number | None] | None
@@ -111,8 +111,12 @@ class CoverageReport(TypedDict):
 
 
 class VectorsAnswer(CoverageReport):
-    """The first axis of each array is the cases. There are `indices` only with return_indices."""
+    """The first axis of each array is the cases. There are `indices` only with return_indices.
+
+    With `backward` there are `output_gradients`, and the `outputs` are the gradients of the inputs.
+    """
 
     inputs: Array
+    output_gradients: NotRequired[Array]
     outputs: Array
     indices: NotRequired[Array]

@@ -1,25 +1,25 @@
 """One input through several dialects: who agrees, and why the others do not."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, Unpack, cast
+from typing import Any, cast
 
 import numpy as np
 
-from .._arrays.dispatch import as_array, keywords_of
 from .._errors import PoolError
 from .._explaining.answers import DialectRefusal
 from .._explaining.shape import resolved_params
 from .._frameworks import FRAMEWORKS, RUNTIMES, runtimes_named
-from .._layer.geometry import windowing
+from .._layer.cost import Cost
+from .._layer.geometry import Windowing, windowing
 from .._layer.layer import Layer, checked, resolve
-from .._layer.params import Keywords, Params
+from .._layer.params import Params
 from .._layer.scope import framework_type
 from .._types import Array, is_float, type_name
 from .answers import Cause, CompareAnswer, DialectResult, Differences, ListedOutput
 from .diagnosis import Diagnosis, Trial
-from .expected import Expected, Printed, checked_printed, is_whole, tensors_of
+from .expected import Expected, checked_printed, is_whole, tensors_of
 from .faults.nonfinite import Nonfinite, has_nonfinite
 from .faults.windows import search_bytes
 from .outcome import Outcome, Tolerance, run, same_indices
@@ -35,9 +35,9 @@ _OUTPUT_COPIES = 14
 """This allows for the trial outcomes of a cause or a slip, and the temporaries of `Tolerance.gap`."""
 _EXPECTED_COPIES = 8
 """This allows for a slip's outcome in the shape expected, and for measuring it."""
-_LISTED_BYTES = 256
+LISTED_BYTES = 256
 
-_CAUSES = {
+CAUSES = {
     "divisor": ("counts_padding",),
     "overhang": ("fixed_divisor",),
     "NaN": ("nan", "finite"),
@@ -61,9 +61,17 @@ _DETAILS = {
 }
 
 
+def names_of(dialects: Any) -> list[str]:
+    """Return the names of the runtimes that a request asks for."""
+    return _USUAL if dialects is None else [one.name for one in runtimes_named(dialects, "dialects")]
+
+
 def shared_params(params: Params, layer: Layer) -> dict[str, Any]:
     """Return the parameters with every default that decides the windows, so that all dialects see one layer."""
-    windows = layer.windows
+    return with_windows(params, layer.windows)
+
+
+def with_windows(params: Params, windows: Windowing) -> dict[str, Any]:
     shared = params.stated | {"data_format": windows.data_format}
     if windows.output_size or windows.channel_window > 1:
         return shared
@@ -74,7 +82,7 @@ def shared_params(params: Params, layer: Layer) -> dict[str, Any]:
 def causes_of(ours: Layer, theirs: Layer, x: Array, mine: Outcome, reference: Outcome, close: Tolerance) -> list[str]:
     """Adopt the other dialect's rules one at a time; those that change the answer are the causes."""
     causes = []
-    for cause, fields in _CAUSES.items():
+    for cause, fields in CAUSES.items():
         arithmetic = replace(ours.arithmetic, **{name: getattr(theirs.arithmetic, name) for name in fields})
         if arithmetic != ours.arithmetic:
             ours = replace(ours, arithmetic=arithmetic)
@@ -94,7 +102,7 @@ def described(causes: Iterable[str]) -> list[Cause]:
     return [{"cause": cause, "detail": _DETAILS[cause]} for cause in causes]
 
 
-def _groups(outcomes: dict[str, Outcome], close: Tolerance) -> list[list[str]]:
+def groups_of(outcomes: dict[str, Outcome], close: Tolerance) -> list[list[str]]:
     groups: dict[str, list[str]] = {}  # by their first members
     for name, ours in outcomes.items():
         alike = (one for one in groups if close.agree(ours, outcomes[one]) and same_indices(ours, outcomes[one]))
@@ -119,13 +127,18 @@ class Comparison:
 
     def __init__(self, params: Params, x: Array, dialects: Any, expected: Any = None, printed: Any = None) -> None:
         self._printed = checked_printed(printed)
-        self._names = _USUAL if dialects is None else [one.name for one in runtimes_named(dialects, "dialects")]
+        self._names = names_of(dialects)
         self._x, in_type = x, framework_type(params, x.dtype)
         self._expected = None if expected is None else tensors_of(expected, params.return_indices)
         if self._expected:
             params = _as_expected(params, x, *self._expected)
         self._params, self.layer = params, resolve(params, x.shape, in_type)
         self._expected_size = self._expected[0].size if self._expected else 0
+
+    @property
+    def cost(self) -> Cost:
+        """The cost of one run."""
+        return self.layer.cost
 
     @property
     def bytes_per_output(self) -> int:
@@ -135,7 +148,7 @@ class Comparison:
     @property
     def listed_bytes(self) -> int:
         """The memory that `with_outputs` adds: each cell and its gap, as Python objects and as text."""
-        return _LISTED_BYTES * len(self._names) * math.prod(self.layer.output_shape)
+        return LISTED_BYTES * len(self._names) * math.prod(self.layer.output_shape)
 
     @property
     def runs(self) -> int:
@@ -204,35 +217,10 @@ class Comparison:
             results[name] = DialectResult(shape=shape, dtype=dtype, **gap, causes=slips or described(causes))
             if with_outputs:
                 outputs[name] = self._output(trial, outcomes[name], measure.gaps(outcome, reference))
-        groups = _groups({name: outcome for name, outcome in outcomes.items() if name in self._names}, close)
+        groups = groups_of({name: outcome for name, outcome in outcomes.items() if name in self._names}, close)
         answer = CompareAnswer(reference="expected" if diagnosis else own, groups=groups, dialects=results)
         if diagnosis:
             answer = {**answer, **diagnosis.report()}
         if with_outputs:
             answer["outputs"] = outputs
         return answer
-
-
-def compare(
-    x: Any,
-    *,
-    dialects: str | Sequence[str] | None = None,
-    expected: Any = None,
-    printed: Printed | None = None,
-    **keywords: Unpack[Keywords],
-) -> CompareAnswer:
-    """Pool `x` in several runtimes, and measure each against the request's own or `expected`.
-
-    `dialects` names them, or is "all". The default is five frameworks, each on its default variant.
-
-    `groups` lists the dialects that agree. `dialects` has, for each, its `differences`, `max_difference`,
-    `first_difference` and `causes`, or why it `refused`. `expected` is your own output, or a pair of that and its
-    indices. `matches` lists the dialects that give it, `runtimes` every runtime that does, and `bit_for_bit` those that
-    need no allowance for rounding. If none does, `slips` names the mistakes that would; and if none would, `pattern`
-    says what the wrong cells have in common.
-
-    Floats that look rounded by a printout are held only to their digits. `printed` says which sides may be so:
-    "both" (the default), "input", "expected" or "neither".
-    """
-    params = checked({**keywords, **keywords_of(x, keywords)})
-    return Comparison(params, as_array(x), dialects, expected, printed).answer()

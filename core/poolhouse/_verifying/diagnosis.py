@@ -17,7 +17,8 @@ from .faults.slips import short_sum_slips
 from .leeway import Leeway, in_row_major
 from .outcome import Outcome, Tolerance, run, same_indices
 
-_FEW_CELLS = 2
+FEW_CELLS = 2
+BY_CHANCE = "So few cells differ that a cause can fit by chance. The cases of `vectors` would settle it."
 
 
 class Trial(NamedTuple):
@@ -33,6 +34,28 @@ def _with_theirs(ours: Outcome, theirs: Outcome, cells: Array) -> Outcome:
         ours = ours._replace(indices=np.where(cells, theirs.indices, ours.indices))
     is_alike = ours.is_float == theirs.is_float
     return ours._replace(values=np.where(cells, theirs.values, ours.values)) if is_alike else ours
+
+
+def as_if(stories: list[Story]) -> list[Cause]:
+    """Return the slips of the likeliest story, as causes."""
+    return [{"cause": one.cause, "detail": f"As if {one.detail}."} for one in stories[0].slips] if stories else []
+
+
+def reported(stories: dict[str, list[Story]], own: str, are_whole: bool) -> list[ReportedSlip]:
+    """Return the stories of all the runtimes, with the fewest changes first. Using another runtime counts as a change.
+
+    One that has all the causes of an earlier one is left out. Those that leave out cells have no parameters to change.
+    """
+    found = [(name, story) for name, some in stories.items() for story in some]
+    found.sort(key=lambda one: len(one[1].slips) + (one[0] != own))
+    told: dict[frozenset[str], ReportedSlip] = {}
+    for name, story in found:
+        causes = frozenset(slip.cause for slip in story.slips)
+        if not any(earlier <= causes for earlier in told):
+            told[causes] = story.report(name)
+            if not are_whole:
+                told[causes]["change"] = {}
+    return list(told.values())
 
 
 class Diagnosis:
@@ -142,33 +165,20 @@ class Diagnosis:
 
     def causes(self, name: str) -> list[Cause]:
         """Return the likeliest slips that would make this runtime give what is expected."""
-        stories = self._stories.get(name)
-        return [{"cause": one.cause, "detail": f"As if {one.detail}."} for one in stories[0].slips] if stories else []
-
-    def _slips(self) -> list[ReportedSlip]:
-        """Return the slips, with the fewest changes first. Using another runtime counts as a change.
-
-        One that has all the causes of an earlier one is left out.
-        """
-        found = [(name, story) for name, stories in self._stories.items() for story in stories]
-        found.sort(key=lambda one: len(one[1].slips) + (one[0] != self._own))
-        told: dict[frozenset[str], ReportedSlip] = {}
-        for name, story in found:
-            causes = frozenset(slip.cause for slip in story.slips)
-            if not any(earlier <= causes for earlier in told):
-                told[causes] = story.report(name)
-                if self._left_out is not None:  # its parameters would give only the finite windows
-                    told[causes]["change"] = {}
-        return list(told.values())
+        return as_if(self._stories.get(name, []))
 
     def report(self) -> DiagnosisReport:
-        own, notes, slips = self._own, list(self.expected.notes), self._slips()
+        own, notes, slips = (
+            self._own,
+            list(self.expected.notes),
+            reported(self._stories, self._own, self._left_out is None),
+        )
         giver = own if own in self._runtimes else next(iter(self._bit_for_bit or self._runtimes), None)
         if giver and giver not in self._bit_for_bit:
             notes.append(self._allowance(giver))
         layer, outcome, sentences = self._trials[own].layer, self.nearest(own), []
-        if slips and 0 < (self.expected.close.gap(outcome, self.reference(own))["differences"] or 0) <= _FEW_CELLS:
-            notes.append("So few cells differ that a cause can fit by chance. The cases of `vectors` would settle it.")
+        if slips and 0 < (self.expected.close.gap(outcome, self.reference(own))["differences"] or 0) <= FEW_CELLS:
+            notes.append(BY_CHANCE)
         if not (self._runtimes or slips):
             theirs = self.reference(own)
             outcome = outcome if self._left_out is None else _with_theirs(outcome, theirs, self._left_out)

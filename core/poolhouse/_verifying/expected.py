@@ -66,6 +66,13 @@ def _squeezed(shape: Sequence[int]) -> list[int]:
     return [size for size in shape if size != 1]
 
 
+def can_be_read_as(given: tuple[int, ...], shape: Sequence[int], in_any_order: bool = False) -> bool:
+    """Return whether the given shape is this one, perhaps flattened or squeezed."""
+    if len(given) == len(shape):
+        return sorted(given) == sorted(shape) if in_any_order else given == tuple(shape)
+    return math.prod(shape) == math.prod(given) and (len(given) == 1 or _squeezed(given) == _squeezed(shape))
+
+
 class Expected:
     """The output that a port gave. Its `notes` say how it was read, where that is not as it came."""
 
@@ -93,10 +100,7 @@ class Expected:
             self._for_floats = self._for_integers if self._quantization else values.astype(np.float64)
 
     def _fits(self, shape: Sequence[int], in_any_order: bool = False) -> bool:
-        given = self._values.shape
-        if len(given) == len(shape):
-            return sorted(given) == sorted(shape) if in_any_order else given == tuple(shape)
-        return math.prod(shape) == self._values.size and (len(given) == 1 or _squeezed(given) == _squeezed(shape))
+        return can_be_read_as(self._values.shape, shape, in_any_order)
 
     def _as_stored(self, layer: Layer, own: Outcome) -> Array:
         """Return the integers that it stands for, or its floats if it stands for none.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -14,6 +15,8 @@ from .._types import DTYPES, Array, is_float
 from .outcome import RELATIVE, Outcome, Tolerance, is_exact, run
 
 _OPEN = -math.inf, math.inf
+_LP_ROUNDINGS = 8
+"""A framework takes the gradient of lp in about this many steps, and rounds each to the input's type."""
 
 
 def _eps(dtype: str) -> float:
@@ -76,14 +79,14 @@ def leaning(ours: Outcome, lowest: Array, highest: Array, theirs: Outcome, close
     return ours._replace(values=np.where(is_allowed, given, ours.real()))
 
 
-def _fineness(reals: Array) -> Array:
+def fineness(reals: Array) -> Array:
     """Return one over the worth of each number's lowest set bit."""
     fractions, exponents = np.frexp(np.where(np.isfinite(reals), reals, 0))
     bits = np.ldexp(fractions, 53).astype(np.int64)
     return np.where(bits == 0, 0, np.ldexp(1 / (bits & -bits), 53 - exponents))
 
 
-def _pooled(layer: Layer, x: Array, term: Callable[[Array], Array], divides: bool = True) -> Array:
+def pooled(layer: Layer, x: Array, term: Callable[[Array], Array], divides: bool = True) -> Array:
     """Run the layer in float64 and without its clamps, on `term` of each real input."""
     own = layer.arithmetic
     terms = mapped(lambda stored: term(Outcome(stored, own.in_quant).real()), x.reshape(-1), "float64")
@@ -96,6 +99,28 @@ def _pooled(layer: Layer, x: Array, term: Callable[[Array], Array], divides: boo
 
 def in_row_major(layer: Layer, x: Array) -> Outcome:
     return run(replace(layer, arithmetic=replace(layer.arithmetic, row_major=True)), x)
+
+
+class Terms(NamedTuple):
+    """What each cell of a gradient adds up. It has one term from each window that hands it something."""
+
+    sizes: Array
+    """The sum of their magnitudes."""
+    counts: Array
+    fineness: Array
+    """The sum of their `fineness`. It is infinite if a term is rounded, as it is in a division by 3."""
+
+    def drift(self, arithmetic: Arithmetic, in_own_type: bool) -> Array:
+        """Return how far a right kernel can move each cell. `in_own_type` lets it keep 16-bit floats in 16 bits."""
+        dtype = arithmetic.in_type if in_own_type else _accumulator(arithmetic)
+        is_held = self.sizes * self.fineness <= 2 / _eps(dtype)
+        roundings = np.where(is_held, 0, np.maximum(self.counts - 1, 0)) + 2 * np.isinf(self.fineness)
+        if arithmetic.power:
+            roundings = roundings + _LP_ROUNDINGS + arithmetic.power.p
+        is_short = dtype != _accumulator(arithmetic)
+        part = roundings * _eps(dtype) / 2 if is_short else share(arithmetic, roundings)
+        underflow = roundings * float(ml_dtypes.finfo(DTYPES[dtype]).smallest_subnormal) / 2
+        return np.where(self.sizes > 0, part * self.sizes + underflow, 0)
 
 
 class Leeway:
@@ -131,13 +156,13 @@ class Leeway:
 
     def _of_sums(self, layer: Layer, x: Array, results: Array) -> Array:
         """Return how far another order can move each result. A sum that the accumulator holds exactly cannot move."""
-        arithmetic, sizes = layer.arithmetic, _pooled(layer, x, np.abs)
+        arithmetic, sizes = layer.arithmetic, pooled(layer, x, np.abs)
         if arithmetic.power:
             steepness = (sizes / np.abs(results)) ** (arithmetic.power.p - 1)
             cancelled = np.fmin(_powers_drift(layer) * steepness, _root_drift(layer))
             return np.asarray(np.maximum(share(arithmetic, 0), cancelled) * sizes)
-        totals = _pooled(layer, x, np.abs, divides=False) if arithmetic.divides else sizes
-        is_held = totals * _pooled(layer, x, _fineness, divides=False) <= 2 / _eps(_accumulator(arithmetic))
+        totals = pooled(layer, x, np.abs, divides=False) if arithmetic.divides else sizes
+        is_held = totals * pooled(layer, x, fineness, divides=False) <= 2 / _eps(_accumulator(arithmetic))
         roundings = np.where(is_held, 0, _taps(layer) - (arithmetic.in_quant is None))
         roundings += 2 * (np.frexp(sizes / totals)[0] != 0.5)  # a division, or a reciprocal and a product
         return np.asarray(share(arithmetic, roundings) * sizes)
@@ -151,9 +176,9 @@ class Leeway:
             middle = ours.real()
             moved = self.reach(middle)
         else:
-            middle = _pooled(layer, x, np.asarray)
+            middle = pooled(layer, x, np.asarray)
             moved = self._of_sums(layer, x, middle)
-            moved = moved + _pooled(layer, x, self.reach) if self.is_of_a_printout else moved
+            moved = moved + pooled(layer, x, self.reach) if self.is_of_a_printout else moved
         moved = np.where(np.isfinite(moved), moved, 0)
         lowest, highest = finished(arithmetic, middle - moved), finished(arithmetic, middle + moved)
         if arithmetic.kind is Kind.SUM and _drift(arithmetic, _taps(layer)) > share(arithmetic, _taps(layer)):

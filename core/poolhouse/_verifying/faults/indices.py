@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._layer.arithmetic import Arithmetic
 from ..._layer.layer import INDEX_ORDERS, Layer, checked
 from ..._types import Array, is_float
 from .windows import WindowArrays, can_gather
 
-_ORDERS = {
+ORDERS = {
     "DHW": "within a plane",
     "DHWC": "within an image, channels last",
     "NCDHW": "through the whole tensor, channels first",
@@ -27,27 +28,29 @@ def _last(flags: Array) -> Array:
     return np.asarray(flags.shape[1] - 1 - flags[:, ::-1].argmax(1))
 
 
+def winners(arithmetic: Arithmetic, values: Array, on_input: Array, last_wins: bool) -> Array:
+    """Return each window's winning tap, counted in row-major order. A NaN wins as it does in the runtime."""
+    values = values.reshape(len(values), -1)
+    is_read = on_input.reshape(values.shape) | arithmetic.replicates_border
+    is_nan = is_read & (values != values)
+    ranks = values.astype(np.float64) if is_float(arithmetic.in_type) else values
+    first = np.take_along_axis(ranks, is_read.argmax(1)[:, None], 1)
+    best = (np.fmax if arithmetic.op == "max" else np.fmin).reduce(np.where(is_read, ranks, first), 1)
+    is_best = is_read & (ranks == best[:, None])
+    taps = _last(is_best) if last_wins else is_best.argmax(1)
+    if arithmetic.nan == "propagates":
+        return np.where(is_nan.any(1), _last(is_nan), taps)
+    return np.where(is_nan.any(1) & (is_nan.argmax(1) == is_read.argmax(1)), is_read.argmax(1), taps)
+
+
 class Numbering(NamedTuple):
     order: str
     last_wins: bool
     detail: str
 
-    def _winners(self, windows: WindowArrays) -> Array:
-        """Return each window's winning tap, counted in row-major order. A NaN wins as it does in the runtime."""
-        arithmetic, values = windows.layer.arithmetic, windows.values.reshape(len(windows.values), -1)
-        is_read = windows.on_input.reshape(values.shape) | arithmetic.replicates_border
-        is_nan = is_read & (values != values)
-        ranks = values.astype(np.float64) if is_float(arithmetic.in_type) else values
-        first = np.take_along_axis(ranks, is_read.argmax(1)[:, None], 1)
-        best = (np.fmax if arithmetic.op == "max" else np.fmin).reduce(np.where(is_read, ranks, first), 1)
-        is_best = is_read & (ranks == best[:, None])
-        taps = _last(is_best) if self.last_wins else is_best.argmax(1)
-        if arithmetic.nan == "propagates":
-            return np.where(is_nan.any(1), _last(is_nan), taps)
-        return np.where(is_nan.any(1) & (is_nan.argmax(1) == is_read.argmax(1)), is_read.argmax(1), taps)
-
     def indices(self, windows: WindowArrays) -> Array:
-        layer, values, taps = windows.layer, windows.values, self._winners(windows)
+        layer, values = windows.layer, windows.values
+        taps = winners(layer.arithmetic, values, windows.on_input, self.last_wins)
         if self.order == "window":
             return np.asarray(taps)
         places, sizes = dict(windows.places), {letter: axis.size for letter, axis in layer.axes.items()}
@@ -68,6 +71,6 @@ def numberings(layer: Layer, params: Mapping[str, Any]) -> Iterator[Numbering]:
     own_order = INDEX_ORDERS[checked(params).runtime.dialect.index_order]
     last = "the last of equal values wins"
     yield Numbering(own_order, True, last)
-    for last_wins, (order, words) in itertools.product((False, True), _ORDERS.items()):
+    for last_wins, (order, words) in itertools.product((False, True), ORDERS.items()):
         if order != own_order:
             yield Numbering(order, last_wins, f"indices count {words}" + f", and {last}" * last_wins)

@@ -15,7 +15,7 @@ _CHANCE = 0.02
 """A trait is named only if wrong cells that were strewn at random would seldom all have it."""
 
 
-def _is_telling(trait: Array, wrong: Array) -> bool:
+def is_telling(trait: Array, wrong: Array) -> bool:
     return bool(trait[wrong].all()) and float(trait.mean()) ** int(wrong.sum()) < _CHANCE
 
 
@@ -32,10 +32,15 @@ def _places(layer: Layer, wrong: Array) -> Iterator[str]:
         axis, outputs = layer.axes[letter], np.arange(layer.axes[letter].outputs).reshape(-1, *[1] * (2 - at))
         reaches_out |= ~are_inner(axis, outputs)
         outermost |= ((outputs == 0) | (outputs == axis.outputs - 1)) & (axis.outputs > 1)
-    if _is_telling(np.broadcast_to(reaches_out, wrong.shape), wrong):
+    if is_telling(np.broadcast_to(reaches_out, wrong.shape), wrong):
         yield "Only borders are wrong: the windows that reach past the input."
-    elif _is_telling(np.broadcast_to(outermost, wrong.shape), wrong):
+    elif is_telling(np.broadcast_to(outermost, wrong.shape), wrong):
         yield "Only the borders of the output are wrong."
+    yield from along_axes(wrong)
+
+
+def along_axes(wrong: Array) -> Iterator[str]:
+    """Yield a sentence for each of N, C, D, H and W on which only some places are wrong."""
     for at, word in enumerate(AXIS_WORDS.values()):
         hit, size = np.flatnonzero(wrong.any(tuple({0, 1, 2, 3, 4} - {at}))), wrong.shape[at]
         # Any so many could have been the ones, so the chance is that of one choice, times the choices.
@@ -44,7 +49,7 @@ def _places(layer: Layer, wrong: Array) -> Iterator[str]:
             yield f"Only some {word}s are wrong: {listed(hit)} ({len(hit)} of {size})."
 
 
-def _sizes(ours: Outcome, theirs: Outcome, wrong: Array) -> Iterator[str]:
+def sizes_of_errors(ours: Outcome, theirs: Outcome, wrong: Array) -> Iterator[str]:
     if ours.is_float or theirs.is_float:
         if not np.isfinite(theirs.real()[wrong]).any():
             yield "Every wrong cell is NaN or infinite."
@@ -71,16 +76,22 @@ def _sums(layer: Layer, x: Array, wrong: Array) -> Iterator[str]:
         windows = WindowArrays(layer, x, cells)
         totals[cells], stored[cells] = windows.totals, windows.totals + units.in_zero * windows.counts
         is_tie[cells] = windows.are_ties
-    if _is_telling(is_tie, wrong):
+    if is_telling(is_tie, wrong):
         yield "Only ties are wrong: the cells whose exact result is at a half."
     for sums, what in ((stored, "sum"), (totals, "sum, less the zero point,"))[: 1 + bool(units.in_zero)]:
         for measure, words in ((sums, "{} or more"), (-sums, "{} or less"), (np.abs(sums), "{} or more from zero")):
             edge = int(measure[wrong].min())
             is_past = measure >= edge
-            if wrong.sum() > 2 and is_past.mean() < 0.8 and wrong[is_past].mean() > 0.5 and _is_telling(is_past, wrong):
+            if wrong.sum() > 2 and is_past.mean() < 0.8 and wrong[is_past].mean() > 0.5 and is_telling(is_past, wrong):
                 bound = words.format(-edge if "less" in words else edge)
                 yield f"Only cells past some sum are wrong: their {what} is {bound}."
                 return
+
+
+def how_many(name: str, ours: Outcome, theirs: Outcome, close: Tolerance) -> str:
+    gap = close.gap(ours, theirs)
+    size = "with a NaN on one side" if math.isnan(gap["max_difference"]) else f"by at most {gap['max_difference']:.6g}"
+    return f"{gap['differences']} of {ours.values.size} cells differ from {name}, {size}."
 
 
 def pattern(name: str, layer: Layer, x: Array, ours: Outcome, theirs: Outcome, close: Tolerance) -> list[str]:
@@ -94,10 +105,8 @@ def pattern(name: str, layer: Layer, x: Array, ours: Outcome, theirs: Outcome, c
         errors = (theirs.indices - ours.indices)[theirs.indices != ours.indices]
         always = f", always by {errors[0]:+}" if len(errors) > 2 and errors.min() == errors.max() else ""
         return [f"The values are those of {name}; {len(errors)} of {wrong.size} indices differ{always}."]
-    largest = close.gap(ours, theirs)["max_difference"]
-    size = "with a NaN on one side" if math.isnan(largest) else f"by at most {largest:.6g}"
-    found = [f"{wrong.sum()} of {wrong.size} cells differ from {name}, {size}."]
-    found += [*_places(layer, by_letter(wrong, layer.windows.output_format)), *_sizes(ours, theirs, wrong)]
+    found = [how_many(name, ours, theirs, close)]
+    found += [*_places(layer, by_letter(wrong, layer.windows.output_format)), *sizes_of_errors(ours, theirs, wrong)]
     if is_of_integers(layer) and layer.arithmetic.op in ("avg", "sum") and not theirs.is_float:
         found += _sums(layer, x, wrong.ravel())
     return found

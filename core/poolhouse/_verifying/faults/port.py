@@ -8,12 +8,14 @@ import numpy as np
 
 from ..._arrays.execute import Pooling
 from ..._errors import PoolError
+from ..._frameworks.dialect import NanRule
 from ..._layer.arithmetic import Kind
 from ..._layer.layer import Layer, checked, resolve
 from ..._layer.windows import Axis
 from ..._types import DTYPES, Array, is_float, type_of
 from ..leeway import Leeway, finished
 from ..outcome import Outcome, run
+from .handing import Overwrite, Scale, Stale, Ties
 from .indices import Numbering
 from .integers import Accumulator, Divider, as_the_dialect_divides, in_passes, is_of_integers, unclamped
 from .placing import Placing
@@ -66,6 +68,13 @@ class Port(NamedTuple):
     reducer: Reducer | None = None
     placing: Placing | None = None
 
+    # Only a backward kernel departs in the rest.
+    ties: Ties | None = None
+    nan: NanRule | None = None
+    overwrite: Overwrite | None = None
+    scale: Scale | None = None
+    stale: Stale | None = None
+
     @property
     def before_arithmetic(self) -> "Port":
         if not (self.divider or self.accumulator or self.reducer or self.placing):
@@ -99,7 +108,7 @@ def other_sign(dtype: str) -> str:
     return dtype.removeprefix("u") if dtype.startswith("u") else f"u{dtype}"
 
 
-def _filled(layer: Layer, x: Array, fill: int, with_overhang: bool) -> tuple[Layer, Array]:
+def filled(layer: Layer, x: Array, fill: int, with_overhang: bool) -> tuple[Layer, Array]:
     """Return the layer and its input as they are once the padding has become part of that input."""
     axes, ends = dict(layer.axes), []
     for letter in layer.windows.data_format:
@@ -162,7 +171,7 @@ class Bench:
             block = Pooling(layer).block([range(layer.axes[letter].outputs) for letter in letters])
             layer, x = block.operation.layer, x[block.reads]
         if port.fill is not None and layer.arithmetic.kind is Kind.EXTREME:
-            layer, x = _filled(layer, x, port.fill, port.fills_overhang)
+            layer, x = filled(layer, x, port.fill, port.fills_overhang)
         return (replace(layer, arithmetic=unclamped(layer.arithmetic)) if port.wraps else layer), x
 
     def _by_kernels(self, port: Port, cells: Array | None) -> Array:

@@ -54,11 +54,11 @@ def _with_unchecked(story: Story, count: int) -> Story:
     return story._replace(slips=(first._replace(detail=detail), *others))
 
 
-def _singles(slips: Iterable[Slip]) -> Iterator[Story]:
+def singles(slips: Iterable[Slip]) -> Iterator[Story]:
     return (Story((slip,), slip.port) for slip in slips)
 
 
-def _pairs(pairs: Iterable[tuple[Slip, Slip]]) -> Iterator[Story]:
+def in_pairs(pairs: Iterable[tuple[Slip, Slip]]) -> Iterator[Story]:
     for one, other in pairs:
         if port := one.port.joined(other.port):
             yield Story((one, other), port)
@@ -164,7 +164,7 @@ class Search:
         for slip in slips if roundings else ():
             nearest = slip.port.joined(roundings[0].port)
             if nearest and self._is_within_a_step(nearest):
-                yield from _pairs((slip, rounding) for rounding in roundings)
+                yield from in_pairs((slip, rounding) for rounding in roundings)
 
     def reproduces(self, port: Port) -> bool:
         if not (task := self._task(port)):
@@ -241,7 +241,7 @@ class Search:
         usual = list(usual_slips(layer))
         slips = [slip for slip in usual if slip.cause != "taps"] + list(self._measurement.slips())
         slips += [slip for slip in usual if slip.cause == "taps"]
-        found = self._fitting(_singles(itertools.chain(order.slips(), slips)))
+        found = self._fitting(singles(itertools.chain(order.slips(), slips)))
         found = found or self._fitting(self._with_a_rounding(slips))
         told = sorted(((len(self._unchecked(story.port)), story) for story in found), key=lambda one: one[0])
         return [_with_unchecked(story, count) if count else story for count, story in told]
@@ -250,7 +250,7 @@ class Search:
         """Return the measured causes, and their usual forms, that give every cell as well as `found` does."""
         told = {slip.cause for story in found for slip in story.slips}
         slips = itertools.chain(usual_slips(self._layer), self._measurement.slips()) if self._measurement else ()
-        fitting = self._fitting(_singles(slip for slip in slips if slip.cause not in told))
+        fitting = self._fitting(singles(slip for slip in slips if slip.cause not in told))
         return [story for story in fitting if not len(self._unchecked(story.port))]
 
     def measurements(self) -> list[str]:
@@ -275,18 +275,18 @@ class Search:
         if self._measurement and not len(self._wrong):
             return self._index_stories()
         layer, slips, multipliers = self._layer, list(plain_slips(self._layer)), multiplier_slips(self._layer)
-        if found := self._fitting(_singles(slips)) or self._by_a_multiplier(multipliers, None):
+        if found := self._fitting(singles(slips)) or self._by_a_multiplier(multipliers, None):
             return found + (self._rivals(found) if is_thorough else [])
         divisor = next(divisor_slips(layer), None)
         pairs = itertools.chain(
-            _pairs((divisor, slip) for slip in slips) if divisor else (),
+            in_pairs((divisor, slip) for slip in slips) if divisor else (),
             self._with_a_rounding(slips),
-            _pairs(itertools.combinations(parameter_slips(layer) if is_thorough else (), 2)),
+            in_pairs(itertools.combinations(parameter_slips(layer) if is_thorough else (), 2)),
         )
         last = list(full_divisor_slips(layer))
         return (
             self._fitting(pairs)
-            or self._fitting(_singles(last))
+            or self._fitting(singles(last))
             or self._fitting(self._with_a_rounding(last))
             or (self._by_a_multiplier(multipliers, divisor) if divisor else [])
             or (self._measured() if is_thorough else [])

@@ -94,6 +94,24 @@ class Values:
         floats = self._float_patterns() if self._is_float else []
         return [noise, *floats[:1], *others, *floats[1:]]
 
+    def ties(self, shape: tuple[int, ...]) -> Array:
+        """Return noise of three values, all of which lose to a padding of 0."""
+        return self._stored(self._between(1, 3, shape) * (1 if self._arithmetic.op == "min" else -1))
+
+    def peaks(self, heights: Array) -> Pattern:
+        """Return a pattern in which the cells with the greatest of these `heights` win a max, or a min."""
+        sign = -1 if self._arithmetic.op == "min" else 1
+        steps = np.rint(heights / max(heights.max(), 1) * 14).astype(np.int64) * 8
+        return lambda shape: self._stored(sign * (steps.reshape(shape) + self._between(0, 7, shape)))
+
+    def gradient_patterns(self) -> list[Pattern]:
+        """Return patterns for an output's gradient. None holds a 0, which would hide its window."""
+
+        def signed(shape: tuple[int, ...]) -> Array:
+            return self._stored(self._between(1, self._highest, shape) * (2 * self._between(0, 1, shape) - 1))
+
+        return [signed, self._float_patterns()[0], lambda shape: self._stored(self._between(1, self._highest, shape))]
+
     def _any_amounts(self, taking: Array, giving: Array) -> Array:
         """Return amounts to trade, drawn evenly from all that keep both taps in the range."""
         least = np.maximum(self._lowest - taking, giving - self._highest)

@@ -23,7 +23,7 @@ from ..faults.slips import multiplier_slips, plain_slips
 from ..faults.windows import Units, in_pieces, window_taps
 from ..outcome import Outcome, Tolerance, run
 
-_NOT_HERE = {
+NOT_HERE = {
     "divisor": "no window has padding that could enter a divisor",
     "padding": "no other padding mode gives another output",
     "padding side": "the output is the same whichever side takes the odd cell of padding",
@@ -105,7 +105,7 @@ def _miss(cause: str, layer: Layer, was_run: bool, or_else: str) -> str:
         return f"It cannot show: {reason}."
     if not was_run and _has_a_place(cause, layer):
         return "It was not tried: no form of it is modelled for this kind of layer."
-    return f"Either {_NOT_HERE[cause]}{or_else}." if was_run and or_else else f"It cannot show: {_NOT_HERE[cause]}."
+    return f"Either {NOT_HERE[cause]}{or_else}." if was_run and or_else else f"It cannot show: {NOT_HERE[cause]}."
 
 
 def _rounds(divider: Divider | None) -> bool:
@@ -113,7 +113,7 @@ def _rounds(divider: Divider | None) -> bool:
     return isinstance(divider, Multiplier) and divider.half != "never"
 
 
-def _as_one_batch(params: dict[str, Any], layer: Layer, inputs: Array) -> tuple[dict[str, Any], Array]:
+def as_one_batch(params: dict[str, Any], layer: Layer, inputs: Array) -> tuple[dict[str, Any], Array]:
     letters, out_letters = layer.windows.data_format, layer.windows.output_format
     if "N" in letters:
         return params, inputs.reshape(-1, *inputs.shape[2:])
@@ -176,7 +176,7 @@ def coverage(
     params: dict[str, Any], layer: Layer, inputs: Array, is_cut_short: bool
 ) -> tuple[list[str], dict[str, str]]:
     """Return the causes that the cases expose, and a reason for each other one."""
-    params, x = _as_one_batch(params, layer, inputs)
+    params, x = as_one_batch(params, layer, inputs)
     bench = Bench(params, x)
     batched = bench.layer(Port())
     possible = {slip.cause for slip in plain_slips(layer)}  # a batch has layouts that one case may lack
@@ -191,5 +191,5 @@ def coverage(
     were_run = {slip.cause for slip in slips}
     or_else = ", or the output's bounds or steps hide it" * _can_hide(params, layer)
     or_else += ", or it takes more cases" * is_cut_short
-    misses = {cause: _miss(cause, layer, cause in were_run, or_else) for cause in _NOT_HERE if cause not in found}
-    return [cause for cause in _NOT_HERE if cause in found], misses
+    misses = {cause: _miss(cause, layer, cause in were_run, or_else) for cause in NOT_HERE if cause not in found}
+    return [cause for cause in NOT_HERE if cause in found], misses

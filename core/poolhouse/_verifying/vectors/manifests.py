@@ -25,7 +25,8 @@ MANIFEST = "manifest.json"
 VECTOR_FORMATS = {"npy": ".npy", "bin": ".bin", "hex": ".hex", "c": ".h"}
 """These are the suffixes of the formats, in the order in which they are preferred for reading."""
 _KIND = "poolhouse vectors"
-_VERSION = 1
+_FORWARD, _BACKWARD = 1, 2
+"""These are the versions. A release that knows only the first would take gradients for pooled values."""
 _BYTES_AT_ONCE = 1 << 20
 _PLAIN_NAME = r"^\w[\w.-]*$"
 _Path = Path | zipfile.Path
@@ -62,6 +63,7 @@ class _Subfolder(BaseModel):
 class _Manifest(BaseModel):
     """The fields that are read back. A layer's manifest has `params` and `tensors`, and a model's has `layers`."""
 
+    version: int
     params: dict[str, Any] = {}
     tensors: dict[str, _StoredTensor] = {}
     layers: list[_Subfolder] = []
@@ -88,24 +90,26 @@ def _saved(path: _Path, contents: Iterable[bytes]) -> str:
 
 
 def write_manifest(folder: _Path, fields: dict[str, Any]) -> None:
-    _saved(folder / MANIFEST, [as_json({"format": _KIND, "version": _VERSION} | fields, indent=2) + b"\n"])
+    _saved(folder / MANIFEST, [as_json({"format": _KIND, "version": _FORWARD} | fields, indent=2) + b"\n"])
 
 
 def write_vectors(folder: _Path, answer: VectorsAnswer, origin: Origin, forms: Container[str], prefix: str) -> None:
     """Write the vectors in these formats, with their manifest. The names of C arrays start with `prefix`."""
-    tensors = {}
-    for name in ("inputs", "outputs", "indices"):
+    tensors, is_backward = {}, "output_gradients" in answer
+    like_the_input = ("inputs", "outputs") if is_backward else ("inputs",)
+    for name in ("inputs", "output_gradients", "outputs", "indices"):
         if isinstance(array := answer.get(name), np.ndarray):
             files = []
             for form in (form for form in VECTOR_FORMATS if form in forms):
                 file = name + VECTOR_FORMATS[form]
                 digest = _saved(folder / file, _encoded(array, form, f"{prefix}_{name}"))
                 files.append({"name": file, "format": form, "sha256": digest})
-            layout = origin["resolved"]["data_format" if name == "inputs" else "output_format"]
+            layout = origin["resolved"]["data_format" if name in like_the_input else "output_format"]
             tensors[name] = {"shape": array.shape, "dtype": type_name(array.dtype), "layout": layout, "files": files}
     stored = {"cases": len(answer["inputs"]), "order": "row-major", "byte_order": "little", "tensors": tensors}
     coverage = {"catches": answer["catches"], "misses": answer["misses"], "notes": answer["notes"]}
-    write_manifest(folder, {**origin, **stored, **coverage})
+    kind = {"version": _BACKWARD, "operation": "gradient"} if is_backward else {}
+    write_manifest(folder, {**kind, **origin, **stored, **coverage})
 
 
 def zipped_vectors(answer: VectorsAnswer, origin: Origin) -> memoryview:
@@ -125,9 +129,9 @@ def _manifest(folder: Path) -> _Manifest:
         found = None
     if not isinstance(found, dict) or found.get("format") != _KIND:
         raise PoolError("DIR", f"{path} is not a manifest of `poolhouse vectors`.")
-    if found.get("version") != _VERSION:
-        detail = f"{path} is of format version {shown(found.get('version'))}, and this release reads {_VERSION}"
-        raise PoolError("DIR", f"{detail}: upgrade poolhouse.")
+    if found.get("version") not in (_FORWARD, _BACKWARD):
+        detail = f"{path} is of format version {shown(found.get('version'))}"
+        raise PoolError("DIR", f"{detail}, and this release reads {_FORWARD} and {_BACKWARD}: upgrade poolhouse.")
     try:
         return _Manifest.model_validate(found)
     except ValidationError as error:
@@ -182,11 +186,12 @@ def _read_tensor(folder: Path, tensor: _StoredTensor) -> Array:
 
 
 def read_vectors(folder: Path) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Return the layer's parameters, and its `inputs`, `outputs` and any `indices`."""
+    """Return the layer's parameters, and its `inputs`, `outputs`, and any `indices` or `output_gradients`."""
     manifest = _manifest(folder)
     if manifest.layers:
         first = folder / manifest.layers[0].folder
         raise PoolError("DIR", f"{folder} holds a model's layers; name one, as in {first}.")
-    if not manifest.tensors.keys() >= {"inputs", "outputs"}:
+    names = manifest.tensors.keys()
+    if not names >= {"inputs", "outputs"} or ("output_gradients" in names) != (manifest.version == _BACKWARD):
         raise PoolError("DIR", f"{folder / MANIFEST} is damaged, at tensors.")
     return manifest.params, {name: _read_tensor(folder, tensor) for name, tensor in manifest.tensors.items()}

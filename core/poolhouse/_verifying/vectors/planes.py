@@ -11,6 +11,7 @@ The values are drawn in that order from one stream, so a change of the order wou
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -86,7 +87,7 @@ def _kinds(layer: Layer) -> list[_PlaneKind]:
     return sorted(found.values(), key=lambda kind: -kind.taps)
 
 
-class _Series(NamedTuple):
+class Series(NamedTuple):
     """Directed values, with the kind of window that they are for."""
 
     kind: _PlaneKind
@@ -118,14 +119,17 @@ class Planes:
         self._shares = [max(one.planes * min(room, wanted) // wanted, 1) for one in self._series]
         self.cases = min(ceil_div(len(self._patterns) + sum(self._shares), self._per_case), most_cases)
 
+    def _each_pattern(self) -> list[Pattern]:
+        return self._values.patterns()
+
     def _repeated_patterns(self, room: int) -> list[Pattern]:
         """Return a pattern for each of the first planes. Repeats take at most half of the room."""
-        patterns, outputs = self._values.patterns(), math.prod(axis.outputs for axis in self._layer.spatial_axes)
+        patterns, outputs = self._each_pattern(), math.prod(axis.outputs for axis in self._layer.spatial_axes)
         return patterns * max(min(ceil_div(_PATTERN_OUTPUTS, outputs), _MOST_REPEATS, room // (2 * len(patterns))), 1)
 
-    def _all_series(self, every_sum: bool) -> list[_Series]:
+    def _all_series(self, every_sum: bool) -> list[Series]:
         directed = self._values.directed
-        return [_Series(kind, one) for kind in self._kinds for one in directed(kind.taps, kind.divisor, every_sum)]
+        return [Series(kind, one) for kind in self._kinds for one in directed(kind.taps, kind.divisor, every_sum)]
 
     def notes(self) -> list[str]:
         """Return sentences that say what the cases cover."""
@@ -159,11 +163,15 @@ class Planes:
             plane[:] = pattern(plane.shape)
         self._write_series(planes[len(self._patterns) :], sizes)
         letters = self._layer.windows.data_format
-        inputs = np.empty([self.cases, *(self._layer.axes[letter].size for letter in letters)], planes.dtype)
-        for case, its_planes in zip(inputs, np.split(planes, self.cases), strict=True):
+        return self._laid_out(planes, letters, [self._layer.axes[letter].size for letter in letters])
+
+    def _laid_out(self, planes: Array, letters: str, shape: Sequence[int]) -> Array:
+        """Return the planes as cases of this layout and shape."""
+        cases = np.empty([self.cases, *shape], planes.dtype)
+        for case, its_planes in zip(cases, np.split(planes, self.cases), strict=True):
             view = by_letter(case, letters)
             view[...] = its_planes.reshape(view.shape)
-        return inputs
+        return cases
 
     def _write_series(self, planes: Array, sizes: list[int]) -> None:
         """Give each series its share of the planes. If that is too small, it holds an even sample of the series."""

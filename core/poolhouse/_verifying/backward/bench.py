@@ -1,0 +1,220 @@
+"""Run the ports of a backward kernel in float64, and bound the floats that each may give.
+
+Once the input is fixed, every port is linear in the output's gradient. So the same run, on the magnitudes of that
+gradient or on ones, tells how large the terms of each cell are, and how many.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._backward.gradient import Gradient
+from ..._checkpoint import checkpoint
+from ..._layer.arithmetic import Kind
+from ..._layer.backward import Backward, backward_of, check_gradient
+from ..._layer.layer import Layer
+from ..._layer.params import Params
+from ..._layer.scope import framework_type
+from ..._types import Array
+from ..faults.backward import shape_of
+from ..faults.handing import TIE_RULES, handed
+from ..faults.port import Bench, Port, filled
+from ..leeway import Terms, fineness, finished, leaning, pooled
+from ..outcome import Outcome, Tolerance
+
+_COPIES = 20
+"""A bench holds up to so many float64 arrays of the size of the input, and as many of the size of the output."""
+
+
+def gradient_of(params: Params, shape: Sequence[int], dtype: Any) -> Gradient:
+    """Return the gradient of a layer that a framework could have. Asking for its indices changes nothing."""
+    check_gradient(params)
+    in_type = framework_type(params, dtype)
+    return Gradient(*backward_of(params.model_copy(update={"return_indices": False}), shape, in_type))
+
+
+def run_backward(gradient: Gradient, x: Array, given: Array) -> Array:
+    checkpoint()
+    return gradient.compute({"input": x, "output_gradient": given}, threads=1)["output"]
+
+
+def bench_bytes(layer: Layer, cases: int = 1) -> int:
+    return 8 * _COPIES * cases * (math.prod(shape_of(layer)) + math.prod(layer.output_shape))
+
+
+def summed(layer: Layer, given: Array) -> Array:
+    """Return for each cell, in float64, the sum of `given` over the windows that hold it."""
+    plain = replace(layer.arithmetic, op="sum", kind=Kind.SUM, divides=False, fixed_divisor=None, power=None)
+    plain = replace(plain, in_type="float64", pooled_type="float64", out_type="float64", replicates_border=False)
+    gradient = Gradient(replace(layer, arithmetic=plain), Backward(plain, "first"))
+    return run_backward(gradient, np.zeros(shape_of(layer)), given.astype(np.float64))
+
+
+class _Run(NamedTuple):
+    """A port, as a layer in float64 that the kernels take, with its input."""
+
+    port: Port
+    layer: Layer
+    backward: Backward
+    x: Array
+    outputs: tuple[slice, ...] | None
+    """The part of the output's gradient that it reads. With None it reads all, in its own layout."""
+    margins: list[tuple[int, int]]
+    """The cells that `x` has gained at the ends of each axis. A negative number is of cells that it has lost."""
+
+    def taken(self, given: Array) -> Array:
+        return given[self.outputs] if self.outputs else given.reshape(self.layer.output_shape)
+
+    def restored(self, cells: Array) -> Array:
+        """Return cells like those of `x` as cells of the true input."""
+        if not any(map(any, self.margins)):
+            return cells
+        sides = zip(self.margins, cells.shape, strict=True)
+        inner = cells[tuple(slice(max(lead, 0), size - trail) for (lead, trail), size in sides)]
+        return np.pad(inner, [(max(-lead, 0), 0) for lead, _ in self.margins])
+
+    def handed(self, given: Array) -> Array:
+        port, layer = self.port, self.layer
+        if port.scale and port.scale.by_own_count:
+            return np.asarray(summed(layer, given) / np.maximum(summed(layer, np.ones(given.shape)), 1))
+        if port.ties or port.overwrite:
+            return handed(layer, self.x, given, port.ties or TIE_RULES[self.backward.ties], port.overwrite)
+        return run_backward(Gradient(layer, self.backward), self.x, given)
+
+    def terms(self, given: Array) -> Terms:
+        port, layer, arithmetic = self.port, self.layer, self.layer.arithmetic
+        sizes, splits = np.abs(given), (port.ties or TIE_RULES[self.backward.ties]).takers == "split"
+        if (power := arithmetic.power) and not power.magnitude and power.p != 1:  # powers of both signs may cancel
+            sizes *= np.fmax((pooled(layer, self.x, np.abs) / np.abs(pooled(layer, self.x, np.asarray))) ** power.p, 1)
+            sizes[np.isinf(sizes)] = 0
+        sizes = np.abs(self.handed(sizes))
+        is_whole = arithmetic.kind is Kind.EXTREME and not splits
+        counts = self.handed((given != 0).astype(float)) if is_whole else summed(layer, given != 0)
+        if power or port.scale or (arithmetic.kind is Kind.EXTREME and splits):
+            return Terms(sizes, counts, np.full(sizes.shape, np.inf))
+        fine = fineness(given)
+        if arithmetic.divides:
+            divisors = np.rint(pooled(layer, self.x, np.ones_like, False) / pooled(layer, self.x, np.ones_like))
+            fine = np.where(given == 0, 0, np.where(np.frexp(divisors)[0] == 0.5, fine * divisors, np.inf))
+        return Terms(sizes, counts, self.handed(fine) if is_whole else summed(layer, fine))
+
+
+class GradientBench:
+    """It runs ports of one layer's backward kernel. `reach` is how far `given` may be from what the kernel had."""
+
+    def __init__(
+        self, params: Mapping[str, Any], backward: Backward, x: Array, given: Array, reach: Array | None = None
+    ) -> None:
+        self.forward, self.backward = Bench(params, x), backward
+        self.layer = self.forward.layer(Port())
+        self._params, self._x, self._given, self._reach = params, x, given, reach
+
+    def plane(self, image: int, channel: int) -> tuple["GradientBench", tuple[slice, ...]]:
+        """Return a bench for one plane, and the place of that in the input."""
+        windows, part = self.layer.windows, {"N": slice(image, image + 1), "C": slice(channel, channel + 1)}
+        cells, outputs = (
+            tuple(part.get(letter, slice(None)) for letter in letters)
+            for letters in (windows.data_format, windows.output_format)
+        )
+        reach = None if self._reach is None else self._reach[outputs]
+        return GradientBench(self._params, self.backward, self._x[cells], self._given[outputs], reach), cells
+
+    def _run(self, port: Port) -> _Run | None:
+        """Return the port ready to run, or None if it could not read this gradient of the output."""
+        checkpoint()
+        own, layer = self.layer, self.forward.possible_layer(port)
+        if layer is None:
+            return None
+        letters, axes, outputs = layer.windows.data_format, dict(layer.axes), None
+        if (letters, layer.windows.output_format) == (own.windows.data_format, own.windows.output_format):
+            leads = {letter: dict(port.empty_windows).get(letter, (0, 0))[0] for letter in letters}
+            for at, lead in leads.items():
+                axes[at] = axes[at]._replace(outputs=min(axes[at].outputs, own.axes[at].outputs - lead))
+            outputs = tuple(slice(leads[at], leads[at] + axes[at].outputs) for at in layer.windows.output_format)
+        elif math.prod(layer.output_shape) != self._given.size:
+            return None
+        if any(axis.outputs < 1 for axis in axes.values()):
+            return None
+        margins = [(min(axes[at].before, 0), 0) for at in letters]
+        x = self._x.reshape(shape_of(layer))[tuple(slice(-lead, None) for lead, _ in margins)].astype(np.float64)
+        for at, (lead, _) in zip(letters, margins, strict=True):
+            axes[at] = axes[at]._replace(size=axes[at].size + lead, before=axes[at].before - lead)
+        wide = replace(layer.arithmetic, in_type="float64", pooled_type="float64", out_type="float64")
+        wide = replace(wide, nan=port.nan or self.backward.arithmetic.nan)
+        layer = replace(layer, axes=axes, arithmetic=wide)
+        if port.fill is not None:
+            layer, x = filled(layer, x, port.fill, port.fills_overhang)
+            gained = [(axes[at], layer.axes[at].size - axes[at].size) for at in letters]
+            margins = [
+                (lead + axis.before, more - axis.before)
+                for (lead, _), (axis, more) in zip(margins, gained, strict=True)
+            ]
+        return _Run(port, layer, replace(self.backward, arithmetic=wide), x, outputs, margins)
+
+    def _placed(self, run: _Run, cells: Array, is_result: bool = False) -> Array:
+        """Return the cells where the port writes them. Only the result itself has stale or unwritten values."""
+        cells = run.restored(cells).reshape(self._x.shape)
+        if placing := run.port.placing:
+            placing = placing if is_result else replace(placing, fill=0)
+            return placing(cells.ravel()).reshape(cells.shape)
+        return cells
+
+    def _reals(self, run: _Run) -> Array:
+        port, reals = run.port, run.handed(run.taken(self._given).astype(np.float64))
+        reals = self._placed(run, reals * port.scale.times if port.scale else reals, is_result=True)
+        return reals + port.stale.value if port.stale and port.stale.value else reals
+
+    def result(self, port: Port) -> Array | None:
+        """Return what the port gives if it rounds only once, or None if it cannot run."""
+        run = self._run(port)
+        return None if run is None else finished(self.layer.arithmetic, self._reals(run))
+
+    def _bounds(self, run: _Run, middle: Array, in_own_type: bool, with_reach: bool) -> tuple[Array, Array]:
+        port, arithmetic = run.port, self.layer.arithmetic
+        times = abs(port.scale.times) if port.scale else 1
+        sizes, counts, fine = (self._placed(run, one) for one in run.terms(run.taken(self._given).astype(np.float64)))
+        if port.stale and port.stale.value:
+            sizes, counts, fine = sizes + abs(port.stale.value) / times, counts + 1, fine + np.inf
+        moved = Terms(sizes * times, counts, fine).drift(arithmetic, in_own_type)
+        if with_reach and self._reach is not None:
+            moved += times * np.abs(self._placed(run, run.handed(run.taken(self._reach))))
+        moved = np.where(np.isfinite(moved), moved, 0)
+        return finished(arithmetic, middle - moved), finished(arithmetic, middle + moved)
+
+    def bounds(self, in_own_type: bool = True, with_reach: bool = True) -> tuple[Array, Array]:
+        """Return the least and the greatest value that a right kernel may give in each cell."""
+        run = self._run(Port())
+        assert run
+        return self._bounds(run, self._reals(run), in_own_type, with_reach)
+
+    def _nonfinite(self, run: _Run) -> Array:
+        is_odd = ~np.isfinite(run.taken(self._given))
+        arithmetic = run.layer.arithmetic
+        if arithmetic.kind is Kind.EXTREME or arithmetic.power:
+            counting = replace(run.layer, arithmetic=replace(arithmetic, kind=Kind.SUM, power=None))
+            is_odd |= pooled(counting, run.x, lambda cells: ~np.isfinite(cells), divides=False) > 0
+        return self._placed(run, summed(run.layer, is_odd)) > 0
+
+    def nonfinite(self) -> Array:
+        """Return whether each cell lies in a window that has NaN or infinity, among its cells or as its gradient."""
+        run = self._run(Port())
+        assert run
+        return self._nonfinite(run)
+
+    def gives(self, port: Port, theirs: Array, close: Tolerance, only_finite: bool = False) -> bool:
+        """Return whether the port may give `theirs`, in every cell or in all that only finite windows hold."""
+        if not (run := self._run(port)):
+            return False
+        middle, want = self._reals(run), Outcome(theirs, None)
+        ours = Outcome(finished(self.layer.arithmetic, middle), None)
+        wrong = close.differs(ours, want)
+        if port.stale and port.stale.value is None:
+            wrong &= middle != 0
+        if only_finite and wrong.any():
+            wrong &= ~self._nonfinite(run)
+        if wrong.any():
+            wrong &= close.differs(leaning(ours, *self._bounds(run, middle, True, True), want, close), want)
+        return not wrong.any()
