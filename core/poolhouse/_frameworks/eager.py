@@ -31,6 +31,13 @@ def constant(tensor: str, one: Constant) -> str:
     return repr(one.numbers) if is_integer else tensor.format(literal(one.numbers), one.dtype)
 
 
+def infix(sign: str, node: GraphNode, inputs: list[str]) -> str:
+    """Return source for a node that a sign of Python stands for. An operand that is a formula gets brackets."""
+    last = node.inputs[-1]
+    is_formula = isinstance(last, Constant) and isinstance(last.numbers, Expression) and last.numbers.operands
+    return f"{inputs[0]} {sign} ({inputs[1]})" if is_formula else f" {sign} ".join(inputs)
+
+
 def function(graph: TargetGraph, imports: str, as_tensor: str, sizes: str, body: str) -> str:
     """Return the snippet around the nodes' statements. `as_tensor` and `sizes` have a place for an input."""
     if graph.indices:

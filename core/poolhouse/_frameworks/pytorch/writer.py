@@ -149,7 +149,7 @@ def snippet(graph: TargetGraph, engine: str = "x86") -> str:
             return f"{pooled}.int_repr()" if is_quantized(pool) else pooled
         match node.operator:
             case operator if operator in _SIGNS:
-                return f" {_SIGNS[operator]} ".join(inputs)
+                return eager.infix(_SIGNS[operator], node, inputs)
             case "slice":
                 return f"{inputs[0]}[:, :, {eager.spatial_slices(node)}]"
             case "to":

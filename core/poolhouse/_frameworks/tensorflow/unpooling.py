@@ -17,7 +17,7 @@ def _on_repeats(action: Placement) -> str | None:
 def _gather_last(graph: GraphBuilder, fill: int, values: Edge, indices: Edge, y: Edge) -> Edge:
     """Positions count from 1, so that a cell that no index names can take the fill from position 0."""
     (count,), last = values.shape, Edge("last", "int64", y.shape)
-    bounds = [Constant("start", 1, "int64"), Constant("limit", count + 1, "int64")]
+    bounds = Constant("start", 1, "int64"), Constant("limit", count + 1, "int64")
     positions = graph.add("Range", [*bounds], indices.named("positions"))
     last = graph.add("UnsortedSegmentMax", [positions, indices], last, {"num_segments": y.shape[0]})
     last = graph.add("Maximum", [last, Constant("y", 0, "int64")], last)

@@ -115,7 +115,7 @@ def _write(graph: GraphBuilder, action: Action, x: Edge, y: Edge) -> Edge:
 
 def _expression(node: GraphNode, inputs: list[str]) -> str:
     if node.operator in _SIGNS:
-        return f" {_SIGNS[node.operator]} ".join(inputs)
+        return eager.infix(_SIGNS[node.operator], node, inputs)
     if node.operator == "StridedSlice":
         return f"{inputs[0]}[:, {eager.spatial_slices(node)}, :]"
     if node.operator == "Fill":
