@@ -26,7 +26,7 @@ from ._frameworks.memory import Meter
 from ._info import Installation
 from ._layer.cost import Cost
 from ._layer.layer import checked
-from ._layer.params import Params, unknown_name
+from ._layer.params import Op, Params, unknown_name
 from ._layer.text import from_text
 from ._machine import MOST_THREADS
 from ._models.answers import (
@@ -49,9 +49,8 @@ from ._models.diff import diff_within
 from ._models.fix import fix_within
 from ._models.reading import read as read_model
 from ._models.source import MODEL_FILE, content_of, format_of
-from ._translating.answers import Form, ListedOperator, ParseAnswer, TranslateAnswer
+from ._translating.answers import Form, LayerParams, ListedOperator, ParseAnswer, TranslateAnswer
 from ._types import DTYPES, RANGES, Array, Tensors, is_float, type_name
 from ._verifying.answers import CompareAnswer, CoverageReport, DialectResult, VectorsAnswer
-from ._verifying.compare import Comparison
 from ._verifying.dispatch import comparison_of
 from ._verifying.vectors import Vectors, manifests

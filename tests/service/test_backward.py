@@ -1,8 +1,9 @@
-"""POST /gradient and POST /unpool, and the .npz bodies that they take."""
+"""POST /gradient and POST /unpool, the .npz bodies that they take, and their fields on the other routes."""
 
 import base64
 import gzip
 import io
+import json
 import struct
 import warnings
 import zipfile
@@ -203,3 +204,56 @@ def test_any_changed_byte_gives_the_right_answer_or_a_refusal(http, save):
 def test_explain_takes_a_gradient(http):
     answer = http.post("/explain", json=LAYER | {"input": tensor(X), "output_gradient": tensor(GIVEN), "index": 16})
     assert answer.json() == poolhouse.explain(X, output_gradient=GIVEN, index=16, **LAYER)
+
+
+def test_compare_takes_a_gradient(http):
+    expected = poolhouse.gradient(X[..., ::-1], GIVEN[..., ::-1], **LAYER)[..., ::-1]  # it breaks ties otherwise
+    body = LAYER | {"input": tensor(X), "output_gradient": tensor(GIVEN), "expected": tensor(expected)}
+    answer = http.post("/compare", json=body | {"outputs": True}).json()
+    assert_same(np.float32(answer.pop("outputs")["pytorch"]["data"]), GRADIENT.ravel())
+    assert answer == poolhouse.compare(X, output_gradient=GIVEN, expected=expected, **LAYER) and not answer["matches"]
+
+
+def test_compare_takes_indices(http):
+    body = {"input": {"data": [[[[4]], [[8]]]]}, "indices": {"data": [[[[3]], [[0]]]]}, "output_shape": [2, 2]}
+    listed = http.post("/compare", json=body | {"ksize": 2, "dialect": "pytorch", "outputs": True}).json()["outputs"]
+    assert (listed["pytorch"]["data"], listed["onnx"]["data"]) == ([0, 0, 0, 4, 8, 0, 0, 0], [8, 0, 0, 4, 0, 0, 0, 0])
+
+
+def test_vectors_for_a_backward_kernel(http):
+    body = LAYER | {"input": {"shape": [1, 1, 3, 5]}, "backward": True, "count": 2}
+    want = poolhouse.vectors([1, 1, 3, 5], backward=True, count=2, **LAYER)
+    answer = http.post("/vectors", json=body).json()
+    archive = zipfile.ZipFile(
+        io.BytesIO(http.post("/vectors", json=body, headers={"Accept": "application/zip"}).content)
+    )
+    for name in ("inputs", "output_gradients", "outputs"):
+        assert base64.b64decode(answer[name]["b64"]) == archive.read(f"vectors/{name}.bin") == want[name].tobytes()
+    assert json.loads(archive.read("vectors/manifest.json"))["operation"] == "gradient"
+
+
+def test_an_unpooling_layer_is_parsed_and_translated(http):
+    parsed = http.post("/parse", json={"text": "nn.MaxUnpool2d(3, stride=2)"}).json()
+    layer = parsed["params"] | {"output_shape": [6, 7], "to": "onnx", "unpool": True}
+    answer = http.post("/translate", json=layer | {"input": {"shape": Y.shape}}).json()
+    assert parsed["operation"] == "unpool" and answer["snippet"] == poolhouse.translate(Y.shape, **layer)["snippet"]
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "want"),
+    [
+        ("/compare", {"indices": {"data": [0, 1]}, "output_gradient": {"data": [1]}}, (422, "indices")),
+        ("/compare", {"indices": {"data": [0, 1]}, "ksize": 10**9}, (413, "output_shape")),
+        ("/compare", {"indices": {"data": [0, 1]}, "ksize": 10**5, "outputs": True}, (422, "outputs")),
+        ("/compare", {"output_shape": [4]}, (422, "output_shape")),
+        ("/compare", {"output_gradient": [1]}, (422, "output_gradient")),
+        ("/explain", {"indices": {"data": [0, 1]}, "index": 0}, (422, "indices")),
+        ("/vectors", {"backward": "yes"}, (422, "backward")),
+        ("/translate", {"to": "onnx", "unpool": "yes"}, (422, "unpool")),
+        ("/translate", {"to": "onnx", "output_shape": [4]}, (422, "output_shape")),
+        ("/translate", {"to": "onnx", "unpool": True, "shape": [4]}, (422, "shape")),
+    ],
+)
+def test_refusals_on_the_porting_routes(http, path, fields, want):
+    body = {"input": {"shape": [2], "data": [1, 2]}, "op": "max", "ksize": 2, "data_format": "W"}
+    assert refusal(http.post(path, json=body | fields)) == want

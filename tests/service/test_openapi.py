@@ -242,6 +242,10 @@ def test_compare(api):
     answer = api.ask("/compare", {"input": tensor(x), "op": "max", "ksize": 2} | noise)
     assert answer["pattern"] and answer["notes"]
     assert api.ask("/compare", p | {"input": tensor(x), "outputs": True})["outputs"]
+    gradient = {"input": tensor(x), "output_gradient": tensor(values), "expected": tensor(x)}
+    unpooling = {"input": tensor(values), "indices": tensor(indices), "expected": tensor(x), "output_shape": x.shape}
+    for tensors in (gradient, unpooling):
+        assert api.ask("/compare", tensors | {"op": "max", "ksize": 2, "outputs": True})["outputs"]
     assert not api.unseen("CompareAnswer") - api.unseen("ShapeAnswer")
 
 
@@ -249,6 +253,7 @@ def test_vectors(api):
     for x, p, _ in accepted(range(60)):
         api.ask("/vectors", p | {"input": described(x), "count": 2}, status=None)
     api.ask("/vectors", {"input": {"shape": [1, 2, 2, 1]}, "op": "max", "ksize": 2, "return_indices": True, "seed": 1})
+    api.ask("/vectors", TINY | {"backward": True})
     assert not api.unseen("VectorsAnswer")
 
 
@@ -261,6 +266,12 @@ def test_translate(api, to):
     never = "times" if to == "qnnpack" else None  # it repeats no operator
     unseen = {title for title, field in api.unseen("TranslateAnswer") if field != never}
     assert unseen == ({"Form"} if to == "qnnpack" else set())  # it has no form but the plain one
+
+
+@pytest.mark.parametrize("to", ["pytorch", "onnx", "tensorflow", "tflite", "tosa", "openvino"])
+def test_translate_an_unpooling_layer(api, to):
+    body = {"input": {"shape": [1, 2, 2, 3]}, "ksize": 2, "unpool": True, "to": to}
+    assert "def unpool(" in api.ask("/translate", body)["snippet"]
 
 
 def test_translate_at_its_deepest_nesting(api):
@@ -296,6 +307,8 @@ def test_parse(api):
                     body = {"dialect": to, "operator": one["name"], "attributes": one["attributes"]}
                     api.ask("/parse", body, status=None)
     assert {("ParsedParams", name) for name in ("ksize", "explicit_paddings", "output_size")} <= api.seen
+    unpooling = api.ask("/parse", {"text": "F.max_unpool2d(y, indices, 2, output_size=(4, 5))"})
+    assert (unpooling["operation"], unpooling["params"]["output_shape"]) == ("unpool", [4, 5])
     text = '"tf.MaxPool"(%x) {ksize = [1, 2, 2, 1], padding = "VALID"} : (tensor<?x4x4x1xf32>) -> tensor<?x9x2x1xf32>'
     answer = api.ask("/parse", {"text": text})
     assert answer["input"]["shape"] == [None, 4, 4, 1] and answer["warnings"]

@@ -1,6 +1,5 @@
 """The routes that explain, compare, make vectors and translate. They take and give JSON."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,19 +7,19 @@ from fastapi import APIRouter, Request, Response
 
 import poolhouse
 from poolhouse._internal import (
-    DTYPES,
     Array,
     CompareAnswer,
-    Comparison,
     ExplainAnswer,
     Explanation,
-    Params,
     ParseAnswer,
     ShapeAnswer,
+    Tensors,
     TranslateAnswer,
+    Unpooling,
     Vectors,
     VectorsAnswer,
     checked,
+    comparison_of,
     manifests,
     refusal,
     unknown_name,
@@ -76,9 +75,24 @@ def _shape_and_type(document: Document) -> tuple[Any, str]:
     return fields.get("shape"), dtype
 
 
-def _params_and_input(document: Document) -> tuple[Params, Array]:
-    tensor = document.fields.pop("input", None)
-    return checked(document.fields), native(document.tensor("input", tensor)[0])
+def _check(keywords: dict[str, Any], unpools: bool) -> None:
+    """Refuse a wrong parameter before any tensor is read. Only the library says when `output_shape` may be given."""
+    if unpools:
+        Unpooling.resolver(keywords)
+    else:
+        checked({name: value for name, value in keywords.items() if name != "output_shape"})
+
+
+def _taken(document: Document, *names: str) -> dict[str, Any]:
+    """Remove these fields from the body, and return those that are set."""
+    fields = {name: document.fields.pop(name, None) for name in names}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _read(document: Document, fields: dict[str, Any]) -> tuple[Array, Tensors]:
+    """Return the tensor `input`, and the others by name."""
+    x = native(document.tensor("input", fields.get("input"))[0])
+    return x, {name: document.beside(x, name, field) for name, field in fields.items() if name != "input"}
 
 
 @_route(routes.SHAPE)
@@ -92,33 +106,40 @@ def shape(document: Document, exchange: Exchange) -> ShapeAnswer:
 @_route(routes.EXPLAIN)
 def explain(document: Document, exchange: Exchange) -> ExplainAnswer:
     """The window and the arithmetic behind one output element; with `output_gradient`, behind one cell's gradient."""
-    index, given = document.fields.pop("index", None), document.fields.pop("output_gradient", None)
-    params, x = _params_and_input(document)
-    explanation = Explanation(params, x, None if given is None else document.beside(x, "output_gradient", given))
+    index, tensors = document.fields.pop("index", None), _taken(document, "input", "output_gradient")
+    params = checked(document.fields)
+    x, beside = _read(document, tensors)
+    explanation = Explanation(params, x, **beside)
     exchange.share.admit(explanation.cost, 0)
     return explanation.answer(index)
 
 
 @_route(routes.COMPARE)
 def compare(document: Document, exchange: Exchange) -> CompareAnswer:
-    """Who agrees on this input, and why the others do not; with `expected`, who gives that."""
+    """Who agrees on this input, and why the others do not; with `expected`, who gives that.
+
+    With `output_gradient` it compares the layer's gradient, and with `indices` its unpooling.
+    """
     dialects, tensor = document.fields.pop("dialects", None), document.fields.pop("expected", None)
     indices = document.fields.pop("expected_indices", None)
     with_outputs, printed = document.fields.pop("outputs", None), document.fields.pop("printed", None)
     if not isinstance(with_outputs, bool | None):
         raise refusal("outputs", "true or false", with_outputs)
-    params, x = _params_and_input(document)
+    tensors = _taken(document, "input", "output_gradient", "indices")
+    _check(document.fields, unpools="indices" in tensors)
+    x, beside = _read(document, tensors)
     expected: Any = None if tensor is None else document.tensor("expected", tensor)[0]
     if indices is not None:
         if expected is None:
             raise refusal("expected", "given with expected_indices", None)
         expected = expected, document.tensor("expected_indices", indices)[0]
-    comparison = Comparison(params, x, dialects, expected, printed)
-    exchange.share.admit(comparison.layer.cost, comparison.bytes_per_output, runs=comparison.runs)
+    comparison = comparison_of(document.fields, x, dialects, expected, printed, **beside)
+    exchange.share.admit(comparison.cost, comparison.bytes_per_output, runs=comparison.runs)
     exchange.share.take(comparison.input_bytes, "input")
     if with_outputs:
-        if (cells := math.prod(comparison.layer.output_shape)) > _MOST_LISTED:
-            raise refusal("outputs", f"false for an output of over {_MOST_LISTED} cells; /pool gives those", cells)
+        if (cells := comparison.cost.output_cells) > _MOST_LISTED:
+            route = "/unpool" if "indices" in beside else "/gradient" if beside else "/pool"
+            raise refusal("outputs", f"false for an output of over {_MOST_LISTED} cells; {route} gives those", cells)
         exchange.share.take(comparison.listed_bytes, "outputs")
     return comparison.answer(bool(with_outputs))
 
@@ -127,14 +148,15 @@ def compare(document: Document, exchange: Exchange) -> CompareAnswer:
 def vectors(document: Document, exchange: Exchange) -> VectorsAnswer | Reply:
     """Few, directed cases for a layer, with its answers, and the faults that they expose.
 
+    With `backward`, they are for a kernel that computes the layer's gradient.
     With `Accept: application/zip`, it is the folder that `poolhouse vectors` writes.
     """
     shape, dtype = _shape_and_type(document)
     count, seed = document.fields.pop("count", None), document.fields.pop("seed", None)
+    backward = document.fields.pop("backward", None)
     params, seed = checked(document.fields), 0 if seed is None else seed
-    made = Vectors(params, shape, dtype, count, seed)
-    cells = math.prod(axis.size for axis in made.layer.axes.values())
-    size, limit = made.cases * (cells * DTYPES[dtype].itemsize + made.layer.cost.output_bytes), exchange.share.settings
+    made = Vectors(params, shape, dtype, count, seed, backward)
+    size, limit = made.tensor_bytes, exchange.share.settings
     taps, culprit = made.cases * made.layer.taps * _RUNS_PER_CASE, "count" if made.cases > 1 else "input"
     if size > limit.max_output_bytes:
         raise too_large(culprit, f"the cases have {size} bytes", limit.max_output_bytes, "max_output_bytes")
@@ -156,17 +178,16 @@ def vectors(document: Document, exchange: Exchange) -> VectorsAnswer | Reply:
 
 @_route(routes.TRANSLATE)
 def translate(document: Document, exchange: Exchange) -> TranslateAnswer:
-    """The same layer as another framework's operators, with a snippet."""
+    """The same layer as another framework's operators, with a snippet. With `unpool`, it is the layer's unpooling."""
     (shape, dtype), to = _shape_and_type(document), document.fields.pop("to", None)
-    given = {name: document.fields.pop(name, None) for name in ("integer_only", "avoid")}
-    limits: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    checked(document.fields)
-    return poolhouse.translate(shape, dtype, to=to, **limits, **document.fields)
+    options = _taken(document, "integer_only", "avoid", "unpool")
+    _check(document.fields, unpools=bool(options.get("unpool")))
+    return poolhouse.translate(shape, dtype, to=to, **options, **document.fields)
 
 
 @_route(routes.PARSE)
 def parse(document: Document, exchange: Exchange) -> ParseAnswer:
-    """A line of MLIR, or a framework's operator and attributes, as parameters for /pool."""
+    """A line of MLIR, or a framework's operator and attributes, as parameters for /pool or /unpool."""
     for name in document.fields:
         if name not in requests.ParseRequest.model_fields:
             raise unknown_name(name, list(requests.ParseRequest.model_fields))

@@ -57,7 +57,10 @@ class CasesTensor(_Sized):
 
 class VectorsAnswer(CoverageReport):
     inputs: CasesTensor
+    output_gradients: NotRequired[CasesTensor]
+    """It is given with backward."""
     outputs: CasesTensor
+    """With backward, these are the gradients of the inputs."""
     indices: NotRequired[CasesTensor]
     """It is given with return_indices."""
 

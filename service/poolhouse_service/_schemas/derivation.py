@@ -11,13 +11,13 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from typing_extensions import is_typeddict
 
-from poolhouse._internal import Params
+from poolhouse._internal import LayerParams
 
 _RELEASED_NAMES = {
     "ErrorBound": "Bound",
     "ExplainedStep": "Step",
+    "LayerParams": "ParsedParams",
     "ListedOperator": "Operator",
-    "Params": "ParsedParams",
     "ReportedSlip": "Slip",
 }
 """Generated clients know these components by other names than the library's."""
@@ -71,12 +71,13 @@ class _WireSchema(GenerateJsonSchema):
         return described | {"title": self.normalize_name(described["title"])}
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
-        """Describe Params, which only answers hold directly, as the parameters that an operator states."""
+        """Describe LayerParams, which only answers hold, as the parameters that an operator states."""
         described = super().model_schema(schema)
-        if schema["cls"] is Params:
+        if schema["cls"] is LayerParams:
             del described["additionalProperties"]
             described["properties"] = {name: _when_stated(field) for name, field in described["properties"].items()}
-            described |= {"title": _RELEASED_NAMES["Params"], "description": "The parameters that the operator states."}
+            title = _RELEASED_NAMES["LayerParams"]
+            described |= {"title": title, "description": "The parameters that the operator states."}
         return described
 
 

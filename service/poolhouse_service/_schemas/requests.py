@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from poolhouse._internal import DialectName, DtypeName, Operation, Params, RuntimeName, Size
+from poolhouse._internal import DialectName, DtypeName, Op, Operation, Params, RuntimeName, Size
 
 from .answers import Element
 
@@ -44,15 +44,12 @@ def of_operation(kind: type[Operation]) -> type[BaseModel]:
     return create_model(f"{kind.name.title()}Request", __base__=kind.vocabulary, **tensors)
 
 
-class _WithInput(Params):
-    input: Tensor
-
-
 class ShapeRequest(Params):
     input: Described
 
 
-class ExplainRequest(_WithInput):
+class ExplainRequest(Params):
+    input: Tensor
     index: list[int] | int = Field(
         description="An output element, or with `output_gradient` a cell of the input: one integer per axis, or a "
         "row-major position."
@@ -60,7 +57,17 @@ class ExplainRequest(_WithInput):
     output_gradient: GradientTensor | None = Field(None, description="With it, a cell of the gradient is explained.")
 
 
-class CompareRequest(_WithInput):
+class _MayUnpool(Params):
+    """A layer, or its unpooling."""
+
+    op: Op | None = Field(None, description="Required, except to unpool: max by default.")  # type: ignore[assignment]
+    output_shape: list[Size] | None = Field(None, description="Only to unpool: the result's shape or spatial sizes.")
+
+
+class CompareRequest(_MayUnpool):
+    input: Tensor
+    output_gradient: GradientTensor | None = Field(None, description="With it, the layer's gradient is compared.")
+    indices: IndexTensor | None = Field(None, description="With them, `input` is unpooled in each runtime.")
     dialects: list[RuntimeName] | Literal["all"] | None = Field(None, description="Default: the five frameworks.")
     expected: Tensor | None = Field(None, description="Your own output, to find the dialect or the slip that gives it.")
     expected_indices: Tensor | None = Field(None, description="The indices that go with `expected`.")
@@ -75,10 +82,13 @@ class VectorsRequest(ShapeRequest):
 
     count: int | None = Field(None, ge=1, le=2**31, description="The most cases. Default: as many as it takes.")
     seed: int | None = Field(None, ge=0, le=2**32 - 1, description="The seed of the noise. Default: 0.")
+    backward: bool | None = Field(None, description="Make the cases for a kernel that computes the layer's gradient.")
 
 
-class TranslateRequest(ShapeRequest):
+class TranslateRequest(_MayUnpool):
+    input: Described
     to: RuntimeName
+    unpool: bool | None = Field(None, description="Translate the layer's unpooling; `input` is then the pooled values.")
     integer_only: bool | None = Field(None, description="Write no float operator: the best such form, with its bound.")
     avoid: list[str] | None = Field(None, description="The target's attributes or operators that must not appear.")
 

@@ -106,6 +106,7 @@ _LABELS = {"input": {"dtype": "uint32", "data": [[7, 7, 2], [7, 5, 2]]}, "factor
 _GAPS = {"input": {"data": [1, "NaN", 3, 5]}, "factors": 2, "nodata": "NaN"}
 _TIED = _MAX | {"input": {"shape": [1, 2, 2, 1], "data": [5, 5, 5, 5]}, "output_gradient": {"data": [[[[1]]]]}}
 _PLACES = {"input": {"data": [[[[4]], [[8]]]]}, "indices": {"data": [[[[3]], [[0]]]]}, "ksize": 2, "dialect": "pytorch"}
+_UNPOOLING = {"input": {"shape": [1, 2, 4, 4]}, "ksize": 2, "dialect": "pytorch", "to": "onnx", "unpool": True}
 
 POOL_EXAMPLES = {"max": _MAX, "quantized": _TIE}
 DOWNSAMPLE_EXAMPLES = {"labels": _LABELS, "gaps": _GAPS}
@@ -115,10 +116,15 @@ SHAPE = _route(requests.ShapeRequest, ShapeAnswer, stem=_STEM)
 EXPLAIN = _route(
     requests.ExplainRequest, ExplainAnswer, tie=_TIE | {"index": [0, 0, 0, 0]}, gradient=_TIED | {"index": 1}
 )
-COMPARE = _route(requests.CompareRequest, CompareAnswer, tie=_TIE)
-VECTORS = _route(requests.VectorsRequest, answers.VectorsAnswer, tie=_TIE | {"input": _SMALL, "count": 4})
-TRANSLATE = _route(requests.TranslateRequest, TranslateAnswer, stem=_STEM | {"to": "pytorch"})
-PARSE = _route(requests.ParseRequest, ParseAnswer, pytorch=_MODULE, mlir=_MLIR)
+COMPARE = _route(requests.CompareRequest, CompareAnswer, tie=_TIE, gradient=_TIED, unpool=_PLACES)
+VECTORS = _route(
+    requests.VectorsRequest,
+    answers.VectorsAnswer,
+    tie=_TIE | {"input": _SMALL, "count": 4},
+    backward=_MAX | {"backward": True},
+)
+TRANSLATE = _route(requests.TranslateRequest, TranslateAnswer, stem=_STEM | {"to": "pytorch"}, unpool=_UNPOOLING)
+PARSE = _route(requests.ParseRequest, ParseAnswer, pytorch=_MODULE, mlir=_MLIR, unpool={"text": "nn.MaxUnpool2d(2)"})
 _TO = {
     "name": "to",
     "in": "query",

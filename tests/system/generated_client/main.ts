@@ -138,6 +138,20 @@ assert(Array.isArray(pad) && typeof pad[1] === "number" && typeof value === "str
 same<number>(pad[1], 1);
 same<string>(value, "-Infinity");
 
+const layer = { input: tied, op: "max", ksize: 2 } as const;
+const shares = await ok(client.POST("/explain", { body: { ...layer, output_gradient, index: 1 } }));
+same<Value | undefined>(shares.windows?.[0].share, 0);
+const cases = await ok(client.POST("/vectors", { body: { ...layer, input: { shape: [1, 2, 2, 1] }, backward: true } }));
+same<number[] | undefined>(cases.output_gradients?.shape.slice(1), [1, 1, 1, 1]);
+const placed = { input: pooled.output, indices: pooled.indices, ksize: 2, output_shape: [2, 2] };
+same<number>((await ok(client.POST("/compare", { body: placed }))).groups.length, 1);
+const unpooling = await ok(client.POST("/parse", { body: { text: "nn.MaxUnpool2d(2)" } }));
+same<"unpool" | undefined>(unpooling.operation, "unpool");
+const ported = await ok(
+  client.POST("/translate", { body: { ...unpooling.params, input: { shape: [1, 2, 4, 4] }, to: "onnx", unpool: true } }),
+);
+same<boolean>(ported.snippet.includes("def unpool("), true);
+
 const text = '"tf.MaxPool"(%x) {ksize = [1, 2, 2, 1], padding = "VALID"} : (tensor<?x2x2x1xf32>) -> tensor<*xf32>';
 const parsed = await ok(client.POST("/parse", { body: { text } }));
 same<number | number[] | undefined>(parsed.params.ksize, [1, 2, 2, 1]);
