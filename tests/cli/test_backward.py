@@ -1,3 +1,4 @@
+import json
 import os
 import threading
 from pathlib import Path
@@ -144,3 +145,64 @@ def test_missing_cells_are_refused_and_a_calibration_is_applied(shell, side):
     notes, tensors[side] = shell(line)[2], tensors[side] * -2
     assert all(words in notes for words in ("no cell is missing", "calibration is applied", "georeferencing"))
     assert np.array_equal(np.load("out.npy"), poolhouse.gradient(*tensors, data_format="HW", **MAX))
+
+
+def test_explain_and_translate_print_the_librarys_answers(shell, url):
+    line = f"explain both.npz --output-gradient both.npz --index 1,2,3,0 {FLAGS} {url}"
+    want = poolhouse.explain(X, output_gradient=GIVEN, index=[1, 2, 3, 0], **MAX)
+    assert json.loads(shell(line)[1]) == want
+    line = f"translate --shape 2,3,4,3 --to onnx --output-shape 7,8 {FLAGS} {url}"
+    want = poolhouse.translate(Y.shape, to="onnx", unpool=True, output_shape=[7, 8], **MAX)
+    assert json.loads(shell(f"{line} --unpool")[1]) == want
+    assert shell(line)[0] == 2
+
+
+def test_compare_judges_a_backward_kernel(shell, url):
+    last_of_ties = poolhouse.gradient(X[:, ::-1, ::-1], GIVEN[:, ::-1, ::-1], **MAX)[:, ::-1, ::-1]
+    for inputs, right, wrong, noun, cause in [
+        ("x.npy --output-gradient g.npy", GRADIENT, last_of_ties, "gradient", "tie rule"),
+        ("y.npy --indices pooled.npz --output-shape 6,8", UNPOOLED, UNPOOLED[::-1], "unpooling", "FAIL"),
+    ]:
+        line = f"compare {inputs} --expected dump.bin {FLAGS} --text --check {url}"
+        right.tofile("dump.bin")
+        status, text, _ = shell(line)
+        assert status == 0 and text.startswith(f"PASS: this is the {noun} of tensorflow.")
+        wrong.tofile("dump.bin")
+        status, text, _ = shell(line)
+        assert status == 1 and text.startswith("FAIL against tensorflow") and cause in text
+
+
+def test_indices_that_another_dialect_refuses_are_a_difference(shell):
+    status, text, _ = shell("compare y.npy --indices i.npy --ksize 2 --dialects tensorflow,pytorch --text --check")
+    assert status == 1 and "pytorch refuses" in text
+
+
+def test_the_dump_of_a_stack_lies_as_the_stack_does(shell):
+    tifffile.imwrite("x.tif", X.transpose(0, 3, 1, 2), imagej=True, metadata={"axes": "ZCYX"})
+    np.save("g.npy", GIVEN.transpose(0, 3, 1, 2))
+    layer = "--op max --ksize 1,2,2"
+    assert shell(f"gradient x.tif g.npy out.tif {layer}")[0] == 0
+    tifffile.imread("out.tif").tofile("out.bin")
+    for dump in ("out.tif", "out.bin"):
+        assert shell(f"compare x.tif --output-gradient g.npy --expected {dump} {layer} --check")[0] == 0
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "--shape 2,4,4,2 --op max --ksize 2 --strides 1 --output-format CNHW --return-indices",
+        pytest.param("--shape 5,5 --data-format HW --op avg --ksize 3 --strides 2", marks=pytest.mark.sweep),
+        pytest.param("--shape 2,5 --data-format CW --op max --ksize 2 --dtype bfloat16", marks=pytest.mark.sweep),
+    ],
+)
+def test_a_folder_of_backward_vectors_judges_a_dump(shell, url, layer):
+    status, text, _ = shell(f"vectors v --backward --count 3 {layer} {url}")
+    assert status == 0 and "and output gradients" in text
+    status, text, _ = shell(f"compare v --expected v/outputs.hex --text --check {url}")
+    assert status == 0 and text.startswith("PASS: this is the gradient of tensorflow.")
+    right = Path("v/outputs.bin").read_bytes()
+    Path("wrong.bin").write_bytes(bytes(len(right)))
+    assert shell(f"compare v --expected wrong.bin --check {url}")[0] == 1
+    Path("short.bin").write_bytes(right[: len(right) // 2 // 4 * 4])
+    for flags in ("short.bin", "v/outputs.bin --output-gradient g.npy", "v/outputs.bin --expected-indices i.npy"):
+        assert shell(f"compare v --check --expected {flags}")[0] == 2

@@ -120,3 +120,20 @@ def test_parts_keep_within_each_limit_at_the_first_try(limit):
         assert_same(client.gradient(X, y, progress=True, **layer), poolhouse.gradient(X, y, **layer))
         assert_same(client.unpool(y, indices, progress=True, **layer), poolhouse.unpool(y, indices, **layer))
         assert {line["status"] for line in server.log_lines() if "status" in line} == {200}
+
+
+def test_the_porting_methods_take_the_backward_arguments(connect, server):
+    client, x, layer = connect(server.url), X[:2, :5, :5], MAX | {"dialect": "pytorch"}
+    y, indices = pooled(x, **layer)
+    for name, first, keywords in [
+        ("explain", x, {"output_gradient": y, "index": (1, 2, 2, 0)}),
+        ("compare", x, {"output_gradient": y, "expected": poolhouse.gradient(x, y, **layer)}),
+        ("compare", y, {"indices": indices, "output_shape": (6, 5)}),
+        ("translate", y.shape, {"unpool": True, "output_shape": (6, 5), "to": "onnx"}),
+    ]:
+        assert getattr(client, name)(first, **keywords, **layer) == getattr(poolhouse, name)(first, **keywords, **layer)
+    assert client.parse("nn.MaxUnpool2d(2)") == poolhouse.parse("nn.MaxUnpool2d(2)")
+    found, want = (one.vectors(x.shape, backward=True, count=1, **layer) for one in (client, poolhouse))
+    assert found.keys() == want.keys()
+    for name in ("inputs", "output_gradients", "outputs"):
+        assert_same(found[name], want[name])

@@ -13,6 +13,7 @@ import pytest
 import poolhouse
 import poolhouse_client
 from poolhouse._layer.params import Keywords
+from poolhouse._layer.unpooling import UnpoolKeywords
 from poolhouse_client import Client, _keywords, _parts
 from tests.cases import DIALECTS, accepted, assert_same
 from tests.refusals import REFUSALS, SHAPE
@@ -164,6 +165,7 @@ def test_a_service_that_is_not_there_is_not_ready(connect):
 
 def test_the_client_stands_alone_with_the_librarys_keywords():
     assert _keywords.Keywords.__annotations__ == Keywords.__annotations__
+    assert _keywords.UnpoolKeywords.__annotations__ == UnpoolKeywords.__annotations__
     loaded = subprocess.check_output(
         [sys.executable, "-c", "import sys, poolhouse_client; print(*sys.modules)"], text=True
     )

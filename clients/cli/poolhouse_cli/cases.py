@@ -37,13 +37,19 @@ class Cases:
         self._x = inputs.reshape(-1, *(sizes.get(letter, 1) for letter in letters[1:]))
         self._about: Any = poolhouse.output_shape(self._x.shape, self._x.dtype, **self._params)
         self.output_type: str = self._about["dtype"]
-        self.gives_indices: bool = checked(params).return_indices
+        self.is_backward = "output_gradients" in tensors
+        self.gives_indices: bool = checked(params).return_indices and not self.is_backward
         self._counts_through_batch = bool(self._about.get("index_steps", [0])[0])
+        self._shape, self._letters = self._about["shape"], self._about["params"]["output_format"]
+        """The shape and the axes of what a block gives for the whole batch."""
+        if self.is_backward:
+            self._params = self._params | {"output_gradient": self._joined(tensors["output_gradients"])}
+            self._shape, self._letters = self._x.shape, letters
         self._check_recorded(folder, tensors)
 
     def _check_recorded(self, folder: Path, tensors: dict[str, Array]) -> None:
         """Refuse a folder whose outputs are not this release's, as the verdict must be about those that it holds."""
-        found = poolhouse.pool(self._x, **self._params)
+        found = (poolhouse.gradient if self.is_backward else poolhouse.pool)(self._x, **self._params)
         values, *indices = found if isinstance(found, tuple) else (found,)
         with np.errstate(invalid="ignore"):
             is_same = np.array_equal(values, self._joined(tensors["outputs"]), equal_nan=True)
@@ -54,11 +60,11 @@ class Cases:
 
     def _joined(self, dump: Array) -> Array:
         """Return a dump that holds one case after another as the output of the whole batch."""
-        shape, at = self._about["shape"], self._about["params"]["output_format"].index("N")
+        shape, at = self._shape, self._letters.index("N")
         if dump.size == math.prod(shape):
             by_case = dump.reshape(self._count, *shape[:at], self._batch, *shape[at + 1 :])
             return np.moveaxis(by_case, 0, at).reshape(shape)
-        if at or dump.size % (self._count * self._batch):
+        if at or self.is_backward or dump.size % (self._count * self._batch):
             wanted = f"{math.prod(shape)} values, to fill {list(self._output_shape)}"
             raise PoolError("expected", f"expected must have {wanted}; got {dump.size}.")
         return dump.ravel()  # a fault may change the output's size
@@ -70,6 +76,8 @@ class Cases:
         return self._joined(dump.reshape(self._count, -1) + starts)
 
     def compare(self, library: Any, dump: list[Array], is_printed: bool, dialects: Any) -> Any:
+        if self.is_backward and dump[1:]:
+            raise PoolError("expected", "expected must be one array, as a backward kernel gives no indices.")
         values, params = self._joined(dump[0]), self._params | {"printed": "expected" if is_printed else "neither"}
         if is_float(values.dtype.name) and not is_float(self.output_type):
             params = params | {"output_dtype": self.output_type}  # or fractions would be taken to ask for floats
@@ -84,5 +92,5 @@ class Cases:
             answer = answer if other["pattern"] or self.runtime in other["runtimes"] else other
         if self.runtime not in answer["runtimes"]:
             which = "N" if self._batch == 1 else f"N // {self._batch}"
-            answer["notes"].append(f"Positions are {self._about['params']['output_format']}, and the case is {which}.")
+            answer["notes"].append(f"Positions are {self._letters}, and the case is {which}.")
         return answer

@@ -3,18 +3,26 @@
 import argparse
 import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import poolhouse
 from poolhouse import PoolError
-from poolhouse._internal import Array, CompareAnswer, checked, files, imaging
+from poolhouse._internal import Array, CompareAnswer, Gradient, Unpooling, checked, files, imaging
 
 from . import flags
 from .cases import Cases
 from .engine import engine
-from .inputs import KINDS, add_input, read_input
+from .inputs import KINDS, add_input, read_input, read_inputs
 from .text import show
 from .verdicts import dialect_lines, differs, expected_lines
+
+
+class _Verdict(NamedTuple):
+    answer: CompareAnswer
+    own: str
+    """The request's own runtime."""
+    noun: str
+    """What was compared."""
 
 
 def _dump(args: argparse.Namespace, output_type: str, gives_indices: bool) -> tuple[list[Array], bool]:
@@ -40,16 +48,20 @@ def _dialects(args: argparse.Namespace, own: str) -> Any:
     return [own, *(name for name in named or () if name != own)]
 
 
-def _of_folder(library: Any, args: argparse.Namespace) -> tuple[CompareAnswer, str]:
+def _of_folder(library: Any, args: argparse.Namespace) -> _Verdict:
     flags.refuse_layer(args, "a folder, whose manifest states the layer")
+    for name in ("output_gradient", "indices"):
+        if getattr(args, name):
+            raise PoolError(name, f"{flags.flag(name)} cannot go with a folder, which holds all the inputs.")
     if not args.expected:
         raise PoolError("expected", "--expected is required with a folder: your block's outputs for its cases.")
     cases = Cases(args.input)
     dump, is_printed = _dump(args, cases.output_type, cases.gives_indices)
-    return cases.compare(library, dump, is_printed, _dialects(args, cases.runtime)), cases.runtime
+    answer = cases.compare(library, dump, is_printed, _dialects(args, cases.runtime))
+    return _Verdict(answer, cases.runtime, "gradient" if cases.is_backward else "output")
 
 
-def _of_file(library: Any, args: argparse.Namespace) -> tuple[CompareAnswer, str]:
+def _of_file(library: Any, args: argparse.Namespace) -> _Verdict:
     x, keywords = read_input(args, skips_missing=False)  # as no framework does
     params, expected, printed = checked(keywords), None, None
     if args.expected:
@@ -58,17 +70,33 @@ def _of_file(library: Any, args: argparse.Namespace) -> tuple[CompareAnswer, str
         expected = tuple(dump) if dump[1:] else dump[0]
         printed = "both" if is_printed else "input"  # an input file may have been made from a printout
     own = params.runtime.name
-    return library.compare(x, expected=expected, printed=printed, dialects=_dialects(args, own), **keywords), own
+    answer = library.compare(x, expected=expected, printed=printed, dialects=_dialects(args, own), **keywords)
+    return _Verdict(answer, own, "output")
+
+
+def _of_two_files(library: Any, args: argparse.Namespace) -> _Verdict:
+    """Compare the gradient or the unpooling. A dump lies as the output of that command would."""
+    found = read_inputs(args, Unpooling if args.indices else Gradient)
+    tensors, keywords = dict(found.inputs), found.keywords | {"dialects": _dialects(args, found.runtime)}
+    if args.expected:
+        (values, *indices), is_printed = _dump(args, found.operation.tensor_types["output"], gives_indices=False)
+        expected = (values, *indices) if indices else found.in_data_format(values)
+        keywords |= {"expected": expected, "printed": "both" if is_printed else "input"}
+    answer = library.compare(tensors.pop("input"), **tensors, **keywords)
+    return _Verdict(answer, found.runtime, "unpooling" if args.indices else "gradient")
 
 
 def _run(args: argparse.Namespace) -> int:
     if args.expected_indices and not args.expected:
         raise PoolError("expected", "--expected is required with --expected-indices.")
+    if args.output_shape is not None and not args.indices:
+        raise PoolError("output_shape", "--output-shape needs --indices, as it is the shape that they are unpooled to.")
+    of_files = _of_two_files if args.output_gradient or args.indices else _of_file
     with engine(args.url) as library:
         is_vectors = args.input.is_dir() and not imaging.is_store(args.input)
-        answer, own = (_of_folder if is_vectors else _of_file)(library, args)
+        answer, own, noun = (_of_folder if is_vectors else of_files)(library, args)
     if args.text:
-        show(expected_lines(answer, own) if args.expected else dialect_lines(answer))
+        show(expected_lines(answer, own, noun) if args.expected else dialect_lines(answer))
     else:
         print(files.as_json(answer, indent=2).decode())
     is_different = own not in answer["runtimes"] if args.expected else any(map(differs, answer["dialects"].values()))
@@ -80,6 +108,12 @@ def add_commands(commands: Any) -> None:
     parser = flags.add_command(commands, "compare", summary, _run)
     add_input(parser, f"{KINDS}; or a folder of `poolhouse vectors`")
     parser.add_argument("--dialects", help="as in tflite,onnx/fused; or all (default: the five frameworks)")
+    second = parser.add_mutually_exclusive_group()
+    second.add_argument(
+        "--output-gradient", type=Path, metavar="FILE", help="compare the gradient, for this one of the output"
+    )
+    second.add_argument("--indices", type=Path, metavar="FILE", help="compare unpool, of IN with these indices")
+    flags.add_output_shape(parser, "--indices")
     suffixes = ".npy, .npz, .hex, .bin, .h, .txt (decimal) or an image"
     parser.add_argument("--expected", type=Path, metavar="FILE", help=f"your own output: {suffixes}")
     parser.add_argument("--expected-indices", type=Path, metavar="FILE", help="its indices; a .bin holds int64")

@@ -57,6 +57,12 @@ def add_parameters(parser: argparse.ArgumentParser, kind: type[Operation] = Pool
         group.add_argument(flag(name), help=field.description, **options)
 
 
+def add_output_shape(parser: argparse.ArgumentParser, needed: str) -> None:
+    """Add the one parameter that unpool has beyond those of a layer. It goes with the flag `needed`."""
+    about = Unpooling.vocabulary.model_fields["output_shape"].description
+    parser.add_argument("--output-shape", metavar="VALUE", help=f"With {needed}. {about}")
+
+
 def values(args: argparse.Namespace, names: Iterable[str] = Pooling.vocabulary.model_fields) -> dict[str, Any]:
     return from_text((name, text) for name in names if (text := getattr(args, name)) is not None)
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from poolhouse._internal import Array, imaging
+from poolhouse._internal import Array, Gradient, Unpooling, imaging
 
 from . import flags
 from .engine import add_url
@@ -47,3 +47,11 @@ def read_input(args: argparse.Namespace, skips_missing: bool) -> tuple[Array, di
     x, keywords, notes = imaging.layer_input(request_of(args, flags.values(args)), skips_missing)
     args.notes += notes
     return x, keywords
+
+
+def read_inputs(args: argparse.Namespace, kind: type[Gradient | Unpooling]) -> imaging.BackwardImage:
+    """Read IN and the file of the flag for the second input, as the operation's own command does."""
+    request = request_of(args, flags.values(args, kind.vocabulary.model_fields))
+    found = imaging.backward_image(request._replace(second=getattr(args, kind.input_names[1])), kind)
+    args.notes += found.notes
+    return found

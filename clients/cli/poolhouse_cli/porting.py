@@ -6,13 +6,14 @@ import json
 import re
 import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
-from poolhouse._internal import files, refusal
+from poolhouse._internal import Gradient, files, refusal
 
 from . import flags
 from .engine import add_url, engine
-from .inputs import add_input, read_input
+from .inputs import add_input, read_input, read_inputs
 
 _Question = Callable[[Any, argparse.Namespace], Mapping[str, Any]]
 
@@ -25,11 +26,16 @@ def _translate(library: Any, args: argparse.Namespace) -> Any:
     shape = flags.values(args, ["shape"])["shape"]
     avoid = [name.strip() for names in args.avoid for name in names.split(",")]
     limits = {"integer_only": args.integer_only, "avoid": avoid} if args.integer_only or avoid else {}
-    return library.translate(shape, args.dtype, to=args.to, **limits, **flags.values(args))
+    unpooling = {"unpool": args.unpool, **flags.values(args, ["output_shape"])}
+    return library.translate(shape, args.dtype, to=args.to, **limits, **unpooling, **flags.values(args))
 
 
 def _explain(library: Any, args: argparse.Namespace) -> Any:
-    x, keywords = read_input(args, skips_missing=True)
+    if args.output_gradient:
+        found = read_inputs(args, Gradient)
+        x, keywords = found.inputs["input"], found.keywords | {"output_gradient": found.inputs["output_gradient"]}
+    else:
+        x, keywords = read_input(args, skips_missing=True)
     return library.explain(x, **flags.values(args, ["index"]), **keywords)
 
 
@@ -66,13 +72,17 @@ def add_commands(commands: Any) -> None:
         return parser
 
     command("shape", "the output's shape and the padding applied", _shape, _add_shape)
-    explain = command("explain", "how one output element came about", _explain, add_input)
+    explain = command("explain", "how one output element, or one cell's gradient, came about", _explain, add_input)
     explain.add_argument("--index", required=True, help="the element, as in 0,1,1,0")
+    about_gradient = "explain the gradient of the cell --index of IN, for this gradient of the output"
+    explain.add_argument("--output-gradient", type=Path, metavar="FILE", help=about_gradient)
     translate = command("translate", "the same layer in another framework", _translate, _add_shape)
     translate.add_argument("--to", required=True, metavar="RUNTIME", help="as in tflite or onnx/fused")
     translate.add_argument("--integer-only", action="store_true", help="write no float operator")
     about_avoiding = "the target's attributes or operators that must not appear, as in ceil_mode,Pad"
     translate.add_argument("--avoid", action="append", default=[], metavar="NAMES", help=about_avoiding)
+    translate.add_argument("--unpool", action="store_true", help="write unpool; --shape is that of the pooled values")
+    flags.add_output_shape(translate, "--unpool")
     translate.add_argument("--snippet", action="store_true", help="print only the Python code")
     parse = command("parse", "a framework's layer as parameters", _parse, add_url)
     parse.add_argument("text", nargs="?", help="a layer's source, printed form, JSON or MLIR; - for standard input")

@@ -17,8 +17,9 @@ from .verdicts import coverage_lines
 def _write(args: argparse.Namespace, layer: dict[str, Any], folder: Path, prefix: str) -> list[str]:
     shape, dtype = layer["input"]["shape"], layer["input"]["dtype"]
     params = checked(layer["params"]).stated
+    options = {"count": args.count, "seed": args.seed, "backward": args.backward}
     with engine(args.url) as library:  # opened for each layer, so that a service's refusal skips only that layer
-        answer: VectorsAnswer = library.vectors(shape, dtype, count=args.count, seed=args.seed, **params)
+        answer: VectorsAnswer = library.vectors(shape, dtype, **options, **params)
         resolved = library.output_shape(shape, dtype, **params)["params"]
     origin: manifests.Origin = {"params": params, "resolved": resolved, "count": args.count, "seed": args.seed}
     answer["notes"] = [*layer.get("notes", []), *answer["notes"]]
@@ -82,6 +83,7 @@ def add_commands(commands: Any) -> None:
     source.add_argument("--shape", help="the input's, as in 1,8,8,4")
     source.add_argument("--model", type=Path, metavar="FILE", help=f"every pooling layer of {MODEL_FILE}")
     parser.add_argument("--dtype", help="the input's (default: float32)")
+    parser.add_argument("--backward", action="store_true", help="for a kernel that computes the layer's gradient")
     parser.add_argument("--count", type=int, help="the most cases (default: as many as it takes)")
     parser.add_argument("--seed", type=int, default=0, help="of the noise (default: 0)")
     parser.add_argument("--format", action="append", help="npy, bin, hex or c; or several, as in hex,c (default: all)")

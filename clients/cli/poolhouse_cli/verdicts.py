@@ -11,7 +11,10 @@ _MOST_SLIPS = 3
 
 def coverage_lines(answer: VectorsAnswer) -> list[str]:
     (cases, *shape), outputs = answer["inputs"].shape, answer["outputs"]
-    sizes = f"{answer['inputs'].dtype.name} {shape} to {outputs.dtype.name} {list(outputs.shape[1:])}"
+    beside = (
+        f" and output gradients {list(answer['output_gradients'].shape[1:])}" if "output_gradients" in answer else ""
+    )
+    sizes = f"{answer['inputs'].dtype.name} {shape}{beside} to {outputs.dtype.name} {list(outputs.shape[1:])}"
     lines = [f"{counted(cases, 'case')}, {sizes}.", *answer["notes"]]
     lines.append(f"Caught: {', '.join(answer['catches']) or 'nothing'}.")
     misses = [f"  {cause}: {reason}" for cause, reason in answer["misses"].items()]
@@ -19,8 +22,13 @@ def coverage_lines(answer: VectorsAnswer) -> list[str]:
 
 
 def differs(result: DialectResult | DialectRefusal) -> bool:
-    """Return whether the dialect gives another answer. A refusal is not a difference."""
-    return "refused" not in result and (result["differences"] != 0 or bool(result["causes"]))
+    """Return whether the dialect gives another answer.
+
+    A refusal of the layer is not a difference. A refusal of unpool's indices is, as they mean other cells there.
+    """
+    if "refused" in result:
+        return result["parameter"] == "indices"
+    return result["differences"] != 0 or bool(result["causes"])
 
 
 def _gap(result: DialectResult) -> str:
@@ -48,16 +56,19 @@ def dialect_lines(answer: CompareAnswer) -> list[str]:
     return lines
 
 
-def expected_lines(answer: CompareAnswer, own: str) -> list[str]:
-    """Return the verdict on a dump. `own` is the request's runtime, which must be among the answer's dialects."""
+def expected_lines(answer: CompareAnswer, own: str, noun: str) -> list[str]:
+    """Return the verdict on a dump. `own` is the request's runtime, which must be among the answer's dialects.
+
+    `noun` is what the dump holds, such as `output` or `gradient`.
+    """
     if own in answer["runtimes"]:
         caveat = "" if own in answer["bit_for_bit"] else ", but not bit for bit"
-        return [f"PASS: this is the output of {own}{caveat}.", *answer["notes"]]
+        return [f"PASS: this is the {noun} of {own}{caveat}.", *answer["notes"]]
     result = answer["dialects"][own]
     assert "refused" not in result  # or the request itself would have been refused
     lines = [f"FAIL against {own}: {_gap(result)}."]
     if answer["runtimes"]:
-        lines.append(f"It is the output of {', '.join(answer['runtimes'])}.")
+        lines.append(f"It is the {noun} of {', '.join(answer['runtimes'])}.")
     for at, slip in enumerate(answer["slips"][:_MOST_SLIPS]):
         where = "" if slip["dialect"] == own else f", in {slip['dialect']}"
         lines.append(f"{'Or' if at else 'Cause'}: {slip['cause']}{where}: {slip['detail']}.")

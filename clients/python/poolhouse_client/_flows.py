@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from . import _wire
 from ._errors import UnavailableError
-from ._tensors import with_own_params
+from ._tensors import with_own_output_params, with_own_params
 from ._wire import Call
 
 T = TypeVar("T")
@@ -21,7 +21,8 @@ def post(path: str, fields: Mapping[str, Any]) -> Flow[dict[str, Any]]:
 
 def with_tensors(path: str, fields: Mapping[str, Any], **tensors: Any) -> Flow[dict[str, Any]]:
     encoded = {name: _wire.tensor(value, name) for name, value in tensors.items() if value is not None}
-    return (yield from post(path, with_own_params(tensors["input"], fields) | encoded))
+    with_own = with_own_output_params if "indices" in encoded else with_own_params
+    return (yield from post(path, with_own(tensors["input"], fields) | encoded))
 
 
 def probe(path: str) -> Flow[bool]:

@@ -69,3 +69,8 @@ class Keywords(TypedDict, total=False):
     """Cells with this value, which may be NaN, are skipped."""
     min_valid: int | None
     """A window with fewer cells left gives nodata. Default: 1."""
+
+
+class UnpoolKeywords(Keywords, total=False):
+    output_shape: Sequence[int] | None
+    """The shape of the result of unpool, or its spatial sizes. Default: the least that pools to the input's shape."""

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from . import _flows, _layers, _models, _operations, _wire
 from ._base import Base
 from ._flows import Flow, T
-from ._keywords import Keywords
+from ._keywords import Keywords, UnpoolKeywords
 from ._models import Model
 from ._tensors import values_and_indices
 from ._wire import Array
@@ -33,6 +33,11 @@ def awaited(method: Callable[Concatenate[Any, P], Flow[T]]) -> Callable[Concaten
         return await self._run(method(self, *args, **keywords))
 
     return run
+
+
+def _stated(**fields: Any) -> dict[str, Any]:
+    """Leave out the fields that are unset or false, as an older service refuses those that it does not know."""
+    return {name: value for name, value in fields.items() if value is not None and value is not False}
 
 
 def pool(
@@ -69,17 +74,16 @@ def unpool(
     y: Any,
     indices: Any,
     *,
-    output_shape: Sequence[int] | None = None,
     out: Array | None = None,
     progress: bool = False,
-    **params: Unpack[Keywords],
+    **params: Unpack[UnpoolKeywords],
 ) -> Flow[Array]:
     """Return zeros of `output_shape`, with the values `y` where `indices` point.
 
     `params` are those of the max or min that gave both, and `dialect` says how the indices are numbered. A large batch
     is split as in `pool`, unless an index points into another item of it.
     """
-    return _operations.unpool(y, indices, out, {**params, "output_shape": output_shape}, self._concurrency, progress)
+    return _operations.unpool(y, indices, out, params, self._concurrency, progress)
 
 
 def downsample(
@@ -110,9 +114,14 @@ def output_shape(self: Base, /, shape: Shape, dtype: DTypeLike = "float32", **pa
     return _flows.post("shape", {**params, "input": {"shape": shape, "dtype": dtype}})
 
 
-def explain(self: Base, /, x: Any, *, index: int | Sequence[int], **params: Unpack[Keywords]) -> Report:
-    """Return the `value` of one output element, the `cells` of its window and the `steps` that lead to it."""
-    return _flows.with_tensors("explain", {**params, "index": index}, input=x)
+def explain(
+    self: Base, /, x: Any, *, index: int | Sequence[int], output_gradient: Any = None, **params: Unpack[Keywords]
+) -> Report:
+    """Return the `value` of one output element, the `cells` of its window and the `steps` that lead to it.
+
+    With `output_gradient`, `index` is a cell of `x`, and the answer has its gradient and the `windows` that gave it.
+    """
+    return _flows.with_tensors("explain", {**params, "index": index}, input=x, output_gradient=output_gradient)
 
 
 def compare(
@@ -123,16 +132,23 @@ def compare(
     dialects: str | Sequence[str] | None = None,
     expected: Any = None,
     printed: Literal["both", "input", "expected", "neither"] | None = None,
-    **params: Unpack[Keywords],
+    output_gradient: Any = None,
+    indices: Any = None,
+    **params: Unpack[UnpoolKeywords],
 ) -> Report:
     """Say which dialects agree and why the others do not. With `expected`, give its `matches` or its `slips`.
 
     `expected` is your own output, or a pair of that and its indices. `printed` names the sides whose floats a
     printout may have rounded; by default, both.
+
+    With `output_gradient` it compares `gradient`. With `indices` it compares `unpool` of the values `x`, and takes
+    `output_shape`. `expected` is then your own kernel's result.
     """
-    values, indices = values_and_indices(expected, params.get("return_indices"))
+    is_forward = output_gradient is None and indices is None
+    values, expected_indices = values_and_indices(expected, is_forward and params.get("return_indices"))
+    tensors = {"input": x, "output_gradient": output_gradient, "indices": indices}
     fields = {**params, "dialects": dialects} | ({} if printed is None else {"printed": printed})
-    return _flows.with_tensors("compare", fields, input=x, expected=values, expected_indices=indices)
+    return _flows.with_tensors("compare", fields, **tensors, expected=values, expected_indices=expected_indices)
 
 
 def vectors(
@@ -143,10 +159,15 @@ def vectors(
     *,
     count: int | None = None,
     seed: int = 0,
+    backward: bool = False,
     **params: Unpack[Keywords],
 ) -> Report:
-    """Make test vectors: `inputs`, `outputs` (and `indices`) by case, with their `catches`, `misses` and `notes`."""
+    """Make test vectors: `inputs`, `outputs` (and `indices`) by case, with their `catches`, `misses` and `notes`.
+
+    With `backward` they are for a kernel that is also given `output_gradients`, and `outputs` are its gradients.
+    """
     fields = {**params, "count": count, "seed": seed, "input": {"shape": shape, "dtype": dtype}}
+    fields |= _stated(backward=backward)
     return _wire.with_arrays((yield _wire.json_call("vectors", fields)))
 
 
@@ -159,15 +180,17 @@ def translate(
     to: str,
     integer_only: bool | None = None,
     avoid: Sequence[str] | None = None,
+    unpool: bool = False,
+    output_shape: Sequence[int] | None = None,
     **params: Unpack[Keywords],
 ) -> Report:
     """Write the layer in the framework `to`: its `operators`, a `snippet`, whether it is `exact`, and `reasons`.
 
     With `integer_only`, it has no float operator. `avoid` names attributes or operators that it must not have.
+    With `unpool`, `shape` is that of the pooled values, and the snippet defines `unpool(y, indices)`.
     """
-    limits: dict[str, Any] = {"integer_only": integer_only, "avoid": avoid}
-    limits = {name: value for name, value in limits.items() if value is not None}  # an older service refuses these
-    return _flows.post("translate", {**params, **limits, "to": to, "input": {"shape": shape, "dtype": dtype}})
+    more = _stated(integer_only=integer_only, avoid=avoid, unpool=unpool, output_shape=output_shape)
+    return _flows.post("translate", {**params, **more, "to": to, "input": {"shape": shape, "dtype": dtype}})
 
 
 def parse(

@@ -200,7 +200,7 @@ def with_arrays(response: httpx.Response) -> dict[str, Any]:
     """Return the answer of /vectors, with its tensors as arrays."""
     answer = document(response)
     with reading(response):
-        for name in ("inputs", "outputs", *answer.keys() & {"indices"}):
+        for name in ("inputs", "outputs", *answer.keys() & {"output_gradients", "indices"}):
             data = bytearray(base64.b64decode(answer[name]["b64"]))
             answer[name] = np.frombuffer(data, _dtype(answer[name]["dtype"])).reshape(answer[name]["shape"])
     return answer

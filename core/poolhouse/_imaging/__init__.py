@@ -6,7 +6,7 @@ format can hold. The output is then read back, and whatever it lacks is named in
 
 from typing import Any
 
-from .backward import backward_file, backward_image
+from .backward import BackwardImage, backward_file, backward_image
 from .downsampling import downsample_file
 from .opening import is_store, stored_values
 from .optional import optional

@@ -1,6 +1,7 @@
 """`poolhouse gradient` and `poolhouse unpool`: two images as their inputs, and their output as an image."""
 
 import dataclasses
+import math
 import sys
 from dataclasses import replace
 from typing import Any
@@ -63,6 +64,7 @@ class BackwardImage:
     inputs: Tensors
     keywords: dict[str, Any]
     operation: Gradient | Unpooling
+    runtime: str
     windows: Windowing
     letters: str
     """The layer's letter for each axis of the image."""
@@ -74,6 +76,13 @@ class BackwardImage:
     def shape(self) -> tuple[int, ...]:
         sizes = dict(zip(self.windows.data_format, self.operation.output_shape, strict=True))
         return tuple(sizes[letter] for letter in self.output_letters)
+
+    def in_data_format(self, cells: Array) -> Array:
+        """Return the cells of a result, which lie as in the output file, as the operation gives them."""
+        fits = cells.shape in (self.shape, (math.prod(self.shape),))
+        if not fits or self.output_letters == self.windows.data_format:
+            return cells
+        return _reordered(cells.reshape(self.shape), self.output_letters, self.windows.data_format)
 
     def _stride(self, letter: str) -> Stride:
         """Unpooled cells lie where those of the layer's input did."""
@@ -131,7 +140,9 @@ def backward_image(request: Request, kind: Kind) -> BackwardImage:
         second = _noted(second, f"only its values are used, without its {in_words(unused)}.")
     notes = [f"{image.path}: {note}" for image in (first, second) for note in image.notes]
     operation = kind.resolver(keywords)(inputs)
-    return BackwardImage(first, inputs, keywords, operation, windows, letters, output_letters, notes)
+    return BackwardImage(
+        first, inputs, keywords, operation, params.runtime.name, windows, letters, output_letters, notes
+    )
 
 
 def backward_file(kind: Kind, request: Request, service: Any = None) -> list[str]:
@@ -140,7 +151,7 @@ def backward_file(kind: Kind, request: Request, service: Any = None) -> list[str
     operation = found.operation
     output = Output(request.output, found.shape, operation.tensor_types, found.result)
     with output.filling() as tensors:
-        out = _reordered(tensors["output"], found.output_letters, found.windows.data_format)
+        out = found.in_data_format(tensors["output"])
         if service:
             method = getattr(service, kind.name)
             method(*found.inputs.values(), out=out, progress=sys.stderr.isatty(), **found.keywords)
