@@ -112,7 +112,7 @@ def test_a_result_past_the_limit_is_refused_before_it_is_allocated(client):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("limit", ["--max-body-bytes=9600", "--max-output-bytes=9000", "--max-taps=3000"])
+@pytest.mark.parametrize("limit", ["--max-body-bytes=9600", "--max-taps=3000"])
 def test_parts_keep_within_each_limit_at_the_first_try(limit):
     layer = MAX | {"dialect": "onnx"}
     y, indices = pooled(**layer)

@@ -40,8 +40,9 @@ class Cases:
         self.is_backward = "output_gradients" in tensors
         self.gives_indices: bool = checked(params).return_indices and not self.is_backward
         self._counts_through_batch = bool(self._about.get("index_steps", [0])[0])
-        self._shape, self._letters = self._about["shape"], self._about["params"]["output_format"]
-        """The shape and the axes of what a block gives for the whole batch."""
+        self._shape: Any = self._about["shape"]
+        """The shape of what a block gives for the whole batch. `_letters` names its axes."""
+        self._letters = self._about["params"]["output_format"]
         if self.is_backward:
             self._params = self._params | {"output_gradient": self._joined(tensors["output_gradients"])}
             self._shape, self._letters = self._x.shape, letters
