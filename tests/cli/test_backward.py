@@ -113,8 +113,11 @@ def test_a_second_image_is_turned_by_the_names_of_its_axes(shell):
     x, given = X[0, :, :6].transpose(2, 0, 1), GIVEN[0, :, :3]
     np.save("x.npy", x)
     tifffile.imwrite("g.tif", given, photometric="rgb")
-    assert shell(f"gradient x.npy g.tif out.npy {FLAGS} --data-format CHW")[0] == 0
+    line = f"gradient x.npy g.tif out.npy {FLAGS} --data-format CHW"
+    assert "YXS, are transposed to CHW" in shell(line)[2]
     assert_same(np.load("out.npy"), poolhouse.gradient(x, given.transpose(2, 0, 1), data_format="CHW", **MAX))
+    assert shell(f"{line} --output-format WHC")[0] == 0
+    assert_same(np.load("out.npy"), poolhouse.gradient(x, given.transpose(2, 1, 0), data_format="CHW", **MAX))
 
 
 def test_a_raster_goes_back_to_its_place(shell):
@@ -190,8 +193,10 @@ def test_the_dump_of_a_stack_lies_as_the_stack_does(shell):
 @pytest.mark.parametrize(
     "layer",
     [
-        "--shape 2,4,4,2 --op max --ksize 2 --strides 1 --output-format CNHW --return-indices",
-        pytest.param("--shape 5,5 --data-format HW --op avg --ksize 3 --strides 2", marks=pytest.mark.sweep),
+        "--shape 5,5 --data-format HW --op avg --ksize 3 --strides 2",
+        pytest.param(
+            "--shape 2,4,4,2 --op max --ksize 2 --output-format CNHW --return-indices", marks=pytest.mark.sweep
+        ),
         pytest.param("--shape 2,5 --data-format CW --op max --ksize 2 --dtype bfloat16", marks=pytest.mark.sweep),
     ],
 )

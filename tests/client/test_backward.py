@@ -6,7 +6,7 @@ import pytest
 
 import poolhouse
 import poolhouse_client
-from poolhouse_client import _wire
+from poolhouse_client import _parts, _wire
 from tests.cases import DIALECTS, assert_same
 from tests.servers import Server
 
@@ -15,8 +15,9 @@ X = RANDOM.integers(0, 5, (23, 9, 11, 4)).astype(np.float32)
 MAX = {"op": "max", "ksize": 3, "strides": 2, "data_format": "NHWC", "output_format": "CHNW"}
 
 
-@pytest.fixture
+@pytest.fixture(params=[pytest.param("strict", marks=pytest.mark.sweep)])
 def client(connect, strict):
+    """A client of a service whose limits are below the size of X."""
     return connect(strict.url, api_key="sesame")
 
 
@@ -39,6 +40,15 @@ def test_a_streamed_npz_has_its_stated_size_and_numpy_reads_it(monkeypatch):
     assert all(np.array_equal(np.load(io.BytesIO(body))[name], array) for name, array in inputs.items())
 
 
+def test_each_item_may_be_a_part(connect, server, monkeypatch):
+    monkeypatch.setattr(_parts, "_SMALL", 0)
+    monkeypatch.setattr(_parts, "_PART", 1)
+    client, x, layer = connect(server.url), X[:3], MAX | {"dialect": "onnx"}
+    y, indices = pooled(x, **layer)
+    assert_same(client.gradient(x, y, **layer), poolhouse.gradient(x, y, **layer))
+    assert_same(client.unpool(y, indices, output_shape=x.shape, **layer), poolhouse.unpool(y, indices, **layer))
+
+
 def test_a_split_gradient_equals_the_library(client):
     given = RANDOM.normal(size=pooled(**MAX)[0].shape)
     for dtype, given_type in [(">f4", "f8"), (ml_dtypes.bfloat16,) * 2, ("f4", ml_dtypes.bfloat16)]:
@@ -49,11 +59,7 @@ def test_a_split_gradient_equals_the_library(client):
 
 @pytest.mark.parametrize(
     "layer",
-    [
-        MAX | {"dialect": "onnx"},
-        *(pytest.param(MAX | {"dialect": name}, marks=pytest.mark.sweep) for name in DIALECTS if name != "onnx"),
-        pytest.param({"op": "min", "output_size": 3, "dialect": "openvino"}, marks=pytest.mark.sweep),
-    ],
+    [*(MAX | {"dialect": name} for name in DIALECTS), {"op": "min", "output_size": 3, "dialect": "openvino"}],
 )
 def test_a_split_unpool_equals_the_library(client, layer):
     (y, indices), spatial = pooled(**layer), X.shape[1:3] if "ksize" in layer else X.shape[2:]

@@ -108,15 +108,13 @@ class BackwardImage:
         return in_layout(meaning, self.letters, self.output_letters)
 
 
-def _second_cells(second: Image, first: Image, letters: str, wanted: str) -> Array:
-    """Return the second input with the axes `wanted`, if its file names the same axes in another order.
-
-    It is taken as it is if the user gave the first image, whose axes are `letters`, other names than its file did.
-    """
-    own, cells = layer_letters(second.meaning), second.read()
-    is_renamed = are_named(first.meaning.axes) and layer_letters(first.meaning) != letters
-    is_comparable = are_named(second.meaning.axes) and sorted(own) == sorted(wanted) and not is_renamed
-    return _reordered(cells, own, wanted) if is_comparable else cells
+def _turned(image: Image, wanted: str) -> Image:
+    """Give the cells the axes `wanted`, if their file names the same axes in another order."""
+    own = layer_letters(image.meaning)
+    if not are_named(image.meaning.axes) or own == wanted or sorted(own) != sorted(wanted):
+        return image
+    turned = replace(image, cells=_reordered(image.read(), own, wanted))
+    return _noted(turned, f"its axes, {image.meaning.letters}, are transposed to {wanted}.")
 
 
 def backward_image(request: Request, kind: Kind) -> BackwardImage:
@@ -135,7 +133,10 @@ def backward_image(request: Request, kind: Kind) -> BackwardImage:
     windows = windowing(params, params.runtime.dialect, x.ndim)
     output_letters = letters or windows.data_format
     letters = letters or (windows.output_format if is_pooled else windows.data_format)
-    inputs = {"input": x, name: _second_cells(second, first, letters, windows.output_format)}
+    is_renamed = are_named(first.meaning.axes) and layer_letters(first.meaning) != letters
+    if not (is_renamed or given.get("output_format")):  # the user's letters overrule a file's
+        second = _turned(second, windows.output_format)
+    inputs = {"input": x, name: second.read()}
     if unused := lacking(second.meaning, first.meaning):
         second = _noted(second, f"only its values are used, without its {in_words(unused)}.")
     notes = [f"{image.path}: {note}" for image in (first, second) for note in image.notes]
