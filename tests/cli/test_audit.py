@@ -8,6 +8,7 @@ import pytest
 import poolhouse
 from poolhouse._internal import Audit
 from poolhouse_cli import main
+from tests import unpool_ports
 from tests.core.test_models import (
     LISTS,
     WITH_INDICES,
@@ -95,8 +96,8 @@ def test_check_fails_where_the_runtime_has_no_operator(run):
 
 def with_one_skipped():
     return onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 19]>
-        g (float[1,1,4,4] x) => (float[1,1,4,4] y) {
-            a, i = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x) y = MaxUnpool<kernel_shape=[2,2]>(a, i)
+        g (float[1,1,4,4] x, int64[1,1,2,2] i) => (float[1,1,4,4] y) {
+            a = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x) y = MaxUnpool<kernel_shape=[2,2]>(a, i)
         }""").SerializeToString()
 
 
@@ -165,3 +166,10 @@ def test_vectors_of_a_model_skip_no_layer_for_want_of_the_client(shell, server, 
     monkeypatch.setitem(sys.modules, "poolhouse_client", None)
     status, _, error = shell(f"vectors v --model m.onnx --url {server.url}")
     assert status == 2 and error.startswith("poolhouse: error: --url needs the client")
+
+
+def test_an_unpool_is_shown_with_its_fault(run):
+    status, text, _ = run("--to", "pytorch", "--check", model=unpool_ports.model(unpool_ports.WRONG["a remainder"][0]))
+    text = " ".join(text.split())
+    assert status == 1 and "MaxUnpool, the unpool of a max 2x2 stride 2x2, float32 2x3x3x4 to 2x3x7x9" in text
+    assert "FAULT: It does not suit its max." in text and "1 pooling layer and 1 unpool" in text

@@ -191,7 +191,7 @@ def test_onnx_operators(in_process, body, opset, params, shape):
     ("body", "reason"),
     [
         ("y, i = MaxPool<kernel_shape=[2,2], storage_order=1>(x)", "column-major"),
-        ("y = MaxUnpool<kernel_shape=[2,2]>(x, x)", "reverse"),
+        ("y = MaxUnpool<kernel_shape=[2,2]>(x, x)", "from outside"),
         ("y = RoiAlign(x, x, x)", "regions"),
         ("y = com.microsoft.EPContext(x)", "compiled for an accelerator"),
         ('y = local.ATen<operator="adaptive_max_pool2d">(x)', "function of PyTorch"),

@@ -180,8 +180,9 @@ class Call(nn.Module):
 
 def test_segnets_pool_is_one_layer(audit, tmp_path):
     network = Call(lambda x: nn.MaxUnpool2d(2)(*nn.MaxPool2d(2, return_indices=True)(x)))
-    (layer,), skipped = audit(export(network, (2, 3, 8, 8), tmp_path / "m.onnx"))
+    (layer, unpool), skipped = audit(export(network, (2, 3, 8, 8), tmp_path / "m.onnx"))
     assert (layer["params"]["return_indices"], layer["targets"]["pytorch"]["exact"], skipped) == (True, True, [])
+    assert (unpool["operation"], unpool["fault"]) == ("unpool", None)
 
 
 def test_an_adaptive_average_that_onnxruntime_has_optimized_is_one_layer(audit, tmp_path):

@@ -135,7 +135,7 @@ def test_quantized_layers_are_exact_wherever_an_audit_says_so():
 def test_pooling_that_is_no_layer_is_skipped_and_a_normalization_is_not_listed():
     reasons = {
         "at random": nn.FractionalMaxPool2d(2, 3),
-        "reverse of pooling": lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2),
+        "cannot follow": lambda x: F.max_unpool2d(x, F.max_pool2d(x, 1, return_indices=True)[1].flip(2), 1),
         "unfolded": lambda x: F.unfold(x, 2, stride=2).view(2, 3, 4, 16).sum(2),
         "were unfolded": lambda x: x.unfold(2, 2, 2).amax(-1),
         "joins 2 parts": lambda x: torch.max(x[..., ::2], x[..., 1::2]),

@@ -11,7 +11,7 @@ from poolhouse._internal import (
     TargetAnswer,
 )
 
-from .layer_text import LONGEST_CHAIN, amount_of, chain_of, description_of, difference_of, line, name_of
+from .layer_text import LONGEST_CHAIN, amount_of, chain_of, description_of, difference_of, is_unpool, line, name_of
 from .text import counted
 
 _RUNNERS = {one.framework: one.runner for one in MODEL_FORMATS.values()}
@@ -35,7 +35,7 @@ def _verdict(layer: AuditedLayer, target: TargetAnswer) -> str:
         return f"refused: {why.removesuffix('.')}"
     if target["exact"]:
         return "exact"
-    return f"{difference_of(layer, target)} ({', '.join(_causes(target))})"
+    return f"{difference_of(layer, target, _causes(target))} ({', '.join(_causes(target))})"
 
 
 def _operator(layer: AuditedLayer, operator: ListedOperator, target: TargetAnswer) -> str:
@@ -105,6 +105,8 @@ def _is_kept(layer: AuditedLayer, name: str, framework: str) -> bool:
     target, own = layer["targets"][name], _own_runtime(layer)
     if layer["fault"] or _framework(name) != framework:
         return False
+    if is_unpool(layer):
+        return bool(target.get("exact"))
     if name == own:
         return not target.get("max_difference")
     # The file's own operators do what no single operator of its framework does.
@@ -136,7 +138,7 @@ def _staying(layer: AuditedLayer, framework: str, indent: int) -> list[str]:
     """Say that a layer can stay, if it fails in a runtime of its own framework and its own runtime is not shown."""
     targets, own = layer["targets"], _own_runtime(layer)
     fails = any(_framework(name) == framework and failure(layer, name, framework) for name in targets)
-    if not fails or own in targets or layer["fault"] or _framework(own) != framework:
+    if not fails or own in targets or layer["fault"] or is_unpool(layer) or _framework(own) != framework:
         return []
     return [line(f"it can stay as it is in {_RUNNERS[framework]}, which runs it as {own}", indent)]
 
@@ -179,7 +181,9 @@ def _summary(audited: list[AuditedLayer], skipped: int, unasked: Collection[str]
     asked = [name for name in (layers[0] if layers else ()) if name not in unasked]
     keeping = [name for name in asked if all(targets[name].get("exact") for targets in layers)]
     best = f" All are exact in {', '.join(keeping)}." if keeping and keeping != asked else ""
-    return f"{counted(len(layers), 'pooling layer')}: {', '.join(parts)}.{best}"
+    unpools = sum(map(is_unpool, audited))
+    count = counted(len(layers) - unpools, "pooling layer") + (f" and {counted(unpools, 'unpool')}" if unpools else "")
+    return f"{count}: {', '.join(parts)}.{best}"
 
 
 def lines(answer: StreamedAudit, unasked: Collection[str]) -> Iterator[str]:
@@ -191,7 +195,8 @@ def lines(answer: StreamedAudit, unasked: Collection[str]) -> Iterator[str]:
     for number, layer in enumerate(layers, 1):
         yield line(f"{name_of(layer)}: {description_of(layer)}", indent, f"{number}.")
         if fault := layer["fault"]:
-            yield line(f"FAULT: {fault['detail']} Its answer {difference_of(layer, fault)}.", indent)
+            amount = "" if is_unpool(layer) else f" Its answer {difference_of(layer, fault)}."
+            yield line(f"FAULT: {fault['detail']}{amount}", indent)
         rows = "\n".join([*_targets(layer, framework, indent, unasked), *_staying(layer, framework, indent)])
         first = firsts.setdefault(rows, number)
         yield rows if first == number or rows.count("\n") < 2 else line(f"as layer {first}", indent)

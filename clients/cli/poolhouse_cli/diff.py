@@ -21,7 +21,7 @@ def _pair_lines(pair: LayerPair, label: str, indent: int) -> Iterator[str]:
         verdict = "exact" if pair["same_quantization"] else "exact, apart from quantization"
         yield line(f"{names}: {verdict} ({description_of(port)})", indent, label)
         return
-    yield line(f"{names}: {difference_of(port, pair)}", indent, label)
+    yield line(f"{names}: {difference_of(port, pair, (one['cause'] for one in pair['causes']))}", indent, label)
     yield line(f"source: {description_of(source)}", indent)
     yield line(f"port:   {description_of(port)}", indent)
     for cause in pair["causes"]:

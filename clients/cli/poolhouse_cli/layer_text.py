@@ -1,6 +1,7 @@
 """The words for a layer and for a difference, which the reports of `audit`, `diff` and `fix` share."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from poolhouse._internal import LayerChange, LayerDescription, MeasuredDifference, SkippedLayer
@@ -25,6 +26,10 @@ def _sizes(sizes: Any) -> str:
     return "x".join("?" if size is None else str(size) for size in (sizes if isinstance(sizes, list) else [sizes]))
 
 
+def is_unpool(layer: LayerDescription) -> bool:
+    return layer.get("operation") == "unpool"
+
+
 def description_of(layer: LayerDescription) -> str:
     params, source = layer["params"], layer["input"]
     words = [layer["operator"]]
@@ -41,7 +46,10 @@ def description_of(layer: LayerDescription) -> str:
         words.append("padded")
     words += ["ceil_mode"] * bool(params.get("ceil_mode"))
     words += [f"divisor {divisor}"] if (divisor := params.get("divisor_override")) else []
-    return f"{' '.join(words)}, {source['dtype']} {_sizes(source['shape'])}"
+    given = f"{source['dtype']} {_sizes(source['shape'])}"
+    if is_unpool(layer):
+        return f"{words[0]}, the unpool of a max {' '.join(words[1:])}, {given} to {_sizes(layer['output']['shape'])}"
+    return f"{' '.join(words)}, {given}"
 
 
 def amount_of(layer: LayerDescription, amount: float) -> str:
@@ -50,7 +58,10 @@ def amount_of(layer: LayerDescription, amount: float) -> str:
     return counted(int(amount), "step") if 1 <= amount < math.inf else f"{amount:.3g} steps"
 
 
-def difference_of(layer: LayerDescription, measures: MeasuredDifference) -> str:
+def difference_of(layer: LayerDescription, measures: MeasuredDifference, causes: Iterable[str] = ()) -> str:
+    """Say how far a layer differs. An unpool is never measured, so its `causes` tell whether it does."""
+    if is_unpool(layer) and set(causes) - {"unproven"}:
+        return "differs"
     largest, share = measures["max_difference"], measures["differing"] or 0
     if not largest:
         return "may differ" if largest is None else "differs"

@@ -13,6 +13,8 @@ from .engine import add_url, engine
 from .text import show
 from .verdicts import coverage_lines
 
+_UNPOOLS = "It is an unpool, and vectors are made only for pooling."
+
 
 def _write(args: argparse.Namespace, layer: dict[str, Any], folder: Path, prefix: str) -> list[str]:
     shape, dtype = layer["input"]["shape"], layer["input"]["dtype"]
@@ -60,6 +62,8 @@ def _from_model(args: argparse.Namespace, draft: Path) -> tuple[list[str], bool]
         else:
             written.append({"name": layer["name"], "operator": layer["operator"], "folder": folder})
             lines += [f"{args.folder / folder}: {first}", *rest, ""]
+    for _, layer in model.unpools:
+        skipped.append({"name": layer["name"], "operator": layer["operator"], "reason": _UNPOOLS})
     reasons = [f"Skipped {one['name']} ({one['operator']}): {one['reason']}" for one in skipped]
     if not written:
         raise PoolError("model", " ".join(["model has no pooling layer to make vectors for.", *reasons[:3]]))

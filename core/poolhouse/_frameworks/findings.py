@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .._errors import PoolError
 from .flow import Flow, FlowNode, Role
 from .graph import TargetGraph
 from .memory import Ledger
+
+if TYPE_CHECKING:
+    from .scattering import FoundUnpool
 
 COMPILED = "It holds a graph that was compiled for an accelerator, so any pooling in it cannot be read."
 PER_AXIS = "Its {side} is quantized per axis or per block, and pool takes one scale."
@@ -68,6 +71,8 @@ class FoundLayer:
     """The file's runtime adds floats in an order that poolhouse does not know, so `params` may not give its answer."""
     renumbers_indices: bool = False
     """Its nodes number the indices as `params` do, although the file's own framework would number them otherwise."""
+    is_column_major: bool = False
+    """Its indices count the cells of a plane by columns, whatever `params` say. Only unpools read them."""
     rounds_between: str = ""
     """If its nodes round partial results, this is a sentence that says so. `params` then give only its windows and
     divisors, so `diff` can pair it, but `audit` skips it."""
@@ -107,8 +112,10 @@ class Findings(Protocol):
         the graph. This method raises that for a label that it cannot use.
         """
 
-    def add(self, name: str, operator: str, place: Sequence[str], read: Callable[[], FoundLayer]) -> None:
-        """Report a node that may pool. `read` returns its layer, or raises Unmodelled or NoPooling.
+    def add(
+        self, name: str, operator: str, place: Sequence[str], read: Callable[[], "FoundLayer | FoundUnpool"]
+    ) -> None:
+        """Report a node that may pool or unpool. `read` returns its layer, or raises Unmodelled or NoPooling.
 
         `place` has the sentences that say where the node is, unless it is in the main graph.
         """

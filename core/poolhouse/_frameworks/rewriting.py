@@ -1,5 +1,6 @@
 """What `fix` asks of the module that rewrites one format of model, and what it gets back."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from .findings import Handle
@@ -22,6 +23,17 @@ class Replacement(NamedTuple):
 
     It is None if the graph is one pooling operator, perhaps with padding, which a reader knows without help.
     """
+
+
+class UnpoolReplacement(NamedTuple):
+    """New nodes for one unpool. Those that only served the old ones go."""
+
+    handle: Handle
+    graph: TargetGraph
+    """It gives the handle's output. Its `input` is that of the max, of which it reads only the shape."""
+    tensors: dict[int, Hashable]
+    """The tensor of each edge that no node of the graph gives, by the edge's number."""
+    output_shape: Sizes
 
 
 class Rewritten(NamedTuple):

@@ -48,12 +48,15 @@ TargetAnswer = TargetResult | TargetRefusal
 
 
 class Fault(MeasuredDifference):
-    """The file's own runtime departs from what the graph says. The layer's targets follow the graph."""
+    """The file's own runtime departs from what the graph says, and the layer's targets follow the graph.
+
+    Or the layer is an unpool that does not suit its max, and the translations are those of one that does.
+    """
 
     runtime: RuntimeName
     detail: str
     params: ParsedParams
-    """The parameters that give what the graph says."""
+    """The parameters that give what the graph says, or the unpool that suits the max."""
 
 
 class Replaced(TypedDict):
@@ -65,6 +68,8 @@ class Replaced(TypedDict):
 class LayerDescription(TypedDict):
     name: str
     operator: str
+    operation: NotRequired[Literal["unpool"]]
+    """It is absent for a pooling layer. An unpool's `params` are for `unpool`, and a note names its max."""
     input: ModelTensor
     output: ModelTensor
     params: ParsedParams

@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from .._checkpoint import checkpoint
@@ -11,12 +11,15 @@ from .._frameworks.findings import FoundLayer, Handle, NoPooling, Unmodelled
 from .._frameworks.framework import ModelFormat
 from .._frameworks.graph import TargetGraph
 from .._frameworks.memory import Ledger, Meter, too_large
+from .._frameworks.scattering import FoundUnpool
 from .._layer.geometry import spatial, windowing
 from .._layer.layer import checked, resolve
 from .._types import FRAMEWORK_TYPES
 from .answers import LayerDescription, ModelTensor, SkippedLayer
 from .labels import labelled_layer
 from .source import GivenModel, content_of, format_of
+from .unpools.tracing import Max, traced
+from .unpools.tying import Unpool, only_unpools_read
 
 MOST_OPERATORS = 10_000
 """This limits the nodes that a reader looks into, whether they are layers, are skipped or turn out not to pool."""
@@ -24,6 +27,7 @@ MOST_TEXT = 1 << 24
 """This limits the characters of all reported names and notes, as a file can use one long name many times."""
 _ENTRY_BYTES = 2048
 """The objects that describe one layer take about this much memory, apart from their text."""
+_UNPOOL_BYTES = 1 << 15
 _ANY_SIZE = 1 << 20
 """This stands for an unknown spatial size while the parameters are checked."""
 _DROPS_AXES = "It drops the pooled axes, which pool keeps with one cell each."
@@ -33,6 +37,11 @@ class ModelLayer(NamedTuple):
     """A layer that `pool` accepts: as its reader found it, and as an answer describes it."""
 
     found: FoundLayer
+    description: LayerDescription
+
+
+class ModelUnpool(NamedTuple):
+    unpool: Unpool
     description: LayerDescription
 
 
@@ -66,7 +75,12 @@ class Model:
     def __init__(self, content: memoryview, kind: ModelFormat, ledger: Ledger, windows_suffice: bool = False) -> None:
         self.content, self.format, self.ledger, self._windows_suffice = content, kind, ledger, windows_suffice
         self.layers: list[ModelLayer] = []
+        self.unpools: list[ModelUnpool] = []
         self.skipped: list[SkippedLayer] = []
+        self._givers: dict[tuple[int, Hashable], int] = {}
+        """The number of each layer that gives indices, by its graph's number and that tensor."""
+        self._takers: dict[int, list[Unpool]] = {}
+        """The unpools of a layer, by its number."""
         self._text = self._operators = 0
 
     def check(self, layer: FoundLayer) -> None:
@@ -75,13 +89,39 @@ class Model:
     def written(self, label: str, handle: Handle) -> tuple[FoundLayer, TargetGraph]:
         return labelled_layer(label, handle, self.format)
 
-    def add(self, name: str, operator: str, place: Sequence[str], read: Callable[[], FoundLayer]) -> None:
+    def is_unpooled(self, number: int) -> bool:
+        """Return whether an unpool takes the indices of a layer."""
+        return number in self._takers
+
+    def hides_indices(self, number: int) -> bool:
+        """Return whether a layer has indices that nothing but `unpools` reads."""
+        layer = self.layers[number].found
+        return layer.handle.indices is not None and only_unpools_read(layer, self._takers.get(number, []))
+
+    def _add_unpool(self, name: str, operator: str, place: Sequence[str], found: FoundUnpool) -> None:
+        def max_of(tensor: Hashable) -> Max | None:
+            number = self._givers.get((found.handle.graph.number, tensor))
+            return None if number is None else Max.of(number, self.layers[number].found, found.integers)
+
+        indices = traced(found, max_of)
+        pool, described = self.layers[indices.max.number]
+        unpool = Unpool(found, indices, pool, described["name"], len(self.layers))
+        description = unpool.described(name, operator, [*place])
+        self.unpools.append(ModelUnpool(unpool, description))
+        self._takers.setdefault(indices.max.number, []).append(unpool)
+        self.ledger.spend(_UNPOOL_BYTES)
+        self._count(str(description))
+
+    def add(self, name: str, operator: str, place: Sequence[str], read: Callable[[], FoundLayer | FoundUnpool]) -> None:
         checkpoint()
         self._operators += 1
         if self._operators > MOST_OPERATORS:
             raise too_large(MOST_OPERATORS, "pooling and reducing operators")
         try:
             layer = read()
+            if isinstance(layer, FoundUnpool):
+                self._add_unpool(name, operator, place, layer)
+                return
             if layer.rounds_between and not self._windows_suffice:
                 raise Unmodelled(layer.rounds_between)
             source, result = _tensors(layer)
@@ -104,6 +144,8 @@ class Model:
                 params=layer.params,
                 notes=notes,
             )
+            if layer.handle.indices is not None:
+                self._givers[layer.handle.graph.number, layer.handle.indices] = len(self.layers)
             self.layers.append(ModelLayer(layer, description))
             self._count(str(description))
 

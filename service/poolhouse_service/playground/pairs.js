@@ -1,7 +1,7 @@
 // The answers of `diff` and `fix`, in words.
 
 import { bold, button, element, folded, paragraph, soft } from "./dom.js";
-import { changeOf, costOf, counted, describedLayer } from "./reports.js";
+import { changeOf, costOf, counted, describedLayer, isUnpool } from "./reports.js";
 import { brief } from "./tensors.js";
 
 const SIDES = { source: "Source", port: "Port" };
@@ -26,12 +26,12 @@ const unjudgedView = (word, { file, name, operator, reason, bound }) =>
   );
 
 function pairView(pair, number, open) {
-  const verdict = pair.exact && !pair.same_quantization ? "same windows and divisors" : changeOf(pair);
+  const verdict = pair.exact && !pair.same_quantization && !isUnpool(pair.port) ? "same windows and divisors" : changeOf(pair);
   const names = `${pair.source.name} → ${pair.port.name}`;
   const title = element("span", {}, bold(capitalized(verdict)), `${causeNames(pair.causes)}: ${names}`);
   const sideViews = Object.entries(SIDES).flatMap(([side, word]) => {
     const ariaLabel = `Open the ${side} of pair ${number}`;
-    const opener = button("Open", () => open(pair, side), { className: "link", ariaLabel });
+    const opener = isUnpool(pair[side]) ? "" : button("Open", () => open(pair, side), { className: "link", ariaLabel });
     return [paragraph(`${word} ${describedLayer(pair[side])}. `, opener), ...pair[side].notes.map(soft)];
   });
   const details = pair.causes.map(({ detail }) => paragraph(detail));

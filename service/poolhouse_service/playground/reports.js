@@ -6,6 +6,8 @@ import { brief, exact } from "./tensors.js";
 
 const causesView = (causes) => causes.map(({ cause, detail }) => folded(`cause: ${cause}`, paragraph(detail)));
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const isUnpool = ({ operation }) => operation === "unpool";
+export const ONLY_POOLING = "This page runs only pooling.";
 export const costOf = (count, usesFloats) =>
   `${counted(count, "operator")}, ${usesFloats ? "with" : "without"} float arithmetic`;
 
@@ -98,9 +100,12 @@ export function changeOf({ refused, exact: isExact, max_difference: largest, dif
   return `${verb} by up to ${brief(largest)}${differing === null ? "" : `, ${share}`}`;
 }
 
-export function describedLayer({ name, operator, input, params }) {
+export function describedLayer(layer) {
+  const { name, operator, input, output, params } = layer;
   const window = params.output_size ? `to ${sizes([params.output_size].flat())}` : sizes([params.ksize].flat());
-  return `${name}: ${operator} ${window}, ${input.dtype} ${sizes(input.shape)}`;
+  const given = `${input.dtype} ${sizes(input.shape)}`;
+  if (isUnpool(layer)) return `${name}: ${operator}, the unpool of a max ${window}, ${given} to ${sizes(output.shape)}`;
+  return `${name}: ${operator} ${window}, ${given}`;
 }
 
 // Runtimes with one verdict share a line. `open` takes a layer, and the runtime to translate it to, if any.
@@ -110,20 +115,21 @@ function layerView(layer, number, open) {
   const lines = [...Map.groupBy(Object.keys(targets), wordsOf).values()].map((names) => {
     const target = targets[names[0]];
     const fix = (to) => button(to, () => open(layer, to), { className: "link", ariaLabel: `Layer ${number} in ${to}` });
-    const links = names.flatMap((to) => [", ", fix(to)]).slice(1);
+    const links = names.flatMap((to) => [", ", isUnpool(layer) ? to : fix(to)]).slice(1);
     return element("li", {}, ...links, `: ${changeOf(target)}`, ...causesView(target.causes ?? []));
   });
   const inexact = Object.values(targets).filter((target) => target.exact === false);
-  const changed = inexact.filter((target) => target.max_difference !== null).length;
+  const changed = inexact.filter((target) => !changeOf(target).startsWith("may")).length;
   const verdicts = [
-    fault && `Its own runtime, ${fault.runtime}, departs from its graph`,
+    fault && (isUnpool(layer) ? "It does not suit its max" : `Its own runtime, ${fault.runtime}, departs from its graph`),
     changed > 0 && `It changes in ${counted(changed, "runtime")}`,
     inexact.length > changed && `It may change in ${counted(inexact.length - changed, changed ? "other" : "runtime")}`,
   ];
   const verdict = verdicts.filter(Boolean).join(". ") || "It is exact wherever it is taken";
   const summary = `${number}. ${describedLayer(layer)}. ${verdict}.`;
-  const opener = button("Open", () => open(layer), { ariaLabel: `Open layer ${number}` });
-  return element("li", {}, opener, folded(summary, element("ul", {}, ...lines), ...notes.map(soft)));
+  const opener = button("Open", () => open(layer), { ariaLabel: `Open layer ${number}`, disabled: isUnpool(layer) });
+  const remarks = isUnpool(layer) ? [...notes, ONLY_POOLING] : notes;
+  return element("li", {}, opener, folded(summary, element("ul", {}, ...lines), ...remarks.map(soft)));
 }
 
 // What the sample of an opened layer shows. `changed` are the runtimes that the audit does not call exact.
@@ -141,8 +147,10 @@ export function auditView(file, { layers, skipped }, open) {
     ? " Open one to see it on a sample. A runtime's name opens it on a sample for that runtime, with its translation."
     : "";
   const left = skipped.length ? `, and ${skipped.length} skipped` : "";
+  const unpools = layers.filter(isUnpool).length;
+  const more = unpools ? ` and ${counted(unpools, "unpool")}` : "";
   return [
-    `${file} has ${counted(layers.length, "pooling layer")}${left}.${hint}`,
+    `${file} has ${counted(layers.length - unpools, "pooling layer")}${more}${left}.${hint}`,
     element("ol", { className: "layers" }, ...rows),
     ...skipped.map(({ name, operator, reason }) => soft(`Skipped ${name} (${operator}): ${reason}`)),
   ];

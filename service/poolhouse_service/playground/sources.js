@@ -6,7 +6,7 @@ import { change, stateOf } from "./form.js";
 import { changesFor, runtimeOf } from "./layers.js";
 import { Panel } from "./panel.js";
 import { pictureOf } from "./pictures.js";
-import { sampleView } from "./reports.js";
+import { ONLY_POOLING, isUnpool, sampleView } from "./reports.js";
 import { runtimeParams } from "./request.js";
 import { Refusal, post } from "./service.js";
 import { rememberLayer, settledState } from "./stated.js";
@@ -40,6 +40,7 @@ function gridNotes({ changes, isTooLarge }) {
 async function readLayer(signal) {
   if (!$("text").value.trim()) return;
   const layer = await parsed($("text").value, signal);
+  if (isUnpool(layer)) throw new Refusal("text", `This is an unpooling layer. ${ONLY_POOLING}`);
   const found = await changesFor(layer, await settledState(), signal);
   if (!signal.aborted) take(found, layer);
   const { op, dialect, dtype } = found.changes;

@@ -23,7 +23,7 @@ from ..measuring.measure import measured, unproven
 from ..measuring.sized import SizedLayer
 
 
-def _refused(error: PoolError) -> DialectRefusal:
+def refused(error: PoolError) -> DialectRefusal:
     return {"refused": str(error), "parameter": error.parameter}
 
 
@@ -32,10 +32,19 @@ def _severity(verdict: Verdict) -> tuple[bool, float]:
 
 
 class Judgement:
-    """The verdicts on one layer. `framework` is that of its file."""
+    """The verdicts on one layer. `framework` is that of its file.
+
+    If only unpools read its indices, it `is_paired`: they move with it, and take another runtime's numbers.
+    """
 
     def __init__(
-        self, found: FoundLayer, sized: SizedLayer, framework: str, runtimes: list[Runtime], meter: Meter
+        self,
+        found: FoundLayer,
+        sized: SizedLayer,
+        framework: str,
+        runtimes: list[Runtime],
+        meter: Meter,
+        is_paired: bool = False,
     ) -> None:
         self._params, self._notes, self._meter = found.params, sized.notes, meter
         self._written = sized
@@ -47,7 +56,7 @@ class Judgement:
         """The verdict on each runtime of the file's own framework, if that has a fault."""
         self._replaced: Replaced = {}
         self._unproven: Uncertainty | None = None
-        self._renumbers_in = framework if found.renumbers_indices else None
+        self._renumbers_in, self._is_paired = framework if found.renumbers_indices else None, is_paired
 
         departure = departure_of(sized.params, sized.layers, sized.params)
         if found.is_written or found.inexact_because:
@@ -116,7 +125,7 @@ class Judgement:
                 params = written.moved_to(runtime)
                 moved[name, False] = layers = written.resolved(params)
             except PoolError as error:
-                refusals[name] = _refused(error)
+                refusals[name] = refused(error)
                 continue
             departure = departure_of(params, layers, written.params)
             if departure and departure.params:
@@ -129,8 +138,9 @@ class Judgement:
         for (name, _), verdict in measured(self._right, moved, self._meter).items():
             verdicts[name] = max(verdicts.get(name, verdict), verdict, key=_severity)
         for name, verdict in verdicts.items():
-            if RUNTIMES[name].dialect.name == self._renumbers_in and verdict["causes"] == described(["indices"]):
-                # The file's own nodes already number the indices as the layer needs.
+            # The file's own nodes may already number the indices as the layer needs.
+            has_any_numbers = self._is_paired or RUNTIMES[name].dialect.name == self._renumbers_in
+            if has_any_numbers and verdict["causes"] == described(["indices"]):
                 verdicts[name] = verdict = {**verdict, "exact": True, "causes": []}
             if verdict["exact"] and (reason := self._unproven.reason if self._unproven else unproven_because.get(name)):
                 verdicts[name] = unproven(reason)
@@ -145,5 +155,5 @@ class Judgement:
             sizes, in_type = checked_shape(right.shape), framework_type(right.params, right.dtype)
             advice = translation(right.params, sizes, in_type, to, self._unproven)
         except PoolError as error:
-            advice = _refused(error)
+            advice = refused(error)
         return cast(TargetAnswer, {**verdict, "translation": advice})

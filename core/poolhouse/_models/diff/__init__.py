@@ -11,6 +11,8 @@ from ..source import GivenModel
 from .comparison import LayerComparison
 from .layers import PlacedLayer, placed_layers
 from .pairing import Pairing
+from .places import places_of
+from .unpools import NO_PARTNER, PlacedUnpool, UnpoolComparison, paired_unpools
 from .words import summary
 
 _FILES: tuple[Literal["source", "port"], ...] = "source", "port"
@@ -27,12 +29,15 @@ def read_as(parameter: str, given: GivenModel, meter: Meter) -> Model:
 
 class PlacedModel(NamedTuple):
     layers: list[PlacedLayer]
+    unpools: list[PlacedUnpool]
     skipped: list[SkippedLayer]
 
 
 def placed(parameter: str, model: Model) -> PlacedModel:
     with renaming(model=parameter):  # some damage shows only now
-        return PlacedModel(placed_layers(model), model.skipped)
+        places = places_of(model)
+        unpools = [PlacedUnpool(*one, places[at], at) for at, one in enumerate(model.unpools, len(model.layers))]
+        return PlacedModel(placed_layers(model, places), unpools, model.skipped)
 
 
 def _in_file(file: Literal["source", "port"], layer: SkippedLayer | LayerDescription, reason: str) -> UnjudgedLayer:
@@ -40,11 +45,15 @@ def _in_file(file: Literal["source", "port"], layer: SkippedLayer | LayerDescrip
 
 
 class Diff:
-    """`pairs` has a comparison for each layer of the source that has a partner, by that layer's number."""
+    """`pairs` has a comparison for each layer of the source that has a partner, by that layer's number.
+
+    `unpools` has those of the unpools, which are numbered after the pooling layers.
+    """
 
     def __init__(self, source: PlacedModel, port: PlacedModel, meter: Meter) -> None:
         ours, theirs = source.layers, port.layers
         pairing = Pairing(ours, theirs)
+        self.port, self.partners = port, pairing.partners
         self.pairs = {
             at: LayerComparison(ours[at], theirs[pairing.partners[at]], meter) for at in sorted(pairing.partners)
         }
@@ -56,7 +65,25 @@ class Diff:
         models = zip(_FILES, (source, port), strict=True)
         self.skipped = [_in_file(file, layer, layer["reason"]) for file, model in models for layer in model.skipped]
         self._check_feeders(ours, theirs, pairing.partners)
+        self.unpools: dict[int, UnpoolComparison] = {}
+        self._pair_unpools(source.unpools, port.unpools, pairing.partners)
         self._explain_input_sizes()
+
+    def _pair_unpools(self, ours: list[PlacedUnpool], theirs: list[PlacedUnpool], pools: dict[int, int]) -> None:
+        partners, others = paired_unpools(ours, theirs, pools), {one.number: one for one in theirs}
+        for one in ours:
+            if one.number in partners:
+                at, partner = one.unpool.max.number, others.pop(partners[one.number])
+                self.unpools[one.number] = UnpoolComparison(one, partner, self.pairs.get(at), pools.get(at))
+            else:
+                self.unpaired.append(_in_file("source", one.description, NO_PARTNER))
+        self.unpaired += [_in_file("port", one.description, NO_PARTNER) for one in others.values()]
+
+    def _in_order(self) -> list[LayerComparison | UnpoolComparison]:
+        """Return all pairs in the source's order."""
+        pairs: list[tuple[float, LayerComparison | UnpoolComparison]] = [*self.pairs.items()]
+        pairs += [(pair.source.unpool.position - 0.5, pair) for pair in self.unpools.values()]
+        return [pair for _, pair in sorted(pairs, key=lambda one: one[0])]
 
     def _check_feeders(self, ours: list[PlacedLayer], theirs: list[PlacedLayer], partners: dict[int, int]) -> None:
         """Leave open each pair whose layers are steps of unlike rows of pooling, such as one max and a row of two."""
@@ -76,10 +103,10 @@ class Diff:
     def _explain_input_sizes(self) -> None:
         """An input of another size is no further fault after a pooling layer that changes the size. Otherwise it is."""
         is_resized = False
-        for pair in self.pairs.values():
-            if pair.has_other_input and is_resized:
+        for pair in self._in_order():
+            if isinstance(pair, LayerComparison) and pair.has_other_input and is_resized:
                 pair.notes.append(_RESIZED)
-            elif pair.has_other_input:
+            elif isinstance(pair, LayerComparison) and pair.has_other_input:
                 sizes = f"The source pools an input of {pair.source.sides}, and the port one of {pair.port.sides}."
                 pair.blame({"cause": "input size", "detail": sizes})
             is_resized |= pair.changes_shape and pair.is_fixable
@@ -93,7 +120,7 @@ class Diff:
                 "same_quantization": pair.has_same_numbers,
                 "notes": pair.notes + ([] if pair.has_same_numbers else [_APART]),
             }
-            for pair in self.pairs.values()
+            for pair in self._in_order()
         ]
         unjudged = self.unpaired + self.skipped
         return {

@@ -18,7 +18,7 @@ from ..._types import Array, is_float
 from ..._verifying.answers import Cause
 from ..answers import Verdict
 from ..measuring.departures import OWN_ORDER, departure_of, order_shows
-from ..measuring.measure import measured, unproven
+from ..measuring.measure import EXACT, differs, measured, unproven
 from ..measuring.sized import SizedLayer
 from .context import Cut
 from .layers import Pads, PlacedLayer
@@ -29,7 +29,7 @@ from .wanted import Incomparable, wanted_of
 from .windows import MOST_OUTPUTS, Padded, WindowDifference
 from .words import described_divisors, described_fill, described_windows
 
-_EXACT: Verdict = {"exact": True, "max_difference": 0, "differing": 0.0, "causes": []}
+_UNREAD_UNPOOL = "They number their indices differently, but an unpool that was skipped may make up for that."
 _ORDER_SHOWS = f"one runtime {OWN_ORDER}"
 _ROUGH_FACTOR = 0.02
 """A factor that comes within this part of making up for a divisor is taken to be meant for that."""
@@ -59,10 +59,6 @@ def _is_foldable(source: Array, port: Array, tolerance: float) -> bool:
     """Return whether the port has the source's factors, or none where a converter may have folded one into weights."""
     is_folded = source.size == port.size == 1 and port.item() == 1 and not math.isnan(source.item())
     return is_folded or bool(np.allclose(source, port, tolerance, 0, equal_nan=True))
-
-
-def _differs(*causes: Cause) -> Verdict:
-    return {"exact": False, "max_difference": None, "differing": None, "causes": list(causes)}
 
 
 def _as_run(layer: PlacedLayer, sized: SizedLayer, counts_rounding: bool) -> tuple[SizedLayer, str]:
@@ -96,7 +92,7 @@ class LayerComparison:
         try:
             self.verdict = self._judged()
         except Incomparable as error:
-            self.verdict = _differs({"cause": "window", "detail": str(error)})
+            self.verdict = differs({"cause": "window", "detail": str(error)})
         except PoolError as error:
             if error.parameter == "model":
                 raise
@@ -106,11 +102,11 @@ class LayerComparison:
     def leave_open(self, reason: str) -> None:
         """Withdraw the verdict, as the layers cannot be compared alone. `reason` is a sentence."""
         self.is_fixable = self.has_other_input = False
-        self.verdict = _differs({"cause": "unproven", "detail": reason})
+        self.verdict = differs({"cause": "unproven", "detail": reason})
 
     def blame(self, cause: Cause) -> None:
         """Put first a cause that lies outside the layers, so that replacing one would not mend it."""
-        self.is_fixable, self.verdict = False, _differs(cause, *self.verdict["causes"])
+        self.is_fixable, self.verdict = False, differs(cause, *self.verdict["causes"])
 
     def _weigh_contexts(self) -> None:
         source, port = self.source, self.port
@@ -120,6 +116,17 @@ class LayerComparison:
             self.blame(cause)
         elif Cut.SPACE in (source.context.cut_after, port.context.cut_after) and self.changes_shape:
             self.is_fixable = False
+        if source.found.is_column_major:
+            self.is_fixable = False
+        elif any(one.may_feed_skipped for one in (source, port)):
+            self.is_fixable = False
+            if [one["cause"] for one in self.verdict["causes"]] == ["indices"]:
+                self.leave_open(_UNREAD_UNPOOL)
+
+    @property
+    def numbering_counts(self) -> bool:
+        """It does not if only unpools read the indices, since those are judged with the numbers that they get."""
+        return not (self.source.is_unpooled and self.source.hides_indices and self.port.hides_indices)
 
     @property
     def changes_shape(self) -> bool:
@@ -177,7 +184,7 @@ class LayerComparison:
         if port is None or port.outputs != wanted.outputs:
             gives = f"gives {port.shape_in_words}" if port else "does not fit the input"
             detail = f"The source's layer gives {wanted.shape_in_words}, and the port's {gives}."
-            return _differs({"cause": "output size", "detail": f"{detail} {described_windows(self.source, self.port)}"})
+            return differs({"cause": "output size", "detail": f"{detail} {described_windows(self.source, self.port)}"})
         if max(wanted.outputs[1:]) > MOST_OUTPUTS:
             return unproven(f"an axis has more than {MOST_OUTPUTS} windows, which is too many to compare")
         windows = WindowDifference(wanted, port)
@@ -198,6 +205,7 @@ class LayerComparison:
     ) -> Iterator[Cause]:
         ours, theirs = wanted.layer.arithmetic, port.layer.arithmetic
         both_add = {ours.op, theirs.op} <= {"avg", "sum"}
+        has_rows = sum(axis.size > 1 for axis in wanted.layer.spatial_axes) > 1
         powers = [one.power and one.power.p for one in (ours, theirs)]
         if (ours.op != theirs.op and not both_add) or powers[0] != powers[1]:
             names = [f"{one.op} with p={one.power.p:g}" if one.power else one.op for one in (ours, theirs)]
@@ -214,6 +222,8 @@ class LayerComparison:
             yield {"cause": "indices", "detail": "The source's layer gives indices, and the port's does not."}
         elif self.source.params.return_indices and wanted.pads != port.pads:
             yield {"cause": "indices", "detail": "One numbers the cells of a padded input."}
+        elif self.source.found.is_column_major != self.port.found.is_column_major and has_rows:
+            yield {"cause": "indices", "detail": "One numbers the cells by columns (storage_order=1)."}
 
     def _divisor_causes(self, wanted: Padded, port: Padded, windows: WindowDifference) -> Iterator[Cause]:
         ours, theirs = windows.divisors()
@@ -249,9 +259,9 @@ class LayerComparison:
             if ours.kind is Kind.SUM and not ours.power:
                 numbers = replace(numbers, op=ours.op, divides=ours.divides, fixed_divisor=ours.fixed_divisor)
             numbers = replace(numbers, counts_padding=ours.counts_padding) if counts_rounding else ours
-            steps = theirs.index_steps if layer.index_steps else None
+            steps = theirs.index_steps if layer.index_steps and self.numbering_counts else layer.index_steps
             ports.append(replace(layer, arithmetic=numbers, index_steps=steps))
-        return measured(self._sized, {"port": ports}, self._meter)["port"] if trials else _EXACT
+        return measured(self._sized, {"port": ports}, self._meter)["port"] if trials else EXACT
 
     def _uncertainty(self, ours: str, theirs: str, trials: list[tuple[Padded, Padded | None]]) -> str:
         """Return why the layers may differ although no difference showed, if they may."""

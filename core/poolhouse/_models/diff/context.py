@@ -51,7 +51,7 @@ def _before(flow: Flow, tensor: Hashable, roles: Role) -> Iterator[tuple[Hashabl
         tensor = node.operands[0]
 
 
-def _uses(flow: Flow, tensor: Hashable, roles: Role) -> Iterator[FlowNode]:
+def uses(flow: Flow, tensor: Hashable, roles: Role) -> Iterator[FlowNode]:
     """Yield the nodes that use a tensor's values, and go on past each that has one of these roles."""
     tensors = [tensor]
     for one in tensors:
@@ -83,7 +83,7 @@ def _is_wrapped(flow: Flow, layer: FoundLayer) -> bool:
         return node.role is Role.NORMALIZES or (factors is not None and bool((factors < 0).all()))
 
     *_, (_, first) = _before(flow, layer.handle.input, _PASSES_ON)
-    return maps(first) and any(maps(one) and undoes(one) for one in _uses(flow, layer.handle.output, _PASSES_ON))
+    return maps(first) and any(maps(one) and undoes(one) for one in uses(flow, layer.handle.output, _PASSES_ON))
 
 
 def _pools_channels(flow: Flow, layer: FoundLayer) -> bool | None:
@@ -113,8 +113,8 @@ def context_of(
     `outputs` has the number of each layer in its graph, by its output. `inner` has the tensors within those layers.
     """
     flow = layer.handle.graph
-    uses = (one for one in _uses(flow, layer.handle.output, _PASSES_ON | _MAPS) if one.results)
-    cuts = (_cut(flow, one, channels, sides[1]) for one in uses if one.results[0] not in inner)
+    users = (one for one in uses(flow, layer.handle.output, _PASSES_ON | _MAPS) if one.results)
+    cuts = (_cut(flow, one, channels, sides[1]) for one in users if one.results[0] not in inner)
     after = Cut.NONE if set(sides[1]) == {1} else max(cuts, default=Cut.NONE)
     way = list(_before(flow, layer.handle.input, _PASSES_ON))
     feeder = next((outputs[tensor] for tensor, _ in way if tensor in outputs), None)

@@ -1,6 +1,7 @@
 """A layer of one of the two models, with all that `diff` needs to know about it."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from .places import Place, places_of
 from .surroundings import OuterPad, factor_tolerance, has_unread_pad, next_clamp, next_factors, outer_pad, value_range
 
 Pads = list[tuple[int, int]]
+_UNPOOLS = re.compile(r"unpool|scatter|[._]put$", re.IGNORECASE)
 
 
 class PlacedLayer(NamedTuple):
@@ -34,6 +36,11 @@ class PlacedLayer(NamedTuple):
     next_clamp: Bounds
     next_factors: Array
     factor_tolerance: float
+    is_unpooled: bool
+    hides_indices: bool
+    """Whether it has indices that nothing but unpools reads."""
+    may_feed_skipped: bool
+    """Whether its indices may go to an unpool that could not be read."""
     context: Context = Context()
 
     @property
@@ -91,9 +98,11 @@ def _with_contexts(layers: list[PlacedLayer]) -> list[PlacedLayer]:
     return [layer._replace(context=context(layer)) for layer in layers]
 
 
-def placed_layers(model: Model) -> list[PlacedLayer]:
+def placed_layers(model: Model, places: list[Place] | None = None) -> list[PlacedLayer]:
+    """Return a model's pooling layers. `places` are those of `places_of`, if they have been worked out."""
     layers = []
-    for (found, description), place in zip(model.layers, places_of(model), strict=True):
+    has_skipped = any(_UNPOOLS.search(one["operator"]) for one in model.skipped)
+    for number, ((found, description), place) in enumerate(zip(model.layers, places or places_of(model), strict=False)):
         pad = outer_pad(found)
         given = value_range(found.handle.graph, pad.source if pad else found.handle.input)
         if not is_float(dtype := description["input"]["dtype"]):
@@ -102,5 +111,8 @@ def placed_layers(model: Model) -> list[PlacedLayer]:
         letters = found.params.get("output_format") or found.params["data_format"]
         after = next_clamp(found), next_factors(found, letters, _channels(description)), factor_tolerance(found)
         before = pad, has_unread_pad(found, pad), given
-        layers.append(PlacedLayer(found, description, checked(found.params), place, *before, *after))
+        is_hidden = model.hides_indices(number)
+        is_exposed = has_skipped and found.handle.indices is not None and not is_hidden
+        indices = model.is_unpooled(number), is_hidden, is_exposed
+        layers.append(PlacedLayer(found, description, checked(found.params), place, *before, *after, *indices))
     return _with_contexts(layers)

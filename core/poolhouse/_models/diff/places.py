@@ -11,6 +11,7 @@ from ..._checkpoint import checkpoint
 from ..._frameworks.findings import FoundLayer
 from ..._frameworks.flow import MOST_VISITS, Flow, Role
 from ..reading import Model
+from ..unpools.tying import Unpool
 
 
 class Distance(NamedTuple):
@@ -20,7 +21,7 @@ class Distance(NamedTuple):
     """How many convolutions and matrix products lie on it."""
     pools: int = 0
     nearest: int = -1
-    """The number of the nearest pooling layer on it, or -1."""
+    """The number of the nearest pooling layer or unpool on it, or -1."""
 
 
 class Place(NamedTuple):
@@ -70,11 +71,12 @@ def _branch(flow: Flow, tensor: Hashable, pooled: Iterable[Hashable]) -> int | N
     return None
 
 
-def _places_in(flow: Flow, layers: dict[int, FoundLayer]) -> dict[int, Place]:
+def _places_in(flow: Flow, layers: dict[int, FoundLayer | Unpool]) -> dict[int, Place]:
     """Return the places of one graph's layers, by their numbers."""
     ends = {number: (layer.handle.input, layer.handle.output) for number, layer in layers.items()}
     # `fix` may add up a window with a convolution, which the other model lacks.
-    written = (node for layer in layers.values() if layer.is_written for node in layer.handle.nodes())
+    pools = (layer for layer in layers.values() if isinstance(layer, FoundLayer))
+    written = (node for layer in pools if layer.is_written for node in layer.handle.nodes())
     inner = {result for node in written for result in node.results}
     makers = {output: (source, False, number) for number, (source, output) in ends.items()}
     readers: dict[Hashable, list[_Way]] = {}
@@ -103,10 +105,11 @@ def _places_in(flow: Flow, layers: dict[int, FoundLayer]) -> dict[int, Place]:
 
 
 def places_of(model: Model) -> list[Place]:
-    """Return the place of each of a model's layers."""
-    graphs: dict[int, tuple[Flow, dict[int, FoundLayer]]] = {}
-    for number, layer in enumerate(model.layers):
-        flow = layer.found.handle.graph
-        graphs.setdefault(flow.number, (flow, {}))[1][number] = layer.found
+    """Return the place of each of a model's pooling layers, and then of each of its unpools."""
+    graphs: dict[int, tuple[Flow, dict[int, FoundLayer | Unpool]]] = {}
+    layers: list[FoundLayer | Unpool] = [*(one.found for one in model.layers), *(one.unpool for one in model.unpools)]
+    for number, layer in enumerate(layers):
+        flow = layer.handle.graph
+        graphs.setdefault(flow.number, (flow, {}))[1][number] = layer
     places = {number: place for graph in graphs.values() for number, place in _places_in(*graph).items()}
-    return [places[number] for number in range(len(model.layers))]
+    return [places[number] for number in range(len(layers))]

@@ -1,24 +1,28 @@
 """Rewrite a port's pooling so that it gives the source's answers.
 
 No form is taken on trust. Each is written into the model, which is then read and compared as `diff` would. So what is
-reported as mended is what `diff` of the result says, and a second run finds nothing better.
+reported as mended is what `diff` of the result says, and a second run finds nothing better. The pooling layers
+are mended first, and then the unpools, each for the max that it then has.
 """
 
 import copy
 import importlib
 import math
+from collections.abc import Mapping
 
 from ..._errors import PoolError, renaming
 from ..._frameworks import MODEL_FORMATS
 from ..._frameworks.memory import Meter
-from ..._frameworks.rewriting import Rewritten, Unwritable
+from ..._frameworks.rewriting import Replacement, Rewritten, UnpoolReplacement, Unwritable
 from ..._translating.answers import ErrorBound
 from ..._translating.limits import checked_limits
 from ..answers import FixAnswer, LayerChange, LeftLayer
-from ..diff import Diff, placed, read_as
+from ..diff import Diff, PlacedModel, placed, read_as
 from ..diff.comparison import LayerComparison
+from ..diff.unpools import UnpoolComparison
 from ..source import GivenModel
 from .forms import Candidate, Unfixable, candidates
+from .unpools import unpool_replacement
 
 _OF_ROUNDING = {"rounding", "unproven"}
 _CALIBRATED = "The port keeps its scales. If they were calibrated with the faulty layer, they may now clip its values."
@@ -26,6 +30,9 @@ _NO_BETTER = "No form that can be written in this model comes closer."
 _OPEN_SIZES = " A closer form may need a model whose sizes are fixed."
 _NO_INTEGER_FORM = "No form without floats comes closer."
 _RESIZES = "Mending it would change the shapes of later layers, and one of those cannot be mended."
+_UNTIES = "Mending it would leave an unpool with indices that do not suit it."
+_STILL_WRONG = "Writing the unpool anew does not mend this."
+_OF_ITS_MAX = "It is right once its max is."
 
 
 def _only_rounds(pair: LayerComparison) -> bool:
@@ -38,6 +45,19 @@ def _severity(pair: LayerComparison | None) -> tuple[float, ...]:
         return (math.inf,)
     largest, share = pair.unproven_steps or pair.verdict["max_difference"], pair.verdict["differing"]
     return not pair.verdict["exact"], 1 if largest is None else largest, 1 if share is None else share
+
+
+def _unpool_change(before: UnpoolComparison, operators: list[str], after: UnpoolComparison) -> LayerChange:
+    return {
+        "name": before.port.description["name"],
+        "source": before.source.description["name"],
+        "causes": before.own_causes,
+        "operators": operators,
+        "former_operator_count": before.port.unpool.operator_count,
+        "uses_floats": True,
+        "exact": after.verdict["exact"],
+        "notes": [],
+    }
 
 
 class _Fix:
@@ -61,27 +81,59 @@ class _Fix:
                 self._reasons[at] = str(error)
         self._last: tuple[dict[int, Candidate], Rewritten, Diff] | None = None
 
+    def _written(
+        self, content: memoryview, replacements: Mapping[int, Replacement | UnpoolReplacement]
+    ) -> tuple[list[int], Rewritten]:
+        """Make as many of the replacements as can be, and return their layers with the new model."""
+        layers = list(replacements)
+        while True:
+            try:
+                with renaming(model="port"):
+                    return layers, self._rewrite(content, [replacements[at] for at in layers])
+            except Unwritable as error:
+                self._reasons[layers.pop(error.index)] = error.reason
+
+    def _diff(self, rewritten: Rewritten) -> Diff:
+        return Diff(self._source, placed("port", read_as("port", rewritten.content, self._meter)), self._meter)
+
     def _tried(self, forms: dict[int, Candidate]) -> tuple[dict[int, Candidate], Rewritten, Diff]:
         """Write as many of the forms as can be, and return those with the new model and its differences."""
         if self._last and {*map(id, self._last[0].values())} == {*map(id, forms.values())}:
             return self._last
-        self._last, forms = None, dict(forms)  # only one copy of the model is held at a time
-        while True:
-            try:
-                with renaming(model="port"):
-                    rewritten: Rewritten = self._rewrite(
-                        self._port.content, [one.replacement for one in forms.values()]
-                    )
-                break
-            except Unwritable as error:
-                at = list(forms)[error.index]
-                self._reasons[at] = error.reason
-                del forms[at]
-        after = self._before
-        if forms:
-            after = Diff(self._source, placed("port", read_as("port", rewritten.content, self._meter)), self._meter)
-        self._last = forms, rewritten, after
+        self._last = None  # only one copy of the model is held at a time
+        written, rewritten = self._written(self._port.content, {at: one.replacement for at, one in forms.items()})
+        self._last = {at: forms[at] for at in written}, rewritten, self._diff(rewritten) if written else self._before
         return self._last
+
+    def _with_unpools(self, rewritten: Rewritten, before: Diff) -> tuple[list[int], Rewritten, Diff]:
+        """Write anew the unpools that are at fault once the maxes are mended, and return those that this mends."""
+        replacements = {}
+        for at, pair in before.unpools.items():
+            try:
+                if pair.own_causes:
+                    replacements[at] = unpool_replacement(pair, self._port.format)
+            except Unfixable as error:
+                self._reasons[at] = str(error)
+        while replacements:
+            written, mended = self._written(memoryview(rewritten.content), replacements)
+            after = self._diff(mended) if written else before
+            wrong = [at for at in written if at not in after.unpools or after.unpools[at].own_causes]
+            if not wrong:
+                return written, mended, after
+            self._reasons |= dict.fromkeys(wrong, _STILL_WRONG)
+            replacements = {at: replacements[at] for at in written if at not in wrong}
+        return [], rewritten._replace(operators=[]), before
+
+    def _untied(self, after: Diff) -> set[int]:
+        """Return the maxes whose unpools suited them in the port, and do so no more."""
+
+        def sound(model: PlacedModel) -> dict[str, int]:
+            unpools = (one for one in model.unpools if not one.unpool.faults)
+            return {one.description["output"]["name"]: one.unpool.max.number for one in unpools}
+
+        still = sound(after.port)
+        maxes = {number for name, number in sound(self._before.port).items() if name not in still}
+        return {at for at, number in self._before.partners.items() if number in maxes}
 
     def _best_forms(self) -> dict[int, Candidate]:
         """Try each layer's forms in turn until one is exact, and keep the best. All layers are tried at once."""
@@ -142,12 +194,26 @@ class _Fix:
             "notes": [*(form.form.device_notes if self._integer_only else []), *[_CALIBRATED] * is_calibrated],
         }
 
+    def _left_unpool(self, at: int, pair: UnpoolComparison) -> LeftLayer:
+        details = " ".join(one["detail"] for one in pair.verdict["causes"])
+        why = self._reasons.get(at, _STILL_WRONG) if pair.own_causes else _OF_ITS_MAX
+        name, operator = pair.port.description["name"], pair.port.description["operator"]
+        return {"file": "port", "name": name, "operator": operator, "reason": f"{details} {why}", "bound": None}
+
     def answer(self) -> FixAnswer:
-        forms, rewritten, after = self._tried(self._without_half_resizing(self._best_forms()))
-        changes = [
-            self._change(*one, names, after) for one, names in zip(forms.items(), rewritten.operators, strict=True)
-        ]
+        chosen = self._best_forms()
+        while True:
+            forms, pooled, between = self._tried(self._without_half_resizing(chosen))
+            unpools, rewritten, after = self._with_unpools(pooled, between)
+            if not (untied := self._untied(after) & forms.keys()):
+                break
+            self._reasons |= dict.fromkeys(untied, _UNTIES)
+            chosen = {at: form for at, form in chosen.items() if at not in untied}
+        changes = [self._change(*one, names, after) for one, names in zip(forms.items(), pooled.operators, strict=True)]
+        for at, names in zip(unpools, rewritten.operators, strict=True):
+            changes.append(_unpool_change(between.unpools[at], names, after.unpools[at]))
         left = [self._left(at, pair, forms.get(at)) for at, pair in after.pairs.items() if not pair.verdict["exact"]]
+        left += [self._left_unpool(at, pair) for at, pair in after.unpools.items() if not pair.verdict["exact"]]
         for layer in after.unpaired + after.skipped:
             left.append({**layer, "bound": None})
         return {"model": rewritten.content, "changes": changes, "left": left, "external_data": rewritten.external_data}

@@ -26,6 +26,7 @@ from ..diff.layers import Pads
 from ..diff.sample import stored
 from ..labels import Label
 
+NOT_ALONE = "Replacing the layer alone might not mend this, so it is left as it is."
 _UNPADDED = "The source's layer cannot be written together with the pad before it."
 
 
@@ -65,11 +66,13 @@ def _new_layers(pair: LayerComparison) -> list[_NewLayer]:
     """Return the layers that may give the source's answer in the place of the port's."""
     source, port, params = pair.source, pair.port, pair.wanted_params
     if params is None or not pair.is_fixable:
-        raise Unfixable("Replacing the layer alone might not mend this, so it is left as it is.")
+        raise Unfixable(NOT_ALONE)
     if source.params.return_indices != port.params.return_indices:
         raise Unfixable("Only one of the two layers gives indices.")
     sides = [theirs and ours for ours, theirs in zip(pair.wanted.sides, port.sides, strict=True)]  # open sizes stay so
     keywords, handle = params.stated | {"output_format": port.params.output_format}, port.found.handle
+    if not pair.numbering_counts:  # the port's unpools go on getting the numbers that they were written for
+        keywords |= {"dialect": port.params.dialect, "variant": port.params.variant, "memory_format": None}
     has_same_pad = pair.wanted.pads == port.pads and (source.pad and source.pad.value) == (port.pad and port.pad.value)
     if has_same_pad:
         return [_NewLayer(handle, checked(keywords), shape_with(port, sides, port.pads))]
@@ -150,7 +153,8 @@ def candidates(pair: LayerComparison, model_format: ModelFormat, integer_only: b
             for candidate in _forms(pair, layer, to, in_integers):
                 found.setdefault(repr(candidate.form.graph), candidate)
         except PoolError as error:
-            refusals.append(str(error).removeprefix("to: "))
+            if in_integers == integer_only:  # the user has not asked for the others
+                refusals.append(str(error).removeprefix("to: "))
     if not found:
         raise Unfixable(_UNPADDED if pair.source.pad else next(iter(refusals), "No form of it has a known bound."))
     return sorted(found.values(), key=lambda one: one.form.graph.operator_count)

@@ -34,6 +34,14 @@ _TOO_LARGE = "their arithmetic differs, and the layer is too large or too open t
 _NEAR_A_HALF = "one adds floats, and some sums are so near a half that a rare input could move a result by a step"
 
 
+EXACT: Verdict = {"exact": True, "max_difference": 0, "differing": 0.0, "causes": []}
+
+
+def differs(*causes: Cause) -> Verdict:
+    """Return the verdict on a difference that is not measured."""
+    return {"exact": False, "max_difference": None, "differing": None, "causes": list(causes)}
+
+
 def unproven(reason: str) -> Verdict:
     """Return the verdict where no difference showed, and yet there may be one."""
     cause: Cause = {"cause": "unproven", "detail": f"No difference showed, but {reason}."}

@@ -16,7 +16,7 @@ from ...findings import Unmodelled
 from ...flow import MOST_VISITS, Flow, FlowNode, GraphTensor, Role
 from ...memory import Ledger
 from .functions import with_inner_nodes
-from .inference import MOST_VALUES, Types, folded, is_short
+from .inference import MOST_VALUES, Types, folded, is_short, plain_shape
 from .roles import OTHER, ROLES
 from .wire import raw_data
 
@@ -186,8 +186,16 @@ class OnnxGraph(Flow):
         return self.model.ir >= 4 and name in self.owner(name)._inputs  # until version 4, all of them had to be inputs
 
     def tensor(self, tensor: str) -> GraphTensor:
-        number, shape = self.owner(tensor)._types.get(tensor, (0, None))
-        return GraphTensor(tensor, None if shape is None else list(shape), TYPE_NAMES.get(number))
+        types = self.owner(tensor)._types
+        return GraphTensor(tensor, plain_shape(types, tensor), TYPE_NAMES.get(types.get(tensor, (0, None))[0]))
+
+    def numbered_shape(self, tensor: str) -> list[int | None] | None:
+        """Return a shape as `Types` has it, in which open sizes can be told apart."""
+        return self.owner(tensor)._types.get(tensor, (0, None))[1]
+
+    def is_stored(self, name: str) -> bool:
+        """Return whether a tensor is a constant that no node computes."""
+        return self.owner(name)._stored(name) is not None
 
     def is_constant(self, name: str) -> bool:
         owner = self.owner(name)

@@ -4,11 +4,16 @@ onnx's inference is native code that trusts its graph, so it gets a process of i
 file imports nothing of ours.
 """
 
+import ast
 import contextlib
+import functools
+import hashlib
 import itertools
 import json
 import math
+import operator
 import os
+import re
 import resource
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +28,7 @@ _MOST_AXES = 16
 _MOST_FOLDED = 2 * _MOST_AXES
 MOST_VALUES = 64
 """A constant or an attribute is short if it has at most this many values."""
-_MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 """NumPy and onnx raise these for a node whose inputs or attributes do not suit it."""
 _CELL_BY_CELL: dict[str, np.ufunc] = {
     "Add": np.add,
@@ -54,7 +59,14 @@ _STAND_INS: dict[str, tuple[str, slice]] = {
 """Each operator of com.microsoft has a standard one that gives the same shape from some of its inputs."""
 
 Types = dict[str, tuple[int, list[int | None] | None]]
-"""A graph's tensors, by name: the number of the element type, and the shape."""
+"""A graph's tensors, by name: the number of the element type, and the shape.
+
+An open size that has a name is a huge negative number, which is the same for equal sizes. Any other is None.
+"""
+_NO_NAMES = ("", "?", "*", "-1", "None")
+_LONGEST_FORMULA = 200
+_OPEN_SIZES = range(1 << 99, 1 << 320)
+_FORMULA: dict[type, Callable[[int, int], int]] = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 
 
 def _carry_on() -> None:
@@ -84,8 +96,59 @@ def graphs_in(graph: onnx.GraphProto, checkpoint: Callable[[], None] = _carry_on
             yield from graphs_in(inner, checkpoint)
 
 
-def declared(graph: onnx.GraphProto, counted: Callable[[str], str] = str) -> Types:
-    """Return the types that a graph states. Each name passes through `counted` before it is stored."""
+def plain_shape(types: Types, name: str) -> list[int | None] | None:
+    """Return a tensor's shape, with None for each open size."""
+    shape = types.get(name, (0, None))[1]
+    return None if shape is None else [size if size is not None and size >= 0 else None for size in shape]
+
+
+def _named(name: str) -> int:
+    return (1 << 100) + int.from_bytes(hashlib.shake_128(name.encode()).digest(12))
+
+
+def quotient(size: int, divisor: int) -> int:
+    """Return the number for `size // divisor`. If either is open, nothing is assumed of the remainder."""
+    return _named(f"{size} // {divisor}") if max(size, divisor) >= _OPEN_SIZES.start else size // divisor
+
+
+def _worked_out(formula: ast.expr) -> int:
+    match formula:
+        case ast.Name(name):
+            return _named(name)
+        case ast.Constant(int(number)):
+            return number
+        case ast.BinOp(left, ast.FloorDiv(), right):
+            return quotient(_worked_out(left), _worked_out(right))
+        case ast.BinOp(left, kind, right):
+            return _FORMULA[type(kind)](_worked_out(left), _worked_out(right))
+    raise ValueError
+
+
+@functools.lru_cache(256)
+def _open_size(name: str) -> int:
+    """PyTorch's exporter names a size by its formula, as in `(s0//2) + 1`, and has nodes that compute the same."""
+    with contextlib.suppress(SyntaxError, MemoryError, RecursionError, *MISFITS):
+        # Python's parser warns of a backslash, and of a word that starts with a digit.
+        is_formula = re.fullmatch(r"[\w ()+*/-]+", name, re.ASCII) and not re.search(r"\b\d+[^\d\W]", name)
+        if is_formula and (size := _worked_out(ast.parse(name, mode="eval").body)) in _OPEN_SIZES:
+            return size
+    return _named(name)
+
+
+def _size(dim: onnx.TensorShapeProto.Dimension, run: int) -> int | None:
+    if dim.dim_value > 0 or dim.dim_param in _NO_NAMES:
+        return dim.dim_value if dim.dim_value > 0 else None
+    name = str(dim.dim_param)
+    if name.startswith("unk__") or len(name) > _LONGEST_FORMULA:
+        return -_named(f"{run} {name}")
+    return -_open_size(name)
+
+
+def declared(graph: onnx.GraphProto, counted: Callable[[str], str] = str, run: int = 0) -> Types:
+    """Return the types that a graph states. Each name passes through `counted` before it is stored.
+
+    Each `run` of inference makes up its own names for sizes, so those of two runs get different numbers.
+    """
     types: Types = {}
     for tensor in graph.initializer:
         is_sound = len(tensor.dims) <= _MOST_AXES and min(tensor.dims, default=0) >= 0
@@ -93,7 +156,7 @@ def declared(graph: onnx.GraphProto, counted: Callable[[str], str] = str) -> Typ
     for value in itertools.chain(graph.output, graph.value_info, graph.input):
         name, kind = counted(value.name), value.type.tensor_type
         if kind.HasField("shape") and len(kind.shape.dim) <= _MOST_AXES:
-            sizes = [dim.dim_value if dim.dim_value > 0 else None for dim in kind.shape.dim]
+            sizes = [_size(dim, run) for dim in kind.shape.dim]
             types[name] = kind.elem_type, sizes
         elif kind.elem_type:
             types.setdefault(name, (kind.elem_type, None))
@@ -108,14 +171,16 @@ def _standard(node: onnx.NodeProto) -> list[onnx.NodeProto]:
     """Return nodes that onnx knows, whose output has the type and the shape of this one's."""
     if node.domain == "ai.onnx" or node.op_type in ("QuantizeLinear", "DequantizeLinear"):
         node.domain = ""
+    if node.op_type == "MaxUnpool" and not node.domain and any(node.input[2:3]):  # onnx ignores its output_shape
+        return [make_node("Reshape", node.input[0:3:2], node.output)]
     if node.domain != "com.microsoft" or node.op_type not in _STAND_INS or not node.input or not node.output:
         return [node]
     given, source, result = _attributes(node), node.input[0], node.output[0]
     if node.op_type == "QGemm" and len(node.input) < 9:  # its result is of floats
         return [node]
     is_last = node.op_type == "NhwcMaxPool" or ("channels_last" in given and given["channels_last"].i)
-    operator, inputs = _STAND_INS[node.op_type]
-    inner = make_node(operator, node.input[inputs], [result])
+    standard, inputs = _STAND_INS[node.op_type]
+    inner = make_node(standard, node.input[inputs], [result])
     inner.attribute.extend(node.attribute)
     if not is_last:
         return [inner]
@@ -173,7 +238,8 @@ def is_short(shape: Sequence[int]) -> bool:
     return len(shape) <= 8 and math.prod(max(abs(size), 1) for size in shape) <= MOST_VALUES
 
 
-def _computed(node: onnx.NodeProto, parts: list[Any], given: dict[str, Any]) -> Any:
+def computed(node: onnx.NodeProto, parts: list[Any], given: dict[str, Any]) -> Any:
+    """Return the value of a node with these inputs and attributes, or None. It may raise one of MISFITS."""
     axes = given.get("axes") or (parts[1].ravel().tolist() if parts[1:] else None)
     match node.op_type:
         case "Identity":
@@ -216,8 +282,8 @@ def folded(node: onnx.NodeProto, parts: list[Any]) -> np.ndarray[Any, Any] | Non
         return None
     if any(one.t.data_location == onnx.TensorProto.EXTERNAL for one in node.attribute):
         return None
-    with contextlib.suppress(*_MISFITS), np.errstate(all="ignore"):
-        value = _computed(node, parts, {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute})
+    with contextlib.suppress(*MISFITS), np.errstate(all="ignore"):
+        value = computed(node, parts, {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute})
         if value is not None and value.dtype.kind in "biuf" and is_short(value.shape):
             return np.asarray(value)
     return None
@@ -235,7 +301,7 @@ def _fold(graph: onnx.GraphProto) -> None:
     """
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
-        with contextlib.suppress(*_MISFITS):  # it is then left as it is
+        with contextlib.suppress(*MISFITS):  # it is then left as it is
             if node.op_type == "Constant":
                 tensors[node.output[0]] = _attributes(node)["value"].t
             elif node.input and all(_is_short_list(tensors[name]) for name in node.input):
@@ -245,10 +311,17 @@ def _fold(graph: onnx.GraphProto) -> None:
                     node.CopyFrom(make_node("Constant", [], node.output, value=tensors[node.output[0]]))
 
 
-def _inferred(model: onnx.ModelProto) -> list[Types]:
+def _inferred(model: onnx.ModelProto, run: int = 0) -> list[Types]:
     with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-    return [declared(graph) for graph in graphs_in(model.graph)]
+    return [declared(graph, run=run) for graph in graphs_in(model.graph)]
+
+
+def _with_names(shape: list[int | None], declared: list[int | None]) -> list[int | None]:
+    """Return a shape whose open sizes have the names that were declared for them."""
+    if len(shape) != len(declared):
+        return shape
+    return [old if (old or 0) < 0 and (new or 0) <= 0 else new for new, old in zip(shape, declared, strict=True)]
 
 
 def _infer(model: onnx.ModelProto) -> list[Types]:
@@ -265,8 +338,10 @@ def _infer(model: onnx.ModelProto) -> list[Types]:
             for value in (*graph.value_info, *graph.output):
                 if value.type.HasField("tensor_type"):
                     value.type.tensor_type.ClearField("shape")
-        for types, fresh in zip(found, _inferred(model), strict=True):
-            types.update({name: kind for name, kind in fresh.items() if kind[1] is not None})
+        for types, fresh in zip(found, _inferred(model, 1), strict=True):
+            for name, (number, shape) in fresh.items():
+                if shape is not None:
+                    types[name] = number, _with_names(shape, types.get(name, (0, None))[1] or [])
     return found
 
 

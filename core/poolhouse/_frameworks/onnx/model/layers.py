@@ -15,7 +15,7 @@ from ...operators import params_of
 from ...reading import data_format
 from ...reductions import check_pooling, make_global
 from ..departures import shifts_windows
-from . import exported, shapes
+from . import exported, shapes, unpools
 from .effects import OnnxFlow
 from .functions import inline, name_of, with_inner_nodes
 from .graph import GraphPath, ModelFacts, OnnxGraph, attributes_of, is_a, operand, result_of
@@ -43,7 +43,6 @@ _QLINEAR = ("QLinearAveragePool", "QLinearGlobalAveragePool")
 _POOLING_NAME = re.compile("pool|roialign|reducemean|reducemax", re.IGNORECASE)
 _REGIONS = "It pools regions that are given when the model runs."
 _REASONS = {
-    "MaxUnpool": "It scatters values to a larger tensor, which is the reverse of pooling.",
     "MaxRoiPool": _REGIONS,
     "RoiAlign": _REGIONS,
     **dict.fromkeys(_WRAPPERS, "It calls a function of PyTorch, whose arithmetic the file does not define."),
@@ -51,6 +50,7 @@ _REASONS = {
 }
 _BLOCKED = "onnxruntime has optimized it for one kind of CPU. Give the file as it was before a session saved it."
 _OTHER_KERNEL = "a default session runs its average with another kernel than the one that it was written for"
+_COLUMN_MAJOR = "Its indices are column-major (storage_order 1), and pool's are row-major."
 _UNINFERRED = "Shape inference failed on this model, so only the shapes that it declares are known."
 
 
@@ -85,10 +85,13 @@ def _read_window(layer: FoundLayer, operator: str, attributes: dict[str, Any], c
         raise Unmodelled(f"Its input has {layer.rank} axes, and pool takes 3 to 5.")
 
 
-def _read_pool(node: NodeProto, layer: FoundLayer) -> None:
+def _read_pool(graph: OnnxGraph, node: NodeProto, layer: FoundLayer) -> None:
     attributes, has_indices = attributes_of(node), any(node.output[1:])
     if attributes.pop("storage_order", 0) and has_indices:
-        raise Unmodelled("Its indices are column-major (storage_order 1), and pool's are row-major.")
+        if not unpools.only_unpools(graph, node.output[1]):
+            raise Unmodelled(_COLUMN_MAJOR)
+        layer.is_column_major = True
+        layer.notes.append(_COLUMN_MAJOR)
     _read_window(layer, node.op_type, attributes)
     if has_indices:
         layer.params["return_indices"], layer.handle.indices = True, node.output[1]
@@ -154,7 +157,7 @@ def _layer(graph: OnnxGraph, node: NodeProto, findings: Findings) -> FoundLayer:
     elif node.op_type in _REDUCTIONS:
         _read_reduction(graph, node, layer)
     else:
-        _read_pool(node, layer)
+        _read_pool(graph, node, layer)
     findings.check(layer)
     _check_same(layer)
     if node.op_type not in _QLINEAR:
@@ -187,12 +190,13 @@ def find(content: memoryview, findings: Findings) -> None:
     model = skeleton(content, ledger)
     inline(model, ledger)
     nodes = with_inner_nodes(model.graph.node)
-    if not any(_may_pool(node) or node.op_type in _PARTS or has_label(node) for node in nodes):
+    if not any(_may_pool(node) or node.op_type in (*_PARTS, *unpools.SCATTERS) or has_label(node) for node in nodes):
         return
     opsets = [one.version for one in model.opset_import if one.domain in ("", "ai.onnx")]
     inferred = shapes.inferred(model, ledger)
     types = inferred or (declared(graph, ledger.entry) for graph in graphs_in(model.graph, checkpoint))
     facts = ModelFacts(content, model.ir_version, max(opsets, default=1), ledger, enumerate(types))
+    indices: set[str] = set()  # what is computed from the indices of a max
 
     def search(proto: onnx.GraphProto, outer: OnnxGraph | None, path: GraphPath, place: list[str]) -> None:
         graph = OnnxFlow(proto, outer, facts, path)
@@ -201,11 +205,15 @@ def find(content: memoryview, findings: Findings) -> None:
         sums = spelled_out(graph, (graph.flow_node(node) for node in proto.node if id(node) not in taken), ledger)
         for node in proto.node:
             here = [*place, node.doc_string] if node.doc_string and not has_label(node) else place
+            unpools.pass_on_indices(node, indices)
             if has_label(node):
                 read = functools.partial(_written, graph, written[result_of(node)], findings)
                 findings.add(name_of(node), node.op_type, here, read)
             elif id(node) in taken:
                 continue
+            elif is_a(node, *unpools.UNPOOLS):
+                if unpools.may_unpool(graph, node, indices):
+                    findings.add(name_of(node), node.op_type, here, functools.partial(unpools.unpool, graph, node))
             elif _may_pool(node):
                 findings.add(name_of(node), node.op_type, here, functools.partial(_layer, graph, node, findings))
             elif parts := sums.get(result_of(node)):

@@ -98,8 +98,8 @@ def node_of(step: NewNode, opset: int, name_of: Callable[[Edge | Array], str]) -
             attributes[_FORMER_NAMES.get(one.name, one.name)] = one.values.tolist()
         if step.operator == "Slice" and set(attributes.get("steps", ())) == {1}:
             del attributes["steps"]
-    is_pad = step.operator == "Pad"  # its pads have no default
-    attributes = {name: value for name, value in attributes.items() if is_pad or _has_effect(name, value)}
+    keeps_all = step.operator in ("Pad", "Concat")  # their pads and axis have no default
+    attributes = {name: value for name, value in attributes.items() if keeps_all or _has_effect(name, value)}
     if not domain and (lacking := sorted(attributes.keys() - schema.attributes.keys())):
         raise _lacking(opset, f"{step.operator} with {lacking[0]}")
     names = [name_of(one if isinstance(one, Edge) else one.values) for one in inputs]

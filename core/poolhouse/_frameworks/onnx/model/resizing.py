@@ -14,7 +14,7 @@ from ...rewriting import Unwritable
 from . import shapes
 from .functions import inline, name_of, with_inner_nodes
 from .graph import is_a, operand, result_of
-from .inference import Types
+from .inference import Types, plain_shape
 from .splicing import GraphEdit, spliced
 from .written import has_label
 
@@ -69,7 +69,7 @@ def _fits(node: NodeProto, types: Types) -> bool:
     """Return whether a node can still take its inputs, as far as their inferred shapes show."""
 
     def shape(name: str) -> Sizes | None:
-        return types.get(name, (0, None))[1]
+        return plain_shape(types, name)
 
     given, result = shape(operand(node, 0)), shape(result_of(node))
     if is_a(node, *_GEMMS):
@@ -125,4 +125,4 @@ def resize(model: ModelProto, edit: GraphEdit, changed: Mapping[str, int]) -> No
             misfit = f"the {node.op_type} node {shown(name_of(node))} is made for the old size"
             raise Unwritable(later[result_of(node)], f"Its output would change its size, and {misfit}.")
     for place, name in stale.items():
-        edit.shapes[place] = functools.partial(_correct, inferred[0].get(name, (0, None))[1])
+        edit.shapes[place] = functools.partial(_correct, plain_shape(inferred[0], name))

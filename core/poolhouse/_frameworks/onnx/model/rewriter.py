@@ -12,7 +12,7 @@ from ...findings import Unmodelled
 from ...flow import Sizes
 from ...graph import Edge
 from ...memory import LONGEST_NAME, Ledger
-from ...rewriting import Replacement, Rewritten, Unwritable
+from ...rewriting import Replacement, Rewritten, UnpoolReplacement, Unwritable
 from ...target import Inexpressible
 from .fitting import SHARED, Fitted, fitted
 from .functions import name_of, with_inner_nodes
@@ -21,6 +21,7 @@ from .inference import graphs_in, graphs_of
 from .opsets import node_of
 from .resizing import forget_symbols, resize
 from .splicing import GraphEdit, is_in_one_piece, spliced
+from .steps import NewNode, plain_nodes
 from .wire import skeleton
 from .written import doc_string, has_label
 
@@ -121,15 +122,12 @@ class _Graph:
         edit.dropped_values = {at for at, one in enumerate(proto.value_info) if one.name in dropped}
 
 
-def _written(
-    replacement: Replacement, new: Fitted, name: str, opset: int, names: _Names
+def _nodes(
+    steps: list[NewNode], tensors: dict[int, str], stem: str, opset: int, names: _Names
 ) -> tuple[list[NodeProto], list[TensorProto]]:
-    """Return a replacement's nodes and their constants. The node by which the layer is reported gets `name`."""
-    steps, stem = new.steps, (name or new.ends[0])[:_LONGEST_STEM]
-    ends = zip([steps.input, *steps.outputs], [replacement.handle.input, *new.ends], strict=True)
-    tensors = {edge.number: str(known) for edge, known in ends}
+    """Return the nodes of some steps, and their constants. `tensors` names the outer edges, and gets the others."""
     constants: dict[object, TensorProto] = {}
-    nodes = []
+    nodes, stem = [], stem[:_LONGEST_STEM]
 
     def name_for(tensor: Edge | Array) -> str:
         if isinstance(tensor, Edge):
@@ -138,13 +136,23 @@ def _written(
             constants[key] = onnx.numpy_helper.from_array(tensor, names.new(f"{stem}/constant"))
         return str(constants[key].name)
 
-    for step in steps.nodes:
+    for step in steps:
         node_name = names.new(f"{stem}/{step.operator}")
         for at, edge in enumerate(step.outputs):
             if edge.number not in tensors:
                 tensors[edge.number] = names.new(f"{node_name}_output_{at}")
         nodes.append(node_of(step, opset, name_for))
         nodes[-1].name = node_name
+    return nodes, list(constants.values())
+
+
+def _written(
+    replacement: Replacement, new: Fitted, name: str, opset: int, names: _Names
+) -> tuple[list[NodeProto], list[TensorProto]]:
+    """Return a replacement's nodes and their constants. The node by which the layer is reported gets `name`."""
+    ends = zip([new.steps.input, *new.steps.outputs], [replacement.handle.input, *new.ends], strict=True)
+    tensors = {edge.number: str(known) for edge, known in ends}
+    nodes, constants = _nodes(new.steps.nodes, tensors, name or new.ends[0], opset, names)
     if new.labelled and replacement.label:
         source, output, *indices = (tensors[edge.number] for edge in new.labelled)
         main = next(node for node in nodes if result_of(node) == output)
@@ -154,7 +162,7 @@ def _written(
     else:
         main = _main_node(nodes[::-1])
     main.name = name or main.name
-    return nodes, list(constants.values())
+    return nodes, constants
 
 
 def _differ(old: Sizes | None, new: Sizes) -> bool:
@@ -169,7 +177,9 @@ class _Rewriter:
         self.open: dict[str, int] = {}
         """Likewise, those whose size may change, as it is open."""
 
-    def _note_size(self, index: int, replacement: Replacement, graph: OnnxGraph, ends: list[str]) -> None:
+    def _note_size(
+        self, index: int, replacement: Replacement | UnpoolReplacement, graph: OnnxGraph, ends: list[str]
+    ) -> None:
         is_resized = _differ(graph.shape(replacement.handle.output), replacement.output_shape)
         if is_resized and graph.path:
             raise Unmodelled("It is in a subgraph, and its output would change its size.")
@@ -177,6 +187,13 @@ class _Rewriter:
             self.resized |= dict.fromkeys(ends, index)
         elif None in replacement.output_shape[1:] and not graph.path:
             self.open |= dict.fromkeys(ends, index)
+
+    def _put(self, place: _Graph, ends: list[str], nodes: list[NodeProto], constants: list[TensorProto]) -> None:
+        if self._model.ir_version >= _OWN_INITIALIZERS_FROM:
+            place.edit.new_initializers += constants
+        else:
+            nodes = [*(onnx.helper.make_node("Constant", [], [one.name], value=one) for one in constants), *nodes]
+        place.replace(ends, nodes)
 
     def replace(self, index: int, replacement: Replacement) -> list[str]:
         """Add a replacement to the edit, and return its operators."""
@@ -189,19 +206,36 @@ class _Rewriter:
             raise Unmodelled(_IN_FUNCTION)
         is_free = main.name or name_of(main) not in place.node_names
         nodes, constants = _written(replacement, new, name_of(main) if is_free else "", graph.model.opset, self._names)
-        operators = [node.op_type for node in nodes]
-        if self._model.ir_version >= _OWN_INITIALIZERS_FROM:
-            place.edit.new_initializers += constants
-        else:
-            nodes[:0] = [onnx.helper.make_node("Constant", [], [one.name], value=one) for one in constants]
-        place.replace(new.ends, nodes)
+        self._put(place, new.ends, nodes, constants)
         replaced = [main, *(graph.makers[name] for name in new.ends)]
         place.must_go |= {name: index for node in replaced for name in node.output if name and name not in new.ends}
         self._note_size(index, replacement, graph, new.ends)
-        return operators
+        return [node.op_type for node in nodes]
+
+    def replace_unpool(self, index: int, replacement: UnpoolReplacement) -> list[str]:
+        """Add the replacement of an unpool to the edit, and return its operators."""
+        handle, graph = replacement.handle, replacement.handle.graph
+        assert isinstance(graph, OnnxGraph)
+        place, old = self.main.within(graph.path), [node.raw for node in handle.known]
+        tensors = {number: str(name) for number, name in replacement.tensors.items()}
+        needed = [graph.makers[name] for name in tensors.values() if name in graph.makers]
+        if any(node.doc_string and not has_label(node) for node in old) or handle.output not in place.places:
+            raise Unmodelled(_IN_FUNCTION)
+        if not all(result_of(node) in place.places for node in needed):
+            raise Unmodelled(_IN_FUNCTION)
+        if any(place.places.get(name, -1) > place.places[handle.output] for name in tensors.values()):
+            raise Unmodelled("The max whose indices it needs comes after it in the file.")
+        tensors[replacement.graph.outputs[0].number] = handle.output
+        name = name_of(old[0]) if old[0].name or name_of(old[0]) not in place.node_names else ""
+        steps = plain_nodes(replacement.graph)
+        nodes, constants = _nodes(steps, tensors, name or handle.output, graph.model.opset, self._names)
+        nodes[-1].name = name or nodes[-1].name
+        self._put(place, [handle.output], nodes, constants)
+        self._note_size(index, replacement, graph, [handle.output])
+        return [node.op_type for node in nodes]
 
 
-def rewrite(content: memoryview, replacements: Sequence[Replacement]) -> Rewritten:
+def rewrite(content: memoryview, replacements: Sequence[Replacement | UnpoolReplacement]) -> Rewritten:
     """Return the model with these replacements made, or raise Unwritable for one that cannot be."""
     files: dict[str, None] = {}
     model = skeleton(content, Ledger(), files)
@@ -212,7 +246,10 @@ def rewrite(content: memoryview, replacements: Sequence[Replacement]) -> Rewritt
     rewriter, operators = _Rewriter(model), []
     for index, replacement in enumerate(replacements):
         try:
-            operators.append(rewriter.replace(index, replacement))
+            if isinstance(replacement, UnpoolReplacement):
+                operators.append(rewriter.replace_unpool(index, replacement))
+            else:
+                operators.append(rewriter.replace(index, replacement))
         except Inexpressible as error:
             raise Unwritable(index, f"Its new form cannot be written, as {error}.") from None
         except Unmodelled as error:

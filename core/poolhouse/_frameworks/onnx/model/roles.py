@@ -35,6 +35,8 @@ ROLES: dict[str, tuple[Role, slice]] = {
     **dict.fromkeys(("Sub", "Neg", "Pow", "Sqrt", "Reciprocal"), (Role.NORMALIZES, _ALL)),
     **dict.fromkeys(_WEIGHING, (Role.WEIGHS, slice(2))),
     **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (Role.WEIGHS, _QUANTIZED)),
+    **dict.fromkeys(("ScatterND", "ScatterElements", "Scatter"), (Role.OTHER, slice(3))),
+    "MaxUnpool": (Role.OTHER, slice(2)),
     **dict.fromkeys(("Shape", "Size"), (Role.MEASURES, _FIRST)),
 }
 """Each operator has a role, and a slice that picks the inputs whose values it works on."""

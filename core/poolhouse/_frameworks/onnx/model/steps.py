@@ -8,7 +8,7 @@ import numpy as np
 
 from ...dialect import UNSCALED
 from ...flow import Sizes
-from ...graph import Edge, GraphNode, TargetGraph
+from ...graph import Constant, Edge, GraphNode, TargetGraph
 from ...quantization import Quantization
 from ...unrolling import StoredConstant, evaluated, unrolled, variables_of
 from ..snippet import TYPE_CODES
@@ -33,6 +33,15 @@ def pooled_axes(graph: TargetGraph) -> list[int]:
     """Return the axes of a graph's output that are neither the batch nor the channels."""
     only_space = {**variables_of(graph, [1] * len(graph.input.shape)), "n": None, "c": None}
     return [axis for axis, size in enumerate(evaluated(graph.outputs[0].shape, only_space)) if size is not None]
+
+
+def plain_nodes(graph: TargetGraph) -> list[NewNode]:
+    """Return the nodes of a graph that has no loops, and no variable in its constants or attributes."""
+
+    def stored(one: Edge | Constant) -> Edge | StoredConstant:
+        return one if isinstance(one, Edge) else StoredConstant(one.name, np.array(one.numbers, one.dtype))
+
+    return [NewNode(one.operator, [*map(stored, one.inputs)], one.outputs, one.attributes) for one in graph.nodes]
 
 
 def _with_one_result(node: GraphNode) -> list[GraphNode]:

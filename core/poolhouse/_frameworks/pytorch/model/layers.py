@@ -21,6 +21,7 @@ from .package import StoredModel, contents
 from .quantization import surround
 from .roles import PAD_MODES, UNFOLDS, aten
 from .schema import Graph
+from .unpools import SCATTERS, UNPOOLS, may_unpool, unpool
 
 _POOL = re.compile(r"aten\._?(adaptive_)?(max|avg)_pool(?P<rank>[123])d(_with_indices)?")
 _REDUCTIONS: dict[str, dict[str, Any]] = {
@@ -31,12 +32,9 @@ _REDUCTIONS: dict[str, dict[str, Any]] = {
     **{name: {"op": "lp", "p": 2} for name in aten("linalg_vector_norm norm")},
 }
 _OTHER_REDUCTIONS = aten("logsumexp nanmean nansum median nanmedian aminmax linalg_norm linalg_matrix_norm")
-_SCATTERS = aten("index_put _unsafe_index_put scatter scatter_add")
-_UNPOOLS = "It scatters values to a larger tensor, which is the reverse of pooling."
 _UNFOLDED = "It reduces windows that were unfolded into an axis, a form that poolhouse cannot read as a layer."
 _REASONS = {
     r"^higher_order\.(\w*call_delegate|triton)|^tensorrt\.": COMPILED,
-    "unpool": _UNPOOLS,
     "fractional_max_pool": "Its windows are placed at random when the model runs.",
     "roi_?(align|pool)": "It pools regions that are given when the model runs.",
     "embedding_bag|segment_reduce": "It pools groups of rows that are given when the model runs.",
@@ -158,13 +156,15 @@ class _Search:
             elif reduces or _POOL.fullmatch(call.operator):
                 add(functools.partial(_layer, graph, call, findings))
                 indices.update([] if reduces else node.results[1:])
-            elif reason := _UNPOOLS if has_indices and call.operator in _SCATTERS else _foreign(call):
+            elif may_unpool(call, indices):
+                add(functools.partial(unpool, graph, call))
+            elif reason := _foreign(call):
                 add(functools.partial(_skipped, reason))
             elif node.results and (parts := sums.get(node.results[0])):
                 add(functools.partial(_skipped, parts.reason))
             if _unfolds(graph, node) or (has_windows and node.role not in _ENDS_WINDOWS):
                 windows.update(node.results)
-            if has_indices and node.role in Role.MOVES | Role.JOINS:
+            if has_indices and node.role is not Role.MEASURES and call.operator not in (*UNPOOLS, *SCATTERS):
                 indices.update(node.results)
             for name, body in graph.subgraphs.get(at, ()):
                 self.run(body, None, [*place, f"It is in the subgraph {shown(name)} of the node {shown(call.name)}."])

@@ -1,0 +1,1 @@
+"""An unpool of a model, tied to the max whose indices it takes."""
