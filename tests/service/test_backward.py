@@ -206,6 +206,7 @@ def test_explain_takes_a_gradient(http):
     assert answer.json() == poolhouse.explain(X, output_gradient=GIVEN, index=16, **LAYER)
 
 
+@pytest.mark.sweep
 def test_compare_takes_a_gradient(http):
     expected = poolhouse.gradient(X[..., ::-1], GIVEN[..., ::-1], **LAYER)[..., ::-1]  # it breaks ties otherwise
     body = LAYER | {"input": tensor(X), "output_gradient": tensor(GIVEN), "expected": tensor(expected)}
