@@ -12,16 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._backward.gradient import Gradient
+from ..._cached import cached_property
 from ..._checkpoint import checkpoint
 from ..._layer.arithmetic import Kind
 from ..._layer.backward import Backward, backward_of, check_gradient
 from ..._layer.layer import Layer
 from ..._layer.params import Params
 from ..._layer.scope import framework_type
+from ..._layer.windows import Axis
 from ..._types import Array
 from ..faults.backward import shape_of
 from ..faults.handing import TIE_RULES, handed
 from ..faults.port import Bench, Port, filled
+from ..faults.windows import window_taps
 from ..leeway import Terms, fineness, finished, leaning, pooled
 from ..outcome import Outcome, Tolerance
 
@@ -51,6 +54,11 @@ def summed(layer: Layer, given: Array) -> Array:
     plain = replace(plain, in_type="float64", pooled_type="float64", out_type="float64", replicates_border=False)
     gradient = Gradient(replace(layer, arithmetic=plain), Backward(plain, "first"))
     return run_backward(gradient, np.zeros(shape_of(layer)), given.astype(np.float64))
+
+
+def _most_holders(axis: Axis) -> int:
+    """Return a bound on the number of windows that hold one cell."""
+    return axis.outputs // axis.size + 2 if axis.adaptive else min(axis.outputs, axis.ksize)
 
 
 class _Run(NamedTuple):
@@ -112,6 +120,12 @@ class GradientBench:
         self.layer = self.forward.layer(Port())
         self._params, self._x, self._given, self._reach = params, x, given, reach
 
+    @cached_property
+    def _largest(self) -> list[float]:
+        """The largest finite magnitude in the output's gradient, and the largest reach."""
+        sizes = np.abs(self._given.astype(np.float64)), np.zeros(0) if self._reach is None else self._reach
+        return [float(one.max(initial=0, where=np.isfinite(one))) for one in sizes]
+
     def plane(self, image: int, channel: int) -> tuple["GradientBench", tuple[slice, ...]]:
         """Return a bench for one plane, and the place of that in the input."""
         windows, part = self.layer.windows, {"N": slice(image, image + 1), "C": slice(channel, channel + 1)}
@@ -144,6 +158,8 @@ class GradientBench:
             axes[at] = axes[at]._replace(size=axes[at].size + lead, before=axes[at].before - lead)
         wide = replace(layer.arithmetic, in_type="float64", pooled_type="float64", out_type="float64")
         wide = replace(wide, nan=port.nan or self.backward.arithmetic.nan)
+        if wide.power and wide.power.gain > 1:  # it is the size of the window, which the port may have changed
+            wide = replace(wide, power=replace(wide.power, gain=window_taps(layer)))
         layer = replace(layer, axes=axes, arithmetic=wide)
         if port.fill is not None:
             layer, x = filled(layer, x, port.fill, port.fills_overhang)
@@ -204,6 +220,17 @@ class GradientBench:
         assert run
         return self._nonfinite(run)
 
+    def _rough(self, run: _Run, close: Tolerance) -> Tolerance:
+        """Return a tolerance that is quick to apply, and covers both `close` and the bounds of every cell."""
+        port, arithmetic = run.port, self.layer.arithmetic
+        if arithmetic.power or (port.placing and port.placing.carries):
+            return Tolerance(0, float(np.finfo(np.float64).max))
+        count = np.array(math.prod(map(_most_holders, run.layer.axes.values())) + 1)
+        times = count * (abs(port.scale.times) if port.scale else 1)
+        size = times * self._largest[0] + abs((port.stale and port.stale.value) or 0)
+        moved = Terms(size, count, np.array(np.inf)).drift(arithmetic, True) + times * self._largest[1]
+        return Tolerance(2 * close.relative, close.absolute + 3 * float(moved))  # twice more, for the last roundings
+
     def gives(self, port: Port, theirs: Array, close: Tolerance, only_finite: bool = False) -> bool:
         """Return whether the port may give `theirs`, in every cell or in all that only finite windows hold."""
         if not (run := self._run(port)):
@@ -215,6 +242,6 @@ class GradientBench:
             wrong &= middle != 0
         if only_finite and wrong.any():
             wrong &= ~self._nonfinite(run)
-        if wrong.any():
+        if wrong.any() and not (wrong & self._rough(run, close).differs(ours, want)).any():
             wrong &= close.differs(leaning(ours, *self._bounds(run, middle, True, True), want, close), want)
         return not wrong.any()

@@ -11,11 +11,13 @@ from ..faults.backward import factor, handing_slips, listed_slips, measured_slip
 from ..faults.port import Port
 from ..faults.search import Story, in_pairs, singles
 from ..faults.slips import parameter_slips
-from ..faults.windows import MOST_TAPS, by_letter, can_gather
+from ..faults.windows import by_letter, can_gather
 from ..outcome import Tolerance
 from .bench import GradientBench
 from .comparison import not_ruled_out
 
+_MOST_TAPS_FOR_PAIRS = 1 << 16
+"""Pairs of slips are many, so they are tried only if a plane has at most so many taps."""
 _TOLD_OF = "tie rule", "overwrite", "divisor", "overhang"
 """A pass says which of these causes its data could not have shown, and also if they hide a factor."""
 
@@ -51,7 +53,7 @@ class GradientSearch:
 
     def _pairs(self) -> Iterable[Story]:
         layer, backward = self._bench.layer, self._bench.backward
-        if (self._probe[0] if self._probe else self._bench).layer.taps > MOST_TAPS:
+        if (self._probe[0] if self._probe else self._bench).layer.taps > _MOST_TAPS_FOR_PAIRS:
             return ()
         of_parameters = (slip for slip in parameter_slips(layer) if slip.cause != "layout")
         pairs = itertools.combinations([*handing_slips(layer, backward), *of_parameters], 2)
@@ -67,9 +69,11 @@ class GradientSearch:
         if self._only_finite:
             ours = np.where(bench.nonfinite(), np.nan, ours)
         measured = singles(measured_slips(bench.layer, bench.backward, ours, theirs, self._wrong))
-        if found:  # a result of zeros is what many a slip gives on a few cells
-            return self._fitting(one for one in measured if one.slips[0].cause == "unwritten") + found
-        return self._fitting(measured)[:1] or self._fitting(self._pairs())
+        if not found:
+            return self._fitting(measured)[:1] or self._fitting(self._pairs())
+        # On a few cells a listed slip can give zeros, or the right result times a factor. Zeros are likelier unwritten.
+        rivals = self._fitting(one for one in measured if one.slips[0].cause in ("unwritten", "factor"))
+        return sorted(found + rivals, key=lambda one: one.slips[0].cause != "unwritten")
 
     def left_open(self) -> list[str]:
         """Return a sentence for each usual fault with which a kernel would pass on these data too."""

@@ -183,7 +183,8 @@ def are_stale(is_idle: Array, wrong: Array) -> bool:
 
 def measured_slips(layer: Layer, backward: Backward, ours: Array, theirs: Array, wrong: Array) -> Iterator[Slip]:
     """Yield the slips that the wrong cells suggest. Both gradients are in float64."""
-    yield from _unwritten_slips(layer, theirs, wrong)
+    if np.ptp(ours[wrong]) or not np.nan_to_num(theirs[wrong][0]):  # one value in place of one other is a factor
+        yield from _unwritten_slips(layer, theirs, wrong)
     is_finite = np.isfinite(ours) & np.isfinite(theirs)
     right, found = ours[is_finite], theirs[is_finite]
     if np.count_nonzero(right) and math.isfinite(times := float((right * found).sum() / (right * right).sum())):

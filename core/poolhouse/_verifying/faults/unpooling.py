@@ -21,10 +21,13 @@ REPEATS: dict[Repeats, str] = {
 }
 
 
+def _within(order: str, letters: str) -> str:
+    return "".join(letter for letter in order if letter in letters)
+
+
 def order_of(target: Unpooled) -> str:
     """Return the first key of ORDERS that numbers these cells as the target does."""
-    letters = target.windows.data_format
-    return next(order for order in ORDERS if "".join(at for at in order if at in letters) == target.numbered)
+    return next(order for order in ORDERS if _within(order, target.windows.data_format) == target.numbered)
 
 
 class Scatter(NamedTuple):
@@ -45,7 +48,7 @@ class Scatter(NamedTuple):
         elif self.order == "padded":
             counted = {letter: axis.before + axis.size + axis.after for letter, axis in axes.items()}
         else:
-            counted = {letter: sizes[letter] for letter in self.order if letter in letters}
+            counted = {letter: sizes[letter] for letter in _within(self.order, letters)}
         if indices.min() < 0 or indices.max() >= math.prod(counted.values()):
             return None
         rest = indices.astype(np.int64)
@@ -82,8 +85,10 @@ class Scatter(NamedTuple):
 
 def scatters(target: Unpooled) -> Iterator[tuple[tuple[Slip, ...], Scatter]]:
     """Yield each wrong way to unpool with its slips. Those with one slip come first."""
-    own, is_adaptive = order_of(target), bool(target.windows.output_size)
-    orders = [order for order in ORDERS if order != own and not (is_adaptive and order in ("window", "padded"))]
+    own, windows, letters = order_of(target), target.windows, target.windows.data_format
+    orders = [order for order in ORDERS if order.isupper() and _within(order, letters) != target.numbered]
+    if not windows.output_size:
+        orders += ["padded"] * (windows.padding != "VALID") + ["window"]
     numberings = {order: Slip("indices", f"indices count {ORDERS[order]}", Port()) for order in orders}
     repeats = {way: Slip("repeats", detail, Port()) for way, detail in REPEATS.items()}
     yield from (((slip,), Scatter(own, way)) for way, slip in repeats.items())

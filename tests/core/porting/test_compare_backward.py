@@ -1,0 +1,239 @@
+"""`compare` and `vectors` on the backward pass."""
+
+import functools
+import hashlib
+import json
+import random
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import poolhouse
+from poolhouse import PoolError
+from poolhouse._verifying.dispatch import comparison_of
+from poolhouse._verifying.vectors import manifests
+from tests import backward_reference, planted_backward
+from tests.sweeps import sampled
+
+from .test_planted import merged, windows
+
+SEEDS = range(24)
+ALSO = {"whole": "overhang", "own count": "factor"}
+"""On some layers, these wrong divisors are the same as another cause."""
+ROW = {"op": "max", "ksize": 3, "strides": 1, "data_format": "W", "dialect": "pytorch"}
+POOLED = np.float32([4, 8]).reshape(1, 2, 1, 1)
+UNPOOL = {"ksize": 2, "dialect": "pytorch"}
+
+
+def layer(seed):
+    draw = random.Random(seed)
+    space = draw.choice(["W", "HW", "HW", "DHW"])
+    sizes = {letter: draw.randint(*{"W": (7, 14), "HW": (5, 7), "DHW": (4, 4)}[space]) for letter in space}
+    p = {"op": ["max", "avg", "max", "avg", "min", "sum", "max", "lp"][seed % 8]}
+    p |= {"data_format": draw.choice([f"N{space}C", f"NC{space}"]), "dialect": draw.choice(["pytorch", "tensorflow"])}
+    p |= windows(draw, list(sizes.values()))
+    sizes |= {"N": draw.randint(1, 2), "C": draw.randint(2, 4)}
+    dtype = draw.choice(["float32", "float32", "float64", "float16", "bfloat16"])
+    return [sizes[letter] for letter in p["data_format"]], dtype, p
+
+
+@functools.cache
+def cases(seed):
+    shape, dtype, p = layer(seed)
+    made = poolhouse.vectors(shape, dtype, backward=True, count=24, seed=seed, **p)
+    return made, merged(made["inputs"]), merged(made["output_gradients"]), p
+
+
+def judged(x, given, theirs, p, **more):
+    return poolhouse.compare(x, output_gradient=given, expected=theirs, **{"printed": "neither"} | p | more)
+
+
+def causes(report, name):
+    return [one["cause"] for one in report["dialects"][name]["causes"]]
+
+
+@sampled("seed", SEEDS, every=12)
+def test_right_kernels_pass(seed):
+    made, x, given, p = cases(seed)
+    assert p["dialect"] in judged(x, given, merged(made["outputs"]), p)["bit_for_bit"]
+    for form in planted_backward.RIGHT:
+        assert p["dialect"] in judged(x, given, planted_backward.gradient(x, given, p, **form), p)["matches"], form
+
+
+@sampled("seed", SEEDS, every=24)
+def test_planted_faults_are_exposed_and_named(seed):
+    made, x, given, p = cases(seed)
+    other_x = backward_reference.rich_in_ties(random.Random(seed), x.shape, x.dtype.name)
+    right, other_right = (planted_backward.gradient(one, given, p) for one in (x, other_x))
+    for cause, forms in planted_backward.FAULTS.items():
+        for form in forms:
+            theirs = planted_backward.gradient(x, given, p, **form)
+            if np.array_equal(theirs, right, equal_nan=True):  # then other data must not show it either
+                assert np.array_equal(planted_backward.gradient(other_x, given, p, **form), other_right), form
+                continue
+            report = judged(x, given, theirs, p, dialects=p["dialect"])
+            named = {one["cause"] for one in report["slips"]} & set(made["catches"])
+            assert not report["matches"], form
+            assert named & {cause, ALSO.get(form.get("divisor"))}, (form, p, report)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "words"),
+    [
+        ([0, 0, 0, 6, 0, 0], "the last of tied cells"),
+        ([0, 6, 0, 6, 0, 0], "every tied cell"),
+        ([0, 3, 0, 3, 0, 0], "split evenly"),
+        ([0, 6, 0, 6, 6, 0], "within 1e-05"),
+        ([0, 6, 0, 6, 6, 6], "within 0.001"),
+    ],
+)
+def test_the_detail_says_which_tie_rule(theirs, words):
+    x = np.float32([0, 1, 0, 1, 1 - 5e-6, 1 - 5e-4])
+    slip = judged(x, [6], theirs, ROW | {"ksize": 6}, dialects="pytorch")["slips"][0]
+    assert slip["cause"] == "tie rule" and words in slip["detail"]
+
+
+def test_dialects_differ_for_a_cause():
+    ones = np.ones((1, 2, 2, 1), np.float32)
+    report = poolhouse.compare(ones, output_gradient=ones[:, :1, :1], op="max", output_size=1)
+    assert report["groups"] == [["tensorflow"], ["tflite", "qnnpack", "pytorch", "onnx"]]
+    assert causes(report, "pytorch") == ["tie rule"] and report["dialects"]["pytorch"]["max_difference"] == 0.75
+    row = {"output_gradient": [1, 1, 1], "padding": "SAME"} | ROW
+    assert causes(poolhouse.compare(np.float32([1, np.nan, 0]), **row), "onnx") == ["NaN"]
+    assert causes(poolhouse.compare(np.float32([1, 2, 3]), **row | {"op": "avg"}), "onnx") == ["divisor"]
+    assert causes(poolhouse.compare(np.float32([1, 2, 3]), **row | {"op": "lp"}), "tflite") == ["divisor", "lp formula"]
+
+
+def test_a_pass_says_what_it_could_not_check():
+    def left_open(x, theirs):
+        report = judged(np.float32(x), [1, 2, 4], theirs, ROW)
+        assert "pytorch" in report["bit_for_bit"]
+        return [note.split("`")[1] for note in report["notes"]]
+
+    assert left_open([1, 2, 3, 4, 5], [0, 0, 1, 2, 4]) == ["tie rule", "overwrite"]
+    assert left_open([1, 2, 9, 3, 4], [0, 0, 7, 0, 0]) == ["tie rule"]
+    assert left_open([1, 2, 9, 9, 4], [0, 0, 7, 0, 0]) == []
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_term_that_is_only_copied_gets_no_allowance(dtype):
+    x, given = np.array([1, 2, 3, 4, 5], dtype), np.array([0.1, 0.2, 0.3], dtype)
+    theirs = np.concatenate([x[:2] * 0, np.nextafter(given, x[:3])])
+    assert judged(x, given, theirs, ROW)["runtimes"] == []
+
+
+def test_adding_in_16_bits_passes_with_a_note():
+    x, given = np.float16([1, 2, 9, 3, 4]), np.float16([2048, 1, 1])
+    report = judged(x, given, np.float16([0, 0, 2048, 0, 0]), ROW)
+    assert "pytorch" in report["matches"] and not report["bit_for_bit"] and "in float16" in report["notes"][0]
+    assert not judged(x, given, np.float16([0, 0, 2040, 0, 0]), ROW)["matches"]
+
+
+def test_a_printout_is_held_to_its_digits():
+    asked = np.float32([1, 2, 3]), [1], [0.3333] * 3, ROW | {"op": "avg"}
+    assert "pytorch" in judged(*asked, printed="both")["matches"] and not judged(*asked)["matches"]
+
+
+def test_two_faults_a_carried_result_and_one_that_has_no_name():
+    _, x, given, p = cases(0)
+    x, p = np.nan_to_num(x, posinf=0, neginf=0), p | {"dialects": p["dialect"]}
+    both = planted_backward.gradient(x, given, p, ties="last", stores="last")
+    assert judged(x, given, both, p)["slips"][0]["cause"] == "tie rule and overwrite"
+    right = planted_backward.gradient(x, given, p)
+    assert "image before" in judged(x, given, right.cumsum(0), p)["slips"][0]["detail"]
+    report = judged(x, given, np.where(right, right**2, 0), p)
+    assert not report["slips"] and "cells differ" in report["pattern"][0]
+    assert "The shape is [3]" in judged(x, given, [1, 2, 3], p)["pattern"][0]
+
+
+@pytest.mark.parametrize(
+    ("more", "parameter"),
+    [
+        ({"output_gradient": [1, 1]}, "output_gradient"),
+        ({"output_gradient": [1], "indices": [0]}, "indices"),
+        ({"output_gradient": [1], "activation": "RELU"}, "activation"),
+        ({"output_gradient": [1], "expected": (np.ones(3), np.ones(3))}, "expected"),
+        ({"output_shape": [3]}, "output_shape"),
+        ({"indices": [0, 1, 99]}, "indices"),
+    ],
+)
+def test_refusals_name_the_parameter(more, parameter):
+    with pytest.raises(PoolError) as caught:
+        poolhouse.compare(np.float32([1, 2, 3]), **ROW | more)
+    assert caught.value.parameter == parameter
+
+
+def test_unpooling_differs_by_the_numbering():
+    report = poolhouse.compare(POOLED, indices=[[[[3]], [[0]]]], **UNPOOL)
+    (cause,) = report["dialects"]["onnx"]["causes"]
+    assert cause["cause"] == "indices"
+    assert "onnx gives [8, 0, 0, 4, 0, 0, 0, 0], and pytorch gives [0, 0, 0, 4, 8, 0, 0, 0]" in cause["detail"]
+
+
+def test_a_dialect_refuses_an_index_by_position():
+    report = poolhouse.compare(POOLED, indices=[[[[3]], [[4]]]], **UNPOOL | {"dialect": "onnx"})
+    assert "got 4 at position [0, 1, 0, 0]" in report["dialects"]["pytorch"]["refused"]
+
+
+@pytest.mark.parametrize(
+    ("indices", "theirs", "cause", "words"),
+    [
+        ([2, 2, 4], [0, 0, 12, 0, 6], "repeats", "added"),
+        ([2, 2, 4], [0, 0, 5, 0, 6], "repeats", "first"),
+        ([2, 0, 1], [0, 7, 5, 6, 0], "indices", "within their window"),
+        ([2, 2, 1], [0, 0, 5, 13, 0], "indices and repeats", "added"),
+        ([2, 2, 4], [9, 8, 7, 1, 6], "not cleared", "stale"),
+        ([2, 2, 4], [0, 0, 0, 0, 0], "unwritten", "never"),
+    ],
+)
+def test_an_unpooling_fault_is_named(indices, theirs, cause, words):
+    slip = poolhouse.compare(np.float32([5, 7, 6]), indices=indices, expected=theirs, **ROW)["slips"][0]
+    assert slip["cause"] == cause and words in slip["detail"]
+
+
+def test_another_numbering_is_named_and_a_pass_says_that_no_index_repeats():
+    asked = {"indices": [[[[3]], [[0]]]], "dialects": "pytorch"} | UNPOOL
+    (slip, *_) = poolhouse.compare(POOLED, expected=[8, 0, 0, 4, 0, 0, 0, 0], **asked)["slips"]
+    assert slip["cause"] == "indices" and "whole tensor, channels first" in slip["detail"]
+    report = poolhouse.compare(POOLED, expected=[0, 0, 0, 4, 8, 0, 0, 0], **asked)
+    assert report["matches"] == ["pytorch"] and any("`repeats`" in note for note in report["notes"])
+
+
+@sampled("op", ["max", "avg", "lp", "unpool"], every=4, first=3)
+def test_the_declared_memory_covers_a_search(op):
+    x = np.random.default_rng(0).normal(size=(1, 180, 180, 2)).astype(np.float32)
+    p = {"op": op.replace("unpool", "max"), "ksize": 3, "strides": 2, "padding": "SAME"}
+    y, indices = poolhouse.pool(x, **p | {"op": "max"}, return_indices=True)
+    if op == "unpool":
+        comparison = comparison_of(p | {"output_shape": x.shape}, y, "all", -x, indices=indices)
+    else:
+        comparison = comparison_of(p, x, "all", x, output_gradient=y)
+    tracemalloc.start()
+    try:
+        report, peak = comparison.answer(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert report["pattern"] and peak <= comparison.input_bytes + comparison.bytes_per_output * x.size
+
+
+@pytest.mark.parametrize(("op", "digest"), [("max", "f0b5c081aa0bd168"), ("avg", "588023cf36f58f7a")])
+def test_the_bytes_of_backward_vectors_do_not_change(op, digest):
+    made = poolhouse.vectors([1, 5, 4, 3], backward=True, op=op, ksize=3, strides=2, padding="SAME")
+    tensors = b"".join(made[name].tobytes() for name in ("inputs", "output_gradients", "outputs"))
+    assert hashlib.sha256(tensors).hexdigest()[:16] == digest
+
+
+def test_a_backward_folder_has_a_version_of_its_own(tmp_path):
+    p = {"op": "avg", "ksize": 2, "output_format": "NCHW"}
+    made = poolhouse.vectors([1, 4, 6, 3], backward=True, **p)
+    origin = {"params": p, "resolved": poolhouse.output_shape([1, 4, 6, 3], **p)["params"], "count": None, "seed": 0}
+    manifests.write_vectors(tmp_path, made, origin, manifests.VECTOR_FORMATS, "poolhouse")
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    layouts = {name: tensor["layout"] for name, tensor in manifest["tensors"].items()}
+    assert manifest["version"] == 2 and layouts == {"inputs": "NHWC", "output_gradients": "NCHW", "outputs": "NHWC"}
+    assert len(list(tmp_path.glob("output_gradients.*"))) == 4
+    assert all(np.array_equal(made[name], one) for name, one in manifests.read_vectors(tmp_path)[1].items())
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest | {"version": 1}))
+    with pytest.raises(PoolError, match="damaged"):
+        manifests.read_vectors(tmp_path)
