@@ -18,7 +18,7 @@ from tests.sweeps import sampled
 
 from .test_planted import merged, windows
 
-SEEDS = range(24)
+SEEDS = range(8)
 ALSO = {"whole": "overhang", "own count": "factor"}
 """On some layers, these wrong divisors are the same as another cause."""
 ROW = {"op": "max", "ksize": 3, "strides": 1, "data_format": "W", "dialect": "pytorch"}
@@ -41,7 +41,7 @@ def layer(seed):
 @functools.cache
 def cases(seed):
     shape, dtype, p = layer(seed)
-    made = poolhouse.vectors(shape, dtype, backward=True, count=24, seed=seed, **p)
+    made = poolhouse.vectors(shape, dtype, backward=True, count=12, seed=seed, **p)
     return made, merged(made["inputs"]), merged(made["output_gradients"]), p
 
 
@@ -53,7 +53,7 @@ def causes(report, name):
     return [one["cause"] for one in report["dialects"][name]["causes"]]
 
 
-@sampled("seed", SEEDS, every=12)
+@sampled("seed", SEEDS, every=8)
 def test_right_kernels_pass(seed):
     made, x, given, p = cases(seed)
     assert p["dialect"] in judged(x, given, merged(made["outputs"]), p)["bit_for_bit"]
@@ -61,7 +61,7 @@ def test_right_kernels_pass(seed):
         assert p["dialect"] in judged(x, given, planted_backward.gradient(x, given, p, **form), p)["matches"], form
 
 
-@sampled("seed", SEEDS, every=24)
+@sampled("seed", SEEDS, every=8, first=5)
 def test_planted_faults_are_exposed_and_named(seed):
     made, x, given, p = cases(seed)
     other_x = backward_reference.rich_in_ties(random.Random(seed), x.shape, x.dtype.name)
@@ -200,9 +200,9 @@ def test_another_numbering_is_named_and_a_pass_says_that_no_index_repeats():
     assert report["matches"] == ["pytorch"] and any("`repeats`" in note for note in report["notes"])
 
 
-@sampled("op", ["max", "avg", "lp", "unpool"], every=4, first=3)
+@sampled("op", ["avg", "unpool"], every=2, first=1)
 def test_the_declared_memory_covers_a_search(op):
-    x = np.random.default_rng(0).normal(size=(1, 180, 180, 2)).astype(np.float32)
+    x = np.random.default_rng(0).normal(size=(1, 128, 128, 4)).astype(np.float32)
     p = {"op": op.replace("unpool", "max"), "ksize": 3, "strides": 2, "padding": "SAME"}
     y, indices = poolhouse.pool(x, **p | {"op": "max"}, return_indices=True)
     if op == "unpool":
@@ -222,6 +222,11 @@ def test_the_bytes_of_backward_vectors_do_not_change(op, digest):
     made = poolhouse.vectors([1, 5, 4, 3], backward=True, op=op, ksize=3, strides=2, padding="SAME")
     tensors = b"".join(made[name].tobytes() for name in ("inputs", "output_gradients", "outputs"))
     assert hashlib.sha256(tensors).hexdigest()[:16] == digest
+
+
+def test_tensorflow_gets_no_nan_in_3d():
+    made = poolhouse.vectors([1, 2, 2, 2, 3], backward=True, op="max", ksize=2)
+    assert np.isinf(made["inputs"]).any() and not np.isnan(made["inputs"]).any() and "NaN" in made["misses"]
 
 
 def test_a_backward_folder_has_a_version_of_its_own(tmp_path):

@@ -53,8 +53,9 @@ class BackwardComparison(ABC):
         """`shape` and `letters` are those of the result."""
         self._own, self._shape, self._letters = own, shape, letters
         self._printed, self._names = checked_printed(printed), names_of(dialects)
-        self._expected, indices = (None, None) if expected is None else tensors_of(expected, False)
-        if indices is not None:
+        tensors = None if expected is None else tensors_of(expected, False)
+        self._expected = tensors[0] if tensors else None
+        if tensors and tensors[1] is not None:
             raise refusal("expected", "one array, as a backward kernel gives no indices", "a pair")
         self._digits: digits.Digits | None = None
         self._close = Tolerance()

@@ -139,7 +139,7 @@ class UnpoolingComparison(BackwardComparison):
         stories = list(found.values())
         if not stories and own in nearest:
             is_idle, wrong = np.ones(self._shape, bool), self._close.differs(nearest[own], theirs)
-            is_idle.flat[Scatter(order_of(target)).cells(target, self._indices)] = False
+            is_idle.flat[np.asarray(Scatter(order_of(target)).cells(target, self._indices))] = False
             if not wrong[~is_idle].any() and are_stale(is_idle, wrong):
                 stories = [Story((IDLE_CELLS,), Port())]
             elif theirs.values.size > 1 and len(values := np.unique(theirs.real())) == 1:

@@ -162,7 +162,7 @@ def _unwritten_slips(layer: Layer, theirs: Array, wrong: Array) -> Iterator[Slip
         yield unwritten(layer, letters[0], np.ones(len(theirs), bool), fill)
     for at, letter in enumerate(letters):
         if letter in "NC" and (is_left := is_fill.all(tuple({*range(len(letters))} - {at}))).any():
-            yield unwritten(layer, letter, is_left, fill)
+            yield unwritten(layer, letter, np.asarray(is_left), fill)
 
 
 def _carried_slips(layer: Layer) -> Iterator[Slip]:

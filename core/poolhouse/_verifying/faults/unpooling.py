@@ -41,7 +41,7 @@ class Scatter(NamedTuple):
         """Return the row-major position in the result that each index names, or None if one names no cell."""
         windows, letters = target.windows, target.windows.data_format
         sizes = dict(zip(letters, target.shape, strict=True))
-        places = dict(zip(windows.output_format, np.indices(indices.shape, sparse=True), strict=True))
+        places = dict[str, Array](zip(windows.output_format, np.indices(indices.shape, sparse=True), strict=True))
         axes = {letter: windows.axis(at, sizes[letter]) for at, letter in enumerate(spatial(letters))}
         if self.order == "window":
             counted = {letter: axis.ksize for letter, axis in axes.items()}

@@ -37,6 +37,7 @@ _NOT_HERE = {
     "unwritten": "every gradient is 0",
 }
 """This lists every cause of a wrong gradient, with the reason why a layer may be unable to show it."""
+_WITHOUT_NAN = "No case has NaN, as the framework's own answer to it changes with the number of channels."
 _IN_EVERY_FORM = "tie rule", "overwrite"
 """Every form of these is run, and a note names those that did not show."""
 
@@ -80,7 +81,7 @@ class BackwardPlanes(Planes):
     def notes(self) -> list[str]:
         some = "a sample of these, as more would not fit: " * self.is_cut_short
         if self._layer.arithmetic.kind is Kind.EXTREME:
-            held = "the winner at each tap, ties and near ties, borders that must lose, NaN and infinities"
+            held = "the winner at each tap, ties and near ties, borders that must lose, and values that are not finite"
             inputs = f"Beside noise, the inputs hold {some}{held}."
         else:
             inputs = "The inputs are noise of each sign and constants, with no NaN or infinity."
@@ -142,6 +143,9 @@ def _miss(cause: str, gradient: Gradient, was_run: bool, is_cut_short: bool) -> 
 
 def backward_vectors(params: Params, gradient: Gradient, planes: BackwardPlanes) -> VectorsAnswer:
     layer, inputs = gradient.layer, planes.inputs()
+    has_nan = not (layer.arithmetic.kind is Kind.EXTREME and gradient.backward.ties == "near")
+    if not has_nan:
+        inputs[np.isnan(inputs)] = 0
     given, outputs = planes.output_gradients(), np.empty_like(inputs)
     for at, (x, its_given) in enumerate(zip(inputs, given, strict=True)):
         outputs[at] = run_backward(gradient, x, its_given)
@@ -164,5 +168,5 @@ def backward_vectors(params: Params, gradient: Gradient, planes: BackwardPlanes)
             for cause in _NOT_HERE
             if cause not in shown
         },
-        "notes": planes.notes() + hidden + blind_spots(layer),
+        "notes": planes.notes() + [_WITHOUT_NAN] * (not has_nan) + hidden + blind_spots(layer),
     }
