@@ -168,11 +168,8 @@ class Diagnosis:
         return as_if(self._stories.get(name, []))
 
     def report(self) -> DiagnosisReport:
-        own, notes, slips = (
-            self._own,
-            list(self.expected.notes),
-            reported(self._stories, self._own, self._left_out is None),
-        )
+        own, notes = self._own, list(self.expected.notes)
+        slips = reported(self._stories, own, are_whole=self._left_out is None)
         giver = own if own in self._runtimes else next(iter(self._bit_for_bit or self._runtimes), None)
         if giver and giver not in self._bit_for_bit:
             notes.append(self._allowance(giver))
