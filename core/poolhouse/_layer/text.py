@@ -30,7 +30,7 @@ def _value(name: str, text: str) -> Any:
         except (ValueError, RecursionError):
             return text
     items = [[_scalar(side) for side in item.split(":")] if ":" in item else _scalar(item) for item in text.split(",")]
-    return items if len(items) > 1 or ":" in text or name in ("shape", "dialects") else items[0]
+    return items if len(items) > 1 or ":" in text or name in ("shape", "output_shape", "dialects") else items[0]
 
 
 def from_text(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
