@@ -56,8 +56,8 @@ target_link_libraries(compiled PRIVATE portable)
 # Compile the vector kernels once for each instruction set. isa.c picks among them at run time.
 function(add_instruction_set name)
   add_library(${name} OBJECT ${VECTOR_SOURCES})
-  if(NOT name STREQUAL avx512)  # Memory limits a gradient, so the kernels of AVX2 serve there too.
-    target_sources(${name} PRIVATE ${KERNELS}/backward/gradient.cpp)
+  if(NOT name STREQUAL avx512)  # Memory limits these kernels, so those of AVX2 serve there too.
+    target_sources(${name} PRIVATE ${KERNELS}/backward/gradient.cpp ${KERNELS}/summing/summing.cpp)
   endif()
   target_compile_options(${name} PRIVATE -DPH_ISA=${name} ${KERNEL_OPTIONS} ${ARGN})
   target_link_libraries(compiled PRIVATE ${name})

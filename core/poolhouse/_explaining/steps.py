@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, assert_never, cast
 
 import numpy as np
 
+from .._checkpoint import checkpoint
 from .._frameworks.dialect import UNSCALED
 from .._frameworks.rounding import whole
-from .._kernels import Reduction, accumulator_type
+from .._kernels import BLOCK_CELLS, Reduction, accumulator_type
 from .._layer.arithmetic import Arithmetic, Kind
 from .._layer.layer import Layer
 from .._types import RANGES, Array, float32, is_float, rounded_to
@@ -123,6 +124,19 @@ def _extreme(arithmetic: Arithmetic, values: Array) -> _Line:
     return cast(StepName, arithmetic.op), f"of {values.size} cells{rule}", best
 
 
+def _sums_of_blocks(terms: Array, dtype: str) -> Array:
+    """Add each block as `_kernels/summing/order.hpp` does: a group's rows, then its columns, and then the groups."""
+    blocks = np.zeros((-(-terms.size // BLOCK_CELLS), 8, 8, 8), dtype)
+    blocks.reshape(-1)[: terms.size] = terms.ravel()
+    sums = blocks.transpose(2, 3, 1, 0)
+    for _ in range(3):
+        checkpoint()
+        while len(sums) > 1:
+            sums = sums[::2] + sums[1::2]
+        sums = sums[0]
+    return sums
+
+
 def _summed(layer: Layer, window: WindowValues, values: Array) -> Iterator[_Line]:
     arithmetic, power = layer.arithmetic, layer.arithmetic.power
     dtype = "float32" if accumulator_type(Reduction.of(layer)) == "float32" else "float64"
@@ -131,10 +145,14 @@ def _summed(layer: Layer, window: WindowValues, values: Array) -> Iterator[_Line
         values = mapped(lambda x: raised(np.abs(x) if power.magnitude else x, power.p), values, "float64")
         what = f"of {'abs(x)' if power.magnitude else 'x'} ** {power.p:g} over {values.size} cells"
     terms = mapped(np.asarray, values, dtype)
-    if terms.size and not arithmetic.row_major:
+    how = f"{'in row-major order' if arithmetic.row_major else 'by columns'}, in {dtype}"
+    if Reduction.of(layer).interleaves:
+        own = "float64" if arithmetic.in_type == "float64" else "float32"
+        terms, how = _sums_of_blocks(terms, own).astype(dtype), f"as a tree of pairs, in {own}"
+        how += f", in blocks of {BLOCK_CELLS} whose sums are added in {dtype}" * (len(terms) > 1)
+    elif terms.size and not arithmetic.row_major:
         terms = added_in_order(terms.reshape(-1, window.sides[-1]))
     y = float(added_in_order(terms)) if terms.size else 0.0
-    how = f"{'in row-major order' if arithmetic.row_major else 'by columns'}, in {dtype}"
     if arithmetic.gathers and not is_float(arithmetic.in_type):
         y, how = float(_exact_sum(window.values)), f"exactly, and then as {dtype}"
     yield "sum", f"{what}, {how}", y

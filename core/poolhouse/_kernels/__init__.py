@@ -9,9 +9,10 @@ from .compiled import BackwardJob, Binding, Caller, RecentJobs, fingerprint, ins
 from .dispatch import instruction_set, reduce
 from .passes import PASSED_BYTES, gains_from_passes
 from .planner.recipe import accumulator_type
-from .reduction import Arrays, Reduction
+from .reduction import BLOCK_CELLS, Arrays, Reduction
 
 __all__ = [
+    "BLOCK_CELLS",
     "PASSED_BYTES",
     "Arrays",
     "BackwardJob",

@@ -126,6 +126,7 @@ typedef int (*ph_strip_fn)(const struct ph_strip *);
 typedef void (*ph_deinterleave_fn)(const ph_grid *, int64_t apart, int64_t ahead);
 
 struct ph_gradient;                    /* it is in backward/backward.h */
+struct ph_summing;                     /* it is in summing/summing.h */
 typedef int (*ph_checkpoint_fn)(void); /* gives the milliseconds until the next, or -1 to stop the job */
 
 /* A NULL member means that the instruction set declines. */
@@ -156,9 +157,10 @@ typedef struct {
     /* This returns a function that copies item i of a row to line i % taps, and prefetches `ahead`. The lines are
      * `apart` bytes from each other, and it may write one vector too many to each. */
     ph_deinterleave_fn (*deinterleaver)(int64_t item_bytes, int64_t taps);
-    /* This runs a whole job. It returns -1 if that was stopped, 1 if there was no memory for it, and else 0. It is NULL
-     * for AVX-512, which takes that of AVX2. */
+    /* These run a whole job, and return -1 if it was stopped, 1 if there was no memory for it, and else 0. Memory
+     * limits them, so AVX-512 has neither, and takes those of AVX2. */
     int (*gradient)(const struct ph_gradient *, int threads, ph_checkpoint_fn checkpoint);
+    int (*global_sums)(const struct ph_summing *, int threads, ph_checkpoint_fn checkpoint);
 } ph_isa;
 
 /* Return one of this CPU's instruction sets, which are numbered from the lowest, or NULL after the last. */

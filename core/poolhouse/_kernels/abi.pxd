@@ -98,6 +98,7 @@ cdef extern from "abi.h" nogil:
         void (*transpose)(const char *, int64_t, char *, int64_t, int64_t, int64_t, int) noexcept nogil
         void *(*strips)(const void *, int64_t, int64_t) noexcept nogil
         void *gradient
+        void *global_sums
 
     const char **ph_formula_names
     int128 ph_saturated(double)

@@ -21,6 +21,11 @@ class Kernels:
 
 class Job: ...
 
+class SummingJob(Job):
+    def __init__(
+        self, kernels: Kernels, reduction: Reduction, strides: Sequence[int], out_strides: Sequence[int]
+    ) -> None: ...
+
 def best_job(
     choices: Sequence[Kernels],
     reduction: Reduction,
@@ -33,7 +38,7 @@ def best_job(
 class Gathering:
     def __init__(self, isa: InstructionSet, useful_threads: int, default_threads: Callable[[], int]) -> None: ...
     def set_rule(
-        self, numbers: Arithmetic, acc_type: str, by_columns: bool, clamps: bool, bounds: Any, detour: Detour | None
+        self, numbers: Arithmetic, acc_type: str, order: str, clamps: bool, bounds: Any, detour: Detour | None
     ) -> None: ...
     def set_axes(self, axes: Sequence[Axis], layouts: Sequence[Layout | None], arrangement: Any) -> None: ...
     def has_vector_kernel(self, taps: int, taps_per_line: int) -> bool: ...

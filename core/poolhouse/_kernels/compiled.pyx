@@ -34,5 +34,6 @@ include "planner/cost.pxi"
 include "planner/kernels.pxi"
 include "planner/search.pxi"
 
+include "summing/call.pxi"
 include "gathering/call.pxi"
 include "backward/call.pxi"

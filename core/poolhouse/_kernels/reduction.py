@@ -1,14 +1,27 @@
 """Everything that the kernels are told about their work."""
 
+import math
 from typing import NamedTuple
 
-from .._layer.arithmetic import Arithmetic
+from .._layer.arithmetic import Arithmetic, Kind
 from .._layer.layer import Layer
 from .._layer.windows import Axis
-from .._types import Array
+from .._types import Array, is_float
 
 ONE_CELL = Axis(1, 1)
 _ABSENT = dict.fromkeys("NCDHW", ONE_CELL)
+BLOCK_CELLS = 512
+"""An interleaved sum adds so many cells in their own type, and the sums of these blocks in float64."""
+_FEWEST_INTERLEAVED = 16
+
+
+def _interleaved_cells(layer: Layer) -> int:
+    """Return the cells of a global layer's window if their sum is interleaved, and else 0."""
+    numbers = layer.arithmetic
+    if numbers.kind is not Kind.SUM or numbers.row_major or numbers.power or not is_float(numbers.in_type):
+        return 0
+    cells = math.prod(len(axis.reach(0).cells) * (axis.outputs == 1) for axis in layer.spatial_axes)
+    return cells if cells >= _FEWEST_INTERLEAVED else 0
 
 
 class Reduction(NamedTuple):
@@ -24,7 +37,9 @@ class Reduction(NamedTuple):
     index_steps: tuple[int, ...] = ()
     """What one step along each axis adds to an index. It is empty if no indices are wanted."""
     long_sums: bool = False
-    """Whether a sum by columns has so many terms that it is taken in float64."""
+    """Whether a float sum has so many terms that its total is kept in float64."""
+    interleaves: bool = False
+    """Whether it is a global sum of floats, which is added in the order of summing/order.hpp and not by columns."""
     allows_passes: bool = False
     """Whether the caller has set aside as much memory as the input has, for results between two passes."""
 
@@ -33,7 +48,10 @@ class Reduction(NamedTuple):
         letters, steps = layer.windows.data_format, layer.index_steps
         axes = tuple(map(layer.axes.__getitem__, letters))
         index_steps = tuple(map(steps.__getitem__, letters)) if steps else ()
-        return Reduction(layer.arithmetic, axes, letters, layer.windows.output_format, index_steps, layer.long_sums)
+        cells = _interleaved_cells(layer) if layer.is_global else 0
+        long_sums = cells > BLOCK_CELLS if cells else layer.long_sums
+        output_letters = layer.windows.output_format
+        return Reduction(layer.arithmetic, axes, letters, output_letters, index_steps, long_sums, cells > 0)
 
     def by_letter(self) -> dict[str, Axis]:
         """Return the axes by all of N, C, D, H and W. One that the input lacks has a single cell."""

@@ -35,6 +35,8 @@ class Layer:
     """What one step along each input axis adds to an index. It is None without return_indices."""
     long_sums: bool
     """A fast float sum adds columns, then their totals. If either is long, float32 would lose digits."""
+    is_global: bool = False
+    """A sum has one window for each plane, and so an order of its own. A block of a larger layer never counts."""
 
     def __post_init__(self) -> None:
         self.tensor_types = {"output": self.arithmetic.out_type}
@@ -58,7 +60,8 @@ class Layer:
             numbers, taps = self.arithmetic, math.prod(axis.most_taps for axis in self.axes.values())
             is_finished_apart = numbers.in_quant or numbers.in_type != numbers.out_type  # from values and a mask
             return gathering_bytes(numbers.op, taps) + (9 * math.prod(self.output_shape) if is_finished_apart else 0)
-        return pooling_bytes(self.axes["W"], self.axes["C"].size)
+        shared = math.prod(axis.size for axis in self.axes.values()) // 64 if self.is_global else 0  # the blocks' sums
+        return pooling_bytes(self.axes["W"], self.axes["C"].size) + shared
 
     @cached_property
     def taps(self) -> int:
@@ -145,7 +148,8 @@ class Resolver:
             axes["D"].most_taps * axes["H"].most_taps > _LONGEST_FLOAT32_SUM
             or axes["W"].most_taps > _LONGEST_FLOAT32_SUM
         )
-        return Layer(rank.windows, numbers, axes, index_steps, long_sums)
+        is_global = numbers.kind is Kind.SUM and axes["W"].outputs == axes["H"].outputs == axes["D"].outputs == 1
+        return Layer(rank.windows, numbers, axes, index_steps, long_sums, is_global)
 
 
 def resolve(params: Params, shape: Sequence[int], in_type: str) -> Layer:

@@ -9,8 +9,9 @@ from ..._layer.backward import Backward
 from ..._layer.windows import Axis
 from ..._machine import default_threads
 from ..._types import DTYPES
-from ..compiled import GradientJob, UnpoolingJob, instruction_sets
+from ..compiled import GradientJob, UnpoolingJob
 from ..dispatch import instruction_set
+from ..planner.bind import up_to_avx2
 from ..reduction import ONE_CELL
 
 Strides = Sequence[int]
@@ -61,8 +62,7 @@ def plan_gradient(how: Backward, axes: Sequence[Axis], strides: Sequence[Strides
     nest = [outer, (Axis(lane.size, lane.size), lane.steps), *[(ONE_CELL, _NO_LOOP.steps)] * (3 - len(nest)), *nest]
     # Without dilation, a tap in the padding reads a cell that the window has anyway, if it has any.
     replicates = how.arithmetic.replicates_border and any(axis.dilation > 1 or axis.has_empty_window() for axis in axes)
-    isa = instruction_set()
-    isa = instruction_sets()[1] if isa.name == "avx512" else isa
+    isa = up_to_avx2(instruction_set())
     job = GradientJob(isa, _rule(how), how, [axis for axis, _ in nest], [steps for _, steps in nest], replicates)
     steps = math.prod(axis.size for axis in axes) + math.prod(axis.outputs * axis.most_taps for axis in axes)
     job.set_threads(steps // _STEPS_PER_THREAD, default_threads)

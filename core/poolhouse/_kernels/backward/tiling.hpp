@@ -10,8 +10,6 @@ constexpr i64 MOST_BYTES = 4 << 20;        // past this, lanes are taken one at 
 constexpr i64 MOST_PACKED_TAPS = 1 << 22;  // a larger window needs checkpoints within it, which single lanes have
 constexpr i64 TABLE_COLUMNS = 256;
 
-inline i64 divided_up(i64 a, i64 b) { return (a + b - 1) / b; }
-
 // What a rule and a way of access ask of a tiling.
 struct Needs {
     int type, chunk, slots;  // the type of the arithmetic, the lanes taken at once, and the values noted per window

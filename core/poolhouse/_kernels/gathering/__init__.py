@@ -29,13 +29,16 @@ def can_finish(numbers: Arithmetic) -> bool:
     return keeps_type if is_float(numbers.in_type) else adds
 
 
-def _summation(reduction: Reduction) -> tuple[str, bool]:
-    """Return the type of a sum, and whether it goes by columns. Floats are added as the pooling kernels add them."""
+def _summation(reduction: Reduction) -> tuple[str, str]:
+    """Return the type of a sum, and its order. Floats are added as the pooling kernels add them."""
     numbers = reduction.arithmetic
     is_as_pooled = numbers.kind is Kind.SUM and not (numbers.always_gathers or numbers.rounds_once)
     if is_as_pooled and is_float(acc_type := accumulator_type(reduction)):
-        return acc_type, not numbers.row_major and reduction.by_letter()["W"].most_taps > 1
-    return "float64" if is_float(numbers.in_type) else "int128", False
+        if reduction.interleaves:
+            return acc_type, "interleaved"
+        has_columns = reduction.by_letter()["W"].most_taps > 1
+        return acc_type, "by_columns" if has_columns and not numbers.row_major else "row_major"
+    return "float64" if is_float(numbers.in_type) else "int128", "row_major"
 
 
 @functools.lru_cache(256)
@@ -71,7 +74,6 @@ def plan(reduction: Reduction, isa: InstructionSet, layouts: Layouts) -> Gatheri
     arrangement = _arrangement(axes, [layout for layout in steps[:2] if layout])
     threads = math.prod(axis.outputs * axis.most_taps for axis in axes) // _TAPS_PER_THREAD
     gathering = Gathering(isa, threads, default_threads)
-    acc_type, by_columns = _summation(reduction)
-    gathering.set_rule(numbers, acc_type, by_columns, *_limits(numbers))
+    gathering.set_rule(numbers, *_summation(reduction), *_limits(numbers))
     gathering.set_axes(axes, steps, arrangement)
     return gathering

@@ -15,7 +15,7 @@ cdef extern from "gathering/gathering.h" nogil:
 
     ctypedef struct ph_rule:
         int op, in_type, out_type, formula, nan, input_validity, output_validity, has_nodata, counts_padding
-        int wraps, clamps, acc_type, by_columns
+        int wraps, clamps, acc_type, by_columns, interleaves
         int64_t min_valid, divisor
         char nodata[16]
         char fill[16]
@@ -56,11 +56,12 @@ cdef class Gathering:
         self.isa, self.default_threads = isa.isa, default_threads
         self.useful_threads = max(1, min(useful_threads, PH_MOST_THREADS))
 
-    def set_rule(self, numbers, acc_type, by_columns, clamps, bounds, detour):
+    def set_rule(self, numbers, acc_type, order, clamps, bounds, detour):
         cdef ph_rule *to = &self.job.rule
         to.op, to.in_type, to.out_type = OPS[numbers.op], CODES[numbers.in_type], CODES[numbers.out_type]
         to.formula = CODES[numbers.roundings.rest.formula if numbers.roundings else "even"]
-        to.acc_type, to.by_columns, to.nan = CODES[acc_type], by_columns, NAN_RULES[numbers.nan]
+        to.acc_type, to.nan = CODES[acc_type], NAN_RULES[numbers.nan]
+        to.by_columns, to.interleaves = order == "by_columns", order == "interleaved"
         to.counts_padding, to.divisor = numbers.counts_padding, numbers.fixed_divisor or 0
         to.has_nodata, to.min_valid = numbers.nodata is not None, numbers.missing.min_valid if numbers.missing else 0
         to.wraps, to.clamps = numbers.wraps, clamps

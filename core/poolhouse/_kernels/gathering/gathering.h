@@ -35,6 +35,7 @@ typedef struct ph_rule {
     int has_nodata, counts_padding;
     int acc_type;               /* the type of a sum: a float type, or PH_I128 if it is exact */
     int by_columns;             /* the taps at each place of the last pooled axis are added, and then those sums */
+    int interleaves;            /* they are added in the order of summing/order.hpp instead */
     int wraps;                  /* a sum keeps its low bits, and is not clamped */
     int clamps;                 /* whether lo and hi are narrower than their type */
     int64_t min_valid, divisor; /* the divisor is 0 unless it is fixed */

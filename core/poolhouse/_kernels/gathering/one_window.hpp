@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "../summing/order.hpp"
 #include "cells.hpp"
 
 namespace {
@@ -160,7 +161,15 @@ template <class In, class Acc> void sum_of(const ph_rule &rule, const OneWindow 
     };
     Acc total = 0;
     i64 valid = 0;
-    if (is_whole<Acc> || window.columns == 1) {
+    if (!is_whole<In> && rule.interleaves) {
+        InterleavedSum<std::conditional_t<same<In, double>, double, float>, Acc> sum;
+        valid = each_tap(rule, window, window.every_place(), pace, [&](auto cell, i64) LAMBDA {
+            Acc value = 0;  // a missing cell keeps its place
+            const bool is_valid = add(cell, value);
+            return sum.add(value), is_valid;
+        });
+        total = sum.result();
+    } else if (is_whole<Acc> || window.columns == 1) {
         const Span all = window.every_place();
         valid = each_tap(rule, window, all, pace, [&](auto cell, i64) LAMBDA { return add(cell, total); });
     } else {

@@ -1,6 +1,7 @@
 // The vector kernels that reduce a strip, with one window in each lane. They are built for each tuned instruction set.
 #include <algorithm>
 
+#include "../summing/order.hpp"
 #include "../vector/catalog.hpp"
 #include "cells.hpp"
 #include "deinterleave.hpp"
@@ -270,7 +271,7 @@ int real_sums(const ph_strip *strip) {
     const bool is_halving = !Skips && !strip->padding && !(taps.count & (taps.count - 1));  // a product is then exact
     const Acc reciprocal = 1.0 / taps.count;
     taps.template each_place<In>(WIDE * COUNT<V>, [&](i64 offset, i64 start) LAMBDA {
-        V y[WIDE];
+        V y[WIDE] = {};
         Counts valid[WIDE];
         const auto each = [&](V *y, auto visit) LAMBDA {
             UNROLL for (int i = 0; i < WIDE; i++) visit(y[i], valid[i], start + i * COUNT<V>);
@@ -289,8 +290,16 @@ int real_sums(const ph_strip *strip) {
                 sum += x;
             });
         };
-        int column = 0;
-        do {
+        if (K == 1 && ByColumns && rule.interleaves) {
+            InterleavedSum<V> totals[WIDE];
+            for (int line = 0; line < taps.count; line++) {
+                V values[WIDE] = {};  // a missing cell keeps its place
+                add(values, line, taps.lines[line] + offset);
+                UNROLL for (int i = 0; i < WIDE; i++) totals[i].add(values[i]);
+            }
+            UNROLL for (int i = 0; i < WIDE; i++) y[i] = totals[i].result();
+        }
+        for (int column = 0; column < columns && !(K == 1 && ByColumns && rule.interleaves); column++) {
             V sums[PARTS][WIDE] = {};
             for (int line = column; line * K < taps.count; line += columns) {
                 const char *const from = taps.lines[line] + offset;
@@ -309,7 +318,7 @@ int real_sums(const ph_strip *strip) {
             UNROLL for (int part = 0; part < PARTS; part++) {
                 UNROLL for (int i = 0; i < WIDE; i++) y[i] = column || part ? y[i] + sums[part][i] : sums[part][i];
             }
-        } while (++column < columns);
+        }
         each(y, [&](V &y, Counts &valid, i64) LAMBDA {
             if (divides)
                 y = is_halving ? y * reciprocal : y / ((V)(valid + (Counts)splat<V>(WHOLE)) - (WHOLE - padding));
@@ -343,8 +352,9 @@ int real_sums(const ph_strip *strip) {
 template <int K> ph_strip_fn as_pooled(const ph_rule &rule) {
     const int in = rule.in_type;
     if (rule.out_type != in || ph_size_of(in) < 4) return nullptr;
+    if (rule.interleaves && (K > 1 || rule.acc_type != in)) return nullptr;
     if (rule.acc_type == PH_F32)
-        return rule.by_columns ? real_sums<float, float, true, K, true> : real_sums<float, float, true, K>;
+        return rule.by_columns || rule.interleaves ? real_sums<float, float, true, K, true> : real_sums<float, float, true, K>;
     if constexpr (K == 1)
         return in == PH_F32 ? real_sums<float, double, true, K, true> : real_sums<double, double, true, K, true>;
     return nullptr;
@@ -360,7 +370,7 @@ template <bool Skips, int K> ph_strip_fn adding(const ph_rule &rule, i64 taps) {
     const bool is_plain = rule.formula == PH_EVEN && in == out && !rule.clamps && !rule.counts_padding;
     if (rounds && is_plain && taps <= PH_MOST_NARROW_TAPS && ph_size_of(in) <= 2)
         return ph_size_of(in) == 1 ? narrow_means<i8, Skips, K> : narrow_means<i16, Skips, K>;
-    if (rule.acc_type == PH_F32 || (rule.by_columns && ph_is_float(in))) return Skips ? as_pooled<K>(rule) : nullptr;
+    if (rule.acc_type == PH_F32 || ((rule.by_columns || rule.interleaves) && ph_is_float(in))) return Skips ? as_pooled<K>(rule) : nullptr;
     return with_type(in, [](auto value) -> ph_strip_fn {
         using In = decltype(value);
         constexpr bool is_held = std::is_floating_point_v<In> || (is_whole<In> && sizeof(In) <= 4);

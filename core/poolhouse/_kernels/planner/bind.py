@@ -7,7 +7,7 @@ from ..._layer.scratch import pooling_bytes
 from ..._layer.windows import Axis
 from ..._machine import default_threads
 from ..._types import DTYPES
-from ..compiled import Binding, InstructionSet, Job, Kernels, best_job, instruction_sets
+from ..compiled import Binding, InstructionSet, Job, Kernels, SummingJob, best_job, instruction_sets
 from ..reduction import Reduction
 from .recipe import Essentials, essentials, recipe
 from .weights import NANOSECONDS, table_of
@@ -18,6 +18,10 @@ for _isa in instruction_sets():
     _isa.weigh(NANOSECONDS[table_of(_isa)])
 
 
+def up_to_avx2(isa: InstructionSet) -> InstructionSet:
+    return instruction_sets()[1] if isa.name == "avx512" else isa
+
+
 @functools.lru_cache(256)
 def _kernels(case: Essentials, isa: InstructionSet, careful: bool) -> list[Kernels]:
     """Return the kernels to choose from. AVX-512 loses where few lanes are filled, so AVX2 competes with it."""
@@ -25,7 +29,7 @@ def _kernels(case: Essentials, isa: InstructionSet, careful: bool) -> list[Kerne
     highest = Kernels(isa, made)
     if isa.name != "avx512":
         return [highest]
-    avx2 = Kernels(instruction_sets()[1], made)
+    avx2 = Kernels(up_to_avx2(isa), made)
     return [avx2, highest] if highest.reduces_vectors else [avx2]  # AVX-512 has kernels only for common work
 
 
@@ -39,6 +43,8 @@ def bind(reduction: Reduction, isa: InstructionSet, strides: Strides, out_stride
     case, scratch = essentials(reduction), pooling_bytes(axes["W"], axes["C"].size)
 
     def job(careful: bool) -> Job:
+        if reduction.interleaves:
+            return SummingJob(_kernels(case, up_to_avx2(isa), careful)[0], reduction, strides, out_strides)
         return best_job(_kernels(case, isa, careful), reduction, strides, out_strides, scratch)
 
     return Binding(job, default_threads, DTYPES[reduction.arithmetic.out_type])

@@ -15,10 +15,10 @@ static ph_reducers reducers(const ph_accumulation *how) { return how->combine ==
 #endif
 
 #ifdef PH_AVX512
-#define BACKWARD nullptr
+#define WHOLE_JOBS nullptr, nullptr
 #else
-#define BACKWARD gradient
+#define WHOLE_JOBS gradient, global_sums
 #endif
 
 extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA), BYTES,     SHUFFLES,  reducers,  finisher,
-                                                compact,          compacted, transpose, GATHERING, BACKWARD};
+                                                compact,          compacted, transpose, GATHERING, WHOLE_JOBS};

@@ -17,6 +17,7 @@ void transpose(const char *src, i64 src_step, char *dst, i64 dst_step, i64 rows,
 ph_strip_fn strips(const ph_rule *, i64 taps, i64 taps_per_line);
 ph_deinterleave_fn deinterleaver(i64 item_bytes, i64 taps);
 int gradient(const ph_gradient *, int threads, ph_checkpoint_fn checkpoint);
+int global_sums(const ph_summing *, int threads, ph_checkpoint_fn checkpoint);
 }  // namespace PH_SPACE
 
 namespace {

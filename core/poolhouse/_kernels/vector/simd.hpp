@@ -74,6 +74,9 @@ using Doubles = Vec<double>;
 using Ints = Vec<i32>;
 using Block = Vec<u8, 16>;
 
+// Divide and round up. `b` is positive, and `a` is above -b.
+inline i64 divided_up(i64 a, i64 b) { return (a + b - 1) / b; }
+
 template <class T> INLINE T read(const void *from) {
     T value;
     std::memcpy(&value, from, sizeof value);

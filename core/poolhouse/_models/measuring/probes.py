@@ -69,7 +69,7 @@ class Probe(NamedTuple):
         letters = spatial(layer.windows.data_format)
         axes = {**layer.axes, "N": Axis(1, 1), "C": Axis(cases, cases), **dict(zip(letters, self.axes, strict=True))}
         windows = replace(layer.windows, data_format=f"{letters}C", output_format=f"{letters}C")
-        return Layer(windows, arithmetic, axes, None, layer.long_sums)
+        return Layer(windows, arithmetic, axes, None, layer.long_sums, layer.is_global)
 
     def aligned(self, theirs: Arithmetic, ours: Arithmetic) -> Arithmetic:
         """Return `theirs`, but with our rules wherever this window cannot tell them apart."""
