@@ -8,11 +8,6 @@
 
 namespace {
 
-struct Range {
-    i64 start, end;
-    i64 size() const { return end - start; }
-};
-
 // A cover is the windows of one axis that hold a cell: `count` of them, from `first`, `step` apart.
 struct Cover {
     i64 first, count, step;

@@ -8,11 +8,6 @@
 
 namespace {
 
-struct Span {
-    i64 start, end;
-    i64 size() const { return end - start; }
-};
-
 struct Loop {
     i64 count, step[2];
     int axis;
@@ -29,7 +24,7 @@ struct LoopNest {
 struct OneWindow : LoopNest {
     i64 taps, padding;
     i64 columns;  // the innermost loop's count if each of its places has a sum of its own, and else 1
-    Span every_place() const { return {0, loops[depth - 1].count}; }
+    Range every_place() const { return {0, loops[depth - 1].count}; }
 };
 
 // Call visit(cell, validity) at the start of each pass of the loops from `depth` on, in row-major order.
@@ -52,7 +47,7 @@ template <class Visit> INLINE void each_start(const LoopNest &nest, int depth, V
 // Call take(cell, i) for each tap that is not masked and lies at the i-th of these places of the innermost loop.
 // `take` says whether the cell was valid. Return the count of valid cells.
 template <class Take>
-INLINE i64 each_tap(const ph_rule &rule, const OneWindow &window, Span places, ph_pace *pace, Take take) {
+INLINE i64 each_tap(const ph_rule &rule, const OneWindow &window, Range places, ph_pace *pace, Take take) {
     if (!window.taps) return 0;
     const Loop inner = window.loops[window.depth - 1];
     const int kind = rule.input_validity;
@@ -170,11 +165,11 @@ template <class In, class Acc> void sum_of(const ph_rule &rule, const OneWindow 
         });
         total = sum.result();
     } else if (is_whole<Acc> || window.columns == 1) {
-        const Span all = window.every_place();
+        const Range all = window.every_place();
         valid = each_tap(rule, window, all, pace, [&](auto cell, i64) LAMBDA { return add(cell, total); });
     } else {
         for (i64 start = 0; start < window.columns; start += COLUMNS_AT_ONCE) {
-            const Span some{start, std::min(start + COLUMNS_AT_ONCE, window.columns)};
+            const Range some{start, std::min(start + COLUMNS_AT_ONCE, window.columns)};
             Acc sums[COLUMNS_AT_ONCE];
             std::fill_n(sums, some.size(), 0);
             valid += each_tap(rule, window, some, pace, [&](auto cell, i64 i) LAMBDA { return add(cell, sums[i]); });

@@ -18,7 +18,7 @@ i64 ceil_div(i64 a, i64 b) { return a > 0 ? (a - 1) / b + 1 : a / b; }
 bool is_of_blocks(const ph_axis &axis) { return axis.ksize > 1 && axis.ksize == axis.stride && axis.dilation == 1; }
 
 // Return those of the outputs whose windows lie wholly on the input.
-Span inner(const ph_axis &axis, Span outputs) {
+Range inner(const ph_axis &axis, Range outputs) {
     if (axis.adaptive) return {outputs.start, outputs.start};
     const i64 room = axis.size + axis.before - (axis.ksize - 1) * axis.dilation;
     const i64 start = std::clamp(ceil_div(axis.before, axis.stride), outputs.start, outputs.end);

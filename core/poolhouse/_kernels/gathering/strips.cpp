@@ -17,17 +17,6 @@ template <class V> INLINE V masked(const char *mask) {
     else return (V)(widen<Lane<V>, u8>(mask) != 0);
 }
 
-// Return whether a comparison holds in some lane.
-template <class V> INLINE bool any(V holds) {
-#if defined(PH_AVX512)
-    return _mm512_test_epi64_mask((__m512i)holds, (__m512i)holds);
-#elif defined(PH_AVX2)
-    return _mm256_movemask_epi8((__m256i)holds);
-#else
-    return ((Vec<i64>)holds)[0] | ((Vec<i64>)holds)[1];
-#endif
-}
-
 // Call visit(i) for each i below N, unrolled. If N is 0, loop up to `count` instead.
 template <int N, class Visit> INLINE void each_of(int count, Visit visit) {
     if constexpr (N) {

@@ -42,7 +42,7 @@ class Walker {
         window.padding = divisor - window.taps;
     }
 
-    void take_singly(Span rows, Span outputs) {
+    void take_singly(Range rows, Range outputs) {
         for (i64 row = rows.start; row < rows.end; row++) {
             for (i64 output = outputs.start; output < outputs.end; output++) {
                 go_to(row, output);
@@ -56,8 +56,8 @@ class Walker {
     }
 
     // Reduce rows whose windows are alike: in strips, but for the windows that cross the ends of a row.
-    void take_rows(Span rows, Span outputs) {
-        const Span whole = inner(cuts.lane, outputs);
+    void take_rows(Range rows, Range outputs) {
+        const Range whole = inner(cuts.lane, outputs);
         if (!cuts.has_strips || rows.size() * whole.size() * cuts.packed.size < FEWEST_LANES)
             return take_singly(rows, outputs);
         take_singly(rows, {outputs.start, whole.start});
@@ -83,8 +83,8 @@ class Walker {
     void take(i64 item) {
         const i64 left = item % cuts.across() * cuts.item_outputs;
         const i64 top = item / cuts.across() % cuts.down() * cuts.item_rows;
-        const Span outputs{left, std::min(left + cuts.item_outputs, cuts.lane.outputs)};
-        const Span rows{top, std::min(top + cuts.item_rows, cuts.row.outputs)}, alike = inner(cuts.row, rows);
+        const Range outputs{left, std::min(left + cuts.item_outputs, cuts.lane.outputs)};
+        const Range rows{top, std::min(top + cuts.item_rows, cuts.row.outputs)}, alike = inner(cuts.row, rows);
         i64 sheet = item / cuts.across() / cuts.down();
         for (int i = 0; i < job.rank; i++) {
             const int at = job.nearest[i];
@@ -92,7 +92,7 @@ class Walker {
         }
         for (i64 row = rows.start; row < rows.end;) {
             const bool is_alike = alike.start <= row && row < alike.end;
-            const Span some{row, is_alike ? std::min(row + cuts.strip_rows, alike.end) : row + 1};
+            const Range some{row, is_alike ? std::min(row + cuts.strip_rows, alike.end) : row + 1};
             take_rows(some, outputs);
             row = some.end;
         }

@@ -15,10 +15,17 @@ constexpr i64 ROW = 8, GROUP_CELLS = 64, BLOCK_CELLS = 512;
 
 // Return the sum of term(First) and the terms after it, up to Count, as a tree of pairs. Zeros would not change it.
 template <int Count, int First = 0, int Width = 8, class Term> INLINE auto tree(Term term) {
-    if constexpr (Width == 1) return term(First);
-    else if constexpr (First + Width / 2 >= Count) return tree<Count, First, Width / 2>(term);
-    else return tree<Count, First, Width / 2>(term) + tree<Count, First + Width / 2, Width / 2>(term);
+    if constexpr (Width == 1) {
+        return term(First);
+    } else {
+        const auto left = tree<Count, First, Width / 2>(term);
+        if constexpr (First + Width / 2 >= Count) return left;
+        else return left + tree<Count, First + Width / 2, Width / 2>(term);
+    }
 }
+
+// Keep the loads of a tree in their order, as a CPU prefetches only for that. It is enough to fix one of each pair.
+template <class V> INLINE V in_turn(V loaded, int term) { return term % 2 ? loaded : held(loaded); }
 
 // Adds values that come one at a time. V is a float, a double or a vector of them.
 template <class V, class Total = V> class InterleavedSum {

@@ -1,14 +1,15 @@
-// Adds blocks whose cells are adjacent, as they are with channels first.
+// Adds blocks whose cells are adjacent, as they are with channels first. The kernels read whole rows of eight cells.
 #pragma once
 
 #include "order.hpp"
 
 namespace {
 
-template <class In, class T> struct PlaneSums {
+template <class In, class T> class PlaneSums {
     using V = Vec<T>;
     using Bits = Vec<Int<sizeof(T)>>;
-    static constexpr i64 L = LANES<T>, PARTS = ROW / L, IN = sizeof(In);
+    static constexpr i64 L = LANES<T>, PARTS = ROW / L, IN = sizeof(In), GROUP_BYTES = GROUP_CELLS * IN;
+    static constexpr i64 AHEAD = 2048;  // bytes
 
     // Eight values: the cells of a row, or a sum for each of eight planes or groups.
     struct Eight {
@@ -18,78 +19,106 @@ template <class In, class T> struct PlaneSums {
             UNROLL for (int i = 0; i < PARTS; i++) sum.part[i] = part[i] + other.part[i];
             return sum;
         }
+        INLINE Eight only(const Eight &mask) const {
+            Eight kept;
+            UNROLL for (int i = 0; i < PARTS; i++) kept.part[i] = (V)((Bits)part[i] & (Bits)mask.part[i]);
+            return kept;
+        }
     };
 
-    // Add each pair of neighbours, of a followed by b.
-    static INLINE Eight pairs(const Eight &a, const Eight &b) {
+    static INLINE Eight row_at(const char *group, int row) {
+        Eight cells;
+        UNROLL for (int i = 0; i < PARTS; i++) cells.part[i] = in_turn(load<T, In>(group + (row * ROW + i * L) * IN), row);
+        return cells;
+    }
+
+    // Return the mask of a last row, given how many cells there are in all.
+    static INLINE Eight last_row_of(i64 cells) {
+        Eight mask;
+        UNROLL for (int i = 0; i < PARTS; i++) mask.part[i] = (V)first_lanes<Bits>((cells - 1) % ROW + 1 - i * L);
+        return mask;
+    }
+
+    static INLINE Eight columns_of(const char *group, i64 ahead) {
+        prefetch<GROUP_BYTES>(group + ahead);
+        return tree<8>([&](int row) LAMBDA { return row_at(group, row); });
+    }
+
+    // Add each pair of neighbours, of a followed by b. If a row is one vector, all rounds but the last keep within its
+    // halves, as those shuffles are the quick ones.
+    template <bool IsLast = false> static INLINE Eight pairs(const Eight &a, const Eight &b) {
         const auto part = [&](int i) LAMBDA { return i < PARTS ? a.part[i] : b.part[i - PARTS]; };
         Eight sums;
         UNROLL for (int i = 0; i < PARTS; i++) {
             const V low = part(2 * i), high = part(2 * i + 1);
-            sums.part[i] = in_order(shuffle<Unzip<0>>(low, high) + shuffle<Unzip<1>>(low, high));
+            const V within = shuffle<Unzip<0>>(low, high) + shuffle<Unzip<1>>(low, high);
+            if constexpr (PARTS > 1) sums.part[i] = in_order(within);
+            else sums.part[i] = IsLast ? shuffle<Blocks<0>>(low, high) + shuffle<Blocks<1>>(low, high) : within;
         }
         return sums;
     }
 
-    // Return the sums of eight groups that lie `step` apart. Each has so many rows, and the last row keeps these lanes.
-    template <int Rows, bool Masks> static INLINE Eight groups(const char *from, i64 step, const Eight &kept, i64 ahead) {
-        const auto columns = [&]() LAMBDA {
-            const char *const group = std::exchange(from, from + step);
-            prefetch<Rows * ROW * IN>(group + ahead);
-            return tree<Rows>([&](int row) LAMBDA {
-                Eight cells;
-                UNROLL for (int i = 0; i < PARTS; i++) {
-                    cells.part[i] = load<T, In>(group + (row * ROW + i * L) * IN);
-                    if (Masks && row == Rows - 1) cells.part[i] = (V)((Bits)cells.part[i] & (Bits)kept.part[i]);
-                }
-                return cells;
+    // Return the sums of eight groups. columns(i) gives the sums of the columns of each.
+    template <int First = 0, int Count = 8, class Columns> static INLINE Eight groups(Columns columns) {
+        if constexpr (Count == 1) {
+            return columns(First);
+        } else {
+            const Eight left = groups<First, Count / 2>(columns);
+            return pairs<Count == 8>(left, groups<First + Count / 2, Count / 2>(columns));
+        }
+    }
+
+    static INLINE T total_of(const Eight &sums) {
+        return tree<8>([&](int group) LAMBDA { return sums.part[group / L][group % L]; }) + 0;  // it is never -0
+    }
+
+    static __attribute__((noinline)) void whole_groups(const char *from, i64 step, i64 count, Eight *sums) {
+        for (; count; count--, from += GROUP_BYTES)
+            *sums++ = groups([&](int plane) LAMBDA { return columns_of(from + plane * step, 8 * step); });
+    }
+
+    template <int Rows> static void small_planes_of(const char *from, i64 step, i64 cells, i64 batches, char *to) {
+        const i64 whole = (cells - 1) / GROUP_CELLS;
+        const Eight mask = last_row_of(cells);
+        Eight sums[8] = {};
+        for (; batches; batches--, from += 8 * step, to += sizeof(Eight)) {
+            if (whole) whole_groups(from, step, whole, sums);
+            Eight sum = groups([&](int plane) LAMBDA {
+                const char *const group = from + plane * step + whole * GROUP_BYTES;
+                prefetch<(Rows * ROW * IN - 1) / 64 * 64>(group + (whole ? 8 * step : AHEAD));
+                return tree<Rows>([&](int row) LAMBDA { return row + 1 < Rows ? row_at(group, row) : row_at(group, row).only(mask); });
             });
-        };
-        const auto two = [&]() LAMBDA {
-            const Eight first = columns();
-            return pairs(first, columns());
-        };
-        const auto four = [&]() LAMBDA {
-            const Eight first = two();
-            return pairs(first, two());
-        };
-        const Eight first = four();
-        return pairs(first, four());
-    }
-
-    template <int Rows> static __attribute__((noinline)) void some_rows(const char *from, i64 step, const Eight &kept, i64 ahead, Eight &sums) {
-        sums = groups<Rows, true>(from, step, kept, ahead);
-    }
-
-    static INLINE T block(const char *from) {
-        const Eight sums = groups<8, false>(from, GROUP_CELLS * IN, {}, 2 * BLOCK_CELLS * IN);
-        return tree<8>([&](int group) LAMBDA { return sums.part[group / L][group % L]; });
-    }
-
-    // This adds a last block that is not full, for eight planes at once.
-    class Rest {
-        static constexpr void (*KERNELS[])(const char *, i64, const Eight &, i64, Eight &) = {
-            some_rows<1>, some_rows<2>, some_rows<3>, some_rows<4>, some_rows<5>, some_rows<6>, some_rows<7>, some_rows<8>};
-        const i64 whole, last;  // so many full groups, and then one of 1 to 64 cells
-        Eight all, kept;
-
-       public:
-        explicit Rest(i64 cells) : whole((cells - 1) / GROUP_CELLS), last(cells - whole * GROUP_CELLS) {
-            for (int i = 0; i < PARTS; i++)
-                all.part[i] = (V)~Bits{}, kept.part[i] = (V)first_lanes<Bits>((last - 1) % ROW + 1 - i * L);
+            if (whole) sums[whole] = sum, sum = tree<8>([&](int group) LAMBDA { return sums[group]; });
+            UNROLL for (int i = 0; i < PARTS; i++) write(to + i * BYTES, sum.part[i] + 0);
         }
-        // Return the bytes that are read of each plane.
-        i64 reach() const { return (whole * GROUP_CELLS + (last + ROW - 1) / ROW * ROW) * IN; }
+    }
 
-        INLINE Eight sums(const char *from, i64 step) const {
-            const i64 ahead = 8 * step < 2048 ? 16 * step : 8 * step;
-            Eight sums[8];
-            for (i64 group = 0; group < whole; group++) some_rows<8>(from + group * GROUP_CELLS * IN, step, all, ahead, sums[group]);
-            KERNELS[(last - 1) / ROW](from + whole * GROUP_CELLS * IN, step, kept, ahead, sums[whole]);
-            if (!whole) return sums[0] + Eight{};
-            return tree<8>([&](int group) LAMBDA { return group <= whole ? sums[group] : Eight{}; }) + Eight{};
-        }
-    };
+   public:
+    // Return the bytes that are read of so many cells.
+    static i64 reach(i64 cells) { return divided_up(cells, ROW) * ROW * IN; }
+
+    static __attribute__((noinline)) T whole_block(const char *from) {
+        return total_of(groups([&](int group) LAMBDA { return columns_of(from + group * GROUP_BYTES, AHEAD); }));
+    }
+
+    static __attribute__((noinline)) T last_block(const char *from, i64 cells) {
+        const i64 whole = (cells - 1) / GROUP_CELLS, last = (cells - 1) % GROUP_CELLS / ROW;
+        Eight columns[8];
+        for (i64 group = 0; group < 8; group++) columns[group] = group < whole ? columns_of(from + group * GROUP_BYTES, AHEAD) : Eight{};
+        from += whole * GROUP_BYTES, prefetch<GROUP_BYTES>(from + AHEAD);
+        columns[whole] = tree<8>([&](int row) LAMBDA {
+            return row < last ? row_at(from, row) : row == last ? row_at(from, row).only(last_row_of(cells)) : Eight{};
+        });
+        return total_of(groups([&](int group) LAMBDA { return columns[group]; }));
+    }
+
+    // Write the sums of so many times eight planes, each of which is at most a block.
+    static void small_planes(const char *from, i64 step, i64 cells, i64 batches, char *to) {
+        static constexpr decltype(&small_planes) KERNELS[] = {
+            small_planes_of<1>, small_planes_of<2>, small_planes_of<3>, small_planes_of<4>,
+            small_planes_of<5>, small_planes_of<6>, small_planes_of<7>, small_planes_of<8>};
+        KERNELS[(cells - 1) % GROUP_CELLS / ROW](from, step, cells, batches, to);
+    }
 };
 
 }  // namespace

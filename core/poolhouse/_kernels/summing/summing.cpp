@@ -11,7 +11,7 @@
 
 namespace {
 
-const i64 MOST_LANES = getenv("ML") ? atoi(getenv("ML")) : 1024;  // their columns should stay in the nearest cache
+constexpr i64 MOST_LANES = 4096;        // of one item, which bounds its buffers
 constexpr i64 COPIED_LANES = 32;        // so many are copied at once, if a window's pixels lie unevenly
 constexpr i64 LEAST_SHARED_BYTES = 512;  // of a pixel; threads that read less of each are slower than one
 
@@ -29,15 +29,14 @@ template <class In, class T> class Summing {
 
     // A thread's memory.
     struct Buffers {
-        char *totals, *sums, *kernel, *copies;
+        char *totals, *sums, *copies;
     };
-    i64 line_bytes() const { return divided_up((lanes + ROW) * sizeof(double), 64) * 64; }
-    i64 kernel_bytes() const { return by_pixels ? divided_up(Pixels::buffer_bytes(lanes), 64) * 64 : 0; }
-    i64 copied_bytes() const { return by_pixels ? copies * lanes * BLOCK_CELLS * IN : 8 * divided_up(std::min(cells, BLOCK_CELLS), ROW) * ROW * IN; }
-    i64 scratch_bytes() const { return 2 * line_bytes() + kernel_bytes() + copied_bytes(); }
-    Buffers buffers_in(char *scratch) const {
-        return {scratch, scratch + line_bytes(), scratch + 2 * line_bytes(), scratch + 2 * line_bytes() + kernel_bytes()};
-    }
+    static i64 lines(i64 bytes) { return divided_up(bytes, 64) * 64; }
+    i64 totals_bytes() const { return blocks == 1 ? 0 : lines((lanes + ROW) * sizeof(double)); }
+    i64 sums_bytes() const { return lines(by_pixels ? Pixels::buffer_bytes(lanes, cells) : (lanes + ROW) * ACC); }
+    i64 copied_bytes() const { return by_pixels ? copies * lanes * BLOCK_CELLS * IN : Planes::reach(cells_of(0)); }
+    i64 scratch_bytes() const { return totals_bytes() + sums_bytes() + copied_bytes(); }
+    Buffers buffers_in(char *at) const { return {at, at + totals_bytes(), at + totals_bytes() + sums_bytes()}; }
     i64 cells_of(i64 block) const { return std::min(BLOCK_CELLS, cells - block * BLOCK_CELLS); }
 
     // Copy the cells of a block, so many bytes of each, so that they follow each other.
@@ -54,47 +53,43 @@ template <class In, class T> class Summing {
         }
     }
 
-    void add_pixels(const char *src, i64 count, i64 block, const Buffers &in, char *sums) const {
-        if (!copies)
-            return Pixels::block(src + block * BLOCK_CELLS * tap_step, tap_step, cells_of(block), count, job.limit, in.kernel, sums);
-        copy_block(src, block, count * IN, in.copies);
-        Pixels::block(in.copies, count * IN, cells_of(block), count, in.copies + copied_bytes(), in.kernel, sums);
+    const char *add_pixels(const char *src, i64 count, i64 block, const Buffers &in) const {
+        const char *from = src + block * BLOCK_CELLS * tap_step;
+        Readable readable{job.src, job.limit};
+        if (copies) copy_block(src, block, count * IN, in.copies), from = in.copies, readable = {from, from + copied_bytes()};
+        return Pixels::block(from, copies ? count * IN : tap_step, cells_of(block), count, readable, in.sums, sums_bytes());
     }
 
-    INLINE T whole_block(const char *plane, i64 block, const Buffers &in) const {
-        if (copies) copy_block(plane, block, IN, in.copies);
-        return Planes::block(copies ? in.copies : plane + block * BLOCK_CELLS * IN);
+    // The kernels read a little past a plane's end, so the input's very last cells are copied too.
+    INLINE T add_plane(const char *plane, i64 block, const Buffers &in) const {
+        const char *from = plane + block * BLOCK_CELLS * IN;
+        const i64 count = cells_of(block);
+        if (copies || job.limit - from < Planes::reach(count)) copy_block(plane, block, IN, in.copies), from = in.copies;
+        return count == BLOCK_CELLS ? Planes::whole_block(from) : Planes::last_block(from, count);
     }
 
-    // Write the sums of the last block of up to eight planes. Those at the very end are copied, as the kernel reads on.
-    INLINE void add_rests(const typename Planes::Rest &rest, const char *src, i64 count, const Buffers &in, char *sums) const {
-        const char *const from = src + (blocks - 1) * BLOCK_CELLS * IN;
-        if (!copies && job.limit - from >= 7 * lane_step + rest.reach()) return write(sums, rest.sums(from, lane_step));
-        for (i64 plane = 0; plane < count; plane++) copy_block(src + plane * lane_step, blocks - 1, IN, in.copies + plane * rest.reach());
-        write(sums, rest.sums(in.copies, rest.reach()));
+    const char *add_small_planes(const char *src, i64 count, const Buffers &in) const {
+        const i64 room = job.limit - src - Planes::reach(cells);
+        const i64 safe = copies || room < 0 ? 0 : lane_step ? (room / lane_step + 1) / 8 : count;
+        const i64 batches = std::min(safe, divided_up(count, 8));
+        Planes::small_planes(src, lane_step, cells, batches, in.sums);
+        for (i64 plane = 8 * batches; plane < count; plane++)
+            write(in.sums + plane * ACC, add_plane(src + plane * lane_step, 0, in));
+        return in.sums;
     }
 
-    // Call take(block, lane, count) once `in.sums` holds that block's sums for so many lanes, from that one on.
+    // Call take(block, lane, count, sums) with the sums of that block for so many lanes, from that one on.
     // The blocks of each lane come in their order.
     template <class Take> INLINE void each_sum(const char *src, i64 count, i64 first, i64 end, const Buffers &in, ph_pace *pace, Take take) const {
         for (i64 block = first; by_pixels && block < end; block++) {
             ph_spend(pace, divided_up(count * cells_of(block), LANES<T>));
-            add_pixels(src, count, block, in, in.sums), take(block, 0, count, in.sums);
+            take(block, 0, count, add_pixels(src, count, block, in));
         }
-        if (by_pixels) return;
-        const i64 whole = std::min(end, cells / BLOCK_CELLS);
-        const typename Planes::Rest rest(cells_of(blocks - 1));
-        for (i64 lane = 0; lane < count; lane += 8) {
-            const i64 some = std::min<i64>(8, count - lane);
-            for (i64 plane = lane; first < whole && plane < lane + some; plane++) {
-                for (i64 block = first; block < whole; block++) {
-                    const T sum = whole_block(src + plane * lane_step, block, in) + 0;
-                    ph_spend(pace, BLOCK_CELLS / LANES<T>), take(block, plane, 1, reinterpret_cast<const char *>(&sum));
-                }
+        for (i64 lane = 0; !by_pixels && lane < count; lane++) {
+            for (i64 block = first; block < end; block++) {
+                const T sum = add_plane(src + lane * lane_step, block, in);
+                ph_spend(pace, BLOCK_CELLS / LANES<T>), take(block, lane, 1, reinterpret_cast<const char *>(&sum));
             }
-            if (whole == end) continue;
-            add_rests(rest, src + lane * lane_step, some, in, in.sums);
-            ph_spend(pace, cells_of(whole)), take(whole, lane, some, in.sums);
         }
     }
 
@@ -118,11 +113,14 @@ template <class In, class T> class Summing {
     // Add every block of some planes, and store their results. One block alone is finished in its own type.
     void take_whole(i64 outer, i64 lane, const Buffers &in, ph_pace *pace) const {
         const i64 count = std::min(lanes, job.count[1] - lane);
-        if (blocks > 1) std::memset(in.totals, 0, count * sizeof(double));
-        each_sum(src_of(outer, lane), count, 0, blocks, in, pace, [&](i64, i64 at, i64 some, const char *sums) LAMBDA {
-            if (blocks > 1) return add_to(in.totals + at * sizeof(double), sums, some);
-            if (some == 1) return write(in.totals + at * ACC, read<T>(sums) + 0);
-            for (i64 i = 0; i < some; i += LANES<T>) write(in.totals + (at + i) * ACC, read<Vec<T>>(sums + i * ACC) + 0);
+        const char *const src = src_of(outer, lane);
+        if (blocks == 1) {
+            ph_spend(pace, divided_up(count * cells, LANES<T>));
+            return finish(by_pixels ? add_pixels(src, count, 0, in) : add_small_planes(src, count, in), outer, lane, count);
+        }
+        std::memset(in.totals, 0, count * sizeof(double));
+        each_sum(src, count, 0, blocks, in, pace, [&](i64, i64 at, i64 some, const char *sums) LAMBDA {
+            add_to(in.totals + at * sizeof(double), sums, some);
         });
         finish(in.totals, outer, lane, count);
     }

@@ -74,6 +74,11 @@ using Doubles = Vec<double>;
 using Ints = Vec<i32>;
 using Block = Vec<u8, 16>;
 
+struct Range {
+    i64 start, end;
+    i64 size() const { return end - start; }
+};
+
 // Divide and round up. `b` is positive, and `a` is above -b.
 inline i64 divided_up(i64 a, i64 b) { return (a + b - 1) / b; }
 
@@ -137,6 +142,11 @@ template <int Odd> struct Unzip {
         if (BYTES == 64) block = n;
         return i / block * block + i * 2 % block + Odd + (i % block >= block / 2) * n;
     }
+};
+
+// Pick the first or second 16-byte block of a, then that of b.
+template <int High> struct Blocks {
+    static constexpr int at(int i, int n, int block) { return i % block + High * block + i / block * n; }
 };
 
 // Pick the lanes from First on.
@@ -224,6 +234,25 @@ template <class Bits> INLINE Bits first_lanes(i64 count) {
 // as much as two, and NumPy does not align its arrays to them.
 template <int Bytes, class T> INLINE i64 unaligned(const char *from) {
     return -reinterpret_cast<uintptr_t>(from) % Bytes / sizeof(T);
+}
+
+// Return whether a comparison holds in some lane.
+template <class V> INLINE bool any(V holds) {
+#if defined(PH_AVX512)
+    return _mm512_test_epi64_mask((__m512i)holds, (__m512i)holds);
+#elif defined(PH_AVX2)
+    return _mm256_movemask_epi8((__m256i)holds);
+#else
+    return ((Vec<i64>)holds)[0] | ((Vec<i64>)holds)[1];
+#endif
+}
+
+// Have a vector loaded here, and once. Otherwise the compiler may move the load, or repeat it for each use.
+template <class V> INLINE V held(V loaded) {
+#ifdef PH_AVX2
+    asm volatile("" : "+x"(loaded));
+#endif
+    return loaded;
 }
 
 // Clamp each lane, and leave NaN as it is.

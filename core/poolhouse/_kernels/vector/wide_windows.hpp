@@ -5,11 +5,6 @@
 
 namespace {
 
-// Pick the first or second 16-byte block of a, then that of b.
-template <int High> struct Blocks {
-    static constexpr int at(int i, int n, int block) { return i % block + High * block + i / block * n; }
-};
-
 // Interleave the low or high halves of two whole vectors.
 template <int High> struct ZipWhole {
     static constexpr int at(int i, int n, int) { return Zip<High>::at(i, n, n); }
