@@ -28,6 +28,8 @@ def measure(layer, extra, dtype):
     out = np.empty(resolved.output_shape, DTYPES[resolved.arithmetic.out_type])
     indices = np.empty(out.shape, np.int64) if resolved.index_steps else None
     reduction = Reduction.of(resolved)
+    if reduction.interleaves:  # there is no choice to make
+        return []
     made, calls, counts = recipe(essentials(reduction), careful=False), [], []
     for isa in compiled.instruction_sets()[1:]:
         kernels = compiled.Kernels(isa, made)

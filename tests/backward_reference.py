@@ -34,17 +34,14 @@ def _extreme_shares(values, given, rule, p, dtype):
     return [np.where(winner == tap, given, 0) for tap in range(len(values))]
 
 
-def _lp_weight(values, divisor, p):
+def _lp_share(values, given, divisor, p):
     power, dialect = p.get("p", 2), p.get("dialect")
     total = reference.raised(values if dialect == "pytorch" else abs(values), power).sum(axis=0)
-    gain = (
-        1 / divisor
-        if dialect == "tflite"
-        else math.prod(p["ksize"]) / divisor
-        if dialect == "pytorch" and "ksize" in p
-        else 1
-    )
-    return np.where(total == 0, 0, gain if power == 1 else reference.raised(total * gain, 1 / power) / total)
+    gain = 1 / divisor if dialect == "tflite" else 1
+    if dialect == "pytorch" and "ksize" in p:
+        gain = math.prod(p["ksize"]) / divisor
+    is_stopped = (total == 0) | (np.isnan(total) & (power == 1 and dialect == "pytorch"))
+    return np.where(is_stopped, 0, gain * np.power(total * gain, 1 / power - 1) * given)
 
 
 @np.errstate(all="ignore")
@@ -72,8 +69,7 @@ def gradient(x, given, **p):
         if op in ("max", "min"):
             shares = _extreme_shares(values if op == "max" else -values, its_given, rule, p, dtype)
         elif op == "lp":
-            weight = _lp_weight(values, divisor, p)
-            shares = [np.where(weight == 0, 0, weight * its_given)] * len(cells)
+            shares = [_lp_share(values, its_given, divisor, p)] * len(cells)
         else:
             shares = [its_given / kind(p.get("divisor_override", divisor) if op == "avg" else 1)] * len(cells)
         for cell, share in zip(cells, shares, strict=True):

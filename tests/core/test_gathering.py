@@ -123,7 +123,8 @@ def pooled_by_its_windows(x, keywords):
     windows = {name: keywords[name] for name in keywords.keys() - {"op", "nodata", "min_valid", "output_dtype"}}
     about = poolhouse.output_shape(x.shape, x.dtype, **keywords)
     out, op, nodata = np.zeros(about["shape"], blocks.dtype_of(about["dtype"])), keywords["op"], keywords.get("nodata")
-    rest = {name: keywords.get(name) for name in ("dialect", "activation", "output_dtype")} | {"data_format": "W"}
+    rest = {name: keywords.get(name) for name in ("dialect", "activation", "output_dtype", "summation")}
+    rest["data_format"] = "W"
     for index in np.ndindex(out.shape):
         window = poolhouse.explain(np.zeros(x.shape), **windows, op="avg", index=index)
         cells = [x[tuple(cell["position"])] for cell in window["cells"] if cell["kind"] == "input"]

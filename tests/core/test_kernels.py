@@ -38,6 +38,12 @@ def run_job(job, name, x, layer, like, axis, extra, threads):
     return (got if indices is None else (got, indices)), saw_nan
 
 
+def jobs_of(kernels, isa, reduction, strides, scratch_bytes, caches):
+    if reduction.interleaves:
+        return [(compiled.SummingJob(kernels, reduction, *strides), "summing")] if isa.name != "avx512" else []
+    return [(job, name) for job, name, _ in compiled.every_job(kernels, reduction, *strides, scratch_bytes, caches)]
+
+
 def check_every_schedule(x, p, draw, want, near=16 << 10, far=256 << 10):
     """All schedules give the bits that `pool` gave, whatever their tiles, threads and pixel strides."""
     layer, like = resolve(checked(p), x.shape, x.dtype.name), want[0] if isinstance(want, tuple) else want
@@ -51,7 +57,7 @@ def check_every_schedule(x, p, draw, want, near=16 << 10, far=256 << 10):
     for isa in SETS:
         for careful in (False, True) if reference.is_float(x.dtype) and p["op"] in ("max", "min") else (False,):
             kernels = compiled.Kernels(isa, recipe(essentials(reduction), careful))
-            for job, name, _ in compiled.every_job(kernels, reduction, x.strides, strides, layer.scratch_bytes, caches):
+            for job, name in jobs_of(kernels, isa, reduction, (x.strides, strides), layer.scratch_bytes, caches):
                 got, saw_nan = run_job(job, name, x, layer, like, axis, extra, draw.choice([1, 1, 3, 16]))
                 note = f"{isa.name} {name} {x.shape} {p}"
                 if saw_nan:
@@ -148,7 +154,8 @@ def test_no_layout_changes_a_long_sum(shape, dtype):
     x = np.ones(shape, reference.dtype_of(dtype))
     x.reshape(shape[0], -1)[:, [0, shape[-1] if shape[1:] == (300, 5) else 1]] = 1e20, -1e20
     space = "HW"[3 - len(shape) :]
-    p = {"op": "sum", "output_size": 1, "output_dtype": "float32"}
+    x = np.concatenate([x, x], axis=1)  # a global sum has another order
+    p = {"op": "sum", "output_size": [2, 1][: len(space)], "output_dtype": "float32"}
     first = poolhouse.pool(x, **p, data_format=f"C{space}")
     last = np.moveaxis(x, 0, -1).copy()
     assert_same(poolhouse.pool(last, **p, data_format=f"{space}C", output_format=f"C{space}"), first)
@@ -230,4 +237,23 @@ def test_a_long_row_is_added_from_left_to_right(spread):
     x = random_numbers.permuted(np.hstack([half, -half]).astype(np.float32), axis=1)
     want = x.astype(np.float64).cumsum(1)[:, -1:].astype(np.float32)
     assert want.any() == (spread > 0)
-    check_every_schedule(x, {"op": "sum", "output_size": 1, "data_format": "CW"}, random.Random(0), want)
+    check_every_schedule(
+        np.tile(x, 2), {"op": "sum", "output_size": 2, "data_format": "CW"}, random.Random(0), np.tile(want, 2)
+    )
+
+
+@sampled("first", range(0, CASES // 2, 30), every=10)
+def test_the_commonest_windows_over_planes(first):
+    for seed in range(first, first + 30):
+        draw = random.Random(seed)
+        ksize, stride = draw.choice([(3, 1), (3, 2), (3, 2), (2, 2)])
+        shape = [draw.choice([1, 2, 9]), *(draw.randint(3, draw.choice([9, 20, 75])) for _ in "HW")]
+        p = {"op": draw.choice(["max", "min", "avg", "sum"]), "dialect": draw.choice(["tensorflow", "pytorch", "onnx"])}
+        p |= {"data_format": "CHW", "ksize": [ksize] * 2, "strides": [stride] * 2, "ceil_mode": draw.random() < 0.3}
+        p |= {"explicit_paddings": [[draw.randint(0, ksize - 2), draw.randint(0, 1)] for _ in "HW"]}
+        p |= {"count_include_pad": draw.random() < 0.5, "activation": draw.choice(["NONE"] * 4 + ["RELU_N1_TO_1"])}
+        x = values(draw, shape, "float32", specials=draw.random() < 0.3)
+        x[tuple(draw.choice([0, n - 1, draw.randrange(n)]) for n in shape)] = draw.choice([np.nan, 0.5])
+        got = poolhouse.pool(x, **p)
+        assert_agrees(got, reference.pool(x, **p), x, p)
+        check_every_schedule(x, p, draw, got, draw.choice([64, 16 << 10]))

@@ -49,7 +49,7 @@ def _torch_forward(tensor, p):
 
 def _pytorch_departs(x, p):
     if p["op"] == "lp":
-        return np.isinf(x).any() or (p["p"] == 1 and np.isnan(x).any())
+        return p["p"] == 0.5 and (x == -np.inf).any()
     return p["data_format"] == "NDHWC" and p["op"] in ("max", "min") and _has_all_lowest_window(x, p)
 
 

@@ -41,6 +41,8 @@ class Shares:
         self._sum_type = "float64" if arithmetic.power or arithmetic.in_type == "float64" else "float32"
         self._number = DTYPES[self._sum_type].type
         self._cell = self._number(x[tuple(place)])
+        self._handed_on: list[float] = []
+        """What each window of lp that was asked for hands to its cells, before the cell's own factor."""
 
     def _read(self, output: Mapping[str, int]) -> list[Array]:
         """Return the cells that a window reads along each axis, each of them once."""
@@ -126,11 +128,14 @@ class Shares:
         powers = mapped(lambda some: raised(np.abs(some) if power.magnitude else some, power.p), values, "float64")
         total, gain = np.float64(added_in_order(powers)), power.gain / window.get("divisor", 1)
         y = raised(total * gain, 1 / power.p)
-        window["weight"] = weight = 0.0 if total == 0 else gain if power.p == 1 else float(y / total)
-        window["share"] = self._scaled(power, _weighted(window))
+        is_stopped = total == 0 or (power.p == 1 and not power.magnitude and math.isnan(total))
+        weight = gain if power.p == 1 else math.inf ** (1 / power.p - 1) if math.isinf(total) else float(y / total)
+        window["weight"] = weight = 0.0 if is_stopped else weight
+        self._handed_on.append(0.0 if is_stopped else weight * window["gradient"])
+        window["share"] = self._scaled(power, self._handed_on[-1])
         window["detail"] = f"the weight {weight:.9g} is the window's value {y:.9g} over its sum of powers {total:.9g}"
-        if total == 0:
-            window["detail"] = "the window's powers add up to 0, so its weight is 0"
+        if is_stopped:
+            window["detail"] = f"the window's powers add up to {total:g}, so it hands on nothing"
 
     @np.errstate(all="ignore")
     def of(self, output: Mapping[str, int]) -> HoldingWindow:
@@ -158,7 +163,7 @@ class Shares:
     def steps(self, windows: Sequence[HoldingWindow], count: int) -> list[ExplainedStep]:
         """Return the steps from the shares to the cell's gradient. They have values if all `count` windows are here."""
         power, dtype, is_whole = self._arithmetic.power, self._arithmetic.in_type, len(windows) == count
-        terms = np.array([0, *(_weighted(one) if power else one["share"] for one in windows)], self._sum_type)
+        terms = np.array([0, *(self._handed_on if power else (one["share"] for one in windows))], self._sum_type)
         total = float(added_in_order(terms))
         what = f"of {'gradient * weight over' if power else 'the shares of'} {count} window{'s' * (count != 1)}"
         detail = f"{what}, in row-major order, in {self._sum_type}" if count else "no window holds the cell"
@@ -172,8 +177,3 @@ class Shares:
         if is_whole and (stored := rounded_to(total, dtype)) != total and not math.isnan(total):
             steps.append({"step": "round", "detail": f"to {dtype}", "value": stored})
         return steps
-
-
-def _weighted(window: HoldingWindow) -> float:
-    """Return what a window of lp hands to each of its cells, before the cell's own factor."""
-    return window["weight"] * window["gradient"] if window["weight"] else 0.0

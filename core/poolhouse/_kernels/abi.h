@@ -125,6 +125,9 @@ struct ph_strip;
 typedef int (*ph_strip_fn)(const struct ph_strip *);
 typedef void (*ph_deinterleave_fn)(const ph_grid *, int64_t apart, int64_t ahead);
 
+struct ph_square; /* it is in square/square.h */
+typedef int (*ph_square_fn)(const struct ph_square *);
+
 struct ph_gradient;                    /* it is in backward/backward.h */
 struct ph_summing;                     /* it is in summing/summing.h */
 typedef int (*ph_checkpoint_fn)(void); /* gives the milliseconds until the next, or -1 to stop the job */
@@ -137,6 +140,7 @@ typedef struct {
     ph_box_fn transposing; /* one lane, and taps[0] is any number of adjacent values */
     ph_box_fn horizontal;  /* the same, for at least a vector of them; a float sum takes one row */
     ph_sweep_fn sweep;
+    ph_square_fn square;
 } ph_reducers;
 
 typedef struct {

@@ -87,6 +87,7 @@ cdef extern from "abi.h" nogil:
         ph_box_fn transposing
         ph_box_fn horizontal
         ph_sweep_fn sweep
+        int (*square)(const void *) noexcept nogil
 
     ctypedef struct ph_isa:
         const char *name
@@ -121,6 +122,23 @@ cdef extern from "axis.h" nogil:
         int64_t first, taps, divisor
 
     ph_reach ph_reach_of(const Axis *, int64_t)
+
+
+cdef extern from "square/square.h" nogil:
+    ctypedef struct ph_square:
+        const ph_accumulation *how
+        const Axis *y
+        const Axis *x
+        const char *src
+        const char *start
+        const char *limit
+        char *dst
+        int64_t planes, first_row, rows
+        int64_t src_step[2]
+        int64_t dst_step[2]
+        int clamp, counts
+        float divisor
+        float bounds[2]
 
 
 cdef extern from "scalars.h" nogil:

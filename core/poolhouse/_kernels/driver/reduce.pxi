@@ -137,6 +137,18 @@ cdef void reduce_windows(Worker *w, const Reducer *reducer, const View *src, con
             run_rectangle(w, reducer, &box, zyx, x)
 
 
+cdef void run_square(Worker *w, const View *src, const char *limit, const View *dst) noexcept nogil:
+    cdef const Recipe *r = w.recipe
+    cdef ph_square job
+    job.how, job.y, job.x = &r.of_input.how, w.s.axis + Y, w.s.axis + X
+    job.src, job.start, job.limit, job.dst = src.at + w.z_run.first * src.z, w.call.src, limit, dst.at
+    job.planes, job.first_row, job.rows = w.n[PLANE], w.start[Y], w.n[Y]
+    job.src_step[0], job.src_step[1], job.dst_step[0], job.dst_step[1] = src.plane, src.y, dst.plane, dst.y
+    job.clamp, job.counts, job.divisor = r.clamps, r.counts_divisors, r.divisor
+    job.bounds[0], job.bounds[1] = read_real(job.how.lo, PH_F32), read_real(job.how.hi, PH_F32)
+    w.saw_nan |= r.of_input.loops.square(&job)
+
+
 cdef inline View results_view(const Worker *w, int64_t slack) noexcept nogil:
     cdef int64_t pixel = w.n[LANE] * w.recipe.acc_size, row = w.n[X] * pixel + slack
     return View(buffer_at(w, RESULTS), w.n[Y] * row, 0, row, pixel)
@@ -153,6 +165,9 @@ cdef View reduce_slice(Worker *w, const View *src, const char *limit, const View
     """Reduce one z of a tile, and return where the accumulators are."""
     cdef int64_t pixel = w.n[LANE] * w.recipe.acc_size, pitch = w.s.column_pitch
     cdef View columns, target
+    if w.s.method.across == SQUARE:
+        run_square(w, src, limit, dst)
+        return dst[0]
     if w.s.method.down == WHOLE:
         target = target_view(w, dst, w.y_runs.n * w.x_runs.n)
         reduce_windows(w, &w.recipe.of_input, src, limit, &target, &w.z_run, &w.y_runs, &w.x_runs)

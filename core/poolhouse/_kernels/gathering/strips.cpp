@@ -343,7 +343,8 @@ template <int K> ph_strip_fn as_pooled(const ph_rule &rule) {
     if (rule.out_type != in || ph_size_of(in) < 4) return nullptr;
     if (rule.interleaves && (K > 1 || rule.acc_type != in)) return nullptr;
     if (rule.acc_type == PH_F32)
-        return rule.by_columns || rule.interleaves ? real_sums<float, float, true, K, true> : real_sums<float, float, true, K>;
+        return rule.by_columns || rule.interleaves ? real_sums<float, float, true, K, true>
+                                                   : real_sums<float, float, true, K>;
     if constexpr (K == 1)
         return in == PH_F32 ? real_sums<float, double, true, K, true> : real_sums<double, double, true, K, true>;
     return nullptr;
@@ -359,7 +360,8 @@ template <bool Skips, int K> ph_strip_fn adding(const ph_rule &rule, i64 taps) {
     const bool is_plain = rule.formula == PH_EVEN && in == out && !rule.clamps && !rule.counts_padding;
     if (rounds && is_plain && taps <= PH_MOST_NARROW_TAPS && ph_size_of(in) <= 2)
         return ph_size_of(in) == 1 ? narrow_means<i8, Skips, K> : narrow_means<i16, Skips, K>;
-    if (rule.acc_type == PH_F32 || ((rule.by_columns || rule.interleaves) && ph_is_float(in))) return Skips ? as_pooled<K>(rule) : nullptr;
+    if (rule.acc_type == PH_F32 || ((rule.by_columns || rule.interleaves) && ph_is_float(in)))
+        return Skips ? as_pooled<K>(rule) : nullptr;
     return with_type(in, [](auto value) -> ph_strip_fn {
         using In = decltype(value);
         constexpr bool is_held = std::is_floating_point_v<In> || (is_whole<In> && sizeof(In) <= 4);

@@ -4,7 +4,7 @@
 cpdef enum Count:
     TILE, CALL, POINT, LOOPED_POINT, NARROW_POINT
     UNROLLED_TAP, UNROLLED_STORE, LOOPED_TAP, LOOPED_STORE, TAP_LOOP, LONE_TAP, SHIFTED_TAP, FAR_TAP, COLD_TAP
-    HALVING_ROW, HALVING_STORE, TALL_TAP, TALL_STORE, JOINED_TAP, JOINED_STORE
+    HALVING_ROW, HALVING_STORE, TALL_TAP, TALL_STORE, JOINED_TAP, JOINED_STORE, SQUARE_ROW, SQUARE_STORE
     TRANSPOSING_POINT, TRANSPOSING_VECTOR, WIDE_TAP, HORIZONTAL_POINT, HORIZONTAL_ROW, SWEEP_STEP, LONE_SWEEP_STEP
     DIVISION, COMPACT_STEP, TRANSPOSED, TRANSPOSED_BYTES
     FINISH_POINT, FINISH_FLOAT, FINISH_INTEGER, FINISH_TABLE, FAR_BUFFER, COSTLY_TAP, SCALAR
@@ -144,6 +144,14 @@ cdef void count_windows(Tally *t, const Reducer *reducer, double height, double 
         add(t, FAR_TAP, stored * outer * inner)
 
 
+cdef void count_square(Tally *t) noexcept:
+    cdef const Axis *x = t.s.axis + X
+    cdef double vectors = t.rows * ceil(t.columns / t.width)
+    add(t, SQUARE_ROW, t.rows if x.stride == 2 else vectors / t.s.tile[Y] * 4)  # or the start of a strip
+    add(t, SQUARE_STORE, vectors * (1.5 if x.ksize == 3 and x.stride == 2 else 1))
+    add(t, DIVISION, vectors * t.s.recipe.rounds)
+
+
 cdef void count_columns_and_across(Tally *t) noexcept:
     cdef const Schedule *s = t.s
     cdef const Reducer *of_input = &s.recipe.of_input
@@ -209,7 +217,9 @@ cdef double nanoseconds(Schedule *s, Tally *t) noexcept:
     for at in range(6):
         in_bytes *= s.axis[at].size
     t.is_large = in_bytes > 1 << 20 and not s.by_planes
-    if s.method.down == WHOLE:
+    if s.method.across == SQUARE:
+        count_square(t)
+    elif s.method.down == WHOLE:
         count_windows(t, &s.recipe.of_input, s.axis[Y].most_taps * mean_taps(s.axis + Z), mean_runs(s, Y))
     else:
         count_columns_and_across(t)

@@ -65,6 +65,20 @@ cdef bint can_join(const Schedule *s) noexcept:
             and not (s.by_planes or has_overhang) and (s.packed_dst or not s.method.fuses))
 
 
+cdef bint suits_square(const Axis *axis, const Axis *x) noexcept:
+    cdef bint is_usual = (x.ksize == 3 and x.stride <= 2) or x.ksize == x.stride == 2
+    cdef bint is_alike = axis.ksize == x.ksize and axis.stride == x.stride and axis.dilation == 1 and not axis.adaptive
+    return is_usual and is_alike and 0 <= axis.before <= axis.ksize - 2 and axis.end <= axis.size + 1
+
+
+cdef bint can_square(const Schedule *s) noexcept:
+    cdef const Axis *x = s.axis + X
+    cdef bint is_flat = s.axis[Z].ksize == 1 and not (s.axis[Z].edges or s.axis[Z].adaptive)
+    cdef bint has_rows = s.axis[LANE].size == 1 and s.packed_src and s.packed_dst and x.outputs <= LONGEST_TILE
+    return (s.recipe.of_input.loops.square != NULL and is_flat and has_rows and not s.recipe.ordered
+            and suits_square(x, x) and suits_square(s.axis + Y, x))
+
+
 cdef bint down_is_right(const Schedule *s) noexcept:
     if s.method.down == WHOLE:
         return not s.method.pads
@@ -90,6 +104,8 @@ cdef bint across_is_right(const Schedule *s) noexcept:
         halves = (by_values and in_order and reducer.loops.halving != NULL and x.stride == 2 and x.ksize in (2, 3)
                   and (s.packed_dst or not m.fuses) and (window_rows(s) <= MOST_HALVED_ROWS or not whole))
         return halves if m.across == HALVING else whole or not halves  # over the column buffer, halving always wins
+    if m.across == SQUARE:
+        return whole and m.fuses and can_square(s)
     if m.across == JOINED:
         return not whole and can_join(s)
     if m.across == TRANSPOSING:

@@ -1,12 +1,12 @@
 # Tries every arrangement and method that is right for a layer, and keeps the cheapest.
 
 cdef Caches CACHES = Caches(16 << 10, 256 << 10)
-cdef int METHODS = 3 * 8 * 2 * 2  # Down, Across, pads and fuses
+cdef int METHODS = 3 * 9 * 2 * 2  # Down, Across, pads and fuses
 
 
 cdef bint try_method(Schedule *s, int method, Caches caches, double most_scratch) noexcept:
     """Give `s` this method, and return whether that is right and small enough. The first method always is."""
-    s.method = Method(<Down>(method // 32), <Across>(method // 4 % 8), method // 2 % 2, method % 2)
+    s.method = Method(<Down>(method // 36), <Across>(method // 4 % 9), method // 2 % 2, method % 2)
     if not is_right(s):
         return False
     if s.by_planes:

@@ -25,6 +25,10 @@ cdef inline bint buffers_cells(const Schedule *s) noexcept:
     return s.method.down != WHOLE or s.method.across == DENSE
 
 
+cdef inline bint takes_whole_rows(const Schedule *s) noexcept:
+    return s.method.across in (JOINED, SQUARE)
+
+
 cdef double row_bytes(const Schedule *s, int64_t columns, int64_t lanes) noexcept:
     cdef double pixels = max(extent(s.axis + X, columns, s.method.pads), columns) if buffers_cells(s) else columns
     return pixels * lanes * s.recipe.acc_size
@@ -35,6 +39,8 @@ cdef int64_t least_rows(const Schedule *s) noexcept:
     cdef int64_t rows = 1
     if s.method.down == SWEPT:  # a sweep gains only within a tile
         rows = min(max(ceil_div(y.ksize, y.stride), 8), 48)
+    if s.method.across == SQUARE:  # it keeps rows in registers
+        rows = 16
     if s.axis[X].adaptive or s.axis[X].edges > 2:  # many short runs, each of which is a call
         rows = max(rows, min(512 // pixel_bytes(s), 16))
     return min(rows, y.outputs)
@@ -62,7 +68,7 @@ cdef void cut_tile(Schedule *s, Caches caches) noexcept:
         if 0 < s.axis[LANE].size % lanes * acc < s.recipe.isa.vector_bytes:  # a last tile that fills no vector is slow
             lanes = min(lanes + 128 // acc, s.axis[LANE].size)
     # A tile may be somewhat too large, if it then holds a whole row.
-    if s.method.across != JOINED and (row_bytes(s, columns, lanes) > 2 * room or columns > LONGEST_TILE):
+    if not takes_whole_rows(s) and (row_bytes(s, columns, lanes) > 2 * room or columns > LONGEST_TILE):
         fit = room // (lanes * acc) // (x.stride if buffers_cells(s) else 1)
         columns = evened(x.outputs, max(min(fit, LONGEST_TILE), fewest_columns), 1)
     # Two buffers have this many rows, and both must fit.
@@ -94,7 +100,7 @@ cdef double count_tiles(Schedule *s) noexcept:
 cdef void split(Schedule *s, int threads) noexcept:
     """Shrink the tiles, from the outside in, until there are two for each thread."""
     cdef int64_t lane_unit = (s.recipe.isa.vector_bytes if s.by_planes else 512) // s.recipe.in_size, more, length
-    for dimension in range(LANE if s.by_planes else PLANE, X if s.method.across == JOINED else 6):
+    for dimension in range(LANE if s.by_planes else PLANE, X if takes_whole_rows(s) else 6):
         more = <int64_t>ceil(threads * (1 if dimension == LANE else 2) / count_tiles(s))  # short lanes read slowly
         if more > 1:
             length = evened(s.axis[dimension].outputs, s.tile[dimension] // more, lane_unit if dimension == LANE else 1)

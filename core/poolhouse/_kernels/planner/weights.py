@@ -11,7 +11,7 @@ NANOSECONDS = {
         "lone_sweep_step": 0.43, "division": 0.057, "compact_step": 0.49, "transposed": 0.62, "transposed_bytes": 0.091,
         "finish_point": 0.01, "finish_float": 0.54, "finish_integer": 0.24, "finish_table": 0.98, "far_buffer": 0.11,
         "costly_tap": 0.2, "scalar": 0.54, "halving_row": 0.72, "tall_tap": 0.25, "tall_store": 0.01,
-        "joined_tap": 0.58, "joined_store": 0.25,
+        "joined_tap": 0.58, "joined_store": 0.25, "square_row": 0.7, "square_store": 0.75,
     },
     "avx512": {
         "tile": 220.0, "call": 0.01, "point": 0.013, "looped_point": 3.1, "narrow_point": 0.01, "unrolled_tap": 0.32,
@@ -22,6 +22,7 @@ NANOSECONDS = {
         "transposed_bytes": 0.013, "finish_point": 0.01, "finish_float": 0.67, "finish_integer": 0.01,
         "finish_table": 0.86, "far_buffer": 0.072, "costly_tap": 0.077, "scalar": 0.47, "halving_row": 0.41,
         "tall_tap": 0.45, "tall_store": 0.01, "joined_tap": 0.46, "joined_store": 0.098,
+        "square_row": 0.7, "square_store": 0.75,
     },
 }  # fmt: skip
 

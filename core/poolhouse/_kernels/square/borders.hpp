@@ -16,7 +16,8 @@ template <class R> struct Borders {
     const V seed;
     const float *const bounds;  // NULL unless the results are clamped
 
-    INLINE explicit Borders(const ph_square &job) : seed(splat<V>(read<float>(job.how->seed))), bounds(job.clamp ? job.bounds : nullptr) {}
+    INLINE explicit Borders(const ph_square &job)
+        : seed(splat<V>(read<float>(job.how->seed))), bounds(job.clamp ? job.bounds : nullptr) {}
 
     // Return a mask with which `kept` leaves these lanes as they are, and makes the others count for nothing.
     static INLINE Ints mask_of(Ints is_inside) { return R::ADDS ? is_inside : ~is_inside; }
@@ -49,7 +50,9 @@ struct Counted {
     float first, middle, last;
 
     Counted(const ph_square &job, const ph_axis *axis, Range some)
-        : first(counted(job, axis, some.start)), middle(job.counts ? axis->ksize : 1), last(counted(job, axis, some.end - 1)) {}
+        : first(counted(job, axis, some.start)),
+          middle(job.counts ? axis->ksize : 1),
+          last(counted(job, axis, some.end - 1)) {}
 };
 
 // Return the divisors of a vector of windows in a row, but for the factor of their rows.

@@ -20,22 +20,24 @@ template <int Which> struct OneLane {
 
 template <class R, int K, int Before> class HalvedRows {
     using V = Floats;
-    static constexpr i64 L = LANES<float>;
+    static constexpr i64 L = LANES<float>, PREFETCHED_ROW = 256;  // a CPU follows shorter rows by itself
     static constexpr bool LOOKS_AHEAD = K == 3 && !Before;
 
     const ph_square &job;
-    const i64 width = job.x->outputs, last = (width - 1) / L;  // the number of a row's last vector
+    const i64 width = job.x->outputs, last = (width - 1) / L;            // the number of a row's last vector
     const i64 cells = std::min(job.x->end, job.x->size) - 2 * L * last;  // that its windows read from its start on
     const uintptr_t dst_end = end_of_packed(job);
     const Counted down{job, job.y, {job.first_row, job.first_row + job.rows}};
-    const V divisors[3] = {in_order(divisors_from(job, 0)), in_order(divisors_from(job, last > 1 ? L : 0)), in_order(divisors_from(job, last * L))};
+    const V divisors[3] = {in_order(divisors_from(job, 0)), in_order(divisors_from(job, last > 1 ? L : 0)),
+                           in_order(divisors_from(job, last *L))};
     i64 plane = 0, row = 0;
 
     // Go on from the current row. Unless it is careful, it stops where it would read or write too far.
     template <bool Careful> __attribute__((noinline)) int resume() {
         const Borders<R> borders(job);
-        const i64 step = job.src_step[1], dst_step = job.dst_step[1], rows = job.rows, last = this->last, cells = this->cells;
-        const i64 top_row = 2 * job.first_row - Before, ahead = step < 1024 ? 2048 : 2 * step;
+        const i64 step = job.src_step[1], dst_step = job.dst_step[1], rows = job.rows, last = this->last,
+                  cells = this->cells;
+        const i64 top_row = 2 * job.first_row - job.y->before, ahead = step < 1024 ? 2048 : 2 * step;
         const bool ends_outside = top_row + 2 * (rows - 1) + K > job.y->size;
         const char *const safe = job.limit - (K - 1) * step - 4 * (2 * L * last + divided_up(cells, L) * L);
         const uintptr_t dst_safe = dst_end ? dst_end - (last + 1) * BYTES : 0;
@@ -43,36 +45,43 @@ template <class R, int K, int Before> class HalvedRows {
         V probes[2] = {};
 
         // A row that is outside the input is replaced by its neighbour, which an extreme does not mind and a sum masks.
-        const auto take = [&](auto is_border, const char *top, char *to, bool starts_outside, bool ends_outside, float counted) LAMBDA {
+        const auto take = [&](auto is_border, const char *top, char *to, bool starts_outside, bool ends_outside,
+                              float counted) LAMBDA {
             const char *const middle = top + (K - 2) * step, *const bottom = ends_outside ? middle : middle + step;
-            const Ints masks[] = {borders.mask_of(splat<Ints>(starts_outside - 1)), borders.mask_of(splat<Ints>(ends_outside - 1))};
+            const Ints masks[] = {borders.mask_of(splat<Ints>(starts_outside - 1)),
+                                  borders.mask_of(splat<Ints>(ends_outside - 1))};
             top = starts_outside ? middle : top;
             const auto column = [&](i64 at, V &probe) LAMBDA {
-                const auto tap = [&](const char *row) LAMBDA { return Careful ? load_before<float, float>(row + at, job.limit) : read<V>(row + at); };
+                const auto tap = [&](const char *row) LAMBDA {
+                    return Careful ? load_before<float, float>(row + at, job.limit) : read<V>(row + at);
+                };
                 V upper = K == 3 ? tap(top) : V{}, centre = tap(middle), lower = tap(bottom);
                 if (R::WATCHES) centre = held(centre), lower = held(lower);
                 borders.watch(probe, centre, lower);
                 if (is_border && K == 3) borders.watch(probe, upper, upper);
                 if (is_border && R::ADDS) upper = borders.kept(upper, masks[0]), lower = borders.kept(lower, masks[1]);
-                return K == 2 ? R::combine(borders.first(centre), lower) : borders.joined(upper, borders.first(centre), lower);
+                return K == 2 ? R::combine(borders.first(centre), lower)
+                              : borders.joined(upper, borders.first(centre), lower);
             };
             const auto windows = [&](V a, V b, V beside, bool is_last, V divisor) LAMBDA {
                 const V even = shuffle<Unzip<0>>(a, b), odd = shuffle<Unzip<1>>(a, b);
                 const V moved = Before ? shuffle<OneLane<L - 1>>(odd, beside) : shuffle<OneLane<0>>(even, beside);
                 const V third = shuffle<Neighbour<Before ? -1 : 1>>(moved, moved), end = LOOKS_AHEAD ? third : odd;
                 const V kept = is_last ? borders.kept(end, right) : end;
-                const V value = K == 2 ? R::combine(even, kept) : Before ? borders.joined(third, even, kept) : borders.joined(even, odd, kept);
+                const V value = K == 2   ? R::combine(even, kept)
+                                : Before ? borders.joined(third, even, kept)
+                                         : borders.joined(even, odd, kept);
                 return in_order(borders.finished(value, divisor * counted));
             };
             V a = column(0, probes[0]), earlier = borders.seed, divisor = divisors[0];
             i64 at = 0;
             for (i64 left = last; left; left--, at += 2 * BYTES, to += BYTES, divisor = divisors[1]) {
-                if (PFR) prefetch<4 * BYTES>(middle + 2 * at + ahead);
+                if (step >= PREFETCHED_ROW) prefetch<4 * BYTES>(middle + 2 * at + ahead);
                 const V b = column(at + BYTES, probes[1]), next = column(at + 2 * BYTES, probes[0]);
                 write(to, windows(a, b, Before ? earlier : next, false, divisor));
                 a = next, earlier = b;
             }
-            if (PFR) prefetch<4 * BYTES>(middle + 2 * at + ahead);
+            if (step >= PREFETCHED_ROW) prefetch<4 * BYTES>(middle + 2 * at + ahead);
             V b = a, next = a;
             if (cells > L) b = column(at + BYTES, probes[1]);
             if (LOOKS_AHEAD && cells > 2 * L) next = column(at + 2 * BYTES, probes[0]);
@@ -89,7 +98,10 @@ template <class R, int K, int Before> class HalvedRows {
                     return this->plane = plane, this->row = row, saw_nan();
                 const bool is_first = K == 3 && !row, is_last = row + 1 == rows;
                 if (Careful || is_first || (is_last && ends_outside))
-                    take(std::true_type{}, top, to, is_first && top_row < 0, is_last && ends_outside, is_first ? down.first : is_last ? down.last : down.middle);
+                    take(std::true_type{}, top, to, is_first && top_row < 0, is_last && ends_outside,
+                         is_first  ? down.first
+                         : is_last ? down.last
+                                   : down.middle);
                 else take(std::false_type{}, top, to, false, false, down.middle);
             }
         }

@@ -1,4 +1,4 @@
-/* The square kernels reduce the commonest float32 windows straight into the output, borders included: 3x3 at stride 1
+/* The square kernels reduce the commonest windows over planes of float32 straight into the output, borders included: 3x3 at stride 1
  * or 2, and 2x2 at stride 2. At most one row and one column of a window lie outside the input on each side. */
 #ifndef POOLHOUSE_SQUARE_H
 #define POOLHOUSE_SQUARE_H
@@ -6,7 +6,7 @@
 #include "../abi.h"
 #include "../axis.h"
 
-/* Some whole rows of the output, in each of some planes or images. */
+/* Some whole rows of the output, in each of some planes. */
 typedef struct ph_square {
     const ph_accumulation *how;
     const ph_axis *y, *x;

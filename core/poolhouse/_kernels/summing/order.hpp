@@ -35,9 +35,8 @@ template <class V, class Total = V> class InterleavedSum {
 
     __attribute__((noinline)) void end_group() {
         while (held < GROUP_CELLS) cells[held++] = V{};
-        groups[group++] = tree<8>([&](int column) LAMBDA {
-            return tree<8>([&](int row) LAMBDA { return cells[row * ROW + column]; });
-        });
+        groups[group++] = tree<8>(
+            [&](int column) LAMBDA { return tree<8>([&](int row) LAMBDA { return cells[row * ROW + column]; }); });
         held = 0;
         if (group == 8) end_block();
     }

@@ -25,7 +25,8 @@ struct Pass {
 // the sums have this much room on either side for theirs.
 constexpr i64 MARGIN = 2 * BYTES;
 
-template <class In, class T, int Count, class Load> INLINE void add_step(const Pass &pass, const char *from, char *to, Load load) {
+template <class In, class T, int Count, class Load>
+INLINE void add_step(const Pass &pass, const char *from, char *to, Load load) {
     const auto sum = [&](const char *from) LAMBDA {
         return tree<Count>([&](int run) LAMBDA { return in_turn(load(from + run * pass.step), run); });
     };
@@ -36,7 +37,8 @@ template <class In, class T, int Count, class Load> INLINE void add_step(const P
 }
 
 // Take a step that would pass the end of the input. It has eight runs, of which only so many are not zeros.
-template <class In, class T> __attribute__((noinline, cold)) void add_last_step(Pass pass, int count, const char *from, char *to) {
+template <class In, class T>
+__attribute__((noinline, cold)) void add_last_step(Pass pass, int count, const char *from, char *to) {
     int loads = 0;
     add_step<In, T, 8>(pass, from, to, [&](const char *at) LAMBDA {
         return loads++ % 8 < count ? load_before<T, In>(at, pass.readable.limit) : Vec<T>{};
@@ -51,19 +53,22 @@ template <class In, class T, int Count> INLINE void add_runs(const Pass pass) {
     char *to = pass.to - aligns * misplaced * sizeof(T);
     const char *later = from + std::max<i64>(Count * pass.step, 2048);
     const i64 safe = pass.readable.limit - from - (Count - 1) * pass.step;
-    for (i64 steps = std::min(divided_up(end - from, STEP), safe / STEP); steps; steps--, from += STEP, to += 2 * BYTES) {
+    for (i64 steps = std::min(divided_up(end - from, STEP), safe / STEP); steps;
+         steps--, from += STEP, to += 2 * BYTES) {
         if (Count == 8 && pass.prefetches) prefetch<Count * STEP>(later), later += Count * STEP;
         add_step<In, T, Count>(pass, from, to, [](const char *at) LAMBDA { return load<T, In>(at); });
     }
     if (__builtin_expect(from < end, 0)) add_last_step<In, T>(pass, Count, from, to);
 }
 
-template <class In, class T, int Count> __attribute__((noinline)) void add_runs_apart(const Pass &pass) { add_runs<In, T, Count>(pass); }
+template <class In, class T, int Count> __attribute__((noinline)) void add_runs_apart(const Pass &pass) {
+    add_runs<In, T, Count>(pass);
+}
 
 template <class In, class T> INLINE void run_pass(i64 count, const Pass &pass) {
-    static constexpr void (*KERNELS[])(const Pass &) = {add_runs_apart<In, T, 1>, add_runs_apart<In, T, 2>, add_runs_apart<In, T, 3>,
-                                                        add_runs_apart<In, T, 4>, add_runs_apart<In, T, 5>, add_runs_apart<In, T, 6>,
-                                                        add_runs_apart<In, T, 7>};
+    static constexpr void (*KERNELS[])(const Pass &) = {
+        add_runs_apart<In, T, 1>, add_runs_apart<In, T, 2>, add_runs_apart<In, T, 3>, add_runs_apart<In, T, 4>,
+        add_runs_apart<In, T, 5>, add_runs_apart<In, T, 6>, add_runs_apart<In, T, 7>};
     if (count == 8) return add_runs<In, T, 8>(pass);
     const Pass copy = pass;  // so that the usual pass need not be put in memory
     KERNELS[count - 1](copy);
@@ -79,7 +84,8 @@ template <class In, class T> struct PixelSums {
     }
 
     // Return where the sums of a block are, within the buffer. Its pixels lie `step` apart.
-    static const char *block(const char *from, i64 step, i64 cells, i64 lanes, Readable readable, char *buffer, i64 buffer_bytes) {
+    static const char *block(const char *from, i64 step, i64 cells, i64 lanes, Readable readable, char *buffer,
+                             i64 buffer_bytes) {
         const i64 pitch = pitch_of(lanes), phase = IN == ACC ? reinterpret_cast<uintptr_t>(from) % 64 : 0;
         const bool is_narrow = lanes <= NARROW && step == lanes * IN;
         char *const columns = buffer + 64 + phase, *const stack = columns + (is_narrow ? pitch_of(ROW * lanes) : 0);
@@ -94,14 +100,22 @@ template <class In, class T> struct PixelSums {
             const i64 held = std::min(cells, GROUP_CELLS), width = std::min(held, ROW), taller = held % ROW;
             for (i64 column = 0; !is_narrow && column < width; column++) {
                 const bool is_last = cells == held && column + 1 == width;
-                run_pass<In, T>(held / ROW + (column < taller), leaf(group * ROW + column, is_last, from + column * step, ROW * step, readable));
+                run_pass<In, T>(held / ROW + (column < taller),
+                                leaf(group * ROW + column, is_last, from + column * step, ROW * step, readable));
             }
             if (!is_narrow) continue;
-            if (taller) run_pass<In, T>(held / ROW + 1, {from, ROW * step, taller * lanes, readable, columns, 0, 0, false});
+            if (taller)
+                run_pass<In, T>(held / ROW + 1, {from, ROW * step, taller * lanes, readable, columns, 0, 0, false});
             const char *const rest = from + taller * step;  // its pass must not write before its own columns
             if (held >= ROW)
-                run_pass<In, T>(held / ROW, {rest, ROW * step, (ROW - taller) * lanes, {taller ? rest : readable.start, readable.limit},
-                                             columns + taller * lanes * ACC, 0, 0, step <= PREFETCHED});
+                run_pass<In, T>(held / ROW, {rest,
+                                             ROW * step,
+                                             (ROW - taller) * lanes,
+                                             {taller ? rest : readable.start, readable.limit},
+                                             columns + taller * lanes * ACC,
+                                             0,
+                                             0,
+                                             step <= PREFETCHED});
             run_pass<T, T>(width, leaf(group, cells == held, columns, lanes * ACC, {columns, buffer + buffer_bytes}));
         }
         return stack;

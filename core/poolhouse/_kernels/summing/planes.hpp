@@ -28,7 +28,8 @@ template <class In, class T> class PlaneSums {
 
     static INLINE Eight row_at(const char *group, int row) {
         Eight cells;
-        UNROLL for (int i = 0; i < PARTS; i++) cells.part[i] = in_turn(load<T, In>(group + (row * ROW + i * L) * IN), row);
+        UNROLL for (int i = 0; i < PARTS; i++) cells.part[i] =
+            in_turn(load<T, In>(group + (row * ROW + i * L) * IN), row);
         return cells;
     }
 
@@ -86,7 +87,9 @@ template <class In, class T> class PlaneSums {
             Eight sum = groups([&](int plane) LAMBDA {
                 const char *const group = from + plane * step + whole * GROUP_BYTES;
                 prefetch<(Rows * ROW * IN - 1) / 64 * 64>(group + (whole ? 8 * step : AHEAD));
-                return tree<Rows>([&](int row) LAMBDA { return row + 1 < Rows ? row_at(group, row) : row_at(group, row).only(mask); });
+                return tree<Rows>([&](int row) LAMBDA {
+                    return row + 1 < Rows ? row_at(group, row) : row_at(group, row).only(mask);
+                });
             });
             if (whole) sums[whole] = sum, sum = tree<8>([&](int group) LAMBDA { return sums[group]; });
             UNROLL for (int i = 0; i < PARTS; i++) write(to + i * BYTES, sum.part[i] + 0);
@@ -104,7 +107,8 @@ template <class In, class T> class PlaneSums {
     static __attribute__((noinline)) T last_block(const char *from, i64 cells) {
         const i64 whole = (cells - 1) / GROUP_CELLS, last = (cells - 1) % GROUP_CELLS / ROW;
         Eight columns[8];
-        for (i64 group = 0; group < 8; group++) columns[group] = group < whole ? columns_of(from + group * GROUP_BYTES, AHEAD) : Eight{};
+        for (i64 group = 0; group < 8; group++)
+            columns[group] = group < whole ? columns_of(from + group * GROUP_BYTES, AHEAD) : Eight{};
         from += whole * GROUP_BYTES, prefetch<GROUP_BYTES>(from + AHEAD);
         columns[whole] = tree<8>([&](int row) LAMBDA {
             return row < last ? row_at(from, row) : row == last ? row_at(from, row).only(last_row_of(cells)) : Eight{};

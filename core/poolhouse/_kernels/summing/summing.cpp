@@ -11,8 +11,8 @@
 
 namespace {
 
-constexpr i64 MOST_LANES = 4096;        // of one item, which bounds its buffers
-constexpr i64 COPIED_LANES = 32;        // so many are copied at once, if a window's pixels lie unevenly
+constexpr i64 MOST_LANES = 4096;         // of one item, which bounds its buffers
+constexpr i64 COPIED_LANES = 32;         // so many are copied at once, if a window's pixels lie unevenly
 constexpr i64 LEAST_SHARED_BYTES = 512;  // of a pixel; threads that read less of each are slower than one
 
 template <class In, class T> class Summing {
@@ -23,7 +23,7 @@ template <class In, class T> class Summing {
     const ph_summing &job;
     const i64 cells = job.taps[0] * job.taps[1] * job.taps[2], blocks = divided_up(cells, BLOCK_CELLS);
     const i64 lane_step = job.src_step[1], tap_step = job.tap_step[2];
-    const bool by_pixels = job.count[1] > 1 && lane_step == IN && tap_step != IN;
+    const bool by_pixels = job.count[1] > 1 && lane_step == IN &&tap_step != IN;
     const bool copies = job.taps[2] < cells || !(by_pixels || tap_step == IN);
     i64 lanes;  // of one item
 
@@ -42,8 +42,10 @@ template <class In, class T> class Summing {
     // Copy the cells of a block, so many bytes of each, so that they follow each other.
     void copy_block(const char *plane, i64 block, i64 bytes, char *to) const {
         for (i64 cell = block * BLOCK_CELLS, left = cells_of(block); left;) {
-            const i64 row = cell / job.taps[2], column = cell % job.taps[2], count = std::min(left, job.taps[2] - column);
-            const char *from = plane + row / job.taps[1] * job.tap_step[0] + row % job.taps[1] * job.tap_step[1] + column * tap_step;
+            const i64 row = cell / job.taps[2], column = cell % job.taps[2],
+                      count = std::min(left, job.taps[2] - column);
+            const char *from =
+                plane + row / job.taps[1] * job.tap_step[0] + row % job.taps[1] * job.tap_step[1] + column * tap_step;
             if (tap_step == bytes) std::memcpy(to, from, count * bytes);
             for (i64 at = 0; tap_step != bytes && at < count; at++, from += tap_step) {
                 if (bytes == IN) write(to + at * IN, read<In>(from));
@@ -56,15 +58,18 @@ template <class In, class T> class Summing {
     const char *add_pixels(const char *src, i64 count, i64 block, const Buffers &in) const {
         const char *from = src + block * BLOCK_CELLS * tap_step;
         Readable readable{job.src, job.limit};
-        if (copies) copy_block(src, block, count * IN, in.copies), from = in.copies, readable = {from, from + copied_bytes()};
-        return Pixels::block(from, copies ? count * IN : tap_step, cells_of(block), count, readable, in.sums, sums_bytes());
+        if (copies)
+            copy_block(src, block, count * IN, in.copies), from = in.copies, readable = {from, from + copied_bytes()};
+        return Pixels::block(from, copies ? count * IN : tap_step, cells_of(block), count, readable, in.sums,
+                             sums_bytes());
     }
 
     // The kernels read a little past a plane's end, so the input's very last cells are copied too.
     INLINE T add_plane(const char *plane, i64 block, const Buffers &in) const {
         const char *from = plane + block * BLOCK_CELLS * IN;
         const i64 count = cells_of(block);
-        if (copies || job.limit - from < Planes::reach(count)) copy_block(plane, block, IN, in.copies), from = in.copies;
+        if (copies || job.limit - from < Planes::reach(count))
+            copy_block(plane, block, IN, in.copies), from = in.copies;
         return count == BLOCK_CELLS ? Planes::whole_block(from) : Planes::last_block(from, count);
     }
 
@@ -80,7 +85,8 @@ template <class In, class T> class Summing {
 
     // Call take(block, lane, count, sums) with the sums of that block for so many lanes, from that one on.
     // The blocks of each lane come in their order.
-    template <class Take> INLINE void each_sum(const char *src, i64 count, i64 first, i64 end, const Buffers &in, ph_pace *pace, Take take) const {
+    template <class Take> INLINE void each_sum(const char *src, i64 count, i64 first, i64 end, const Buffers &in,
+                                               ph_pace *pace, Take take) const {
         for (i64 block = first; by_pixels && block < end; block++) {
             ph_spend(pace, divided_up(count * cells_of(block), LANES<T>));
             take(block, 0, count, add_pixels(src, count, block, in));
@@ -104,7 +110,12 @@ template <class In, class T> class Summing {
         ph_finish call = job.finish;
         const i64 step = job.dst_step[1], size = ph_size_of(call.how->acc_type);
         const bool is_run = step == ph_size_of(call.how->out_type);
-        call.grid = {totals, job.dst + outer * job.dst_step[0] + lane * step, {1, 1, is_run ? 1 : count}, {0, 0, size}, {0, 0, step}, is_run ? count : 1};
+        call.grid = {totals,
+                     job.dst + outer * job.dst_step[0] + lane * step,
+                     {1, 1, is_run ? 1 : count},
+                     {0, 0, size},
+                     {0, 0, step},
+                     is_run ? count : 1};
         job.finisher(&call);
     }
 
@@ -116,7 +127,8 @@ template <class In, class T> class Summing {
         const char *const src = src_of(outer, lane);
         if (blocks == 1) {
             ph_spend(pace, divided_up(count * cells, LANES<T>));
-            return finish(by_pixels ? add_pixels(src, count, 0, in) : add_small_planes(src, count, in), outer, lane, count);
+            return finish(by_pixels ? add_pixels(src, count, 0, in) : add_small_planes(src, count, in), outer, lane,
+                          count);
         }
         std::memset(in.totals, 0, count * sizeof(double));
         each_sum(src, count, 0, blocks, in, pace, [&](i64, i64 at, i64 some, const char *sums) LAMBDA {
@@ -125,13 +137,17 @@ template <class In, class T> class Summing {
         finish(in.totals, outer, lane, count);
     }
 
-    // Few planes leave threads idle, so they share the blocks. Each block's sums are kept, and added in order at the end.
+    // Few planes leave threads idle, so they share the blocks. Each block's sums are kept, and added in order at the
+    // end.
     int share_blocks(int threads, ph_checkpoint_fn checkpoint) const {
-        const i64 planes = job.count[1], groups = divided_up(planes, lanes), parts = std::min<i64>(blocks, threads * (1 + 3 * (blocks * planes > 4096 * threads)));
+        const i64 planes = job.count[1], groups = divided_up(planes, lanes),
+                  parts = std::min<i64>(blocks, threads * (1 + 3 * (blocks * planes > 4096 * threads)));
         const i64 kept_bytes = job.count[0] * blocks * planes * ACC;
         char *const kept = static_cast<char *>(std::malloc(kept_bytes + (planes + 2 * ROW) * sizeof(double)));
         if (!kept) return 1;
-        const auto part_start = [&](i64 part) { return divided_up(cells * part / parts - BLOCK_CELLS / 2, BLOCK_CELLS); };
+        const auto part_start = [&](i64 part) {
+            return divided_up(cells * part / parts - BLOCK_CELLS / 2, BLOCK_CELLS);
+        };
         const auto take = [&](i64 item, char *scratch, ph_pace *pace) {
             const i64 part = item / groups % parts, outer = item / groups / parts, lane = item % groups * lanes;
             const i64 first = part ? part_start(part) : 0, end = part + 1 < parts ? part_start(part + 1) : blocks;
@@ -143,8 +159,10 @@ template <class In, class T> class Summing {
         };
         const int failed = share_items(job.count[0] * parts * groups, threads, scratch_bytes(), checkpoint, take);
         for (i64 outer = 0; !failed && outer < job.count[0]; outer++) {
-            char *const totals = static_cast<char *>(std::memset(kept + kept_bytes, 0, (planes + 2 * ROW) * sizeof(double)));
-            for (i64 block = 0; block < blocks; block++) add_to(totals, kept + (outer * blocks + block) * planes * ACC, planes);
+            char *const totals =
+                static_cast<char *>(std::memset(kept + kept_bytes, 0, (planes + 2 * ROW) * sizeof(double)));
+            for (i64 block = 0; block < blocks; block++)
+                add_to(totals, kept + (outer * blocks + block) * planes * ACC, planes);
             finish(totals, outer, 0, planes);
         }
         return std::free(kept), failed;
@@ -163,12 +181,14 @@ template <class In, class T> class Summing {
         const i64 wanted = job.count[0] >= 4 * threads || job.count[0] % threads == 0 ? 1 : threads;
         const i64 most = by_pixels ? planes * IN / LEAST_SHARED_BYTES : planes / 8;  // parts of the lanes
         cut_lanes(parts);
-        if (wanted > 1 && blocks > 1 && (most < wanted || (by_pixels && blocks >= 3 * wanted))) return share_blocks(threads, checkpoint);
+        if (wanted > 1 && blocks > 1 && (most < wanted || (by_pixels && blocks >= 3 * wanted)))
+            return share_blocks(threads, checkpoint);
         cut_lanes(std::max(parts, std::min(divided_up(parts, wanted) * wanted, most)));
         const i64 groups = divided_up(planes, lanes);
-        return share_items(job.count[0] * groups, threads, scratch_bytes(), checkpoint, [&](i64 item, char *scratch, ph_pace *pace) {
-            take_whole(item / groups, item % groups * lanes, buffers_in(scratch), pace);
-        });
+        return share_items(job.count[0] * groups, threads, scratch_bytes(), checkpoint,
+                           [&](i64 item, char *scratch, ph_pace *pace) {
+                               take_whole(item / groups, item % groups * lanes, buffers_in(scratch), pace);
+                           });
     }
 };
 

@@ -6,7 +6,13 @@
 
 using namespace PH_SPACE;
 
-static ph_reducers reducers(const ph_accumulation *how) { return how->combine == PH_ADD ? sums(how) : extremes(how); }
+static ph_reducers reducers(const ph_accumulation *how) {
+    ph_reducers found = how->combine == PH_ADD ? sums(how) : extremes(how);
+#if defined(PH_AVX2) || defined(PH_NEON)
+    found.square = square(how);
+#endif
+    return found;
+}
 
 #ifdef PH_TUNED
 #define GATHERING strips, deinterleaver

@@ -10,6 +10,7 @@
 namespace PH_SPACE {
 ph_reducers sums(const ph_accumulation *);
 ph_reducers extremes(const ph_accumulation *);
+ph_square_fn square(const ph_accumulation *);
 ph_finish_fn finisher(const ph_finishing *);
 void compact(const ph_grid *, int keep, int every);
 int compacted(int keep, int every);
