@@ -52,9 +52,9 @@ def test_random_global_averages(first):
             p = {"op": "avg", "output_size": 1, "data_format": layout, "output_format": f"NC{space}"}
             laid = np.ascontiguousarray(reference.arranged(x, f"NC{space}", layout))
             assert_same(poolhouse.pool(laid, **p), want, p)
-            holed, summing = np.where(laid > 1, laid.dtype.type(-8192), laid), p | {"op": "sum"}  # a hole counts as 0
+            holed, summing = np.where(laid > 1, laid.dtype.type(8192), laid), p | {"op": "sum"}  # a hole counts as 0
             with_zeros = poolhouse.pool(np.where(laid > 1, laid.dtype.type(0), laid), **summing)
-            assert_same(poolhouse.pool(holed, nodata=-8192, **summing), with_zeros, p)
+            assert_same(poolhouse.pool(holed, nodata=8192, **summing), with_zeros, p)
             check_every_schedule(laid, p, draw, want)
         assert poolhouse.explain(laid, index=0, **p)["sum"] == total.flat[0]
 
