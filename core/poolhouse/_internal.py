@@ -22,6 +22,7 @@ from ._explaining.answers import (
 from ._explaining.explain import Explanation
 from ._files.reports import json_pieces
 from ._frameworks import MODEL_FORMATS, RUNTIMES
+from ._frameworks.archive import ZIP_DAMAGE, ZipView
 from ._frameworks.memory import Meter
 from ._info import Installation
 from ._layer.cost import Cost

@@ -30,8 +30,12 @@ class Unpooling(BackwardOperation):
     name, vocabulary = "unpool", UnpoolParams
     input_names = ("input", "indices")
 
-    def __init__(self, target: Unpooled, stored: str, runtime: str, origin: Sequence[int] = ()) -> None:
-        """`runtime` is for messages, and so is `origin`, which is where a block's values start in the whole input."""
+    def __init__(self, target: Unpooled, stored: str, runtime: str, copies: bool, origin: Sequence[int] = ()) -> None:
+        """`copies` says that the indices must be copied, as int64.
+
+        `runtime` is for messages, and so is `origin`, which is where a block's values start in the whole input.
+        """
+        self._copies = copies
         self.target, self._runtime, self._origin = target, runtime, origin or (0,) * len(target.axes)
         self.output_shape, self.tensor_types = target.shape, {"output": stored}
         self._limit = target.limit
@@ -46,7 +50,7 @@ class Unpooling(BackwardOperation):
             raise refusal("indices", f"of the input's shape, {list(shape)}", index_shape)
         if is_float(index_type) or index_type == "bool":
             raise refusal("indices", "of an integer type, such as int64", index_type)
-        return cls(target, stored, params.runtime.name)
+        return cls(target, stored, params.runtime.name, index_dtype not in _INDEX_TYPES)
 
     @staticmethod
     @cached_by_keywords
@@ -75,10 +79,9 @@ class Unpooling(BackwardOperation):
 
     @cached_property
     def cost(self) -> Cost:
-        """The indices may have to be copied, as int64."""
         cells, values = math.prod(self.output_shape), math.prod(axis.outputs for axis in self.target.axes)
         output_bytes = bytes_of(self.output_shape, self.tensor_types)
-        return Cost(cells, output_bytes, cells + values, 8 * values, "output_shape", "output_shape")
+        return Cost(cells, output_bytes, cells + values, self._copies * 8 * values, "output_shape", "output_shape")
 
     @property
     def tile_cells(self) -> int:
@@ -88,7 +91,7 @@ class Unpooling(BackwardOperation):
         pairs = zip(self._order, self.target.axes, strict=True)
         target = replace(self.target, axes=tuple(own if isinstance(axes[at], Uncut) else axes[at] for at, own in pairs))
         origin = [start + (cells.start or 0) for start, cells in zip(self._origin, reads, strict=True)]
-        return type(self)(target, self.tensor_types["output"], self._runtime, origin)
+        return type(self)(target, self.tensor_types["output"], self._runtime, self._copies, origin)
 
     def new_output(self, name: str, x: Array) -> Array:
         return empty_like(x.transpose(self._order), DTYPES[self.tensor_types[name]], self.output_shape)

@@ -23,9 +23,6 @@ class Explanation:
         self.cost = self._kind.cost
         """The most that an answer takes, whatever its index. All of its memory counts as `scratch_bytes`."""
 
-    def working_bytes(self) -> int:
-        return self.cost.scratch_bytes
-
     def answer(self, index: Any) -> ExplainAnswer:
         return self._kind.answer(index)
 

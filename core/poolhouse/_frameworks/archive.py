@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from .._checkpoint import checkpoint
 from .._errors import PoolError, shown
 from .findings import damaged
 from .memory import Ledger, too_large
@@ -21,7 +22,7 @@ _JSON_COPIES = 5
 """Text is held as bytes and as strings, which may take four bytes for each character."""
 _JSON_BYTES = {b"{": 768, b"[": 384, b",": 128}
 """What an object, an array and one more value take while they are parsed and validated."""
-_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, OverflowError
+ZIP_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, OverflowError
 
 
 def _damaged(detail: object) -> PoolError:
@@ -34,11 +35,11 @@ def _first_fault(error: ValidationError) -> str:
     return f"cannot be read{place} ({fault['msg']})"
 
 
-class _View(io.RawIOBase):
+class ZipView(io.RawIOBase):
     """A file whose bytes are not copied. zipfile reads the list of members at once, so a long read is refused."""
 
-    def __init__(self, content: memoryview) -> None:
-        self._content, self._at = content, 0
+    def __init__(self, content: memoryview, longest_read: int, too_long: Exception) -> None:
+        self._content, self._at, self._longest_read, self._too_long = content, 0, longest_read, too_long
 
     def seekable(self) -> bool:
         return True
@@ -51,9 +52,10 @@ class _View(io.RawIOBase):
         return at
 
     def read(self, size: int | None = -1) -> bytes:
+        checkpoint()
         part = self._content[self._at :][: None if size is None or size < 0 else size]
-        if len(part) > MOST_DIRECTORY_BYTES:
-            raise too_large(MOST_DIRECTORY_BYTES, "bytes in its list of members")
+        if len(part) > self._longest_read:
+            raise self._too_long
         self._at += len(part)
         return bytes(part)
 
@@ -64,11 +66,12 @@ def is_zip(content: memoryview) -> bool:
 
 class Archive:
     def __init__(self, content: memoryview) -> None:
+        too_long = too_large(MOST_DIRECTORY_BYTES, "bytes in its list of members")
         try:
-            self._zip = zipfile.ZipFile(_View(content))
+            self._zip = zipfile.ZipFile(ZipView(content, MOST_DIRECTORY_BYTES, too_long))
         except PoolError:
             raise
-        except _DAMAGE as error:
+        except ZIP_DAMAGE as error:
             raise _damaged(error) from None
         self.names = self._zip.namelist()
         self._counts = Counter(self.names)
@@ -90,7 +93,7 @@ class Archive:
         try:
             with self._zip.open(member) as file:
                 return b"".join(iter(lambda: file.read(1 << 20), b""))
-        except _DAMAGE as error:
+        except ZIP_DAMAGE as error:
             raise _damaged(error) from None
 
     def parsed(self, name: str, schema: TypeAdapter[T], ledger: Ledger, suffix: str) -> T:

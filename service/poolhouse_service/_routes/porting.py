@@ -46,9 +46,9 @@ _Question = Callable[[Document, Exchange], Mapping[str, Any] | Reply]
 
 
 def _prepare(question: _Question, exchange: Exchange) -> Work:
-    exchange.refuse_query()
     if form_of(exchange.header(b"content-type"), exchange.body, b"") != JSON:
         raise Problem(415, "Content-Type", f"Content-Type must be {JSON} here; send a tensor's bytes as b64.")
+    exchange.refuse_query()
     document = Document(exchange.body, exchange.share)
 
     def reply() -> Reply:

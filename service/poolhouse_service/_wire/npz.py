@@ -1,16 +1,14 @@
 """The arrays of an .npz body. Stored ones stay in the body's memory, and deflated ones are paid for first."""
 
 import contextlib
-import io
 import zipfile
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from poolhouse import PoolError
-from poolhouse._internal import Array, Tensors, checkpoint, files, refusal, shown
+from poolhouse._internal import ZIP_DAMAGE, Array, Tensors, ZipView, files, refusal, shown
 
 from .._admission import Share
 from .._problems import Problem, malformed
@@ -21,31 +19,6 @@ _PIECE = 128 << 10
 _ALIGNMENT = 16
 _IS_ENCRYPTED = 0x41
 """The flags of a member that has either kind of encryption."""
-_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, OverflowError
-
-
-class _Body(io.RawIOBase):
-    """The body as a file, which io.BytesIO would copy."""
-
-    def __init__(self, body: memoryview) -> None:
-        self._body, self._at = body, 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (at := offset + (0, self._at, len(self._body))[whence]) < 0:
-            raise OSError("an offset lies before its start")
-        self._at = at
-        return at
-
-    def read(self, size: int | None = -1) -> bytes:
-        checkpoint()
-        part = self._body[self._at :][: None if size is None or size < 0 else size]
-        if len(part) > _PIECE:
-            raise Problem(413, "body", f"body is an .npz file whose list of arrays is over {_PIECE} bytes long.")
-        self._at += len(part)
-        return bytes(part)
 
 
 def saving(names: tuple[str, ...]) -> str:
@@ -59,7 +32,7 @@ def _naming_damage(name: str, what: str) -> Iterator[None]:
         yield
     except PoolError:
         raise
-    except _DAMAGE as error:
+    except ZIP_DAMAGE as error:
         cause = str(error)[:100].rstrip(".") or "it ends too soon"
         raise malformed(f"{name} {what}: {cause}. {CURL_HINT}", name) from None
 
@@ -104,7 +77,8 @@ def read_npz(body: memoryview, names: tuple[str, ...], dtype: Any, share: Share)
 
     A stored array may start at any byte, so it is written back a little earlier, over the end of its member's header.
     """
-    file, arrays, end = _Body(body), {}, 0
+    too_long = Problem(413, "body", f"body is an .npz file whose list of arrays is over {_PIECE} bytes long.")
+    file, arrays, end = ZipView(body, _PIECE, too_long), {}, 0
     with _naming_damage("body", "is not a whole .npz file"):
         archive = zipfile.ZipFile(file)
     members = _members(archive, names)

@@ -143,7 +143,7 @@ def test_the_cost_is_known_first_and_is_that_of_a_part(p):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < explanation.working_bytes() + 2**16 < 2**25 and explanation.cost.taps < 10**7
+    assert peak < explanation.cost.scratch_bytes + 2**16 < 2**25 and explanation.cost.taps < 10**7
 
 
 @pytest.mark.parametrize(
