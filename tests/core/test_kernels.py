@@ -243,13 +243,17 @@ def test_a_long_row_is_added_from_left_to_right(spread):
 
 
 @sampled("first", range(0, CASES // 2, 30), every=10)
-def test_the_commonest_windows_over_planes(first):
+def test_the_commonest_windows(first):
     for seed in range(first, first + 30):
         draw = random.Random(seed)
         ksize, stride = draw.choice([(3, 1), (3, 2), (3, 2), (2, 2)])
         shape = [draw.choice([1, 2, 9]), *(draw.randint(3, draw.choice([9, 20, 75])) for _ in "HW")]
+        is_last = draw.random() < 0.4
+        if is_last:
+            shape = [draw.randint(3, 9), draw.randint(3, 9), draw.choice([8, 9, 20, 64, 72, 75, 2100])]
         p = {"op": draw.choice(["max", "min", "avg", "sum"]), "dialect": draw.choice(["tensorflow", "pytorch", "onnx"])}
-        p |= {"data_format": "CHW", "ksize": [ksize] * 2, "strides": [stride] * 2, "ceil_mode": draw.random() < 0.3}
+        p |= {"ksize": [ksize] * 2, "strides": [stride] * 2, "ceil_mode": draw.random() < 0.3}
+        p |= {"data_format": "HWC" if is_last else "CHW"}
         p |= {"explicit_paddings": [[draw.randint(0, ksize - 2), draw.randint(0, 1)] for _ in "HW"]}
         p |= {"count_include_pad": draw.random() < 0.5, "activation": draw.choice(["NONE"] * 4 + ["RELU_N1_TO_1"])}
         x = values(draw, shape, "float32", specials=draw.random() < 0.3)

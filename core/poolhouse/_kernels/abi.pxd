@@ -133,9 +133,9 @@ cdef extern from "square/square.h" nogil:
         const char *start
         const char *limit
         char *dst
-        int64_t planes, first_row, rows
-        int64_t src_step[2]
-        int64_t dst_step[2]
+        int64_t planes, first_row, rows, lanes
+        int64_t src_step[3]
+        int64_t dst_step[3]
         int clamp, counts
         float divisor
         float bounds[2]

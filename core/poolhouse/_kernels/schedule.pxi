@@ -39,7 +39,7 @@ cpdef enum Across:  # how a window's columns are reduced
     FLAT         # as DENSE, but on the padded column buffer as one long row, in passes that widen the windows
     SWEEP        # overlapping windows share their work
     JOINED       # short rows of the column buffer lie end to end, at stride 1; taps in another row are masked
-    SQUARE       # the commonest windows over planes of float32 have kernels that take their borders too (square/)
+    SQUARE       # the commonest windows of float32 have kernels that take their borders too (square/)
 
 
 ctypedef struct Method:  # planner/methods.pxi says which are right for a layer

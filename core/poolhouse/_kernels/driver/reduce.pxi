@@ -142,8 +142,8 @@ cdef void run_square(Worker *w, const View *src, const char *limit, const View *
     cdef ph_square job
     job.how, job.y, job.x = &r.of_input.how, w.s.axis + Y, w.s.axis + X
     job.src, job.start, job.limit, job.dst = src.at + w.z_run.first * src.z, w.call.src, limit, dst.at
-    job.planes, job.first_row, job.rows = w.n[PLANE], w.start[Y], w.n[Y]
-    job.src_step[0], job.src_step[1], job.dst_step[0], job.dst_step[1] = src.plane, src.y, dst.plane, dst.y
+    job.planes, job.first_row, job.rows, job.lanes = w.n[PLANE], w.start[Y], w.n[Y], w.n[LANE]
+    job.src_step[:], job.dst_step[:] = [src.plane, src.y, src.x], [dst.plane, dst.y, dst.x]
     job.clamp, job.counts, job.divisor = r.clamps, r.counts_divisors, r.divisor
     job.bounds[0], job.bounds[1] = read_real(job.how.lo, PH_F32), read_real(job.how.hi, PH_F32)
     w.saw_nan |= r.of_input.loops.square(&job)

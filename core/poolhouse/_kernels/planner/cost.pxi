@@ -146,8 +146,11 @@ cdef void count_windows(Tally *t, const Reducer *reducer, double height, double 
 
 cdef void count_square(Tally *t) noexcept:
     cdef const Axis *x = t.s.axis + X
-    cdef double vectors = t.rows * ceil(t.columns / t.width)
-    add(t, SQUARE_ROW, t.rows if x.stride == 2 else vectors / t.s.tile[Y] * 4)  # or the start of a strip
+    cdef double vectors = t.rows * (t.columns * ceil(t.lanes / t.width) if t.lanes > 1 else ceil(t.columns / t.width))
+    if t.lanes > 1:  # each loop starts anew: over a pixel, along a row, or down a strip
+        add(t, SQUARE_ROW, t.rows * (t.columns + 20))
+    else:
+        add(t, SQUARE_ROW, t.rows * (1 if x.stride == 2 else 4 * vectors / t.rows / t.s.tile[Y]) * 1.3)
     add(t, SQUARE_STORE, vectors * (1.5 if x.ksize == 3 and x.stride == 2 else 1))
     add(t, DIVISION, vectors * t.s.recipe.rounds)
 

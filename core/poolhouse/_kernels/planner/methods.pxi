@@ -3,6 +3,7 @@
 cdef enum:
     MOST_HALVED_ROWS = 256   # the halving kernel never pauses
     LONGEST_SWEEP = 1 << 20  # taps; a sweep pauses only between windows
+    LONGEST_SQUARE_ROW = 1 << 20  # values; the square kernels never pause
 
 
 cdef inline int64_t pixel_bytes(const Schedule *s) noexcept:
@@ -74,8 +75,10 @@ cdef bint suits_square(const Axis *axis, const Axis *x) noexcept:
 cdef bint can_square(const Schedule *s) noexcept:
     cdef const Axis *x = s.axis + X
     cdef bint is_flat = s.axis[Z].ksize == 1 and not (s.axis[Z].edges or s.axis[Z].adaptive)
-    cdef bint has_rows = s.axis[LANE].size == 1 and s.packed_src and s.packed_dst and x.outputs <= LONGEST_TILE
-    return (s.recipe.of_input.loops.square != NULL and is_flat and has_rows and not s.recipe.ordered
+    cdef bint has_rows = s.axis[LANE].size == 1 and s.packed_src and s.packed_dst
+    cdef bint has_pixels = pixel_bytes(s) >= s.recipe.isa.vector_bytes and x.ksize == 3 and not s.stages
+    return (s.recipe.of_input.loops.square != NULL and is_flat and (has_rows or has_pixels)
+            and not (s.recipe.ordered or s.by_planes) and <double>x.outputs * s.axis[LANE].size <= LONGEST_SQUARE_ROW
             and suits_square(x, x) and suits_square(s.axis + Y, x))
 
 

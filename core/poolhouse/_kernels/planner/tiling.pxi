@@ -63,7 +63,7 @@ cdef void cut_tile(Schedule *s, Caches caches) noexcept:
     cdef int64_t fewest_rows = least_rows(s), fewest_columns = least_columns(s), rows, fit
     cdef bint buffered = s.method.down != WHOLE or not s.method.fuses or s.stages
     cdef int64_t room = caches.near if buffered else 4 * caches.near
-    if lanes * acc > 256:  # take only so many that the smallest useful tile fits the second cache
+    if lanes * acc > 256 and s.method.across != SQUARE:  # take only so many that the smallest useful tile fits the second cache
         lanes = evened(lanes, max(caches.far / (fewest_rows * row_bytes(s, fewest_columns, 1)), 128 // acc), 128 // acc)
         if 0 < s.axis[LANE].size % lanes * acc < s.recipe.isa.vector_bytes:  # a last tile that fills no vector is slow
             lanes = min(lanes + 128 // acc, s.axis[LANE].size)

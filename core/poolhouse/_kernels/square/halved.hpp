@@ -33,9 +33,9 @@ template <class R, int K, int Before> class HalvedRows {
     i64 plane = 0, row = 0;
 
     // Go on from the current row. Unless it is careful, it stops where it would read or write too far.
-    template <bool Careful> __attribute__((noinline)) int resume() {
+    template <bool Careful, bool IsShort = false> __attribute__((noinline)) int resume() {
         const Borders<R> borders(job);
-        const i64 step = job.src_step[1], dst_step = job.dst_step[1], rows = job.rows, last = this->last,
+        const i64 step = job.src_step[1], dst_step = job.dst_step[1], rows = job.rows, last = IsShort ? 0 : this->last,
                   cells = this->cells;
         const i64 top_row = 2 * job.first_row - job.y->before, ahead = step < 1024 ? 2048 : 2 * step;
         const bool ends_outside = top_row + 2 * (rows - 1) + K > job.y->size;
@@ -76,12 +76,12 @@ template <class R, int K, int Before> class HalvedRows {
             V a = column(0, probes[0]), earlier = borders.seed, divisor = divisors[0];
             i64 at = 0;
             for (i64 left = last; left; left--, at += 2 * BYTES, to += BYTES, divisor = divisors[1]) {
-                if (step >= PREFETCHED_ROW) prefetch<4 * BYTES>(middle + 2 * at + ahead);
+                if (!IsShort && step >= PREFETCHED_ROW) prefetch<4 * BYTES>(middle + 2 * at + ahead);
                 const V b = column(at + BYTES, probes[1]), next = column(at + 2 * BYTES, probes[0]);
                 write(to, windows(a, b, Before ? earlier : next, false, divisor));
                 a = next, earlier = b;
             }
-            if (step >= PREFETCHED_ROW) prefetch<4 * BYTES>(middle + 2 * at + ahead);
+            if (!IsShort && step >= PREFETCHED_ROW) prefetch<4 * BYTES>(middle + 2 * at + ahead);
             V b = a, next = a;
             if (cells > L) b = column(at + BYTES, probes[1]);
             if (LOOKS_AHEAD && cells > 2 * L) next = column(at + 2 * BYTES, probes[0]);
@@ -93,17 +93,22 @@ template <class R, int K, int Before> class HalvedRows {
         for (i64 plane = this->plane, row = this->row; plane < job.planes; plane++, row = 0) {
             const char *top = job.src + plane * job.src_step[0] + (top_row + 2 * row) * step;
             char *to = job.dst + plane * job.dst_step[0] + row * dst_step;
-            for (; row < rows; row++, top += 2 * step, to += dst_step) {
-                if (!Careful && (top > safe || reinterpret_cast<uintptr_t>(to) > dst_safe))
-                    return this->plane = plane, this->row = row, saw_nan();
-                const bool is_first = K == 3 && !row, is_last = row + 1 == rows;
-                if (Careful || is_first || (is_last && ends_outside))
-                    take(std::true_type{}, top, to, is_first && top_row < 0, is_last && ends_outside,
-                         is_first  ? down.first
-                         : is_last ? down.last
-                                   : down.middle);
-                else take(std::false_type{}, top, to, false, false, down.middle);
+            const auto is_safe = [&](i64 later) LAMBDA {
+                return top + 2 * later * step <= safe && reinterpret_cast<uintptr_t>(to + later * dst_step) <= dst_safe;
+            };
+            i64 end = rows;
+            while (!Careful && end > row && !is_safe(end - 1 - row)) end--;
+            const auto take_border = [&]() LAMBDA {
+                const float counted = !row ? down.first : row + 1 == rows ? down.last : down.middle;
+                take(std::true_type{}, top, to, !row && top_row < 0, row + 1 == rows && ends_outside, counted);
+            };
+            const i64 inner_end = Careful ? 0 : std::min(end, rows - ends_outside);
+            while (row < end) {
+                if ((K == 3 && !row) || row >= inner_end) take_border(), row++, top += 2 * step, to += dst_step;
+                for (; row < inner_end; row++, top += 2 * step, to += dst_step)
+                    take(std::false_type{}, top, to, false, false, down.middle);
             }
+            if (end < rows) return this->plane = plane, this->row = row, saw_nan();
         }
         return this->plane = job.planes, saw_nan();
     }
@@ -112,7 +117,7 @@ template <class R, int K, int Before> class HalvedRows {
     explicit HalvedRows(const ph_square &job) : job(job) {}
 
     int run() {
-        const int saw_nan = resume<false>();
+        const int saw_nan = last ? resume<false>() : resume<false, true>();
         return saw_nan | (plane < job.planes && resume<true>());
     }
 };

@@ -2,12 +2,14 @@
 #include "../vector/catalog.hpp"
 #include "halved.hpp"
 #include "marching.hpp"
+#include "pixels.hpp"
 
 namespace {
 
 template <int Combine, bool Lowest> int square_of(const ph_square *job) {
     using R = Reducer<float, float, Combine, Lowest>;
     assert(job->x->before <= job->x->ksize - 2 && job->x->end <= job->x->size + 1 && job->y->end <= job->y->size + 1);
+    if (job->lanes > 1) return job->x->stride == 1 ? PixelRows<R, 1>(*job).run() : PixelRows<R, 2>(*job).run();
     if (job->x->stride == 1) return MarchingStrips<R>(*job).run();
     if (job->x->ksize == 2) return HalvedRows<R, 2, 0>(*job).run();
     return job->x->before ? HalvedRows<R, 3, 1>(*job).run() : HalvedRows<R, 3, 0>(*job).run();

@@ -70,7 +70,7 @@ template <class In, class T> class PlaneSums {
     }
 
     static INLINE T total_of(const Eight &sums) {
-        return tree<8>([&](int group) LAMBDA { return sums.part[group / L][group % L]; }) + 0;  // it is never -0
+        return groups([&](int) LAMBDA { return sums; }).part[0][0];  // each round is then the same for all eight
     }
 
     static __attribute__((noinline)) void whole_groups(const char *from, i64 step, i64 count, Eight *sums) {
@@ -100,20 +100,33 @@ template <class In, class T> class PlaneSums {
     // Return the bytes that are read of so many cells.
     static i64 reach(i64 cells) { return divided_up(cells, ROW) * ROW * IN; }
 
-    static __attribute__((noinline)) T whole_block(const char *from) {
-        return total_of(groups([&](int group) LAMBDA { return columns_of(from + group * GROUP_BYTES, AHEAD); }));
-    }
-
-    static __attribute__((noinline)) T last_block(const char *from, i64 cells) {
-        const i64 whole = (cells - 1) / GROUP_CELLS, last = (cells - 1) % GROUP_CELLS / ROW;
-        Eight columns[8];
-        for (i64 group = 0; group < 8; group++)
-            columns[group] = group < whole ? columns_of(from + group * GROUP_BYTES, AHEAD) : Eight{};
-        from += whole * GROUP_BYTES, prefetch<GROUP_BYTES>(from + AHEAD);
-        columns[whole] = tree<8>([&](int row) LAMBDA {
-            return row < last ? row_at(from, row) : row == last ? row_at(from, row).only(last_row_of(cells)) : Eight{};
-        });
-        return total_of(groups([&](int group) LAMBDA { return columns[group]; }));
+    // Write the float64 sum of the blocks of each of some planes. Any pause in the loads is lost time, as the cache
+    // delivers no faster afterwards, so all the loops are here.
+    static __attribute__((noinline)) void large_planes(const char *plane, i64 step, i64 cells, i64 planes, double *to) {
+        const i64 blocks = cells / BLOCK_CELLS, rest = cells % BLOCK_CELLS;
+        const i64 whole = (rest - 1) / GROUP_CELLS, last = (rest - 1) % GROUP_CELLS / ROW;
+        const Eight mask = last_row_of(cells);
+        for (; planes; planes--, plane += step) {
+            const char *from = plane;
+            double total = 0;
+            for (i64 left = blocks; left; left--, from += BLOCK_CELLS * IN)
+                total +=
+                    total_of(groups([&](int group) LAMBDA { return columns_of(from + group * GROUP_BYTES, AHEAD); }));
+            if (rest) {
+                const char *const end = from + whole * GROUP_BYTES;
+                const Eight cut = tree<8>([&](int row) LAMBDA {
+                    if (row <= last && row % 2 == 0) __builtin_prefetch(end + row * ROW * IN + AHEAD);
+                    return row < last ? row_at(end, row) : row == last ? row_at(end, row).only(mask) : Eight{};
+                });
+                const auto columns = [&](int group) LAMBDA {
+                    return group < whole    ? columns_of(from + group * GROUP_BYTES, AHEAD)
+                           : group == whole ? cut
+                                            : Eight{};
+                };
+                total += total_of(groups(columns));
+            }
+            *to++ = total;
+        }
     }
 
     // Write the sums of so many times eight planes, each of which is at most a block.

@@ -11,9 +11,11 @@
 
 namespace {
 
-constexpr i64 MOST_LANES = 4096;         // of one item, which bounds its buffers
-constexpr i64 COPIED_LANES = 32;         // so many are copied at once, if a window's pixels lie unevenly
-constexpr i64 LEAST_SHARED_BYTES = 512;  // of a pixel; threads that read less of each are slower than one
+constexpr i64 MOST_LANES = 4096;          // of one item, which bounds its buffers
+constexpr i64 COPIED_LANES = 32;          // so many are copied at once, if a window's pixels lie unevenly
+constexpr i64 LEAST_SHARED_BYTES = 512;   // of a pixel; threads that read less of each are slower than one
+constexpr i64 LONGEST_STRETCH = 1 << 22;  // cells
+constexpr i64 STACK_BYTES = 48 << 10;
 
 template <class In, class T> class Summing {
     using Planes = PlaneSums<In, T>;
@@ -70,7 +72,8 @@ template <class In, class T> class Summing {
         const i64 count = cells_of(block);
         if (copies || job.limit - from < Planes::reach(count))
             copy_block(plane, block, IN, in.copies), from = in.copies;
-        return count == BLOCK_CELLS ? Planes::whole_block(from) : Planes::last_block(from, count);
+        double sum;
+        return Planes::large_planes(from, 0, count, 1, &sum), sum;
     }
 
     const char *add_small_planes(const char *src, i64 count, const Buffers &in) const {
@@ -81,6 +84,18 @@ template <class In, class T> class Summing {
         for (i64 plane = 8 * batches; plane < count; plane++)
             write(in.sums + plane * ACC, add_plane(src + plane * lane_step, 0, in));
         return in.sums;
+    }
+
+    // Add all the blocks of as many planes as can be read in place between two checkpoints, and return their number.
+    i64 add_large_planes(const char *src, i64 count, double *totals, ph_pace *pace) const {
+        if (by_pixels || copies || cells > LONGEST_STRETCH) return 0;
+        while (count && job.limit - src < (count - 1) * lane_step + Planes::reach(cells)) count--;
+        for (i64 lane = 0, some; lane < count; lane += some) {
+            some = std::min(count - lane, LONGEST_STRETCH / cells);
+            ph_spend(pace, some * cells / LANES<T>);
+            Planes::large_planes(src + lane * lane_step, lane_step, cells, some, totals + lane);
+        }
+        return count;
     }
 
     // Call take(block, lane, count, sums) with the sums of that block for so many lanes, from that one on.
@@ -131,9 +146,10 @@ template <class In, class T> class Summing {
                           count);
         }
         std::memset(in.totals, 0, count * sizeof(double));
-        each_sum(src, count, 0, blocks, in, pace, [&](i64, i64 at, i64 some, const char *sums) LAMBDA {
-            add_to(in.totals + at * sizeof(double), sums, some);
-        });
+        const i64 direct = add_large_planes(src, count, reinterpret_cast<double *>(in.totals), pace);
+        each_sum(src + direct * lane_step, count - direct, 0, blocks, in, pace,
+                 [&](i64, i64 at, i64 some, const char *sums)
+                     LAMBDA { add_to(in.totals + (direct + at) * sizeof(double), sums, some); });
         finish(in.totals, outer, lane, count);
     }
 
@@ -185,10 +201,14 @@ template <class In, class T> class Summing {
             return share_blocks(threads, checkpoint);
         cut_lanes(std::max(parts, std::min(divided_up(parts, wanted) * wanted, most)));
         const i64 groups = divided_up(planes, lanes);
-        return share_items(job.count[0] * groups, threads, scratch_bytes(), checkpoint,
-                           [&](i64 item, char *scratch, ph_pace *pace) {
-                               take_whole(item / groups, item % groups * lanes, buffers_in(scratch), pace);
-                           });
+        // Clearing a thread's memory would take a tenth of a small layer's time, and no result depends on what it
+        // holds.
+        const bool fits_stack = scratch_bytes() <= STACK_BYTES;
+        const auto take = [&](i64 item, char *scratch, ph_pace *pace) {
+            alignas(64) char on_stack[STACK_BYTES];
+            take_whole(item / groups, item % groups * lanes, buffers_in(fits_stack ? on_stack : scratch), pace);
+        };
+        return share_items(job.count[0] * groups, threads, fits_stack ? 0 : scratch_bytes(), checkpoint, take);
     }
 };
 
