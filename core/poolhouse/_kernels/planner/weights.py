@@ -6,7 +6,7 @@ NANOSECONDS = {
     "avx2": {
         "tile": 210.0, "call": 2.6, "point": 0.039, "looped_point": 0.01, "narrow_point": 0.21, "unrolled_tap": 0.19,
         "unrolled_store": 0.22, "looped_tap": 0.25, "looped_store": 0.97, "tap_loop": 0.017, "lone_tap": 0.091,
-        "shifted_tap": 0.01, "cold_tap": 0.12, "far_tap": 0.06, "halving_store": 0.34, "transposing_point": 0.01,
+        "shifted_tap": 0.01, "cold_tap": 0.07, "far_tap": 0.06, "halving_store": 0.34, "transposing_point": 0.01,
         "transposing_vector": 1.4, "wide_tap": 0.27, "horizontal_point": 6.4, "horizontal_row": 0.9, "sweep_step": 0.23,
         "lone_sweep_step": 0.43, "division": 0.057, "compact_step": 0.49, "transposed": 0.62, "transposed_bytes": 0.091,
         "finish_point": 0.01, "finish_float": 0.54, "finish_integer": 0.24, "finish_table": 0.98, "far_buffer": 0.11,
