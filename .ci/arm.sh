@@ -15,8 +15,10 @@ stage arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 place arm compiled poolhouse/_kernels
 emulated() { PYTHONPATH=$WORK/arm:$root/site qemu-aarch64 -cpu cortex-a72 -L "$root" "$root/usr/bin/python3" "$@"; }
 emulated -c 'from poolhouse._kernels import instruction_set; assert instruction_set().name == "neon"'
-tests() { POOLHOUSE_TEST_CASES=600 emulated -m pytest -q -m '' -p no:cacheprovider tests/core/test_{kernels,gathering}.py -k "$1"; }
+tests() {
+  POOLHOUSE_TEST_CASES=300 emulated -m pytest -q -m '' -p no:cacheprovider tests/core/test_{kernels,global_sums,backward,gathering}.py -k "$1"
+}
 # In two halves, side by side. Random windows spend their time in Python, and are left to the other steps.
-tests "test_random_layers or (test_gathering and not test_random_windows)" &
-tests "test_kernels and not test_random_layers"
+tests "test_random_layers or (test_gathering and not test_random_windows) or test_random_gradients" &
+tests "(test_kernels and not test_random_layers) or test_random_global_averages"
 wait $!

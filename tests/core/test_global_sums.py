@@ -9,7 +9,7 @@ import pytest
 import poolhouse
 from tests import reference
 from tests.cases import assert_same
-from tests.core.test_kernels import check_every_schedule
+from tests.core.test_kernels import CASES, check_every_schedule
 from tests.sweeps import sampled
 
 
@@ -35,7 +35,7 @@ def spread_out(seed, shape, dtype):
     return (generator.normal(size=shape) * 2.0 ** generator.uniform(-8, 8, shape)).astype(reference.dtype_of(dtype))
 
 
-@sampled("first", range(0, 300, 10), every=10)
+@sampled("first", range(0, CASES // 8, 10), every=8)
 def test_random_global_averages(first):
     for seed in range(first, first + 10):
         draw = random.Random(seed)
@@ -82,3 +82,10 @@ def test_a_sum_of_negative_zeros_is_zero(layout):
     for cells in (49, 64, 512, 600):
         x = np.full([{"C": 20, "W": cells}[letter] for letter in layout], -0.0, np.float32)
         assert not np.signbit(poolhouse.pool(x, op="sum", output_size=1, data_format=layout)).any()
+
+
+@pytest.mark.sweep
+def test_threads_share_more_blocks_than_they_keep_at_once():
+    x = np.broadcast_to(spread_out(0, (1, 1000, 64), "float32"), (8400, 1000, 64))
+    layer = {"op": "sum", "output_size": 1, "data_format": "HWC"}
+    assert_same(poolhouse.pool(x, threads=3, **layer), poolhouse.pool(x, threads=1, **layer))

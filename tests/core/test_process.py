@@ -80,6 +80,7 @@ forked.set(); print(os.wait()[1] >> 8)
 
 ENDLESS = {
     "one window": "op='lp', p=1.5, output_size=1",
+    "global": "op='avg', output_size=1",
     "in order": "op='avg', output_size=1, summation='row_major'",
     "indices": "op='max', output_size=1, return_indices=True",
     "general kernel": "op='sum', output_size=1, input_scale=0.5, input_zero_point=1",

@@ -12,7 +12,7 @@ from .arithmetic import Arithmetic, Kind, arithmetic, check_numbers
 from .cost import Cost, bytes_of
 from .geometry import Windowing, check_windows, checked_axis, spatial, windowing
 from .params import Params, validate_as
-from .scratch import gathering_bytes, pooling_bytes
+from .scratch import gathering_bytes, pooling_bytes, summing_bytes
 from .windows import Axis
 
 INDEX_ORDERS = {"channels_last": "DHWC", "per_plane": "DHW", "channels_first": "NCDHW"}
@@ -60,7 +60,7 @@ class Layer:
             numbers, taps = self.arithmetic, math.prod(axis.most_taps for axis in self.axes.values())
             is_finished_apart = numbers.in_quant or numbers.in_type != numbers.out_type  # from values and a mask
             return gathering_bytes(numbers.op, taps) + (9 * math.prod(self.output_shape) if is_finished_apart else 0)
-        shared = math.prod(axis.size for axis in self.axes.values()) // 64 if self.is_global else 0  # the blocks' sums
+        shared = summing_bytes(math.prod(axis.size for axis in self.axes.values())) if self.is_global else 0
         return pooling_bytes(self.axes["W"], self.axes["C"].size) + shared
 
     @cached_property

@@ -15,6 +15,11 @@ def pooling_bytes(w: Axis, channels: int) -> int:
     return min(column * min(w.span, w.size), max(column * min(w.span, w.outputs), 16 << 20))
 
 
+def summing_bytes(cells: int) -> int:
+    """Return the bytes for the sums of the blocks of a global window, which are kept while threads share them."""
+    return min(cells // 64, 8 << 20)
+
+
 def gathering_bytes(op: str, taps: int) -> int:
     """Return the bytes for the lines of a strip, and for sorting a window of so many taps."""
     strip = 0 if taps <= 64 else min(taps, 1024) * 4300

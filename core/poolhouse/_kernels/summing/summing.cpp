@@ -15,6 +15,7 @@ constexpr i64 MOST_LANES = 4096;          // of one item, which bounds its buffe
 constexpr i64 COPIED_LANES = 32;          // so many are copied at once, if a window's pixels lie unevenly
 constexpr i64 LEAST_SHARED_BYTES = 512;   // of a pixel; threads that read less of each are slower than one
 constexpr i64 LONGEST_STRETCH = 1 << 22;  // cells
+constexpr i64 MOST_KEPT = 1 << 20;        // sums of blocks; _layer/scratch.py counts on it
 constexpr i64 STACK_BYTES = 48 << 10;
 
 template <class In, class T> class Summing {
@@ -153,35 +154,42 @@ template <class In, class T> class Summing {
         finish(in.totals, outer, lane, count);
     }
 
-    // Few planes leave threads idle, so they share the blocks. Each block's sums are kept, and added in order at the
-    // end.
+    // Have the threads write the sums of these blocks of one image, block after block.
+    int share_round(i64 outer, Range some, char *kept, int threads, ph_checkpoint_fn checkpoint) const {
+        const i64 planes = job.count[1], groups = divided_up(planes, lanes);
+        const i64 parts = std::min<i64>(some.size(), some.size() * planes > 4096 * threads ? 4 * threads : threads);
+        const i64 length = std::min(cells, some.end * BLOCK_CELLS) - some.start * BLOCK_CELLS;
+        const auto start_of = [&](i64 part) {  // the last block may be short
+            return part < parts ? some.start + (length * part / parts + BLOCK_CELLS / 2) / BLOCK_CELLS : some.end;
+        };
+        return share_items(
+            parts * groups, threads, scratch_bytes(), checkpoint, [&](i64 item, char *scratch, ph_pace *pace) {
+                const i64 part = item / groups, lane = item % groups * lanes, count = std::min(lanes, planes - lane);
+                const auto keep = [&](i64 block, i64 at, i64 count, const char *sums) LAMBDA {
+                    std::memcpy(kept + ((block - some.start) * planes + lane + at) * ACC, sums, count * ACC);
+                };
+                each_sum(src_of(outer, lane), count, start_of(part), start_of(part + 1), buffers_in(scratch), pace,
+                         keep);
+            });
+    }
+
+    // Few planes would leave threads idle, so they share the blocks, whose sums are then added in their order.
     int share_blocks(int threads, ph_checkpoint_fn checkpoint) const {
-        const i64 planes = job.count[1], groups = divided_up(planes, lanes),
-                  parts = std::min<i64>(blocks, threads * (1 + 3 * (blocks * planes > 4096 * threads)));
-        const i64 kept_bytes = job.count[0] * blocks * planes * ACC;
-        char *const kept = static_cast<char *>(std::malloc(kept_bytes + (planes + 2 * ROW) * sizeof(double)));
-        if (!kept) return 1;
-        const auto part_start = [&](i64 part) {
-            return divided_up(cells * part / parts - BLOCK_CELLS / 2, BLOCK_CELLS);
-        };
-        const auto take = [&](i64 item, char *scratch, ph_pace *pace) {
-            const i64 part = item / groups % parts, outer = item / groups / parts, lane = item % groups * lanes;
-            const i64 first = part ? part_start(part) : 0, end = part + 1 < parts ? part_start(part + 1) : blocks;
-            if (first == end) return;
-            each_sum(src_of(outer, lane), std::min(lanes, planes - lane), first, end, buffers_in(scratch), pace,
-                     [&](i64 block, i64 at, i64 some, const char *sums) LAMBDA {
-                         std::memcpy(kept + ((outer * blocks + block) * planes + lane + at) * ACC, sums, some * ACC);
-                     });
-        };
-        const int failed = share_items(job.count[0] * parts * groups, threads, scratch_bytes(), checkpoint, take);
+        const i64 planes = job.count[1], round = std::clamp<i64>(MOST_KEPT / planes, 1, blocks);
+        const i64 totals_bytes = (planes + 2 * ROW) * sizeof(double);
+        char *const totals = static_cast<char *>(std::malloc(totals_bytes + round * planes * ACC));
+        int failed = !totals;
         for (i64 outer = 0; !failed && outer < job.count[0]; outer++) {
-            char *const totals =
-                static_cast<char *>(std::memset(kept + kept_bytes, 0, (planes + 2 * ROW) * sizeof(double)));
-            for (i64 block = 0; block < blocks; block++)
-                add_to(totals, kept + (outer * blocks + block) * planes * ACC, planes);
-            finish(totals, outer, 0, planes);
+            char *const kept = static_cast<char *>(std::memset(totals, 0, totals_bytes)) + totals_bytes;
+            for (i64 first = 0; !failed && first < blocks; first += round) {
+                const Range some{first, std::min(first + round, blocks)};
+                failed = share_round(outer, some, kept, threads, checkpoint);
+                for (i64 block = 0; !failed && block < some.size(); block++)
+                    add_to(totals, kept + block * planes * ACC, planes);
+            }
+            if (!failed) finish(totals, outer, 0, planes);
         }
-        return std::free(kept), failed;
+        return std::free(totals), failed;
     }
 
     void cut_lanes(i64 parts) {
