@@ -173,3 +173,9 @@ def test_an_unpool_is_shown_with_its_fault(run):
     text = " ".join(text.split())
     assert status == 1 and "MaxUnpool, the unpool of a max 2x2 stride 2x2, float32 2x3x3x4 to 2x3x7x9" in text
     assert "FAULT: It does not suit its max." in text and "1 pooling layer and 1 unpool" in text
+
+
+def test_an_unproven_layer_is_not_counted_as_changed(run):
+    body = unpool_ports.ALSO_RIGHT["one scatter"].replace("kernel_shape=[2,2]", "kernel_shape=[3,3]")
+    text = " ".join(run("--to", "onnx", model=unpool_ports.model(body))[1].split())
+    assert "1 pooling layer and 1 unpool: 1 exact, 0 changed, 1 unproven" in text

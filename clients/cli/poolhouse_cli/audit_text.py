@@ -1,5 +1,6 @@
 """An audit, for a person to read."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from poolhouse._internal import (
@@ -14,6 +15,7 @@ from poolhouse._internal import (
 from .layer_text import LONGEST_CHAIN, amount_of, chain_of, description_of, difference_of, is_unpool, line, name_of
 from .text import counted
 
+_OUTCOMES = ("changed", "unproven", "refused", "exact")
 _RUNNERS = {one.framework: one.runner for one in MODEL_FORMATS.values()}
 
 
@@ -113,13 +115,17 @@ def _is_kept(layer: AuditedLayer, name: str, framework: str) -> bool:
     return bool(target.get("exact")) and ("refused" in target["translation"] or _framework(own) != framework)
 
 
+def _outcome(target: TargetAnswer) -> str:
+    if "refused" in target:
+        return "refused"
+    return "exact" if target["exact"] else "unproven" if [*_causes(target)] == ["unproven"] else "changed"
+
+
 def failure(layer: AuditedLayer, name: str, framework: str) -> str | None:
     """Return why a layer fails the check in a runtime, if it does."""
     target = layer["targets"][name]
-    if "refused" in target:
-        return "refused"
-    if not target["exact"]:
-        return "unproven" if [*_causes(target)] == ["unproven"] else "changed"
+    if (outcome := _outcome(target)) != "exact":
+        return outcome
     has_form = "refused" not in target["translation"] or _is_kept(layer, name, framework)
     return None if has_form else "without a translation"
 
@@ -163,17 +169,17 @@ def _targets(layer: AuditedLayer, framework: str, indent: int, unasked: Collecti
 
 
 def _summary(audited: list[AuditedLayer], skipped: int, unasked: Collection[str]) -> str:
-    """Return the last line. A layer counts as changed if any runtime changes it, else as refused if any refuses it."""
+    """Return the last line. A layer counts under the first of changed, unproven and refused that any runtime gives."""
     layers = [layer["targets"] for layer in audited]
-    found = [{one.get("exact") for name, one in targets.items() if name not in unasked} for targets in layers]
-    exact, changed = found.count({True}), sum(False in verdicts for verdicts in found)
-    parts = [f"{exact} exact", f"{changed} changed"]
-    if refused := len(layers) - exact - changed:
-        parts.append(f"{refused} refused")
+    found = [{_outcome(one) for name, one in targets.items() if name not in unasked} for targets in layers]
+    counts = Counter(min(outcomes, key=_OUTCOMES.index) for outcomes in found)
+    parts = [f"{counts['exact']} exact", f"{counts['changed']} changed"]
+    parts += [f"{counts[outcome]} {outcome}" for outcome in ("unproven", "refused") if counts[outcome]]
     for name in unasked:
-        usual = sum(targets.get(name, targets[_framework(name)]).get("exact") is False for targets in layers)
+        usual = Counter(_outcome(targets.get(name, targets[_framework(name)])) for targets in layers)
         if any(name in targets for targets in layers):
-            parts.append(f"{usual} changed in {name}")
+            unproven = f" and {usual['unproven']} unproven" if usual["unproven"] else ""
+            parts.append(f"{usual['changed']} changed{unproven} in {name}")
     if faults := sum(bool(layer["fault"]) for layer in audited):
         parts.append(f"{faults} with a fault in the file's own runtime")
     if skipped:
