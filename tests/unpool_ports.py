@@ -47,3 +47,59 @@ def model(body, x="float[2,3,7,9] x", outputs="float y", opset=19):
     for output in proto.graph.output:
         output.type.tensor_type.ClearField("shape")
     return proto.SerializeToString()
+
+
+def around(before="e = Identity(x)", after="v = Identity(a)"):
+    """Return a body with nodes that make `e` of the input, and `v` of the max of `e`."""
+    return f"{_NUMBERS} {before} a, i = MaxPool<{WINDOW}>(e) {after} s = Shape(e) y = {UNPOOL}(v, i, s)"
+
+
+SQUARE = "float[2,3,8,8] x"
+_NUMBERS = """low = Constant<value=float{0}>() half = Constant<value=float{0.5}>() zero = Constant<value=int8{0}>()
+    rim = Constant<value=int64[8]{0,0,1,1,0,0,1,1}>() least = Constant<value=float{-9}>()
+    last = Constant<value=int64[2]{-1,-1}>() first = Constant<value=int64[2]{-99,-99}>()"""
+_TURN, _FLIP = "Transpose<perm=[0,1,3,2]>", "Slice({}, last, first, space, last)"
+_STEPS = "q = QuantizeLinear({1}, half, zero) {0} = DequantizeLinear(q, half, zero)"
+_HALVES = "h = Cast<to=10>({1}) {0} = Cast<to=1>(h)"
+
+
+def _moved(nodes):
+    return around(before=nodes.format("e", "x")), around(after=nodes.format("v", "a"))
+
+
+OTHER_INDICES = {
+    "a Relu": (*_moved("{} = Relu({})"), "activation"),
+    "a Clip": (*_moved("{} = Clip({}, , half)"), "activation"),
+    "a Max with a constant": (*_moved("{} = Max({}, low)"), "unproven"),
+    "a Floor": (*_moved("{} = Floor({})"), "unproven"),
+    "a cast": (*_moved(_HALVES), "unproven"),
+    "a quantization": (around(_STEPS.format("e", "x")), around(), "unproven"),
+    "a quantization that a session copies": (around(), around(after=_STEPS.format("v", "a")), "unproven"),
+    "a Relu of one branch": (
+        around("r = Relu(x) e = Concat<axis=1>(r, x)"),
+        around("e = Concat<axis=1>(x, x)", "v = Relu(a)"),
+        "activation",
+    ),
+    "transposes": (around(), around(f"e = {_TURN}(x)").replace("y =", "u =") + f" y = {_TURN}(u)", "unproven"),
+    "flips": (
+        around(),
+        around(f"e = {_FLIP.format('x')}").replace("y =", "u =") + f" y = {_FLIP.format('u')}",
+        "unproven",
+    ),
+    "a pad that ties": (
+        around("r = Relu(x) e = Pad(r, rim, least)", "v = Exp(a)"),
+        around("r = Relu(x) e = Pad(r, rim)", "v = Exp(a)"),
+        "padding value",
+    ),
+}
+"""Each has a source and a port on a SQUARE input, whose maxes break ties otherwise, and the cause."""
+OTHER_VALUES = {
+    "transposed": around(after=f"v = {_TURN}(a)"),
+    "transposed among others": around(after=f"t = {_TURN}(a) n = Neg(t) v = Add(n, a)"),
+    "flipped": around(after=f"v = {_FLIP.format('a')}"),
+}
+SAME_INDICES = {
+    "channels last and back": around("t = Transpose<perm=[0,2,3,1]>(x) e = Transpose<perm=[0,3,1,2]>(t)"),
+    "values turned twice": around(after=f"t = {_TURN}(a) v = {_TURN}(t)"),
+    "a wider type": around("d = Cast<to=11>(x) e = Cast<to=1>(d)"),
+}

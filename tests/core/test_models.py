@@ -418,7 +418,7 @@ def test_external_data_is_not_opened(in_process, tmp_path, monkeypatch):
     scale.external_data.add(key="location", value="scale.bin")
     (tmp_path / "scale.bin").write_bytes(np.float32(0.5).tobytes())
     monkeypatch.chdir(tmp_path)
-    assert "never opened" in only(model, "skipped")["reason"]
+    assert "was not read" in only(model, "skipped")["reason"]
 
 
 def test_shapes_behind_qlinear_operators_and_ceil_mode(in_process):

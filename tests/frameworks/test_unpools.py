@@ -12,7 +12,18 @@ from torch import nn
 
 from poolhouse import audit, diff, fix
 from tests.core.test_models import in_process  # noqa: F401
-from tests.unpool_ports import ALSO_RIGHT, RIGHT, WRONG, model
+from tests.unpool_ports import (
+    ALSO_RIGHT,
+    OTHER_INDICES,
+    OTHER_VALUES,
+    RIGHT,
+    SAME_INDICES,
+    SQUARE,
+    UNPOOL,
+    WRONG,
+    around,
+    model,
+)
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -172,3 +183,63 @@ def test_other_ranks_and_overlapping_windows(rank, window):
     answer = fix(torch.onnx.export(program, verbose=False).model_proto.SerializeToString(), like=program)
     assert [one["cause"] for change in answer["changes"] for one in change["causes"]] == ["unproven"] * (rank == 3)
     assert answer["left"] == [] and gives(answer["model"], x, wanted)
+
+
+def answer_of(content, x):
+    return onnxruntime.InferenceSession(content).run(None, {"x": x})[0]
+
+
+def test_the_verdicts_on_nodes_around_a_max_are_those_of_a_run():
+    x = ties((2, 3, 8, 8)) * 0.7 + np.random.default_rng(1).integers(0, 2, (2, 3, 8, 8)).astype("float32") * 1e-4
+    pairs = [one[:2] for one in OTHER_INDICES.values()]
+    for bodies in [*pairs, *((around(), body) for body in (OTHER_VALUES | SAME_INDICES).values())]:
+        # A ReLU's zeros show where they are put only once something is added to them.
+        source, port = (
+            model(one.replace(f"= {UNPOOL}(v", f"= {UNPOOL}(w").replace("s = Shape", "w = Exp(v) s = Shape"), SQUARE)
+            for one in bodies
+        )
+        wanted, answer = answer_of(source, x), fix(port, like=source)
+        assert diff(source, port)["exact"] == gives(port, x, wanted), bodies
+        assert (not answer["left"]) == gives(answer["model"], x, wanted), bodies
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("float16", "float16"), ("double", "float64")])
+@pytest.mark.parametrize("sizes", ["2,3,7,9", "N,3,H,W"])
+def test_an_unpool_is_written_in_a_form_that_onnxruntime_has_for_its_type(name, dtype, sizes):
+    x, typed = ties((2, 3, 7, 9)), (f"{name}[{sizes}] x", f"{name} y")
+    scatter = ALSO_RIGHT["one scatter"].replace("ConstantOfShape", f"ConstantOfShape<value={name}[1]{{0}}>")
+    source, wanted = model(scatter, *typed), answer_of(model(RIGHT), x)
+    assert diff(source, model(RIGHT, *typed))["exact"] == (dtype == "float16")
+    for body in (RIGHT, WRONG["indices per plane"][0]):
+        answer = fix(model(body, *typed), like=source)
+        assert answer["left"] == [] and gives(answer["model"], x.astype(dtype), wanted)
+
+
+def test_an_exported_max_of_open_sizes_is_mended_with_its_unpool():
+    body = WRONG["indices per plane"][0].replace("MaxPool<kernel_shape=[2,2]", "MaxPool<kernel_shape=[3,3]")
+    source, x = model(RIGHT, "float[N,3,H,W] x"), ties((2, 3, 8, 10))
+    answer = fix(model(body, "float[N,3,H,W] x"), like=source)
+    assert answer["left"] == [] and gives(answer["model"], x, answer_of(source, x))
+
+
+@pytest.mark.parametrize("shape", [(1, 64, 4, 4), (4, 6, 8)])
+def test_default_exports_with_external_offsets_or_without_a_batch_are_exact(shape, tmp_path):
+    def function(x):
+        values, indices = F.max_pool2d(F.relu6(x), 2, return_indices=True)
+        return F.max_unpool2d(values.tanh(), indices, 2)
+
+    program = torch.export.export(Call(function), (torch.zeros(shape),))
+    torch.onnx.export(program, f=(path := tmp_path / "port.onnx"), verbose=False)
+    answer = diff(program, path)
+    assert answer["exact"] and len(answer["pairs"]) == 2, answer
+    assert diff(program, path.read_bytes())["exact"] == (len(shape) == 3)
+
+
+def test_pytorchs_short_name_for_a_transpose_is_seen():
+    def function(x):
+        values, indices = F.max_pool2d(x, 2, return_indices=True)
+        return F.max_unpool2d(values.mT, indices, 2)
+
+    source = saved(torch.export.export(Call(function), (torch.zeros(2, 3, 8, 8),)))
+    ports = OTHER_VALUES["transposed"], around()
+    assert [diff(source, model(body, SQUARE))["exact"] for body in ports] == [True, False]

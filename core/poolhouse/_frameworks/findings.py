@@ -101,6 +101,8 @@ class Findings(Protocol):
     """A reader reports to this object, which checks each layer against `pool`."""
 
     ledger: Ledger
+    folder: str | None
+    """That of the model's file. If it is None, the reader must open no file."""
 
     def check(self, layer: FoundLayer) -> None:
         """Raise PoolError unless the parameters so far are valid, so that the reader can build on them."""

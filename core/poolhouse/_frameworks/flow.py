@@ -123,6 +123,13 @@ class Flow(Protocol):
     def channel_axis(self, node: FlowNode) -> int | None:
         """Return the axis on which a convolution gives its channels, or None for any other node."""
 
+    def reorders(self, node: FlowNode) -> bool:
+        """Return whether a node may reorder the cells along an axis, as a slice or a gather that keeps them all may."""
+        if node.role not in PARTS or node.role is Role.SPLITS:
+            return False
+        shape = self.shape(node.results[0])
+        return shape is not None and None not in shape[1:] and shape == self.shape(node.operands[0])
+
     def shape(self, tensor: Any) -> Sizes | None:
         return self.tensor(tensor).shape
 

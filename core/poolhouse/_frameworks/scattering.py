@@ -57,7 +57,7 @@ class Counted(NamedTuple):
 
 class Table(NamedTuple):
     values: Array | None
-    """They are None if they are external data."""
+    """They are None if they are external data that was not read."""
     shape: list[int]
 
 
@@ -103,6 +103,8 @@ class FoundUnpool:
     keeps_last: bool = True
     """Of two values with one index, its runtime keeps the last, at least on one thread."""
     notes: list[str] = field(default_factory=list)
+    refusal: str = ""
+    """If its runtime cannot run it in its type, this is a sentence that says so."""
 
 
 def reshaped(old: list[int], new: list[int]) -> list[int]:

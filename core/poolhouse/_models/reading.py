@@ -1,4 +1,4 @@
-"""A model file's layers, checked against `pool`. Nothing in the file is executed, and no other file is opened."""
+"""A model file's layers, checked against `pool`. Nothing in the file is executed, and no weights are loaded."""
 
 import importlib
 import sys
@@ -17,7 +17,7 @@ from .._layer.layer import checked, resolve
 from .._types import FRAMEWORK_TYPES
 from .answers import LayerDescription, ModelTensor, SkippedLayer
 from .labels import labelled_layer
-from .source import GivenModel, content_of, format_of
+from .source import GivenModel, content_of, folder_of, format_of
 from .unpools.tracing import Max, traced
 from .unpools.tying import Unpool, only_unpools_read
 
@@ -72,8 +72,16 @@ def _tensors(layer: FoundLayer) -> tuple[ModelTensor, ModelTensor]:
 class Model:
     """The pooling of one file, in the graph's order. It is the `Findings` to which the file's reader reports."""
 
-    def __init__(self, content: memoryview, kind: ModelFormat, ledger: Ledger, windows_suffice: bool = False) -> None:
+    def __init__(
+        self,
+        content: memoryview,
+        kind: ModelFormat,
+        ledger: Ledger,
+        windows_suffice: bool = False,
+        folder: str | None = None,
+    ) -> None:
         self.content, self.format, self.ledger, self._windows_suffice = content, kind, ledger, windows_suffice
+        self.folder = folder
         self.layers: list[ModelLayer] = []
         self.unpools: list[ModelUnpool] = []
         self.skipped: list[SkippedLayer] = []
@@ -156,10 +164,15 @@ class Model:
             raise too_large(MOST_TEXT, "characters in the description of its pooling layers")
 
 
-def read(given: GivenModel, meter: Meter | None = None, *, windows_suffice: bool = False) -> Model:
-    """Return the pooling of a model. Unless `windows_suffice`, a layer whose rounding is unknown is skipped."""
+def read(
+    given: GivenModel, meter: Meter | None = None, *, windows_suffice: bool = False, folder: str | None = None
+) -> Model:
+    """Return the pooling of a model. Unless `windows_suffice`, a layer whose rounding is unknown is skipped.
+
+    `folder` is where the external data is, for bytes that were made from a model that was given by its path.
+    """
     content = content_of(given)
-    model = Model(content, format_of(content), Ledger(meter), windows_suffice)
+    model = Model(content, format_of(content), Ledger(meter), windows_suffice, folder or folder_of(given))
     try:
         reader = importlib.import_module(model.format.reader)
     except ModuleNotFoundError:

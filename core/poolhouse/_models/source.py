@@ -54,6 +54,11 @@ def content_of(model: GivenModel) -> memoryview:
         raise PoolError("model", f"model cannot be read from {shown(path)}: {reason}.") from None
 
 
+def folder_of(model: GivenModel) -> str | None:
+    """Return the folder of a model that is given by its path. Any other model has none, and leads to no file."""
+    return (os.path.dirname(os.fsdecode(model)) or os.curdir) if isinstance(model, str | os.PathLike) else None
+
+
 def format_of(content: memoryview) -> ModelFormat:
     """Return the format of a model, or refuse it with what it seems to be instead."""
     for model_format in MODEL_FORMATS.values():

@@ -6,9 +6,25 @@ import numpy as np
 import onnx
 import pytest
 
-from poolhouse import audit, diff, fix, pool, unpool
+from poolhouse import audit, diff, fix, pool, translate, unpool
 from tests.core.test_models import in_process  # noqa: F401
-from tests.unpool_ports import ALSO_RIGHT, FLAT, PER_PLANE, POOL, RIGHT, UNPOOL, WINDOW, WRONG, ZEROS, model
+from tests.unpool_ports import (
+    ALSO_RIGHT,
+    FLAT,
+    OTHER_INDICES,
+    OTHER_VALUES,
+    PER_PLANE,
+    POOL,
+    RIGHT,
+    SAME_INDICES,
+    SQUARE,
+    UNPOOL,
+    WINDOW,
+    WRONG,
+    ZEROS,
+    around,
+    model,
+)
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -160,3 +176,98 @@ def test_offsets_in_external_data_are_unproven_until_fix_replaces_them():
 def test_a_port_without_the_unpool_is_not_exact():
     answer = diff(model(RIGHT), model(f"{POOL} y = Identity(v)"))
     assert not answer["exact"] and [one["operator"] for one in answer["unpaired"]] == ["MaxUnpool"]
+
+
+@pytest.mark.parametrize("name", sampled(OTHER_INDICES))
+def test_a_max_that_breaks_ties_otherwise_is_not_exact(name):
+    *bodies, cause = OTHER_INDICES[name]
+    source, port = (model(body, SQUARE) for body in bodies)
+    for pair in ((source, port), (port, source)):
+        of_max, of_unpool = causes(diff(*pair))
+        assert set(of_max) == {cause} and of_unpool
+    assert diff(source, source)["exact"] and diff(port, port)["exact"]
+    assert bool(fix(port, like=source)["left"]) == (cause != "padding value")
+
+
+def test_a_relu_may_cross_a_max_only_if_nothing_reads_its_indices():
+    bodies = [body.partition("s = Shape")[0] + "y = Identity(v)" for body in OTHER_INDICES["a Relu"][:2]]
+    assert diff(*map(model, bodies))["exact"]
+    assert causes(diff(*(model(body, outputs="float y, int64 i") for body in bodies))) == [["activation"]]
+
+
+@pytest.mark.sweep
+def test_a_max_that_is_split_in_two_is_not_exact():
+    rows = "e = MaxPool<kernel_shape=[2,1], strides=[2,1]>(x)"
+    port = around(rows).replace(f"MaxPool<{WINDOW}", "MaxPool<kernel_shape=[1,2], strides=[1,2]")
+    assert not any(pair["exact"] for pair in diff(model(around(), SQUARE), model(port, SQUARE))["pairs"])
+
+
+@pytest.mark.sweep
+def test_an_audit_doubts_a_max_whose_input_a_session_may_quantize():
+    layers = audit(model(OTHER_INDICES["a quantization that a session copies"][1], SQUARE), to="pytorch")["layers"]
+    assert [layer["targets"]["pytorch"]["exact"] for layer in layers] == [False, False]
+
+
+@pytest.mark.parametrize("name", sampled(OTHER_VALUES))
+def test_values_that_are_rearranged_in_one_model_are_unproven(name):
+    source, port = model(around(), SQUARE), model(OTHER_VALUES[name], SQUARE)
+    assert causes(diff(source, port))[1] == ["unproven"] and diff(port, port)["exact"]
+    answer = fix(port, like=source)
+    assert answer["changes"] == [] and "transposed or flipped" in answer["left"][-1]["reason"]
+
+
+@pytest.mark.parametrize("name", sampled(SAME_INDICES))
+def test_nodes_that_undo_each_other_do_no_harm(name):
+    assert diff(model(around(), SQUARE), model(SAME_INDICES[name], SQUARE))["exact"]
+
+
+@pytest.mark.sweep
+def test_a_maxunpool_is_of_float32_or_float16():
+    for name, dtype, runs in (("float16", "float16", True), ("double", "float64", False)):
+        port = model(RIGHT, f"{name}[2,3,7,9] x", f"{name} y")
+        layer = audit(port, to="onnx")["layers"][1]
+        assert layer["targets"]["onnx"]["exact"] == (layer["fault"] is None) == runs
+        form = translate([2, 3, 3, 4], dtype, to="onnx", unpool=True, **layer["params"])
+        assert ("MaxUnpool" in form["snippet"]) == runs
+
+
+def with_offsets_in(folder, values, body=ALSO_RIGHT["as exported"], **entries):
+    """Save a port whose offsets are external data, and return its path."""
+    port = onnx.load_from_string(model(body))
+    starts = next(one for one in port.graph.initializer if one.name == "starts")
+    starts.ClearField("int64_data")
+    starts.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in ({"location": "weights.data", "offset": "8", "length": "48"} | entries).items():
+        starts.external_data.add(key=key, value=value)
+    folder.mkdir(exist_ok=True)
+    (folder / "weights.data").write_bytes(np.array([-1, *values, -1], "<i8").tobytes())
+    (path := folder / "port.onnx").write_bytes(port.SerializeToString())
+    return path
+
+
+def test_offsets_are_read_from_beside_a_model_that_is_given_by_its_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = with_offsets_in(tmp_path, range(0, 378, 63))
+    assert diff(model(RIGHT), path.name)["exact"]
+    assert causes(diff(model(RIGHT), path.read_bytes())) == [[], ["unproven"]]
+    assert causes(diff(model(RIGHT), with_offsets_in(tmp_path, range(6)))) == [[], ["indices"]]
+
+
+@pytest.mark.sweep
+def test_fix_still_reads_the_offsets_once_it_has_changed_the_max(tmp_path):
+    body = ALSO_RIGHT["as exported"].replace(f"MaxPool<{WINDOW}", "MaxPool<kernel_shape=[3,3], strides=[2,2]")
+    answer = fix(with_offsets_in(tmp_path, range(0, 378, 63), body), like=model(RIGHT))
+    assert (len(answer["changes"]), answer["left"]) == (1, [])
+
+
+@pytest.mark.sweep
+def test_only_a_regular_file_beside_the_model_is_read(tmp_path):
+    right = range(0, 378, 63)
+    with_offsets_in(tmp_path, right)
+    with_offsets_in(folder := tmp_path / "port", right)
+    with_offsets_in(folder / "below", right)
+    (folder / "link").symlink_to(tmp_path / "weights.data")
+    names = ["../weights.data", str(tmp_path / "weights.data"), "below/weights.data", "link", "below", "lost", "", "\0"]
+    sizes = [{"length": "56"}, {"length": "x"}, {"offset": "-8"}, {"offset": "32"}, {"offset": "9" * 30}]
+    for entries in [*({"location": name} for name in names), *sizes]:
+        assert causes(diff(model(RIGHT), with_offsets_in(folder, right, **entries))) == [[], ["unproven"]], entries

@@ -9,6 +9,8 @@ from ..target import Unpooler
 
 GIVEN = "given"
 """The snippet's variable that keeps the first input, whose sizes a node may need at any time."""
+OPERATOR_TYPES = ("float32", "float16")
+"""onnxruntime has a MaxUnpool of float32 alone, and puts casts around it for float16."""
 _ARITHMETIC = {"+": "Add", "-": "Sub", "*": "Mul"}
 _OPERATORS = {
     "MaxUnpool": "kernel_shape strides pads output_shape", "ScatterElements": "axis", "Expand": "input shape",
@@ -71,7 +73,9 @@ def _pads(unpool: Unpool) -> list[int]:
 
 
 def _has_operator(unpool: Unpool, dtype: str) -> bool:
-    return dtype == "float32" and all(pad < size for pad, size in zip(_pads(unpool), unpool.ksize * 2, strict=True))
+    return dtype in OPERATOR_TYPES and all(
+        pad < size for pad, size in zip(_pads(unpool), unpool.ksize * 2, strict=True)
+    )
 
 
 def _write(graph: GraphBuilder, action: Placement, values: Edge, indices: Edge, y: Edge) -> Edge:

@@ -64,9 +64,10 @@ def audited_unpool(layer: ModelUnpool, of_max: dict[str, TargetAnswer], runtimes
         targets[to.name] = cast(TargetAnswer, {**verdict, "translation": form})
     fault: Fault | None = None
     if unpool.faults:
+        lead = ["It does not suit its max."] * any(one["cause"] != "type" for one in unpool.faults)
         fault = {
             "runtime": unpool.found.framework,
-            "detail": " ".join(["It does not suit its max.", *(one["detail"] for one in unpool.faults)]),
+            "detail": " ".join([*lead, *(one["detail"] for one in unpool.faults)]),
             "params": unpool.params(unpool.max_sides),
             "max_difference": None,
             "differing": None,

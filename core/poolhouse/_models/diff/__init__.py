@@ -22,9 +22,9 @@ _FIRST_STEP = "They differ, but another pooling layer follows in only one model,
 _APART = "Their types or scales differ, which is no fault, so only windows and divisors are judged."
 
 
-def read_as(parameter: str, given: GivenModel, meter: Meter) -> Model:
+def read_as(parameter: str, given: GivenModel, meter: Meter, folder: str | None = None) -> Model:
     with renaming(model=parameter):
-        return read(given, meter, windows_suffice=True)
+        return read(given, meter, windows_suffice=True, folder=folder)
 
 
 class PlacedModel(NamedTuple):

@@ -25,11 +25,13 @@ from .layers import Pads, PlacedLayer
 from .mismatches import misplacement, why_incomparable
 from .sample import UNMEASURED, sampled
 from .surroundings import SAME_FACTOR
+from .ties import other_ties
 from .wanted import Incomparable, wanted_of
 from .windows import MOST_OUTPUTS, Padded, WindowDifference
 from .words import described_divisors, described_fill, described_windows
 
 _UNREAD_UNPOOL = "They number their indices differently, but an unpool that was skipped may make up for that."
+_PAD_TIES = "A padded cell can tie with the largest, so the indices differ."
 _ORDER_SHOWS = f"one runtime {OWN_ORDER}"
 _ROUGH_FACTOR = 0.02
 """A factor that comes within this part of making up for a divisor is taken to be meant for that."""
@@ -44,6 +46,12 @@ def shape_with(layer: PlacedLayer, sides: Sizes, pads: Pads) -> Sizes:
 
 def _fill(layer: PlacedLayer) -> float | str:
     return layer.pad.value if layer.pad else 0.0
+
+
+def _pads_tie_otherwise(source: PlacedLayer, port: PlacedLayer, lowest: float) -> bool:
+    """Return whether two maxes have pads of other values, of which one can equal an input of at least `lowest`."""
+    fills, least = {_fill(source), _fill(port)}, float(np.finfo("float32").min)
+    return len(fills) > 1 and any(isinstance(fill, str) or (fill >= lowest and fill > least) for fill in fills)
 
 
 def _factors(layer: PlacedLayer, sized: Layer) -> Array:
@@ -116,6 +124,11 @@ class LayerComparison:
             self.blame(cause)
         elif Cut.SPACE in (source.context.cut_after, port.context.cut_after) and self.changes_shape:
             self.is_fixable = False
+        if source.ties and port.ties and (cause := other_ties(source.ties, port.ties)):
+            if cause["cause"] != "unproven":
+                self.blame(cause)
+            else:  # any other fault can still be mended
+                self.verdict, self.unproven_steps = differs(*self.verdict["causes"], cause), None
         if source.found.is_column_major:
             self.is_fixable = False
         elif any(one.may_feed_skipped for one in (source, port)):
@@ -214,6 +227,8 @@ class LayerComparison:
             yield {"cause": "window", "detail": f"They read other cells. {described_windows(self.source, self.port)}"}
         elif ours.kind is theirs.kind and windows.has_other_fill(lowest, highest):
             yield {"cause": "padding value", "detail": described_fill(self.source, self.port)}
+        elif self.source.ties and wanted.pads == port.pads and _pads_tie_otherwise(self.source, self.port, lowest):
+            yield {"cause": "padding value", "detail": f"{described_fill(self.source, self.port)} {_PAD_TIES}"}
         if both_add and not windows.reads_other_cells:
             yield from self._divisor_causes(wanted, port, windows)
         if self.wanted.has_other_clamp:

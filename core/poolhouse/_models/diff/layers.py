@@ -1,7 +1,6 @@
 """A layer of one of the two models, with all that `diff` needs to know about it."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -19,9 +18,9 @@ from ..reading import Model
 from .context import Context, context_of
 from .places import Place, places_of
 from .surroundings import OuterPad, factor_tolerance, has_unread_pad, next_clamp, next_factors, outer_pad, value_range
+from .ties import UNPOOLS, Ties, ties_of
 
 Pads = list[tuple[int, int]]
-_UNPOOLS = re.compile(r"unpool|scatter|[._]put$", re.IGNORECASE)
 
 
 class PlacedLayer(NamedTuple):
@@ -42,6 +41,8 @@ class PlacedLayer(NamedTuple):
     may_feed_skipped: bool
     """Whether its indices may go to an unpool that could not be read."""
     context: Context = Context()
+    ties: Ties | None = None
+    """It is None unless something reads the layer's indices."""
 
     @property
     def letters(self) -> str:
@@ -95,13 +96,13 @@ def _with_contexts(layers: list[PlacedLayer]) -> list[PlacedLayer]:
         graph = layer.found.handle.graph.number
         return context_of(layer.found, layer.channels, (layer.sides, layer.output_sides), outputs[graph], inner[graph])
 
-    return [layer._replace(context=context(layer)) for layer in layers]
+    return [layer._replace(context=context(layer), ties=ties_of(layer.found, layer.sides)) for layer in layers]
 
 
 def placed_layers(model: Model, places: list[Place] | None = None) -> list[PlacedLayer]:
     """Return a model's pooling layers. `places` are those of `places_of`, if they have been worked out."""
     layers = []
-    has_skipped = any(_UNPOOLS.search(one["operator"]) for one in model.skipped)
+    has_skipped = any(UNPOOLS.search(one["operator"]) for one in model.skipped)
     for number, ((found, description), place) in enumerate(zip(model.layers, places or places_of(model), strict=False)):
         pad = outer_pad(found)
         given = value_range(found.handle.graph, pad.source if pad else found.handle.input)

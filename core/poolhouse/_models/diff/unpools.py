@@ -14,11 +14,13 @@ from ..unpools.tying import Unpool, by
 from .comparison import LayerComparison
 from .context import uses
 from .places import Place
+from .ties import Arrangement, arrangement
 
 NO_PARTNER = "No one unpool of the other model has its place in the graph."
 _REFITTED = (
     "Their outputs have other sizes, but a node that pads, cuts or resizes follows one, and may make up for that."
 )
+_REARRANGED = "Their values are transposed or flipped unlike each other, so those of one may not suit its indices."
 
 
 class PlacedUnpool(NamedTuple):
@@ -82,6 +84,10 @@ def _long_sides(unpool: Unpool) -> list[int | None]:
     return [size for size in unpool.sides if size != 1]
 
 
+def _arrangement(unpool: Unpool) -> Arrangement:
+    return arrangement(unpool.handle.graph, unpool.handle.input, unpool.pooled_sides)
+
+
 class UnpoolComparison:
     """One pair of unpools. `maxes` compares the source's max with its partner, whose number is `wanted_max`."""
 
@@ -98,6 +104,8 @@ class UnpoolComparison:
         self.changes_shape = not (is_alike or is_unknown) and _long_sides(ours) != _long_sides(theirs)
         self._is_refitted = self.changes_shape and (_is_refitted(source) or _is_refitted(port))
         self._has_other_zero = len(types) > 1 and not all(map(is_float, types))
+        self.is_rearranged = _arrangement(ours) != _arrangement(theirs)
+        """Whether the values reach the two unpools in other orders, which no new unpool would mend."""
         self.own_causes = list(self._own_causes())
         """Why the port's unpool would differ even if the two maxes agreed."""
         self.is_fixable = not (ours.faults or ours.doubt or self._is_refitted or self._has_other_zero)
@@ -118,7 +126,7 @@ class UnpoolComparison:
             yield {"cause": "output size", "detail": detail}
         if ours.faults:
             details = " ".join(one["detail"] for one in ours.faults)
-            yield {"cause": "unproven", "detail": f"The source's own unpool does not suit its max. {details}"}
+            yield {"cause": "unproven", "detail": f"The source's own unpool has a fault. {details}"}
         for side, unpool in (("source", ours), ("port", theirs)):
             yield from unproven(f"in the {side}, {unpool.doubt}")["causes"] if unpool.doubt else ()
         if self._has_other_zero:
@@ -126,8 +134,9 @@ class UnpoolComparison:
 
     @property
     def verdict(self) -> Verdict:
-        if self.own_causes:
-            return differs(*self.own_causes)
+        doubts: list[Cause] = [{"cause": "unproven", "detail": _REARRANGED}] * self.is_rearranged
+        if self.own_causes or doubts:
+            return differs(*self.own_causes, *doubts)
         if not (maxes := self.maxes):
             return unproven("the max whose indices the source's unpool takes has no partner")
         causes = {one["cause"] for one in maxes.verdict["causes"]}

@@ -21,7 +21,7 @@ from ..diff import Diff, PlacedModel, placed, read_as
 from ..diff.comparison import LayerComparison
 from ..diff.unpools import UnpoolComparison
 from ..source import GivenModel
-from .forms import Candidate, Unfixable, candidates
+from .forms import NOT_ALONE, Candidate, Unfixable, candidates
 from .unpools import unpool_replacement
 
 _OF_ROUNDING = {"rounding", "unproven"}
@@ -94,7 +94,8 @@ class _Fix:
                 self._reasons[layers.pop(error.index)] = error.reason
 
     def _diff(self, rewritten: Rewritten) -> Diff:
-        return Diff(self._source, placed("port", read_as("port", rewritten.content, self._meter)), self._meter)
+        port = read_as("port", rewritten.content, self._meter, self._port.folder)
+        return Diff(self._source, placed("port", port), self._meter)
 
     def _tried(self, forms: dict[int, Candidate]) -> tuple[dict[int, Candidate], Rewritten, Diff]:
         """Write as many of the forms as can be, and return those with the new model and its differences."""
@@ -196,7 +197,8 @@ class _Fix:
 
     def _left_unpool(self, at: int, pair: UnpoolComparison) -> LeftLayer:
         details = " ".join(one["detail"] for one in pair.verdict["causes"])
-        why = self._reasons.get(at, _STILL_WRONG) if pair.own_causes else _OF_ITS_MAX
+        why = NOT_ALONE if pair.is_rearranged else _OF_ITS_MAX
+        why = self._reasons.get(at, _STILL_WRONG) if pair.own_causes else why
         name, operator = pair.port.description["name"], pair.port.description["operator"]
         return {"file": "port", "name": name, "operator": operator, "reason": f"{details} {why}", "bound": None}
 
@@ -227,7 +229,7 @@ def fix(port: GivenModel, *, like: GivenModel, integer_only: bool = False) -> Fi
     """Return an `.onnx` or `.tflite` port whose pooling gives the answers of the model `like`.
 
     The answer has the new `model` as bytes, the `changes` with their operators, and what is `left`: each difference
-    that remains, with its `reason` and any `bound`. With `integer_only`, no form that needs floats is written. Weights
-    in `external_data` are not opened, so put the new model where it finds those files.
+    that remains, with its `reason` and any `bound`. With `integer_only`, no form that needs floats is written. The
+    files of `external_data` are not copied, so put the new model where it finds those files.
     """
     return copy.deepcopy(fix_within(port, like, integer_only, Meter()))

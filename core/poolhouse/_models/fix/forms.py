@@ -62,8 +62,11 @@ def _with_source_pad(pair: LayerComparison, params: Params) -> dict[str, Any] | 
     return {"padding": "EXPLICIT", "explicit_paddings": pads} | counted
 
 
-def _new_layers(pair: LayerComparison) -> list[_NewLayer]:
-    """Return the layers that may give the source's answer in the place of the port's."""
+def _new_layers(pair: LayerComparison, numbering: str | None) -> list[_NewLayer]:
+    """Return the layers that may give the source's answer in the place of the port's.
+
+    If the numbering of their indices is free, it is that of the dialect `numbering`, or else the port's.
+    """
     source, port, params = pair.source, pair.port, pair.wanted_params
     if params is None or not pair.is_fixable:
         raise Unfixable(NOT_ALONE)
@@ -72,7 +75,7 @@ def _new_layers(pair: LayerComparison) -> list[_NewLayer]:
     sides = [theirs and ours for ours, theirs in zip(pair.wanted.sides, port.sides, strict=True)]  # open sizes stay so
     keywords, handle = params.stated | {"output_format": port.params.output_format}, port.found.handle
     if not pair.numbering_counts:  # the port's unpools go on getting the numbers that they were written for
-        keywords |= {"dialect": port.params.dialect, "variant": port.params.variant, "memory_format": None}
+        keywords |= {"dialect": numbering or port.params.dialect, "variant": port.params.variant, "memory_format": None}
     has_same_pad = pair.wanted.pads == port.pads and (source.pad and source.pad.value) == (port.pad and port.pad.value)
     if has_same_pad:
         return [_NewLayer(handle, checked(keywords), shape_with(port, sides, port.pads))]
@@ -140,7 +143,9 @@ def _forms(pair: LayerComparison, layer: _NewLayer, to: str, integer_only: bool)
         yield Candidate(Replacement(handle, form.graph, shape, sizes, text), form)
 
 
-def candidates(pair: LayerComparison, model_format: ModelFormat, integer_only: bool) -> list[Candidate]:
+def candidates(
+    pair: LayerComparison, model_format: ModelFormat, integer_only: bool, numbering: str | None = None
+) -> list[Candidate]:
     """Return the forms that are worth trying. Whether one is right in its surroundings shows only in the new file."""
     found: dict[str, Candidate] = {}
     refusals = []
@@ -148,13 +153,18 @@ def candidates(pair: LayerComparison, model_format: ModelFormat, integer_only: b
     own = [one.params.runtime.name for one in (pair.source, pair.port) if one.params.dialect == model_format.framework]
     runtimes = dict.fromkeys([model_format.usual_runtime, model_format.framework, *own])
     # An integer form may be the shortest exact one even where floats are allowed.
-    for layer, to, in_integers in itertools.product(_new_layers(pair), runtimes, dict.fromkeys([integer_only, True])):
+    for layer, to, in_integers in itertools.product(
+        _new_layers(pair, numbering), runtimes, dict.fromkeys([integer_only, True])
+    ):
         try:
             for candidate in _forms(pair, layer, to, in_integers):
                 found.setdefault(repr(candidate.form.graph), candidate)
         except PoolError as error:
             if in_integers == integer_only:  # the user has not asked for the others
                 refusals.append(str(error).removeprefix("to: "))
+    if not found and not numbering and not pair.numbering_counts:
+        # Where sizes are open, a max cannot be renumbered for the port's unpools. Those are then written anew too.
+        return candidates(pair, model_format, integer_only, model_format.framework)
     if not found:
         raise Unfixable(_UNPADDED if pair.source.pad else next(iter(refusals), "No form of it has a known bound."))
     return sorted(found.values(), key=lambda one: one.form.graph.operator_count)

@@ -1,5 +1,7 @@
 """The operators that stand for a port's unpool once it is written anew."""
 
+import math
+
 from ..._frameworks import RUNTIMES
 from ..._frameworks import actions as act
 from ..._frameworks.flow import Sizes
@@ -7,6 +9,7 @@ from ..._frameworks.framework import ModelFormat
 from ..._frameworks.graph import Edge, GraphBuilder, TargetGraph
 from ..._frameworks.rewriting import UnpoolReplacement
 from ..._frameworks.sizes import Expression, Size
+from ..._frameworks.target import Target
 from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
 from ..diff.unpools import UnpoolComparison
@@ -39,8 +42,21 @@ def _wanted_sides(pair: UnpoolComparison, own: Sizes) -> Sizes:
     return [1 if size == 1 else long.pop(0) for size in own]
 
 
+def _scattered(graph: GraphBuilder, target: Target, values: Edge, indices: Edge, output: Edge) -> Edge:
+    """Add a scatter into one row that has all the cells of the output."""
+
+    def reshaped(x: Edge, shape: list[Size]) -> Edge:
+        graph.action = act.Reshape(shape)
+        return target.write(graph, graph.action, x, Edge(x.name, x.dtype, shape))
+
+    assert target.unpooler
+    rows = reshaped(values, [1, -1]), reshaped(indices, [1, -1])
+    graph.action = scatter = act.Scatter([1, math.prod(output.shape)], 0)
+    return reshaped(target.unpooler.write(graph, scatter, *rows, output._replace(shape=scatter.shape)), output.shape)
+
+
 def unpool_replacement(pair: UnpoolComparison, model_format: ModelFormat) -> UnpoolReplacement:
-    """Return the format's own unpooling operator, with the nodes that number the indices of the right max for it."""
+    """Return the format's unpooling operator or a scatter, with nodes that number the right max's indices for it."""
     if not pair.maxes or not pair.is_fixable:
         raise Unfixable(NOT_ALONE)
     pool, port, target = pair.maxes.port, pair.port.unpool, RUNTIMES[model_format.framework].target
@@ -60,9 +76,8 @@ def unpool_replacement(pair: UnpoolComparison, model_format: ModelFormat) -> Unp
     sides = _wanted_sides(pair, given["shape"][2:])
     result: dict[str, Size] = own | {letter: side for letter, side in zip(space, sides, strict=True) if side}
     action = _placement(SizedLayer(pool.params, given["shape"], given["dtype"]).layers, sides, [*result.values()])
-    # A port that has the operator already may keep it in any type.
-    if not target.unpooler or not target.unpooler.has_operator(action, dtype if port.found.is_scatter else "float32"):
-        raise Unfixable(f"{model_format.runner.capitalize()} has no unpooling operator for these windows in {dtype}.")
+    if not (unpooler := target.unpooler) or dtype in target.foreign_types:
+        raise Unfixable(f"{model_format.runner.capitalize()} has no unpooling in {dtype}.")
 
     source, pooled = Edge("x", given["dtype"], [*own.values()]), [*own.values()][:2] + [1] * len(space)
     values, indices = Edge("y", dtype, pooled, number=-2), Edge("indices", "int64", pooled, number=-1)
@@ -74,8 +89,12 @@ def unpool_replacement(pair: UnpoolComparison, model_format: ModelFormat) -> Unp
         places = [(at, step) for at, step in enumerate([own["C"] * more, more]) if pooled[at] != 1]
         graph.action = act.Renumber([act.Digit(1, None, None, 1)], places)
         numbered = target.write(graph, graph.action, indices, indices)
-    graph.action = action
-    output = target.unpooler.write(graph, action, values, numbered, Edge("x", dtype, action.shape))
+    output = Edge("x", dtype, action.shape)
+    if unpooler.has_operator(action, dtype):
+        graph.action = action
+        output = unpooler.write(graph, action, values, numbered, output)
+    else:
+        output = _scattered(graph, target, values, numbered, output)
     tensors = {source.number: pool.found.handle.input, indices.number: pool.found.handle.indices}
     tensors[values.number] = port.handle.input
     return UnpoolReplacement(

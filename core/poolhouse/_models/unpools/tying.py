@@ -22,8 +22,8 @@ _WINDOW = (
     *("padding", "explicit_paddings", "ceil_mode", "output_size"),
 )
 _EXTERNAL = (
-    "the offsets that are added to its indices are external data, which is never opened; export the model with"
-    " external_data=False"
+    "the offsets that are added to its indices are external data that was not read; give the model by its path, with"
+    " that data in a regular file beside it, or export it with external_data=False"
 )
 _OPEN = "the file does not show that its output has the open sizes of the max's input"
 _UNORDERED = "its windows overlap, and its scatter does not say which of two values for one cell it keeps"
@@ -64,7 +64,7 @@ class Unpool:
         self._space = spatial(pool.params["data_format"])
         self._leading = len(self.max.sizes) - len(self._space)
         self._layers = SizedLayer(checked(pool.params), pool.shape or [], str(pool.dtype)).layers
-        self.faults: list[Cause] = []
+        self.faults: list[Cause] = [{"cause": "type", "detail": found.refusal}] if found.refusal else []
         self.doubt = ""
         """Why it may have a fault, although none shows."""
         self.notes = [*found.notes, *[_AS_SCATTER] * found.is_scatter]
@@ -74,7 +74,7 @@ class Unpool:
         self.handle = Handle(
             flow, self._values(indices), output, known=[*filter(None, [flow.maker(found.handle.output)])]
         )
-        self.sizes = self._by_letter(self.output_shape)
+        self.sizes = self._by_letter(self._with_batch(self.output_shape))
         """Those of its output, by the letters of the max's input."""
         self._judge(self._in_whole_output(indices))
         self._weigh_overlaps()
@@ -105,6 +105,10 @@ class Unpool:
     def max_sides(self) -> Sizes:
         return _closed([self.max.sizes[letter] for letter in self._space])
 
+    @property
+    def pooled_sides(self) -> Sizes:
+        return _closed(self.max.pooled[self._leading :])
+
     def _least_sides(self) -> Iterator[tuple[list[int], list[int]]]:
         """Yield the sizes that its own window gives, with those of the max's input, for each input that is tried."""
         if (window := self.found.window) is None or len(window.ksize) != len(self._space):
@@ -134,9 +138,21 @@ class Unpool:
             if not isinstance(making, Reshaped) or making.source != tensor:
                 break
             way.append((tensor := node.results[0], shape := making.shape(shape)))
-        if len(shape) <= leading or min(shape) < 1:
-            raise Unmodelled(f"Its result, of {by(shape)} cells, does not get the axes of the max's input.")
+        if len(self._with_batch(shape)) <= leading or min(shape) < 1:
+            raise self._unlike_axes(shape)
         return way[-1]
+
+    def _with_batch(self, shape: list[int]) -> list[int]:
+        """Give a result the batch axis that an exporter adds around a max whose input has none."""
+        own = self.max.sizes
+        lacks_batch = own.get("N") == 1 and len(shape) == len(own) - 1 and shape[0] == own["C"]
+        return [1, *shape] if lacks_batch else shape
+
+    def _unlike_axes(self, shape: list[int]) -> Unmodelled:
+        return Unmodelled(
+            f"Its result is {by(shape)}, whose axes are not those of the max's input, {by([*self.max.sizes.values()])}."
+            " Reshape the result to those axes first, so that it can be judged."
+        )
 
     def _values(self, indices: Indices) -> Any:
         """Return its values, before any reshapes that lay them out as the indices are."""
@@ -149,18 +165,18 @@ class Unpool:
             self.faults.append({"cause": "input size", "detail": detail})
         way = before_reshapes(integers, given)
         alike = [one for one in way if len(integers.sizes(one) or ()) == len(self.max.sizes)]
-        fitting = (one for one in alike if not _differ(integers.sizes(one) or [], self.max.pooled))
+        fitting = (one for one in [*alike, *way] if not _differ(integers.sizes(one) or [], self.max.pooled))
         return next(fitting, given)
 
     def _by_letter(self, shape: list[int]) -> dict[str, int]:
-        """Name the axes of its output. PyTorch gives a 1-D layer an axis of one cell, and not always in one place."""
+        """Name the axes of its output. An exporter gives a 1-D layer an axis of one cell, not always in one place."""
         leading, sides = shape[: self._leading], shape[self._leading :]
         own, long = [self.max.sizes[letter] for letter in self._space], _long(sides)
         if len(long) == len(_long(own)):
             sides = [1 if size == 1 else long.pop(0) for size in own]
         pairs = zip(_closed(leading), _closed(self.max.pooled), strict=False)
         if len(sides) != len(own) or any(ours and theirs and ours != theirs for ours, theirs in pairs):
-            raise Unmodelled(f"Its result, of {by(shape)} cells, does not get the axes of the max's input.")
+            raise self._unlike_axes(shape)
         return dict(zip(self.max.sizes, leading + sides, strict=True))
 
     def _in_whole_output(self, indices: Indices) -> Indices:
@@ -181,7 +197,7 @@ class Unpool:
             detail = "Its max numbers the cells by columns (storage_order=1), and it reads them by rows."
         elif not indices.start and self._agree(steps, row_major(own, self._space)):
             detail = (
-                "Its indices count the cells of one plane, as PyTorch's do, and it reads them as cells of the whole"
+                "Its indices count the cells of one plane, and it reads them as cells of the whole"
                 " output. So every channel is scattered into the first plane."
             )
         elif self._agree(steps, row_major(own), self._space) and not indices.start:
@@ -225,7 +241,7 @@ class Unpool:
             if math.prod(least) > math.prod(sides) or (is_larger and None in self.sides):
                 detail = (
                     f"Its kernel_shape, strides and pads give {by(least)} for an output_shape of {by(sides)}, and"
-                    " onnxruntime refuses to run it if that is more cells."
+                    " its runtime refuses to run it if that is more cells."
                 )
                 self.faults.append({"cause": "window", "detail": detail})
                 return

@@ -15,6 +15,7 @@ from ...._types import Array
 from ...findings import Unmodelled
 from ...flow import MOST_VISITS, Flow, FlowNode, GraphTensor, Role
 from ...memory import Ledger
+from .external import external_integers
 from .functions import with_inner_nodes
 from .inference import MOST_VALUES, Types, folded, is_short, plain_shape
 from .roles import OTHER, ROLES
@@ -43,6 +44,7 @@ class ModelFacts(NamedTuple):
     ledger: Ledger
     types: Iterator[tuple[int, Types]]
     """It gives the number and the types of each graph in turn, in the order of `graphs_in`."""
+    folder: str | None = None
 
 
 def is_a(node: NodeProto | None, *operators: str) -> bool:
@@ -77,7 +79,7 @@ def _array(tensor: TensorProto, what: str) -> Array:
     if not is_short(tensor.dims):
         raise Unmodelled(f"Its {what} has too many values: pool takes one scale, not one per axis or per block.")
     if tensor.data_location == TensorProto.EXTERNAL:
-        raise Unmodelled(f"Its {what} is large, or is external data, which is never opened.")
+        raise Unmodelled(f"Its {what} is large, or is external data that was not read.")
     if not any(kind in TYPE_NAMES.get(tensor.data_type, "") for kind in ("int", "float", "bool")):
         raise Unmodelled(f"Its {what} is not of numbers.")
     try:
@@ -94,6 +96,7 @@ class OnnxGraph(Flow):
         self.number, self._types = next(model.types)
         self._values: dict[str, Array | None] = {}
         """The constants that were folded, and None for tensors that could not be."""
+        self._external: dict[str, Array | None] = {}
         self._computed: set[str] = set()
         """The tensors that nodes make from constants alone."""
         self._initializers = {ledger.entry(tensor.name): tensor for tensor in proto.initializer}
@@ -208,6 +211,17 @@ class OnnxGraph(Flow):
             return tensor
         return self._initializers.get(name)
 
+    def _from_beside(self, name: str, stored: TensorProto) -> Array | None:
+        """Return the integers of a tensor of this graph that is external data, if they may be read and can be."""
+        model = self.model
+        if model.folder is None or stored.data_location != TensorProto.EXTERNAL:
+            return None
+        if name not in self._external:
+            self._external[model.ledger.entry(name)] = external_integers(
+                model.content, stored, model.folder, model.ledger
+            )
+        return self._external[name]
+
     def _folded(self, node: NodeProto, depth: int) -> Array | None:
         if is_a(node, "Constant") and len(node.attribute) == 1 and node.attribute[0].type != AttributeProto.STRING:
             return np.array(_value(node.attribute[0]), "float32" if "float" in node.attribute[0].name else "int64")
@@ -227,7 +241,8 @@ class OnnxGraph(Flow):
         """Return a short constant, which nodes may compute. `what` names it in the reason for skipping the layer."""
         owner = self.owner(name)
         if (stored := owner._stored(name)) is not None:
-            return _array(stored, what)
+            beside = owner._from_beside(name, stored) if is_short(stored.dims) else None
+            return _array(stored, what) if beside is None else beside
         if name not in owner._values:
             self.model.ledger.spend(_VALUE_BYTES)
             owner._values[self.model.ledger.entry(name)] = None
@@ -238,7 +253,7 @@ class OnnxGraph(Flow):
         return value
 
     def table(self, name: str) -> Array | None:
-        """Return a constant of any size without copying it, or None if its values are not in the file."""
+        """Return a constant of any size without copying it, or None if its values cannot be read."""
         stored = self.owner(name)._stored(name)
         try:
             if stored is None:
@@ -246,7 +261,7 @@ class OnnxGraph(Flow):
             if stored.data_location != TensorProto.EXTERNAL:
                 return onnx.numpy_helper.to_array(stored)
             if (data := raw_data(self.model.content, stored)) is None:
-                return None
+                return self.owner(name)._from_beside(name, stored)
             return np.frombuffer(data, onnx.helper.tensor_dtype_to_np_dtype(stored.data_type)).reshape(stored.dims)
         except (ValueError, TypeError, KeyError):
             raise Unmodelled("A table of it has data that does not fit its shape.") from None

@@ -21,7 +21,7 @@ from .functions import inline, name_of, with_inner_nodes
 from .graph import GraphPath, ModelFacts, OnnxGraph, attributes_of, is_a, operand, result_of
 from .inference import declared, graphs_in, graphs_of
 from .quantization import stored
-from .session import OVERRIDABLE, adds_in_row_major_order, surround
+from .session import OVERRIDABLE, adds_in_row_major_order, doubt_indices, surround
 from .wire import skeleton
 from .written import WrittenLayer, has_label, written_layers
 
@@ -163,6 +163,7 @@ def _layer(graph: OnnxGraph, node: NodeProto, findings: Findings) -> FoundLayer:
     if node.op_type not in _QLINEAR:
         surround(graph, None if exported.take_lp(graph, node, layer) else node, layer)
         exported.take_indices(graph, node, layer)
+        doubt_indices(graph, layer)
     if any(map(graph.is_overridable, node.input[1:5])):
         layer.notes.append(OVERRIDABLE)
     return layer
@@ -181,6 +182,7 @@ def _written(graph: OnnxGraph, found: WrittenLayer | str, findings: Findings) ->
             layer.adds_in_own_order = not adds_in_row_major_order(graph, node, graph.shape(operand(node, 0)) or [])
         elif (params.get("variant") != "fused" or "as_uint8" in params) and not layer.inexact_because:
             layer.inexact_because, layer.bound = _OTHER_KERNEL, 1
+    doubt_indices(graph, layer)
     return layer
 
 
@@ -195,7 +197,7 @@ def find(content: memoryview, findings: Findings) -> None:
     opsets = [one.version for one in model.opset_import if one.domain in ("", "ai.onnx")]
     inferred = shapes.inferred(model, ledger)
     types = inferred or (declared(graph, ledger.entry) for graph in graphs_in(model.graph, checkpoint))
-    facts = ModelFacts(content, model.ir_version, max(opsets, default=1), ledger, enumerate(types))
+    facts = ModelFacts(content, model.ir_version, max(opsets, default=1), ledger, enumerate(types), findings.folder)
     indices: set[str] = set()  # what is computed from the indices of a max
 
     def search(proto: onnx.GraphProto, outer: OnnxGraph | None, path: GraphPath, place: list[str]) -> None:

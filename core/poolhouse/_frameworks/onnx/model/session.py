@@ -3,12 +3,16 @@
 from onnx import NodeProto
 
 from ...findings import FoundLayer, Unmodelled
-from ...flow import Sizes
+from ...flow import Sizes, quantizations
 from .graph import OnnxGraph, attributes_of, is_a
 from .neighbours import Side, sides
 
 OVERRIDABLE = "A constant of it is also an input of the model, so a caller may give another value."
 _OWN_ORDER = "onnxruntime adds its floats in an order of its own, so a near half can be one step off."
+_QUANTIZES_FIRST = (
+    "its output is quantized from {:.6g} to {:.6g}, and a default session may quantize its input likewise, which makes"
+    " ties and changes its indices"
+)
 _AVERAGES = ("AveragePool", "GlobalAveragePool")
 
 
@@ -50,6 +54,14 @@ def _note_floats(graph: OnnxGraph, layer: FoundLayer) -> None:
     elif graph.only_reader(layer.handle.output, "QuantizeLinear"):
         layer.notes.append("It pools floats, and its output is quantized afterwards.")
     layer.note_padding("Pad")
+
+
+def doubt_indices(graph: OnnxGraph, layer: FoundLayer) -> None:
+    """Mark a max of floats with indices as uncertain, if a session may copy the quantization after it to its input."""
+    if layer.handle.indices is None or "input_scale" in layer.params or "float" not in str(layer.dtype):
+        return
+    if routes := quantizations(graph, layer.handle.output):
+        layer.inexact_because, layer.bound = _QUANTIZES_FIRST.format(*graph.bounds(routes[0][-1])), None
 
 
 def adds_in_row_major_order(graph: OnnxGraph, node: NodeProto | None, shape: Sizes) -> bool:

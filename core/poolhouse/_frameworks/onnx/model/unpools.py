@@ -15,6 +15,7 @@ from ...scattering import (
     adds_plane_offsets,
     before_reshapes,
 )
+from ..unpooling import OPERATOR_TYPES
 from .graph import OnnxGraph, attributes_of, is_a, operand, result_of
 from .inference import folded
 from .integers import OnnxIntegers
@@ -105,4 +106,8 @@ def unpool(graph: OnnxGraph, node: NodeProto) -> FoundUnpool:
         return _scatter(graph, node, integers)
     shape = integers.listed(operand(node, 2)) if operand(node, 2) else None
     handle, notes = Handle(graph, node.input[0], node.output[0]), [OVERRIDABLE] * graph.is_overridable(operand(node, 2))
-    return FoundUnpool("onnx", handle, node.input[1], integers, shape, window=_window(node), notes=notes)
+    dtype = graph.tensor(handle.input).dtype or graph.tensor(handle.output).dtype
+    refusal = "" if dtype in OPERATOR_TYPES else f"onnxruntime cannot load a MaxUnpool of {dtype}."
+    return FoundUnpool(
+        "onnx", handle, node.input[1], integers, shape, window=_window(node), notes=notes, refusal=refusal
+    )

@@ -25,6 +25,8 @@ _COPIES, _PACKED_COPIES = 4, 36
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 _UNUSED = {"doc_string", "metadata_props", "training_info", "external_data", "quantization_annotation"}
+_EXTERNAL = "external "
+"""A skeleton's tensor has this in its doc_string, and then its own place in the file, if it names external data."""
 _WEIGHTS = {"raw_data", *(f"{kind}_data" for kind in ("float", "double", "int32", "int64", "uint64", "string"))}
 
 
@@ -44,7 +46,8 @@ def _elsewhere(place: str) -> bytes:
 
 def raw_data(content: memoryview, tensor: onnx.TensorProto) -> memoryview | None:
     """Return the bytes of a skeleton's large tensor where they lie in the file, or None if they are not there."""
-    return content[slice(*map(int, tensor.doc_string.split()))] if tensor.doc_string else None
+    is_there = tensor.doc_string and not tensor.doc_string.startswith(_EXTERNAL)
+    return content[slice(*map(int, tensor.doc_string.split()))] if is_there else None
 
 
 class Field(NamedTuple):
@@ -125,12 +128,13 @@ class _Stripper:
             raise too_large(DEEPEST, "levels of nested messages")
         self._ledger.spend(_MESSAGE_BYTES)
         fields, kept, weights, weight = descriptor.fields_by_number, bytearray(), bytearray(), 0
-        place = ""
+        place, begin, is_external = "", at, False
         while at < end:
             tag, start, stop = self._field(at, end)
             field = fields.get(tag >> 3) if tag < 1 << 32 else None
             if field is not None and field.name == "external_data" and tag & 7 == _DELIMITED:
                 self._note_file(start, stop)
+                is_external = True
             elif field is None or (field.name in _UNUSED and not self._is_label(field, start, stop)):
                 pass
             elif field.name in _WEIGHTS:
@@ -150,6 +154,9 @@ class _Stripper:
                 if field.type == field.TYPE_STRING:
                     str(self._content[start:stop], "utf-8")  # protobuf would hand out such a name as bytes
             at = stop
+        if is_external and not weight:
+            self._ledger.spend(2 * FIELD_BYTES)
+            kept += onnx.TensorProto(doc_string=f"{_EXTERNAL}{begin} {end}").SerializeToString()
         if weight <= _LARGEST_CONSTANT:
             return kept + weights
         self._ledger.spend(2 * FIELD_BYTES)
@@ -159,6 +166,20 @@ class _Stripper:
 def fields_in(message: memoryview) -> Iterator[Field]:
     """Yield the fields of a message that are not single numbers, without parsing them."""
     return _Stripper(message, Ledger()).delimited(0, len(message))
+
+
+def external_entries(content: memoryview, tensor: onnx.TensorProto) -> dict[str, str]:
+    """Return what the file says of where the external data of a skeleton's tensor is."""
+    if not tensor.doc_string.startswith(_EXTERNAL):
+        return {}
+    fields = fields_in(content[slice(*map(int, tensor.doc_string.split()[1:]))])
+    short = (one for one in fields if one.number == tensor.EXTERNAL_DATA_FIELD_NUMBER and len(one.value) < LONGEST_NAME)
+    entries = (onnx.StringStringEntryProto.FromString(bytes(one.value)) for one in short)
+    return {
+        one.key: one.value
+        for one in entries
+        if one.key in ("location", "offset", "length") and isinstance(one.value, str)
+    }
 
 
 def footprint(message: Message) -> int:

@@ -117,8 +117,10 @@ class Call(NamedTuple):
         order, operator = list(range(rank)), self.operator.removesuffix("_copy")
         if self.operator in COPIES:
             return order
-        if operator == "aten.t":
+        if operator in ("aten.t", "aten.numpy_T"):
             return order[::-1]
+        if operator == "aten.mT":
+            return order[:-2] + order[-2:][::-1]
         named = [integers(value) for value in self.arguments.values() if not isinstance(value, Tensor)]
         if not all(axes and all(-rank <= axis < rank for axis in axes) for axes in named):
             return None

@@ -180,6 +180,11 @@ class TorchGraph(Flow):
         call: Call = node.raw
         return call.permutation(self.rank(call.inputs[0])) if node.role is Role.MOVES else None
 
+    def reorders(self, node: FlowNode) -> bool:
+        """A slice cannot run backwards here."""
+        is_flip = node.operator in ("aten.flip", "aten.roll", "aten.rot90")
+        return is_flip or (not node.operator.startswith("aten.slice") and super().reorders(node))
+
     def bounds(self, node: FlowNode) -> Bounds:
         call: Call = node.raw
         if node.role in Role.QUANTIZES | Role.DEQUANTIZES:

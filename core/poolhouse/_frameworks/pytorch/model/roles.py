@@ -24,7 +24,7 @@ RESTRIDES = aten("as_strided as_strided_scatter")
 UNFOLDS = aten("unfold unfold_copy im2col")
 _RESHAPES = aten(
     "view view_as _unsafe_view reshape reshape_as flatten unflatten squeeze unsqueeze expand expand_as broadcast_to"
-    " permute transpose swapaxes swapdims t movedim moveaxis"
+    " permute transpose swapaxes swapdims t mT numpy_T movedim moveaxis"
 )
 _SPLITS = aten("split split_with_sizes chunk unbind tensor_split")
 _SLICES = aten("slice select narrow")
@@ -34,7 +34,7 @@ VIEWS = {*COPIES, *_RESHAPES, *_SPLITS, *_SLICES, *aten("unfold as_strided diago
 """The results of these may share their operand's memory, so that writing to one changes the other."""
 
 _REARRANGES = aten(
-    "view_copy permute_copy transpose_copy squeeze_copy unsqueeze_copy expand_copy repeat tile flip roll"
+    "view_copy permute_copy transpose_copy squeeze_copy unsqueeze_copy expand_copy repeat tile flip roll rot90"
     " pixel_shuffle pixel_unshuffle channel_shuffle upsample_nearest1d upsample_nearest2d upsample_nearest3d"
 )
 _WEIGHING = aten(
