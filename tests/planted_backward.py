@@ -10,6 +10,11 @@ from .reference import arranged, axis_windows
 
 FAULTS = {
     "tie rule": [{"ties": one} for one in ("first", "last", "columns", "last by columns", "every", "equal", "near")],
+    "NaN": [{"ignores_nan": True}],
+    "initial value": [{"best": 0}, {"best": 1.17549435e-38}, {"best": -1e4}, {"best": 0, "drops": True}],
+    "zeros": [{"lp": "no guard"}, {"lp": "over the cell"}],
+    "sign": [{"lp": "no sign"}],
+    "precision": [{"given_in": np.float16}],
     "overwrite": [{"stores": "last"}, {"stores": "first"}, {"stores": "last", "stores_zeros": True}],
     "divisor": [{"divisor": "other"}, {"divisor": "own count"}, {"divisor": "whole"}],
     "factor": [{"divisor": "none"}, {"times": 0.5}, {"times": 1 / 3}],
@@ -41,15 +46,18 @@ def _windows(n, axis, p, form):
     return axis_windows(n, axis, p | {"ceil_mode": False}) if form.get("floors") else (right, end)
 
 
-def _takers(values, rule, p):
+def _takers(values, rule, p, form):
     """The share of each tap, which is the first axis."""
     if rule in ("every", "near", "equal"):
         best = values.max(0) if rule == "equal" else np.fmax.reduce(values)
         tied = best - values < 1e-5 if rule == "near" else values == best
         return tied / tied.sum(0) if rule == "equal" else tied * 1.0
-    best, winner = values[0], np.zeros(values[0].shape, int)
+    best, winner = values[0], np.zeros(values[0].shape, int) - form.get("drops", 0)
+    takes_nan = p["dialect"] == "pytorch" and "ignores_nan" not in form
+    if form.keys() & {"best", "ignores_nan"}:
+        best = np.full(best.shape, form.get("best", -np.inf))
     for tap, value in enumerate(values):
-        wins = (value >= best if "last" in rule else value > best) | (np.isnan(value) & (p["dialect"] == "pytorch"))
+        wins = (value >= best if "last" in rule else value > best) | (np.isnan(value) & takes_nan)
         best, winner = np.where(wins, value, best), np.where(wins, tap, winner)
     return np.array([winner == tap for tap in range(len(values))]) * 1.0
 
@@ -61,6 +69,7 @@ def gradient(x, given, p, **form):
     other = letters if layout != letters else f"N{letters[2:]}C"
     if form.get("misreads_given"):
         given = arranged(given.reshape([given.shape[layout.index(at)] for at in other]), other, layout)
+    given = given.astype(form.get("given_in", dtype) if dtype.itemsize > 2 else dtype)
     kind = dtype if form.get("own_type") or dtype == np.float64 else np.dtype(np.float32)
     x, given = arranged(x, layout, letters).astype(np.float64), arranged(given, layout, letters).astype(kind)
     sizes, rule, divides = x.shape[2:], form.get("ties", tie_rule(p, x.ndim - 2)), form.get("divisor")
@@ -78,11 +87,12 @@ def gradient(x, given, p, **form):
             continue
         values = np.array([x[(..., *cell)] if cell in inside else np.zeros(its.shape) for cell in cells])
         if op in ("max", "min"):
-            shares = _takers(values if op == "max" else -values, rule, p)
+            shares = _takers(values if op == "max" else -values, rule, p, form)
             terms = shares.astype(kind) * its
         elif op == "lp":
             shares, norm = np.ones(values.shape), np.sqrt((values**2).sum(0))
-            terms = np.where(norm == 0, 0, values / norm).astype(kind) * its
+            tops = {"no sign": np.abs(values), "over the cell": values**2 / values}.get(form.get("lp"), values)
+            terms = np.where((norm == 0) & (form.get("lp") != "no guard"), 0, tops / norm).astype(kind) * its
         else:
             counts_padding = p.get("count_include_pad", p["dialect"] == "pytorch") != (divides == "other")
             divisor = math.prod(map(len, taps)) if divides == "whole" else len(padded if counts_padding else inside)

@@ -17,6 +17,7 @@ from .outcome import RELATIVE, Outcome, Tolerance, is_exact, run
 _OPEN = -math.inf, math.inf
 _LP_ROUNDINGS = 8
 """A framework takes the gradient of lp in about this many steps, and rounds each to the input's type."""
+_SHORT_STEPS = 4
 
 
 def _eps(dtype: str) -> float:
@@ -111,7 +112,7 @@ class Terms(NamedTuple):
     """The sum of their `fineness`. It is infinite if a term is rounded, as it is in a division by 3."""
 
     def drift(self, arithmetic: Arithmetic, in_own_type: bool) -> Array:
-        """Return how far a right kernel can move each cell. `in_own_type` lets it keep 16-bit floats in 16 bits."""
+        """Return how far the worst order moves each cell. With `in_own_type`, 16-bit floats are added in 16 bits."""
         dtype = arithmetic.in_type if in_own_type else _accumulator(arithmetic)
         is_held = self.sizes * self.fineness <= 2 / _eps(dtype)
         roundings = np.where(is_held, 0, np.maximum(self.counts - 1, 0)) + 2 * np.isinf(self.fineness)
@@ -121,6 +122,14 @@ class Terms(NamedTuple):
         part = roundings * _eps(dtype) / 2 if is_short else share(arithmetic, roundings)
         underflow = roundings * float(ml_dtypes.finfo(DTYPES[dtype]).smallest_subnormal) / 2
         return np.where(self.sizes > 0, part * self.sizes + underflow, 0)
+
+
+def short_drift(arithmetic: Arithmetic, sizes: Array) -> Array:
+    """Return the most that is allowed for 16-bit roundings in cells of these sizes, however many terms they have."""
+    steps = _SHORT_STEPS * (2 if arithmetic.power else 1)
+    return np.asarray(
+        steps * _eps(arithmetic.in_type) * np.maximum(sizes, float(ml_dtypes.finfo(DTYPES[arithmetic.in_type]).tiny))
+    )
 
 
 class Leeway:

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import json
 import random
 import tracemalloc
@@ -73,7 +74,8 @@ def test_planted_faults_are_exposed_and_named(seed):
                 assert np.array_equal(planted_backward.gradient(other_x, given, p, **form), other_right), form
                 continue
             report = judged(x, given, theirs, p, dialects=p["dialect"])
-            named = {one["cause"] for one in report["slips"]} & set(made["catches"])
+            named = {part for one in report["slips"] for part in one["cause"].split(" and ")}
+            named &= set(made["catches"])
             assert not report["matches"], form
             assert named & {cause, ALSO.get(form.get("divisor"))}, (form, p, report)
 
@@ -128,6 +130,82 @@ def test_adding_in_16_bits_passes_with_a_note():
     report = judged(x, given, np.float16([0, 0, 2048, 0, 0]), ROW)
     assert "pytorch" in report["matches"] and not report["bit_for_bit"] and "in float16" in report["notes"][0]
     assert not judged(x, given, np.float16([0, 0, 2040, 0, 0]), ROW)["matches"]
+
+
+def dense(op, dtype, size=201):
+    """A row in which each cell lies in hundreds of windows, with gradients of both signs and of one."""
+    p = {"op": op, "ksize": size, "strides": 1, "data_format": "NCW", "dialect": "pytorch"}
+    draw = np.random.default_rng(0)
+    x = draw.normal(size=(1, 2, 2 * size - 1)).astype(dtype)
+    given = np.stack([draw.normal(size=size), draw.uniform(1, 2, size)])[None].astype(dtype)
+    return x, given, p
+
+
+@sampled("case", [*itertools.product(["avg", "lp"], ["bfloat16", "float16", "float32"]), ("max", "bfloat16")], every=7)
+def test_many_windows_do_not_let_a_gross_error_pass(case):
+    x, given, p = dense(*case)
+    for part in (slice(0, 1), slice(1, 2)):
+        right = poolhouse.gradient(x[:, part], given[:, part], **p).astype(float)
+        for times in (0, -1, 0.5, 1.25):
+            report = judged(x[:, part], given[:, part], (right * times).astype(x.dtype), p, dialects="pytorch")
+            assert not report["matches"] and report["slips"][0]["cause"] == ("factor" if times else "unwritten")
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_a_long_sum_in_16_bits_passes_only_as_it_really_comes_out(backwards):
+    p = ROW | {"op": "sum", "ksize": 600, "dialects": "pytorch"}
+    x, given = np.zeros(1199, "bfloat16"), np.ones(600, "bfloat16")
+    counts = np.minimum(np.arange(1, 1200), np.arange(1199, 0, -1))
+    given[-1 if backwards else 0] = 512  # where it comes first, no 1 can be added to it; elsewhere ones stop at 256
+    has_large = np.arange(1199) >= 599 if backwards else np.arange(1199) < 600
+    theirs = np.where(has_large, 512, np.minimum(counts, 256)).astype(x.dtype)
+    report = judged(x, given, theirs, p)
+    assert report["matches"] and "near what adding in bfloat16 gives" in report["notes"][0]
+    theirs[700 if not backwards else 498] = 384  # this lies between the true sum and that one
+    report = judged(x, given, theirs, p)
+    assert report["dialects"]["pytorch"]["differences"] == 1 and "Add in float32" in report["notes"][-1]
+
+
+def test_zeros_do_not_pass_where_every_term_underflows():
+    x, given = np.zeros(199, np.float16), np.full(100, 2e-6, np.float16)
+    assert not judged(x, given, x, ROW | {"op": "avg", "ksize": 100})["runtimes"]
+
+
+@pytest.mark.parametrize(
+    ("more", "theirs", "cause", "words"),
+    [
+        ({"p": 2}, [np.nan, np.nan, 0, -1], "zeros", "a window of zeros"),
+        ({"p": 2}, [0, 0, np.nan, -1], "zeros", "divided by the cell"),
+        ({"p": 2}, [0, 0, 0, 1], "sign", "lacks the sign"),
+        ({"p": 1}, [0, 0, 0, -1], "sign", "with abs"),
+        ({"p": 1, "dialect": "onnx"}, [0, 0, 1, 1], "sign", "without abs"),
+    ],
+)
+def test_a_fault_of_lp_is_named(more, theirs, cause, words):
+    p = ROW | {"op": "lp", "ksize": 2, "strides": 2} | more
+    slips = judged(np.float32([0, 0, 0, -3]), [1, 1], theirs, p, dialects=p["dialect"])["slips"]
+    assert any(slip["cause"] == cause and words in slip["detail"] for slip in slips), slips
+
+
+def test_a_pass_of_lp_names_only_faults_that_the_layer_can_have():
+    report = judged(np.float32([3, 4]), [5], [3, 4], ROW | {"op": "lp", "ksize": 2})
+    assert [note.split("`")[1] for note in report["notes"] if "`" in note] == ["zeros", "sign", "overwrite"]
+
+
+def test_the_vectors_of_lp_have_zeros_or_say_that_they_lack_room():
+    asked = {"backward": True, "op": "lp", "ksize": 2, "data_format": "W"}
+    assert {"zeros", "sign"} <= set(poolhouse.vectors([16], **asked)["catches"])
+    assert "more cases" in poolhouse.vectors([16], count=1, **asked)["misses"]["zeros"]
+
+
+def test_lost_precision_is_not_blamed_on_channels():
+    given = np.random.default_rng(0).integers(1, 9, (1, 4, 30)).astype(np.float32)
+    given[:, 1] /= 7
+    cut = (given.view(np.uint32) & 0xFFFF0000).view(np.float32)
+    p = {"op": "sum", "ksize": 1, "data_format": "NCW"}
+    assert judged(given, given, given.astype(np.float16), p)["slips"][0]["cause"] == "precision"
+    told = " ".join(judged(given, given, cut, p)["pattern"])
+    assert "precision" in told and "channels" not in told
 
 
 def test_a_printout_is_held_to_its_digits():
@@ -217,7 +295,7 @@ def test_the_declared_memory_covers_a_search(op):
     assert report["pattern"] and peak <= comparison.input_bytes + comparison.bytes_per_output * x.size
 
 
-@pytest.mark.parametrize(("op", "digest"), [("max", "f0b5c081aa0bd168"), ("avg", "588023cf36f58f7a")])
+@pytest.mark.parametrize(("op", "digest"), [("max", "9848ef4a75ca4343"), ("avg", "b152eff85710e2e1")])
 def test_the_bytes_of_backward_vectors_do_not_change(op, digest):
     made = poolhouse.vectors([1, 5, 4, 3], backward=True, op=op, ksize=3, strides=2, padding="SAME")
     tensors = b"".join(made[name].tobytes() for name in ("inputs", "output_gradients", "outputs"))

@@ -4,10 +4,11 @@ Once the input is fixed, every port is linear in the output's gradient. So the s
 gradient or on ones, tells how large the terms of each cell are, and how many.
 """
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -20,16 +21,25 @@ from ..._layer.layer import Layer
 from ..._layer.params import Params
 from ..._layer.scope import framework_type
 from ..._layer.windows import Axis
-from ..._types import Array
-from ..faults.backward import shape_of
-from ..faults.handing import TIE_RULES, handed
+from ..._types import DTYPES, Array
+from ..faults.backward import overlaps, shape_of
+from ..faults.handing import TIE_RULES, Handing, handed
 from ..faults.port import Bench, Port, filled
-from ..faults.windows import window_taps
-from ..leeway import Terms, fineness, finished, leaning, pooled
+from ..faults.windows import can_gather, window_taps
+from ..leeway import Terms, fineness, finished, leaning, pooled, short_drift
 from ..outcome import Outcome, Tolerance
+from .short_sums import ShortSums, divisors_of
 
-_COPIES = 20
+_COPIES = 24
 """A bench holds up to so many float64 arrays of the size of the input, and as many of the size of the output."""
+_MOST_OF_THE_PEAK = 1 / 16
+"""Rounding may move no cell by more than this part of the largest one, so no allowance covers a gross error."""
+_FIRST_CELLS = 32
+"""The 16-bit kernels are first run on so few cells, where most wrong results fail."""
+
+Allowance = Literal["order", "own type", "short sums", "digits"]
+"""What a right kernel may do, each with all before it: add in another order, round a few times in a 16-bit type, add
+as the usual 16-bit kernels do, and take an output's gradient that was then printed."""
 
 
 def gradient_of(params: Params, shape: Sequence[int], dtype: Any) -> Gradient:
@@ -76,6 +86,13 @@ class _Run(NamedTuple):
     def taken(self, given: Array) -> Array:
         return given[self.outputs] if self.outputs else given.reshape(self.layer.output_shape)
 
+    def narrowed(self, tensor: str, reals: Array) -> Array:
+        """Return the reals as the port keeps the tensor of this name."""
+        narrowing = self.port.narrowing
+        return (
+            reals.astype(DTYPES[narrowing.dtype]).astype(float) if narrowing and narrowing.tensor == tensor else reals
+        )
+
     def restored(self, cells: Array) -> Array:
         """Return cells like those of `x` as cells of the true input."""
         if not any(map(any, self.margins)):
@@ -84,17 +101,33 @@ class _Run(NamedTuple):
         inner = cells[tuple(slice(max(lead, 0), size - trail) for (lead, trail), size in sides)]
         return np.pad(inner, [(max(-lead, 0), 0) for lead, _ in self.margins])
 
+    @property
+    def handing(self) -> Handing:
+        """How its windows hand out, less the faults that this input does not reach, so that the kernels can run it."""
+        port, start, sign = self.port, self.port.start, 1 if self.layer.arithmetic.op == "max" else -1
+        if start and (sign * pooled(self.layer, self.x, np.asarray) > sign * start.value).all():
+            start = None
+        ignores_nan = port.ignores_nan and bool(np.isnan(self.x).any())
+        return Handing(port.ties or TIE_RULES[self.backward.ties], port.overwrite, start, ignores_nan, port.slope)
+
     def handed(self, given: Array) -> Array:
         port, layer = self.port, self.layer
         if port.scale and port.scale.by_own_count:
             return np.asarray(summed(layer, given) / np.maximum(summed(layer, np.ones(given.shape)), 1))
-        if port.ties or port.overwrite:
-            return handed(layer, self.x, given, port.ties or TIE_RULES[self.backward.ties], port.overwrite)
+        if (handing := self.handing) != Handing(TIE_RULES[self.backward.ties]):
+            return handed(layer, self.x, given, handing)
         return run_backward(Gradient(layer, self.backward), self.x, given)
+
+    def spread(self, given: Array) -> Array:
+        """Return the root of the sum of each cell's squared terms, which is the usual size of a sum of both signs."""
+        if self.layer.arithmetic.kind is Kind.EXTREME:
+            return np.sqrt(np.abs(self.handed(given**2)))
+        sizes = np.abs(self.handed(np.abs(given)))  # the shares of one cell are taken to be alike
+        return np.nan_to_num(sizes * np.sqrt(summed(self.layer, given**2)) / summed(self.layer, np.abs(given)))
 
     def terms(self, given: Array) -> Terms:
         port, layer, arithmetic = self.port, self.layer, self.layer.arithmetic
-        sizes, splits = np.abs(given), (port.ties or TIE_RULES[self.backward.ties]).takers == "split"
+        sizes, splits = np.abs(given), self.handing.ties.takers == "split"
         if (power := arithmetic.power) and not power.magnitude and power.p != 1:  # powers of both signs may cancel
             sizes *= np.fmax((pooled(layer, self.x, np.abs) / np.abs(pooled(layer, self.x, np.asarray))) ** power.p, 1)
             sizes[np.isinf(sizes)] = 0
@@ -105,7 +138,7 @@ class _Run(NamedTuple):
             return Terms(sizes, counts, np.full(sizes.shape, np.inf))
         fine = fineness(given)
         if arithmetic.divides:
-            divisors = np.rint(pooled(layer, self.x, np.ones_like, False) / pooled(layer, self.x, np.ones_like))
+            divisors = divisors_of(layer)
             fine = np.where(given == 0, 0, np.where(np.frexp(divisors)[0] == 0.5, fine * divisors, np.inf))
         return Terms(sizes, counts, self.handed(fine) if is_whole else summed(layer, fine))
 
@@ -119,6 +152,7 @@ class GradientBench:
         self.forward, self.backward = Bench(params, x), backward
         self.layer = self.forward.layer(Port())
         self._params, self._x, self._given, self._reach = params, x, given, reach
+        self.is_short = x.dtype.itemsize == 2
 
     @cached_property
     def _largest(self) -> list[float]:
@@ -168,7 +202,16 @@ class GradientBench:
                 (lead + axis.before, more - axis.before)
                 for (lead, _), (axis, more) in zip(margins, gained, strict=True)
             ]
-        return _Run(port, layer, replace(self.backward, arithmetic=wide), x, outputs, margins)
+        run = _Run(port, layer, replace(self.backward, arithmetic=wide), x, outputs, margins)
+        return run._replace(x=run.narrowed("input", x))
+
+    def _own_run(self) -> _Run:
+        run = self._run(Port())
+        assert run
+        return run
+
+    def _given_to(self, run: _Run) -> Array:
+        return run.narrowed("output_gradient", run.taken(self._given).astype(np.float64))
 
     def _placed(self, run: _Run, cells: Array, is_result: bool = False) -> Array:
         """Return the cells where the port writes them. Only the result itself has stale or unwritten values."""
@@ -179,32 +222,92 @@ class GradientBench:
         return cells
 
     def _reals(self, run: _Run) -> Array:
-        port, reals = run.port, run.handed(run.taken(self._given).astype(np.float64))
+        port, reals = run.port, run.handed(self._given_to(run))
         reals = self._placed(run, reals * port.scale.times if port.scale else reals, is_result=True)
         return reals + port.stale.value if port.stale and port.stale.value else reals
+
+    def _finished(self, run: _Run, reals: Array) -> Array:
+        return finished(self.layer.arithmetic, run.narrowed("result", reals))
 
     def result(self, port: Port) -> Array | None:
         """Return what the port gives if it rounds only once, or None if it cannot run."""
         run = self._run(port)
-        return None if run is None else finished(self.layer.arithmetic, self._reals(run))
+        return None if run is None else self._finished(run, self._reals(run))
 
-    def _bounds(self, run: _Run, middle: Array, in_own_type: bool, with_reach: bool) -> tuple[Array, Array]:
-        port, arithmetic = run.port, self.layer.arithmetic
-        times = abs(port.scale.times) if port.scale else 1
-        sizes, counts, fine = (self._placed(run, one) for one in run.terms(run.taken(self._given).astype(np.float64)))
+    def _drift(self, run: _Run, in_own_type: bool) -> Array:
+        """Return how far the worst order of summation can move each cell."""
+        port, times = run.port, abs(run.port.scale.times) if run.port.scale else 1
+        sizes, counts, fine = (self._placed(run, one) for one in run.terms(self._given_to(run)))
         if port.stale and port.stale.value:
             sizes, counts, fine = sizes + abs(port.stale.value) / times, counts + 1, fine + np.inf
-        moved = Terms(sizes * times, counts, fine).drift(arithmetic, in_own_type)
-        if with_reach and self._reach is not None:
-            moved += times * np.abs(self._placed(run, run.handed(run.taken(self._reach))))
-        moved = np.where(np.isfinite(moved), moved, 0)
-        return finished(arithmetic, middle - moved), finished(arithmetic, middle + moved)
+        return Terms(sizes * times, counts, fine).drift(self.layer.arithmetic, in_own_type)
 
-    def bounds(self, in_own_type: bool = True, with_reach: bool = True) -> tuple[Array, Array]:
-        """Return the least and the greatest value that a right kernel may give in each cell."""
-        run = self._run(Port())
-        assert run
-        return self._bounds(run, self._reals(run), in_own_type, with_reach)
+    def _leeway(self, run: _Run, middle: Array, allowance: Allowance) -> Array:
+        """Return how far each cell may be from the true sum, or from what a usual 16-bit kernel gives."""
+        port, times = run.port, abs(run.port.scale.times) if run.port.scale else 1
+        moved, sizes = self._drift(run, self.is_short and allowance != "order"), np.abs(middle)
+        if self.is_short and allowance != "order":
+            spread = times * self._placed(run, run.spread(self._given_to(run)))
+            spread += abs((port.stale and port.stale.value) or 0)
+            moved = np.minimum(moved, short_drift(self.layer.arithmetic, np.fmax(sizes, spread)))
+        moved = np.minimum(moved, _MOST_OF_THE_PEAK * sizes.max(initial=0, where=np.isfinite(sizes)))
+        if allowance == "digits" and self._reach is not None:
+            moved += times * np.abs(self._placed(run, run.handed(run.taken(self._reach))))
+        return np.where(np.isfinite(moved), moved, 0)
+
+    def _are_near(self, run: _Run, middle: Array, moved: Array, theirs: Array, close: Tolerance) -> Array:
+        ours, want = Outcome(self._finished(run, middle), None), Outcome(theirs, None)
+        bounds = self._finished(run, middle - moved), self._finished(run, middle + moved)
+        return ~close.differs(leaning(ours, *bounds, want, close), want)
+
+    def _short_sums(self, run: _Run, cells: Array) -> Iterator[tuple[slice, Iterator[Callable[[Array], Array]]]]:
+        """Yield pieces of these flat cells of the run, each with the usual 16-bit kernels for it."""
+        layer, dtype, given = run.layer, self.layer.arithmetic.in_type, self._given_to(run)
+        if layer.arithmetic.kind is not Kind.EXTREME:
+            sums = ShortSums(layer, dtype, run.x, given)
+            cuts = [0, *range(min(_FIRST_CELLS, sums.cells_at_once), len(cells), sums.cells_at_once), len(cells)]
+            for piece in itertools.starmap(slice, itertools.pairwise(cuts)):
+                yield piece, sums.kernels(cells[piece])
+        elif can_gather(layer):
+            results = (handed(layer, run.x, given, run.handing, dtype, step).ravel()[cells] for step in (1, -1))
+            yield slice(None), (one.astype(np.float64).__getitem__ for one in results)
+
+    def _unexplained(
+        self, run: _Run, middle: Array, theirs: Array, wrong: Array, close: Tolerance, allowance: Allowance, stops: bool
+    ) -> Array:
+        """Return those of the `wrong` cells that the allowance does not cover. If it `stops`, one of them is enough."""
+        port, moved = run.port, self._leeway(run, middle, allowance)
+        wrong = wrong & ~self._are_near(run, middle, moved, theirs, close)
+        adds_as_usual = not (port.placing or port.stale or port.overwrite or port.slope or port.scale)
+        may_stray = self.is_short and (overlaps(run.layer) or run.layer.arithmetic.power)
+        # Terms that all underflow do give zeros, but so does a kernel that does nothing.
+        if allowance in ("order", "own type") or not (adds_as_usual and may_stray and wrong.any() and theirs.any()):
+            return wrong
+        numbers = self._placed(run, np.arange(1, run.x.size + 1).reshape(run.x.shape))
+        places = np.flatnonzero(wrong & (numbers > 0))
+        for piece, kernels in self._short_sums(run, numbers.flat[places] - 1):
+            some = places[piece]
+            left = np.ones(len(some), bool)
+            for kernel in kernels:
+                reals, at = kernel(left), some[left]
+                left[left] = ~(np.isfinite(reals) & self._are_near(run, reals, moved.flat[at], theirs.flat[at], close))
+                if not left.any():
+                    break
+            wrong.flat[some] = left
+            if stops and left.any():
+                break
+        return wrong
+
+    def unexplained(self, theirs: Array, wrong: Array, close: Tolerance, allowance: Allowance = "digits") -> Array:
+        """Return those of the `wrong` cells that a right kernel could not have given."""
+        run = self._own_run()
+        return self._unexplained(run, self._reals(run), theirs, wrong, close, allowance, stops=False)
+
+    def some_order_may_give(self, theirs: Array, wrong: Array, close: Tolerance) -> bool:
+        """Return whether these cells lie within the bound for the worst order of adding in the input's type."""
+        run = self._own_run()
+        moved = np.nan_to_num(self._drift(run, in_own_type=True), posinf=0)
+        return bool(self._are_near(run, self._reals(run), moved, theirs, close)[wrong].all())
 
     def _nonfinite(self, run: _Run) -> Array:
         is_odd = ~np.isfinite(run.taken(self._given))
@@ -216,14 +319,13 @@ class GradientBench:
 
     def nonfinite(self) -> Array:
         """Return whether each cell lies in a window that has NaN or infinity, among its cells or as its gradient."""
-        run = self._run(Port())
-        assert run
-        return self._nonfinite(run)
+        return self._nonfinite(self._own_run())
 
     def _rough(self, run: _Run, close: Tolerance) -> Tolerance:
         """Return a tolerance that is quick to apply, and covers both `close` and the bounds of every cell."""
         port, arithmetic = run.port, self.layer.arithmetic
-        if arithmetic.power or (port.placing and port.placing.carries):
+        gathers_more = (port.start and port.start.taker == "plane") or (port.placing and port.placing.carries)
+        if arithmetic.power or gathers_more or (port.narrowing and port.narrowing.tensor == "result"):
             return Tolerance(0, float(np.finfo(np.float64).max))
         count = np.array(math.prod(map(_most_holders, run.layer.axes.values())) + 1)
         times = count * (abs(port.scale.times) if port.scale else 1)
@@ -236,12 +338,12 @@ class GradientBench:
         if not (run := self._run(port)):
             return False
         middle, want = self._reals(run), Outcome(theirs, None)
-        ours = Outcome(finished(self.layer.arithmetic, middle), None)
+        ours = Outcome(self._finished(run, middle), None)
         wrong = close.differs(ours, want)
         if port.stale and port.stale.value is None:
             wrong &= middle != 0
         if only_finite and wrong.any():
             wrong &= ~self._nonfinite(run)
         if wrong.any() and not (wrong & self._rough(run, close).differs(ours, want)).any():
-            wrong &= close.differs(leaning(ours, *self._bounds(run, middle, True, True), want, close), want)
+            wrong = self._unexplained(run, middle, theirs, wrong, close, "digits", stops=True)
         return not wrong.any()

@@ -107,9 +107,9 @@ class BackwardComparison(ABC):
     def _notes_on_a_pass(self, name: str, ours: Outcome, theirs: Outcome) -> list[str]:
         """Return what allowance the runtime needs to give `theirs`, and which faults the data could not have shown."""
 
-    def _traits(self, wrong: Array) -> list[str]:
-        """Return sentences on what the wrong cells share, beyond their places and their values."""
-        return []
+    def _places(self, wrong: Array) -> list[str]:
+        """Return sentences on which cells are wrong."""
+        return list(along_axes(by_letter(wrong, self._letters)))
 
     def _input_digits(self, tensor: Array) -> digits.Digits | None:
         return digits.of_input(tensor, self._digits) if self._printed in ("both", "input") else None
@@ -146,8 +146,7 @@ class BackwardComparison(ABC):
         if left_out is not None:
             ours = Outcome(np.where(left_out, theirs.real(), ours.real()), None)
         wrong = self._close.differs(ours, theirs)
-        places = [*self._traits(wrong), *along_axes(by_letter(wrong, self._letters))]
-        return [how_many(name, ours, theirs, self._close), *places, *sizes_of_errors(ours, theirs, wrong)]
+        return [how_many(name, ours, theirs, self._close), *self._places(wrong), *sizes_of_errors(ours, theirs, wrong)]
 
     def _diagnosis(
         self, first: str, outcomes: dict[str, Outcome], twins: dict[str, str], theirs: Outcome, notes: list[str]

@@ -21,9 +21,9 @@ from ..diagnosis import BY_CHANCE, FEW_CELLS
 from ..faults.handing import TIE_RULES
 from ..faults.pattern import is_telling
 from ..faults.windows import search_bytes
-from ..leeway import Leeway, leaning, share
+from ..leeway import Leeway, share
 from ..outcome import Outcome, Tolerance
-from .bench import GradientBench, bench_bytes, gradient_of, run_backward, summed
+from .bench import Allowance, GradientBench, bench_bytes, gradient_of, run_backward, summed
 from .comparison import BackwardComparison, Findings
 from .search import GradientSearch
 
@@ -117,7 +117,8 @@ class GradientComparison(BackwardComparison):
     def _nearest(self, name: str, ours: Outcome, theirs: Outcome) -> Outcome:
         if Tolerance().agree(ours, theirs):
             return ours
-        return leaning(ours, *self._bench(name).bounds(), theirs, self._close)
+        wrong = self._bench(name).unexplained(theirs.values, self._close.differs(ours, theirs), self._close)
+        return Outcome(np.where(wrong, ours.real(), theirs.real()), None)
 
     def _allowance(self, name: str, ours: Outcome, theirs: Outcome) -> str:
         """Describe the smallest allowance with which this runtime gives what is expected."""
@@ -125,14 +126,23 @@ class GradientComparison(BackwardComparison):
         size = f"{gap['differences']} of {ours.values.size} cells, by at most {gap['max_difference']:.3g}"
         differs = f"It is not bit for bit: it differs from {name} in {size}"
 
-        def suffices(in_own_type: bool, close: Tolerance) -> bool:
-            return close.agree(leaning(ours, *bench.bounds(in_own_type, with_reach=False), theirs, close), theirs)
+        in_type = self.layer.arithmetic.in_type
 
-        if suffices(False, Tolerance()):
+        def suffices(allowance: Allowance, close: Tolerance) -> bool:
+            return not bench.unexplained(theirs.values, close.differs(ours, theirs), close, allowance).any()
+
+        if suffices("order", Tolerance()):
             return f"{differs}, which rounding in another order can give."
-        if suffices(True, Tolerance()):
-            return f"{differs}, which computing in {self.layer.arithmetic.in_type} can give."
-        if suffices(True, self._close):
+        if bench.is_short and suffices("own type", Tolerance()):
+            return f"{differs}, which computing in {in_type} can give."
+        if bench.is_short and suffices("short sums", Tolerance()):
+            sizes = np.abs(ours.real())
+            return (
+                f"{differs}, where the largest gradient is {sizes.max(initial=0, where=np.isfinite(sizes)):.3g}. That "
+                f"is more than a few roundings, and passes only as it is near what adding in {in_type} gives, with the "
+                "windows in row-major order or its reverse. Adding in float32 would be more accurate."
+            )
+        if suffices("short sums", self._close):
             return f"It matches to {self._digits}."
         return f"{differs}. output_gradient looks printed, and its digits leave that much open."
 
@@ -152,6 +162,9 @@ class GradientComparison(BackwardComparison):
             found.notes.append(f"Only cells of windows with NaN or infinity differ; {rest}.")
         if not searches:
             return found
+        is_in_doubt = (bench := self._bench(own)).is_short and bench.some_order_may_give(
+            theirs.values, wrong[own], close
+        )
         for name in nearest:
             found.stories[name] = GradientSearch(self._bench(name), theirs.values, wrong[name], close).stories(
                 name == own
@@ -162,16 +175,26 @@ class GradientComparison(BackwardComparison):
             found = Findings({own: search.stories(True)}, [f"{note}: {odd_count} of the {count} that differ."], is_odd)
         if any(found.stories.values()) and count <= FEW_CELLS:
             found.notes.append(BY_CHANCE)
+        if is_in_doubt and not any(found.stories.values()):
+            found.notes.append(
+                f"Computing in {self.layer.arithmetic.in_type} in an unusual order might move the cells this far, but "
+                "so might a gross error, so it does not pass. Add in float32 to tell the two apart."
+            )
         arithmetic = self.layer.arithmetic
         if (arithmetic.kind is Kind.EXTREME or arithmetic.power) and self._input_digits(self._x):
             found.notes.append("The input looks printed. It is taken as exact, so its lost digits may be the cause.")
         return found
 
-    def _traits(self, wrong: Array) -> list[str]:
+    def _places(self, wrong: Array) -> list[str]:
+        if self._given.itemsize > 2:  # data whose planes differ in their bits would point to some channels
+            is_fine = summed(self.layer, self._given != self._given.astype(DTYPES["bfloat16"])) > 0
+            if is_telling(is_fine, wrong):
+                return ["Only cells whose output_gradient needs more than 16 bits are wrong, as if precision is lost."]
         counts, ours = summed(self.layer, np.ones(self.layer.output_shape)), self._result(self._own)
         traits = {
             "that no window holds": counts == 0,
             "that should get no gradient": ours == 0,
             "that several windows hold": counts > 1,
         }
-        return [f"Only cells {words} are wrong." for words, trait in traits.items() if is_telling(trait, wrong)][:1]
+        told = [f"Only cells {words} are wrong." for words, trait in traits.items() if is_telling(trait, wrong)]
+        return told[:1] + super()._places(wrong)

@@ -8,17 +8,18 @@ import numpy as np
 from ..._layer.arithmetic import Kind
 from ..._types import Array
 from ..faults.backward import factor, handing_slips, listed_slips, measured_slips, overlaps
-from ..faults.port import Port
+from ..faults.port import Port, Slip
 from ..faults.search import Story, in_pairs, singles
 from ..faults.slips import parameter_slips
 from ..faults.windows import by_letter, can_gather
 from ..outcome import Tolerance
 from .bench import GradientBench
 from .comparison import not_ruled_out
+from .short_sums import divisors_of
 
 _MOST_TAPS_FOR_PAIRS = 1 << 16
 """Pairs of slips are many, so they are tried only if a plane has at most so many taps."""
-_TOLD_OF = "tie rule", "overwrite", "divisor", "overhang"
+_TOLD_OF = "tie rule", "overwrite", "divisor", "overhang", "zeros", "sign"
 """A pass says which of these causes its data could not have shown, and also if they hide a factor."""
 
 
@@ -75,10 +76,17 @@ class GradientSearch:
         rivals = self._fitting(one for one in measured if one.slips[0].cause in ("unwritten", "factor"))
         return sorted(found + rivals, key=lambda one: one.slips[0].cause != "unwritten")
 
+    def _keeps_the_divisors(self, slip: Slip) -> bool:
+        """Return whether the slip is of a rule for divisors that changes none in this layer, whatever the data."""
+        if slip.cause not in ("divisor", "overhang") or slip.port.scale:
+            return False
+        return np.array_equal(divisors_of(self._bench.forward.layer(slip.port)), divisors_of(self._bench.layer))
+
     def left_open(self) -> list[str]:
         """Return a sentence for each usual fault with which a kernel would pass on these data too."""
         bench, layer, found = self._bench, self._bench.layer, []
         slips = [slip for slip in listed_slips(bench.forward, bench.backward) if slip.cause in _TOLD_OF]
+        slips = [slip for slip in slips if not self._keeps_the_divisors(slip)]
         for story in self._fitting(singles([*slips, factor(2)])):
             found.append(not_ruled_out(story.slips[0].cause, story.slips[0].detail))
         if not overlaps(layer):

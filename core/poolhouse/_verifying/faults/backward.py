@@ -4,7 +4,9 @@ import itertools
 import math
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import Literal
 
+import ml_dtypes
 import numpy as np
 
 from ..._layer.arithmetic import Kind
@@ -12,8 +14,8 @@ from ..._layer.backward import NEAR, Backward
 from ..._layer.geometry import spatial
 from ..._layer.layer import Layer
 from ..._layer.windows import Axis, ceil_div
-from ..._types import Array
-from .handing import TIE_RULES, Overwrite, Scale, Stale, Ties
+from ..._types import DTYPES, Array
+from .handing import TIE_RULES, Narrowing, Overwrite, Scale, Slope, Stale, Start, Ties
 from .pattern import listed
 from .placing import UNWRITTEN, Placing
 from .port import Bench, Port, Slip
@@ -24,6 +26,13 @@ _TOLERANCES = 1e-12, 1e-9, 1e-8, 1e-7, 1e-6, 1e-4, 1e-3, 1e-2
 _LARGEST_BATCH = 16
 """A result that is carried from one case to the next is looked for in cases of up to so many images."""
 _MOSTLY = 0.9
+_LARGE_STARTS = 1e9, 1e4, 1e30, 1e2, 1.0
+_TAKERS: dict[Literal["window", "nobody", "plane"], str] = {
+    "window": "the window's first cell",
+    "nobody": "no cell",
+    "plane": "the first cell of the plane",
+}
+_NARROWER = {"float64": ("float32", "float16", "bfloat16"), "float32": ("float16", "bfloat16")}
 IDLE_CELLS = Slip(
     "not cleared", "the result is not cleared, so the cells that get nothing are stale", Port(stale=Stale(None))
 )
@@ -56,12 +65,58 @@ def tie_slips(layer: Layer, backward: Backward, tolerances: tuple[float, ...] = 
     yield from (Slip("tie rule", str(ties), Port(ties=ties)) for ties in forms if ties != own)
 
 
-def _nan_slips(backward: Backward) -> Iterator[Slip]:
+def _nan_slips(layer: Layer, backward: Backward) -> Iterator[Slip]:
     if backward.arithmetic.kind is Kind.EXTREME and TIE_RULES[backward.ties].takers == "first":
         if backward.arithmetic.nan == "propagates":
             yield Slip("NaN", "a NaN gets the gradient only as the first cell of a window", Port(nan="kept_if_first"))
         else:
             yield Slip("NaN", "the last NaN of a window gets the gradient", Port(nan="propagates"))
+    if backward.arithmetic.kind is Kind.EXTREME and backward.ties != "near" and can_gather(layer):
+        yield Slip("NaN", "NaN is ignored, as it is by a plain comparison with the best so far", Port(ignores_nan=True))
+
+
+def _starting_from(layer: Layer, value: float, words: str) -> Iterator[Slip]:
+    for taker, cell in _TAKERS.items():
+        detail = (
+            f"the {layer.arithmetic.op} starts from {words}, and if no cell beats that, the gradient goes to {cell}"
+        )
+        yield Slip("initial value", detail, Port(start=Start(value, taker)))
+
+
+def _start_slips(layer: Layer) -> Iterator[Slip]:
+    if layer.arithmetic.kind is Kind.EXTREME:
+        is_max, in_type = layer.arithmetic.op == "max", layer.arithmetic.in_type
+        yield from _starting_from(layer, 0, "0")
+        for dtype in dict.fromkeys(["float32", in_type]) if is_max else ():
+            tiny = float(ml_dtypes.finfo(DTYPES[dtype]).tiny)
+            yield from _starting_from(layer, tiny, f"{tiny:.3g}, the least positive normal {dtype}")
+        end = float(ml_dtypes.finfo(DTYPES[in_type]).max) * (-1 if is_max else 1)
+        yield from _starting_from(layer, end, f"the {'lowest' if is_max else 'highest'} finite value")
+
+
+def _slope_slips(layer: Layer) -> Iterator[Slip]:
+    if not (power := layer.arithmetic.power):
+        return
+    forms: list[tuple[str, Slope, str]] = [
+        ("zeros", "unguarded", "a window of zeros has no guard, so its gradient is divided by its value of 0"),
+        ("zeros", "over the sum", "a window of zeros has no guard, so its value is divided by its sum of 0"),
+        ("zeros", "over the cell", "a cell's power is divided by the cell, which gives NaN where that is 0"),
+    ]
+    if power.magnitude and power.p == 1:  # its value to the power of 0 needs no guard
+        del forms[0]
+    if power.magnitude or power.p % 2 == 0:
+        forms.append(("sign", "unsigned", "a cell's share lacks the sign of the cell"))
+    if power.p % 2:
+        forms.append(("sign", "other abs", f"the powers are taken {'without' if power.magnitude else 'with'} abs"))
+    yield from (Slip(cause, detail, Port(slope=slope)) for cause, slope, detail in forms)
+
+
+def _precision_slips(layer: Layer) -> Iterator[Slip]:
+    arithmetic = layer.arithmetic
+    for dtype in _NARROWER.get(arithmetic.in_type, ()):
+        forms = [Narrowing("output_gradient", dtype), Narrowing("result", dtype)]
+        forms += [Narrowing("input", dtype)] * bool(arithmetic.kind is Kind.EXTREME or arithmetic.power)
+        yield from (Slip("precision", f"the {one.tensor} is rounded to {dtype}", Port(narrowing=one)) for one in forms)
 
 
 def overwrite_slips(layer: Layer) -> Iterator[Slip]:
@@ -123,16 +178,19 @@ def handing_slips(layer: Layer, backward: Backward) -> Iterator[Slip]:
     if can_gather(layer):
         yield from tie_slips(layer, backward)
         yield from overwrite_slips(layer)
+        yield from _start_slips(layer)
+        yield from _slope_slips(layer)
+    yield from _nan_slips(layer, backward)
 
 
 def listed_slips(bench: Bench, backward: Backward) -> Iterator[Slip]:
     """Yield every slip that needs no measurement."""
     layer = bench.layer(Port())
     yield from handing_slips(layer, backward)
-    yield from _nan_slips(backward)
     yield from _forward_slips(bench)
     yield from _divisor_slips(layer)
     yield from _result_layout_slips(layer)
+    yield from _precision_slips(layer)
 
 
 def factor(times: float) -> Slip:
@@ -194,6 +252,9 @@ def measured_slips(layer: Layer, backward: Backward, ours: Array, theirs: Array,
         yield from (
             slip for slip in tie_slips(layer, backward, _TOLERANCES) if slip.port.ties and slip.port.ties.tolerance
         )
+    for size in _LARGE_STARTS if can_gather(layer) and layer.arithmetic.kind is Kind.EXTREME else ():
+        value = -size if layer.arithmetic.op == "max" else size
+        yield from _starting_from(layer, value, f"a finite value such as {value:g}")
     if len(right) > 1:
         nearest = np.abs(right).argmin()  # there, rounding hides least of the start
         start = float(found[nearest] - right[nearest])

@@ -15,7 +15,7 @@ from ..._layer.windows import Axis
 from ..._types import DTYPES, Array, is_float, type_of
 from ..leeway import Leeway, finished
 from ..outcome import Outcome, run
-from .handing import Overwrite, Scale, Stale, Ties
+from .handing import Narrowing, Overwrite, Scale, Slope, Stale, Start, Ties
 from .indices import Numbering
 from .integers import Accumulator, Divider, as_the_dialect_divides, in_passes, is_of_integers, unclamped
 from .placing import Placing
@@ -71,6 +71,10 @@ class Port(NamedTuple):
     # Only a backward kernel departs in the rest.
     ties: Ties | None = None
     nan: NanRule | None = None
+    ignores_nan: bool = False
+    start: Start | None = None
+    slope: Slope | None = None
+    narrowing: Narrowing | None = None
     overwrite: Overwrite | None = None
     scale: Scale | None = None
     stale: Stale | None = None

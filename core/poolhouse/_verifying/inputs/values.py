@@ -98,6 +98,13 @@ class Values:
         """Return noise of three values, all of which lose to a padding of 0."""
         return self._stored(self._between(1, 3, shape) * (1 if self._arithmetic.op == "min" else -1))
 
+    def zeros(self, shape: tuple[int, ...]) -> Array:
+        return self._stored(np.zeros(shape, np.int64))
+
+    def rectified(self, shape: tuple[int, ...]) -> Array:
+        """Return noise as it is after a ReLU, where half of the cells are 0."""
+        return self._stored(np.maximum(self._between(self._lowest, self._highest, shape), 0))
+
     def peaks(self, heights: Array) -> Pattern:
         """Return a pattern in which the cells with the greatest of these `heights` win a max, or a min."""
         sign = -1 if self._arithmetic.op == "min" else 1

@@ -20,8 +20,7 @@ from ..compare import shared_params
 from ..faults.backward import factor, listed_slips, overlaps, shape_of, starts_from, unwritten
 from ..faults.port import Bench, Port, Slip
 from ..inputs.values import Pattern
-from ..leeway import leaning
-from ..outcome import Outcome, Tolerance
+from ..outcome import Tolerance
 from .coverage import NOT_HERE, as_one_batch, blind_spots
 from .planes import Planes, Series
 
@@ -29,6 +28,10 @@ _CELLS_AT_ONCE = 1 << 16
 _NOT_HERE = {
     "tie rule": "no window chooses among several cells",
     "NaN": "no window picks one cell, of which NaN could take the place",
+    "initial value": "no window has a running max or min whose start could win",
+    "zeros": "no window's gradient is divided by its value or by a cell",
+    "sign": "no cell's share turns on its sign",
+    "precision": "the type has only 16 bits, or a narrower one gives the same",
     "overwrite": "no cell gets a gradient from two windows",
     **{cause: NOT_HERE[cause] for cause in ("divisor", "overhang", "padding", "padding side", "padding value")},
     "ceil_mode": "rounding the output size the other way drops no window",
@@ -38,7 +41,7 @@ _NOT_HERE = {
 }
 """This lists every cause of a wrong gradient, with the reason why a layer may be unable to show it."""
 _WITHOUT_NAN = "No case has NaN, as the framework's own answer to it changes with the number of channels."
-_IN_EVERY_FORM = "tie rule", "overwrite"
+_IN_EVERY_FORM = "tie rule", "overwrite", "zeros", "sign"
 """Every form of these is run, and a note names those that did not show."""
 
 
@@ -50,12 +53,18 @@ def cases_at_once(layer: Layer) -> int:
 class BackwardPlanes(Planes):
     """The inputs are those of the layer, less the series for sums, on which no gradient turns."""
 
+    def __init__(self, layer: Layer, most_cases: int, seed: int, flushes: bool) -> None:
+        super().__init__(layer, most_cases, seed, flushes)
+        self.is_cut_short |= len(self._patterns) > self.cases * self._per_case
+
     def _all_series(self, every_sum: bool) -> list[Series]:
         return super()._all_series(every_sum) if self._layer.arithmetic.kind is Kind.EXTREME else []
 
     def _each_pattern(self) -> list[Pattern]:
         """Return the patterns, the most telling first. For a max or a min those have ties, and shared winners."""
         patterns, layer = super()._each_pattern(), self._layer
+        if layer.arithmetic.power:
+            return [patterns[0], self._values.zeros, self._values.rectified, *patterns[1:]]
         if layer.arithmetic.kind is not Kind.EXTREME:
             return patterns
 
@@ -72,10 +81,11 @@ class BackwardPlanes(Planes):
         planes = np.empty(
             (count, math.prod(axis.outputs for axis in layer.spatial_axes)), DTYPES[layer.arithmetic.in_type]
         )
+        turns = np.add(*np.divmod(np.arange(count), layer.axes["C"].outputs))  # so each channel gets each pattern
         for at, pattern in enumerate(patterns):
-            some = planes[at :: len(patterns)]
+            some = np.flatnonzero(turns % len(patterns) == at)
             for piece in pieces(len(some), ceil_div(_CELLS_AT_ONCE, planes.shape[1])):
-                some[piece] = pattern(some[piece].shape)
+                planes[some[piece]] = pattern((len(some[piece]), planes.shape[1]))
         return self._laid_out(planes, layer.windows.output_format, layer.output_shape)
 
     def notes(self) -> list[str]:
@@ -84,7 +94,8 @@ class BackwardPlanes(Planes):
             held = "the winner at each tap, ties and near ties, borders that must lose, and values that are not finite"
             inputs = f"Beside noise, the inputs hold {some}{held}."
         else:
-            inputs = "The inputs are noise of each sign and constants, with no NaN or infinity."
+            zeros = "windows of zeros, single zeros, " * bool(self._layer.arithmetic.power)
+            inputs = f"The inputs are {some}{zeros}noise of each sign and constants, with no NaN or infinity."
         return [
             inputs,
             "The output gradients are finite and never 0, and some use every bit.",
@@ -111,13 +122,10 @@ def _run_faults(
         joined = np.concatenate(list(given[piece]), letters.index("N")) if "N" in letters else given[piece]
         shape = Bench(batched, x).layer(Port()).output_shape
         bench = GradientBench(batched, gradient.backward, x, joined.reshape(shape))
-        right, bounds = Outcome(np.asarray(bench.result(Port())), None), bench.bounds()
         for cause, detail, port in _slips(bench):
             is_settled = forms.get((cause, detail)) if cause in _IN_EVERY_FORM else cause in shown
             if cause in of_a_case and not is_settled and (result := bench.result(port)) is not None:
-                wrong, exact = Outcome(result, None), Tolerance()
-                is_shown = not (exact.agree(right, wrong) or exact.agree(leaning(right, *bounds, wrong, exact), wrong))
-                forms[cause, detail] = is_shown
+                forms[cause, detail] = is_shown = not bench.gives(Port(), result, Tolerance())
                 shown |= {cause} if is_shown else set()
     return forms, shown
 
@@ -127,6 +135,9 @@ def _miss(cause: str, gradient: Gradient, was_run: bool, is_cut_short: bool) -> 
     has_a_place = {
         "tie rule": is_extreme,
         "NaN": is_extreme,
+        "initial value": is_extreme,
+        "zeros": bool(layer.arithmetic.power),
+        "sign": bool(layer.arithmetic.power),
         "overwrite": overlaps(layer),
         "window": True,
         "padding value": is_extreme and any(axis.edges for axis in layer.spatial_axes if not axis.adaptive),
