@@ -123,7 +123,8 @@ class _Run(NamedTuple):
         if self.layer.arithmetic.kind is Kind.EXTREME:
             return np.sqrt(np.abs(self.handed(given**2)))
         sizes = np.abs(self.handed(np.abs(given)))  # the shares of one cell are taken to be alike
-        return np.nan_to_num(sizes * np.sqrt(summed(self.layer, given**2)) / summed(self.layer, np.abs(given)))
+        roots = np.sqrt(summed(self.layer, given**2))
+        return np.asarray(np.nan_to_num(sizes * roots / summed(self.layer, np.abs(given))))
 
     def terms(self, given: Array) -> Terms:
         port, layer, arithmetic = self.port, self.layer, self.layer.arithmetic
