@@ -141,6 +141,17 @@ def test_version_1_opens(shell):
         assert shell(f"compare v --expected v/outputs{suffix} --expected-indices v/indices{suffix} --check")[0] == 0
 
 
+def test_floats_that_a_release_added_in_another_order_open(shell):
+    shutil.copytree(VERSION_1.with_name("vectors_version_1_average"), "v")
+    today = poolhouse.pool(np.load("v/inputs.npy")[:, 0], op="avg", output_size=1)
+    assert not np.array_equal(today, np.load("v/outputs.npy")[:, 0])
+    assert shell("compare v --expected v/outputs.npy --check")[0] == 0
+    manifest = Path("v/manifest.json")
+    manifest.write_text(manifest.read_text().replace('"op": "avg"', '"op": "sum"'))
+    status, _, error = shell("compare v --expected v/outputs.npy")
+    assert status == 2 and "does not give the folder's outputs" in error
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new", "said"),
     [

@@ -49,11 +49,16 @@ class Cases:
         self._check_recorded(folder, tensors)
 
     def _check_recorded(self, folder: Path, tensors: dict[str, Array]) -> None:
-        """Refuse a folder whose outputs are not this release's, as the verdict must be about those that it holds."""
+        """Refuse a folder whose outputs are not its layer's, as the verdict must be about those that it holds."""
         found = (poolhouse.gradient if self.is_backward else poolhouse.pool)(self._x, **self._params)
         values, *indices = found if isinstance(found, tuple) else (found,)
+        recorded = self._joined(tensors["outputs"])
         with np.errstate(invalid="ignore"):
-            is_same = np.array_equal(values, self._joined(tensors["outputs"]), equal_nan=True)
+            is_same = np.array_equal(values, recorded, equal_nan=True)
+        if not is_same and not indices and is_float(self.output_type):
+            # The release that wrote the folder may have added floats in another order.
+            answer: Any = poolhouse.compare(self._x, expected=recorded, printed="neither", **self._params)
+            is_same = self.runtime in answer["runtimes"]
         if indices and "indices" in tensors:
             is_same &= np.array_equal(indices[0], self._joined_indices(tensors["indices"], self._counts_through_batch))
         if not is_same:

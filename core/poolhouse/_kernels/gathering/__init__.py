@@ -74,6 +74,8 @@ def plan(reduction: Reduction, isa: InstructionSet, layouts: Layouts) -> Gatheri
     arrangement = _arrangement(axes, [layout for layout in steps[:2] if layout])
     threads = math.prod(axis.outputs * axis.most_taps for axis in axes) // _TAPS_PER_THREAD
     gathering = Gathering(isa, threads, default_threads)
-    gathering.set_rule(numbers, *_summation(reduction), *_limits(numbers))
+    sum_type, order = _summation(reduction)
+    clamps, bounds, detour = _limits(numbers)
+    gathering.set_rule(numbers, sum_type, order, clamps, bounds, detour)
     gathering.set_axes(axes, steps, arrangement)
     return gathering
