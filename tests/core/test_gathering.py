@@ -16,6 +16,7 @@ from tests.reference import BOUNDS, off_nodata
 from tests.sweeps import sampled
 
 CASES = int(os.environ.get("POOLHOUSE_TEST_CASES", "1200"))
+NARROW = ["uint8", "int8", "uint16", "int16"]
 
 
 @pytest.fixture
@@ -61,7 +62,7 @@ def test_long_rows_channels_and_threads(op, dtype, on_every_set):
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "uint64"])
 @pytest.mark.parametrize("op", blocks.OPS)
 @pytest.mark.sweep
-def test_blocks_that_are_read_in_place_transposed_or_taken_in_passes(op, dtype, on_every_set):
+def test_blocks_that_are_read_in_place_transposed_or_taken_in_bands(op, dtype, on_every_set):
     draw = random.Random(1)
     for shape, factors in [
         ((9, 300), (2, 2)),
@@ -81,7 +82,7 @@ def test_blocks_that_are_read_in_place_transposed_or_taken_in_passes(op, dtype, 
                 assert_equal(got, want, (given.shape, keywords))
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16"])
+@pytest.mark.parametrize("dtype", NARROW)
 def test_large_means_that_skip_cells_round_ties_and_keep_off_nodata(dtype, on_every_set):
     """Cells lie on both sides of nodata, and few of each block are valid, so that many means are ties or nodata."""
     draw, nodata = np.random.default_rng(0), 5
@@ -91,6 +92,73 @@ def test_large_means_that_skip_cells_round_ties_and_keep_off_nodata(dtype, on_ev
             want = blocks.downsample(x, factors, "avg", nodata=nodata, min_valid=min_valid)
             for got in on_every_set(poolhouse.downsample, x, factors, nodata=nodata, min_valid=min_valid):
                 assert_equal(got, want, (shape, min_valid))
+
+
+def assert_as_the_baseline(on_every_set, x, factors, **keywords):
+    """The baseline takes each window alone, and `test_random_blocks` checks it against plain Python."""
+    first, *others = on_every_set(poolhouse.downsample, x, factors, **keywords)
+    for got in others:
+        assert_equal(got, first, (x.shape, x.dtype, factors, keywords))
+
+
+@sampled("first", range(0, CASES // 2, 50), every=6)
+def test_random_bands(first, on_every_set):
+    for seed in range(first, first + 50):
+        draw = random.Random(seed)
+        factors = [
+            draw.choice([1, 1, 2, 3]),
+            draw.choice([1, 2, 3, 8, 9, 20]),
+            draw.choice([1, 2, 3, 4, 5, 16, 17, 70]),
+        ]
+        shape = [draw.randint(1, 4), draw.randint(1, 45), draw.randint(16, 300)]
+        if draw.random() < 0.4:
+            factors, shape = [*factors, 1], [*shape[:2], shape[2] // 4, draw.choice([2, 3, 4, 11, 40])]
+        op = draw.choice(["avg", "avg", "max", "min"])
+        x = blocks.cells(draw, shape, draw.choice(NARROW if op == "avg" else blocks.TYPES[:-1]))
+        x[:, :12, :40] = nodata = draw.choice(blocks.listed(x[0, 0]))
+        x, factors = draw.choice([(x, factors), (x.T, factors[::-1]), (x[:, ::-1], factors)])
+        assert_as_the_baseline(on_every_set, x, factors, op=op, nodata=nodata, min_valid=draw.choice([1, 1, 1, 7]))
+
+
+@pytest.mark.parametrize("dtype", NARROW)
+def test_bands_at_the_limits_of_their_sums_and_lines(dtype, on_every_set):
+    highest = np.iinfo(dtype).max
+    for factors in [(1, 257), (2, 129), (257, 1), (1025, 3), (256, 256), (257, 256)]:
+        x = np.full((factors[0] + 1, 2 * factors[1] + 70), highest, dtype)
+        x[::2, factors[1] :: 3] = highest - 9
+        x[:, -35:] = highest - 2
+        for op, nodata in itertools.product(["avg", "min"], [highest, highest - 2]):
+            assert_as_the_baseline(on_every_set, x, factors, op=op, nodata=nodata)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_means_of_pairs_of_pixels(dtype, on_every_set):
+    draw, highest = np.random.default_rng(0), np.iinfo(dtype).max
+    for channels, width, lowest in itertools.product(range(1, 10), [7, 128, 141], [0, highest - 5]):
+        x = draw.integers(lowest, lowest + 6, (31, width, channels), dtype)
+        for nodata in (None, lowest + 2):
+            assert_as_the_baseline(on_every_set, x, (2, 2, 1), nodata=nodata)
+
+
+def test_every_sum_and_count_of_a_2x2_block_of_bytes(on_every_set):
+    pairs = [(total, count) for count in range(1, 5) for total in range(count, 255 * count + 1)]
+    x = np.array([[(total + at) // count * (at < count) for at in range(4)] for total, count in pairs], np.uint8)
+    x = np.tile(np.hstack(x.reshape(-1, 2, 2)), (2, 1))
+    for got in on_every_set(poolhouse.downsample, x, 2, nodata=0):
+        assert got.tolist() == [[round(Fraction(*pair)) for pair in pairs]] * 2
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_large_float_blocks_are_added_in_row_major_order(dtype, on_every_set):
+    draw = np.random.default_rng(0)
+    for shape, factors in [((70, 700), (33, 33)), ((3, 9000), (1, 1100)), ((24, 25, 60, 3), (12, 11, 10, 1))]:
+        x = (draw.normal(size=shape) * 2.0 ** draw.integers(-30, 30, shape)).astype(dtype)
+        x[draw.random(shape) < 0.1] = 0
+        want = x[tuple(map(slice, factors))].astype(float).cumsum()[-1]
+        for given in (x, np.asfortranarray(x), np.ma.masked_equal(x, 0)):
+            assert poolhouse.downsample(given, factors, op="sum", output_dtype="float64").flat[0] == want
+            for nodata in (None, 0):
+                assert_as_the_baseline(on_every_set, given, factors, nodata=nodata, output_dtype="float64")
 
 
 @pytest.mark.parametrize("count", [*range(1, 34), 64, 100, 126, 127, 128])

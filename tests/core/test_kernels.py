@@ -111,6 +111,19 @@ def test_layers_past_the_real_thresholds(shape, layout, ksize, strides, op, dtyp
     check_every_schedule(x, p, draw, got)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "float32"])
+@pytest.mark.parametrize("op", ["max", "avg"])
+@sampled("channels", [3, 2, 4, 5, 7, 8, 11, 16], every=8)
+def test_pairs_of_narrow_pixels(channels, op, dtype):
+    draw = random.Random(channels)
+    for height, width in [(2, 32), (2, 37), (3, 6)]:
+        x = values(draw, (2, 5, width, channels), dtype, specials=op == "max")
+        p = {"op": op, "dialect": "pytorch", "data_format": "NHWC", "ksize": [height, 2], "ceil_mode": True}
+        got = poolhouse.pool(x, **p)
+        assert_agrees(got, reference.pool(x, **p), x, p)
+        check_every_schedule(x, p, draw, got)
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int16"])
 @pytest.mark.parametrize("dialect", ["tflite", "pytorch", "onnx"])
 def test_division_is_exact_for_every_sum(dialect, dtype):

@@ -13,7 +13,7 @@ from .._arrays.dispatch import is_masked
 from .._arrays.operation import Inputs, Operation, Region, cached_by_keywords, empty_like
 from .._cached import cached_property
 from .._errors import refusal
-from .._kernels import PASSED_BYTES, Arrays, Reduction, gains_from_passes, reduce
+from .._kernels import Arrays, Reduction, reduce
 from .._layer.arithmetic import Arithmetic, plain_arithmetic
 from .._layer.cost import Cost, bytes_of
 from .._layer.missing import NODATA, Missing, Nodata, stored_nodata
@@ -136,20 +136,14 @@ class Downsampling(Operation):
         return tuple(map(Axis, self.shape, self.output_shape, sides, sides))
 
     @cached_property
-    def _has_passes(self) -> bool:
-        """Whether `run` may need as much memory as its input has. If so, give it at most PASSED_BYTES at once."""
-        return gains_from_passes(self.arithmetic, math.prod(self.factors))
-
-    @cached_property
     def cost(self) -> Cost:
         taps, output_bytes = math.prod(self.shape), bytes_of(self.output_shape, self.tensor_types)
         scratch_bytes = gathering_bytes(self.arithmetic.op, math.prod(map(min, self.factors, self.shape)))
-        scratch_bytes += min(2 * PASSED_BYTES, 8 * taps) if self._has_passes else 0
         return Cost(math.prod(self.output_shape), output_bytes, taps, scratch_bytes)
 
     @cached_property
     def tile_cells(self) -> int:
-        return (PASSED_BYTES if self._has_passes else _TILE_BYTES) // DTYPES[self.arithmetic.in_type].itemsize
+        return _TILE_BYTES // DTYPES[self.arithmetic.in_type].itemsize
 
     def level(self, power: int) -> Self:
         """Return the operation from the input to that level. All factors past an axis's size give the same."""
@@ -181,5 +175,5 @@ class Downsampling(Operation):
         """A masked output must have a whole mask."""
         if outputs["output"].size:
             values, validity = _parts(inputs["input"])
-            reduction = Reduction(self.arithmetic, self.axes, allows_passes=self._has_passes)
+            reduction = Reduction(self.arithmetic, self.axes)
             reduce(reduction, Arrays(native(values), validity, *_parts(outputs["output"])), threads)

@@ -7,13 +7,11 @@ a job for each layout, from `plan_gradient` or `plan_unpooling`.
 from .backward import plan_gradient, plan_unpooling
 from .compiled import BackwardJob, Binding, Caller, RecentJobs, fingerprint, instruction_sets
 from .dispatch import instruction_set, reduce
-from .passes import PASSED_BYTES, gains_from_passes
 from .planner.recipe import accumulator_type
 from .reduction import BLOCK_CELLS, Arrays, Reduction
 
 __all__ = [
     "BLOCK_CELLS",
-    "PASSED_BYTES",
     "Arrays",
     "BackwardJob",
     "Binding",
@@ -22,7 +20,6 @@ __all__ = [
     "Reduction",
     "accumulator_type",
     "fingerprint",
-    "gains_from_passes",
     "instruction_set",
     "instruction_sets",
     "plan_gradient",

@@ -135,7 +135,7 @@ typedef int (*ph_checkpoint_fn)(void); /* gives the milliseconds until the next,
 /* A NULL member means that the instruction set declines. */
 typedef struct {
     ph_box_fn box;
-    ph_box_fn halving;     /* lanes are two input values apart, and taps[0] is 2 or 3 adjacent values; few rows */
+    ph_box_fn halving;     /* lanes are windows at stride 2, of taps[0] adjacent values or pixels; few rows */
     ph_box_fn joined;      /* lanes are short rows, end to end; reads up to 128 bytes on either side of them */
     ph_box_fn transposing; /* one lane, and taps[0] is any number of adjacent values */
     ph_box_fn horizontal;  /* the same, for at least a vector of them; a float sum takes one row */

@@ -15,11 +15,14 @@ from .._layer.missing import NONE_MISSING
 from . import gathering, passes
 from .compiled import Binding, Gathering, InstructionSet, instruction_sets
 from .planner.bind import bind, has_vector_kernels, with_letters
-from .reduction import Arrays, Layout, Layouts, Reduction
+from .reduction import Arrays, Layouts, Reduction
 
 Method = Callable[[Arrays, int | None], None]
 """A way to run one reduction, on arrays of one layout. The second argument is the most threads that it may use."""
 
+_NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
+_FEWEST_TAPS_SUMMED = 128
+"""The gathering kernels add a smaller block as quickly as the pooling kernels do."""
 _MOST_TAPS_DEINTERLEAVED = 64
 """Larger blocks are quicker on the pooling kernels, even if a gathering kernel can deinterleave them in registers."""
 
@@ -42,23 +45,21 @@ def _in_passes(steps: passes.Passes, reduction: Reduction) -> Method:
     return run
 
 
-def _is_quicker_pooled(reduction: Reduction, layout: Layout, gathered: Gathering) -> bool:
+def _is_quicker_pooled(reduction: Reduction, gathered: Gathering) -> bool:
     """Return whether the pooling kernels should take these blocks.
 
     They skip no cells and add floats in another order, so they get only extremes, and sums of narrow integers.
     """
-    numbers, sides = reduction.arithmetic, [axis.ksize for axis in reduction.axes]
+    numbers, taps = reduction.arithmetic, math.prod(axis.ksize for axis in reduction.axes)
     if numbers.missing not in (None, NONE_MISSING):
         return False
     if numbers.op in ("max", "min"):
         return numbers.out_type == numbers.in_type
-    if numbers.in_type not in passes.NARROW_INTEGERS:
+    if numbers.in_type not in _NARROW_INTEGERS:
         return False
-    taps, (strides, itemsize) = math.prod(sides), layout
     if numbers.op == "sum":
-        return numbers.out_type == "int32" and taps >= passes.TAPS_ADDED_APART.start
-    adjacent = math.prod(side for side, stride in zip(sides, strides, strict=True) if stride == itemsize)
-    is_deinterleaved = adjacent > 1 and taps <= _MOST_TAPS_DEINTERLEAVED and gathered.has_vector_kernel(taps, adjacent)
+        return numbers.out_type == "int32" and taps >= _FEWEST_TAPS_SUMMED
+    is_deinterleaved = taps <= _MOST_TAPS_DEINTERLEAVED and gathered.reads_blocks_in_place()
     return numbers.op == "avg" and numbers.out_type == numbers.in_type and not is_deinterleaved
 
 
@@ -67,14 +68,10 @@ def _method_for_blocks(reduction: Reduction, isa: InstructionSet, layouts: Layou
     gathered, (x, validity, out, out_validity) = gathering.plan(reduction, isa, layouts), layouts
     if validity or out_validity:
         return gathered
-    if passes.can_go_down_then_across(reduction):
-        return _in_passes(passes.down_then_across, reduction)
     if not (lettered := with_letters(reduction, x[0], out[0])):
         return gathered
-    if passes.can_add_then_average(reduction):
-        return _in_passes(passes.add_then_average, reduction)
     layer, strides, out_strides = lettered
-    is_pooled = _is_quicker_pooled(reduction, x, gathered) and has_vector_kernels(layer, isa)
+    is_pooled = _is_quicker_pooled(reduction, gathered) and has_vector_kernels(layer, isa)
     return bind(layer, isa, strides, out_strides) if is_pooled else gathered
 
 

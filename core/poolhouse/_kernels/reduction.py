@@ -40,8 +40,6 @@ class Reduction(NamedTuple):
     """Whether a float sum has so many terms that its total is kept in float64."""
     interleaves: bool = False
     """Whether it is a global sum of floats, which is added in the order of summing/order.hpp and not by columns."""
-    allows_passes: bool = False
-    """Whether the caller has set aside as much memory as the input has, for results between two passes."""
 
     @staticmethod
     def of(layer: Layer) -> "Reduction":

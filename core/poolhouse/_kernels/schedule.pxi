@@ -32,7 +32,7 @@ cpdef enum Down:  # how a window's rows and slices are reduced
 
 cpdef enum Across:  # how a window's columns are reduced
     PLAIN        # each tap is a vector of lanes
-    HALVING      # for single values at stride 2, even lanes are combined with odd ones
+    HALVING      # at stride 2, even values or narrow pixels are combined with odd ones
     TRANSPOSING  # for single values under wide windows, each window gets a lane (vector/wide_windows.hpp)
     HORIZONTAL   # such windows are taken one at a time, where the order cannot change the result
     DENSE        # a row is pooled at stride 1, with lanes along it, and what the stride skips is dropped

@@ -51,7 +51,7 @@ cdef void run_halving(Worker *w, const Reducer *reducer, ph_box *box, const TapL
     cdef const Axis *axis = w.s.axis + X
     columns_outermost(box, zyx)
     box.grid.lanes, box.grid.n[2] = box.grid.n[2], 1
-    simplify(&box.grid, 0 if w.s.masks else 2 * reducer.in_size, w.recipe.acc_size)
+    simplify(&box.grid, 0 if w.s.masks else 2 * reducer.in_size * w.n[LANE], w.recipe.acc_size * w.n[LANE])
     box.before = axis.before if w.s.masks and not w.start[X] else 0
     box.cells = w.x_end - x.first if w.s.masks else 2 * (box.grid.lanes - 1) + x.taps
     w.saw_nan |= reducer.loops.halving(box)

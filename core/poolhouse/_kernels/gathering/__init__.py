@@ -17,6 +17,12 @@ from ..reduction import ONE_CELL, Layout, Layouts, Reduction
 _TAPS_PER_THREAD = 1 << 17
 _FEWEST_LANES = 8
 _MOST_PACKED_BYTES = 32
+_MOST_BAND_CHANNELS, _MOST_BAND_CELLS = 256, 1 << 16
+"""A band keeps tallies for at least a row of one block. These limits hold them within `gathering_bytes`."""
+_LEAST_BAND_BYTES = 16
+
+Arrangement = tuple[int, int, int, bool, list[int]]
+"""The fields lane_axis, row_axis, packed_axis, is_banded and nearest of gathering.h."""
 
 
 def can_finish(numbers: Arithmetic) -> bool:
@@ -49,16 +55,39 @@ def _limits(numbers: Arithmetic) -> tuple[bool, tuple[Any, Any], Detour | None]:
     return clamps, numbers.result_bounds() if clamps else full_range(stored), numbers.detour
 
 
-def _arrangement(axes: Sequence[Axis], inputs: Sequence[Layout]) -> tuple[int, int, int, list[int]]:
-    """Return the lane, row and packed axes of gathering.h, and then all axes, from the one whose cells lie closest."""
-    strides, itemsize = inputs[0]
-    nearest = sorted(range(len(axes)), key=lambda at: abs(strides[at]))
+def _row_axis(axes: Sequence[Axis], choices: Sequence[int], lane: int) -> int:
+    return next((at for at in choices if at != lane and axes[at].outputs > 1), -1)
+
+
+def _is_quicker_in_lines(kind: Kind, taps: int, rows: int) -> bool:
+    """Return whether a block is too small for a band, or so flat that it gains nothing from going down its columns."""
+    return taps <= 4 if kind is Kind.EXTREME else taps <= 16 or (rows == 1 and taps < 128)
+
+
+def _in_bands(kind: Kind, axes: Sequence[Axis], layout: Layout, nearest: list[int]) -> Arrangement | None:
+    """Return the arrangement for the kernels of bands.hpp, if they suit the blocks and a row's cells are adjacent."""
+    (strides, itemsize), first, size = layout, nearest[0], axes[nearest[0]].size
+    has_channels = len(axes) > 1 and axes[first] == Axis(size, size) and size <= _MOST_BAND_CHANNELS
+    is_packed = has_channels and strides[nearest[1]] == size * itemsize
+    packed, channels, choices = (first, size, nearest[1:]) if is_packed else (-1, 1, nearest)
+    lane, taps = axes[choices[0]], math.prod(axis.most_taps for axis in axes)
+    is_of_blocks = lane.ksize == lane.stride and lane.dilation == 1 and not lane.adaptive
+    fits = lane.ksize * channels <= _MOST_BAND_CELLS and lane.size * channels * itemsize >= _LEAST_BAND_BYTES
+    if strides[first] != itemsize or not (is_of_blocks and fits):
+        return None
+    if _is_quicker_in_lines(kind, taps, taps // lane.most_taps):
+        return None
+    return choices[0], _row_axis(axes, choices, choices[0]), packed, True, nearest
+
+
+def _in_lines(axes: Sequence[Axis], inputs: Sequence[Layout], nearest: list[int]) -> Arrangement:
+    """Return the arrangement for the kernels of strips.cpp, which want many windows in a row."""
     first, rest, size = nearest[0], nearest[1:], axes[nearest[0]].size
     is_packed = all(steps[first] == cell for steps, cell in inputs)
-    is_few = axes[first] == Axis(size, size) and size * itemsize <= _MOST_PACKED_BYTES
+    is_few = axes[first] == Axis(size, size) and size * inputs[0][1] <= _MOST_PACKED_BYTES
     packed, choices = (first, rest) if rest and is_packed and is_few else (-1, nearest)
     lane = max(choices, key=lambda at: 0 if axes[at].adaptive else min(axes[at].outputs, _FEWEST_LANES))
-    return lane, next((at for at in choices if at != lane and axes[at].outputs > 1), -1), packed, nearest
+    return lane, _row_axis(axes, choices, lane), packed, False, nearest
 
 
 def plan(reduction: Reduction, isa: InstructionSet, layouts: Layouts) -> Gathering:
@@ -71,11 +100,14 @@ def plan(reduction: Reduction, isa: InstructionSet, layouts: Layouts) -> Gatheri
         for layout, places in zip(layouts, (kept, kept, in_output, in_output), strict=True)
     ]
     axes = [reduction.axes[at] for at in kept]
-    arrangement = _arrangement(axes, [layout for layout in steps[:2] if layout])
-    threads = math.prod(axis.outputs * axis.most_taps for axis in axes) // _TAPS_PER_THREAD
+    taps = math.prod(axis.most_taps for axis in axes)
+    threads = math.prod(axis.outputs for axis in axes) * taps // _TAPS_PER_THREAD
     gathering = Gathering(isa, threads, default_threads)
     sum_type, order = _summation(reduction)
     clamps, bounds, detour = _limits(numbers)
-    gathering.set_rule(numbers, sum_type, order, clamps, bounds, detour)
-    gathering.set_axes(axes, steps, arrangement)
+    gathering.set_rule(numbers, steps, sum_type, order, clamps, bounds, detour)
+    inputs = [layout for layout in steps[:2] if layout]
+    nearest = sorted(range(len(axes)), key=lambda at: abs(inputs[0][0][at]))
+    in_bands = _in_bands(numbers.kind, axes, inputs[0], nearest) if gathering.has_band_kernel(taps) else None
+    gathering.set_axes(axes, steps, in_bands or _in_lines(axes, inputs, nearest))
     return gathering

@@ -6,6 +6,7 @@ cdef extern from "gathering/gathering.h" nogil:
         PH_PROPAGATES, PH_SKIPPED, PH_KEPT_IF_FIRST
         PH_NOTHING, PH_MASK, PH_COUNTS
         PH_INPUT, PH_INPUT_VALIDITY, PH_OUTPUT, PH_OUTPUT_VALIDITY, PH_ARRAYS
+        PH_BAND
 
     ctypedef struct ph_detour:
         int is_taken
@@ -27,12 +28,13 @@ cdef extern from "gathering/gathering.h" nogil:
 
     ctypedef struct ph_gathering:
         ph_rule rule
-        int rank, lane_axis, row_axis, packed_axis
+        int rank, lane_axis, row_axis, packed_axis, is_banded
         int nearest[64]
         Axis axes[64]
         char *data[4]
         const char *limit[2]
 
+    bint ph_reads_blocks_in_place(const ph_gathering *, const ph_isa *)
     int ph_gather(const ph_gathering *, const ph_isa *, int, ph_checkpoint_fn) except -1
 
 
@@ -56,8 +58,10 @@ cdef class Gathering:
         self.isa, self.default_threads = isa.isa, default_threads
         self.useful_threads = max(1, min(useful_threads, PH_MOST_THREADS))
 
-    def set_rule(self, numbers, acc_type, order, clamps, bounds, detour):
+    def set_rule(self, numbers, layouts, acc_type, order, clamps, bounds, detour):
         cdef ph_rule *to = &self.job.rule
+        to.input_validity = kind_of_validity(layouts[PH_INPUT_VALIDITY])
+        to.output_validity = kind_of_validity(layouts[PH_OUTPUT_VALIDITY])
         to.op, to.in_type, to.out_type = OPS[numbers.op], CODES[numbers.in_type], CODES[numbers.out_type]
         to.formula = CODES[numbers.roundings.rest.formula if numbers.roundings else "even"]
         to.acc_type, to.nan = CODES[acc_type], NAN_RULES[numbers.nan]
@@ -83,20 +87,22 @@ cdef class Gathering:
     def set_axes(self, axes, layouts, arrangement):
         cdef ph_gathering *job = &self.job
         cdef int at, array
-        job.rule.input_validity = kind_of_validity(layouts[PH_INPUT_VALIDITY])
-        job.rule.output_validity = kind_of_validity(layouts[PH_OUTPUT_VALIDITY])
         job.rule.counts_padding &= any([axis.before or axis.after for axis in axes])  # more kernels apply without it
         job.rank = len(axes)
-        job.lane_axis, job.row_axis, job.packed_axis, nearest = arrangement
+        job.lane_axis, job.row_axis, job.packed_axis, job.is_banded, nearest = arrangement
         for at in range(job.rank):
             fill_axis(job.axes + at, axes[at])
             job.nearest[at], job.axes[at].counts_padding = nearest[at], job.rule.counts_padding
             for array in range(PH_ARRAYS):
                 job.axes[at].step[array] = layouts[array][0][at] if layouts[array] else 0
 
-    def has_vector_kernel(self, int64_t taps, int64_t taps_per_line):
-        """Return whether a vector kernel takes this job's rule, for so many taps. See `strips` in abi.h."""
-        return self.isa.strips != NULL and self.isa.strips(&self.job.rule, taps, taps_per_line) != NULL
+    def reads_blocks_in_place(self):
+        """Return whether a vector kernel separates the taps of this job's blocks in registers."""
+        return ph_reads_blocks_in_place(&self.job, self.isa)
+
+    def has_band_kernel(self, int64_t taps):
+        """Return whether a kernel for bands takes this job's rule, for so many taps."""
+        return self.isa.strips != NULL and self.isa.strips(&self.job.rule, taps, PH_BAND) != NULL
 
     def __call__(self, arrays, threads):
         cdef ph_gathering job = self.job

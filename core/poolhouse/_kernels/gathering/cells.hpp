@@ -17,6 +17,13 @@ inline bool adds(const ph_rule &rule) { return rule.op <= PH_MEAN; }
 inline bool ranks(const ph_rule &rule) { return rule.op >= PH_MODE; }
 inline bool skips(const ph_rule &rule) { return rule.has_nodata || rule.input_validity; }
 
+// Return whether the rule is a mean of 8- or 16-bit integers in their own type, with halves to even and nothing else.
+inline bool is_plain_narrow_mean(const ph_rule &rule) {
+    const bool is_narrow = rule.in_type == rule.out_type && !ph_is_float(rule.in_type) && ph_size_of(rule.in_type) <= 2;
+    const bool is_plain = rule.formula == PH_EVEN && !rule.divisor && !rule.clamps && !rule.counts_padding;
+    return rule.op == PH_MEAN && is_narrow && is_plain;
+}
+
 // Return choose(T{}), where T is the C++ type with this code.
 template <class Choose> INLINE auto with_type(int type, Choose choose) {
     switch (type) {
@@ -59,7 +66,7 @@ template <class Key, bool Real> struct Order {
     static constexpr Key HIGHEST = std::numeric_limits<Key>::max(), LOWEST = std::numeric_limits<Key>::min();
     Key flip, infinity, nodata, lo, hi, raised, lowered;
 
-    explicit Order(const ph_rule &rule) {
+    INLINE explicit Order(const ph_rule &rule) {
         const int type = rule.in_type, fraction = type == PH_F64 ? 52 : type == PH_F32 ? 23 : type == PH_F16 ? 10 : 7;
         const bool falls = rule.op == PH_MIN;
         flip = Real ? (falls ? LOWEST : 0) : (is_unsigned(type) ? LOWEST : 0) ^ (falls ? -1 : 0);
@@ -75,7 +82,7 @@ template <class Key, bool Real> struct Order {
         bits ^= flip;
         if constexpr (!Real) return bits;
         const K size = bits & HIGHEST;
-        return size > infinity ? K(K{} + HIGHEST) : bits < 0 ? K(-size) : size;
+        return size > infinity ? K(K{} + HIGHEST) : with_sign(size, bits);
     }
     // Return the bits of the result that has this key. It is clamped, unless it is NaN.
     template <class K> INLINE K bits(K key) const {

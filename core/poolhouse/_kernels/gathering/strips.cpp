@@ -6,6 +6,14 @@
 #include "cells.hpp"
 #include "deinterleave.hpp"
 
+#ifdef PH_AVX512  // Memory limits the kernels for bands, so those of AVX2 serve here too.
+namespace poolhouse_avx2 {
+ph_strip_fn strips(const ph_rule *, i64 taps, i64 taps_per_line);
+}
+#else
+#include "bands.hpp"
+#endif
+
 namespace {
 
 // Read one byte of a mask for each lane of V, and return all ones in the lanes whose byte is set.
@@ -35,7 +43,7 @@ template <class Count, int K> struct StripTaps {
     const i64 rows, row_step, lanes, ahead;
     const Count has_nodata, too_few;
 
-    explicit StripTaps(const ph_strip &s)
+    INLINE explicit StripTaps(const ph_strip &s)
         : lines(s.lines),
           validity(K == 1 ? s.validity : nullptr),
           values(s.values),
@@ -77,7 +85,7 @@ template <class Key, bool Real, bool Skips, int K> struct Choosing : StripTaps<K
     const Order<Key, Real> order;
     const Key fill;  // the gatherer replaces it if the output has another type
 
-    explicit Choosing(const ph_strip &s) : StripTaps<Key, K>(s), order(*s.rule), fill(read<Key>(s.rule->fill)) {}
+    INLINE explicit Choosing(const ph_strip &s) : StripTaps<Key, K>(s), order(*s.rule), fill(read<Key>(s.rule->fill)) {}
 
     INLINE V unless_missing(V key, V instead, V &valid, int tap, i64 lane, V kept) const {
         if constexpr (!Skips) return kept;
@@ -90,13 +98,13 @@ template <class Key, bool Real, bool Skips, int K> struct Choosing : StripTaps<K
     }
 };
 
-template <class Key, bool Real, bool Skips, int K> int extremes(const ph_strip *strip) {
+template <class Key, bool Real, bool Skips, int K, int N = 0> int extremes(const ph_strip *strip) {
     using V = Vec<Key>;
     const Choosing<Key, Real, Skips, K> taps(*strip);
     const int nan = strip->rule->nan;
     taps.template each_place<Key>(COUNT<V>, [&](i64 offset, i64 lane) LAMBDA {
-        V best = splat<V>(taps.order.LOWEST), valid = splat<V>(taps.count);
-        taps.template each_tap<V>(offset, [&](int tap, V cells) LAMBDA {
+        V best = splat<V>(taps.order.LOWEST), valid = splat<V>(N ? N : taps.count);
+        taps.template each_tap<V, N>(offset, [&](int tap, V cells) LAMBDA {
             const V key = taps.order.key(cells);
             best = taps.unless_missing(key, best, valid, tap, lane, greater(best, taps.order.rival(key, best, nan)));
         });
@@ -155,22 +163,78 @@ template <class Key, bool Real, bool Skips, int Op, int N, int K> int ranked(con
     return sizeof(Key);
 }
 
+// Pick the even lanes of each 16-byte block, and then its odd ones. `in_order` joins the blocks' results.
+struct EvenThenOdd {
+    static constexpr int at(int i, int n, int block) {
+        const int from = Unzip<0>::at(i, n, block);
+        return from < n ? from : from - n + 1;
+    }
+};
+
+// The shuffles for blocks of two pixels of a few channels. Each 16 bytes of a vector hold as many whole blocks as fit.
+template <class Cell> struct PixelShuffles {
+    using Bytes = Vec<u8>;
+    static constexpr int BLOCKS = BYTES / 16, SIZE = sizeof(Cell);
+    const i64 used;  // of each 16 bytes
+    Bytes pairs, order;
+
+    explicit PixelShuffles(int channels) : used(8 / (channels * SIZE) * 2 * channels * SIZE) {
+        const int pixel = channels * SIZE, half = used / 2;
+        u8 places[2][16] = {};
+        for (int byte = 0; byte < half; byte++) {
+            for (int side = 0; side < 2; side++) {
+                const int lane = 2 * byte - byte % SIZE + side * SIZE;
+                places[0][lane] = byte + (byte / pixel + side) * pixel, places[1][byte + side * half] = lane;
+            }
+        }
+        pairs = read_blocks<Bytes>((const char *)places[0], 0), order = read_blocks<Bytes>((const char *)places[1], 0);
+    }
+
+    // Return the bytes of results that two vectors of each line give.
+    INLINE i64 step() const { return BLOCKS * used; }
+    // Read the first or the second of them, with each cell beside the same channel of its block's other pixel.
+    INLINE Vec<Cell> paired(const char *from, int half) const {
+        return (Vec<Cell>)pick(read_blocks<Bytes>(from + half * used, 2 * used), pairs);
+    }
+    // Store the interleaved results of both, in at most `room` bytes.
+    INLINE void store(char *to, Vec<Cell> results, i64 room) const {
+        const Bytes ordered = pick((Bytes)results, order);
+        if (__builtin_expect(room >= BYTES, 1)) {
+            UNROLL for (int i = 0; i < BLOCKS; i++) write(to + i * used, block_of(ordered, i));
+        } else {
+            char all[BYTES];
+            UNROLL for (int i = 0; i < BLOCKS; i++) write(all + i * used, block_of(ordered, i));
+            write_some(to, read<Bytes>(all), std::min(room, step()));
+        }
+    }
+};
+
 // Average 8- or 16-bit integers, rounding halves to even. Signed ones are shifted by an even amount to be unsigned.
 // Even and odd lanes are widened by masks and shifts, so no shuffle is needed to put them back. With at most
-// PH_MOST_NARROW_TAPS, the error of a float32 quotient is too small to make or break a tie.
-template <class Cell, bool Skips, int K> int narrow_means(const ph_strip *strip) {
+// PH_MOST_NARROW_TAPS, the error of a float32 quotient is too small to make or break a tie. N is 4 for 2x2 blocks
+// of unsigned cells, and else 0.
+template <class Cell, bool Skips, int K, int N = 0> int narrow_means(const ph_strip *strip) {
     using V = Vec<Cell>;
     using Sums = Vec<std::make_unsigned_t<Int<2 * sizeof(Cell)>>>;
     using Words = Vec<u32>;
     constexpr int BITS = 8 * sizeof(Cell), ONES = (1 << BITS) - 1;
     const StripTaps<Cell, K> taps(*strip);
-    const Cell flip = is_unsigned(strip->rule->in_type) ? 0 : -(1 << (BITS - 1));
+    const Cell flip = N || is_unsigned(strip->rule->in_type) ? 0 : -(1 << (BITS - 1));
     const Cell nodata = read<Cell>(strip->rule->nodata), fill = read<Cell>(strip->rule->fill);
-    const int shift = __builtin_ctz(taps.count);
-    const bool is_halving = !Skips && shift && taps.count == 1 << shift;
-    const Sums under_half = splat<Sums>(taps.count / 2 - 1);
-    const auto halved = [&](Sums sum) LAMBDA { return (sum + under_half + (sum >> shift & 1)) >> shift; };
-    const auto divided = [](Sums even, Sums odd, V valid) LAMBDA {
+    const int count = N ? N : taps.count, shift = __builtin_ctz(count);
+    const bool is_halving = !Skips && shift && count == 1 << shift;
+    const auto halved = [](Sums sum, int shift)
+                            LAMBDA { return (sum + splat<Sums>((1 << shift) / 2 - 1) + (sum >> shift & 1)) >> shift; };
+    // The mean of up to four bytes is a product, which is right to a sixteenth, and exact at a tie.
+    const auto multiplied = [&](Sums sum, Sums valid) LAMBDA {
+        static constexpr u16 RECIPROCALS[8] = {0, 32768, 16384, 10923, 8192};
+        const auto table = read_blocks<Vec<u8>>(reinterpret_cast<const char *>(RECIPROCALS), 0);
+        const auto reciprocals = (Vec<u16>)pick(table, (Vec<u8>)(valid * 0x0202 + 0x0100));
+        return halved((Sums)high_half((Vec<u16>)sum << 5, reciprocals), 4);
+    };
+    const auto divided = [&](Sums even, Sums odd, V valid) LAMBDA {
+        if constexpr (BITS == 8 && N == 4)
+            return (V)(multiplied(even, (Sums)valid & ONES) | multiplied(odd, (Sums)valid >> BITS) << BITS);
         Words means{};
         UNROLL for (int part = 0; part < 32 / BITS; part++) {
             Words sum = (Words)(part % 2 ? odd : even);
@@ -193,22 +257,65 @@ template <class Cell, bool Skips, int K> int narrow_means(const ph_strip *strip)
         const V excess = (V)((even & ONES) | odd << BITS);
         return means == fill ? (excess < 0 ? splat<V>(below) : splat<V>(above)) : means;
     };
-    taps.template each_place<Cell>(COUNT<V>, [&](i64 offset, i64 lane) LAMBDA {
-        Sums both{}, odd{};
-        V valid = splat<V>(taps.count);
-        taps.template each_tap<V>(offset, [&](int tap, V stored) LAMBDA {
-            V x = stored ^ flip;
-            if constexpr (Skips) {
-                const V missing = taps.missing(stored == nodata, tap, lane);
-                valid += missing, x &= ~missing;
+    const auto means_of = [&](Sums even, Sums odd, V valid) LAMBDA {
+        const V means =
+            (is_halving ? (V)(halved(even, shift) | halved(odd, shift) << BITS) : divided(even, odd, valid)) ^ flip;
+        return detours && any(means == fill) ? detoured(means, even, odd, valid) : means;
+    };
+    const auto kept = [&](V stored, V &valid, int tap, i64 lane) LAMBDA {
+        if constexpr (!Skips) return stored ^ flip;
+        const V missing = held(taps.missing(stored == nodata, tap, lane));
+        valid += missing;
+        return (stored ^ flip) & ~missing;
+    };
+    if constexpr (K == 2) {
+        // Neighbours are added where they lie. load(line, half) gives a first and a second vector of each line. Their
+        // windows stand in the even and the odd lanes, until one shuffle puts the means in order.
+        using Cells = Vec<std::make_unsigned_t<Cell>>;
+        const char *lines[N ? N / 2 : PH_MOST_NARROW_TAPS / 2];
+        each_of<N / 2>(count / 2, [&](int line) LAMBDA { lines[line] = taps.lines[line]; });
+        const auto interleaved_means = [&](i64 offset, V &valid, auto load) LAMBDA {
+            Sums even{}, odd{};
+            V first = splat<V>(count / 2), second = first;  // the valid cells of each column
+            each_of<N / 2>(count / 2, [&](int line) LAMBDA {
+                prefetch<2 * BYTES>(lines[line] + offset + taps.ahead);
+                even += sums_of_pairs((Cells)kept(load(lines[line] + offset, 0), first, 0, 0));
+                odd += sums_of_pairs((Cells)kept(load(lines[line] + offset, 1), second, 0, 0));
+            });
+            valid = Skips ? (V)(sums_of_pairs((Cells)first) | sums_of_pairs((Cells)second) << BITS) : splat<V>(count);
+            const V means = means_of(even, odd, valid);
+            if constexpr (Skips) return valid <= taps.too_few ? splat<V>(fill) : means;
+            else return means;
+        };
+        V valid;
+        if (N == 4 && strip->channels > 1) {
+            const PixelShuffles<Cell> pixels(strip->channels);
+            const auto load = [&](const char *from, int half) LAMBDA { return pixels.paired(from, half); };
+            for (i64 row = 0, bytes = taps.lanes * sizeof(Cell); row < taps.rows; row++) {
+                char *const to = taps.values + row * bytes;
+                for (i64 at = 0; at < bytes; at += pixels.step())
+                    pixels.store(to + at, interleaved_means(row * taps.row_step + 2 * at, valid, load), bytes - at);
             }
-            both += (Sums)x, odd += (Sums)x >> BITS;
+            return sizeof(Cell);
+        }
+        const auto load = [](const char *from, int half) LAMBDA { return read<V>(from + half * BYTES); };
+        const auto ordered = [](V v) LAMBDA { return in_order(shuffle<EvenThenOdd>(v, v)); };
+        taps.template each_place<Cell>(COUNT<V>, [&](i64 offset, i64 lane) LAMBDA {
+            write(taps.values + lane * sizeof(Cell), ordered(interleaved_means(offset, valid, load)));
+            if (taps.counts) write(taps.counts + lane * sizeof(Cell), ordered(valid));
         });
-        const Sums even = both - (odd << BITS);
-        V means = (is_halving ? (V)(halved(even) | halved(odd) << BITS) : divided(even, odd, valid)) ^ flip;
-        if (detours && any(means == fill)) means = detoured(means, even, odd, valid);
-        write(taps.values + lane * sizeof(Cell), taps.lacking(valid, lane) ? splat<V>(fill) : means);
-    });
+    } else {
+        taps.template each_place<Cell>(COUNT<V>, [&](i64 offset, i64 lane) LAMBDA {
+            Sums both{}, odd{};
+            V valid = splat<V>(count);
+            taps.template each_tap<V>(offset, [&](int tap, V stored) LAMBDA {
+                const Sums pairs = (Sums)kept(stored, valid, tap, lane);
+                both += pairs, odd += pairs >> BITS;
+            });
+            const V means = means_of(both - (odd << BITS), odd, valid);
+            write(taps.values + lane * sizeof(Cell), taps.lacking(valid, lane) ? splat<V>(fill) : means);
+        });
+    }
     return sizeof(Cell);
 }
 
@@ -230,9 +337,7 @@ template <class T, class V> INLINE void write_as(char *to, i64 lane, V values) {
 
 // Add or average in float64, which is exact for integers of up to 32 bits, or add float32 in its own type.
 // A sum by columns keeps K sums at once if K taps share a line, and else takes one column after another.
-// If Counted, each cell is a total of earlier cells, and its validity says how many.
-template <class In, class Acc, bool Skips, int K, bool ByColumns = false, bool Counted = false>
-int real_sums(const ph_strip *strip) {
+template <class In, class Acc, bool Skips, int K, bool ByColumns = false> int real_sums(const ph_strip *strip) {
     using V = Vec<Acc>;
     using Count = Int<sizeof(Acc)>;
     using Counts = Vec<Count>;
@@ -257,22 +362,23 @@ int real_sums(const ph_strip *strip) {
     const V first = splat<V>(rule.detour.first), last = splat<V>(rule.detour.last);
     const auto is_near = [&](V y) LAMBDA { return (Counts)((first <= y) & (y <= last)); };
     const Acc nudge = !divides || rule.formula == PH_EVEN ? 0 : OFF_A_TIE - (rule.formula == PH_TRUNCATE) * 0.5;
-    const bool is_halving = !Skips && !strip->padding && !(taps.count & (taps.count - 1));  // a product is then exact
-    const Acc reciprocal = 1.0 / taps.count;
+    const i64 all_taps = strip->window_taps;
+    const bool is_halving = !Skips && !strip->padding && !(all_taps & (all_taps - 1));  // a product is then exact
+    const Acc reciprocal = 1.0 / all_taps;
+    constexpr bool CARRIES = K == 1 && !ByColumns && is_real<In> && same<Acc, double>;
+    const bool continues = CARRIES && strip->continues, pauses = CARRIES && strip->pauses;
+    const auto carried = [to = strip->carried](i64 lane) LAMBDA { return to + 2 * lane * sizeof(Acc); };
     taps.template each_place<In>(WIDE * COUNT<V>, [&](i64 offset, i64 start) LAMBDA {
         V y[WIDE] = {};
         Counts valid[WIDE];
         const auto each = [&](V *y, auto visit) LAMBDA {
             UNROLL for (int i = 0; i < WIDE; i++) visit(y[i], valid[i], start + i * COUNT<V>);
         };
-        each(y, [&](V &, Counts &valid, i64) LAMBDA { valid = splat<Counts>(taps.count); });
+        each(y, [&](V &, Counts &valid, i64) LAMBDA { valid = splat<Counts>(all_taps); });
         const auto add = [&](V *sums, int tap, const char *cells) LAMBDA {
             each(sums, [&](V &sum, Counts &valid, i64 lane) LAMBDA {
                 V x = reals<Acc, In>(cells + (lane - start) * sizeof(In));
-                if constexpr (Counted) {
-                    const Counts cells = read<Counts>(taps.validity[tap] + lane * sizeof(Count));
-                    valid += cells - 1, x = cells == 0 ? V{} : x;
-                } else if constexpr (Skips) {
+                if constexpr (Skips) {
                     const Counts missing = taps.missing(skips_nan ? x != x : x == nodata, tap, lane);
                     valid += missing, x = (V)((Counts)x & ~missing);  // a sum is never -0, so 0 leaves it as it is
                 }
@@ -290,6 +396,11 @@ int real_sums(const ph_strip *strip) {
         }
         for (int column = 0; column < columns && !(K == 1 && ByColumns && rule.interleaves); column++) {
             V sums[PARTS][WIDE] = {};
+            if (continues) {
+                each(sums[0], [&](V &sum, Counts &valid, i64 lane) LAMBDA {
+                    sum = read<V>(carried(lane)), valid = read<Counts>(carried(lane) + BYTES);
+                });
+            }
             for (int line = column; line * K < taps.count; line += columns) {
                 const char *const from = taps.lines[line] + offset;
                 if constexpr (K == 1) {
@@ -307,6 +418,10 @@ int real_sums(const ph_strip *strip) {
             UNROLL for (int part = 0; part < PARTS; part++) {
                 UNROLL for (int i = 0; i < WIDE; i++) y[i] = column || part ? y[i] + sums[part][i] : sums[part][i];
             }
+        }
+        if (pauses) {
+            return each(y, [&](V &sum, Counts &valid, i64 lane)
+                               LAMBDA { write(carried(lane), sum), write(carried(lane) + BYTES, valid); });
         }
         each(y, [&](V &y, Counts &valid, i64) LAMBDA {
             if (divides)
@@ -357,9 +472,14 @@ template <bool Skips, int K> ph_strip_fn adding(const ph_rule &rule, i64 taps) {
         return nullptr;
     if (rule.clamps && (out == PH_I64 || out == PH_U64)) return nullptr;  // float64 may not hold the bounds
     if (rounds && rule.formula != PH_EVEN && rule.formula != PH_AWAY && rule.formula != PH_TRUNCATE) return nullptr;
-    const bool is_plain = rule.formula == PH_EVEN && in == out && !rule.clamps && !rule.counts_padding;
-    if (rounds && is_plain && taps <= PH_MOST_NARROW_TAPS && ph_size_of(in) <= 2)
+    if (is_plain_narrow_mean(rule) && taps <= PH_MOST_NARROW_TAPS) {
+        if constexpr (K == 2) {
+            if (!Skips && taps < rule.min_valid) return nullptr;  // it would have to give the fill
+            if (taps == 4 && is_unsigned(in))
+                return ph_size_of(in) == 1 ? narrow_means<i8, Skips, K, 4> : narrow_means<i16, Skips, K, 4>;
+        }
         return ph_size_of(in) == 1 ? narrow_means<i8, Skips, K> : narrow_means<i16, Skips, K>;
+    }
     if (rule.acc_type == PH_F32 || ((rule.by_columns || rule.interleaves) && ph_is_float(in)))
         return Skips ? as_pooled<K>(rule) : nullptr;
     return with_type(in, [](auto value) -> ph_strip_fn {
@@ -386,6 +506,9 @@ template <class Key, bool Real, bool Skips, int K> ph_strip_fn choosing(int op, 
         if (op == PH_MEDIAN) return ranked<Key, Real, Skips, PH_MEDIAN, 0, K>;
         if (op == PH_MODE) return ranked<Key, Real, Skips, PH_MODE, 0, K>;
     }
+    if constexpr (K == 2 && Skips) {
+        if (op < PH_MODE && taps == 4) return extremes<Key, Real, Skips, K, 4>;
+    }
     if constexpr (K <= 2) return op < PH_MODE ? extremes<Key, Real, Skips, K> : nullptr;
     return nullptr;
 }
@@ -398,19 +521,16 @@ template <int K> ph_strip_fn kernel_for(const ph_rule &rule, i64 taps) {
     });
 }
 
-// Of all that can be done with counts, only the mean of narrow integers from their int32 totals has a vector kernel.
-ph_strip_fn mean_of_totals(const ph_rule &rule) {
-    const bool is_plain_mean = rule.op == PH_MEAN && rule.formula == PH_EVEN && !rule.divisor && !rule.has_nodata;
-    const bool is_narrow = rule.in_type == PH_I32 && !ph_is_float(rule.out_type) && ph_size_of(rule.out_type) <= 2;
-    return is_plain_mean && is_narrow ? real_sums<i32, double, true, 1, false, true> : nullptr;
-}
-
 }  // namespace
 
 ph_strip_fn PH_SPACE::strips(const ph_rule *rule, i64 taps, i64 taps_per_line) {
-    if (rule->input_validity && taps_per_line > 1) return nullptr;
-    if (rule->input_validity == PH_COUNTS) return mean_of_totals(*rule);
+    if (rule->input_validity == PH_COUNTS || (rule->input_validity && taps_per_line > 1)) return nullptr;
     switch (taps_per_line) {
+#ifdef PH_AVX512
+        case PH_BAND: return poolhouse_avx2::strips(rule, taps, PH_BAND);
+#else
+        case PH_BAND: return band_kernel(*rule, taps);
+#endif
         case 1: return kernel_for<1>(*rule, taps);
         case 2: return kernel_for<2>(*rule, taps);
         case 3: return kernel_for<3>(*rule, taps);

@@ -55,20 +55,32 @@ class Walker {
         }
     }
 
-    // Reduce rows whose windows are alike: in strips, but for the windows that cross the ends of a row.
+    // Reduce these windows in strips of `at_once` to a row. Rows that the gatherer declines are cut in two.
+    void take_strips(Range rows, Range outputs, i64 at_once) {
+        for (i64 output = outputs.start; output < outputs.end; output += at_once) {
+            const i64 count = std::min(at_once, outputs.end - output);
+            go_to(rows.start, output);
+            const Range some{output, output + count};
+            if (!window.taps) {
+                take_singly(rows, some);
+            } else if (!gatherer.take(rows.size(), count)) {
+                const i64 middle = rows.start + rows.size() / 2;
+                take_strips({rows.start, middle}, some, at_once), take_strips({middle, rows.end}, some, at_once);
+            }
+        }
+    }
+
+    // Reduce rows whose windows are alike. A window that crosses an end of its row is taken alone, or is its own band.
     void take_rows(Range rows, Range outputs) {
         const Range whole = inner(cuts.lane, outputs);
-        if (!cuts.has_strips || rows.size() * whole.size() * cuts.packed.size < FEWEST_LANES)
+        if (!job.is_banded && (!cuts.has_strips || rows.size() * whole.size() * cuts.packed.size < FEWEST_LANES))
             return take_singly(rows, outputs);
-        take_singly(rows, {outputs.start, whole.start});
-        for (i64 output = whole.start; output < whole.end; output += cuts.strip_outputs) {
-            const i64 count = std::min(cuts.strip_outputs, whole.end - output);
-            go_to(rows.start, output);
-            ph_spend(pace, window.taps * (1 + cuts.lanes / 8));
-            if (!window.taps) take_singly(rows, {output, output + count});
-            else gatherer.take(rows.size(), count);
-        }
-        take_singly(rows, {whole.end, outputs.end});
+        const auto take_border = [&](Range some) {
+            job.is_banded ? take_strips(rows, some, 1) : take_singly(rows, some);
+        };
+        take_border({outputs.start, whole.start});
+        take_strips(rows, whole, cuts.strip_outputs);
+        take_border({whole.end, outputs.end});
     }
 
    public:
@@ -78,7 +90,7 @@ class Walker {
           one_window(window_kernel(job.rule)),
           pace(pace),
           room(scratch + cuts.strip_bytes()),
-          gatherer(cuts, isa, window, scratch) {}
+          gatherer(cuts, isa, window, scratch, pace) {}
 
     void take(i64 item) {
         const i64 left = item % cuts.across() * cuts.item_outputs;
@@ -100,6 +112,10 @@ class Walker {
 };
 
 }  // namespace
+
+int ph_reads_blocks_in_place(const ph_gathering *job, const ph_isa *isa) {
+    return Partition(*job, *isa).reads_blocks_in_place;
+}
 
 int ph_gather(const ph_gathering *job, const ph_isa *isa, int threads, ph_checkpoint_fn checkpoint) {
     const Partition cuts(*job, *isa);

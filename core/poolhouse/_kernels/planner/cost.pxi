@@ -121,11 +121,11 @@ cdef void count_windows(Tally *t, const Reducer *reducer, double height, double 
     stored = count_box(t, reducer, t.rows * edges, t.lanes, 1 if height == 1 else mean_taps(x),
                        mean_taps(x) if height == 1 else height, False)
     if m.across == HALVING:
-        halved = t.rows * ceil(inside / t.width)
+        halved = t.rows * ceil(inside / (paired_windows(s) or t.width))
         stored += halved
         add(t, HALVING_ROW, t.rows)
         add(t, HALVING_STORE, halved * (x.ksize - 1))
-        loads = halved * height * min(x.ksize, ceil(2 * inside / t.width))
+        loads = halved * height * min(x.ksize, ceil(2 * inside * t.lanes / t.width))
         add(t, UNROLLED_TAP, loads)
         count_taps(t, reducer, loads)
     elif m.across == JOINED:

@@ -2,6 +2,7 @@
 
 cdef enum:
     MOST_HALVED_ROWS = 256   # the halving kernel never pauses
+    MOST_UNROLLED = 5        # so few taps are quicker in an unrolled loop than in a sweep
     LONGEST_SWEEP = 1 << 20  # taps; a sweep pauses only between windows
     LONGEST_SQUARE_ROW = 1 << 20  # values; the square kernels never pause
 
@@ -32,7 +33,7 @@ cdef bint is_irregular(const Schedule *s) noexcept:
 
 
 cdef bint can_sweep(const Axis *axis, double taps, const Reducer *reducer) noexcept:
-    cdef bint overlaps = axis.dilation == 1 and axis.outputs > 2 and axis.ksize > 2 * axis.stride + 2
+    cdef bint overlaps = axis.dilation == 1 and axis.outputs > 2 and axis.ksize > max(2 * axis.stride + 2, MOST_UNROLLED)
     return overlaps and taps <= LONGEST_SWEEP and reducer.loops.sweep != NULL
 
 
@@ -53,7 +54,22 @@ cdef bint can_pad(const Schedule *s) noexcept:
 cdef bint can_mask_halving(const Schedule *s) noexcept:
     cdef const Axis *x = s.axis + X
     cdef bint is_narrow = x.before <= x.ksize - 2 and x.end - x.span < x.size
-    return x.edges and is_narrow and not is_irregular(s) and not (s.method.fuses and varies(s, X))
+    cdef bint is_single = s.axis[LANE].size == 1
+    return x.edges and is_single and is_narrow and not is_irregular(s) and not (s.method.fuses and varies(s, X))
+
+
+cdef int paired_windows(const Schedule *s) noexcept:
+    """Return how many windows one step of vector/pixel_pairs.hpp takes, or 0 if it cannot take this layer's pixels."""
+    cdef const Recipe *r = s.recipe
+    cdef const Axis *x = s.axis + X
+    cdef int64_t channels = s.axis[LANE].size, blocks = r.isa.vector_bytes // 16
+    cdef bint reads_pixels = s.method.down == WHOLE and s.packed_src and not s.by_planes
+    if not (reads_pixels and x.ksize == 2 and x.dilation == 1 and 1 < channels <= 16 // r.in_size and blocks <= 2):
+        return 0
+    if r.of_input.how.in_type == r.of_input.how.acc_type:
+        return blocks * ((16 + channels * r.in_size) // (2 * channels * r.in_size))
+    cdef bint adds_halves = r.of_input.how.combine == PH_ADD and not r.rounds and r.acc_size == 2 * r.in_size
+    return blocks * (8 // (channels * r.in_size)) * adds_halves
 
 
 cdef bint can_join(const Schedule *s) noexcept:
@@ -104,8 +120,9 @@ cdef bint across_is_right(const Schedule *s) noexcept:
     if m.pads and not (m.across == PLAIN and can_pad(s) and x.edges and not (m.fuses and varies(s, X))):
         return False
     if m.across in (PLAIN, HALVING):
-        halves = (by_values and in_order and reducer.loops.halving != NULL and x.stride == 2 and x.ksize in (2, 3)
-                  and (s.packed_dst or not m.fuses) and (window_rows(s) <= MOST_HALVED_ROWS or not whole))
+        halves = (x.stride == 2 and x.ksize in (2, 3) and (by_values or paired_windows(s) > 0) and in_order
+                  and reducer.loops.halving != NULL and (s.packed_dst or not m.fuses)
+                  and (window_rows(s) <= MOST_HALVED_ROWS or not whole))
         return halves if m.across == HALVING else whole or not halves  # over the column buffer, halving always wins
     if m.across == SQUARE:
         return whole and m.fuses and can_square(s)

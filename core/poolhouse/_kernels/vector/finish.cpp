@@ -193,21 +193,26 @@ template <class Signed> void finish_by_shift(const ph_finish &call) {
                             [&](V t) LAMBDA { return (t + (half - 1) + ((t >> shift ^ odd_pre) & 1)) >> shift; });
 }
 
-// A mean is within 256 of zero, so t + 256 D is positive and under 2^15. There a 16-bit reciprocal is exact.
+// A mean is within 256 of zero. For a small divisor, a reciprocal that is a little too large then moves it by less than
+// its distance from any tie, and takes a tie away from zero. For the others, t + 256 D is positive and under 2^15, and
+// there a 16-bit reciprocal is exact.
 void finish_by_product(const ph_finish &call) {
     using V = Vec<i16>;
-    const int divisor = call.divisor, shift = 31 - __builtin_clz(divisor - 1);
+    const int divisor = call.divisor, shift = 31 - __builtin_clz(divisor - 1), above = (1 << 15) / divisor + 1;
+    const i64 post = call.how->post + i64(call.how->pre);
+    if (divisor * (above * divisor - (1 << 15)) < (divisor % 2 ? 64 : 128))
+        return finish_in_lanes<i16>(call, post, [&](V t) LAMBDA { return rounded_product(t, splat<V>(above)); });
     const V offset = splat<V>(256 * divisor + divisor / 2), is_even = splat<V>(divisor % 2 - 1);
     const auto reciprocal = splat<Vec<u16>>((1 << (16 + shift)) / divisor + 1);
-    finish_in_lanes<i16>(call, call.how->post + i64(call.how->pre), [&](V t) LAMBDA {
+    finish_in_lanes<i16>(call, post, [&](V t) LAMBDA {
         return (V)(high_half((Vec<u16>)(t + offset + (t >> 15 & is_even)), reciprocal) >> shift);  // only its low byte
     });
 }
 
 template <class Acc, class Out, int Formula, bool Wide = false> void finish(const ph_finish *call) {
     if constexpr (!is_real<Acc> && !is_real<Out> && sizeof(Acc) == 2 * sizeof(Out)) {
-        if (is_plain_mean<Acc>(*call) && is_a_shift<Acc>(*call)) return finish_by_shift<Int<sizeof(Acc)>>(*call);
         if (sizeof(Out) == 1 && is_plain_mean<Acc>(*call) && is_a_product(*call)) return finish_by_product(*call);
+        if (is_plain_mean<Acc>(*call) && is_a_shift<Acc>(*call)) return finish_by_shift<Int<sizeof(Acc)>>(*call);
     }
     const Finisher<Acc, Out, Formula, Wide> finisher(*call);
     const i32 taps = call->taps, divisor = call->divisor;

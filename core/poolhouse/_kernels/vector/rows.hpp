@@ -2,7 +2,7 @@
 // borders need no calls of their own.
 #pragma once
 
-#include "reducer.hpp"
+#include "pixel_pairs.hpp"
 
 namespace {
 
@@ -14,8 +14,7 @@ template <class R, int Width, int Rows> struct HalvingRow {
     using In = typename R::In;
     using Bits = typename R::Bits;
     static constexpr i64 L = R::L, IN = sizeof(In), ACC = sizeof(typename R::Acc);
-    // Two neighbours can be read as the halves of one value of twice their size. Their sum then needs no shuffle.
-    static constexpr bool PAIRS = Width == 2 && R::ADDS && !R::ROUNDS && 2 * IN == ACC;
+    static constexpr bool PAIRS = Width == 2 && adds_halves<R>;  // their sum then needs no shuffle
 
     R reducer;
     const Epilogue<R> last_touch;
@@ -56,22 +55,18 @@ template <class R, int Width, int Rows> struct HalvingRow {
         return reducer.result(state);
     }
 
-    INLINE V sums_of_pairs(const char *top) const {
-        using Pairs = Vec<std::conditional_t<std::is_signed_v<In>, Int<ACC>, std::make_unsigned_t<Int<ACC>>>>;
-        Pairs total{};
-        auto take = [&](const char *row) LAMBDA {
-            const Pairs pairs = read<Pairs>(row);
-            total += (pairs >> 8 * IN) + (pairs << 8 * IN >> 8 * IN);
-        };
+    INLINE V added_halves(const char *top) const {
+        V total{};
+        auto take = [&](const char *row) LAMBDA { total += (V)sums_of_pairs(read<Vec<In>>(row)); };
         take(top);
         each_later_row(top, take);
-        return (V)total;
+        return total;
     }
 
     // Return one vector of windows, from output `at` on.
     template <bool Bounded> INLINE V windows(const char *src, i64 at, bool masks) {
         if constexpr (PAIRS && !Bounded) {
-            if (!masks) return sums_of_pairs(src + 2 * at * IN);
+            if (!masks) return added_halves(src + 2 * at * IN);
         }
         auto vector = [&](const char *from) LAMBDA { return reducer.template tap<Bounded>(from, limit); };
         V a = columns(src + 2 * at * IN, vector), b = reducer.seed, outer = reducer.seed;
@@ -134,6 +129,12 @@ template <class R, int Width, int Rows> __attribute__((noinline)) int halving_ro
 template <class R> int halving_box(const ph_box *box) {
     assert((box->taps[0] == 2 || box->taps[0] == 3) && box->taps[1] && box->taps[2] && !box->carry);
     const i64 rows = box->taps[1] == 1 ? box->taps[2] : 0;
+#ifndef PH_AVX512
+    if constexpr (adds_halves<R> || same<typename R::In, typename R::Acc>) {
+        if (box->tap_step[0] > i64(sizeof(typename R::In)))
+            return rows == 2 ? pixel_pairs<R, 2>(box) : pixel_pairs<R, 0>(box);
+    }
+#endif
     if (box->taps[0] == 2) return rows == 2 ? halving_rows<R, 2, 2>(box) : halving_rows<R, 2, 0>(box);
     return rows == 3 ? halving_rows<R, 3, 3>(box) : halving_rows<R, 3, 0>(box);
 }

@@ -60,9 +60,7 @@ template <class A, class B> constexpr bool same = std::is_same_v<A, B>;
 template <class T> constexpr bool is_real = !std::is_integral_v<T>;
 template <class T> constexpr int LANES = BYTES / sizeof(T);
 
-template <class T, int N> struct VectorOf {
-    typedef T type __attribute__((vector_size(N * sizeof(T))));
-};
+template <class T, int N> struct VectorOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
 template <class T, int N = LANES<T>> using Vec = typename VectorOf<T, N>::type;
 template <class V> using Lane = std::decay_t<decltype(V{}[0])>;
 template <class V> constexpr int COUNT = sizeof(V) / sizeof(Lane<V>);
@@ -186,6 +184,32 @@ template <class To, class From> INLINE Vec<To> load(const char *from) {
     } else {
         return widen<To, From>(from);
     }
+}
+
+// Negate the lanes of `size` in which `sign` is negative. Where `sign` is 0, `size` must be 0 too.
+template <class V> INLINE V with_sign(V size, V sign) {
+#ifdef PH_AVX2
+    if constexpr (same<V, Ints>) return (V)_mm256_sign_epi32((__m256i)size, (__m256i)sign);
+#endif
+    return sign < 0 ? V(-size) : size;
+}
+
+template <class T, class Signed = Int<2 * sizeof(T)>> using TwiceAsWide =
+    std::conditional_t<std::is_signed_v<T>, Signed, std::make_unsigned_t<Signed>>;
+
+// Add each even lane to the odd one after it, in lanes of twice the size.
+template <class V> INLINE Vec<TwiceAsWide<Lane<V>>> sums_of_pairs(V v) {
+    using Narrow = Lane<V>;
+    using Pairs = Vec<TwiceAsWide<Narrow>>;
+    constexpr int BITS = 8 * sizeof(Narrow);
+#ifdef PH_AVX2
+    if constexpr (same<Narrow, u8>) return (Pairs)_mm256_maddubs_epi16((__m256i)v, _mm256_set1_epi8(1));
+    if constexpr (same<Narrow, i8>) return (Pairs)_mm256_maddubs_epi16(_mm256_set1_epi8(1), (__m256i)v);
+    if constexpr (same<Narrow, i16>) return (Pairs)_mm256_madd_epi16((__m256i)v, _mm256_set1_epi16(1));
+    if constexpr (same<Narrow, u16>) return (Pairs)sums_of_pairs((Vec<i16>)(v ^ 0x8000)) + 0x10000;
+#endif
+    if constexpr (std::is_signed_v<Narrow>) return ((Pairs)v >> BITS) + ((Pairs)v << BITS >> BITS);
+    else return ((Pairs)v >> BITS) + ((Pairs)v & ((1 << BITS) - 1));
 }
 
 // Round each float to the bits of a bfloat16.

@@ -35,6 +35,7 @@ template <class To, class From> INLINE Vec<To> widen(const char *from) {
 
 template <class V> INLINE Doubles doubles_of(V v) { return __builtin_convertvector(v, Doubles); }
 template <class V> INLINE V in_order(V v) { return v; }
+template <class V> INLINE Block block_of(V v, int) { return (Block)v; }
 template <class V> INLINE V read_blocks(const char *from, i64) { return read<V>(from); }
 INLINE Vec<u16> low_halves(Ints a, Ints b) { return shuffle<Unzip<0>>((Vec<u16>)a, (Vec<u16>)b); }
 INLINE Vec<u8> low_bytes(Vec<u16> a, Vec<u16> b) { return shuffle<Unzip<0>>((Vec<u8>)a, (Vec<u8>)b); }
@@ -54,6 +55,7 @@ INLINE Floats load_halves(const char *from) { return (Floats)vcvt_f32_f16(read<f
 INLINE Vec<u16> halves_of(Floats a, Floats b) {
     return (Vec<u16>)vcvt_high_f16_f32(vcvt_f16_f32((float32x4_t)a), (float32x4_t)b);
 }
+INLINE Vec<i16> rounded_product(Vec<i16> a, Vec<i16> b) { return (Vec<i16>)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b); }
 INLINE Ints nearest(Floats v) { return (Ints)vcvtnq_s32_f32((float32x4_t)v); }
 INLINE Floats fused(Floats a, Floats b, Floats c) {
     return (Floats)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
@@ -82,6 +84,12 @@ INLINE Vec<u16> halves_of(Floats a, Floats b) {
         return (size > 255 << 23 ? splat<Ints>(0x7E00) : finite) | ((Ints)v >> 16 & 0x8000);
     };
     return low_halves(bits(a), bits(b));
+}
+
+INLINE Vec<i16> rounded_product(Vec<i16> a, Vec<i16> b) {
+    using Products = Vec<i32, 8>;
+    const Products products = __builtin_convertvector(a, Products) * __builtin_convertvector(b, Products);
+    return __builtin_convertvector((products + (1 << 14)) >> 15, Vec<i16>);
 }
 
 // Round to the nearest integer, with halves to even. abs(v) must be below 2^22.

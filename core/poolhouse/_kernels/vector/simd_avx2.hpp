@@ -46,6 +46,11 @@ INLINE Vec<u16> halves_of(Floats a, Floats b) {
 // Return the high 16 bits of each lane's product.
 INLINE Vec<u16> high_half(Vec<u16> a, Vec<u16> b) { return (Vec<u16>)_mm256_mulhi_epu16((__m256i)a, (__m256i)b); }
 
+// Return a * b / 2^15, with halves rounded up. `b` is positive.
+INLINE Vec<i16> rounded_product(Vec<i16> a, Vec<i16> b) {
+    return (Vec<i16>)_mm256_mulhrs_epi16((__m256i)a, (__m256i)b);
+}
+
 INLINE Ints nearest(Floats v) { return (Ints)_mm256_cvtps_epi32(v); }
 INLINE Floats fused(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE Floats square_root(Floats v) { return _mm256_sqrt_ps(v); }
@@ -71,6 +76,14 @@ INLINE Vec<u8> low_bytes(Ints a, Ints b, Ints c, Ints d) {
 
 // Byte i is v[from[i]], or 0 where from[i] is 255.
 INLINE Block pick(Block v, Block from) { return (Block)_mm_shuffle_epi8((__m128i)v, (__m128i)from); }
+
+// Pick within each 16-byte block.
+INLINE Vec<u8> pick(Vec<u8> v, Vec<u8> from) { return (Vec<u8>)_mm256_shuffle_epi8((__m256i)v, (__m256i)from); }
+
+// Return the first or the second 16-byte block.
+template <class V> INLINE Block block_of(V v, int which) {
+    return (Block)(which ? _mm256_extracti128_si256((__m256i)v, 1) : _mm256_castsi256_si128((__m256i)v));
+}
 
 // Read a vector whose 16-byte blocks lie `apart` bytes from each other.
 template <class V> INLINE V read_blocks(const char *from, i64 apart) {

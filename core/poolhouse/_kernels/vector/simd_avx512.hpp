@@ -40,6 +40,9 @@ INLINE Vec<u16> halves_of(Floats a, Floats b) {
 }
 
 INLINE Vec<u16> high_half(Vec<u16> a, Vec<u16> b) { return (Vec<u16>)_mm512_mulhi_epu16((__m512i)a, (__m512i)b); }
+INLINE Vec<i16> rounded_product(Vec<i16> a, Vec<i16> b) {
+    return (Vec<i16>)_mm512_mulhrs_epi16((__m512i)a, (__m512i)b);
+}
 INLINE Ints nearest(Floats v) { return (Ints)_mm512_cvtps_epi32(v); }
 INLINE Floats fused(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE Floats square_root(Floats v) { return _mm512_sqrt_ps(v); }
@@ -56,6 +59,10 @@ INLINE Vec<u8> low_bytes(Ints a, Ints b, Ints c, Ints d) { return low_bytes(low_
 INLINE Vec<u8> pick(Vec<u8> a, Vec<u8> b, Vec<u8> from) {
     return (Vec<u8>)_mm512_permutex2var_epi8((__m512i)a, (__m512i)from, (__m512i)b);
 }
+
+INLINE Vec<u8> pick(Vec<u8> v, Vec<u8> from) { return (Vec<u8>)_mm512_shuffle_epi8((__m512i)v, (__m512i)from); }
+
+template <class V> INLINE Block block_of(V v, int which) { return read<Block>((const char *)&v + 16 * which); }
 
 template <class V> INLINE V read_blocks(const char *from, i64 apart) {
     if constexpr (sizeof(V) == 16) {
