@@ -69,6 +69,14 @@ def test_padding_and_dilation_leave_the_order_of_the_cells(side):
     check_every_schedule(x.transpose(1, 2, 0).copy(), last, random.Random(0), want)
 
 
+@pytest.mark.parametrize("cells", [65, 144, 289, 361, 512, 577, 900, 1444, 2304])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+def test_threads_that_share_parts_of_blocks_keep_the_order(cells, dtype):
+    x = spread_out(cells, (cells, 139), dtype)
+    want = reference.rounded(total_of(x.T.copy()), x.dtype)[None]
+    check_every_schedule(x, {"op": "sum", "output_size": 1, "data_format": "WC"}, random.Random(cells), want)
+
+
 @pytest.mark.parametrize("cells", [49, 784, 12544, 1000003])
 @pytest.mark.parametrize("mean", [0, 1000])
 def test_the_error_does_not_grow_with_the_window(cells, mean):

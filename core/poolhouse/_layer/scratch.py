@@ -17,7 +17,7 @@ def pooling_bytes(w: Axis, channels: int) -> int:
 
 def summing_bytes(cells: int) -> int:
     """Return the bytes for the sums of the blocks of a global window, which are kept while threads share them."""
-    return min(cells // 64, 8 << 20)
+    return min(cells // 8, 8 << 20)
 
 
 def gathering_bytes(op: str, taps: int) -> int:

@@ -13,7 +13,8 @@ namespace {
 
 constexpr i64 MOST_LANES = 4096;          // of one item, which bounds its buffers
 constexpr i64 COPIED_LANES = 32;          // so many are copied at once, if a window's pixels lie unevenly
-constexpr i64 LEAST_SHARED_BYTES = 512;   // of a pixel; threads that read less of each are slower than one
+constexpr i64 OVERREAD_BYTES = 512;       // what a CPU prefetches in vain, when a thread reads a part of each pixel
+constexpr i64 CELLS_PER_KEPT = 6;         // so many are added in the time that it takes to hand one sum to a thread
 constexpr i64 LONGEST_STRETCH = 1 << 22;  // cells
 constexpr i64 MOST_KEPT = 1 << 20;        // sums of blocks; _layer/scratch.py counts on it
 constexpr i64 STACK_BYTES = 48 << 10;
@@ -24,11 +25,14 @@ template <class In, class T> class Summing {
     static constexpr i64 IN = sizeof(In), ACC = sizeof(T);
 
     const ph_summing &job;
-    const i64 cells = job.taps[0] * job.taps[1] * job.taps[2], blocks = divided_up(cells, BLOCK_CELLS);
+    const i64 cells = job.taps[0] * job.taps[1] * job.taps[2];
     const i64 lane_step = job.src_step[1], tap_step = job.tap_step[2];
     const bool by_pixels = job.count[1] > 1 && lane_step == IN &&tap_step != IN;
     const bool copies = job.taps[2] < cells || !(by_pixels || tap_step == IN);
     i64 lanes;  // of one item
+    // Threads that share a small window take halves, quarters or eighths of its blocks, and those are called blocks
+    // here.
+    i64 block_cells = BLOCK_CELLS, blocks = divided_up(cells, BLOCK_CELLS);
 
     // A thread's memory.
     struct Buffers {
@@ -40,7 +44,7 @@ template <class In, class T> class Summing {
     i64 copied_bytes() const { return by_pixels ? copies * lanes * BLOCK_CELLS * IN : Planes::reach(cells_of(0)); }
     i64 scratch_bytes() const { return totals_bytes() + sums_bytes() + copied_bytes(); }
     Buffers buffers_in(char *at) const { return {at, at + totals_bytes(), at + totals_bytes() + sums_bytes()}; }
-    i64 cells_of(i64 block) const { return std::min(BLOCK_CELLS, cells - block * BLOCK_CELLS); }
+    i64 cells_of(i64 block) const { return std::min(block_cells, cells - block * block_cells); }
 
     // Copy the cells of a block, so many bytes of each, so that they follow each other.
     void copy_block(const char *plane, i64 block, i64 bytes, char *to) const {
@@ -59,7 +63,7 @@ template <class In, class T> class Summing {
     }
 
     const char *add_pixels(const char *src, i64 count, i64 block, const Buffers &in) const {
-        const char *from = src + block * BLOCK_CELLS * tap_step;
+        const char *from = src + block * block_cells * tap_step;
         Readable readable{job.src, job.limit};
         if (copies)
             copy_block(src, block, count * IN, in.copies), from = in.copies, readable = {from, from + copied_bytes()};
@@ -115,11 +119,10 @@ template <class In, class T> class Summing {
         }
     }
 
-    static INLINE void add_to(char *totals, const char *sums, i64 count) {
-        i64 at = 0;
-        for (; at + LANES<double> <= count; at += LANES<double>)
-            write(totals + 8 * at, read<Doubles>(totals + 8 * at) + load<double, T>(sums + at * ACC));
-        for (; at < count; at++) write(totals + 8 * at, read<double>(totals + 8 * at) + read<T>(sums + at * ACC));
+    template <class Total = double> static INLINE void add_to(char *totals, const char *sums, i64 count) {
+        for (; count >= LANES<Total>; count -= LANES<Total>, totals += BYTES, sums += LANES<Total> * ACC)
+            write(totals, read<Vec<Total>>(totals) + load<Total, T>(sums));
+        for (; count; count--, totals += sizeof(Total), sums += ACC) write(totals, read<Total>(totals) + read<T>(sums));
     }
 
     void finish(const char *totals, i64 outer, i64 lane, i64 count) const {
@@ -158,9 +161,9 @@ template <class In, class T> class Summing {
     int share_round(i64 outer, Range some, char *kept, int threads, ph_checkpoint_fn checkpoint) const {
         const i64 planes = job.count[1], groups = divided_up(planes, lanes);
         const i64 parts = std::min<i64>(some.size(), some.size() * planes > 4096 * threads ? 4 * threads : threads);
-        const i64 length = std::min(cells, some.end * BLOCK_CELLS) - some.start * BLOCK_CELLS;
+        const i64 length = std::min(cells, some.end * block_cells) - some.start * block_cells;
         const auto start_of = [&](i64 part) {  // the last block may be short
-            return part < parts ? some.start + (length * part / parts + BLOCK_CELLS / 2) / BLOCK_CELLS : some.end;
+            return part < parts ? some.start + (length * part / parts + block_cells / 2) / block_cells : some.end;
         };
         return share_items(
             parts * groups, threads, scratch_bytes(), checkpoint, [&](i64 item, char *scratch, ph_pace *pace) {
@@ -173,21 +176,34 @@ template <class In, class T> class Summing {
             });
     }
 
+    // Add the sums of a block's parts as the top of its tree. The first is replaced by the result.
+    static void join(char *sums, i64 parts, i64 planes) {
+        for (i64 width = 1; width < parts; width *= 2) {
+            for (i64 part = 0; part + width < parts; part += 2 * width) {
+                char *const left = sums + part * planes * ACC;
+                add_to<T>(left, left + width * planes * ACC, planes);
+            }
+        }
+    }
+
     // Few planes would leave threads idle, so they share the blocks, whose sums are then added in their order.
     int share_blocks(int threads, ph_checkpoint_fn checkpoint) const {
         const i64 planes = job.count[1], round = std::clamp<i64>(MOST_KEPT / planes, 1, blocks);
         const i64 totals_bytes = (planes + 2 * ROW) * sizeof(double);
-        char *const totals = static_cast<char *>(std::malloc(totals_bytes + round * planes * ACC));
+        const i64 parts = BLOCK_CELLS / block_cells;
+        char *const totals = static_cast<char *>(std::malloc(totals_bytes + (round * planes + 2 * ROW) * ACC));
         int failed = !totals;
         for (i64 outer = 0; !failed && outer < job.count[0]; outer++) {
             char *const kept = static_cast<char *>(std::memset(totals, 0, totals_bytes)) + totals_bytes;
             for (i64 first = 0; !failed && first < blocks; first += round) {
                 const Range some{first, std::min(first + round, blocks)};
                 failed = share_round(outer, some, kept, threads, checkpoint);
-                for (i64 block = 0; !failed && block < some.size(); block++)
-                    add_to(totals, kept + block * planes * ACC, planes);
+                for (i64 block = 0; !failed && block < some.size(); block += parts) {
+                    join(kept + block * planes * ACC, std::min(parts, some.size() - block), planes);
+                    if (cells > BLOCK_CELLS) add_to(totals, kept + block * planes * ACC, planes);
+                }
             }
-            if (!failed) finish(totals, outer, 0, planes);
+            if (!failed) finish(cells > BLOCK_CELLS ? totals : kept, outer, 0, planes);
         }
         return std::free(totals), failed;
     }
@@ -197,15 +213,30 @@ template <class In, class T> class Summing {
         lanes = std::min(divided_up(divided_up(job.count[1], parts), unit) * unit, job.count[1]);
     }
 
+    // Return whether threads should share the blocks of pixels rather than their lanes, and if so cut those blocks.
+    // Each way is weighed by the cells that its slowest thread could add meanwhile.
+    bool cuts_pixels(i64 threads) {
+        const i64 planes = job.count[1];
+        i64 least = cells / threads + cells * OVERREAD_BYTES / (planes * IN), best = 0;
+        for (i64 size = BLOCK_CELLS; size >= (copies ? BLOCK_CELLS : GROUP_CELLS); size /= 2) {
+            const i64 count = divided_up(cells, size), share = cells / threads;
+            const i64 time = share + std::abs(share - (share + size / 2) / size * size) + count * CELLS_PER_KEPT;
+            const bool fits_a_round = size == BLOCK_CELLS || count * planes <= MOST_KEPT;
+            if (count > 1 && fits_a_round && time < least) least = time, best = size;
+        }
+        if (best) block_cells = best, blocks = divided_up(cells, best);
+        return best;
+    }
+
    public:
     explicit Summing(const ph_summing &job) : job(job) {}
 
     int run(int threads, ph_checkpoint_fn checkpoint) {
         const i64 planes = job.count[1], parts = divided_up(planes, by_pixels && copies ? COPIED_LANES : MOST_LANES);
         const i64 wanted = job.count[0] >= 4 * threads || job.count[0] % threads == 0 ? 1 : threads;
-        const i64 most = by_pixels ? planes * IN / LEAST_SHARED_BYTES : planes / 8;  // parts of the lanes
+        const i64 most = by_pixels ? planes * IN / OVERREAD_BYTES : planes / 8;  // parts of the lanes
         cut_lanes(parts);
-        if (wanted > 1 && blocks > 1 && (most < wanted || (by_pixels && blocks >= 3 * wanted)))
+        if (wanted > 1 && (by_pixels ? cuts_pixels(wanted) : blocks > 1 && most < wanted))
             return share_blocks(threads, checkpoint);
         cut_lanes(std::max(parts, std::min(divided_up(parts, wanted) * wanted, most)));
         const i64 groups = divided_up(planes, lanes);
