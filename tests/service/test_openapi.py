@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import poolhouse
+from tests import unpool_ports
 from tests.cases import DIALECTS, accepted, case
 from tests.core.test_models import flatbuffer
 from tests.small_model import one_average, small_model
@@ -286,7 +287,8 @@ def test_audit(api):
     for sizes in ((10, 10), ("h", "w"), (1, 1)):  # the last is too small for a layer, which is then skipped
         api.check(api.http.post("/audit", content=small_model(sizes=sizes)).json(), schema, "/audit")
     halfway = flatbuffer("MAX_POOL_2D", scales=((4.0,), (4.0,)))  # RELU6 ends at a step and a half
-    api.check(api.http.post("/audit", content=halfway).json(), schema, "/audit")
+    for content in (halfway, unpool_ports.model(unpool_ports.RIGHT)):
+        api.check(api.http.post("/audit", content=content).json(), schema, "/audit")
     assert {title for title, _ in api.unseen("AuditAnswer")} == {"ParsedParams"}
 
 
