@@ -40,8 +40,8 @@ def _lp_share(values, given, divisor, p):
     gain = 1 / divisor if dialect == "tflite" else 1
     if dialect == "pytorch" and "ksize" in p:
         gain = math.prod(p["ksize"]) / divisor
-    is_stopped = (total == 0) | (np.isnan(total) & (power == 1 and dialect == "pytorch"))
-    return np.where(is_stopped, 0, gain * np.power(total * gain, 1 / power - 1) * given)
+    is_weightless = np.isnan(total) & (power == 1 and dialect == "pytorch")
+    return np.where(total == 0, 0, np.where(is_weightless, 0, gain * np.power(total * gain, 1 / power - 1)) * given)
 
 
 @np.errstate(all="ignore")

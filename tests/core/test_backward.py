@@ -131,6 +131,15 @@ def test_overlapping_windows_add_up():
     assert (got.dtype, got.tolist()) == (F, [0, 0, 3, 0, 0])
 
 
+def test_in_pytorch_a_sum_that_is_nan_gives_lp_1_the_weight_0():
+    x, given = np.float32([[np.nan, 1, np.nan, 1, -1, 1]]), np.float32([[2, np.inf, np.inf]])
+    p = {"op": "lp", "p": 1, "ksize": 2, "dialect": "pytorch", "data_format": "CW"}
+    want = np.float32([[0, 0, np.nan, np.nan, 0, 0]])
+    assert_same(poolhouse.gradient(x, given, **p), want, any_zero=True)
+    shares = [poolhouse.explain(x, index=at, output_gradient=given, **p)["windows"][0]["share"] for at in range(6)]
+    assert_same(np.float32([shares]), want, any_zero=True)
+
+
 def test_a_channel_window():
     x = reference.rich_in_ties(random.Random(0), (2, 3, 5, 12), "float32")
     given = np.arange(1, 91, dtype=F).reshape(2, 3, 5, 3)

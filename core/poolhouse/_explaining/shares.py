@@ -131,11 +131,11 @@ class Shares:
         is_stopped = total == 0 or (power.p == 1 and not power.magnitude and math.isnan(total))
         weight = gain if power.p == 1 else math.inf ** (1 / power.p - 1) if math.isinf(total) else float(y / total)
         window["weight"] = weight = 0.0 if is_stopped else weight
-        self._handed_on.append(0.0 if is_stopped else weight * window["gradient"])
+        self._handed_on.append(0.0 if total == 0 else weight * window["gradient"])
         window["share"] = self._scaled(power, self._handed_on[-1])
         window["detail"] = f"the weight {weight:.9g} is the window's value {y:.9g} over its sum of powers {total:.9g}"
         if is_stopped:
-            window["detail"] = f"the window's powers add up to {total:g}, so it hands on nothing"
+            window["detail"] = f"the window's powers add up to {total:g}, so its weight is 0"
 
     @np.errstate(all="ignore")
     def of(self, output: Mapping[str, int]) -> HoldingWindow:

@@ -153,7 +153,7 @@ struct Raiser {
 
 // A window of Lp has the value y = (S * gain / D) ** (1 / p), where S is the sum of its cells to the power p.
 // A cell x gets y / S * x ** (p - 1) of the gradient, or nothing if S is 0. If S is infinite, y / S is its limit.
-// Without abs and with p = 1, a window whose S is NaN hands on nothing either, as in PyTorch.
+// Without abs and with p = 1, y / S counts as 0 where S is NaN, as in PyTorch.
 template <class A> struct ByPower : Rule<A> {
     using Rule<A>::Rule, Rule<A>::access, Rule<A>::job, typename Rule<A>::V, typename Rule<A>::Tags;
     static constexpr int SLOTS = 1;
@@ -167,11 +167,12 @@ template <class A> struct ByPower : Rule<A> {
         const V gain = splat<V>(job.gain / divisor);
         EACH_PART {
             const V size = greater(-sum[part], sum[part]), limit = splat<V>(job.power > 1 ? 0 : Rule<A>::INFINITE);
-            const V weight = job.power == 1              ? gain
+            const V weight = job.power == 1              ? (job.magnitude ? gain
+                                                            : size > 0    ? gain
+                                                                          : V{})
                              : size == Rule<A>::INFINITE ? limit
                                                          : root(sum[part] * gain) / sum[part];
-            const Tags is_stopped = job.power == 1 && !job.magnitude ? ~(size > 0) : size == 0;
-            access.keep(note, 0, part, is_stopped ? V{} : weight * access.load(given, part));
+            access.keep(note, 0, part, size == 0 ? V{} : weight * access.load(given, part));
         }
     }
     INLINE V share(const char *note, int part, V, Tags) const { return access.recall(note, 0, part); }
