@@ -100,7 +100,7 @@ cdef class GradientJob(BackwardJob):
         if numbers.power:
             job.power, job.gain, job.magnitude = numbers.power.p, numbers.power.gain, numbers.power.magnitude
         for at in range(5):
-            axis = &job.outer if at == 0 else &job.lane if at == 1 else job.axes + at - 2
+            axis = &job.outer if at == 0 else &job.lane if at == 1 else &job.axes[at - 2]
             fill_axis(axis, axes[at])
             axis.counts_padding, axis.replicates = numbers.counts_padding, replicates and axis.edges > 0
             for array in range(3):

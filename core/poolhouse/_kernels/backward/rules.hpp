@@ -178,7 +178,7 @@ template <class A> struct ByPower : Rule<A> {
     INLINE V share(const char *note, int part, V, Tags) const { return access.recall(note, 0, part); }
     INLINE V finish(V total, V cell) const {
         const V gradient = total * (V)((Tags)slope(base(cell)) ^ ((Tags)cell & dropped_sign));
-        return job.magnitude ? ((cell == 0) | (total == 0) ? V{} : gradient) : gradient;
+        return job.magnitude ? (((cell == 0) | (total == 0)) ? V{} : gradient) : gradient;
     }
 
    private:
