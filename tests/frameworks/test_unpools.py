@@ -12,6 +12,7 @@ from torch import nn
 
 from poolhouse import audit, diff, fix
 from tests.core.test_models import in_process  # noqa: F401
+from tests.frameworks.test_every_layer import Call
 from tests.unpool_ports import (
     ALSO_RIGHT,
     OTHER_INDICES,
@@ -49,15 +50,6 @@ def gives(content, x, wanted):
 def saved(program):
     torch.export.save(program, file := io.BytesIO())
     return file.getvalue()
-
-
-class Call(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 class SegNet(nn.Module):

@@ -19,7 +19,7 @@ from .._layer.params import Params
 from .._layer.scratch import gradient_bytes
 from .._layer.windows import Axis
 from .._types import DTYPES, Array, Tensors, native, type_name
-from .operation import BackwardOperation, Strides
+from .operation import BackwardOperation, Strides, resolver_of
 
 _TILE_BYTES = 1 << 28
 
@@ -52,13 +52,7 @@ class Gradient(BackwardOperation):
     @cached_by_keywords
     def resolver(keywords: dict[str, Any]) -> Callable[[Inputs], "Gradient"]:
         check_gradient(params := checked(keywords))
-        of = functools.lru_cache(64)(functools.partial(Gradient.of, params))
-
-        def resolve(inputs: Inputs) -> Gradient:
-            x, given = inputs["input"], inputs["output_gradient"]
-            return of(x.shape, x.dtype, given.shape, given.dtype)
-
-        return resolve
+        return resolver_of(functools.partial(Gradient.of, params), "output_gradient")
 
     @cached_property
     def axes(self) -> list[Axis]:

@@ -1,15 +1,27 @@
 """What the two backward operations share: a second input, and a compiled job for each layout of their arrays."""
 
+import functools
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._arrays.operation import Operation
+from .._arrays.operation import Inputs, Op, Operation
 from .._cached import cached_property
 from .._kernels import BackwardJob
 from .._types import Array
 
 Strides = Sequence[int]
+
+
+def resolver_of(of: Callable[..., Op], second: str) -> Callable[[Inputs], Op]:
+    """Return a resolver that gives `of` the shape and the type of each input, and keeps its recent operations."""
+    cached = functools.lru_cache(64)(of)
+
+    def resolve(inputs: Inputs) -> Op:
+        first, other = inputs["input"], inputs[second]
+        return cached(first.shape, first.dtype, other.shape, other.dtype)
+
+    return resolve
 
 
 class BackwardOperation(Operation):

@@ -17,7 +17,7 @@ from .._layer.cost import Cost, bytes_of
 from .._layer.unpooling import Unpooled, UnpoolParams, checked_unpooling, unpooled
 from .._layer.windows import Axis
 from .._types import DTYPES, Array, Tensors, is_float, native, type_name
-from .operation import BackwardOperation, Strides
+from .operation import BackwardOperation, Strides, resolver_of
 
 _TILE_BYTES = 1 << 26
 _INDEX_TYPES = (DTYPES["int64"], DTYPES["int32"])
@@ -55,13 +55,7 @@ class Unpooling(BackwardOperation):
     @staticmethod
     @cached_by_keywords
     def resolver(keywords: dict[str, Any]) -> Callable[[Inputs], "Unpooling"]:
-        of = functools.lru_cache(64)(functools.partial(Unpooling.of, checked_unpooling(keywords)))
-
-        def resolve(inputs: Inputs) -> Unpooling:
-            y, indices = inputs["input"], inputs["indices"]
-            return of(y.shape, y.dtype, indices.shape, indices.dtype)
-
-        return resolve
+        return resolver_of(functools.partial(Unpooling.of, checked_unpooling(keywords)), "indices")
 
     @cached_property
     def axes(self) -> list[Axis]:

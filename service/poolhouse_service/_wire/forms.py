@@ -5,14 +5,14 @@ import functools
 import mimeparse
 from numpy.lib.format import MAGIC_PREFIX
 
-from poolhouse._internal import shown
+from poolhouse._internal import files, shown
 
 from .._problems import Problem
 
 JSON, NPY, RAW, NPZ = "application/json", "application/x-npy", "application/octet-stream", "application/x-npz"
 ZIP = "application/zip"
 _UNSAID = ("", "application/x-www-form-urlencoded", "text/plain")  # what curl and browsers send unless told
-_SIGNATURES = {MAGIC_PREFIX: NPY, b"PK\x03\x04": NPZ, b"PK\x05\x06": NPZ}  # the last starts an empty zip file
+_SIGNATURES = {MAGIC_PREFIX: NPY} | dict.fromkeys(files.NPZ_STARTS, NPZ)
 
 
 def form_of(content_type: str, body: memoryview, query: bytes) -> str | None:

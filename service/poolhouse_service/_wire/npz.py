@@ -60,7 +60,7 @@ def _members(archive: zipfile.ZipFile, names: tuple[str, ...]) -> dict[str, zipf
 
 def _array(name: str, data: memoryview, dtype: Any) -> Array:
     """`dtype` is the input's. Another array has its own type, and needs `dtype` only if it is stored as V2."""
-    is_void = b"V2'" in bytes(data[:64])
+    is_void = files.lacks_type(bytes(data[:64]))
     try:
         return files.view_npy(data, dtype if name == "input" or is_void else None)
     except PoolError as error:

@@ -44,8 +44,7 @@ def differs(*causes: Cause) -> Verdict:
 
 def unproven(reason: str) -> Verdict:
     """Return the verdict where no difference showed, and yet there may be one."""
-    cause: Cause = {"cause": "unproven", "detail": f"No difference showed, but {reason}."}
-    return {"exact": False, "max_difference": None, "differing": None, "causes": [cause]}
+    return differs({"cause": "unproven", "detail": f"No difference showed, but {reason}."})
 
 
 @dataclass

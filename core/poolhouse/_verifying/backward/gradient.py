@@ -153,24 +153,22 @@ class GradientComparison(BackwardComparison):
         return notes + GradientSearch(self._bench(name), theirs.values, ours.values != 0, self._close).left_open()
 
     def _findings(self, nearest: dict[str, Outcome], theirs: Outcome, searches: bool) -> Findings:
-        own, close = self._own, self._close
+        own, close, bench = self._own, self._close, self._bench(self._own)
         wrong = {name: close.differs(ours, theirs) for name, ours in nearest.items()}
-        found, is_odd = Findings({}, []), self._bench(own).nonfinite()
+        found, is_odd = Findings({}, []), bench.nonfinite()
         count, odd_count = int(wrong[own].sum()), int((wrong[own] & is_odd).sum())
         if odd_count == count:
             rest = f"the other {others} are those of {own}" if (others := (~is_odd).sum()) else "there are no others"
             found.notes.append(f"Only cells of windows with NaN or infinity differ; {rest}.")
         if not searches:
             return found
-        is_in_doubt = (bench := self._bench(own)).is_short and bench.some_order_may_give(
-            theirs.values, wrong[own], close
-        )
+        is_in_doubt = bench.is_short and bench.some_order_may_give(theirs.values, wrong[own], close)
         for name in nearest:
             found.stories[name] = GradientSearch(self._bench(name), theirs.values, wrong[name], close).stories(
                 name == own
             )
         if not any(found.stories.values()) and 0 < odd_count < count:
-            search = GradientSearch(self._bench(own), theirs.values, wrong[own] & ~is_odd, close, only_finite=True)
+            search = GradientSearch(bench, theirs.values, wrong[own] & ~is_odd, close, only_finite=True)
             note = "This diagnosis is of the finite windows. It leaves out the cells of those with NaN or infinity"
             found = Findings({own: search.stories(True)}, [f"{note}: {odd_count} of the {count} that differ."], is_odd)
         if any(found.stories.values()) and count <= FEW_CELLS:
