@@ -57,7 +57,8 @@ target_link_libraries(compiled PRIVATE portable)
 function(add_instruction_set name)
   add_library(${name} OBJECT ${VECTOR_SOURCES})
   if(NOT name STREQUAL avx512)  # Memory limits these kernels, so those of AVX2 serve there too.
-    target_sources(${name} PRIVATE ${KERNELS}/backward/gradient.cpp ${KERNELS}/summing/summing.cpp)
+    target_sources(${name} PRIVATE ${KERNELS}/backward/gradient.cpp ${KERNELS}/summing/summing.cpp
+                   ${KERNELS}/weighing/weighing.cpp)
   endif()
   if(name MATCHES "avx2|neon")
     target_sources(${name} PRIVATE ${KERNELS}/square/square.cpp)

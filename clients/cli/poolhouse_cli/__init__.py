@@ -5,9 +5,10 @@ import importlib.metadata
 import io
 import signal
 import sys
+from pathlib import Path
 
 from poolhouse import PoolError
-from poolhouse._internal import unknown_name
+from poolhouse._internal import files, unknown_name
 
 from . import audit, compare, diff, fix, operations, porting, vectors
 from .flags import Parser, tidied
@@ -54,6 +55,9 @@ def _run(words: list[str]) -> int:
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     status = args.run(args) or 0
+    for output in (vars(args).get(name) for name in ("output", "folder")):
+        for draft in files.abandoned_drafts(output) if isinstance(output, Path) else ():
+            args.notes.append(f"{draft} is the draft of a run that was killed; delete it to get its space back.")
     for note in args.notes:  # only now, so that an error is a single line
         _say("note", note)
     return status

@@ -69,7 +69,7 @@ def _run(args: argparse.Namespace) -> int:
 def add_commands(commands: Any) -> None:
     summary = "which pooling layers of a model change in another runtime, and what to write instead"
     parser = flags.add_command(commands, "audit", summary, _run)
-    parser.add_argument("model", type=Path, help=MODEL_FILE)
+    parser.add_argument("model", type=flags.path, help=MODEL_FILE)
     parser.add_argument("--to", action="append", metavar="RUNTIMES", help="as in onnx or tosa,pytorch (default: all)")
     parser.add_argument("--json", action="store_true", help="print everything, with the snippets")
     check = "exit with 1 if a layer is skipped, or a runtime changes one or cannot run it"

@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import poolhouse
@@ -110,13 +109,13 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--dialects", help="as in tflite,onnx/fused; or all (default: the five frameworks)")
     second = parser.add_mutually_exclusive_group()
     second.add_argument(
-        "--output-gradient", type=Path, metavar="FILE", help="compare the gradient, for this one of the output"
+        "--output-gradient", type=flags.path, metavar="FILE", help="compare the gradient, for this one of the output"
     )
-    second.add_argument("--indices", type=Path, metavar="FILE", help="compare unpool, of IN with these indices")
+    second.add_argument("--indices", type=flags.path, metavar="FILE", help="compare unpool, of IN with these indices")
     flags.add_output_shape(parser, "--indices")
     suffixes = ".npy, .npz, .hex, .bin, .h, .txt (decimal) or an image"
-    parser.add_argument("--expected", type=Path, metavar="FILE", help=f"your own output: {suffixes}")
-    parser.add_argument("--expected-indices", type=Path, metavar="FILE", help="its indices; a .bin holds int64")
+    parser.add_argument("--expected", type=flags.path, metavar="FILE", help=f"your own output: {suffixes}")
+    parser.add_argument("--expected-indices", type=flags.path, metavar="FILE", help="its indices; a .bin holds int64")
     parser.add_argument("--expected-dtype", help="the type of a dump that states none (default: the output's)")
     parser.add_argument("--expected-format", choices=list(files.DUMP_FORMATS), help="default: by the suffix")
     parser.add_argument("--text", action="store_true", help="print a short verdict, not JSON")

@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from poolhouse._internal import MODEL_FILE, DiffAnswer, LayerPair
@@ -55,8 +54,10 @@ def _run(args: argparse.Namespace) -> int:
 def add_commands(commands: Any) -> None:
     summary = "whether the pooling layers of a port give the answers of its source, and why not"
     parser = flags.add_command(commands, "diff", summary, _run)
-    parser.add_argument("source", metavar="SOURCE", type=Path, help=f"the model whose answers are wanted: {MODEL_FILE}")
-    parser.add_argument("port", metavar="PORT", type=Path, help="the model that should give those answers")
+    parser.add_argument(
+        "source", metavar="SOURCE", type=flags.path, help=f"the model whose answers are wanted: {MODEL_FILE}"
+    )
+    parser.add_argument("port", metavar="PORT", type=flags.path, help="the model that should give those answers")
     check = "exit with 1 unless every pair is exact, and no layer is unpaired or skipped"
     parser.add_argument("--check", action="store_true", help=check)
     parser.add_argument("--json", action="store_true", help="print everything")

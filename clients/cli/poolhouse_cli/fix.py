@@ -114,10 +114,12 @@ def add_commands(commands: Any) -> None:
     summary = "rewrite the pooling of a port, so that it gives the answers of its source"
     parser = flags.add_command(commands, "fix", summary, _run)
     parser.epilog = "If a difference is left, OUT is still written, and the exit status is 1."
-    parser.add_argument("port", metavar="PORT", type=Path, help="a .tflite or .onnx file")
-    parser.add_argument("output", metavar="OUT", type=Path, help="the fixed model, of the same kind; it may be PORT")
+    parser.add_argument("port", metavar="PORT", type=flags.path, help="a .tflite or .onnx file")
+    parser.add_argument(
+        "output", metavar="OUT", type=flags.path, help="the fixed model, of the same kind; it may be PORT"
+    )
     about_source = f"the model whose answers are wanted: {MODEL_FILE}"
-    parser.add_argument("--like", required=True, metavar="SOURCE", type=Path, help=about_source)
+    parser.add_argument("--like", required=True, metavar="SOURCE", type=flags.path, help=about_source)
     about_integers = "write no float operator, and accept rounding that has a bound"
     parser.add_argument("--integer-only", action="store_true", help=about_integers)
     parser.add_argument("--json", action="store_true", help="print everything but the model")

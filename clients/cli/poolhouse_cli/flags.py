@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, NoReturn
 
 from poolhouse import PoolError
-from poolhouse._internal import Downsampling, Gradient, Operation, Pooling, Unpooling, from_text, refusal
+from poolhouse._internal import Downsampling, Gradient, Operation, Pooling, Unpooling, from_text, imaging, refusal
 
 _LISTS = "A list is 3,3 and pairs are 0:1,0:1."
 _HEADINGS = {
@@ -15,10 +15,18 @@ _HEADINGS = {
     Unpooling: ("the layer that gave the indices", _LISTS),
     Downsampling: (
         "the blocks",
-        "Factors are 1,2,2, or by name, as y=2,x=2. nodata defaults to what IN says; none turns that off. "
+        "Factors and sizes are 1,2,2, or by name, as y=2,x=2. nodata defaults to what IN says; none turns that off. "
         "Labels default to mode.",
     ),
 }
+
+
+def path(text: str, parameter: str = "it", may_be_remote: bool = False) -> Any:
+    """Read an argument that names a file. argparse would put its own words in the place of a PoolError's."""
+    try:
+        return imaging.location(text, parameter, may_be_remote)
+    except PoolError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def flag(name: str) -> str:
@@ -49,9 +57,14 @@ def add_command(commands: Any, name: str, summary: str, run: Callable[[argparse.
     return parser
 
 
-def add_parameters(parser: argparse.ArgumentParser, kind: type[Operation] = Pooling) -> None:
+def add_parameters(parser: argparse.ArgumentParser, kind: type[Operation] = Pooling, without: str = "") -> None:
     group = parser.add_argument_group(*_HEADINGS[kind])
+    for name in kind.optional_names:
+        about = f"the {name} of the cells: an array or an image that broadcasts against IN"
+        group.add_argument(flag(name), type=path, metavar="FILE", help=about)
     for name, field in kind.vocabulary.model_fields.items():
+        if name == without:
+            continue
         is_switch = kind.vocabulary.value_schemas()[name].get("type") == "boolean"
         options: Any = {"nargs": "?", "const": "true", "metavar": "BOOL"} if is_switch else {"metavar": "VALUE"}
         group.add_argument(flag(name), help=field.description, **options)

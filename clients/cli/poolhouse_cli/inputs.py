@@ -1,7 +1,6 @@
 """The input file of a command."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 from poolhouse._internal import Array, Gradient, Unpooling, imaging
@@ -12,8 +11,9 @@ from .engine import add_url
 KINDS = "a .npy, PNG, JPEG or TIFF file, a Zarr array or an OME-Zarr image"
 
 
-def add_file(parser: argparse.ArgumentParser, kinds: str = KINDS) -> None:
-    parser.add_argument("input", metavar="IN", type=Path, help=kinds)
+def add_file(parser: argparse.ArgumentParser, kinds: str = KINDS, may_be_remote: bool = False) -> None:
+    kinds += "; a store may be a URL, such as s3://bucket/image.zarr" * may_be_remote
+    parser.add_argument("input", metavar="IN", type=lambda text: flags.path(text, "IN", may_be_remote), help=kinds)
     parser.add_argument("--dtype", help="bfloat16, for a .npy file of type V2")
     parser.add_argument("--series", type=int, metavar="N", help="which image, from 0, of a TIFF that holds several")
     parser.add_argument("--axes", help="what the axes of IN are, as letters of tczyx; default: what IN says")
@@ -33,7 +33,7 @@ def request_of(args: argparse.Namespace, keywords: dict[str, Any]) -> imaging.Re
         keeps_palette=str(keywords.get("op")).lower() in ("mode", "median"),
         keeps_nodata="nodata" not in keywords,
     )
-    return imaging.Request(args.input, reading, keywords, getattr(args, "second", None))
+    return imaging.Request(args.input, reading, keywords, getattr(args, "second", getattr(args, "weights", None)))
 
 
 def add_input(parser: argparse.ArgumentParser, kinds: str = KINDS) -> None:

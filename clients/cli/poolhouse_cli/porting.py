@@ -6,7 +6,6 @@ import json
 import re
 import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from poolhouse._internal import Gradient, files, refusal
@@ -75,7 +74,7 @@ def add_commands(commands: Any) -> None:
     explain = command("explain", "how one output element, or one cell's gradient, came about", _explain, add_input)
     explain.add_argument("--index", required=True, help="the element, as in 0,1,1,0")
     about_gradient = "explain the gradient of the cell --index of IN, for this gradient of the output"
-    explain.add_argument("--output-gradient", type=Path, metavar="FILE", help=about_gradient)
+    explain.add_argument("--output-gradient", type=flags.path, metavar="FILE", help=about_gradient)
     translate = command("translate", "the same layer in another framework", _translate, _add_shape)
     translate.add_argument("--to", required=True, metavar="RUNTIME", help="as in tflite or onnx/fused")
     translate.add_argument("--integer-only", action="store_true", help="write no float operator")

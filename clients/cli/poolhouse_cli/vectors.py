@@ -82,10 +82,10 @@ def _run(args: argparse.Namespace) -> int:
 def add_commands(commands: Any) -> None:
     summary = "test vectors that expose the faults of a pooling block"
     parser = flags.add_command(commands, "vectors", summary, _run)
-    parser.add_argument("folder", metavar="DIR", type=Path, help="new, empty, or holding only earlier vectors")
+    parser.add_argument("folder", metavar="DIR", type=flags.path, help="new, empty, or holding only earlier vectors")
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--shape", help="the input's, as in 1,8,8,4")
-    source.add_argument("--model", type=Path, metavar="FILE", help=f"every pooling layer of {MODEL_FILE}")
+    source.add_argument("--model", type=flags.path, metavar="FILE", help=f"every pooling layer of {MODEL_FILE}")
     parser.add_argument("--dtype", help="the input's (default: float32)")
     parser.add_argument("--backward", action="store_true", help="for a kernel that computes the layer's gradient")
     parser.add_argument("--count", type=int, help="the most cases (default: as many as it takes)")

@@ -6,7 +6,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, Unpack
 
 from numpy.typing import DTypeLike
 
-from . import _flows, _layers, _models, _operations, _wire
+from . import _downsampling, _flows, _layers, _models, _operations, _wire
 from ._base import Base
 from ._flows import Flow, T
 from ._keywords import Keywords, UnpoolKeywords
@@ -90,9 +90,11 @@ def downsample(
     self: Base,
     /,
     x: Any,
-    factors: int | Sequence[int] | Mapping[Any, int],
+    factors: float | Sequence[float] | Mapping[Any, float] | None = None,
     *,
+    output_shape: int | Sequence[int | None] | Mapping[Any, int] | None = None,
     op: str = "avg",
+    weights: Any = None,
     edge: str = "partial",
     nodata: float | None = None,
     min_valid: int = 1,
@@ -100,13 +102,22 @@ def downsample(
     out: Array | None = None,
     progress: bool = False,
 ) -> Flow[Array]:
-    """Give one value for each block of `factors` cells, as a NumPy array. A DataArray's factors may be by name.
+    """Give one value for each block of `factors` cells, or reduce `x` to `output_shape`. The result is a NumPy array.
+
+    A DataArray's factors, shape and weights may be given by the names of its axes.
 
     A large input is split between blocks, sent side by side and joined, with a bar if `progress`. With a memory-mapped
     `x` and `out`, memory stays flat. If the call fails, `out` may be partly written.
     """
-    params = {"op": op, "edge": edge, "nodata": nodata, "min_valid": min_valid, "output_dtype": output_dtype}
-    return _operations.downsample(x, out, {"factors": factors, **params}, self._concurrency, progress)
+    params: dict[str, Any] = {
+        "op": op,
+        "edge": edge,
+        "nodata": nodata,
+        "min_valid": min_valid,
+        "output_dtype": output_dtype,
+    }
+    params |= {"factors": factors, "output_shape": output_shape}
+    return _downsampling.downsample(x, weights, out, params, self._concurrency, progress)
 
 
 def output_shape(self: Base, /, shape: Shape, dtype: DTypeLike = "float32", **params: Unpack[Keywords]) -> Report:

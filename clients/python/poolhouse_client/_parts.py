@@ -19,7 +19,7 @@ _SMALL = 1 << 20
 _PART = 16 << 20
 """The most that one part sends, and gets back."""
 Box = tuple[range, ...]
-"""Some blocks: a range of outputs on each axis that can be cut."""
+"""Some blocks: a range of them on each axis that can be cut."""
 
 
 class Blocks(NamedTuple):
@@ -28,7 +28,7 @@ class Blocks(NamedTuple):
     factors: Sequence[int]
     """A block's size on each of those axes."""
     sources: Mapping[str, Sequence[int]]
-    """Which axes they are in each input."""
+    """Which axes they are in each input. One along which an input is broadcast is -1."""
     places: Sequence[int]
     """The axis of the output that each of them becomes."""
     shape: list[int]
@@ -39,6 +39,12 @@ class Blocks(NamedTuple):
     """If the result has indices, what one step along the first of those axes adds to them."""
     restated: Callable[["Request", Box], "Request"] = lambda part, box: part
     """It rewrites whatever a part still says in terms of the whole."""
+    outputs: Sequence[int] = ()
+    """How many outputs a block has on each of those axes, unless that is always one."""
+
+    @property
+    def lengths(self) -> Sequence[int]:
+        return self.outputs or [1] * len(self.factors)
 
 
 class Request(NamedTuple):
@@ -115,7 +121,7 @@ def _most_blocks(request: Request, blocks: Blocks, count: int) -> Flow[int]:
     """Return how many of the `count` blocks go into one part."""
     limits, first = _wire.document((yield Call("GET", "info")))["limits"], (range(1),) * len(blocks.factors)
     block, cell_bytes = _part_of(request, blocks, first), np.dtype(blocks.dtype).itemsize
-    output = math.prod(blocks.shape) // count * (cell_bytes + 8 * (blocks.index_step is not None))
+    output = -(-math.prod(blocks.shape) // count) * (cell_bytes + 8 * (blocks.index_step is not None))
     if output > limits["max_output_bytes"]:
         yield from block.outputs()  # the service refuses it, before memory is taken for the whole result
     framing = block.call().size - block.nbytes
@@ -131,7 +137,7 @@ def _new_results(request: Request, blocks: Blocks) -> list[Array]:
 def _in_parts(request: Request, blocks: Blocks) -> Flow[list[Array]]:
     if not math.prod(blocks.shape):
         return _new_results(request, blocks)
-    every = tuple(range(blocks.shape[at]) for at in blocks.places)
+    every = tuple(range(-(-blocks.shape[at] // n)) for at, n in zip(blocks.places, blocks.lengths, strict=True))
     count, strides = math.prod(map(len, every)), [request.x.strides[at] for at in blocks.sources["input"]]
     most = yield from _most_blocks(request, blocks, count)
     results = _new_results(request, blocks)
@@ -143,7 +149,7 @@ def _in_parts(request: Request, blocks: Blocks) -> Flow[list[Array]]:
         if blocks.index_step:
             answers[1] += box[0].start * blocks.index_step
         for result, answer in zip(results, answers, strict=True):
-            result[_at(result, blocks.places, box, [1] * len(box))] = answer
+            result[_at(result, blocks.places, box, blocks.lengths)] = answer
         bar.update(math.prod(map(len, box)))
 
     def part(box: Box) -> Flow[None]:

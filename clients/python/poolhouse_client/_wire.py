@@ -7,6 +7,7 @@ import json
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any, cast
 
 import httpx
@@ -121,6 +122,8 @@ def plain(name: str, value: Any) -> Any:
         return str(value).removeprefix("torch.").removeprefix("q")  # quint8 is stored as uint8
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
+    if isinstance(value, Fraction):
+        return float(value)
     if name == "nodata" and isinstance(value, float) and value.is_integer() and abs(value) <= 2**64:
         return int(value)  # past 2**53, a float's shortest digits are another integer
     if isinstance(value, list | tuple):

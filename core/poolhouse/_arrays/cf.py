@@ -26,8 +26,12 @@ def _is_a_variable(array: Any) -> bool:
     """Return whether xarray could open this Zarr array: it lies in a group, and that group is no OME-Zarr image."""
     import zarr  # noqa: PLC0415 - it is optional
 
-    place = Path(getattr(array.store, "root", ""), array.path)
-    where = {"store": array.store, "path": array.path.rpartition("/")[0]} if array.path else {"store": place.parent}
+    store = array.store
+    where = {"store": store, "path": array.path.rpartition("/")[0]}
+    if not array.path and isinstance(store, zarr.storage.FsspecStore):
+        where = {"store": type(store)(store.fs, True, store.path.rpartition("/")[0])}
+    elif not array.path:
+        where = {"store": Path(getattr(store, "root", "")).parent}
     with contextlib.suppress(OSError, ValueError):
         return not {"ome", "multiscales"} & zarr.open_group(**where, mode="r").attrs.keys()
     return False

@@ -36,12 +36,17 @@ def _blank(operation: Operation) -> Array:
 
 
 def _run_chunk(
-    *chunks: Array, operation: Operation, cuts: list[list[range]], threads: int, block_id: tuple[int, ...]
+    *chunks: Array,
+    names: list[str],
+    operation: Operation,
+    cuts: list[list[range]],
+    threads: int,
+    block_id: tuple[int, ...],
 ) -> Array:
     """Return one chunk of the output, with its axes in the order of the input's."""
     block = operation.block([outputs[at] for outputs, at in zip(cuts, block_id, strict=True)]).operation
-    names = zip(block.input_names, chunks, strict=True)
-    inputs = {name: as_array(chunk, name, block.takes_masks) for name, chunk in names}
+    pairs = zip(names, chunks, strict=True)
+    inputs = {name: as_array(chunk, name, block.takes_masks and name == "input") for name, chunk in pairs}
     outputs = {name: block.new_output(name, inputs["input"]) for name in block.tensor_types}
     block.run(inputs, outputs, threads)
     return _as_one(outputs).transpose(np.argsort(block.order))
@@ -52,13 +57,16 @@ def lazy_outputs(operation: Operation, inputs: Inputs, threads: int | None) -> d
     if 0 in operation.output_shape:
         result = da.from_array(_blank(operation), chunks=-1)
     else:
-        arrays = [x if is_lazy(x := inputs[name]) else da.from_array(x, name=False) for name in operation.input_names]
+        arrays = [x if is_lazy(x) else da.from_array(x, name=False) for x in inputs.values()]
+        arrays = [x[(None,) * (arrays[0].ndim - x.ndim)] if x.ndim < arrays[0].ndim else x for x in arrays]
         cuts = [axis.cut_as(chunks) for axis, chunks in zip(operation.axes, arrays[0].chunks, strict=True)]
         for at, axis in enumerate(operation.axes):
-            arrays = [_chunked(x, at, [axis.cropped(outputs)[1] for outputs in cuts[at]]) for x in arrays]
+            reads = [axis.cropped(outputs)[1] for outputs in cuts[at]]
+            arrays = [_chunked(x, at, [slice(None)] if x.shape[at] == 1 < axis.size else reads) for x in arrays]
         result = da.map_blocks(
             _run_chunk,
             *arrays,
+            names=list(inputs),
             operation=operation,
             cuts=cuts,
             threads=threads or 1,  # Dask has a thread for each core already

@@ -33,6 +33,10 @@ def package_of(x: Any) -> str | None:
     return _package(kind)
 
 
+def is_dataset(x: Any) -> bool:
+    return isinstance(x, getattr(sys.modules.get("xarray"), "Dataset", ()))
+
+
 def is_lazy(x: Any) -> bool:
     return type(x) is not np.ndarray and package_of(x) == "dask.array"
 
@@ -54,6 +58,8 @@ def _tensor_cells(x: Any) -> Array:
 
 def _loaded(x: Any, parameter: str, depth: int = 64) -> Any:
     """Return the cells of `x` in memory, with any mask. np.asarray would drop that of a list or a netCDF4 variable."""
+    if is_dataset(x):
+        raise refusal(parameter, "one array, such as a variable of this Dataset", "an xarray Dataset")
     match package_of(x):
         case "numpy.ma":
             return x
@@ -77,8 +83,8 @@ def _loaded(x: Any, parameter: str, depth: int = 64) -> Any:
 
 def _check_mask(x: Any, parameter: str, keeps_mask: bool) -> None:
     if not keeps_mask and is_masked(x):
-        allowed = "a plain array (fill its masked cells and give nodata, or use downsample)"
-        raise refusal(parameter, allowed, "a masked array")
+        advice = "with 0" if parameter == "weights" else "and give nodata, or use downsample"
+        raise refusal(parameter, f"a plain array (fill its masked cells {advice})", "a masked array")
 
 
 def as_array(x: Any, parameter: str = "input", keeps_mask: bool = False) -> Array:

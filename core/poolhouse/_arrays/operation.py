@@ -27,7 +27,7 @@ T = TypeVar("T")
 Op = TypeVar("Op", bound="Operation")
 Region = tuple[slice, ...]
 Inputs = Mapping[str, Any]
-"""An operation's inputs by name, as NumPy or Dask arrays."""
+"""An operation's inputs by name, as NumPy or Dask arrays. `input` comes first."""
 
 
 class Uncut(Axis):
@@ -60,8 +60,8 @@ class Block(NamedTuple, Generic[Op]):
 
     def inputs(self, whole: Inputs) -> Tensors:
         """Cut its inputs out of the whole ones, and load them if they are lazy."""
-        keeps_mask = self.operation.is_masked
-        return {name: as_array(x[self.reads], name, keeps_mask) for name, x in whole.items()}
+        masked = ["input"] * self.operation.is_masked
+        return {name: as_array(part_of(x, self.reads), name, name in masked) for name, x in whole.items()}
 
 
 class Operation(ABC):
@@ -72,6 +72,8 @@ class Operation(ABC):
     vocabulary: ClassVar[type[Vocabulary]]
     input_names: ClassVar[tuple[str, ...]] = ("input",)
     """The first is called `input`. Another has its shape, except along the axes that are `Uncut`."""
+    optional_names: ClassVar[tuple[str, ...]] = ()
+    """These inputs may be left out, and broadcast against the first."""
     takes_masks: ClassVar[bool] = False
     runs_whole: ClassVar[bool] = False
     """Whether `run` takes an input of any size without memory in proportion to it."""
@@ -217,6 +219,12 @@ class Operation(ABC):
 def empty_like(x: Array, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
     """Return a new array whose axes lie in memory in the same order as those of `x`."""
     return np.empty_like(x, dtype, "K" if all(x.strides) else "C", False, shape)
+
+
+def part_of(x: Any, region: Region) -> Any:
+    """Cut a region out of an array that broadcasts against it."""
+    sides = zip(region[len(region) - x.ndim :], x.shape, strict=True)
+    return x[(*(slice(None) if size == 1 else cells for cells, size in sides), ...)]
 
 
 def parts_of(shape: Sequence[int], lengths: Sequence[int]) -> Iterator[Region]:

@@ -1,44 +1,41 @@
-"""`downsample` and `pyramid`: whole blocks over any number of axes, by NumPy's habits and no framework's."""
+"""`downsample` and `pyramid`: blocks of cells over any number of axes, in no framework's dialect."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from .._arrays import cf
-from .._arrays.dispatch import cells_of, is_lazy, package_of
+from .._arrays.dispatch import is_dataset, package_of
 from .._arrays.plan import thread_count
-from .._errors import refusal
+from .._errors import PoolError, refusal
 from .._types import Array, plain
-from . import labelled
-from .decoding import decoded
-from .levels import MOST_LEVELS, levels_of
-from .operation import Downsampling
+from . import datasets, labelled
+from .arrays import reduced
+from .levels import MOST_LEVELS
 
-Factors = int | Sequence[int] | Mapping[Any, int]
+Factors = float | Sequence[float] | Mapping[Any, float]
 
 
-def _levels(source: Any, keywords: dict[str, Any], levels: int, out: Any, threads: Any) -> list[Any]:
+def _levels(source: Any, requests: list[dict[str, Any]], weights: Any, out: Any, threads: Any) -> list[Any]:
+    """`requests` has the keywords that lead from each level to the next."""
     threads = thread_count(threads)
-    if is_labelled := package_of(source) == "xarray":
-        keywords = keywords | {"factors": labelled.in_order(keywords["factors"], source.dims)}
-    x, nodata, attributes = decoded(source, cells_of(source, keeps_mask=True), keywords)
-    with cf.explaining_nodata(keywords["nodata"] is None and nodata is not None):
-        first = Downsampling.resolver(keywords | {"nodata": nodata})({"input": x})
-    if levels > 1 or (is_lazy(x) and out is None):
-        results = levels_of(first, x, levels, threads)
-    else:
-        results = [first.apply({"input": x}, out, threads)]
-    if not is_labelled:
-        return results
-    return [labelled.like(source, result, attributes, first, at + 1) for at, result in enumerate(results)]
+    if is_dataset(source):
+        if out is not None:
+            raise refusal("out", "unset for a Dataset", type(out).__name__)
+        return datasets.levels_of(source, requests, weights, threads)
+    if package_of(source) == "xarray":
+        return labelled.levels_of(source, requests, weights, out, threads)
+    return reduced(source, requests, weights, out, threads).levels
 
 
 def downsample(
     x: Any,
-    factors: Factors,
+    factors: Factors | None = None,
     *,
+    output_shape: int | Sequence[int | None] | Mapping[Any, int] | None = None,
     op: str = "avg",
+    weights: Any = None,
     edge: str = "partial",
     nodata: float | None = None,
     min_valid: int = 1,
@@ -49,21 +46,37 @@ def downsample(
     """Give one value for each block of `factors` cells: `downsample(volume, (1, 2, 2), op="mode")`.
 
     `op` is avg, sum, max, min, mode or median. A short last block uses the cells that it has, or with `edge="trim"` is
-    dropped. Cells that are masked, equal `nodata` or equal the array's own `_FillValue` are skipped, and a block with
-    fewer than `min_valid` left is masked or gives `nodata`. A masked array gives one, as does an xarray DataArray; Dask
-    and Zarr arrays give a lazy Dask array, unless `out` is given. Raises PoolError, which names the parameter at fault.
-    docs/downsampling.md has the rules.
+    dropped. With a fractional factor, or with `output_shape` in place of factors, a cell counts by the share of it that
+    a block covers. `weights` broadcast against `x`, and weigh its cells in an avg, a sum or a mode.
+
+    Cells that are masked, equal `nodata`, equal the array's own `_FillValue` or have no weight are skipped, and a block
+    with fewer than `min_valid` left is masked or gives `nodata`. A masked array gives one, as do xarray's DataArray and
+    Dataset; Dask and Zarr arrays give a lazy Dask array, unless `out` is given. Raises PoolError, which names the
+    parameter at fault. docs/reference/downsample.md has the rules.
     """
     keywords = {"op": op, "edge": edge, "nodata": nodata, "min_valid": min_valid, "output_dtype": output_dtype}
-    return _levels(x, {"factors": factors, **keywords}, 1, out, threads)[0]
+    return _levels(x, [{"factors": factors, "output_shape": output_shape, **keywords}], weights, out, threads)[0]
+
+
+def _for_each_level(factors: Any, levels: Any) -> list[Any]:
+    is_listed = isinstance(factors, list | tuple) or (isinstance(factors, np.ndarray) and factors.ndim > 1)
+    is_nested = is_listed and any(isinstance(one, list | tuple | Mapping) or np.ndim(one) for one in factors[:1])
+    if levels is None and not is_nested:
+        raise PoolError("levels", "levels is required, unless factors has a list for each level.")
+    listed = list(factors) if is_nested else [factors]
+    count = len(listed) if levels is None else plain(levels)
+    if type(count) is not int or not len(listed) <= count <= MOST_LEVELS:
+        raise refusal("levels", f"an integer from {len(listed)} to {MOST_LEVELS}", count)
+    return listed + listed[-1:] * (count - len(listed))
 
 
 def pyramid(
     x: Any,
-    factors: Factors,
+    factors: Factors | Sequence[Factors],
     *,
-    levels: int,
+    levels: int | None = None,
     op: str = "avg",
+    weights: Any = None,
     edge: str = "partial",
     nodata: float | None = None,
     min_valid: int = 1,
@@ -72,11 +85,11 @@ def pyramid(
 ) -> list[Any]:
     """Return `levels` ever smaller arrays, from one pass over `x`. The arguments are those of `downsample`.
 
-    Level k, counted from 1, is `downsample` by `factors` to the power k, so rounding never compounds. A mode or a
-    median is that of the level before.
+    `factors` lead from each level to the next. They may be a list for each level, such as `[(1, 2, 2), (2, 2, 2)]`, of
+    which the last repeats. A level is `downsample` of `x` by the product of the factors so far, so rounding never
+    compounds. A mode without weights, or a median, is that of the level before.
     """
-    count = plain(levels)
-    if type(count) is not int or not 1 <= count <= MOST_LEVELS:
-        raise refusal("levels", f"an integer from 1 to {MOST_LEVELS}", levels)
     keywords = {"op": op, "edge": edge, "nodata": nodata, "min_valid": min_valid, "output_dtype": output_dtype}
-    return _levels(x, {"factors": factors, **keywords}, count, None, threads)
+    return _levels(
+        x, [{"factors": one, **keywords} for one in _for_each_level(factors, levels)], weights, None, threads
+    )

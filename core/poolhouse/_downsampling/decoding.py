@@ -7,13 +7,27 @@ from typing import Any
 from .._arrays import cf
 from .._arrays.dispatch import is_masked, mapped
 from .._errors import PoolError
-from .._types import is_float
-from .operation import checked_downsample
+from .._types import DTYPES, is_float
+from .params import checked_downsample
 
 
 def _was_masked(encoding: dict[str, Any]) -> bool:
     """Return whether xarray has turned missing cells into NaN. A raster's integers can become NaN in no other way."""
     return any(encoding.get(name) is not None for name in cf.MISSING) or "int" in str(encoding.get("rasterio_dtype"))
+
+
+def decoded_weights(source: Any, cells: Any) -> Any:
+    """Return the weights that stored values stand for. A missing one is NaN, as it is once xarray has decoded it."""
+    attributes = cf.attributes_of(source)
+    if not attributes.keys() & {*cf.MISSING, *cf.PACKING, "_Unsigned"}:
+        return cells
+    decoding, (scale, offset), dtype = (
+        cf.Decoding.of(attributes, cells.dtype),
+        cf.Calibration.of(attributes),
+        DTYPES["float64"],
+    )
+    measure = functools.partial(cf.measured, scale=scale, offset=offset, nodata=decoding.nodata, dtype=dtype)
+    return mapped(decoding.decoded(cells), measure, dtype)
 
 
 def decoded(source: Any, x: Any, keywords: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:

@@ -6,85 +6,65 @@ from typing import Any
 import numpy as np
 
 from .._arrays import cf
-from .._errors import refusal
-from .._layer.arithmetic import plain_arithmetic
-from .._layer.missing import Missing
-from .._types import Array
-from .operation import Downsampling
-from .placement import Placement, Stride
+from .._arrays.dispatch import package_of
+from .._errors import PoolError, refusal
+from . import coordinates
+from .arrays import Reduced, reduced
+from .levels import cumulative
+
+UNCHANGED = {"factors": 1, "output_shape": None}
+"""The keywords that may be given by name, with what each is on an axis that is not named."""
 
 
-def in_order(factors: Any, dims: Sequence[Any]) -> Any:
-    if not isinstance(factors, Mapping):
-        return factors
-    if not factors.keys() <= set(dims):
-        raise refusal("factors", f"named as the input's axes are: {', '.join(map(str, dims))}", list(factors))
-    return [factors.get(dim, 1) for dim in dims]
+def in_order(keywords: dict[str, Any], dims: Sequence[Any]) -> dict[str, Any]:
+    """Return the keywords with a list for each that was given by name."""
+    named = {name: given for name in UNCHANGED if isinstance(given := keywords.get(name), Mapping)}
+    for name, given in named.items():
+        if not given.keys() <= set(dims):
+            raise refusal(name, f"named as the input's axes are: {', '.join(map(str, dims))}", list(given))
+    return keywords | {name: [given.get(dim, UNCHANGED[name]) for dim in dims] for name, given in named.items()}
 
 
-def _means(cells: Array, factors: tuple[int, ...], trims: bool) -> Array:
-    """Return the mean of each block's numbers or times."""
-    never = np.iinfo(np.int64).min  # NaT
-    kind, missing = ("int64", Missing(never, never)) if cells.dtype.kind in "mM" else ("float64", Missing())
-    averaging = Downsampling(plain_arithmetic("avg", kind, kind, missing), cells.shape, factors, trims)
-    means: Array = averaging.apply({"input": cells.astype(kind)})
-    return means if cells.dtype.kind in "iu" else means.astype(cells.dtype)
+def check_weights(weights: Any, source: Any) -> None:
+    """Refuse a DataArray of weights that does not lie on the cells of a DataArray or a Dataset."""
+    if not set(weights.dims) <= set(source.dims):
+        raise refusal("weights", f"along the input's axes: {', '.join(map(str, source.dims))}", weights.dims)
+    for dim, size in weights.sizes.items():
+        is_labelled = dim in weights.indexes and dim in source.indexes
+        if size != source.sizes[dim] or (is_labelled and not weights.indexes[dim].equals(source.indexes[dim])):
+            advice = "weights.reindex_like(x) puts them in its order"
+            raise PoolError("weights", f"weights must have the input's size and coordinates along {dim}: {advice}.")
 
 
-def _centres(coord: Any, factors: tuple[int, ...], trims: bool) -> Any:
-    """Return the coordinates of the blocks' centres, or None if these are labels that have no mean."""
-    if zone := getattr(coord.dtype, "tz", None):
-        times = coord.to_index()
-        return type(times)(_means(times.tz_convert(None).to_numpy(), factors, trims), tz="UTC").tz_convert(zone)
-    return _means(coord.values, factors, trims) if coord.dtype.kind in "iufmM" else None
+def _lined_up(weights: Any, source: Any) -> Any:
+    """Give a DataArray of weights the axes of `source`, with one cell on those that it lacks."""
+    if package_of(weights) != "xarray":
+        return weights
+    check_weights(weights, source)
+    absent = [dim for dim in source.dims if dim not in weights.dims]
+    return weights.drop_vars(list(weights.coords)).expand_dims(absent).transpose(*source.dims)
 
 
-def _rows_and_columns(source: Any) -> list[Any]:
-    """Return the names of the axes that a geotransform speaks of, as rioxarray finds them."""
-    found = []
-    for letter, long_name, default in (("y", "latitude", source.dims[-2]), ("x", "longitude", source.dims[-1])):
-        stated = [dim for dim in source.dims if str(source[dim].attrs.get("axis")).lower() == letter]
-        found.append(next(dim for dim in (letter, long_name, *stated, default) if dim in source.dims))
-    return found
-
-
-def _on_the_ground(result: Any, source: Any, factors: dict[Any, int]) -> None:
-    """Keep a raster in its place. Its grid is regular, so a short last block counts as a whole one."""
-    placements = {name: Placement.of_grid_mapping(coord.attrs) for name, coord in source.coords.items()}
-    placements = {name: placement for name, placement in placements.items() if any(placement)}
-    if not placements or source.ndim < 2:
-        return
-    dims = _rows_and_columns(source)
-    strides = [Stride(factors[dim]) for dim in dims]
-    for name, placement in placements.items():
-        result[name].attrs = source[name].attrs | placement.resampled(*strides).as_grid_mapping()
-    transform = next(iter(placements.values())).transform or [0] * 6
-    for dim, stride, stated in zip(dims, strides, (transform[5], transform[1]), strict=True):
-        old = source[dim].values
-        if dim in source.coords and stride.step > 1 and old.size and old.dtype.kind in "iuf":
-            size = (float(old[-1]) - float(old[0])) / (len(old) - 1) if len(old) > 1 else stated
-            if np.allclose(np.diff(old), size, 1e-3, 0):
-                result.coords[dim] = dim, old[0] + size * stride.centre(np.arange(result.sizes[dim])), source[dim].attrs
-
-
-def like(source: Any, values: Any, attributes: dict[str, Any], first: Downsampling, level: int) -> Any:
-    """Return a DataArray of the downsampled values. Coordinates that have no mean give each block's first label."""
-    factors = dict(zip(source.dims, first.level(level).factors, strict=True))
-    firsts = {
-        dim: slice(0, size * factors[dim], factors[dim]) for dim, size in zip(source.dims, values.shape, strict=True)
-    }
-    coords = source.coords.to_dataset().isel(firsts, missing_dims="ignore").copy()
-    for name, coord in source.coords.items():
-        own = tuple(factors[dim] for dim in coord.dims)
-        is_level = name in source.xindexes and source.xindexes.is_multi(name)
-        if max(own, default=1) > 1 and not is_level and (centres := _centres(coord, own, first.trims)) is not None:
-            coords.coords[name] = coord.dims, centres, coord.attrs
-    result = type(source)(values, coords.coords, source.dims, source.name, attributes)
-    result.encoding = {key: value for key, value in source.encoding.items() if key == "grid_mapping"}
-    if first.arithmetic.nodata is not None:
-        fill, stated = values.dtype.type(first.arithmetic.fill), attributes.keys() & cf.MISSING
-        result.attrs = attributes | dict.fromkeys(stated, fill)
+def variables_of(
+    source: Any, requests: list[dict[str, Any]], weights: Any, out: Any, threads: int | None
+) -> tuple[list[tuple[Any, ...]], Reduced]:
+    """Return each level of a DataArray as xarray takes a variable: its axes, values, attributes and encoding."""
+    found = reduced(source, [in_order(one, source.dims) for one in requests], _lined_up(weights, source), out, threads)
+    attributes, numbers = found.attributes, found.first.arithmetic
+    encoding = {key: value for key, value in source.encoding.items() if key == "grid_mapping"}
+    if numbers.nodata is not None:
+        fill, stated = np.dtype(found.levels[0].dtype).type(numbers.fill), attributes.keys() & cf.MISSING
+        attributes = attributes | dict.fromkeys(stated, fill)
         if not stated and source.encoding.keys() & {*cf.MISSING, "rasterio_dtype"}:
-            result.encoding["_FillValue"] = fill
-    _on_the_ground(result, source, {dim: f**level for dim, f in zip(source.dims, first.factors, strict=True)})
-    return result
+            encoding["_FillValue"] = fill
+    return [(source.dims, values, attributes, encoding) for values in found.levels], found
+
+
+def levels_of(source: Any, requests: list[dict[str, Any]], weights: Any, out: Any, threads: int | None) -> list[Any]:
+    variables, found = variables_of(source, requests, weights, out, threads)
+    results = []
+    for (dims, values, attributes, encoding), factors in zip(variables, cumulative(found.steps), strict=True):
+        coords = coordinates.of_blocks(source, dims, dict(zip(dims, factors, strict=True)), found.first.trims)
+        results.append(type(source)(values, coords, dims, source.name, attributes))
+        results[-1].encoding = dict(encoding)
+    return results

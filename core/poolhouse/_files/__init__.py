@@ -6,4 +6,4 @@ from .npz import NPZ_STARTS
 from .printed import read_grid
 from .raw import checked_sizes, view, view_pixels
 from .reports import as_json
-from .staging import staged_file, staged_folder
+from .staging import abandoned_drafts, staged_file, staged_folder

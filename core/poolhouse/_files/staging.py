@@ -1,6 +1,7 @@
 """Every output is written into a hidden draft folder, and replaces nothing until all its bytes are on the disk."""
 
 import contextlib
+import fcntl
 import io
 import os
 import secrets
@@ -86,16 +87,38 @@ def _merged(written: Path, place: Path) -> _Moves:
 
 
 @contextlib.contextmanager
+def _locked(draft: Path, kind: int) -> Iterator[bool]:
+    """Yield whether the lock was had. A draft has one for as long as its process lives, however that ends."""
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.callback(os.close, descriptor := os.open(draft, os.O_RDONLY))
+            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+            is_had = True
+        except OSError:  # another process has it, or the file system has no locks
+            is_had = False
+        yield is_had
+
+
+def abandoned_drafts(path: Path) -> Iterator[Path]:
+    """Yield the drafts beside `path` whose process was killed."""
+    for draft in sorted(path.parent.glob(".poolhouse-*.part")):
+        with _locked(draft, fcntl.LOCK_EX) as is_free:
+            if is_free and draft.is_dir():
+                yield draft
+
+
+@contextlib.contextmanager
 def _staged(path: Path, target: Path, plan: Callable[[Path, Path], _Moves]) -> Iterator[Path]:
     """Yield the draft. `plan` is given that and a folder for what is replaced, and returns the renames to do."""
     draft = target.with_name(f".poolhouse-{secrets.token_hex(6)}.part")
     replaced = draft.with_suffix(".old")
     try:
         draft.mkdir()
-        yield draft
-        for written in draft.rglob("*"):
-            _sync(written)
-        _sync(draft)
+        with _locked(draft, fcntl.LOCK_SH):
+            yield draft
+            for written in draft.rglob("*"):
+                _sync(written)
+            _sync(draft)
         moves = plan(draft, replaced)
         with _uninterrupted():
             replaced.mkdir()

@@ -1,7 +1,6 @@
 """Downsampling where alpha says how much of each pixel is there. A transparent pixel's colour means nothing.
 
-The cells become floats, with NaN for those that are missing. An average is then the sum of the colours times their
-alpha, over the sum of the alphas. Any other op skips the colours of wholly transparent pixels.
+In an average, alpha is the weight of the colours. For any other op, the colours of transparent pixels are masked.
 """
 
 from typing import Any, NamedTuple
@@ -9,75 +8,42 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays.cf import equal_to
-from .._downsampling import downsample
-from .._layer.arithmetic import Arithmetic
-from .._types import DTYPES, Array, is_float
-
-_NARROW = ("uint8", "uint16")
+from .._types import Array
 
 
-class Weighing(NamedTuple):
-    numbers: Arithmetic
-    """The result keeps the types and the nodata of this, the unweighted downsampling."""
+class Alpha(NamedTuple):
     axis: int
-    alpha: int
-    """The index of alpha among a pixel's samples."""
+    place: int
+    """The place of alpha among a pixel's samples."""
+    is_weight: bool
+    nodata: float | None
     has_mask: bool
+    """Whether the image has a mask of its own."""
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The float type that holds the product of any two cells exactly, if they have up to 16 bits."""
-        return np.dtype(np.float32 if DTYPES[self.numbers.in_type].itemsize == 1 else np.float64)
+    def _sample(self, at: int) -> tuple[Any, ...]:
+        return (*[slice(None)] * self.axis, slice(at, at + 1))
 
-    @property
-    def copies(self) -> int:
-        """An average also needs the sum of its weights, which follow the products on the samples' axis."""
-        return 2 if self.numbers.op == "avg" else 1
+    def weights(self, cells: Array) -> Array:
+        """Return the weight of each cell, for a piece that has all the samples of its pixels. That of alpha is 1."""
+        alpha = np.ma.filled(cells[self._sample(self.place)], 0)
+        if self.nodata is not None:
+            alpha = np.where(equal_to(alpha, self.nodata), alpha.dtype.type(0), alpha)
+        if alpha.dtype.kind not in "bu":
+            alpha = np.nan_to_num(np.maximum(alpha, alpha.dtype.type(0)))
+        weights = np.empty_like(np.ma.getdata(cells))
+        for at in range(cells.shape[self.axis]):
+            weights[self._sample(at)] = 1 if at == self.place else alpha
+        return weights
 
-    def keywords(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Return those that downsample the result of `spread`."""
-        op = "sum" if self.numbers.op == "avg" else self.numbers.op
-        return given | {"op": op, "nodata": np.nan, "output_dtype": "float64"}
+    def masked(self, cells: Array) -> Array:
+        """Return the cells as a masked array, so that the result can tell which blocks are wholly transparent."""
+        return np.ma.MaskedArray(cells, np.ma.nomask if self.is_weight else self.weights(cells) == 0)
 
-    def spread(self, cells: Array) -> Array:
-        """Return the floats to downsample, for a piece that has all the samples of its pixels."""
-        stored = np.moveaxis(np.ma.getdata(cells), self.axis, 0)
-        floats = np.empty((self.copies, *stored.shape), self.dtype)  # planes are quicker to work on than pixels
-        values = floats[0]
-        values[...] = stored
-        if self.numbers.nodata is not None:
-            values[equal_to(stored, self.numbers.nodata)] = np.nan
-        if self.has_mask:
-            values[np.moveaxis(np.ma.getmaskarray(cells), self.axis, 0)] = np.nan
-        may_lack = self.has_mask or self.numbers.nodata is not None
-        weights = np.fmax(values[self.alpha], 0)
-        if self.numbers.op != "avg":
-            weights = np.where(weights > 0, 1, np.nan).astype(self.dtype)
-        for at, plane in enumerate(values):
-            weight = 1 if at == self.alpha else weights
-            if self.numbers.op == "avg":
-                floats[1, at] = weight + 0 * plane if may_lack else weight  # NaN where the cell is
-            plane *= weight
-        return np.moveaxis(floats.reshape(-1, *stored.shape[1:]), 0, self.axis)
-
-    def gathered(self, totals: Array) -> Array:
-        """Return the result, from the downsampled floats. A block that is wholly transparent has the colour 0."""
-        values = np.moveaxis(totals, self.axis, 0)
-        missing = np.isnan(values)
-        if self.numbers.op == "avg":
-            (sums, weights), missing = np.split(values, 2), np.split(missing, 2)[0]
-            values = np.divide(sums, weights, out=np.zeros_like(sums), where=weights > 0)
-        else:
-            missing = missing & (missing[self.alpha] if self.numbers.nodata is None else True)
-        values = np.where(np.isnan(values), 0, values)
-        keeps_type = self.numbers.op != "sum" and self.numbers.out_type == self.numbers.in_type
-        if keeps_type and self.numbers.in_type in _NARROW:
-            cast = np.rint(values).astype(self.numbers.out_type)  # it is in range, and this is many times as quick
-        else:
-            cast = downsample(values, [1] * values.ndim, output_dtype=self.numbers.out_type, threads=1)
-        if detour := self.numbers.detour:
-            detour.move(cast, values, self.numbers.fill)
-        has_fill = self.numbers.nodata is not None or not is_float(self.numbers.out_type)
-        cast[missing] = self.numbers.fill if has_fill else np.nan
-        result = np.ma.MaskedArray(cast, missing) if self.has_mask else cast
-        return np.moveaxis(result, 0, self.axis)
+    def finished(self, result: Array) -> Array:
+        """A block that is wholly transparent has the colour nodata, or else 0. Its alpha says whether it is masked."""
+        values, missing = np.ma.getdata(result), np.ma.getmaskarray(result)
+        if not self.has_mask:
+            return values
+        return np.ma.MaskedArray(
+            values, missing & missing[self._sample(self.place)] if self.nodata is None else missing
+        )

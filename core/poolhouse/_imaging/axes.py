@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from .._downsampling.placement import Stride
 from .._errors import PoolError, refusal, shown
+from .._layer.text import from_text
+from .._types import plain
 from . import units
 
 TYPES = {"T": "time", "C": "channel", "S": "channel", "Z": "space", "Y": "space", "X": "space"}
@@ -124,29 +126,32 @@ def _place_of(name: str, axes: Sequence[ImageAxis], shape: Sequence[int]) -> int
     return None
 
 
-def _by_name(items: list[str], axes: Sequence[ImageAxis], shape: Sequence[int]) -> list[Any]:
+def _by_name(items: list[str], axes: Sequence[ImageAxis], shape: Sequence[int], unnamed: list[int]) -> list[Any]:
     sizes: dict[int | None, Any] = {}
     for name, _, size in (item.partition("=") for item in items):
-        is_number = size.strip().isdecimal() and len(size) < 20
-        sizes[_place_of(name.strip().lower(), axes, shape)] = int(size) if is_number else size
-    return [sizes.get(at, 1) for at in range(len(axes))] if None not in sizes and len(sizes) == len(items) else []
+        sizes[_place_of(name.strip().lower(), axes, shape)] = plain(from_text([("size", size)])["size"])
+    is_clear = None not in sizes and len(sizes) == len(items)
+    return [sizes.get(at, size) for at, size in enumerate(unnamed)] if is_clear else []
 
 
-def per_axis(given: Any, axes: Sequence[ImageAxis], shape: Sequence[int], parameter: str) -> list[int]:
-    """Read `[1, 2, 2]`, or `["y=2", "x=2"]`, where an axis that is left out gets 1."""
-    items = list(given) if isinstance(given, list | tuple) else [given]
+def per_axis(given: Any, axes: Sequence[ImageAxis], shape: Sequence[int], parameter: str) -> list[Any]:
+    """Read `[1, 2, 2]`, or `["y=2", "x=2"]`. An axis that is left out gets 1, or for `output_shape` its own size."""
+    items = [plain(item) for item in given] if isinstance(given, list | tuple) else [plain(given)]
+    unnamed = list(shape) if parameter == "output_shape" else [1] * len(axes)
+    repeats = 2 if len(items) == 1 and parameter != "output_shape" else 1
     if all(isinstance(item, str) for item in items):
-        items = _by_name(items, axes, shape)
+        items = _by_name(items, axes, shape, unnamed)
     elif len(axes) == 2 and len(items) == 1:
-        items *= 2
+        items *= repeats
     elif axes and axes[-1].type == "channel":  # a pixel's samples may be left out
-        items *= 2 if len(items) == 1 and len(axes) == 3 else 1
-        items += [1] * (len(items) == len(axes) - 1)
-    if len(items) == len(axes) and all(type(item) is int and 1 <= item <= 2**40 for item in items):
+        items *= repeats if len(axes) == 3 else 1
+        items += unnamed[-1:] * (len(items) == len(axes) - 1)
+    kinds, kind = ((int, float), "number from 1 up") if parameter == "factors" else ((int,), "positive integer")
+    if len(items) == len(axes) and all(type(item) in kinds and 1 <= item <= 2**40 for item in items):
         return items
     if _may_end_in_channels(axes, shape):
-        raise refusal(parameter, f"a positive integer for each axis of {list(shape)}, or by name with --axes", given)
+        raise refusal(parameter, f"a {kind} for each axis of {list(shape)}, or by name with --axes", given)
     names = [axis.label for axis in _lettered_from_the_end(axes)]
     spatial = [name for name, axis in zip(names, axes, strict=True) if axis.type != "channel"]
-    example = ",".join(f"{name}=2" for name in spatial[-2:])
-    raise refusal(parameter, f"a positive integer for each of {','.join(names)}, or by name as in {example}", given)
+    example = ",".join(f"{name}={2 if parameter == 'factors' else 256}" for name in spatial[-2:])
+    raise refusal(parameter, f"a {kind} for each of {','.join(names)}, or by name as in {example}", given)

@@ -150,7 +150,7 @@ def backward_file(kind: Kind, request: Request, service: Any = None) -> list[str
     """Write the output, and return the notes for the user. `service` is a client, if that is to do the arithmetic."""
     found = backward_image(request, kind)
     operation = found.operation
-    output = Output(request.output, found.shape, operation.tensor_types, found.result)
+    output = Output(request.output, found.shape, operation.tensor_types, found.result, request.compression)
     with output.filling() as tensors:
         out = found.in_data_format(tensors["output"])
         if service:

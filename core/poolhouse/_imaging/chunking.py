@@ -48,7 +48,7 @@ class Grid(NamedTuple):
         return tile
 
     def default_chunks(self, space: Sequence[int]) -> list[int]:
-        """Choose chunks that are nearly cubes.
+        """Choose chunks that are nearly cubes along the axes of space, which are given as z, y and x.
 
         If the input is stored in planes they are thin, as a tile would otherwise need many planes.
         """
@@ -60,7 +60,10 @@ class Grid(NamedTuple):
         chunks = self.clipped(chunks)
         room = max(_LARGE_TILE_BYTES, self.bytes_of(self._least_tile(chunks)))
         while math.prod(chunks) * 1.5 <= _CHUNK_CELLS:
-            tries = [self._doubled(chunks, axis) for axis in sorted(space, key=lambda axis: (chunks[axis], -axis))]
+            tries = [
+                self._doubled(chunks, axis)
+                for axis in sorted(space, key=lambda axis: (chunks[axis], -space.index(axis)))
+            ]
             fitting = [one for one in tries if one != chunks and self.bytes_of(self._least_tile(one)) <= room]
             if not fitting:
                 break

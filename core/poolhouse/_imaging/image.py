@@ -65,6 +65,7 @@ class Image:
     is_fortran: bool = False
     labels: Mapping[str, "Image"] = dataclasses.field(default_factory=dict)
     """The label images of an OME-Zarr image, by name."""
+    shards: Sequence[int] | None = None
     shared_files: Sequence[Path] = ()
     """The image's files, if they hold other images too or depend on each other."""
 

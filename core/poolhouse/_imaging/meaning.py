@@ -12,6 +12,7 @@ from .._arrays.cf import Calibration
 from .._downsampling.placement import Placement, Stride
 from .._types import Array
 from .axes import ImageAxis, letters_of
+from .compression import Compression
 
 PICKING = ("max", "min", "mode", "median")
 """The operations whose every result is one of the input's values."""
@@ -89,6 +90,7 @@ class Meaning:
     """Values that each plane has, such as a stage position. Their axes are the image's, with one row and column."""
     name: str | None = None
     tags: Mapping[str, Any] = field(default_factory=dict)
+    compression: Compression = field(default_factory=Compression)
     form: str | None = None
     """The conventions that a TIFF output follows: `gdal`, `imagej` or `ome`."""
     native: Mapping[str, Any] = field(default_factory=dict)

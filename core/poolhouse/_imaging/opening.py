@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import mmap
 import stat
 from collections.abc import Iterator
@@ -17,12 +18,15 @@ from .._files.pipes import seekable
 from .._types import Array, type_name
 from .axes import ImageAxis, renamed
 from .image import Image, Slices, naming
+from .locations import is_remote
 from .meaning import Meaning
 from .optional import optional
 from .request import Reading
 
 _PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8")
 _TIFF_STARTS = (b"II", b"MM")
+_METADATA = ("zarr.json", ".zarray", ".zgroup")
+_SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".npy")
 
 
 def _mapped_npy(path: Path, dtype: str | None) -> Array:
@@ -50,7 +54,28 @@ def _npy(path: Path, reading: Reading) -> Image:
 
 
 def is_store(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+    return any((path / name).is_file() for name in _METADATA)
+
+
+def _not_a_store(path: Path) -> PoolError:
+    """Return the refusal of a folder or a URL, with the first thing in it that could be read."""
+    if is_remote(path) and not path.is_dir():
+        found = (
+            "is a file, and only a Zarr store is read at a URL: download it"
+            if path.exists()
+            else "does not exist, or may not be read"
+        )
+        return PoolError("input", f"{path} {found}.")
+    inside = sorted(itertools.islice(path.iterdir(), 1000), key=str)
+    if any(one.name.startswith(".poolhouse-") and one.is_file() for one in inside):
+        return PoolError("input", f"{path} is the draft of a store whose writing has not finished.")
+    images = (
+        one for one in inside if not one.name.startswith(".") and (one.suffix.lower() in _SUFFIXES or is_store(one))
+    )
+    advice = (
+        f"Give one image in it, such as {first}" if (first := next(images, None)) else "No image lies directly in it"
+    )
+    return PoolError("input", f"IN must be a file or a Zarr store, but {path} is a plain folder. {advice}.")
 
 
 def start_of(path: Path) -> bytes:
@@ -59,12 +84,17 @@ def start_of(path: Path) -> bytes:
 
 
 def _by_format(path: Path, reading: Reading) -> Image:
-    start = b"" if path.is_dir() else start_of(path)
+    is_folder = is_remote(path) or path.is_dir()
+    if path.name in (*_METADATA, ".zattrs"):
+        raise PoolError("input", f"it only describes a Zarr store; give its folder, {path.parent}.")
+    if is_folder and not is_store(path):
+        raise _not_a_store(path)
+    start = b"" if is_folder else start_of(path)
     if reading.series and not start.startswith(_TIFF_STARTS):
         raise refusal("series", "unset, as only a TIFF holds several images", reading.series)
     if start.startswith(np.lib.format.MAGIC_PREFIX):
         return _npy(path, reading)
-    if path.is_dir():
+    if is_folder:
         reader = "stores.reading"
     elif start.startswith(_TIFF_STARTS + _PICTURE_STARTS):
         reader = "tiff.reading" if start.startswith(_TIFF_STARTS) else "pictures"
@@ -79,7 +109,7 @@ def _by_format(path: Path, reading: Reading) -> Image:
 def open_image(path: Path, reading: Reading) -> Image:
     """Read what a file or a store says of itself. Only a PNG's or a JPEG's cells are decoded now."""
     _ = reading.limit  # a wrong limit is refused whatever the format
-    if stat.S_IFMT(path.stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
+    if not is_remote(path) and stat.S_IFMT(path.stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
         raise PoolError("input", f"IN must be a regular file or a folder; {path} is not.")
     with naming(path):
         image = _by_format(path, reading)

@@ -18,6 +18,7 @@ from .._errors import PoolError
 from .._types import Array
 from . import sidecars, units
 from .axes import ImageAxis
+from .compression import Compression
 from .image import Image
 from .meaning import Meaning, palette_of, telling, usual_roles
 from .optional import optional
@@ -63,6 +64,7 @@ def _header(picture: Any, exif: Any) -> Meaning:
         (ImageAxis("Y").sized(down, "inch"), ImageAxis("X").sized(across, "inch")),
         icc_profile=None if is_converted else info.get("icc_profile"),
         tags=telling({key: value for key, value in tags.items() if not key.startswith("Raw profile")}),
+        compression=Compression("other"),
         native={"png": chunks},
         extras=frozenset(name for name, is_there in extras.items() if is_there),
     )
@@ -103,7 +105,7 @@ def _as_raster(path: Path, driver: str, meaning: Meaning, reading: Reading) -> I
     """Return the picture as GDAL reads it, if it has a mask, or sidecars that say anything about its cells."""
     if not (sidecars.of_input(path) or (driver == "JPEG" and _may_have_a_mask(path))):
         return None
-    raster: Image = optional("rasters").read(path, driver, meaning, np.array(str(path.absolute())), reading)
+    raster: Image = optional("rasters.reading").read(path, driver, meaning, np.array(str(path.absolute())), reading)
     found = raster.meaning
     says_more = found.placement or found.has_mask or found.nodata is not None or found.bands
     if says_more or (found.tags, found.extras) != (meaning.tags, meaning.extras):

@@ -182,7 +182,9 @@ def pool_file(request: Request, service: Any = None) -> list[str]:
     """Write the output, and return the notes for the user. `service` is a client, if that is to do the arithmetic."""
 
     def output_of(found: PooledImage) -> Output:
-        return Output(request.output, found.layer.output_shape, found.layer.tensor_types, found.result)
+        return Output(
+            request.output, found.layer.output_shape, found.layer.tensor_types, found.result, request.compression
+        )
 
     image, given = unless_quantized(_loaded(request), request.keywords), request.keywords
     with explaining_nodata(image, given):

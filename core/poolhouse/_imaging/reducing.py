@@ -11,19 +11,20 @@ from typing import Any
 import numpy as np
 
 from .._arrays import cf
-from .._downsampling.operation import Downsampling, checked_downsample
+from .._downsampling.operation import Downsampling
+from .._downsampling.params import checked_downsample
 from .._downsampling.placement import Stride
 from .._errors import PoolError
 from .._layer.missing import stored_nodata
-from .._types import Array, type_name
-from .alpha import Weighing
+from .._types import Array, Tensors, type_name
+from .alpha import Alpha
 from .image import Converted, Image, Slices
 from .meaning import Meaning
 
 
 def check_early(keywords: dict[str, Any]) -> None:
-    """Refuse bad keywords of `downsample` before a large image is decoded. Factors need the image's axes."""
-    checked_downsample(keywords | ({"factors": 1} if keywords.get("factors") is not None else {}))
+    """Refuse bad keywords of `downsample` before a large image is decoded. Sizes need the image's axes."""
+    checked_downsample(keywords | {name: 1 for name in ("factors", "output_shape") if keywords.get(name) is not None})
 
 
 def with_nodata(image: Image, keywords: dict[str, Any], given: Any) -> Image:
@@ -89,58 +90,83 @@ class DownsampledImage:
     image: Image
     """The image has its calibration applied, if the output cannot carry that."""
     keywords: dict[str, Any]
-    """All the keywords of `downsample`, with a factor for each axis."""
+    """All the keywords of `downsample`, with a factor or a size for each axis."""
     work: Downsampling
-    weighing: Weighing | None
+    alpha: Alpha | None
+    weights: Image | None
+    """The user's weights, with the image's axes. Along each they have its size or one cell."""
 
     @property
     def strides(self) -> list[Stride]:
         """A projection's one cell is as deep as the stack was. Rows and columns keep their proportions."""
         sides = zip(self.image.meaning.letters, self.work.factors, self.image.shape, strict=True)
-        return [Stride(factor if letter in "YX" else min(factor, size or 1)) for letter, factor, size in sides]
+        steps = [factor if letter in "YX" else min(factor, size or 1) for letter, factor, size in sides]
+        return [Stride(int(step) if step.denominator == 1 else float(step)) for step in steps]
 
     @property
     def result(self) -> Meaning:
         """What the downsampled cells mean."""
         numbers = self.work.arithmetic
         meaning = self.image.meaning.after(numbers.op, numbers.out_type == numbers.in_type)
-        nodata = None if numbers.nodata is None else numbers.fill
+        nodata = numbers.fill if numbers.nodata is not None or math.isnan(numbers.fill) else None
         return replace(meaning.resampled(self.strides, self.work.output_shape), nodata=nodata)
 
-    @property
-    def block(self) -> list[int]:
-        """A piece of the image must hold whole blocks, and all the samples of a pixel if its alpha weighs them."""
-        whole = self.weighing and self.weighing.axis
-        return [self.image.shape[at] if at == whole else factor for at, factor in enumerate(self.work.factors)]
+    def least_piece(self, sizes: Sequence[int]) -> list[int]:
+        """Return these sizes of a piece of the image, with all the samples of a pixel if its alpha weighs them."""
+        return [self.image.shape[at] if self.alpha and at == self.alpha.axis else n for at, n in enumerate(sizes)]
 
     @property
     def bytes_per_cell(self) -> int:
-        return self.weighing.copies * self.weighing.dtype.itemsize if self.weighing else self.image.dtype.itemsize
+        """The memory that a cell takes while it is reduced, with its weights."""
+        return self.image.dtype.itemsize * (2 if self.alpha else 1) + (8 if self.weights else 0)
+
+    def inputs(self, cells: Array, region: Slices) -> Tensors:
+        """Return what the operation takes for these cells, which lie in this region of the image."""
+        weights = [self.alpha.weights(cells)] if self.alpha and self.alpha.is_weight else []
+        if self.weights:
+            sides = zip(region, self.weights.shape, strict=True)
+            weights.append(self.weights.read(tuple(part if size > 1 else slice(0, 1) for part, size in sides)))
+        inputs = {"input": self.alpha.masked(cells) if self.alpha else cells}
+        return inputs | {"weights": product(*weights)} if weights else inputs
 
 
-def _resolved(image: Image, keywords: dict[str, Any], weighs: bool) -> DownsampledImage:
+def product(first: Any, second: Any = None) -> Any:
+    """Multiply weights, which may be lazy, in a type that does not overflow."""
+    return first if second is None else first * second.astype(np.float64)
+
+
+def _resolved(image: Image, keywords: dict[str, Any], weighs: bool, weights: Image | None) -> DownsampledImage:
     meaning = image.meaning
     params = checked_downsample(keywords | {"nodata": meaning.nodata})
-    work = Downsampling.of(params, image.shape, image.dtype, meaning.has_mask)
-    axis, weighing = meaning.sample_axis, None
+    work = Downsampling.of(params, image.shape, image.dtype, meaning.has_mask, weights is not None)
+    axis, alpha = meaning.sample_axis, None
     has_alpha = "alpha" in meaning.roles and axis is not None and len(meaning.roles) == image.shape[axis] > 1
     if weighs and has_alpha and axis is not None and work.factors[axis] == 1 and max(work.factors) > 1:
-        weighing = Weighing(work.arithmetic, axis, meaning.roles.index("alpha"), meaning.has_mask)
-    return DownsampledImage(image, params.model_dump(), work, weighing)
+        alpha = Alpha(axis, meaning.roles.index("alpha"), params.op == "avg", work.arithmetic.nodata, meaning.has_mask)
+        work = Downsampling.of(params, image.shape, image.dtype, True, alpha.is_weight or weights is not None)
+    unused = "output_shape" if params.output_shape is None else "factors"
+    return DownsampledImage(image, params.model_dump(exclude={unused}), work, alpha, weights)
 
 
 def reduction(
-    image: Image, keywords: dict[str, Any], weighs: bool, holds: Callable[[DownsampledImage], bool]
+    image: Image,
+    keywords: dict[str, Any],
+    weighs: bool,
+    holds: Callable[[DownsampledImage], bool],
+    weights: Image | None = None,
 ) -> DownsampledImage:
-    """Decide how to downsample an image. `holds` says whether the output of a reduction can carry a calibration."""
+    """Decide how to downsample an image. `holds` says whether the output of a reduction can carry a calibration.
+
+    `weighs` says whether an alpha channel weighs the colours.
+    """
     params = checked_downsample(keywords)
     image, op, notes = with_nodata(image, keywords, params.nodata), params.op, [*notes_on_op(image.meaning, params.op)]
     if image.meaning.holds_labels and keywords.get("op") is None:
         op, notes = "mode", ["its values are labels or a palette's indices, so op is mode."]
     image, keywords = replace(image, notes=[*image.notes, *notes]), keywords | {"op": op}
     with explaining_nodata(image, keywords):
-        found = _resolved(image, keywords, weighs)
+        found = _resolved(image, keywords, weighs, weights)
         survives = calibration_survives(image.meaning, op, found.strides)
         if image.meaning.is_calibrated and not (survives and holds(found)):
-            return _resolved(calibrated(image), keywords, weighs)
+            return _resolved(calibrated(image), keywords, weighs, weights)
         return found

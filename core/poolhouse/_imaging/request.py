@@ -42,22 +42,35 @@ class Reading(NamedTuple):
 
 
 class Request(NamedTuple):
-    """A command's request as the user wrote it. Nothing is checked yet."""
+    """A command's request as the user wrote it. Nothing is checked yet. A path may also be a store's URL."""
 
     input: Path
     reading: Reading
     keywords: dict[str, Any]
     """The keywords of the operation that were given."""
     second: Path | None = None
-    """The file of the operation's second input, unless IN holds that too."""
+    """The file of the operation's second input or of its weights, unless IN holds that too."""
     output: Path = Path()
+    compression: str | None = None
     threads: int | None = None
     progress: Callable[[float], object] = lambda share: None
     """It is given the share of the work that each step did."""
 
 
+class Layout(NamedTuple):
+    """What the user asks of a pyramid. Sizes are written as factors are, and are not checked yet."""
+
+    factors: Sequence[Any]
+    """Those of each level, of which the last repeat. There may be none."""
+    levels: int | None = None
+    chunks: Any = None
+    shards: Any = None
+    """It is False if the user wants none."""
+    scheduler: str | None = None
+
+
 class Dataset(NamedTuple):
-    path: str
+    name: str
     dtype: str
     sizes: dict[str, int]
 

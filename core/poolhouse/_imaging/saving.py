@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import PoolError
+from .._errors import PoolError, refusal
 from .._files.npy import mapped_npy
 from .._files.staging import new_file, staged_file
 from .._machine import MEMORY_BYTES
 from .._types import DTYPES, Array, is_float
-from . import sidecars
+from . import compression, sidecars
 from .losses import in_words, lacking
 from .meaning import Meaning
 from .opening import open_image
@@ -30,9 +30,13 @@ _FORM_NAMES = {"imagej": "ImageJ", "ome": "OME"}
 _READ_BACK = Reading(max_image_bytes=sys.maxsize, keeps_palette=True)
 
 
-def checked_suffix(path: Path) -> str:
+def checked_suffix(path: Path, codec: str | None = None) -> str:
+    """Check what can be checked of an output before the input is read."""
     if path.suffix.lower() not in _SUFFIXES:
         raise PoolError("OUT", f"OUT must end in {', '.join(_SUFFIXES)}; got {path}.")
+    if codec is not None and _DRIVERS.get(path.suffix.lower()) != "GTiff":
+        raise refusal("compression", "unset unless OUT is a TIFF", codec)
+    compression.checked_codec(codec, compression.TIFF_CODECS, "a TIFF")
     return path.suffix.lower()
 
 
@@ -44,6 +48,8 @@ class Output:
     shape: tuple[int, ...]
     tensor_types: Mapping[str, str]
     meaning: Meaning
+    codec: str | None = None
+    """The compression that the user asked for."""
     notes: list[str] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -68,12 +74,39 @@ class Output:
             return not is_float(self.dtype) and len(self.meaning.calibrations) <= 1
         return self.form == "gdal" and not self.meaning.curve
 
+    def unsuitable_codecs(self) -> dict[str, str]:
+        """Return the codecs that this TIFF cannot have, each with the reason."""
+        meaning, size = self.meaning, math.prod(self.shape) * DTYPES[self.dtype].itemsize
+        found = {}
+        if self.form != "gdal" or self.dtype in ("int64", "uint64"):
+            found |= dict.fromkeys(
+                ("lerc", "lerc_deflate", "lerc_zstd"), "is only for a raster of floats, or of integers of up to 32 bits"
+            )
+        samples = 1 if meaning.sample_axis is None else self.shape[meaning.sample_axis]
+        is_exact = meaning.holds_labels or meaning.palette is not None or meaning.nodata is not None
+        if self.dtype != "uint8" or samples not in (1, 3) or is_exact:
+            found["jpeg"] = "changes values, and takes only grey or RGB uint8 without labels or nodata"
+        if self.form == "imagej" and size > optional("tiff.output").LARGEST_CLASSIC:
+            found |= dict.fromkeys(compression.TIFF_CODECS[1:], "cannot be used in an ImageJ TIFF of over 4 GB")
+        return found
+
+    def compress(self, unsuitable: dict[str, str]) -> None:
+        """Put the output's own compression in the place of its input's."""
+        dtype, meaning = DTYPES[self.dtype], self.meaning
+        has_floats = self.dtype in ("float32", "float64") and self.form != "imagej"  # ImageJ lacks their predictor
+        can_predict = has_floats or (dtype.kind in "iu" and dtype.itemsize <= 4)
+        predicts = not meaning.holds_labels and meaning.palette is None if can_predict else None
+        self.meaning = replace(
+            meaning, compression=compression.chosen(meaning.compression, self.codec, unsuitable, predicts)
+        )
+
     def _check(self) -> None:
         shape = list(self.shape)
         if len(self.tensor_types) > 1 and self.suffix != ".npz":
             raise PoolError("OUT", f"OUT must end in .npz to hold the indices too; got {self.path}.")
         if self.driver == "GTiff":
             optional("tiff.output").check(shape, self.dtype)
+            self.compress(self.unsuitable_codecs())
         elif self.driver:
             optional("pictures").check(shape, self.dtype, self.suffix, self.meaning.letters)
         size = math.prod(shape) * sum(DTYPES[kind].itemsize for kind in self.tensor_types.values())
@@ -99,7 +132,7 @@ class Output:
         pixels = tensors["output"]
         with new_file(draft) as file:
             if self.form == "gdal":
-                with optional("rasters").encoded(pixels, mask, self.meaning, self.driver) as encoded:
+                with optional("rasters.writing").encoded(pixels, mask, self.meaning, self.driver) as encoded:
                     file.write(encoded.pop(""))
                     return {ending: bytes(data) for ending, data in encoded.items()}
             if self.driver == "GTiff":
@@ -114,7 +147,7 @@ class Output:
     def _lacking(self, draft: Path) -> list[str]:
         return lacking(self.meaning, open_image(draft, _READ_BACK).meaning if self.driver else Meaning(()))
 
-    def _finish(self, draft: Path, beside: dict[str, bytes]) -> None:
+    def finish(self, draft: Path, beside: dict[str, bytes]) -> None:
         """Add the sidecars, and say in one note what the file itself does not hold."""
         lost, parts = self._lacking(draft), []
         if self.driver == "GTiff" and self.wanted_form in _FORM_NAMES and not self.form:
@@ -146,14 +179,35 @@ class Output:
                 raise PoolError("OUT", f"OUT must have another name, as GDAL would place its cells by {sidecar}.")
 
     @contextlib.contextmanager
+    def staged(self) -> Iterator[Path]:
+        """Yield where to write the file."""
+        outdated = sidecars.outdated_by_writing(self.path) if self.driver else []
+        with staged_file(self.path, "OUT", outdated) as draft:
+            yield draft
+            if self.driver:
+                self._check_others_sidecars(draft, outdated)
+
+    @contextlib.contextmanager
+    def explaining(self, draft: Path) -> Iterator[None]:
+        """Turn whatever goes wrong in writing into a refusal. Each format's library has errors of its own."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
+                raise
+            if isinstance(error, PoolError) and str(draft) not in str(error):
+                raise
+            cause = str(error).replace(str(draft), "what was written")
+            raise PoolError("OUT", f"{self.path} cannot be written: {cause}") from None
+
+    @contextlib.contextmanager
     def filling(self) -> Iterator[dict[str, Any]]:
         """Yield the tensors, to be filled; they then become the file. Only a .npy file may be larger than memory.
 
         If the meaning has a mask, that is among them as `mask`.
         """
         self._check()
-        outdated = sidecars.outdated_by_writing(self.path) if self.driver else []
-        with staged_file(self.path, "OUT", outdated) as draft:
+        with self.staged() as draft:
             tensors: dict[str, Any]
             if self.suffix == ".npy":
                 tensors = {"output": mapped_npy(draft, list(self.shape), self.dtype, "OUT")}
@@ -163,12 +217,5 @@ class Output:
                 tensors["mask"] = np.zeros(self.shape, bool)
             yield tensors
             mask = self._mask_to_store(tensors["output"], tensors.pop("mask")) if self.meaning.has_mask else None
-            try:
-                self._finish(draft, {} if self.suffix == ".npy" else self._write(draft, tensors, mask))
-            except Exception as error:  # each format's library has errors of its own
-                if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
-                    raise
-                cause = str(error).replace(str(draft), "what was written")
-                raise PoolError("OUT", f"{self.path} cannot be written: {cause}") from None
-            if self.driver:
-                self._check_others_sidecars(draft, outdated)
+            with self.explaining(draft):
+                self.finish(draft, {} if self.suffix == ".npy" else self._write(draft, tensors, mask))

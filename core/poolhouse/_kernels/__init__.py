@@ -8,7 +8,7 @@ from .backward import plan_gradient, plan_unpooling
 from .compiled import BackwardJob, Binding, Caller, RecentJobs, fingerprint, instruction_sets
 from .dispatch import instruction_set, reduce
 from .planner.recipe import accumulator_type
-from .reduction import BLOCK_CELLS, Arrays, Reduction
+from .reduction import BLOCK_CELLS, Arrays, Reduction, Shares
 
 __all__ = [
     "BLOCK_CELLS",
@@ -18,6 +18,7 @@ __all__ = [
     "Caller",
     "RecentJobs",
     "Reduction",
+    "Shares",
     "accumulator_type",
     "fingerprint",
     "instruction_set",

@@ -130,6 +130,7 @@ typedef int (*ph_square_fn)(const struct ph_square *);
 
 struct ph_gradient;                    /* it is in backward/backward.h */
 struct ph_summing;                     /* it is in summing/summing.h */
+struct ph_weighing;                    /* it is in weighing/weighing.h */
 typedef int (*ph_checkpoint_fn)(void); /* gives the milliseconds until the next, or -1 to stop the job */
 
 /* A NULL member means that the instruction set declines. */
@@ -162,9 +163,10 @@ typedef struct {
      * `apart` bytes from each other, and it may write one vector too many to each. */
     ph_deinterleave_fn (*deinterleaver)(int64_t item_bytes, int64_t taps);
     /* These run a whole job, and return -1 if it was stopped, 1 if there was no memory for it, and else 0. Memory
-     * limits them, so AVX-512 has neither, and takes those of AVX2. */
+     * limits them, so AVX-512 has none, and takes those of AVX2. */
     int (*gradient)(const struct ph_gradient *, int threads, ph_checkpoint_fn checkpoint);
     int (*global_sums)(const struct ph_summing *, int threads, ph_checkpoint_fn checkpoint);
+    int (*weigh)(const struct ph_weighing *, int threads, ph_checkpoint_fn checkpoint);
 } ph_isa;
 
 /* Return one of this CPU's instruction sets, which are numbered from the lowest, or NULL after the last. */

@@ -100,6 +100,7 @@ cdef extern from "abi.h" nogil:
         void *(*strips)(const void *, int64_t, int64_t) noexcept nogil
         void *gradient
         void *global_sums
+        void *weigh
 
     const char **ph_formula_names
     int128 ph_saturated(double)

@@ -36,4 +36,5 @@ include "planner/search.pxi"
 
 include "summing/call.pxi"
 include "gathering/call.pxi"
+include "weighing/call.pxi"
 include "backward/call.pxi"

@@ -1,8 +1,9 @@
-"""Choose between the two families of kernels, and run the choice.
+"""Choose among the families of kernels, and run the choice.
 
 The pooling kernels (planner/, driver/ and vector/) take up to three pooled axes, and cells that are all valid. The
 gathering kernels (gathering/) take any number of axes, skip missing cells and rank cells, but give no indices and do
-not requantize. Where both could do the work they give the same bits, and the quicker one is chosen.
+not requantize. Where both could do the work they give the same bits, and the quicker one is chosen. The weighing
+kernels (weighing/) take the blocks of `downsample` whose cells count unequally.
 """
 
 import functools
@@ -12,9 +13,9 @@ from collections.abc import Callable
 
 from .._errors import refusal
 from .._layer.missing import NONE_MISSING
-from . import gathering, passes
+from . import gathering, passes, weighing
 from .compiled import Binding, Gathering, InstructionSet, instruction_sets
-from .planner.bind import bind, has_vector_kernels, with_letters
+from .planner.bind import bind, has_vector_kernels, up_to_avx2, with_letters
 from .reduction import Arrays, Layouts, Reduction
 
 Method = Callable[[Arrays, int | None], None]
@@ -78,6 +79,8 @@ def _method_for_blocks(reduction: Reduction, isa: InstructionSet, layouts: Layou
 @functools.lru_cache(512)
 def _method(reduction: Reduction, isa: InstructionSet, layouts: Layouts) -> Method:
     """Choose how to run a reduction. With letters its arithmetic may be any framework's, and that decides."""
+    if reduction.shares:
+        return weighing.plan(reduction, reduction.shares, up_to_avx2(isa), layouts)
     if not reduction.letters:
         return _method_for_blocks(reduction, isa, layouts)
     if not reduction.arithmetic.gathers:
@@ -94,7 +97,7 @@ def reduce(
     reduction: Reduction, arrays: Arrays, threads: int | None, remember: Callable[[Binding], None] | None = None
 ) -> None:
     """Fill the output arrays. If one compiled call did it, `remember` gets that, to run it again without Python."""
-    x, validity, out, out_validity, _ = arrays
+    x, validity, out, out_validity = arrays[:4]
     validity_layout = None if validity is None else (validity.strides, validity.itemsize)
     out_validity_layout = None if out_validity is None else (out_validity.strides, out_validity.itemsize)
     layouts = (x.strides, x.itemsize), validity_layout, (out.strides, out.itemsize), out_validity_layout

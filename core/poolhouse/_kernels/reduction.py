@@ -24,6 +24,16 @@ def _interleaved_cells(layer: Layer) -> int:
     return cells if cells >= _FEWEST_INTERLEAVED else 0
 
 
+class Shares(NamedTuple):
+    """It marks blocks whose cells count unequally. It is the same for every part of an input, so their sums are too."""
+
+    last_axis: int
+    """The axis along which a block's sums are added last."""
+    block_units: int
+    """The product of the factors' numerators: a whole block's size, in units of which every share is a whole number."""
+    has_weights: bool
+
+
 class Reduction(NamedTuple):
     """What to compute, and over which windows. It decides every bit of the result, whichever kernels run it."""
 
@@ -40,6 +50,7 @@ class Reduction(NamedTuple):
     """Whether a float sum has so many terms that its total is kept in float64."""
     interleaves: bool = False
     """Whether it is a global sum of floats, which is added in the order of summing/order.hpp and not by columns."""
+    shares: Shares | None = None
 
     @staticmethod
     def of(layer: Layer) -> "Reduction":
@@ -71,6 +82,10 @@ class Arrays(NamedTuple):
     out: Array
     out_validity: Array | None = None
     indices: Array | None = None
+    weights: Array | None = None
+    """They have the shape of `x`, and are finite and not negative."""
+    out_weights: Array | None = None
+    """It receives each block's total weight, as float64, and has the strides of `out_validity`."""
 
 
 Layout = tuple[tuple[int, ...], int]

@@ -239,6 +239,7 @@ _ELSEWHERE = {
     "factors": ("ksize", "block_size", "scale_factors"),
     "nodata": ("fill_value", "no_data", "missing"),
 }
+_OPS_ELSEWHERE = {"mean": "avg", "average": "avg", "area": "avg", "maximum": "max", "minimum": "min", "med": "median"}
 
 
 def unknown_name(name: str, known: Sequence[str]) -> PoolError:
@@ -250,9 +251,11 @@ def unknown_name(name: str, known: Sequence[str]) -> PoolError:
 
 
 def _hint(name: str, given: Any) -> str:
-    """Return advice for a value that belongs to another parameter."""
+    """Return advice for a value that belongs to another parameter, or is another program's word."""
     if name == "dialect" and isinstance(given, str) and "/" in given:
         return " (what follows the slash goes in variant)"
+    if name == "op" and isinstance(given, str) and given.lower() in _OPS_ELSEWHERE:
+        return f" (did you mean {_OPS_ELSEWHERE[given.lower()]}?)"
     if name == "padding" and re.match(r"['(\[]*\d", shown(plain(given))):
         return " (a number of cells goes in explicit_paddings)"
     return ""

@@ -26,6 +26,11 @@ def gathering_bytes(op: str, taps: int) -> int:
     return strip + (8 * taps if op in ("mode", "median") else 0)
 
 
+def weighing_bytes(op: str, taps: int) -> int:
+    """Return the bytes for sorting a block of so many cells with their weights."""
+    return 16 * taps if op in ("mode", "median") else 0
+
+
 def gradient_bytes(axes: Sequence[Axis]) -> int:
     """Return the bytes for the notes on the windows that touch a tile, which is at most two windows wide."""
     pooled = [axis for axis in axes if axis.ksize > 1]

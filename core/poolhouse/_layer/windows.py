@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
+from fractions import Fraction
 from typing import NamedTuple
 
 
@@ -162,6 +163,15 @@ def same(size: int, ksize: int, stride: int, dilation: int, lower: bool) -> Axis
     total = max((outputs - 1) * stride + (ksize - 1) * dilation + 1 - size, 0)
     before = (total + lower) // 2
     return Axis(size, outputs, ksize, stride, dilation, before, total - before)
+
+
+def blocks(size: int, outputs: int, factor: int | Fraction) -> Axis:
+    """Return an axis of adjacent blocks. With a fractional factor they are adaptive, and neighbours share a cell."""
+    if factor.denominator == 1:
+        side = max(min(int(factor), size), 1)
+        return Axis(size, outputs, side, side)
+    longest, stride = (max(min(cells, size), 1) for cells in (int(factor) + 2, int(factor)))
+    return Axis(size, outputs, longest, stride, adaptive=True, whole=factor.numerator, parts=factor.denominator)
 
 
 def adaptive(size: int, outputs: int) -> Axis:

@@ -17,7 +17,8 @@ router = APIRouter()
 
 def _forms(kind: type[Operation]) -> str:
     names = " and ".join(f"`{name}`" for name in kind.input_names)
-    alone = "" if len(kind.input_names) > 1 else ", and a `.npy` or raw body is that tensor"
+    names += "".join(f" (and `{name}`, if there are any)" for name in kind.optional_names)
+    alone = "" if len(kind.input_names) > 1 else ", and a `.npy` or raw body is `input`"
     return (
         f"A JSON body holds {names} and the parameters. An `.npz` body holds {names}{alone}; the parameters then go in "
         "the query. The answer takes the request's form unless `Accept` names another."
@@ -43,7 +44,7 @@ pool = _route(
 _route(
     Downsampling,
     answers.DownsampleAnswer,
-    "Give one value for each block of `factors` cells, by NumPy's habits and no framework's.",
+    "Give one value for each block of `factors` cells, or reduce the input to `output_shape`.",
     routes.DOWNSAMPLE_EXAMPLES,
 )
 _route(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from poolhouse import PoolError
 from poolhouse._internal import DTYPES, Operation, Tensors, refusal, shown
 
 from .._exchange import Exchange, Reply, Work
@@ -40,7 +41,8 @@ def _from_json(exchange: Exchange, kind: type[Operation]) -> tuple[Operation, Te
     """Return the operation, its inputs, and whether the first came as base64."""
     document = Document(exchange.body, exchange.share)
     exchange.refuse_query()
-    fields = {name: document.fields.pop(name, None) for name in kind.input_names}
+    fields = {name: document.fields.pop(name, None) for name in (*kind.input_names, *kind.optional_names)}
+    fields = {name: field for name, field in fields.items() if field is not None or name in kind.input_names}
     resolve = kind.resolver(document.fields)
     x, as_base64 = document.tensor("input", fields.pop("input"))
     inputs = {"input": x} | {name: document.beside(x, name, field) for name, field in fields.items()}
@@ -50,13 +52,16 @@ def _from_json(exchange: Exchange, kind: type[Operation]) -> tuple[Operation, Te
 def _from_binary(exchange: Exchange, kind: type[Operation], form: str) -> tuple[Operation, Tensors, bool]:
     keywords = exchange.query_keywords()
     shape, dtype, pixel_stride = (keywords.pop(name, None) for name in ("shape", "dtype", "input_pixel_stride"))
+    for name in keywords.keys() & kind.optional_names:
+        advice = f"send a JSON body, or the file that {npz.saving((*kind.input_names, name))} writes"
+        raise PoolError(name, f"{name} is a tensor, so it cannot go in the query: {advice}.")
     resolve = kind.resolver(keywords)
     if form == RAW:
         inputs = {"input": binary.read_raw(exchange.body, shape, dtype, pixel_stride)}
     elif form == NPY:
         inputs = {"input": binary.read_npy(exchange.body, dtype)}
     else:
-        inputs = npz.read_npz(exchange.body, kind.input_names, dtype, exchange.share)
+        inputs = npz.read_npz(exchange.body, kind.input_names, kind.optional_names, dtype, exchange.share)
     if form != RAW and shape not in (None, own := list(inputs["input"].shape)):
         raise refusal("shape", f"unset or the input's own, {own}", shape)
     if pixel_stride is not None and (form != RAW or not resolve(inputs).may_end_in_channels):

@@ -36,11 +36,18 @@ class IndexTensor(Tensor):
     dtype: DtypeName | None = Field(None, description="An integer type. Default: int64.")  # type: ignore[assignment]
 
 
-_TENSORS = {"input": Tensor, "output_gradient": GradientTensor, "indices": IndexTensor}
+class WeightTensor(Tensor):
+    """How much each cell counts in an avg, a sum or a mode. It broadcasts against the input."""
+
+    dtype: DtypeName | None = Field(None, description="Default: float64.")  # type: ignore[assignment]
+
+
+_TENSORS = {"input": Tensor, "output_gradient": GradientTensor, "indices": IndexTensor, "weights": WeightTensor}
 
 
 def of_operation(kind: type[Operation]) -> type[BaseModel]:
     tensors: dict[str, Any] = {name: (_TENSORS[name], ...) for name in kind.input_names}
+    tensors |= {name: (_TENSORS[name] | None, None) for name in kind.optional_names}
     return create_model(f"{kind.name.title()}Request", __base__=kind.vocabulary, **tensors)
 
 

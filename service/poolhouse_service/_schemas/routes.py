@@ -104,12 +104,14 @@ _FP32 = {"name": "input", "shape": [1, 2, 2, 1], "datatype": "FP32", "data": [1,
 _INFERRED_MAX = {"inputs": [_FP32], "parameters": {"op": "max", "ksize": "2,2"}}
 _LABELS = {"input": {"dtype": "uint32", "data": [[7, 7, 2], [7, 5, 2]]}, "factors": [2, 2], "op": "mode"}
 _GAPS = {"input": {"data": [1, "NaN", 3, 5]}, "factors": 2, "nodata": "NaN"}
+_WEIGHTED = {"input": {"data": [[10, 10], [20, 20]]}, "weights": {"data": [[1], [0.5]]}, "factors": 2}
+_RESIZED = {"input": {"data": [0, 0, 90]}, "output_shape": [2]}
 _TIED = _MAX | {"input": {"shape": [1, 2, 2, 1], "data": [5, 5, 5, 5]}, "output_gradient": {"data": [[[[1]]]]}}
 _PLACES = {"input": {"data": [[[[4]], [[8]]]]}, "indices": {"data": [[[[3]], [[0]]]]}, "ksize": 2, "dialect": "pytorch"}
 _UNPOOLING = {"input": {"shape": [1, 2, 4, 4]}, "ksize": 2, "dialect": "pytorch", "to": "onnx", "unpool": True}
 
 POOL_EXAMPLES = {"max": _MAX, "quantized": _TIE}
-DOWNSAMPLE_EXAMPLES = {"labels": _LABELS, "gaps": _GAPS}
+DOWNSAMPLE_EXAMPLES = {"labels": _LABELS, "gaps": _GAPS, "weights": _WEIGHTED, "any size": _RESIZED}
 GRADIENT_EXAMPLES = {"tie": _TIED}
 UNPOOL_EXAMPLES = {"pytorch": _PLACES}
 SHAPE = _route(requests.ShapeRequest, ShapeAnswer, stem=_STEM)

@@ -138,9 +138,9 @@ class Document:
         return files.view(data, shape, DTYPES[dtype], parameter), True
 
     def beside(self, x: Array, parameter: str, given: Any) -> Array:
-        """Return a tensor that goes with the input `x`. By default indices are int64, and a gradient is as `x` is."""
+        """Return a tensor that goes with the input `x`. By default a gradient has its type, if that is a float's."""
         own = type_name(x.dtype)
-        default = "int64" if parameter == "indices" else own if is_float(own) else "float32"
+        default = {"indices": "int64", "weights": "float64"}.get(parameter, own if is_float(own) else "float32")
         return self.tensor(parameter, given, default)[0]
 
     def numbers(self, parameter: str, data: Any, shape: Any, dtype: str) -> Array:

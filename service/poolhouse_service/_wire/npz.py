@@ -37,14 +37,15 @@ def _naming_damage(name: str, what: str) -> Iterator[None]:
         raise malformed(f"{name} {what}: {cause}. {CURL_HINT}", name) from None
 
 
-def _members(archive: zipfile.ZipFile, names: tuple[str, ...]) -> dict[str, zipfile.ZipInfo]:
-    """Return the members in the order in which they lie. There must be one for each name, and no other."""
+def _members(archive: zipfile.ZipFile, names: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, zipfile.ZipInfo]:
+    """Return the members in the order in which they lie. There must be one for each of `names`."""
     members: dict[str, zipfile.ZipInfo] = {}
     advice = f"write the body with {saving(names)}"
     for member in sorted(archive.infolist(), key=lambda member: member.header_offset):
         name = member.filename.removesuffix(".npy")
-        if name not in names:
-            raise PoolError(name[:60] or "body", f"{shown(name)} is not a known array; {advice}.")
+        if name not in (*names, *optional):
+            known = f"write the body with {saving((*names, *optional))}"
+            raise PoolError(name[:60] or "body", f"{shown(name)} is not a known array; {known}.")
         if name in members:
             raise PoolError(name, f"{name} must be given once; the .npz file has it twice.")
         if member.flag_bits & _IS_ENCRYPTED:
@@ -72,8 +73,8 @@ def _array(name: str, data: memoryview, dtype: Any) -> Array:
         raise
 
 
-def read_npz(body: memoryview, names: tuple[str, ...], dtype: Any, share: Share) -> Tensors:
-    """Return the arrays with these names.
+def read_npz(body: memoryview, names: tuple[str, ...], optional: tuple[str, ...], dtype: Any, share: Share) -> Tensors:
+    """Return the arrays with these names, and those of the optional ones that are there.
 
     A stored array may start at any byte, so it is written back a little earlier, over the end of its member's header.
     """
@@ -81,7 +82,7 @@ def read_npz(body: memoryview, names: tuple[str, ...], dtype: Any, share: Share)
     file, arrays, end = ZipView(body, _PIECE, too_long), {}, 0
     with _naming_damage("body", "is not a whole .npz file"):
         archive = zipfile.ZipFile(file)
-    members = _members(archive, names)
+    members = _members(archive, names, optional)
     share.check_body(sum(member.file_size for member in members.values()))
     for name, member in members.items():
         if member.compress_type == zipfile.ZIP_DEFLATED:
@@ -97,4 +98,4 @@ def read_npz(body: memoryview, names: tuple[str, ...], dtype: Any, share: Share)
                 size += len(piece)
             end = start + member.compress_size
         arrays[name] = _array(name, data[:size], dtype)
-    return {name: arrays[name] for name in names}
+    return {name: arrays[name] for name in (*names, *optional) if name in arrays}

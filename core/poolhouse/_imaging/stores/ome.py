@@ -13,6 +13,8 @@ import numpy as np
 import pydantic
 from yaozarrs import v05
 
+from ..._downsampling.levels import cumulative
+from ..._downsampling.params import Factors
 from ..._errors import PoolError, shown
 from ..axes import ImageAxis
 from ..meaning import Band, Meaning, usual_roles
@@ -39,9 +41,6 @@ def _validated(given: Any) -> v05.Multiscale:
 
 def first_multiscale(path: Path, group: Any) -> v05.Multiscale:
     ome = attributes_of(group)
-    if not ome.get("multiscales"):
-        detail = f"IN must be an array or an image, but {path} is a group of {shown(sorted(group.keys()))}."
-        raise PoolError("input", detail)
     version = ome.get("version") or ome["multiscales"][0].get("version", "0.4")
     if version not in ("0.4", "0.5"):
         raise PoolError("input", f"IN must be OME-Zarr 0.4 or 0.5; {path} is {shown(version)}.")
@@ -147,9 +146,9 @@ def with_ground_sizes(meaning: Meaning) -> tuple[ImageAxis, ...]:
     return tuple(axis if axis.scale else axis.sized(sizes.get(axis.letter), "m") for axis in meaning.axes)
 
 
-def _dataset(level: int, axes: Sequence[ImageAxis], factors: Sequence[int]) -> dict[str, Any]:
-    """A cell's coordinate is that of its centre."""
-    blocks = [(axis.scale or 1.0, axis.offset or 0.0, float(f) ** level) for axis, f in zip(axes, factors, strict=True)]
+def _dataset(level: int, axes: Sequence[ImageAxis], factors: Factors) -> dict[str, Any]:
+    """`factors` lead from the first dataset to this one. A cell's coordinate is that of its centre."""
+    blocks = [(axis.scale or 1.0, axis.offset or 0.0, float(f)) for axis, f in zip(axes, factors, strict=True)]
     steps = [
         {"type": "scale", "scale": [scale * size for scale, _, size in blocks]},
         {"type": "translation", "translation": [offset + scale * (size - 1) / 2 for scale, offset, size in blocks]},
@@ -199,7 +198,7 @@ def attributes(
     meaning: Meaning,
     shape: Sequence[int],
     keywords: dict[str, Any],
-    levels: int,
+    steps: Sequence[Factors],
     range_of: Callable[[int], tuple[float, float]],
     mask: str | None = None,
 ) -> dict[str, Any]:
@@ -208,7 +207,7 @@ def attributes(
     multiscale = {
         "name": meaning.name,
         "axes": [{"name": axis.label, "type": axis.type, "unit": axis.unit} for axis in axes],
-        "datasets": [_dataset(level, axes, keywords["factors"]) for level in range(levels + 1)],
+        "datasets": [_dataset(at, axes, factors) for at, factors in enumerate(cumulative([(1,) * len(axes), *steps]))],
         "type": keywords["op"],
         "metadata": {"method": _METHOD, "version": importlib.metadata.version("poolhouse"), "kwargs": keywords}
         | ({"mask": mask} if mask else {}),

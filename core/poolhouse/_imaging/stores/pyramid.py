@@ -7,25 +7,28 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import zarr
 
+from ..._downsampling.params import Factors
 from ..._errors import PoolError, refusal
-from ..._files.staging import staged_folder
 from ..axes import for_ome_zarr, per_axis
+from ..compression import STORE_CODECS, checked_codec
 from ..image import Image
+from ..levels import Ladder, notes_on
 from ..losses import in_words, lacking
 from ..meaning import Meaning
 from ..opening import open_image
 from ..reducing import DownsampledImage, check_early, reduction
-from ..request import Dataset, Reading, Report, Request
-from . import ome, schedulers
-from .levels import writes
-from .tiling import Tiling, tiling_of
+from ..request import Dataset, Layout, Reading, Report, Request
+from ..weights import weights_for
+from . import ome, places, schedulers
+from .levels import StoredLevel
+from .tiling import Files, Tiling, files_of, tiling_of
 
 _MASK = "valid"
 
@@ -40,13 +43,6 @@ class _Multiscale:
     keywords: dict[str, Any]
     tiling: Tiling
     mask: str | None = None
-
-
-def _check_new(path: Path) -> None:
-    if path.suffix.lower() != ".zarr":
-        raise PoolError("OUT", f"OUT must end in .ome.zarr or .zarr; got {path}.")
-    if os.path.lexists(path):
-        raise PoolError("OUT", f"OUT must be new; {path} exists.")
 
 
 def _with_ome_axes(image: Image) -> Image:
@@ -64,24 +60,30 @@ def _holds_calibration(found: DownsampledImage) -> bool:
     return len(found.image.meaning.calibrations) == 1 and not found.image.meaning.curve
 
 
-def _reduction(image: Image, keywords: dict[str, Any], weighs: bool) -> DownsampledImage:
+def _reduction(image: Image, keywords: dict[str, Any], weighs: bool, weights: Image | None = None) -> DownsampledImage:
     if image.meaning.has_mask and image.dtype.kind == "f" and keywords.get("nodata", image.meaning.nodata) is None:
         keywords = keywords | {"nodata": math.nan}
-    found = reduction(image, keywords, weighs, _holds_calibration)
+    found = reduction(image, keywords, weighs, _holds_calibration, weights)
     if "bfloat16" in (image.dtype.name, found.keywords["output_dtype"]):
         raise refusal("output_dtype", "a type that Zarr has", "bfloat16")
     return found
 
 
-def _multiscale(folder: str, found: DownsampledImage, levels: int, chunks: Sequence[int] | None) -> _Multiscale:
-    tiling, meaning = tiling_of(found, levels, chunks), found.image.meaning
+def _as_stored(steps: Sequence[Factors]) -> list[Any]:
+    """Return the factors as `pyramid` takes them: one list if all levels have the same, and else one for each."""
+    listed = [[int(factor) if factor.denominator == 1 else float(factor) for factor in step] for step in steps]
+    return listed[0] if len(set(steps)) == 1 else listed
+
+
+def _multiscale(folder: str, found: DownsampledImage, steps: Sequence[Factors], files: Files) -> _Multiscale:
+    tiling, meaning = tiling_of(found, steps, files), found.image.meaning
     if len(found.result.bands) != len(meaning.bands):
         meaning = replace(meaning, bands=found.result.bands, native=dict(meaning.native) | {"omero": None})
     if found.result.roles:
         meaning = ome.with_roles_as_channels(meaning, found.image.dtype)
     if not found.result.holds_labels:
         meaning = replace(meaning, palette=None, native=dict(meaning.native) | {"image-label": None})
-    keywords = found.keywords | {"factors": [found.work.factors[at] for at in tiling.order]}
+    keywords = found.keywords | {"factors": _as_stored(tiling.steps or [(1,) * len(tiling.order)])}
     return _Multiscale(folder, meaning.transposed(tiling.order), keywords, tiling)
 
 
@@ -90,14 +92,23 @@ def _as_label_image(one: _Multiscale) -> _Multiscale:
     return replace(one, meaning=replace(one.meaning, native=dict(one.meaning.native) | {"image-label": label}))
 
 
-def _label_images(image: Image, main: _Multiscale, levels: int) -> Iterator[_Multiscale]:
-    """A label image is reduced along the axes that it shares with its image; but never across channels."""
-    factors = dict(zip(main.meaning.letters, main.keywords["factors"], strict=True)) | {"C": 1}
+def _label_images(image: Image, main: _Multiscale, layout: Layout) -> Iterator[_Multiscale]:
+    """A label image is reduced and sharded along the axes that it shares with its image; but never across channels."""
     for name, label in image.labels.items():
-        own = [factors.get(letter, 1) for letter in label.meaning.letters]
-        keywords = {"factors": own, "op": "mode", "edge": main.keywords["edge"]}
+
+        def shared(sizes: Sequence[Any], letters: str = label.meaning.letters) -> tuple[Any, ...]:
+            by_letter = dict(zip(main.meaning.letters, sizes, strict=True)) | {"C": 1}
+            return tuple(by_letter.get(letter, 1) for letter in letters)
+
+        steps = list(map(shared, main.tiling.steps))
+        keywords = {
+            "factors": steps[0] if steps else shared(main.keywords["factors"]),
+            "op": "mode",
+            "edge": main.keywords["edge"],
+        }
         found = _reduction(_with_ome_axes(label), keywords, weighs=False)
-        yield _as_label_image(_multiscale(f"labels/{name}", found, levels, None))
+        shards = shared(main.tiling.shards) if layout.shards and main.tiling.shards else layout.shards
+        yield _as_label_image(_multiscale(f"labels/{name}", found, steps, files_of(found, steps, None, shards)))
 
 
 def _without_masks(main: _Multiscale, taken: Sequence[str]) -> list[_Multiscale]:
@@ -115,32 +126,38 @@ def _without_masks(main: _Multiscale, taken: Sequence[str]) -> list[_Multiscale]
     return [replace(plain, mask=name), _as_label_image(mask)]
 
 
-def _range_of(folder: Path, one: _Multiscale, channel: int) -> tuple[float, float]:
+def _range_of(folder: Any, one: _Multiscale, channel: int) -> tuple[float, float]:
     """Return the least and the most of a channel's valid cells, in the smallest dataset that has their scale."""
     level = 0 if one.keywords["op"] == "sum" else len(one.tiling.levels) - 1
-    cells, axis = da.from_zarr(zarr.open_array(folder / str(level), mode="r")), one.meaning.band_axis
+    cells, axis = da.from_zarr(zarr.open_array(places.store_at(folder / str(level)), mode="r")), one.meaning.band_axis
     cells = cells if axis is None else cells[(slice(None),) * axis + (min(channel, cells.shape[axis] - 1),)]
     is_valid = da.isfinite(cells) & (True if one.meaning.nodata is None else cells != one.meaning.nodata)
     ends = da.compute(da.where(is_valid, cells, np.inf).min(), da.where(is_valid, cells, -np.inf).max())
     return (float(ends[0]), float(ends[1])) if ends[0] <= ends[1] else (0.0, 1.0)
 
 
-def _write_metadata(draft: Path, multiscales: Sequence[_Multiscale]) -> None:
+def _write_metadata(draft: Any, multiscales: Sequence[_Multiscale], levels: Sequence[StoredLevel]) -> None:
     """Write the image's own metadata last, so that a draft is never taken for an image."""
+
+    def store(name: Any) -> Any:
+        return places.store_at(draft / str(name) if name else draft, read_only=False)
+
+    for level in levels:
+        level.create(store(level.name))
     if names := [one.folder.removeprefix("labels/") for one in multiscales[1:]]:
-        zarr.create_group(draft / "labels", zarr_format=3, attributes={"ome": {"version": "0.5", "labels": names}})
+        zarr.create_group(store("labels"), zarr_format=3, attributes={"ome": {"version": "0.5", "labels": names}})
     for one in reversed(multiscales):
-        folder, levels = draft / one.folder, one.tiling.levels
+        folder, shape = draft / one.folder if one.folder else draft, one.tiling.levels[0].shape
         range_of = functools.partial(_range_of, folder, one)
-        described = ome.attributes(one.meaning, levels[0].shape, one.keywords, len(levels) - 1, range_of, one.mask)
+        described = ome.attributes(one.meaning, shape, one.keywords, one.tiling.steps, range_of, one.mask)
         tags = {key: value for key, value in one.meaning.tags.items() if key not in ome.KEYS}
         attributes = json.loads(json.dumps(tags, default=str)) | {"ome": described}
-        zarr.create_group(folder, zarr_format=3, attributes=attributes)
-        for between in Path(one.folder).parents[:-2]:
-            zarr.open_group(draft / between, mode="a", zarr_format=3)
+        zarr.create_group(store(one.folder), zarr_format=3, attributes=attributes)
+        for between in PurePosixPath(one.folder).parents[:-2]:
+            zarr.open_group(store(between), mode="a", zarr_format=3)
 
 
-def _notes(output: Path, draft: Path, multiscales: Sequence[_Multiscale]) -> Iterator[str]:
+def _notes(output: Any, draft: Any, multiscales: Sequence[_Multiscale]) -> Iterator[str]:
     main = multiscales[0]
     if main.meaning.is_calibrated:
         attributes = "the arrays' attributes scale_factor and add_offset"
@@ -148,40 +165,65 @@ def _notes(output: Path, draft: Path, multiscales: Sequence[_Multiscale]) -> Ite
     if main.mask:
         yield f"{output}: its mask is the label image {main.mask}; missing cells hold 0."
     for one in multiscales:
-        found = open_image(draft / one.folder, Reading()).meaning
+        found = open_image(draft / one.folder if one.folder else draft, Reading()).meaning
         found = replace(found, palette=one.meaning.palette if "label colours" in found.extras else None)
         if lost := lacking(one.meaning, found):
-            yield f"{output / one.folder}: it cannot hold the input's {in_words(lost)}."
+            yield f"{output / one.folder if one.folder else output}: it cannot hold the input's {in_words(lost)}."
 
 
-def write(request: Request, levels: int, chunks: Any, scheduler: str | None) -> Report:
-    _check_new(request.output)
-    check_early(request.keywords)
+def _planned(request: Request, layout: Layout) -> tuple[list[_Multiscale], list[str]]:
+    """Return the images of the store, of which the input's own is first, and the notes on what will be done."""
     image = open_image(request.input, request.reading)
     as_given, image = image.meaning.axes, _with_ome_axes(image)
     named = [axis._replace(name=given.name) for axis, given in zip(image.meaning.axes, as_given, strict=True)]
-    factors = per_axis(request.keywords.get("factors"), named, image.shape, "factors")
-    chunks = None if chunks is None else per_axis(chunks, named, image.shape, "chunks")
+    listed = [per_axis(one, named, image.shape, "factors") for one in layout.factors]
+    chunks = None if layout.chunks is None else per_axis(layout.chunks, named, image.shape, "chunks")
+    shards = (
+        layout.shards
+        if layout.shards is None or layout.shards is False
+        else per_axis(layout.shards, named, image.shape, "shards")
+    )
     name = os.fsencode(request.output.stem.removesuffix(".ome")).decode(errors="replace")
     image = image.meaning_with(name=image.meaning.name or name)
-    found = _reduction(image, request.keywords | {"factors": factors}, "alpha" not in request.reading.ignored)
-    main = _multiscale("", found, levels, chunks)
+    weights, weighs = weights_for(image, request.second, request.reading), "alpha" not in request.reading.ignored
+    # What the levels mean, and their type, depend on all the axes that any of them reduces.
+    factors = [max(sizes, key=lambda size: (size % 1 > 0, size)) for sizes in zip(*listed, strict=True)]
+    found = _reduction(image, request.keywords | {"factors": factors}, weighs, weights)
+    ladder = Ladder(image.shape, listed, found.work.trims)
+    files = files_of(found, [level.factors for level in ladder.levels[: layout.levels]], chunks, shards)
+    levels = ladder.chosen(layout.levels, files.chunks)
+    main = _multiscale("", found, [level.factors for level in levels], files)
     multiscales = _without_masks(main, list(image.labels)) if main.meaning.has_mask else [main]
-    multiscales += _label_images(image, main, levels)
+    notes = [f"{image.path}: {note}" for note in found.image.notes]
+    notes += [f"{request.output}: {note}" for note in notes_on(levels, layout.levels)]
+    return [*multiscales, *_label_images(image, main, layout)], notes
 
-    datasets = [
-        (one, f"{one.folder}/{k}".lstrip("/"), x) for one in multiscales for k, x in enumerate(one.tiling.levels)
+
+def write(request: Request, layout: Layout) -> Report:
+    codec = checked_codec(request.compression, STORE_CODECS, "a store") or STORE_CODECS[0]
+    if not layout.factors:
+        raise PoolError("factors", "factors is required for a store, such as 2 for an image or 1,2,2 for a stack.")
+    check_early(request.keywords | {"factors": 1})
+    places.check_new(request.output)
+    multiscales, notes = _planned(request, layout)
+    levels = [
+        StoredLevel(f"{one.folder}/{k}".lstrip("/"), x, one.tiling.chunks, one.tiling.shards, codec, one.meaning)
+        for one in multiscales
+        for k, x in enumerate(one.tiling.levels)
     ]
-    total = sum(level.size for _, _, level in datasets)
+    total = sum(level.cells.size for level in levels)
     turns = {key: turn for turn, key in enumerate(key for one in multiscales for key in one.tiling.turns)}
-    running = schedulers.on_threads(request.threads) if scheduler is None else schedulers.on_cluster(scheduler)
-    with running as run, staged_folder(request.output, _check_new) as draft:
-        arrays = [writes(level, draft, path, one.tiling.chunks, one.meaning) for one, path, level in datasets]
-        run(arrays, turns, lambda written: request.progress(written.item() / total))
-        _write_metadata(draft, multiscales)
-        notes = [*(f"{image.path}: {note}" for note in found.image.notes), *_notes(request.output, draft, multiscales)]
+    running = (
+        schedulers.on_threads(request.threads) if layout.scheduler is None else schedulers.on_cluster(layout.scheduler)
+    )
+    with places.drafted(request.output) as draft:
+        with running as run:
+            run([level.writes(draft) for level in levels], turns, lambda count: request.progress(count.item() / total))
+        _write_metadata(draft.root, multiscales, levels)
+        draft.marker.unlink()
+        notes += _notes(request.output, draft.root, multiscales)
     listed = []
-    for one, path, level in datasets:
-        sizes = {axis.label: size for axis, size in zip(one.meaning.axes, level.shape, strict=True)}
-        listed.append(Dataset(path, level.dtype.name, sizes))
+    for level in levels:
+        sizes = {axis.label: size for axis, size in zip(level.meaning.axes, level.cells.shape, strict=True)}
+        listed.append(Dataset(f"{request.output}/{level.name}", level.cells.dtype.name, sizes))
     return Report(listed, notes)

@@ -16,10 +16,12 @@ from ..._errors import PoolError, shown
 from ..._types import Array
 from .. import units
 from ..axes import ImageAxis
+from ..compression import Compression
 from ..image import Converted, Image, Slices
 from ..meaning import Band, Meaning, telling
 from ..request import Reading
-from . import ome
+from . import collections, ome
+from .places import store_at
 
 _LETTERS = {"time": "T", "channel": "C", "band": "C"} | {letter.lower(): letter for letter in "TCZYX"}
 _USED = (*cf.MISSING, *cf.PACKING, "_Unsigned", "units", "_ARRAY_DIMENSIONS", "coordinates", "grid_mapping", "_CRS")
@@ -62,13 +64,14 @@ def _image(path: Path, array: Any, meaning: Meaning, attributes: dict[str, Any],
     tags = {key: value for key, value in attributes.items() if key not in (*_USED, *used)}
     nodata = meaning.nodata if decoding.nodata is None else decoding.nodata
     meaning = replace(meaning, nodata=nodata, bands=bands, tags=dict(meaning.tags) | telling(tags))
-    return Image(path, cells, meaning, array.chunks, is_compressed=True, streams=True)
+    meaning = replace(meaning, compression=Compression("other" if array.compressors else "none"))
+    return Image(path, cells, meaning, array.chunks, is_compressed=True, streams=True, shards=array.shards)
 
 
 def _parent(path: Path) -> Any:
     """Return the group that holds this array or image, if there is one."""
     with contextlib.suppress(OSError, ValueError):
-        return zarr.open_group(path.resolve().parent, mode="r")
+        return zarr.open_group(store_at(path.resolve().parent), mode="r")
     return None
 
 
@@ -77,7 +80,7 @@ def _is_listed_as_labels(path: Path) -> bool:
     place = path.resolve()
     for folder in (one for one in place.parents if one.name == "labels"):
         with contextlib.suppress(OSError, ValueError):
-            listed = ome.attributes_of(zarr.open_group(folder, mode="r")).get("labels")
+            listed = ome.attributes_of(zarr.open_group(store_at(folder), mode="r")).get("labels")
             if isinstance(listed, list) and any(place.is_relative_to(folder / str(name)) for name in listed):
                 return True
     return False
@@ -171,6 +174,8 @@ def _variable(path: Path, array: Any, reading: Reading) -> Image:
 
 
 def read(path: Path, reading: Reading) -> Image:
-    node = zarr.open(path.absolute(), mode="r")  # a cluster's workers run in other folders
+    node = zarr.open(store_at(path), mode="r")
+    if isinstance(node, zarr.Group) and not collections.is_image(node):
+        raise collections.refusal_of(path, node)
     image = _ome_image(path, node, reading) if isinstance(node, zarr.Group) else _variable(path, node, reading)
     return image.meaning_with(holds_labels=True) if _is_listed_as_labels(path) else image

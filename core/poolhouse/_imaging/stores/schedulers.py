@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from dask.base import annotate, compute
@@ -10,6 +10,7 @@ from dask.callbacks import Callback
 
 from ..._errors import PoolError
 from ..._machine import default_threads
+from ..waiting import result_of
 
 Done = Callable[[Any], object]
 Run = Callable[[list[Any], dict[Any, int], Done], None]
@@ -31,11 +32,7 @@ def on_threads(threads: int | None) -> Iterator[Run]:
             compute(*arrays, scheduler=pool, optimize_graph=False)
 
     def run(arrays: list[Any], turns: dict[Any, int], done: Done) -> None:
-        # Dask waits without a time limit, and such a wait can sleep through a signal until a task ends.
-        scheduling = apart.submit(schedule, arrays, turns, done)
-        while not scheduling.done():
-            wait([scheduling], timeout=0.1)
-        scheduling.result()
+        result_of(apart.submit(schedule, arrays, turns, done))
 
     # Dask's own threads would run on after a failure.
     with ThreadPoolExecutor(threads or default_threads()) as pool, ThreadPoolExecutor(1) as apart:

@@ -1,4 +1,4 @@
-"""An array and its meaning as an uncompressed TIFF, in ImageJ's form, OME's, or tifffile's own."""
+"""An array and its meaning as a TIFF, in ImageJ's form, OME's, or tifffile's own."""
 
 import json
 import warnings
@@ -11,11 +11,12 @@ import tifffile
 
 from ..._errors import PoolError
 from ..._types import Array
+from ..compression import JPEG_QUALITY
 from ..meaning import Meaning
 from ..optional import optional
 from . import imagej, ome, tags
 
-_LARGEST_CLASSIC = 2**32 - 2**25
+LARGEST_CLASSIC = 2**32 - 2**25
 
 
 def check(shape: list[int], dtype: str) -> None:
@@ -32,7 +33,7 @@ def suits(form: str | None, shape: Sequence[int], dtype: str, meaning: Meaning) 
 def _description_options(pixels: Array, meaning: Meaning) -> dict[str, Any]:
     if meaning.form == "imagej":
         return imagej.options(pixels, meaning)
-    options = tags.resolution_options(meaning.axes) | {"ome": False, "bigtiff": pixels.nbytes > _LARGEST_CLASSIC}
+    options = tags.resolution_options(meaning.axes) | {"ome": False, "bigtiff": pixels.nbytes > LARGEST_CLASSIC}
     if meaning.form == "ome":
         return options | {"description": ome.description(pixels, meaning), "metadata": None}
     own = json.loads(json.dumps(tags.other_tags(meaning), default=str))
@@ -48,10 +49,14 @@ def write(file: BinaryIO, pixels: Array, meaning: Meaning) -> None:
     meaning = replace(meaning, axes=axes)
     options: dict[str, Any] = {"shape": pixels.shape, "dtype": pixels.dtype}
     options |= tags.colour_options(pixels, meaning) | _description_options(pixels, meaning)
-    geotiff = optional("rasters").geotiff_tags(meaning) if meaning.placement else []
+    geotiff = optional("rasters.writing").geotiff_tags(meaning) if meaning.placement else []
     options |= {"software": tags.software(pixels.shape, meaning), "extratags": tags.extra_tags(meaning) + geotiff}
-    # tifffile would copy an array whole before it writes it. It packs the bits of booleans itself.
+    # tifffile would copy an uncompressed array whole before it writes it. It packs the bits of booleans itself.
     pieces = (piece.tobytes() for piece in np.array_split(pixels.ravel(), 1 + pixels.nbytes // 2**24))
-    data = pixels if pixels.dtype == bool else pieces
+    codec, has_predictor = meaning.compression
+    data = pixels if pixels.dtype == bool or codec != "none" else pieces
+    if codec != "none":
+        options |= {"compression": "zlib" if codec == "deflate" else codec, "predictor": has_predictor}
+        options |= {"compressionargs": {"level": JPEG_QUALITY}} if codec == "jpeg" else {}
     with warnings.catch_warnings(action="ignore"):  # that an ImageJ file of over 4 GB has one directory
         tifffile.imwrite(file, data, **options)

@@ -13,6 +13,7 @@ from ..._errors import PoolError
 from ..._layer.missing import hidden_range
 from ..._types import Array
 from .. import sidecars
+from ..compression import Compression
 from ..image import Converted, Image, Slices
 from ..meaning import Meaning
 from ..optional import optional
@@ -22,12 +23,14 @@ from .cells import cells_in, chunks_of
 from .series import chosen, opened, refusing_damage, shared_files, side_images
 
 _LERC = 34887
+_CODECS = {1: "none", 5: "lzw", 8: "deflate", 32946: "deflate", 32773: "packbits", 34925: "lzma", 50000: "zstd"}
 _OF_SHAPED = {"shape", "axes", "truncated", *ome.SIZES.values(), *(f"{key}Unit" for key in ome.SIZES.values())}
 
 
 def _meaning(file: Any, series: Any, letters: str, shape: Sequence[int]) -> Meaning:
     page = series.keyframe
-    meaning = tags.meaning_of(page, letters)
+    compression = Compression(_CODECS.get(page.compression, "other"), page.predictor > 1)
+    meaning = replace(tags.meaning_of(page, letters), compression=compression)
     is_structured = page.shaped_description == page.description or page.is_imagej or page.is_ome
     if is_structured or vendors.vendors_of(file):  # it is no text, and would mislead a reader of the output
         meaning = replace(meaning, tags={key: one for key, one in meaning.tags.items() if key != tags.DESCRIPTION})
@@ -63,7 +66,7 @@ def _as_raster(image: Image, file: Any, series: Any, reading: Reading) -> Image:
     is_paged = len(series) == math.prod(outer) and image.shape[len(outer) :][:2] == (page.imagelength, page.imagewidth)
     names = [_name_in_gdal(path, file, one) for one in (series if is_paged else [page])]
     pages = np.reshape(names, outer if is_paged else [1] * len(outer))
-    raster: Image = optional("rasters").read(image.path, "GTiff", image.meaning, pages, reading)
+    raster: Image = optional("rasters.reading").read(image.path, "GTiff", image.meaning, pages, reading)
     if is_paged and (not outer or page.compression == _LERC):
         return raster
     if page.compression == _LERC:  # tifffile would pass over the mask inside the data

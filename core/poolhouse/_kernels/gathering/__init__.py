@@ -14,7 +14,7 @@ from ..compiled import Gathering, InstructionSet
 from ..planner.recipe import accumulator_type
 from ..reduction import ONE_CELL, Layout, Layouts, Reduction
 
-_TAPS_PER_THREAD = 1 << 17
+TAPS_PER_THREAD = 1 << 17
 _FEWEST_LANES = 8
 _MOST_PACKED_BYTES = 32
 _MOST_BAND_CHANNELS, _MOST_BAND_CELLS = 256, 1 << 16
@@ -48,7 +48,7 @@ def _summation(reduction: Reduction) -> tuple[str, str]:
 
 
 @functools.lru_cache(256)
-def _limits(numbers: Arithmetic) -> tuple[bool, tuple[Any, Any], Detour | None]:
+def limits_of(numbers: Arithmetic) -> tuple[bool, tuple[Any, Any], Detour | None]:
     """Return whether results are clamped, their bounds in the type that a kernel stores, and their detour."""
     clamps = numbers.result_bounds() != full_range(numbers.out_type)
     stored = numbers.out_type if numbers.kind is Kind.SUM else numbers.in_type
@@ -101,10 +101,10 @@ def plan(reduction: Reduction, isa: InstructionSet, layouts: Layouts) -> Gatheri
     ]
     axes = [reduction.axes[at] for at in kept]
     taps = math.prod(axis.most_taps for axis in axes)
-    threads = math.prod(axis.outputs for axis in axes) * taps // _TAPS_PER_THREAD
+    threads = math.prod(axis.outputs for axis in axes) * taps // TAPS_PER_THREAD
     gathering = Gathering(isa, threads, default_threads)
     sum_type, order = _summation(reduction)
-    clamps, bounds, detour = _limits(numbers)
+    clamps, bounds, detour = limits_of(numbers)
     gathering.set_rule(numbers, steps, sum_type, order, clamps, bounds, detour)
     inputs = [layout for layout in steps[:2] if layout]
     nearest = sorted(range(len(axes)), key=lambda at: abs(inputs[0][0][at]))

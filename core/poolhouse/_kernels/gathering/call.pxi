@@ -104,18 +104,26 @@ cdef class Gathering:
         """Return whether a kernel for bands takes this job's rule, for so many taps."""
         return self.isa.strips != NULL and self.isa.strips(&self.job.rule, taps, PH_BAND) != NULL
 
-    def __call__(self, arrays, threads):
-        cdef ph_gathering job = self.job
+    cdef int thread_count(self, threads) except -1:
+        return min(self.useful_threads, threads or self.default_threads()) if self.useful_threads > 1 else 1
+
+    cdef int bind(self, ph_gathering *job, arrays) except -1:
+        """Copy the job, and point the copy at these arrays."""
         cdef cnp.ndarray array
-        cdef int which, failed, count = self.useful_threads
-        if count > 1:
-            count = min(count, threads or self.default_threads())
+        cdef int which
+        job[0] = self.job
         for which in range(PH_ARRAYS):
             # An absent validity is never read, but a pointer that moves must not be NULL.
             array = arrays[which - 1] if arrays[which] is None else arrays[which]
             job.data[which] = cnp.PyArray_BYTES(array)
             if which < PH_OUTPUT:
                 job.limit[which] = end_of(array)
+        return 0
+
+    def __call__(self, arrays, threads):
+        cdef ph_gathering job
+        cdef int failed, count = self.thread_count(threads)
+        self.bind(&job, arrays)
         with nogil:
             failed = ph_gather(&job, self.isa, count, checkpoint)
         if failed:

@@ -21,9 +21,9 @@ static ph_reducers reducers(const ph_accumulation *how) {
 #endif
 
 #ifdef PH_AVX512
-#define WHOLE_JOBS nullptr, nullptr
+#define WHOLE_JOBS nullptr, nullptr, nullptr
 #else
-#define WHOLE_JOBS gradient, global_sums
+#define WHOLE_JOBS gradient, global_sums, weigh
 #endif
 
 extern "C" const ph_isa PH_JOIN(ph_, PH_ISA) = {PH_QUOTE(PH_ISA), BYTES,     SHUFFLES,  reducers,  finisher,

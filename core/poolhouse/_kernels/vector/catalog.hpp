@@ -19,6 +19,7 @@ ph_strip_fn strips(const ph_rule *, i64 taps, i64 taps_per_line);
 ph_deinterleave_fn deinterleaver(i64 item_bytes, i64 taps);
 int gradient(const ph_gradient *, int threads, ph_checkpoint_fn checkpoint);
 int global_sums(const ph_summing *, int threads, ph_checkpoint_fn checkpoint);
+int weigh(const ph_weighing *, int threads, ph_checkpoint_fn checkpoint);
 }  // namespace PH_SPACE
 
 namespace {

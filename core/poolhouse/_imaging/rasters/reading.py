@@ -1,45 +1,35 @@
-"""Georeferenced rasters, and other files that follow GDAL's conventions. rasterio reads and writes them."""
+"""A raster as an `Image`."""
 
-import base64
 import contextlib
 import dataclasses
-import io
-import math
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import rasterio
-import tifffile
-from rasterio.control import GroundControlPoint
-from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning
-from rasterio.rpc import RPC
+from rasterio.enums import MaskFlags
 from rasterio.windows import Window
 
-from .._arrays.cf import Calibration
-from .._downsampling.placement import Placement
-from .._errors import PoolError
-from .._types import Array
-from . import classes, sidecars
-from .axes import ImageAxis
-from .image import Image, Slices
-from .meaning import INVERTED, PREMULTIPLIED, RGB, Band, Meaning, is_grey_ramp, palette_of, telling, usual_roles
-from .request import Reading
+from ..._arrays.cf import Calibration
+from ..._downsampling.placement import Placement
+from ..._errors import PoolError
+from ..._types import Array
+from .. import classes, sidecars
+from ..axes import ImageAxis
+from ..compression import Compression
+from ..image import Image, Slices
+from ..meaning import INVERTED, PREMULTIPLIED, Band, Meaning, is_grey_ramp, palette_of, telling
+from ..request import Reading
+from . import SETTINGS
 
-for _category in (NotGeoreferencedWarning, NodataShadowWarning):
-    warnings.filterwarnings("ignore", category=_category)
-
-_SETTINGS = {"GDAL_ERROR_ON_LIBJPEG_WARNING": True, "GDAL_TIFF_INTERNAL_MASK": True, "GDAL_PAM_ENABLED": True}
 _READ_DOMAINS = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "RPC", "COLOR_PROFILE", "EXIF", "xml:XMP")
 
 
 @contextlib.contextmanager
 def _opened(name: Path | str, driver: str) -> Iterator[Any]:
-    with rasterio.Env(**_SETTINGS), rasterio.open(name, driver=driver) as dataset:
+    with rasterio.Env(**SETTINGS), rasterio.open(name, driver=driver) as dataset:
         yield dataset
 
 
@@ -163,6 +153,13 @@ def _unused_sidecars(path: Path, dataset: Any) -> Iterator[str]:
             yield f"sidecar {sidecar.name}"
 
 
+def _compression(dataset: Any, stored: Meaning) -> Compression:
+    """GDAL also knows of the second codec that LERC may have, and of cells that are packed into fewer bits."""
+    name = dataset.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", "").lower()
+    is_packed = "NBITS" in dataset.tags(1, ns="IMAGE_STRUCTURE") and stored.compression.codec == "none"
+    return Compression(name) if name.startswith("lerc") else Compression("other") if is_packed else stored.compression
+
+
 def _meaning(path: Path, dataset: Any, stored: Meaning, reading: Reading) -> Meaning:
     """Lay what GDAL finds over what the file's own tags say."""
     bands, colours = _bands(dataset, classes.read(path)), {} if stored.form else _colours(dataset, stored)
@@ -174,6 +171,7 @@ def _meaning(path: Path, dataset: Any, stored: Meaning, reading: Reading) -> Mea
         nodata=_nodata(dataset),
         has_mask=_needs_mask(dataset, reading),
         holds_labels=has_classes or keeps_labels or colours.get("palette") is not None,
+        compression=_compression(dataset, stored),
         bands=bands if bands and "C" not in stored.letters else stored.bands,
         placement=_placement(dataset),
         tags=dict(stored.tags) | _tags(dataset),
@@ -198,118 +196,3 @@ def read(path: Path, driver: str, stored: Meaning, pages: Array, reading: Readin
     image = Image(path, cells, meaning, list(map(min, chunks, shape)), (), is_compressed, streams=not is_compressed)
     has_table = any(one.suffix.lower() == ".dbf" for one in sidecars.of_input(path))
     return replace(image, shared_files=[path]) if has_table else image
-
-
-def _as_bands(array: Array, letters: str) -> Array:
-    return array[None] if array.ndim == 2 else np.moveaxis(array, -1, 0) if letters.startswith("YX") else array
-
-
-def _creation_options(meaning: Meaning, driver: str, roles: Sequence[str]) -> dict[str, Any]:
-    options: dict[str, Any] = {}
-    if meaning.icc_profile:
-        options["source_icc_profile"] = base64.b64encode(meaning.icc_profile).decode()
-    if driver != "GTiff":
-        return options | ({"quality": 95} if driver == "JPEG" else {})
-    if meaning.palette is None:  # left to itself, GDAL takes the bands of bytes for colours and alpha
-        kind = "RGB" if tuple(roles[:3]) == RGB else "MINISWHITE" if roles[0] == INVERTED else "MINISBLACK"
-        options["photometric"] = kind
-    if PREMULTIPLIED in roles:
-        options["alpha"] = "PREMULTIPLIED"
-    return options | {"interleave": "pixel" if meaning.letters.startswith("YX") else "band"}
-
-
-def _place(dataset: Any, meaning: Meaning) -> None:
-    crs, transform, gcps, rpcs = meaning.placement or Placement()
-    if "AREA_OR_POINT" in meaning.tags and not gcps:  # with it, GDAL would read the points back a cell off
-        dataset.update_tags(AREA_OR_POINT=meaning.tags["AREA_OR_POINT"])
-    system = rasterio.CRS.from_wkt(crs) if crs else rasterio.CRS()
-    if gcps and not transform:
-        dataset.gcps = [GroundControlPoint(**point) for point in gcps], system
-    elif crs:
-        dataset.crs = system
-    if transform:
-        dataset.transform = rasterio.Affine.from_gdal(*transform)
-    if rpcs:
-        dataset.rpcs = RPC(**rpcs)
-
-
-def _tag(dataset: Any, tags: Any, band: int = 0, domain: str | None = None) -> None:
-    dataset.update_tags(band, domain, **{key: value for key, value in tags.items() if key not in ("bidx", "ns")})
-
-
-def _describe(dataset: Any, meaning: Meaning, roles: Sequence[str]) -> None:
-    _place(dataset, meaning)
-    _tag(dataset, {key: value for key, value in meaning.tags.items() if key != "AREA_OR_POINT"})
-    for domain, tags in meaning.native.get("gdal", {}).items():
-        _tag(dataset, tags, domain=domain)
-    if meaning.palette is not None:
-        entries = meaning.palette[: 256 ** np.dtype(dataset.dtypes[0]).itemsize] >> 8
-        dataset.write_colormap(1, dict(enumerate(map(tuple, entries.tolist()))))
-        roles = ["palette", *roles[1:]]
-    if roles[0] != INVERTED:
-        known = ColorInterp.__members__ | {PREMULTIPLIED: ColorInterp.alpha}
-        dataset.colorinterp = [known.get(role, ColorInterp.undefined) for role in roles]
-    if meaning.holds_labels and meaning.palette is None:
-        dataset.update_tags(1, LAYER_TYPE="thematic")
-    bands = meaning.bands * (dataset.count if len(meaning.bands) == 1 else 1)
-    if meaning.is_calibrated:
-        dataset.scales, dataset.offsets = zip(*(band.calibration for band in bands), strict=True)
-    for index, band in enumerate(bands, 1):
-        dataset.set_band_description(index, band.name or "")
-        dataset.set_band_unit(index, band.unit or "")
-        for domain, tags in [(None, band.tags), *band.domains.items()]:
-            _tag(dataset, tags, index, domain)
-
-
-def _write_cells(dataset: Any, bands: Array, missing: Array | None) -> None:
-    """Write some rows at a time, as rasterio copies what it is given."""
-    rows = math.ceil(2**24 / bands[:, 0].nbytes)
-    for top in range(0, dataset.height, rows):
-        part = bands[:, top : top + rows]
-        dataset.write(part, window=Window(0, top, dataset.width, part.shape[1]))
-    if missing is not None:
-        dataset.write_mask(~missing)
-
-
-@contextlib.contextmanager
-def encoded(pixels: Array, mask: Array | None, meaning: Meaning, driver: str) -> Iterator[dict[str, memoryview]]:
-    """Yield the bytes of a raster and of its sidecars, by what each adds to the raster's name.
-
-    They are made in memory, as GDAL does not report every write that fails. All bands must share the mask.
-    """
-    bands = _as_bands(pixels, meaning.letters)
-    count, height, width = bands.shape
-    plain = usual_roles(count) if driver != "GTiff" else ("gray", *["undefined"] * (count - 1))
-    roles = meaning.roles if len(meaning.roles) == count else plain
-    if driver == "JPEG" or (driver == "PNG" and (count > 1 or pixels.dtype != np.uint8)):
-        meaning = replace(meaning, palette=None)
-    # A JPEG's values are not exact, and neither is the float that rasterio takes for a large integer.
-    is_exact = driver != "JPEG" and (pixels.dtype.kind == "f" or abs(meaning.nodata or 0) < 2**53)
-    nodata, missing = meaning.nodata if is_exact else None, None
-    if mask is not None:
-        missing = _as_bands(mask, meaning.letters)[0]
-    elif nodata is None and meaning.nodata is not None:
-        missing = (bands == meaning.nodata).all(0)
-    with rasterio.Env(**_SETTINGS), contextlib.ExitStack() as stack:
-        main = stack.enter_context(rasterio.MemoryFile(filename="raster"))
-        files = {"": main}
-        for ending in (".aux.xml", ".msk"):
-            beside = rasterio.MemoryFile(dirname=Path(main.name).parent.name, filename=f"raster{ending}")
-            files[ending] = stack.enter_context(beside)
-        options = _creation_options(meaning, driver, roles)
-        with main.open(driver, width, height, count, dtype=pixels.dtype.name, nodata=nodata, **options) as dataset:
-            _describe(dataset, meaning, roles)
-            _write_cells(dataset, bands, missing)
-        found: dict[str, Any] = {ending: memoryview(file.getbuffer()) for ending, file in files.items() if len(file)}
-        if any(band.classes for band in meaning.bands):
-            found[".aux.xml"] = classes.added_to(bytes(found.get(".aux.xml", b"")), meaning.bands)
-        yield found
-
-
-def geotiff_tags(meaning: Meaning) -> list[Any]:
-    """Return the tags that GDAL writes for this placement, for a stack that tifffile writes."""
-    with rasterio.MemoryFile() as file:
-        with file.open("GTiff", 1, 1, 1, dtype="uint8") as dataset:
-            _place(dataset, meaning)
-        with tifffile.TiffFile(io.BytesIO(file.read())) as tiff:
-            return [tag.astuple() for tag in tiff.pages.first.tags.values() if tag.code >= 2**15]
