@@ -50,7 +50,9 @@ def weighted(factor, by, has_gaps):
         counted = weights.where(x.notnull()) if has_gaps else weights.broadcast_like(x[0])
         return (x * weights).coarsen(blocks).sum() / counted.coarsen(blocks).sum()
 
-    ours = functools.partial(poolhouse.downsample, x, blocks, weights=weights, nodata=np.nan, threads=1)
+    ours = functools.partial(
+        poolhouse.downsample, x, blocks, weights=weights, nodata=np.nan if has_gaps else None, threads=1
+    )
     xarray.testing.assert_allclose(ours(), theirs().transpose(*x.dims), rtol=1e-4)
     return best_times({"poolhouse": ours, "peer": theirs}, seconds=0.1, rounds=2)
 

@@ -347,9 +347,17 @@ BAD_INPUTS = {
         ("in.npy out.npy", "OUT must end in"),
         ("in.npy missing/out.zarr", "missing/out.zarr: No such file"),
         ("missing.npy out.zarr", "missing.npy: No such file"),
-        ("in.npy out.zarr --factors 2", "factors must be a positive integer for each of z,y,x"),
+        ("in.npy out.zarr --factors 2", "factors must be a number from 1 up for each of z,y,x"),
         ("in.npy out.zarr --factors 0,2,2", "factors must"),
-        ("in.npy out.zarr --factors 1,2,2.5", "factors must"),
+        ("in.npy out.zarr --factors 1,2,0.5", "factors must"),
+        ("in.npy out.zarr --factors 1,2,2/", "factors must"),
+        ("in.npy out.zarr --factors 1,2,2/1,2,2/2,2,2", "levels must be at least 3"),
+        ("in.npy out.zarr --chunks 2,4,4 --shards 2,6,8", "shards must be a multiple of the chunks"),
+        ("in.npy out.zarr --shards 0,8,8", "shards must"),
+        ("in.npy out.zarr --compression lzw", "compression must be one of blosc"),
+        ("in.npy out.zarr --op mean", "did you mean avg?"),
+        ("in.npy ftp://host/out.zarr", "a URL that starts with s3://"),
+        ("in.npy out.tif", "a GeoTIFF holds rows, columns and bands"),
         ("in.npy out.zarr --factors c=2,x=2", "factors must"),
         ("in.npy out.zarr --factors x=2,x=3", "factors must"),
         ("in.npy out.zarr --factors y=2,x", "factors must"),
@@ -372,7 +380,7 @@ BAD_INPUTS = {
         ("short.tif out.zarr", "short.tif"),
         ("notes.txt out.zarr", "notes.txt"),
         ("pipe out.zarr", "regular file"),
-        ("folder out.zarr", "folder cannot be read"),
+        ("folder out.zarr", "folder is a plain folder"),
         ("complex.zarr out.zarr", "holds complex128"),
         ("earth.zarr out.zarr", "axes must be given"),
         ("group.zarr out.zarr", "a group of ['inner']"),
@@ -402,10 +410,10 @@ def test_an_existing_store_is_left_alone(pyramid, shell):
 def test_a_store_that_appears_meanwhile_is_left_alone(pyramid, shell, monkeypatch):
     write = levels._write
 
-    def racing(array, draft, path, block, block_info):
-        assert not (path.parent / "zarr.json").exists()  # the draft is no image yet
+    def racing(array, draft, block, block_info):
+        assert not list(draft.root.rglob("zarr.json"))  # nothing in the draft can be opened yet
         os.makedirs("out.zarr/theirs", exist_ok=True)
-        return write(array, draft, path, block, block_info)
+        return write(array, draft, block, block_info)
 
     monkeypatch.setattr(levels, "_write", racing)
     assert shell("pyramid in.npy out.zarr --factors 1,2,2 --levels 1")[0] == 2

@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import xarray
 
 import poolhouse
 from poolhouse_client import Client, LimitError, PoolError, _parts
@@ -14,6 +15,7 @@ from tests.core.test_described_arrays import STORED, decoded, netcdf_variable
 
 RNG = np.random.default_rng(0)
 IMAGE = RNG.integers(0, 5, (101, 123)).astype(np.uint32)
+GRID = xarray.DataArray(IMAGE, {"y": np.arange(101)}, ("y", "x"))
 MASKED = np.ma.masked_equal([[1, -9999], [3, 5]], -9999)
 POOL = {"op": "avg", "ksize": 2, "data_format": "HW"}
 
@@ -38,6 +40,11 @@ def test_it_has_the_librarys_arguments():
         (np.where(IMAGE, RNG.normal(size=IMAGE.shape), np.nan), (5, 3), {"nodata": np.nan}),
         (RNG.normal(size=(3, 41, 43, 2)).astype(np.float32), (2, 4, 4, 1), {}),
         (IMAGE[:0], 2, {}),
+        (IMAGE, (1.5, 7 / 3), {"op": "sum"}),
+        (IMAGE, (2.5, 1.1), {"edge": "trim", "op": "mode", "weights": RNG.random(123)}),
+        (IMAGE[:100, :120], None, {"output_shape": (40, 90), "weights": RNG.integers(1, 9, (100, 1))}),
+        (IMAGE, None, {"output_shape": (None, 50), "weights": RNG.random(IMAGE.shape), "output_dtype": "float64"}),
+        (GRID, None, {"output_shape": {"x": 41}, "weights": GRID.y + 1.0}),
     ],
 )
 def test_whole_or_in_parts_it_equals_the_library(connect, server, strict, x, factors, p):
@@ -58,9 +65,13 @@ def test_progress_and_an_out_that_overlaps(connect, strict, capsys):
 def test_refusals(connect, server, progress):
     client = connect(server.url)
     for name, x, factors, p in [
-        *(("factors", IMAGE, bad, {}) for bad in (None, 0, 1.5, True, "2", [2], [2, np.inf], 2**41, {"y": 2})),
+        *(("factors", IMAGE, bad, {}) for bad in (None, 0, 0.5, True, "2", [2], [2, np.inf], 2**41, {"y": 2})),
         ("factors", IMAGE[None], 2, {}),
         ("input", 3, 2, {}),
+        ("input", xarray.Dataset({"a": ("x", [1, 2])}), {"x": 2}, {}),
+        ("output_shape", IMAGE, 2, {"output_shape": (3, 3)}),
+        *(("output_shape", IMAGE, None, {"output_shape": bad}) for bad in (3, [3], [3, 0], [3, 124], [3, 2.5])),
+        *(("weights", IMAGE, 2, {"weights": bad}) for bad in (-1, np.nan, [1, 1], MASKED)),
         ("edge", IMAGE, 2, {"edge": "pad"}),
         ("nodata", IMAGE, 2, {"nodata": -1}),
         ("out", IMAGE, 2, {"out": np.zeros((51, 62))}),

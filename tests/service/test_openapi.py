@@ -166,7 +166,8 @@ def test_pool_and_infer(api):
 
 def test_downsample(api):
     examples = api.document["paths"]["/downsample"]["post"]["requestBody"]["content"]["application/json"]["examples"]
-    assert [api.ask("/downsample", one["value"])["output"]["data"] for one in examples.values()] == [[7, 2], [1, 4]]
+    answers = [api.ask("/downsample", one["value"])["output"]["data"] for one in examples.values()]
+    assert answers == [[7, 2], [1, 4], [pytest.approx(40 / 3)], [0, 60]]
     for x in (np.ones(2, bool), np.full(2, 2**64 - 1, np.uint64)):
         for given in (tensor(x), described(x) | {"data": x.tolist()}):
             api.ask("/downsample", {"input": given, "factors": 2, "op": "max"})

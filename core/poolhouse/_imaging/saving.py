@@ -77,7 +77,7 @@ class Output:
     def unsuitable_codecs(self) -> dict[str, str]:
         """Return the codecs that this TIFF cannot have, each with the reason."""
         meaning, size = self.meaning, math.prod(self.shape) * DTYPES[self.dtype].itemsize
-        found = {}
+        found: dict[str, str] = {}
         if self.form != "gdal" or self.dtype in ("int64", "uint64"):
             found |= dict.fromkeys(
                 ("lerc", "lerc_deflate", "lerc_zstd"), "is only for a raster of floats, or of integers of up to 32 bits"

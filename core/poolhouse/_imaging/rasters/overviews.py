@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from fractions import Fraction
@@ -34,7 +34,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 
-def _ahead(function: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
+def _ahead(function: Callable[[T], U], items: Iterable[T], threads: int) -> Generator[U, None, None]:
     """Map on threads, with no more results waiting than there are threads."""
     with ThreadPoolExecutor(threads) as pool:
         waiting: collections.deque[Future[U]] = collections.deque()

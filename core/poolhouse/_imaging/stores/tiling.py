@@ -83,7 +83,7 @@ def _lazy(image: Image, order: Sequence[int], tile: Sequence[int]) -> Any:
 
 
 def _smaller(found: DownsampledImage, x: Any, order: Sequence[int], steps: Sequence[Factors]) -> list[Any]:
-    keywords = found.keywords | {"factors": steps}
+    keywords: dict[str, Any] = found.keywords | {"factors": steps}
     weights = [_lazy(found.weights, order, x.chunksize)] if found.weights else []
     if not found.alpha:
         return pyramid(x, weights=weights[0] if weights else None, **keywords)

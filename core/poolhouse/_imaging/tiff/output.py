@@ -54,7 +54,7 @@ def write(file: BinaryIO, pixels: Array, meaning: Meaning) -> None:
     # tifffile would copy an uncompressed array whole before it writes it. It packs the bits of booleans itself.
     pieces = (piece.tobytes() for piece in np.array_split(pixels.ravel(), 1 + pixels.nbytes // 2**24))
     codec, has_predictor = meaning.compression
-    data = pixels if pixels.dtype == bool or codec != "none" else pieces
+    data = pixels.reshape(options["shape"]) if pixels.dtype == bool or codec != "none" else pieces
     if codec != "none":
         options |= {"compression": "zlib" if codec == "deflate" else codec, "predictor": has_predictor}
         options |= {"compressionargs": {"level": JPEG_QUALITY}} if codec == "jpeg" else {}

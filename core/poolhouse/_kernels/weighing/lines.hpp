@@ -55,6 +55,7 @@ template <class T> void widen_line(double *to, const char *from, i64 count, i64 
 struct Batch {
     int count;
     bool continues;  // whether the totals hold earlier rows
+    i64 ahead;       // the bytes from a cell to one that is worth prefetching
     const char *cells[MOST_LINES];
     const double *weights[MOST_LINES];
     double shares[MOST_LINES];
@@ -65,6 +66,11 @@ struct Sums {
     double *values, *weights, *counts;
 };
 
+// Return an address that may lie outside the array.
+INLINE const char *further(const char *from, i64 bytes) {
+    return reinterpret_cast<const char *>(reinterpret_cast<uintptr_t>(from) + bytes);
+}
+
 template <class T> void add_lines(const Batch &batch, Sums to, i64 count, const ph_rule &) {
     const int lines = batch.count;
     for (i64 at = 0; at < count; at += UNIT) {
@@ -73,6 +79,7 @@ template <class T> void add_lines(const Batch &batch, Sums to, i64 count, const 
         for (int line = 0; line < lines; line++) {
             const char *const from = batch.cells[line] + at * sizeof(T);
             const Doubles share = splat<Doubles>(batch.shares[line]);
+            prefetch<UNIT * sizeof(T)>(further(from, batch.ahead));
             load_pair<T>(from, x), load_pair<T>(from + 2 * ROWS * sizeof(T), x + 2);
             UNROLL for (int i = 0; i < 4; i++) total[i] += share * x[i];
         }
@@ -95,7 +102,9 @@ template <class T> void add_weighed_lines(const Batch &batch, Sums to, i64 count
             }
         for (int line = 0; line < lines; line++) {
             const Doubles share = splat<Doubles>(batch.shares[line]);
-            load_pair<T>(batch.cells[line] + at * sizeof(T), x);
+            const char *const from = batch.cells[line] + at * sizeof(T);
+            __builtin_prefetch(further(from, batch.ahead));
+            load_pair<T>(from, x);
             UNROLL for (int i = 0; i < 2; i++) {
                 const Doubles w = share * read<Doubles>(batch.weights[line] + at + i * ROWS);
                 Longs counts = (w > zero) & (x[i] != nodata);

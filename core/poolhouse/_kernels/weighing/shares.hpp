@@ -106,6 +106,9 @@ class Cursor {
         return blocks;
     }
 
+    // Return the bytes from a cell to the next, along the first axis that is walked.
+    i64 first_step() const { return depth ? axes[walked[0]].step[PH_INPUT] : 0; }
+
     void go_to(i64 block) {
         for (int level = 0; level < depth; level++) {
             const int at = walked[level];

@@ -61,6 +61,8 @@ class Tiler {
     Source cells, mask, weights;
     Adder add_stored, add_widened;
     bool is_loadable;
+    bool has_level_weights;  // whether each line has one weight, which can then join its share
+    bool varies;             // whether the cells of a line can count differently
     void (*narrow)(char *, const double *, i64);
     Range channels;
 
@@ -98,7 +100,7 @@ class Tiler {
     // Return the weights of a line, with 0 for its masked cells.
     const double *weights_of(const Tap<double> &tap, i64 columns, double *buffer) const {
         const double *found = room.ones;
-        if (job.weights) fetch(buffer, weights, tap.weight, columns), found = buffer;
+        if (job.weights && !has_level_weights) fetch(buffer, weights, tap.weight, columns), found = buffer;
         if (!rule.input_validity) return found;
         fetch(room.mask, mask, tap.mask, columns);
         for (i64 at = 0; at < columns * channels.size(); at += ROWS)
@@ -106,7 +108,7 @@ class Tiler {
         return buffer;
     }
 
-    // Add these columns of the cursor's blocks into one of the rows of sums. Return the units that they are deep.
+    // Add these columns of the cursor's blocks into one of the rows of sums. Return the weight of a whole column.
     double add_down(Range columns, int row) {
         const i64 count = columns.size() * channels.size(), read_bytes = divided_up(count, UNIT) * UNIT * in_size;
         const bool is_packed = is_loadable && is_even(cells) && step_of(cells) == in_size;
@@ -116,6 +118,7 @@ class Tiler {
         bool is_stored = is_packed;
         double depth = 0;
         const auto flush = [&] {
+            batch.ahead = is_stored ? MOST_LINES * cursor.first_step() : 0;
             (is_stored ? add_stored : add_widened)(batch, to, count, rule);
             batch.count = 0, batch.continues = true;
         };
@@ -123,14 +126,17 @@ class Tiler {
         if (channels.start) corner = corner.moved(job, job.blocks.packed_axis, channels.start);
         cursor.each_tap(corner, [&](const Tap<double> &tap) {
             ph_spend(pace, count + 16);
+            const double share =
+                tap.share * (has_level_weights ? real_at(job.weights + tap.weight, job.weight_type) : 1);
+            if (!share) return;
             const char *line = cells.data + tap.cell;
             const bool reads_stored = is_packed && cells.limit - line >= read_bytes;
             if (batch.count == MOST_LINES || (batch.count && reads_stored != is_stored)) flush();
             const int at = batch.count++;
             if (!(is_stored = reads_stored))
                 fetch(room.cells[at], cells, tap.cell, columns.size()), line = reinterpret_cast<char *>(room.cells[at]);
-            batch.cells[at] = line, batch.shares[at] = tap.share, depth += tap.share;
-            if (planes > 1) batch.weights[at] = weights_of(tap, columns.size(), room.weights[at]);
+            batch.cells[at] = line, batch.shares[at] = share, depth += share;
+            if (varies) batch.weights[at] = weights_of(tap, columns.size(), room.weights[at]);
         });
         flush();
         return depth;
@@ -149,7 +155,9 @@ class Tiler {
                               : across.channels == 4 ? add_across<4, false>
                                                      : add_across<0, false>;
         for (int plane = 0; plane < planes; plane++) {
-            to_lanes(room.sums[plane], room.columns, columns.size() * across.channels);
+            const i64 count = columns.size() * across.channels;
+            if (plane && !varies) std::fill_n(room.columns, count, across.depths);
+            else to_lanes(room.sums[plane], room.columns, count);
             (plane < 2 ? weighted : add_across<0, true>)(across, room.columns, room.results[plane]);
         }
     }
@@ -172,12 +180,12 @@ class Tiler {
         const double *const values = room.sums[0][row], *const weight = room.sums[1][row],
                             *const valid = room.sums[2][row];
         const i64 count = outputs * channels.size();
-        narrow(room.narrowed, values, count);
         each_run(first.value, PH_OUTPUT, outputs, [&](char *to, i64 at, i64 length, i64 step) {
-            const char *const from = room.narrowed + at * out_size;
-            if (step == out_size) std::memcpy(to, from, length * out_size);
-            else
-                for (i64 i = 0; i < length; i++) ph_move(to + i * step, from + i * out_size, out_size);
+            const i64 direct = step == out_size ? length & -(BYTES / out_size) : 0;  // whole vectors go in place
+            narrow(to, values + at, direct);
+            narrow(room.narrowed, values + at + direct, length - direct);
+            for (i64 i = direct; i < length; i++)
+                ph_move(to + i * step, room.narrowed + (i - direct) * out_size, out_size);
         });
         if (rule.output_validity == PH_MASK) {
             each_run(first.validity, PH_OUTPUT_VALIDITY, outputs, [&](char *to, i64, i64 length, i64 step) {
@@ -217,8 +225,9 @@ class Tiler {
             const double tail = ends ? spans->tail : parts, head = !done ? spans->head : cells == 1 ? tail : parts;
             const Span piece{spans->first + done, cells, head, tail, spans->length};
             cursor.go_to(top);
-            add({outputs > 1 ? spans : &piece, outputs, channels.size(), piece.first, parts, done > 0, false, Doubles{}}, rows,
-                ends, destinations);
+            add({outputs > 1 ? spans : &piece, outputs, channels.size(), piece.first, parts, done > 0, false,
+                 Doubles{}},
+                rows, ends, destinations);
         }
         if (rule.op == PH_SUM && units != 1)
             for (i64 at = 0; at < count; at++) room.results[0][at] /= units;
@@ -247,8 +256,10 @@ class Tiler {
         mask = source(blocks.data[1], blocks.limit[1], PH_U8, column[1], channel[1]);
         weights = source(job.weights, job.weights_limit, job.weight_type, job.weight_step[blocks.lane_axis],
                          blocks.packed_axis < 0 ? 0 : job.weight_step[blocks.packed_axis]);
+        has_level_weights = job.weights && !weights.column_step && !weights.channel_step;
+        varies = planes > 2 || skips(rule) || (job.weights && !has_level_weights);
         const auto adder = [&](auto value) -> Adder {
-            return planes > 1 ? &add_weighed_lines<decltype(value)> : &add_lines<decltype(value)>;
+            return varies ? &add_weighed_lines<decltype(value)> : &add_lines<decltype(value)>;
         };
         add_stored = with_loaded_type(rule.in_type, adder), add_widened = adder(double{});
         is_loadable = with_type(rule.in_type, [](auto value) { return is_loaded<decltype(value)>; });
