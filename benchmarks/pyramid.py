@@ -50,7 +50,7 @@ def save_volume(path, depth):
 
 def measured(command, target):
     """Seconds, and the peak of resident memory in MiB."""
-    shutil.rmtree(target, ignore_errors=True)
+    shutil.rmtree(target) if target.is_dir() else target.unlink(missing_ok=True)
     os.sync()
     start = time.perf_counter()
     process = subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.DEVNULL)

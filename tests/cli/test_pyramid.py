@@ -357,7 +357,7 @@ BAD_INPUTS = {
         ("in.npy out.zarr --compression lzw", "compression must be one of blosc"),
         ("in.npy out.zarr --op mean", "did you mean avg?"),
         ("in.npy ftp://host/out.zarr", "a URL that starts with s3://"),
-        ("in.npy out.tif", "a GeoTIFF holds rows, columns and bands"),
+        ("in.npy out.tif --axes zyx", "a GeoTIFF holds rows, columns and bands"),
         ("in.npy out.zarr --factors c=2,x=2", "factors must"),
         ("in.npy out.zarr --factors x=2,x=3", "factors must"),
         ("in.npy out.zarr --factors y=2,x", "factors must"),

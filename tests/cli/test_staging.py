@@ -23,6 +23,7 @@ VECTORS = "--shape 1,8,8,4 --op max --ksize 2 --count 2"
 COMMANDS = [
     *(f"downsample t.tif {name} --factors 2" for name in ("t.tif", "t.ome.tif", "t.npy", "t.npz", "t.png", "t.jpg")),
     "pool t.tif t.npz --op max --ksize 2 --return-indices",
+    "pyramid t.tif cog.tif",
     "pyramid t.tif t.zarr --factors 2 --levels 1",
     f"vectors v {VECTORS} --seed 1",
 ]

@@ -48,7 +48,7 @@ def test_it_has_the_librarys_arguments():
     ],
 )
 def test_whole_or_in_parts_it_equals_the_library(connect, server, strict, x, factors, p):
-    want = poolhouse.downsample(x, factors, **p)
+    want = np.asarray(poolhouse.downsample(x, factors, **p))
     assert_same(connect(server.url).downsample(x, factors, **p), want)
     assert_same(connect(strict.url, api_key="sesame").downsample(x, factors, **p), want)
 

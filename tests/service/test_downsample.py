@@ -14,7 +14,7 @@ from poolhouse_service._wire import json_out
 from tests.cases import assert_same
 from tests.servers import Server, eventually
 
-from .bodies import IDENTITY, JSON, NPY, RAW, loaded, npy, refusal
+from .bodies import IDENTITY, JSON, NPY, NPZ, RAW, loaded, npy, npz, refusal
 
 OPS = ["avg", "sum", "max", "min", "mode", "median"]
 INFER = "/v2/models/pool/infer"
@@ -196,3 +196,17 @@ def test_the_key_the_limits_and_the_metrics_are_those_of_pool(strict):
         reply = strict.http.post("/downsample", params=p, content=npy(np.zeros(size, np.uint8)))
         assert refusal(reply)[0] == 413 and words in reply.text
     eventually(lambda: strict.metric('poolhouse_requests_total{route="/downsample",status="413"}') == 3)
+
+
+def test_weights_and_any_size(http):
+    x, weights = np.arange(30.0).reshape(5, 6), np.linspace(0.1, 1, 5)[:, None]
+    want = poolhouse.downsample(x, output_shape=(2, 4), weights=weights)
+    body = {"input": b64(x), "weights": {"data": weights.tolist()}, "output_shape": [2, 4]}
+    assert http.post("/downsample", json=body).json()["output"] == b64(want) | {"shape": [2, 4]}
+    reply = http.post("/downsample?factors=2.5,1.5", content=npz(input=x, weights=weights), headers=NPZ)
+    assert_same(loaded(reply)["output"], want)
+    assert refusal(http.post("/downsample?factors=2&weights=1", content=npy(x), headers=NPY)) == (422, "weights")
+    for bad in ([1, 2], {"data": [1, 2, 3]}, {"data": [-1]}, {"data": ["NaN"]}):
+        assert refusal(http.post("/downsample", json=GRID | {"weights": bad})) == (422, "weights")
+    assert refusal(http.post("/downsample", json=GRID | {"weights": {"data": [0]}})) == (422, "nodata")
+    assert data(http.post("/downsample", json=GRID | {"weights": None})) == [2]

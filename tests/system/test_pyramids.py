@@ -43,7 +43,16 @@ def ended(process):
     return process.returncode, errors
 
 
-@pytest.mark.parametrize("source", ["image.zarr", "colour.tif", "float.npy --nodata nan", "float.npy --op sum"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "image.zarr",
+        "colour.tif",
+        "float.npy --nodata nan",
+        "float.npy --op sum",
+        "float.npy --shards 4,8,12 --compression zstd",
+    ],
+)
 def test_other_libraries_validate_and_read_it(source):
     write_image("image.zarr", VOLUME[:1], "0.4", omero=OMERO)
     tifffile.imwrite("colour.tif", VOLUME[..., :3], photometric="rgb", resolution=(5, 5), resolutionunit="centimeter")
@@ -132,12 +141,15 @@ def test_a_terminal_shows_progress():
     os.close(ours)
 
 
-def peak_mib(shape, levels):
-    np.lib.format.open_memmap("in.npy", "w+", np.uint16, shape)  # a sparse file
-    flags = f"pyramid in.npy {shape[0]}.zarr --factors 2,2,2 --levels {levels} --threads 2"
+def peak_of(flags):
     report = "print(open('/proc/self/status').read().partition('VmHWM:')[2].split()[0])"
     program = f"from poolhouse_cli import main; assert main() == 0; {report}"
     return int(subprocess.check_output([POOLHOUSE[0], "-c", program, *flags.split()]).split()[-1]) / 1024
+
+
+def peak_mib(shape, levels):
+    np.lib.format.open_memmap("in.npy", "w+", np.uint16, shape)  # a sparse file
+    return peak_of(f"pyramid in.npy {shape[0]}.zarr --factors 2,2,2 --levels {levels} --threads 2")
 
 
 @pytest.mark.parametrize("shape", [(1024, 1024, 1024), (64, 128, 65536)])
