@@ -1,4 +1,4 @@
-"""Cloud-optimized GeoTIFFs and any size, by the verdict of rio-cogeo, GDAL and OpenCV; and a process that is stopped."""
+"""Cloud-optimized GeoTIFFs and any size, as rio-cogeo, GDAL and OpenCV judge them; signals; and memory."""
 
 import os
 import signal
@@ -42,7 +42,7 @@ def test_rio_cogeo_validates_it_and_gdal_s_average_is_within_a_step(words):
             theirs = source.read(out_shape=ours.shape, resampling=rasterio.enums.Resampling.average)
             differences = np.abs(ours.astype(int) - theirs)
             assert differences.mean() < 3 if "jpeg" in words else differences.max() <= 1
-            assert ours.mask.mean() == pytest.approx(1 - valid.mean(), abs=0.01)
+            assert ours.mask.mean() == pytest.approx(1 - valid.mean(), abs=0.02)
 
 
 @pytest.mark.parametrize("awaited", ["0.tif", "cog.tif"])

@@ -4,7 +4,6 @@ import os
 import signal
 import socket
 import subprocess
-import uuid
 
 import numpy as np
 import pytest
@@ -18,33 +17,24 @@ from tests.servers import POOLHOUSE, eventually, free_port
 from .test_pyramids import ended, folder  # noqa: F401 - a fixture
 
 
-@pytest.fixture(scope="module")
-def buckets(tmp_path_factory):
-    """The server's folder. The credentials are made up, and no others are looked for."""
-    root, port = tmp_path_factory.mktemp("buckets"), free_port()
-    command = ["rclone", "serve", "s3", root, "--addr", f"127.0.0.1:{port}", "--auth-key", "dummy,dummy"]
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [
-            name for name in os.environ if name.startswith(("AWS_", "FSSPEC_")) or name.lower().endswith("_proxy")
-        ]:
-            patch.delenv(name)
-        settings = {"ENDPOINT_URL": f"http://127.0.0.1:{port}", "EC2_METADATA_DISABLED": "true", "REGION": "us-east-1"}
-        settings |= dict.fromkeys(("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"), "dummy")
-        settings |= dict.fromkeys(("CONFIG_FILE", "SHARED_CREDENTIALS_FILE"), os.devnull)
-        for name, value in settings.items():
-            patch.setenv(f"AWS_{name}", value)
-        with subprocess.Popen(
-            [*command, "--config", os.devnull, "--dir-cache-time", "0s"], stderr=subprocess.DEVNULL
-        ) as server:
-            eventually(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
-            yield root
-            server.kill()
-
-
 @pytest.fixture
-def bucket(buckets):
-    (made := buckets / uuid.uuid4().hex).mkdir()
-    return made
+def bucket(tmp_path, monkeypatch):
+    """The bucket's folder, which the server lists only once. No credentials but the dummy ones are looked for."""
+    (made := tmp_path / "buckets/bucket").mkdir(parents=True)
+    for name in [
+        name for name in os.environ if name.startswith(("AWS_", "FSSPEC_")) or name.lower().endswith("_proxy")
+    ]:
+        monkeypatch.delenv(name)
+    settings = {"ENDPOINT_URL": f"http://127.0.0.1:{(port := free_port())}", "EC2_METADATA_DISABLED": "true"}
+    settings |= dict.fromkeys(("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"), "dummy") | {"REGION": "us-east-1"}
+    settings["RESPONSE_CHECKSUM_VALIDATION"] = "when_required"  # rclone sends a whole object's checksum with a part
+    for name, value in (settings | dict.fromkeys(("CONFIG_FILE", "SHARED_CREDENTIALS_FILE"), os.devnull)).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    command = ["rclone", "serve", "s3", made.parent, "--addr", f"127.0.0.1:{port}", "--auth-key", "dummy,dummy"]
+    with subprocess.Popen([*command, "--config", os.devnull], stderr=subprocess.DEVNULL) as server:
+        eventually(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
+        yield made
+        server.kill()
 
 
 def start(bucket, line):
@@ -73,13 +63,13 @@ def test_from_a_url_to_a_url_with_the_metadata_last(bucket):
 
 
 def test_labels_and_missing_cells_are_found_at_a_url(bucket):
+    cells = xarray.Dataset({"a": (("y", "x"), [[1, np.nan], [3, 5]])})
+    cells.to_zarr(bucket / "x.zarr", zarr_format=2, encoding={"a": {"dtype": "i2", "_FillValue": 0}})
     write_image(bucket / "in.zarr", VOLUME[:1])
     zarr.create_group(bucket / "in.zarr/labels", attributes={"ome": {"version": "0.5", "labels": ["cells"]}})
     write_image(bucket / "in.zarr/labels/cells", VOLUME[:1] % 3)
     assert run(bucket, "pyramid s3:in.zarr s3:out.zarr --factors 1,2,2 --levels 1 --shards 1,8,8") == (0, "")
     assert values(bucket / "out.zarr/labels/cells") == model(VOLUME[:1] % 3, (1, 2, 2), 1, "mode")
-    cells = xarray.Dataset({"a": (("y", "x"), [[1, np.nan], [3, 5]])})
-    cells.to_zarr(bucket / "x.zarr", zarr_format=2, encoding={"a": {"dtype": "i2", "_FillValue": 0}})
     assert run(bucket, "downsample s3:x.zarr/a out.npy --factors 2")[0] == 0
     assert np.load("out.npy").tolist() == [[3]]
 
@@ -121,7 +111,7 @@ def test_a_wrong_key_is_one_line(bucket, monkeypatch):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_nothing_and_a_kill_is_pointed_out(bucket, number):
     np.save("in.npy", np.ones((64, 256, 256), np.uint8))
-    line = "pyramid in.npy s3:out.zarr --factors 2,2,2 --chunks 2,2,2"
+    line = "pyramid in.npy s3:out.zarr --factors 2,2,2 --chunks 8,8,8"
     process = start(bucket, line)
     eventually(lambda: (bucket / "out.zarr/0").exists() or (bucket / "out.zarr/1").exists())
     process.send_signal(number)

@@ -33,6 +33,16 @@ class Draft(NamedTuple):
         where = self.root if is_remote(self.root) else f"the folder of OUT, {self.root.parent}"
         raise PoolError("scheduler", f"the draft was removed, or the scheduler's workers do not all see {where}.")
 
+    @contextlib.contextmanager
+    def being_written(self) -> Iterator[None]:
+        """If the block fails, tell the workers at once, so that they need not be waited for long."""
+        try:
+            yield
+        except BaseException:
+            with contextlib.suppress(Exception):  # what stopped the work may stop this too
+                self.marker.unlink()
+            raise
+
 
 def _draft_in(root: Any) -> Draft:
     draft = Draft(root, root / f".poolhouse-{secrets.token_hex(6)}.part")
@@ -86,7 +96,6 @@ def _in_place(path: Any) -> Iterator[Draft]:
             yield draft
         except BaseException:
             with contextlib.suppress(Exception):  # what stopped the work may stop this too
-                draft.marker.unlink(missing_ok=True)
                 path.fs.rm(path.fs.find(path.path))
             raise
 

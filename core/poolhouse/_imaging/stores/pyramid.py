@@ -217,7 +217,7 @@ def write(request: Request, layout: Layout) -> Report:
         schedulers.on_threads(request.threads) if layout.scheduler is None else schedulers.on_cluster(layout.scheduler)
     )
     with places.drafted(request.output) as draft:
-        with running as run:
+        with running as run, draft.being_written():
             run([level.writes(draft) for level in levels], turns, lambda count: request.progress(count.item() / total))
         _write_metadata(draft.root, multiscales, levels)
         draft.marker.unlink()
