@@ -31,6 +31,10 @@ def refusal(parameter: str, allowed: str, given: object) -> PoolError:
     return PoolError(parameter, f"{parameter} must be {allowed}; got {shown(given)}.")
 
 
+def missing_from(parameter: str, needed: str, given: object) -> PoolError:
+    return PoolError(parameter, f"{parameter} must have {needed}; got {shown(given)}.")
+
+
 @contextlib.contextmanager
 def renaming(**names: str) -> Iterator[None]:
     """Have a refusal name its parameter as the caller knows it, as in `renaming(model="port")`."""

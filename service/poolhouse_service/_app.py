@@ -21,7 +21,7 @@ from . import _allocator
 from ._gateway import Gateway, Service
 from ._problems import PROBLEM, Problem, overloaded
 from ._processes import watch_for_the_end
-from ._routes import computing, inference, models, monitoring, pastes, porting
+from ._routes import computing, inference, models, monitoring, pastes, porting, reference
 from ._schemas.routes import components
 from ._settings import from_environment
 from ._wire.forms import JSON
@@ -38,7 +38,7 @@ def _as_problem(error: Exception) -> Problem:
         return Problem(error.status_code, parameter, detail, dict(error.headers or {}))
     if isinstance(error, ClientDisconnect):
         return Problem(400, "body", "The client left before the answer.")
-    failed = Problem(500, "service", "The service failed; see its log.")
+    failed = Problem(500, "service", "The service failed. Its log has the cause, under this answer's X-Request-ID.")
     return overloaded() if isinstance(error, MemoryError) else failed
 
 
@@ -87,14 +87,15 @@ def create_app() -> Gateway:
         watch_for_the_end(service.settings.drain_seconds, service.draining.set)
         yield
 
-    modules = computing, porting, models, pastes, monitoring, inference
+    modules = computing, porting, models, pastes, monitoring, inference, reference
     app = FastAPIOffline(
         title="poolhouse",
         summary="Pooling as TensorFlow, TFLite, QNNPACK, PyTorch, ONNX, TOSA and OpenVINO each compute it.",
+        description="To generate a client, use [/openapi.json](/openapi.json), which also describes the binary bodies.",
         version=poolhouse.info()["version"],
         redoc_url=None,
         redirect_slashes=False,
-        swagger_ui_parameters={"validatorUrl": None},
+        swagger_ui_parameters={"url": reference.PATH, "validatorUrl": None},
         lifespan=lifespan,
         routes=[route for module in modules for route in module.router.routes],
         exception_handlers=dict.fromkeys([PoolError, HTTPException, ClientDisconnect, MemoryError, Exception], _refuse),

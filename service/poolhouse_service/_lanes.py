@@ -27,7 +27,7 @@ _TURN_SECONDS = 0.02
 _MOST_SLOW = 64
 """Each request in the slow lane keeps a thread."""
 _LONG_SECONDS = 1
-_LONG_PART = 0.75
+LONG_PART = 0.75
 """Requests that have run this long may together keep this part of the slow lane, and of the memory."""
 
 
@@ -124,7 +124,7 @@ class _Task:
     def _join_the_long(self) -> None:
         """Count this as long work, or refuse it. Otherwise small requests for minutes of work could shut out others."""
         others = [task.share.part_of_budget for task in self.lanes.slow if task.is_long]
-        if others and max(sum(others) + self.share.part_of_budget, (len(others) + 1) / _MOST_SLOW) > _LONG_PART:
+        if others and max(sum(others) + self.share.part_of_budget, (len(others) + 1) / _MOST_SLOW) > LONG_PART:
             raise overloaded("room for long work")
         self.is_long = True
 

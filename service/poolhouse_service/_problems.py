@@ -24,7 +24,12 @@ def malformed(detail: str, parameter: str = "body") -> Problem:
 
 
 def too_large(parameter: str, what: str, limit: float, setting: str) -> Problem:
-    return Problem(413, parameter, f"{parameter} asks too much: {what}, and the limit ({setting}) is {limit}.")
+    advice = "Ask for less at once" + (
+        "" if setting == "fixed" else ", or have the service's operator raise that limit"
+    )
+    return Problem(
+        413, parameter, f"{parameter} asks too much: {what}, and the limit ({setting}) is {limit}. {advice}."
+    )
 
 
 def overloaded(what: str = "memory (max_inflight_bytes)") -> Problem:

@@ -172,7 +172,10 @@ def test_an_unpool_is_shown_with_its_fault(run):
     status, text, _ = run("--to", "pytorch", "--check", model=unpool_ports.model(unpool_ports.WRONG["a remainder"][0]))
     text = " ".join(text.split())
     assert status == 1 and "MaxUnpool, the unpool of a max 2x2 stride 2x2, float32 2x3x3x4 to 2x3x7x9" in text
-    assert "FAULT: It does not suit its max." in text and "1 pooling layer and 1 unpool" in text
+    assert (
+        "FAULT: It does not put the values back where its max found them." in text
+        and "1 pooling layer and 1 unpool" in text
+    )
 
 
 def test_an_unproven_layer_is_not_counted_as_changed(run):

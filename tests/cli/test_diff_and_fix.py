@@ -83,7 +83,7 @@ def test_fix_writes_the_librarys_model(shell, server):
     status, text, _ = shell("fix port.tflite out.tflite --like source.tflite")
     assert (status, Path("out.tflite").read_bytes()) == (0, model)
     assert "written as MAX_POOL_2D (1 operator in place of 1, in integers)" in text
-    assert text.endswith("Wrote out.tflite, with 1 layer changed; nothing is left.\n")
+    assert text.endswith("Wrote out.tflite, with 1 layer changed; no difference is left.\n")
     status, text, _ = shell(f"fix port.tflite port.tflite --like source.tflite --json --url {server.url}")
     assert (status, json.loads(text), Path("port.tflite").read_bytes()) == (0, answer, model)
 

@@ -47,7 +47,7 @@ def faults(answer, count):
     return found
 
 
-def mended(port, source):
+def corrected(port, source):
     fixed = fix(port, like=source)
     again = fix(fixed["model"], like=source)
     assert (fixed["left"], again["changes"], again["model"]) == ([], [], fixed["model"])
@@ -126,7 +126,7 @@ def check_onnx(net, kind):
         assert (list(faults(answer, len(net.pools)).values()), blamed(answer)) == (["op"], [name])
         # Only a source with the same quantization says how to round, and an unfused mean's order of adding is unknown.
         is_exact = kind == "int8" and "mean" not in name
-        fixed = mended(planted, port if is_exact else source)
+        fixed = corrected(planted, port if is_exact else source)
         got, convolutions = in_onnxruntime(onnx.load_from_string(fixed["model"]))
         slack = 0 if is_exact else 1e-5 if kind == "float" else 0.03
         np.testing.assert_allclose(got, wanted, 0, slack * np.abs(wanted).max(), err_msg=name)
@@ -140,7 +140,7 @@ def check_tflite(net, kind):
     for name, planted in tflite_plants(port):
         answer = diff(source, planted)
         assert (list(faults(answer, len(net.pools)).values()), blamed(answer)) == (["op"], [name])
-        got = in_litert(mended(planted, source if kind == "float" else port)["model"])
+        got = in_litert(corrected(planted, source if kind == "float" else port)["model"])
         np.testing.assert_allclose(got, wanted, 0, 1e-5 * np.abs(wanted).max() * (kind == "float"), err_msg=name)
 
 
@@ -148,7 +148,7 @@ def check_hand_port(net, kind):
     """Each layer of the fixed model is held against PyTorch's own, on what it is given inside the model."""
     source, port = net.folder / "source.pt2", net.folder / f"{kind}.tflite"
     assert faults(diff(source, port), len(net.pools)) == FAULTS_OF_HAND_PORTS[net.name]
-    fixed = mended(port, source)
+    fixed = corrected(port, source)
     assert len(fixed["changes"]) == len(FAULTS_OF_HAND_PORTS[net.name])
     pairs = diff(source, fixed["model"])["pairs"]
     layers = [pair["port"] for pair in pairs]
@@ -180,6 +180,6 @@ def test_the_exporter_drops_divisor_override(tmp_path):
     real.write_from_pytorch(network, tmp_path)
     source, port = tmp_path / "source.pt2", tmp_path / "float.onnx"
     assert faults(diff(source, port), 1) == faults(diff(source, tmp_path / "int8.onnx"), 1) == {0: "factor"}
-    got, _ = in_onnxruntime(onnx.load_from_string(mended(onnx.load(port).SerializeToString(), source)["model"]))
+    got, _ = in_onnxruntime(onnx.load_from_string(corrected(onnx.load(port).SerializeToString(), source)["model"]))
     wanted = network(torch.from_numpy(real.images(2, channels_first=True)[:, 0])).detach().numpy()
     np.testing.assert_allclose(got[:, 0], wanted, 1e-4, 1e-4)

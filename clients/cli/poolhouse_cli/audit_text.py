@@ -41,7 +41,7 @@ def _verdict(layer: AuditedLayer, target: TargetAnswer) -> str:
 
 
 def _operator(layer: AuditedLayer, operator: ListedOperator, target: TargetAnswer) -> str:
-    """Return an operator's name, with the attribute that mends a wrong divisor."""
+    """Return an operator's name, with the attribute that corrects a wrong divisor."""
     attributes = operator["attributes"]
     counts = attributes.get("count_include_pad") if "divisor" in _causes(target) else None
     if layer["fault"] and "ceil_mode" in attributes and "kernel_shape" in attributes:

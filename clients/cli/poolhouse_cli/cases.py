@@ -98,5 +98,5 @@ class Cases:
             answer = answer if other["pattern"] or self.runtime in other["runtimes"] else other
         if self.runtime not in answer["runtimes"]:
             which = "N" if self._batch == 1 else f"N // {self._batch}"
-            answer["notes"].append(f"Positions are {self._letters}, and the case is {which}.")
+            answer["notes"].append(f"A position is [{', '.join(self._letters)}], and {which} numbers the case from 0.")
         return answer

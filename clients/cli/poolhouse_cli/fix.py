@@ -85,7 +85,7 @@ def _summary(answer: FixAnswer, output: Path, copies: int, is_mended: bool) -> s
     wrote = f"Wrote {output}" + (f" and {counted(copies, 'file')} of external data" if copies else "")
     wrote += f", with {counted(changes, 'layer') if changes else 'no layer'} changed"
     if not left:
-        return f"{wrote}; nothing is left."
+        return f"{wrote}; no difference is left."
     if is_mended:
         return f"{wrote}; only bounded rounding is left, in {counted(left, 'layer')}."
     return f"{wrote}, but {counted(left, 'layer')} may still differ from the source."

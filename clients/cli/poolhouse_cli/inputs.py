@@ -17,7 +17,7 @@ def add_file(parser: argparse.ArgumentParser, kinds: str = KINDS, may_be_remote:
     parser.add_argument("--dtype", help="bfloat16, for a .npy file of type V2")
     parser.add_argument("--series", type=int, metavar="N", help="which image, from 0, of a TIFF that holds several")
     parser.add_argument("--axes", help="what the axes of IN are, as letters of tczyx; default: what IN says")
-    about_ignoring = f"what IN says that must not change a value: some of {','.join(imaging.IGNORABLE)}"
+    about_ignoring = f"what to ignore of IN's metadata: some of {','.join(imaging.IGNORABLE)}"
     parser.add_argument("--ignore", action="append", metavar="PARTS", help=about_ignoring)
     about_limit = f"the largest image to decode (default: POOLHOUSE_MAX_IMAGE_BYTES, or {imaging.MAX_IMAGE_BYTES})"
     parser.add_argument("--max-image-bytes", type=int, metavar="N", help=about_limit)

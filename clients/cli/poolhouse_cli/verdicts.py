@@ -73,9 +73,12 @@ def expected_lines(answer: CompareAnswer, own: str, noun: str) -> list[str]:
         where = "" if slip["dialect"] == own else f", in {slip['dialect']}"
         lines.append(f"{'Or' if at else 'Cause'}: {slip['cause']}{where}: {slip['detail']}.")
     if others := [slip["cause"] for slip in answer["slips"][_MOST_SLIPS:]]:
-        lines.append(f"Or: {'; '.join(others)}. The answer without --text has their details.")
+        lines.append(f"Or: {'; '.join(others)}. Run it without --text to see their details.")
     if not (answer["slips"] or answer["pattern"]):
         lines += [f"Cause: {one['cause']}: {one['detail']}" for one in result["causes"]]
     if answer["pattern"]:
-        lines += ["No known fault gives it.", *(f"  {sentence}" for sentence in answer["pattern"])]
+        lines += [
+            "No known fault gives it. These clues may help you find it:",
+            *(f"  {sentence}" for sentence in answer["pattern"]),
+        ]
     return [*lines, *answer["notes"]]

@@ -10,7 +10,7 @@ class Keywords(TypedDict, total=False):
     op: str
     """What to compute over each window."""
     dialect: str | None
-    """Whose answer is wanted."""
+    """The framework whose answer you want."""
     variant: str | None
     """Which of the framework's own kernels. Default: unfused in onnx, avx2 in pytorch, pool in tflite."""
     as_uint8: bool | None
@@ -44,7 +44,7 @@ class Keywords(TypedDict, total=False):
     output_format: str | None
     """The output's axes: a fused transpose. Default: data_format."""
     memory_format: str | None
-    """How the tensor lay in PyTorch's memory, which moves its rounding. Default: as data_format."""
+    """The tensor's memory format in PyTorch, which can change how it rounds. Default: as data_format."""
     activation: str | None
     """A fused clamp."""
     input_scale: float | None

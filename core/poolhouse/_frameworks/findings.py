@@ -88,7 +88,7 @@ class FoundLayer:
     @property
     def rank(self) -> int:
         if self.shape is None:
-            raise Unmodelled("The rank of its input is unknown.")
+            raise Unmodelled("The number of its input's axes is unknown. Export the model with known shapes.")
         return len(self.shape)
 
     def note_padding(self, *operators: str) -> None:

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from .._errors import refusal
+from .._errors import missing_from, refusal
 from .reading import Unstated
 
 _STRING = r""""[^"\n]*"|'[^'\n]*'"""
@@ -48,7 +48,7 @@ def between_parentheses(text: str) -> str:
         depth += {"(": 1, ")": -1}.get(token[0], 0)
         if not depth:
             return text[: token.start()]
-    raise refusal("text", "with a closing parenthesis after the arguments", text)
+    raise missing_from("text", "a closing parenthesis after the arguments", text)
 
 
 def arguments(text: str) -> tuple[list[Any], dict[str, Any]]:
@@ -61,7 +61,7 @@ def arguments(text: str) -> tuple[list[Any], dict[str, Any]]:
                 return [_value(one) for one in call.args], named
     except _MALFORMED:
         pass
-    raise refusal("text", f"with well-formed arguments, each written out once, in {_LONGEST} characters", text)
+    raise missing_from("text", f"well-formed arguments, each written out once, in {_LONGEST} characters", text)
 
 
 def mapping(text: str) -> dict[Any, Any]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._errors import PoolError, refusal, shown
+from .._errors import PoolError, missing_from, refusal, shown
 from . import FRAMEWORKS
 from .reading import Attributes, OperatorUse, PoolingOperator, Reader, Unstated, is_unpooling
 
@@ -52,7 +52,7 @@ def _by_name(use: OperatorUse, signature: Sequence[str]) -> dict[str, Any]:
         raise PoolError("text", f"text must give {use.name} at most {', '.join(signature)}, each once.")
     named |= use.attributes
     if not isinstance(tensor := named.pop("input", None), Unstated | None):
-        raise refusal("text", f"with the name of the input as the first argument of {use.name}", tensor)
+        raise missing_from("text", f"the name of the input as the first argument of {use.name}", tensor)
     return named
 
 

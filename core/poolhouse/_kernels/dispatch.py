@@ -34,7 +34,7 @@ def instruction_set() -> InstructionSet:
     available = {isa.name: isa for isa in instruction_sets()}
     name = os.environ.get("POOLHOUSE_ISA", "").lower() or list(available)[-1]
     if name not in available:
-        raise refusal("POOLHOUSE_ISA", f"a set that this CPU has: {' or '.join(available)}", name)
+        raise refusal("POOLHOUSE_ISA", f"an instruction set that this CPU has: {' or '.join(available)}", name)
     return available[name]
 
 

@@ -182,7 +182,8 @@ def check_numbers(params: Params) -> None:
         raise refusal("nodata", "unset with lp or return_indices", params.nodata)
     sizes = params.output_size if isinstance(params.output_size, list) else [params.output_size]
     if params.runtime.dialect.is_global_average and (params.op != "avg" or set(sizes) != {1}):
-        raise refusal("variant", "unset unless op is avg and output_size is 1: it is a global average", params.variant)
+        advice = f"Give op avg and output_size 1, or choose plain {params.dialect} for this layer"
+        raise PoolError("variant", f"The variant {params.runtime.name} is only a global average. {advice}.")
     reason = params.runtime.dialect.lacks_quantized_average
     if reason and params.op == "avg" and (params.input_scale or params.input_range):
         name = "input_scale" if params.input_scale else "input_range"

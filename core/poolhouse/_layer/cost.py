@@ -31,8 +31,9 @@ class Cost(NamedTuple):
         return _too_much(self.sizing_parameter, f"{self.output_bytes} bytes of output", limit)
 
     def too_many_taps(self, limit: int) -> PoolError:
-        return _too_much(self.working_parameter, f"{self.taps} taps", limit)
+        return _too_much(self.working_parameter, f"{self.taps} taps (cells that its windows read)", limit)
 
 
 def _too_much(parameter: str, needed: str, limit: int) -> PoolError:
-    return PoolError(parameter, f"{parameter} asks too much: it needs {needed}, and the limit is {limit}.")
+    detail = f"{parameter} asks too much: it needs {needed}, and the limit is {limit}"
+    return PoolError(parameter, f"{detail}. Make it smaller, or work on the input in parts.")

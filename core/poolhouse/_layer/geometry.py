@@ -73,7 +73,9 @@ def check_windows(params: Params) -> None:
         if params.padding == "EXPLICIT":
             raise refusal("explicit_paddings", "given when padding is EXPLICIT", pads)
     elif params.padding not in (None, "EXPLICIT"):
-        raise refusal("explicit_paddings", f"unset when padding is {params.padding}", pads)
+        raise refusal(
+            "explicit_paddings", f"unset when padding is {params.padding} (or unset padding to use them)", pads
+        )
 
 
 def _listed(value: Any) -> list[Any]:
@@ -100,7 +102,7 @@ def _by_letter(name: str, given: Any, values: Sequence[Any], data_format: str, n
         if len(values) == len(letters):
             return {"N": neutral, "C": neutral} | dict(zip(letters, values, strict=True))
     each = "pair" if isinstance(neutral, tuple) else "value"
-    allowed = f"one integer, or one {each} for each axis of {spatial(data_format)} or of {data_format}"
+    allowed = f"one integer, or one {each} for each spatial axis ({spatial(data_format)}) or every axis ({data_format})"
     raise refusal(name, allowed, given)
 
 
@@ -113,6 +115,17 @@ def _sizes(name: str, given: int | list[int], data_format: str) -> dict[str, int
     return sizes
 
 
+def _not_in_pairs(values: list[int], letters: str) -> PoolError:
+    """Refuse a flat list of paddings. One number for each axis, as PyTorch takes them, is shown as the pairs it means."""
+    pairs = [[size, size] for size in values] if len(values) == len(letters) else [[0, 1]] * len(letters)
+    allowed = f"one integer, or a [before, after] pair for each axis of {letters}"
+    written = f"{pairs}, or as text {','.join(f'{before}:{after}' for before, after in pairs)}"
+    advice = (
+        "To pad both sides of each axis by these amounts, write" if len(values) == len(letters) else "An example is"
+    )
+    return PoolError("explicit_paddings", f"{refusal('explicit_paddings', allowed, values)} {advice} {written}.")
+
+
 def _pads(params: Params, dialect: Dialect, data_format: str) -> tuple[tuple[int, int], ...]:
     given, letters = params.explicit_paddings, spatial(data_format)
     values = _listed(given or 0)
@@ -120,8 +133,8 @@ def _pads(params: Params, dialect: Dialect, data_format: str) -> tuple[tuple[int
         pairs = [tuple(pair) for pair in values]
     elif len(values) == 1:
         pairs = [(values[0], values[0])] * len(letters)
-    elif len(values) % 2:
-        raise refusal("explicit_paddings", "one integer, or whole before/after pairs", given)
+    elif len(values) == len(letters) or len(values) % 2:
+        raise _not_in_pairs(values, letters)
     elif dialect.begins_then_ends and len(values) > 2:
         half = len(values) // 2
         meant = [list(pair) for pair in zip(values[:half], values[half:], strict=True)]
@@ -249,7 +262,7 @@ def _check_last_window(params: Params, dialect: Dialect, windows: Windowing, let
     raise PoolError(
         "ceil_mode",
         f"ceil_mode in {params.runtime.name} keeps a last window on axis {letter} that starts past the input, and so"
-        f" has {lacking}. The default variant drops that window.",
+        f" has {lacking}. Choose plain {params.dialect}, which drops that window.",
     )
 
 

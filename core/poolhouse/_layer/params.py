@@ -122,7 +122,7 @@ class Params(Vocabulary):
 
     op: Annotated[Op, Lower] = field("What to compute over each window.", one_of(Op), ...)
     dialect: Annotated[str, Lower, AfterValidator(_known_dialect)] = field(
-        "Whose answer is wanted.", "one of " + ", ".join(FRAMEWORKS), "tensorflow", enum=list(FRAMEWORKS)
+        "The framework whose answer you want.", "one of " + ", ".join(FRAMEWORKS), "tensorflow", enum=list(FRAMEWORKS)
     )
     variant: Annotated[str, Lower, Field(json_schema_extra={"enum": [*VARIANTS]})] | None = field(
         f"Which of the framework's own kernels. Default: {_DEFAULT_VARIANTS}.",
@@ -162,7 +162,7 @@ class Params(Vocabulary):
         "The output's axes: a fused transpose. Default: data_format.", "the letters of data_format in any order"
     )
     memory_format: Annotated[MemoryFormat, Lower] | None = field(
-        "How the tensor lay in PyTorch's memory, which moves its rounding. Default: as data_format.",
+        "The tensor's memory format in PyTorch, which can change how it rounds. Default: as data_format.",
         one_of(MemoryFormat),
     )
     activation: Annotated[Activation, _Upper] = field("A fused clamp.", one_of(Activation), "NONE")

@@ -24,7 +24,11 @@ def _side(params: Params, side: str, stored: str, default: Quantization | None) 
         raise refusal(f"{side}_range", f"unset when {side}_scale or {side}_zero_point is given", bounds)
     if (is_float(stored) or stored == "bool") and (scale or bounds):
         name = f"{side}_scale" if scale else f"{side}_range"
-        raise refusal(name, f"unset for {stored} values, as only integers are quantized", scale or bounds)
+        raise refusal(
+            name,
+            f"unset for {stored} values, as only integers are quantized (give an integer dtype, such as int8)",
+            scale or bounds,
+        )
     if bounds is not None:
         return _from_range(f"{side}_range", bounds, stored)
     if default is not None:

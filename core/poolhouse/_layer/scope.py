@@ -17,5 +17,5 @@ def framework_type(params: Params, dtype: Any) -> str:
     if params.op in ("mode", "median"):
         raise refusal("op", "one that a framework has (max, avg, lp, min, sum)", params.op)
     if params.nodata is not None:
-        raise refusal("nodata", "unset here, as no framework skips cells", params.nodata)
+        raise refusal("nodata", "unset here, as no framework skips cells (pool and downsample take it)", params.nodata)
     return name

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from .._errors import PoolError, refusal
+from .._errors import PoolError, missing_from
 from .._frameworks import FRAMEWORKS
 from .._frameworks.reading import DeclaredType, OperatorUse, Unstated
 
@@ -54,18 +54,18 @@ def _tensor(text: str) -> DeclaredType | None:
     found = _TENSOR.search(_LISTED_TENSOR.sub(_as_builtin, text))
     if not found:
         if "tensor<" in text:
-            raise refusal("text", "with tensor types such as tensor<1x?x8x3xf32>", text.strip())
+            raise missing_from("text", "tensor types such as tensor<1x?x8x3xf32>", text.strip())
         return None
     sizes, element, quantization = found[1], found[2], None
     if quantized := _QUANTIZED.fullmatch(element):
         try:
             element, quantization = quantized[1], (float(quantized[2]), int(quantized[3] or 0))
         except ValueError:
-            raise refusal("text", "with a number as the scale", quantized[2]) from None
+            raise missing_from("text", "a number as the scale", quantized[2]) from None
     if element == "unk":
         return None
     if element not in _TYPES:
-        raise refusal("text", "with float, integer or per-tensor !quant.uniform elements", element)
+        raise missing_from("text", "float, integer or per-tensor !quant.uniform elements", element)
     shape = None if sizes == "*x" else [None if size == "?" else int(size) for size in sizes.split("x")[:-1]]
     return DeclaredType(shape, _TYPES[element], quantization)
 

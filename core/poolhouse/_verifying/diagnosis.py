@@ -18,7 +18,7 @@ from .leeway import Leeway, in_row_major
 from .outcome import Outcome, Tolerance, run, same_indices
 
 FEW_CELLS = 2
-BY_CHANCE = "So few cells differ that a cause can fit by chance. The cases of `vectors` would settle it."
+BY_CHANCE = "So few cells differ that a cause can fit by chance. To be sure, run your code on the cases of `vectors`."
 
 
 class Trial(NamedTuple):

@@ -92,7 +92,7 @@ class Expected:
             note = f"expected has the shape {list(values.shape)}, and is read as {list(layer.output_shape)}."
             self.notes.append(note)
         if layer.index_steps and indices is None:
-            self.notes.append("The indices were not judged, as none were given.")
+            self.notes.append("The indices were not checked, as none were given.")
         self._for_integers = self._as_stored(layer, own)
         self._for_floats = values
         """A layer is judged against one of these two, by the type of its output."""

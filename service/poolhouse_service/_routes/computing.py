@@ -16,13 +16,10 @@ router = APIRouter()
 
 
 def _forms(kind: type[Operation]) -> str:
-    names = " and ".join(f"`{name}`" for name in kind.input_names)
-    names += "".join(f" (and `{name}`, if there are any)" for name in kind.optional_names)
-    alone = "" if len(kind.input_names) > 1 else ", and a `.npy` or raw body is `input`"
-    return (
-        f"A JSON body holds {names} and the parameters. An `.npz` body holds {names}{alone}; the parameters then go in "
-        "the query. The answer takes the request's form unless `Accept` names another."
-    )
+    names = " and ".join(f"`{name}`" for name in (*kind.input_names, *kind.optional_names))
+    file = f"an `.npz` file of {names}" if len(kind.input_names) > 1 else "a `.npy` file"
+    file += f" (or an `.npz` file of {names})" * bool(kind.optional_names)
+    return f"Send JSON, or for a large tensor {file}, with the parameters in the query. The answer has the same form."
 
 
 def _route(kind: type[Operation], body: type, about: str, examples: Any) -> Callable[[Request], Awaitable[Response]]:

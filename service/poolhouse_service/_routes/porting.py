@@ -25,9 +25,12 @@ from poolhouse._internal import (
     unknown_name,
 )
 
+from .._budget import ALLOWANCE
 from .._exchange import Exchange, Reply, Work, answer
+from .._lanes import LONG_PART
 from .._problems import Problem, too_large
 from .._schemas import requests, routes
+from .._settings import Settings
 from .._wire.binary import native
 from .._wire.forms import JSON, ZIP, answer_form, form_of
 from .._wire.json_in import Document
@@ -144,10 +147,28 @@ def compare(document: Document, exchange: Exchange) -> CompareAnswer:
     return comparison.answer(bool(with_outputs))
 
 
+def _needs(made: Vectors, is_zipped: bool) -> tuple[int, int, int]:
+    """Return the bytes of the cases, their taps, and the memory to make them and to send them as base64 or as a zip."""
+    size = made.tensor_bytes
+    return (
+        size,
+        made.cases * made.layer.taps * _RUNS_PER_CASE,
+        made.working_bytes + (2 + _ZIPPED_COPIES * is_zipped) * size,
+    )
+
+
+def _excess(made: Vectors, is_zipped: bool, limit: Settings) -> float:
+    """Return how many times over the cases pass the tightest limit."""
+    cost, (size, taps, memory) = made.layer.cost, _needs(made, is_zipped)
+    memory += cost.output_bytes + cost.scratch_bytes + ALLOWANCE
+    return max(size / limit.max_output_bytes, taps / limit.max_taps, memory / (LONG_PART * limit.max_inflight_bytes))
+
+
 @_route(routes.VECTORS)
 def vectors(document: Document, exchange: Exchange) -> VectorsAnswer | Reply:
-    """Few, directed cases for a layer, with its answers, and the faults that they expose.
+    """Test cases that are chosen to expose faults, with the layer's right answers.
 
+    Without `count`, there are as many as it takes, or as fit the service's limits; `notes` says if they were cut short.
     With `backward`, they are for a kernel that computes the layer's gradient.
     With `Accept: application/zip`, it is the folder that `poolhouse vectors` writes.
     """
@@ -155,19 +176,22 @@ def vectors(document: Document, exchange: Exchange) -> VectorsAnswer | Reply:
     count, seed = document.fields.pop("count", None), document.fields.pop("seed", None)
     backward = document.fields.pop("backward", None)
     params, seed = checked(document.fields), 0 if seed is None else seed
-    made = Vectors(params, shape, dtype, count, seed, backward)
-    size, limit = made.tensor_bytes, exchange.share.settings
-    taps, culprit = made.cases * made.layer.taps * _RUNS_PER_CASE, "count" if made.cases > 1 else "input"
+    accept = exchange.header(b"accept")
+    is_zipped = "zip" in accept.lower() and answer_form(accept, JSON, (ZIP,)) != JSON  # any other Accept is ignored
+    made, limit = Vectors(params, shape, dtype, count, seed, backward), exchange.share.settings
+    if count is None:
+        while made.cases > 1 and (excess := _excess(made, is_zipped, limit)) > 1:
+            count = min(max(int(made.cases / excess), 1), made.cases - 1)
+            made = Vectors(params, shape, dtype, count, seed, backward)
+    (size, taps, memory), culprit = _needs(made, is_zipped), "count" if made.cases > 1 else "input"
     if size > limit.max_output_bytes:
         raise too_large(culprit, f"the cases have {size} bytes", limit.max_output_bytes, "max_output_bytes")
     if taps > limit.max_taps:
         raise too_large(culprit, f"the cases need {taps} taps", limit.max_taps, "max_taps")
     exchange.share.admit(made.layer.cost, 0)
-    exchange.share.take(made.working_bytes + 2 * size, culprit)  # and the answer, as base64
-    accept = exchange.header(b"accept")
-    if "zip" not in accept.lower() or answer_form(accept, JSON, (ZIP,)) == JSON:  # any other Accept is ignored
+    exchange.share.take(memory, culprit)
+    if not is_zipped:
         return made.answer()
-    exchange.share.take(_ZIPPED_COPIES * size, culprit)
     given = params.stated
     resolved = poolhouse.output_shape(shape, dtype, **given)["params"]
     archive = manifests.zipped_vectors(

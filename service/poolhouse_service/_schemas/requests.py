@@ -76,7 +76,9 @@ class CompareRequest(_MayUnpool):
     output_gradient: GradientTensor | None = Field(None, description="With it, the layer's gradient is compared.")
     indices: IndexTensor | None = Field(None, description="With them, `input` is unpooled in each runtime.")
     dialects: list[RuntimeName] | Literal["all"] | None = Field(None, description="Default: the five frameworks.")
-    expected: Tensor | None = Field(None, description="Your own output, to find the dialect or the slip that gives it.")
+    expected: Tensor | None = Field(
+        None, description="Your own output, to find the dialect or the mistake that gives it."
+    )
     expected_indices: Tensor | None = Field(None, description="The indices that go with `expected`.")
     printed: Literal["both", "input", "expected", "neither"] | None = Field(
         None, description="The sides whose floats a printout may have rounded, if there is `expected`. Default: both."

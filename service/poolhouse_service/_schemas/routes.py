@@ -155,11 +155,13 @@ _DTYPE = {
     "description": "Default: int64 if all the numbers are integers, and otherwise float64.",
     "schema": {"type": "string", "enum": list(DTYPES)},
 }
-TENSOR = _upload(_TEXT, answers.OutputTensor, _DTYPE)
+TENSOR = _upload({"text/plain": _TEXT["text/plain"] | {"example": "1 2\n3 4"}}, answers.OutputTensor, _DTYPE)
 METRICS: dict[str, Any] = {"responses": {200: {"content": _TEXT}}}
 
 INFERENCE_ERRORS = _errors(JSON, answers.InferError, 404, 503)
-MODEL_PATH = {"parameters": [{"name": "model", "in": "path", "required": True, "schema": {"enum": ["pool"]}}]}
+MODEL_PATH = {
+    "parameters": [{"name": "model", "in": "path", "required": True, "schema": {"enum": ["pool"]}, "example": "pool"}]
+}
 INFER = _route(requests.InferRequest, answers.InferAnswer, max=_INFERRED_MAX)
 INFER["openapi_extra"] |= MODEL_PATH
 INFER["responses"][200]["content"][RAW] = _BYTES

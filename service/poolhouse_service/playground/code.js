@@ -21,6 +21,7 @@ export function asPython({ input, ...params }) {
   const data = input.data.map((value) => (typeof value === "string" ? `float("${value}")` : toJson(value)));
   const keywords = Object.entries(params).filter(([, value]) => value !== undefined);
   return [
+    "# This needs the client. In a clone of poolhouse, run: pip install ./clients/python",
     ...(needsKey() ? [`# In your shell, ${EXPORT}.`] : []),
     ...(input.dtype === "bfloat16" ? ["import ml_dtypes"] : []),
     "import numpy as np",

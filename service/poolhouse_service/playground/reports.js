@@ -67,7 +67,7 @@ export function diagnosisView(own, { dialects, runtimes, slips, pattern, notes }
     runtimes.length > 0 && paragraph(bold(`It is the output of ${runtimes.join(", ")}.`)),
     ...slips.slice(0, 3).map(slipView),
     ...(slips.length || pattern.length ? [] : causes).map(({ cause, detail }) => `Cause: ${cause}. ${detail}`),
-    pattern.length > 0 && paragraph(bold("No known fault gives it. "), pattern.join(" ")),
+    pattern.length > 0 && paragraph(bold("No known fault gives it. These clues may help you find it: "), pattern.join(" ")),
     ...notes.map(soft),
   ];
 }

@@ -93,7 +93,10 @@ def test_overhang_shows_even_if_the_size_is_unknown(audited):
     p = {"op": "avg", "dialect": "onnx", "variant": "fused", "ksize": 2, "strides": 2, "input_scale": 0.5}
     (layer,) = audited(described([None, 3, None, None], "uint8", ceil_mode=True, count_include_pad=True, **p))
     assert "overhang" in causes(layer["targets"]["onnx"])
-    assert layer["notes"] == [layer["fault"]["detail"], "The file leaves sizes open, so the figures assume H=19, W=19."]
+    assert layer["notes"] == [
+        layer["fault"]["detail"],
+        "The file leaves some sizes unknown, so the figures assume H=19, W=19.",
+    ]
 
 
 RAGGED = {"op": "avg", "dialect": "onnx", "variant": "fused", "ksize": [1, 2], "strides": [1, 2], "input_scale": 0.1}

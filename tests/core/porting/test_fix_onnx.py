@@ -27,7 +27,7 @@ def fix(port, source):
     return poolhouse.fix(port.SerializeToString(), like=like)
 
 
-def mended(port, source):
+def corrected(port, source):
     answer = fix(port, source)
     assert [change["exact"] for change in answer["changes"]] == [True]
     assert not answer["left"]
@@ -52,7 +52,7 @@ def sizes(value):
 
 @pytest.fixture
 def labelled():
-    return mended(graph(QDQ, "int8[N,4,8,8] x"), ROUNDS_AWAY)
+    return corrected(graph(QDQ, "int8[N,4,8,8] x"), ROUNDS_AWAY)
 
 
 def test_a_labelled_group_is_one_exact_layer(labelled):
@@ -66,7 +66,7 @@ def test_a_labelled_group_is_one_exact_layer(labelled):
 
 def test_a_labelled_group_is_replaced_whole(labelled):
     source = graph(f"y = {AVERAGE.replace('Average', 'Max')}(x)", "int8[N,4,8,8] x")
-    assert "ConvInteger" in {*operators(labelled)} - {*operators(mended(labelled, source))}
+    assert "ConvInteger" in {*operators(labelled)} - {*operators(corrected(labelled, source))}
 
 
 def first(model, operator):
@@ -114,7 +114,7 @@ def test_all_else_stays_as_it_was():
     port.functions.append(helper.make_function("local", "unused", ["p"], ["p"], [], []))
     source = graph(f"y = {CEIL}(x)", ODD)
     assert fix(port, source)["external_data"] == ["weights/all.bin"]
-    model = mended(port, source)
+    model = corrected(port, source)
     (old, new) = (one.graph.node.pop(1) for one in (port, model))
     assert (new.name, new.input, new.output) == (old.name, old.input, old.output)
     assert model == port
@@ -127,7 +127,7 @@ def test_with_no_replacement_the_content_is_unchanged():
 
 def test_later_shapes_follow_a_new_size():
     port = graph(f"a = {FLOOR}(x) b = Relu(a) y = Flatten(b)", "float[N,4,5,5] x")
-    model = mended(onnx.shape_inference.infer_shapes(port), graph(f"y = {CEIL}(x)", ODD))
+    model = corrected(onnx.shape_inference.infer_shapes(port), graph(f"y = {CEIL}(x)", ODD))
     assert [sizes(one) for one in model.graph.value_info[:2]] == [["N", 4, 3, 3]] * 2
     assert sizes(model.graph.output[0]) == ["N", 36]
 
@@ -144,14 +144,14 @@ def test_a_new_size_that_a_later_node_cannot_take_is_refused(rest):
 
 def test_an_old_file_gets_pads_for_ceil_mode_and_nodes_for_constants():
     port = graph(f"y = {FLOOR}(x)", ODD, opset=8)
-    (node,) = mended(port, graph(f"y = {CEIL}(x)", ODD)).graph.node
+    (node,) = corrected(port, graph(f"y = {CEIL}(x)", ODD)).graph.node
     assert {one.name: one.ints for one in node.attribute if one.name != "kernel_shape"} == {
         "pads": [0, 0, 1, 1],
         "strides": [2, 2],
     }
     port = graph("y = GlobalMaxPool(x)", ODD, "", opset=8)
     port.ir_version = 3
-    model = mended(port, graph("y = ReduceSum<axes=[2,3]>(x)", ODD, opset=11))
+    model = corrected(port, graph("y = ReduceSum<axes=[2,3]>(x)", ODD, opset=11))
     assert (operators(model), model.graph.initializer) == (["Constant", "GlobalAveragePool", "Mul"], [])
 
 
@@ -166,12 +166,12 @@ def test_pooled_axes_are_dropped_again(opset):
         graph(f"y = {name}<axes=[1,2], keepdims=0>(x)", opset=opset) for name in ("ReduceMax", "ReduceMean")
     )
     x = np.arange(256, dtype="float32").reshape(1, 4, 8, 8)
-    np.testing.assert_allclose(ReferenceEvaluator(mended(port, source)).run(None, {"x": x})[0], x.mean((1, 2)))
+    np.testing.assert_allclose(ReferenceEvaluator(corrected(port, source)).run(None, {"x": x})[0], x.mean((1, 2)))
 
 
 def test_new_names_are_not_taken_and_twin_quantizers_all_get_the_new_values():
     taken = '"b/Cast_output_0" = QuantizeLinear(b, s, z) ["b/Cast"] "b/constant" = Identity("b/Cast_output_0")'
-    model = mended(graph(f"{QDQ} {taken}", "int8[N,4,8,8] x"), ROUNDS_AWAY)
+    model = corrected(graph(f"{QDQ} {taken}", "int8[N,4,8,8] x"), ROUNDS_AWAY)
     tensors = [name for node in model.graph.node for name in node.output] + [c.name for c in model.graph.initializer]
     nodes = [node.name for node in model.graph.node if node.name]
     assert len(set(tensors)) == len(tensors) and len(set(nodes)) == len(nodes)
@@ -188,7 +188,7 @@ def test_a_new_size_is_refused_before_nodes_that_were_written_for_the_old():
         return graph(f"a = {first}(x) y = {second}(a)", ODD, opset=11)
 
     total = "ReduceSum<axes=[2,3]>"
-    once = mended(network(FLOOR, "GlobalMaxPool"), network(FLOOR, total))
+    once = corrected(network(FLOOR, "GlobalMaxPool"), network(FLOOR, total))
     assert "written for the old size" in refusal(once, network(CEIL, total))
 
 
@@ -198,7 +198,7 @@ def branches(layer):
 
 
 def test_a_layer_in_a_subgraph():
-    model = mended(branches(FLOOR), source := branches(f"AveragePool<{HALVING}>"))
+    model = corrected(branches(FLOOR), source := branches(f"AveragePool<{HALVING}>"))
     assert [node.op_type for node in model.graph.node[0].attribute[0].g.node] == ["AveragePool"]
     assert model.graph.node[0].attribute[1] == source.graph.node[0].attribute[1]
     assert "in a subgraph" in refusal(branches(FLOOR), branches(CEIL))
@@ -224,13 +224,13 @@ def test_weights_are_copied_once():
 
 def test_no_attribute_is_written_that_has_no_effect():
     source = graph("y = AveragePool<kernel_shape=[2,2], strides=[1,1], ceil_mode=1, count_include_pad=1>(x)")
-    (node,) = mended(graph("y = MaxPool<kernel_shape=[2,2]>(x)"), source).graph.node
+    (node,) = corrected(graph("y = MaxPool<kernel_shape=[2,2]>(x)"), source).graph.node
     assert [one.name for one in node.attribute] == ["kernel_shape"]
 
 
 def test_a_pad_of_zeros_before_a_max_goes():
     port = graph(f"a = Pad(x, cells) y = {FLOOR}(a)", ODD, "int64[8] cells = {0,0,0,0,0,0,1,1}")
-    model = mended(port, graph(f"y = {CEIL}(x)", ODD))
+    model = corrected(port, graph(f"y = {CEIL}(x)", ODD))
     assert (operators(model), model.graph.initializer) == (["MaxPool"], [])
 
 

@@ -39,7 +39,7 @@ def causes(answer):
     return [[one["cause"] for one in pair["causes"]] for pair in answer["pairs"]]
 
 
-def mended(source, port):
+def corrected(source, port):
     """Return the changes of a fix that leaves nothing."""
     answer = fix(port, like=source)
     assert answer["left"] == [] and all(change["exact"] for change in answer["changes"])
@@ -74,7 +74,7 @@ def test_a_fault_is_named_and_mended(name):
     assert words in layer["fault"]["detail"] and layer["fault"]["params"]["output_shape"] == [7, 9]
     assert layer["targets"]["onnx"]["exact"] is False
     assert causes(diff(model(RIGHT), model(body)))[1] == [cause]
-    assert len(mended(model(RIGHT), model(body))) == 1
+    assert len(corrected(model(RIGHT), model(body))) == 1
 
 
 def test_a_fault_of_the_source_is_neither_cleared_nor_copied():
@@ -112,7 +112,7 @@ def test_numbering_counts_again_if_something_else_reads_the_indices():
     port = model(f"{RIGHT} k = Identity(i)", outputs=outputs)
     assert causes(diff(source, port)) == [["indices"], []]
     assert not audit(port, to="pytorch")["layers"][0]["targets"]["pytorch"]["exact"]
-    assert ["MaxUnpool" in change["operators"] for change in mended(source, port)] == [False, True]
+    assert ["MaxUnpool" in change["operators"] for change in corrected(source, port)] == [False, True]
 
 
 @pytest.mark.sweep
@@ -133,14 +133,14 @@ def test_an_unpool_of_the_wrong_max_is_found():
     answer = diff(source, port)
     assert causes(answer) == [[], [], ["indices"], ["indices"]]
     assert "should take those of" in answer["pairs"][2]["causes"][0]["detail"]
-    assert len(mended(source, port)) == 2
+    assert len(corrected(source, port)) == 2
 
 
 def test_a_max_with_other_windows_is_mended_without_untying_its_unpool():
     source = model(ALSO_RIGHT["as exported"])
     port = model(RIGHT.replace(f"MaxPool<{WINDOW}", "MaxPool<kernel_shape=[3,3], strides=[2,2]"))
     assert causes(diff(source, port)) == [["window"], ["indices"]]
-    assert [change["operators"] for change in mended(source, port)] == [["MaxPool"]]
+    assert [change["operators"] for change in corrected(source, port)] == [["MaxPool"]]
 
 
 @pytest.mark.sweep
@@ -154,7 +154,7 @@ def test_open_sizes_need_the_shape_of_the_maxs_own_input():
         (WRONG["indices per plane"][0], "indices"),
     ]:
         assert causes(diff(source, model(body, OPEN))) == [[], [cause]]
-        assert len(mended(source, model(body, OPEN))) == 1
+        assert len(corrected(source, model(body, OPEN))) == 1
 
 
 def test_a_smaller_output_that_is_padded_afterwards_is_left():
@@ -170,7 +170,7 @@ def test_offsets_in_external_data_are_unproven_until_fix_replaces_them():
     starts.data_location = onnx.TensorProto.EXTERNAL
     starts.external_data.add(key="location", value="weights.data")
     assert causes(diff(model(RIGHT), port.SerializeToString())) == [[], ["unproven"]]
-    assert len(mended(model(RIGHT), port.SerializeToString())) == 1
+    assert len(corrected(model(RIGHT), port.SerializeToString())) == 1
 
 
 def test_a_port_without_the_unpool_is_not_exact():

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..._errors import PoolError, refusal
+from ..._errors import PoolError, missing_from
 from .. import literals
 from ..reading import OperatorUse, Unstated, is_unpooling, pools_first
 
@@ -33,7 +33,7 @@ def _fields(text: str) -> dict[str, list[Any]]:
 def _attribute(block: str) -> tuple[str, Any]:
     fields = _fields(block)
     if len(fields.get("name", [])) != 1:
-        raise refusal("text", "with one name in each attribute", block)
+        raise missing_from("text", "one name in each attribute", block)
     name = str(fields["name"][0])
     if "ints" in fields:
         return name, fields["ints"]
@@ -99,6 +99,6 @@ def from_text(text: str) -> OperatorUse | None:
         raise PoolError("text", f"text must have exactly one pooling node; it has {len(nodes)}.")
     unnamed, attributes = literals.arguments(re.sub(r":\s*\w+\s*=", "=", _written(nodes[0])))
     if unnamed:
-        raise refusal("text", "with a name for each attribute", _written(nodes[0]))
+        raise missing_from("text", "a name for each attribute", _written(nodes[0]))
     use = OperatorUse(nodes[0]["name"], attributes, outputs=_outputs(text[: nodes[0].start()]))
     return _with_shape(use, [name.strip().strip('%"') for name in nodes[0]["inputs"].split(",")])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._errors import PoolError, refusal
+from ..._errors import PoolError, missing_from, refusal
 from ..reading import Attributes, Mlir, PoolingOperator, Reader, Unstated, data_format, unpooled_shape
 from . import nodes
 
@@ -19,7 +19,7 @@ def _pairs(pads: Any) -> list[list[Any]] | None:
     if pads is None:
         return None
     if not isinstance(pads, list) or len(pads) % 2:
-        raise refusal("attributes", "with pads that list every axis's beginning, then every axis's end", pads)
+        raise missing_from("attributes", "pads that list every axis's beginning, then every axis's end", pads)
     half = len(pads) // 2
     return [list(pair) for pair in zip(pads[:half], pads[half:], strict=True)] if any(pads) else None
 
@@ -39,7 +39,7 @@ def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     if {"nhwc", "nchwc"} & set(operator.path):
         raise refusal("operator", "outside onnxruntime's domains for its own layouts", operator.use.name)
     if attributes.take("storage_order"):
-        raise refusal("attributes", "with storage_order 0, as indices are row-major", 1)
+        raise missing_from("attributes", "storage_order 0, as indices are row-major", 1)
     attributes.drop("onnx_name", "onnx_node_name")
     ksize, padding = attributes.take("kernel_shape"), attributes.take("auto_pad", default="NOTSET")
     rank = len(ksize) if isinstance(ksize, list) else len(operator.shape) - 2 if operator.shape else None

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..._errors import PoolError, refusal, shown
+from ..._errors import PoolError, missing_from, refusal, shown
 from ..reading import Attributes, PoolingOperator, Reader, data_format
 from . import nodes
 
@@ -52,7 +52,7 @@ def _chosen(attributes: Attributes, name: str, meanings: dict[str, Any]) -> Any:
     """Return what an attribute's word means. The first of `meanings` is the default."""
     word = attributes.take(name, default=next(iter(meanings)))
     if str(word).lower() not in meanings:
-        raise refusal("attributes", f"with one of {', '.join(meanings)} as {name}", word)
+        raise missing_from("attributes", f"one of {', '.join(meanings)} as {name}", word)
     return meanings[word.lower()]
 
 
@@ -62,7 +62,7 @@ def _padding(attributes: Attributes) -> dict[str, Any]:
         return {"padding": padding}
     begins, ends = attributes.take("pads_begin", default=[]), attributes.take("pads_end", default=[])
     if not (isinstance(begins, list) and isinstance(ends, list) and len(begins) == len(ends)):
-        raise refusal("attributes", "with pads_begin and pads_end as lists of one length", [begins, ends])
+        raise missing_from("attributes", "pads_begin and pads_end as lists of one length", [begins, ends])
     pairs = [list(pair) for pair in zip(begins, ends, strict=True)]
     return {"explicit_paddings": pairs if any(begins + ends) else None}
 
@@ -73,7 +73,7 @@ def _sliding(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any
     if operator.op == "avg":
         excludes = _required(attributes, "exclude-pad", "exclude_pad")
         if excludes not in (True, False):
-            raise refusal("attributes", "with true or false as exclude-pad", excludes)
+            raise missing_from("attributes", "true or false as exclude-pad", excludes)
         found["count_include_pad"] = not excludes
     elif axis := attributes.take("axis"):
         operator.warnings.append(f"axis is {shown(axis)}, but with return_indices these params count from axis 0.")

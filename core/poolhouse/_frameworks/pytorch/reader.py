@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._errors import PoolError, refusal
+from ..._errors import PoolError, missing_from, refusal
 from ..._types import plain
 from ..reading import Attributes, Mlir, PoolingOperator, Reader, data_format, unpooled_shape
 
@@ -95,7 +95,7 @@ def _read_unpooling(attributes: Attributes, operator: PoolingOperator) -> dict[s
     if not operator.rank:
         raise refusal("operator", "named with its rank, as MaxUnpool2d is", operator.use.name)
     if isinstance(indices := attributes.left.get("indices"), int):
-        raise refusal("text", f"with the name of the indices as the second argument of {operator.use.name}", indices)
+        raise missing_from("text", f"the name of the indices as the second argument of {operator.use.name}", indices)
     attributes.drop("indices")
     if "kernel_size" in attributes.left:
         found = _window(attributes)

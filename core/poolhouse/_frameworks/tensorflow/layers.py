@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from ..._errors import PoolError, refusal, shown
+from ..._errors import PoolError, missing_from, refusal, shown
 from .. import literals
 from ..reading import OperatorUse
 
@@ -43,5 +43,5 @@ def from_text(text: str) -> OperatorUse | None:
     if not is_keras(layer.get("module", "keras")):
         raise refusal("text", "a layer whose module is Keras's own", layer["module"])
     if not isinstance(layer["class_name"], str) or not isinstance(layer.get("config"), dict):
-        raise refusal("text", "with a name as class_name and an object as config", text)
+        raise missing_from("text", "a name as class_name and an object as config", text)
     return OperatorUse(layer["class_name"], layer["config"])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..._errors import PoolError, refusal, shown
+from ..._errors import PoolError, missing_from, refusal, shown
 from ..reading import Attributes, Mlir, PoolingOperator, Reader, Unstated, data_format
 from . import layers
 
@@ -75,9 +75,9 @@ def _pool_windows(attributes: Attributes) -> dict[str, Any]:
     """Return the op and the windows of `tf.nn.pool`."""
     kind, ksize = attributes.take("pooling_type"), attributes.take("window_shape")
     if str(kind).upper() not in ("MAX", "AVG"):
-        raise refusal("attributes", "with a pooling_type of MAX or AVG", kind)
+        raise missing_from("attributes", "a pooling_type of MAX or AVG", kind)
     if not isinstance(ksize, list) or not 1 <= len(ksize) <= 3:
-        raise refusal("attributes", "with a window_shape that lists 1 to 3 sizes", ksize)
+        raise missing_from("attributes", "a window_shape that lists 1 to 3 sizes", ksize)
     steps = {
         "strides": attributes.take("strides", default=1),
         "dilations": attributes.take("dilations", "dilation_rate"),
@@ -106,7 +106,7 @@ def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     if isinstance(padding, list):
         padding, pads = "EXPLICIT", padding
     if attributes.take("include_batch_in_index"):
-        raise refusal("attributes", "without include_batch_in_index, as indices have no batch term", True)
+        raise missing_from("attributes", "include_batch_in_index false, as indices have no batch term", True)
     operator.drops_axes = not attributes.take("keepdims") and operator.scope == "global"
     _check_policy(attributes, operator)
     attributes.drop("t", "targmax", "output_dtype", "name", "device", "trainable", "value", "inputs")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._errors import refusal
+from ..._errors import missing_from
 from ..reading import Attributes, Mlir, PoolingOperator, Reader
 from ..reductions import batched_format
 
@@ -23,7 +23,7 @@ def _mean(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     operator.drops_axes = not attributes.take("keep_dims", "keepdims")
     if all(type(axis) is int for axis in axes) and (layout := batched_format(axes, rank)):
         return {"op": "avg", "variant": "mean", "output_size": 1, "data_format": layout}
-    raise refusal("attributes", "with an axis that lists the spatial axes, such as [1, 2]", given)
+    raise missing_from("attributes", "an axis that lists the spatial axes, such as [1, 2]", given)
 
 
 def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:

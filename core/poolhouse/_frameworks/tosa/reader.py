@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._errors import refusal, shown
+from ..._errors import missing_from, shown
 from ..._types import is_float
 from ..reading import Attributes, Mlir, PoolingOperator, Reader
 
@@ -15,7 +15,7 @@ def _zero_points(attributes: Attributes, operator: PoolingOperator) -> dict[str,
     given = [attributes.take(name, default=0) for name in ("input_zp", "output_zp")]
     before, after = (one[0] if isinstance(one, list) and len(one) == 1 else one for one in given)
     if type(before) is not int or type(after) is not int:
-        raise refusal("attributes", "with one integer each as input_zp and output_zp", given)
+        raise missing_from("attributes", "one integer each as input_zp and output_zp", given)
     operand = operator.use.operand
     quantization = operand.quantization if operand else None
     if not (quantization or before or after):
@@ -29,7 +29,7 @@ def _zero_points(attributes: Attributes, operator: PoolingOperator) -> dict[str,
 def _read(attributes: Attributes, operator: PoolingOperator) -> dict[str, Any]:
     nan_mode, operand = attributes.take("nan_mode", default="PROPAGATE"), operator.use.operand
     if str(nan_mode).upper() not in _NAN_MODES:
-        raise refusal("attributes", "with a nan_mode of PROPAGATE or IGNORE", nan_mode)
+        raise missing_from("attributes", "a nan_mode of PROPAGATE or IGNORE", nan_mode)
     if _NAN_MODES[str(nan_mode).upper()] and (operand is None or is_float(operand.dtype)):
         operator.warnings.append("nan_mode is IGNORE, but these params propagate NaN: they hold only without NaN.")
     accumulator = attributes.take("acc_type", default="f32")

@@ -64,7 +64,9 @@ def audited_unpool(layer: ModelUnpool, of_max: dict[str, TargetAnswer], runtimes
         targets[to.name] = cast(TargetAnswer, {**verdict, "translation": form})
     fault: Fault | None = None
     if unpool.faults:
-        lead = ["It does not suit its max."] * any(one["cause"] != "type" for one in unpool.faults)
+        lead = ["It does not put the values back where its max found them."] * any(
+            one["cause"] != "type" for one in unpool.faults
+        )
         fault = {
             "runtime": unpool.found.framework,
             "detail": " ".join([*lead, *(one["detail"] for one in unpool.faults)]),

@@ -19,7 +19,7 @@ _FILES: tuple[Literal["source", "port"], ...] = "source", "port"
 _RESIZED = "Its input has another size, as an earlier layer's output has, so it is judged at the source's size."
 _OTHER_FEEDER = "They do not pool the same tensor: one pools another layer's output, and its partner does not."
 _FIRST_STEP = "They differ, but another pooling layer follows in only one model, and may make up for that."
-_APART = "Their types or scales differ, which is no fault, so only windows and divisors are judged."
+_APART = "The two layers have different types or scales, so only their windows and divisors are compared."
 
 
 def read_as(parameter: str, given: GivenModel, meter: Meter, folder: str | None = None) -> Model:

@@ -113,7 +113,7 @@ class LayerComparison:
         self.verdict = differs({"cause": "unproven", "detail": reason})
 
     def blame(self, cause: Cause) -> None:
-        """Put first a cause that lies outside the layers, so that replacing one would not mend it."""
+        """Put first a cause that lies outside the layers, so that replacing one would not correct it."""
         self.is_fixable, self.verdict = False, differs(cause, *self.verdict["causes"])
 
     def _weigh_contexts(self) -> None:
@@ -127,7 +127,7 @@ class LayerComparison:
         if source.ties and port.ties and (cause := other_ties(source.ties, port.ties)):
             if cause["cause"] != "unproven":
                 self.blame(cause)
-            else:  # any other fault can still be mended
+            else:  # any other fault can still be corrected
                 self.verdict, self.unproven_steps = differs(*self.verdict["causes"], cause), None
         if source.found.is_column_major:
             self.is_fixable = False

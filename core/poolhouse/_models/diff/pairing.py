@@ -11,7 +11,7 @@ _MOST_WEIGHED = 1 << 18
 """At most this many candidate pairs are weighed, among the layers that differ from all others in their place."""
 _ROUNDS = 64
 _OPERATOR_WORDS = re.compile(r"(node_)?(global|adaptive|reduce|_)*(avg|average|max|lp|mean|pool|ing|[123]d|_|\d)*")
-_NO_CANDIDATE = "No layer of the {other} has its place in the graph and its number of channels."
+_NO_CANDIDATE = "The {other} has no layer at the same place in its graph with the same number of channels."
 _UNSURE = "Several layers could be partners here, and neither their places, shapes nor names tell them apart."
 _TOO_MANY = "The two graphs differ too much around too many layers to search for its partner."
 

@@ -16,7 +16,7 @@ from .context import uses
 from .places import Place
 from .ties import Arrangement, arrangement
 
-NO_PARTNER = "No one unpool of the other model has its place in the graph."
+NO_PARTNER = "The other model has no unpool, or several, at the same place in its graph. Compare it by hand."
 _REFITTED = (
     "Their outputs have other sizes, but a node that pads, cuts or resizes follows one, and may make up for that."
 )
@@ -105,7 +105,7 @@ class UnpoolComparison:
         self._is_refitted = self.changes_shape and (_is_refitted(source) or _is_refitted(port))
         self._has_other_zero = len(types) > 1 and not all(map(is_float, types))
         self.is_rearranged = _arrangement(ours) != _arrangement(theirs)
-        """Whether the values reach the two unpools in other orders, which no new unpool would mend."""
+        """Whether the values reach the two unpools in other orders, which no new unpool would correct."""
         self.own_causes = list(self._own_causes())
         """Why the port's unpool would differ even if the two maxes agreed."""
         self.is_fixable = not (ours.faults or ours.doubt or self._is_refitted or self._has_other_zero)

@@ -1,8 +1,8 @@
 """Rewrite a port's pooling so that it gives the source's answers.
 
 No form is taken on trust. Each is written into the model, which is then read and compared as `diff` would. So what is
-reported as mended is what `diff` of the result says, and a second run finds nothing better. The pooling layers
-are mended first, and then the unpools, each for the max that it then has.
+reported as corrected is what `diff` of the result says, and a second run finds nothing better. The pooling layers
+are corrected first, and then the unpools, each for the max that it then has.
 """
 
 import copy
@@ -26,13 +26,13 @@ from .unpools import unpool_replacement
 
 _OF_ROUNDING = {"rounding", "unproven"}
 _CALIBRATED = "The port keeps its scales. If they were calibrated with the faulty layer, they may now clip its values."
-_NO_BETTER = "No form that can be written in this model comes closer."
-_OPEN_SIZES = " A closer form may need a model whose sizes are fixed."
-_NO_INTEGER_FORM = "No form without floats comes closer."
-_RESIZES = "Mending it would change the shapes of later layers, and one of those cannot be mended."
-_UNTIES = "Mending it would leave an unpool with indices that do not suit it."
-_STILL_WRONG = "Writing the unpool anew does not mend this."
-_OF_ITS_MAX = "It is right once its max is."
+_NO_BETTER = "No operators that can be written in this model come closer to the source."
+_OPEN_SIZES = " Exporting the model with fixed sizes may allow closer ones."
+_NO_INTEGER_FORM = "No operators without floats come closer to the source."
+_RESIZES = "Correcting it would change the shapes of later layers, and one of those cannot be corrected."
+_UNTIES = "Correcting it would leave an unpool with indices that do not suit it."
+_STILL_WRONG = "Replacing the unpool does not correct this."
+_OF_ITS_MAX = "It needs no change of its own. Correct the max that gives its indices."
 
 
 def _only_rounds(pair: LayerComparison) -> bool:
@@ -107,7 +107,7 @@ class _Fix:
         return self._last
 
     def _with_unpools(self, rewritten: Rewritten, before: Diff) -> tuple[list[int], Rewritten, Diff]:
-        """Write anew the unpools that are at fault once the maxes are mended, and return those that this mends."""
+        """Write anew the unpools that are at fault once the maxes are corrected, and return those that this corrects."""
         replacements = {}
         for at, pair in before.unpools.items():
             try:
@@ -116,11 +116,11 @@ class _Fix:
             except Unfixable as error:
                 self._reasons[at] = str(error)
         while replacements:
-            written, mended = self._written(memoryview(rewritten.content), replacements)
-            after = self._diff(mended) if written else before
+            written, corrected = self._written(memoryview(rewritten.content), replacements)
+            after = self._diff(corrected) if written else before
             wrong = [at for at in written if at not in after.unpools or after.unpools[at].own_causes]
             if not wrong:
-                return written, mended, after
+                return written, corrected, after
             self._reasons |= dict.fromkeys(wrong, _STILL_WRONG)
             replacements = {at: replacements[at] for at in written if at not in wrong}
         return [], rewritten._replace(operators=[]), before
@@ -155,7 +155,7 @@ class _Fix:
         return sorted(self._candidates[at], key=lambda one: counts_rounding and bool(one.form.reasons))
 
     def _without_half_resizing(self, chosen: dict[int, Candidate]) -> dict[int, Candidate]:
-        """Change shapes only if every layer that changes one is mended, as the model might otherwise not load."""
+        """Change shapes only if every layer that changes one is corrected, as the model might otherwise not load."""
         pairs = self._before.pairs
         if all(at in chosen for at, pair in pairs.items() if pair.changes_shape):
             return chosen

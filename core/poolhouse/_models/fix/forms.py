@@ -26,7 +26,7 @@ from ..diff.layers import Pads
 from ..diff.sample import stored
 from ..labels import Label
 
-NOT_ALONE = "Replacing the layer alone might not mend this, so it is left as it is."
+NOT_ALONE = "Replacing the layer alone might not correct this, so it is left as it is. Check the nodes around it."
 _UNPADDED = "The source's layer cannot be written together with the pad before it."
 
 
@@ -166,5 +166,9 @@ def candidates(
         # Where sizes are open, a max cannot be renumbered for the port's unpools. Those are then written anew too.
         return candidates(pair, model_format, integer_only, model_format.framework)
     if not found:
-        raise Unfixable(_UNPADDED if pair.source.pad else next(iter(refusals), "No form of it has a known bound."))
+        raise Unfixable(
+            _UNPADDED
+            if pair.source.pad
+            else next(iter(refusals), "It can be written only in ways whose error has no known bound.")
+        )
     return sorted(found.values(), key=lambda one: one.form.graph.operator_count)

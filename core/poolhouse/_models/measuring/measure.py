@@ -30,7 +30,7 @@ BATCH_CELLS = 1 << 20
 _LAYER_CELLS = 1 << 25
 _SAMPLE_CASES = 2048
 _BATCH_CASES = 1 << 14
-_TOO_LARGE = "their arithmetic differs, and the layer is too large or too open to rule one out"
+_TOO_LARGE = "their arithmetic differs, and the layer is too large, or has too many unknown sizes, to rule one out"
 _NEAR_A_HALF = "one adds floats, and some sums are so near a half that a rare input could move a result by a step"
 
 

@@ -55,13 +55,13 @@ class SizedLayer:
         self._is_sized = set(unknown) <= {"C"}
         self.has_known_divisors = self._is_sized or not windows.output_size
         assumed = ", ".join(f"{letter}={self.layers[0].axes[letter].size}" for letter in unknown)
-        self.notes = [f"The file leaves sizes open, so the figures assume {assumed}."] if unknown else []
+        self.notes = [f"The file leaves some sizes unknown, so the figures assume {assumed}."] if unknown else []
 
     def _as_global_average(self, keywords: dict[str, Any]) -> dict[str, Any]:
         own = self.layers[0]
         is_whole = self._is_sized and all(axis.is_whole for axis in own.spatial_axes)
         if own.arithmetic.op != "avg" or not (is_whole or set(own.windows.output_size) == {1}):
-            raise PoolError("to", "This variant only averages a whole input.")
+            raise PoolError("to", "This runtime is only a global average, and this layer is not one.")
         return keywords | dict.fromkeys(_SLIDING) | {"output_size": 1}
 
     def with_params(self, params: Params) -> "SizedLayer":

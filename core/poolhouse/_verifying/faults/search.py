@@ -201,7 +201,9 @@ class Search:
         only_ties = all(self._bench.windows(Port(change), cells).are_ties.all() for cells in pieces)
         windows = self._bench.windows(Port(change), self._wrong[:step])
         detail = multiplier.port.divider.detail(windows.units, int(windows.divisors.max()))
-        return multiplier._replace(detail=detail + ". Only halves go wrong, so more bits may not mend it" * only_ties)
+        return multiplier._replace(
+            detail=detail + ". Only halves go wrong, so more bits may not correct it" * only_ties
+        )
 
     def _by_a_multiplier(self, multipliers: list[Slip], beside: Slip | None) -> list[Story]:
         """Return the narrowest multiplier that fits, if any, together with the slip `beside`.

@@ -52,7 +52,7 @@ class Vectors:
         if cells > self.MOST_CELLS:
             name = "input" if math.prod(sizes) == cells else layer.cost.sizing_parameter
             detail = f"{name} asks too much: a case has {cells} cells, and the limit is {self.MOST_CELLS}."
-            raise PoolError(name, detail)
+            raise PoolError(name, f"{detail} Give a smaller batch, or fewer channels.")
         if window_taps(layer) > MOST_TAPS:
             raise layer.cost._replace(taps=window_taps(layer)).too_many_taps(MOST_TAPS)
         if layer.taps > self.MOST_WORK:

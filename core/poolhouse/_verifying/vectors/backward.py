@@ -145,7 +145,7 @@ def _miss(cause: str, gradient: Gradient, was_run: bool, is_cut_short: bool) -> 
     if not was_run and has_a_place.get(
         cause, layer.windows.channel_window > 1 and cause in ("padding", "strides", "layout")
     ):
-        return "It was not tried: no form of it is modelled for this kind of layer."
+        return "It was not tried, as poolhouse cannot simulate this fault for this kind of layer."
     or_else = ", or it takes more cases" * is_cut_short
     if layer.arithmetic.in_type.endswith("float16") and overlaps(layer) and not is_extreme:
         or_else += ", or what a right kernel may lose by adding in 16 bits hides it"

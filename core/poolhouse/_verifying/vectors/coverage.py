@@ -104,7 +104,7 @@ def _miss(cause: str, layer: Layer, was_run: bool, or_else: str) -> str:
     if reason := _ruled_out(cause, layer):
         return f"It cannot show: {reason}."
     if not was_run and _has_a_place(cause, layer):
-        return "It was not tried: no form of it is modelled for this kind of layer."
+        return "It was not tried, as poolhouse cannot simulate this fault for this kind of layer."
     return f"Either {NOT_HERE[cause]}{or_else}." if was_run and or_else else f"It cannot show: {NOT_HERE[cause]}."
 
 

@@ -41,7 +41,7 @@ _COMPILED = ("EPContext", "TRT_Engine", "TRTKernel")
 _PARTS = ("Slice", "Split", "Gather", "GatherElements", "GatherND")
 _QLINEAR = ("QLinearAveragePool", "QLinearGlobalAveragePool")
 _POOLING_NAME = re.compile("pool|roialign|reducemean|reducemax", re.IGNORECASE)
-_REGIONS = "It pools regions that are given when the model runs."
+_REGIONS = "It pools regions of interest, which are known only when the model runs."
 _REASONS = {
     "MaxRoiPool": _REGIONS,
     "RoiAlign": _REGIONS,

@@ -16,7 +16,7 @@ from .opsets import node_of
 from .steps import Steps, pooled_axes
 from .wire import LABEL
 
-_ALTERED = "It has a label of poolhouse fix, but its nodes are not the ones that the label describes."
+_ALTERED = "poolhouse fix wrote it, and another tool has changed its nodes since. Run fix after that tool."
 _STEP_BYTES, _LABEL_BYTES = 2048, 1 << 15
 
 

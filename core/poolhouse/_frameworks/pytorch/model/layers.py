@@ -36,7 +36,7 @@ _UNFOLDED = "It reduces windows that were unfolded into an axis, a form that poo
 _REASONS = {
     r"^higher_order\.(\w*call_delegate|triton)|^tensorrt\.": COMPILED,
     "fractional_max_pool": "Its windows are placed at random when the model runs.",
-    "roi_?(align|pool)": "It pools regions that are given when the model runs.",
+    "roi_?(align|pool)": "It pools regions of interest, which are known only when the model runs.",
     "embedding_bag|segment_reduce": "It pools groups of rows that are given when the model runs.",
     r"^aten\..*pool": "It is an operator of PyTorch that poolhouse does not model.",
     "pool": "It is a custom operator, whose arithmetic the file does not define.",

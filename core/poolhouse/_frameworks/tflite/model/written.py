@@ -24,7 +24,7 @@ _MOST_LABELS, _MOST_BYTES = 10_000, 8 << 20
 _STEP_BYTES = 1024
 _PARSED_BYTES = 16
 """A byte of JSON takes at most about this much memory once it is parsed."""
-CHANGED = "It has a label of poolhouse fix, but its operators are not the ones that the label describes."
+CHANGED = "poolhouse fix wrote it, and another tool has changed its operators since. Run fix after that tool."
 
 
 class StoredLabel(NamedTuple):
