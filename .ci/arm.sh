@@ -16,9 +16,9 @@ place arm compiled poolhouse/_kernels
 emulated() { PYTHONPATH=$WORK/arm:$root/site qemu-aarch64 -cpu cortex-a72 -L "$root" "$root/usr/bin/python3" "$@"; }
 emulated -c 'from poolhouse._kernels import instruction_set; assert instruction_set().name == "neon"'
 tests() {
-  POOLHOUSE_TEST_CASES=300 emulated -m pytest -q -m '' -p no:cacheprovider tests/core/test_{kernels,global_sums,backward,gathering}.py -k "$1"
+  POOLHOUSE_TEST_CASES=300 emulated -m pytest -q -m '' -p no:cacheprovider tests/core/test_{kernels,global_sums,backward,gathering,weighing}.py -k "$1"
 }
 # In two halves, side by side. Random and large windows spend their time in Python, and are left to the other steps.
 tests "test_random_layers or (test_gathering and not test_random_windows) or test_random_gradients" &
-tests "(test_kernels and not test_random_layers and not under_a_large_window) or test_random_global_averages"
+tests "(test_kernels and not test_random_layers and not under_a_large_window) or test_random_global_averages or test_random_shares or same_bits_in_any"
 wait $!

@@ -6,5 +6,5 @@ tests() {
   LD_PRELOAD=$(clang -print-file-name="libclang_rt.asan-$(uname -m).so") ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$WORK/sanitized \
     python -m pytest -q -n 2 "$@"
 }
-tests -m '' tests/core/test_{kernels,global_sums,backward,gathering,downsample,arrays,accuracy}.py
+tests -m '' tests/core/test_{kernels,global_sums,backward,gathering,weighing,downsample,arrays,accuracy}.py
 tests tests/core/porting # without their sweeps, which spend their time in Python

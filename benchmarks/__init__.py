@@ -1,1 +1,1 @@
-"""Speed and memory, measured beside the peers. docs/performance.md says how to run each module."""
+"""Speed and memory, measured beside the peers. docs/reference/performance.md says how to run each module."""

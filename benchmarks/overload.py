@@ -107,7 +107,7 @@ LOADS = {
 
 def measure(name, args):
     """The load comes from a process of its own, so that it does not hold up the probe."""
-    (label, load), bound = LOADS[name], int(1.25 * args.inflight_mib) + 256  # docs/operating.md
+    (label, load), bound = LOADS[name], int(1.25 * args.inflight_mib) + 256  # docs/reference/settings.md
     limits = "--max-body-bytes", args.body_mib * MIB, "--max-inflight-bytes", args.inflight_mib * MIB
     with Server(*limits) as server, multiprocessing.Pool(1) as apart:
         pid, waits, sizes = server.process.pid, [], []

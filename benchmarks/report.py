@@ -1,4 +1,4 @@
-"""Write docs/layers.md and docs/speedup.svg from the files that `python -m benchmarks.kernels --save` made."""
+"""Print every layer's times and draw the docs' chart, from the files of `python -m benchmarks.kernels --save`."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from .timing import summary, table
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "reference"
 
 
 def chart(rows):
@@ -70,10 +70,9 @@ def main():
             parser.error("expected a run on one thread, then one of the same layers on two")
     groups = dict.fromkeys(row["group"] for row in rows)
     sections = "".join(f"\n## {group.capitalize()}\n\n{group_table(runs, group)}\n" for group in groups)
-    (DOCS / "layers.md").write_text(
+    print(
         f"# Every timed layer\n\nMicroseconds on one thread ({runs[0]['machine']}); sizes are N, C, H, W.\n"
-        "A blank is a peer that cannot run the layer, or gives another answer.\n"
-        "[performance.md](performance.md) has the method.\n\n"
+        "A blank is a peer that cannot run the layer, or gives another answer.\n\n"
         "Speed over each layer's fastest peer: the geometric mean, then the least and how many are under 0.95x.\n"
         "*A copy* is what a plain copy of the same bytes would score on one thread.\n\n"
         f"{summary_table(runs)}\n{sections}"

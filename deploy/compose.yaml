@@ -11,6 +11,6 @@ services:
     tmpfs: ["/tmp:size=16m"]
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
-    mem_limit: 1536m # the bound of docs/operating.md at the default settings
+    mem_limit: 1536m # the bound of docs/reference/settings.md at the default settings
     stop_grace_period: 90s
     restart: unless-stopped

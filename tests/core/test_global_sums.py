@@ -18,7 +18,7 @@ def pairwise(terms):
 
 
 def total_of(planes):
-    """Add the cells of each plane as docs/dialects.md says."""
+    """Add the cells of each plane as docs/reference/dialects.md says."""
     cells, own = planes.reshape(len(planes), -1).T, np.float64 if planes.dtype == np.float64 else np.float32
     total = np.zeros(len(planes), own if len(cells) <= 512 else np.float64)
     for start in range(0, len(cells), 512):

@@ -109,3 +109,11 @@ def test_the_typed_keywords_are_the_parameters():
 )
 def test_numpys_own_spellings_share_a_plan(extra):
     assert plan_for({"op": "max", "ksize": 2} | extra) is plan_for({"op": "max", "ksize": 2} | extra)
+
+
+@pytest.mark.parametrize(("given", "meant"), [((1, 2), [[1, 1], [2, 2]]), ((1, 0, 1), [[1, 1], [0, 0], [1, 1]])])
+def test_paddings_as_pytorch_takes_them_are_refused_with_the_pairs_that_work(given, meant):
+    x, layer = np.ones((1, 1, *[6] * len(given))), {"op": "max", "ksize": 5, "dialect": "pytorch"}
+    with pytest.raises(poolhouse.PoolError) as refused:
+        poolhouse.pool(x, explicit_paddings=given, **layer)
+    assert f"write {meant}" in str(refused.value) and poolhouse.pool(x, explicit_paddings=meant, **layer).size

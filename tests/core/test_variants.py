@@ -1,4 +1,4 @@
-"""The variants and `tosa`, against the formulas of docs/dialects.md in Python's own integers."""
+"""The variants and `tosa`, against the formulas of docs/reference/dialects.md in Python's own integers."""
 
 import math
 import random

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 
 def average(x, p):
-    """None for the departures that docs/dialects.md lists."""
+    """None for the departures that docs/reference/dialects.md lists."""
     last, rank = p["data_format"].endswith("C"), x.ndim - 2
     if math.prod(x.shape[1:-1] if last else x.shape[2:]) == 1 or (last and p.get("output_size") == [1, 1, 1]):
         return None

@@ -1,5 +1,5 @@
 """Each real framework, called directly. A function returns None for a layer that its framework lacks, or for one of
-the departures that docs/dialects.md lists. Inputs are batches in the framework's own layout."""
+the departures that docs/reference/dialects.md lists. Inputs are batches in the framework's own layout."""
 
 import math
 

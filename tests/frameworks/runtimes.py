@@ -1,5 +1,5 @@
 """Each runtime, called as people run it. Inputs are batches in the runtime's own layout. A function returns None for
-one of the departures that docs/dialects.md lists."""
+one of the departures that docs/reference/dialects.md lists."""
 
 import math
 

@@ -66,7 +66,7 @@ def sliding(draw, sizes, op):
 
 
 def layer(seed, op, dtypes):
-    """The input has NaN and infinities wherever docs/dialects.md lists no departure for them."""
+    """The input has NaN and infinities wherever docs/reference/dialects.md lists no departure for them."""
     draw = random.Random(f"{op} {seed}")
     dtype, rank = draw.choice(dtypes), draw.choice([1, 2, 2, 3])
     sizes = [draw.randint(1, {1: 40, 2: 15, 3: 7}[rank]) for _ in range(rank)]

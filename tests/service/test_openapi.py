@@ -3,7 +3,11 @@
 import contextlib
 import itertools
 import operator
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -315,3 +319,22 @@ def test_parse(api):
     text = '"tf.MaxPool"(%x) {ksize = [1, 2, 2, 1], padding = "VALID"} : (tensor<?x4x4x1xf32>) -> tensor<?x9x2x1xf32>'
     answer = api.ask("/parse", {"text": text})
     assert answer["input"]["shape"] == [None, 4, 4, 1] and answer["warnings"]
+
+
+@pytest.mark.sweep
+def test_every_route_has_an_example_that_runs(http, server, tmp_path):
+    shown = http.get("/docs/openapi.json").json()["paths"]
+    assert next(iter(shown)) == "/pool" and not shown["/pool"]["post"]["parameters"]
+    commands = {}
+    for path, operation in ((path, methods["post"]) for path, methods in shown.items() if "post" in methods):
+        ((form, content),) = operation["requestBody"]["content"].items()
+        bodies = [{"json": one["value"]} for one in content.get("examples", {}).values()]
+        bodies += [{"content": content["example"]}] if "example" in content else []
+        lines = "".join(re.findall(r"(?s)```\n(.*?)\n```", operation["description"])).splitlines()
+        commands |= dict.fromkeys(lines)
+        assert bodies or lines, path
+        for body in bodies:
+            assert http.post(path.format(model="pool"), headers={"Content-Type": form}, **body).is_success, path
+    script = "\n".join(commands).replace("http://127.0.0.1:8000", server.url)
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=env, check=True, capture_output=True)

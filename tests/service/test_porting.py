@@ -72,3 +72,14 @@ def test_zipped_vectors_are_the_command_s_folder(server, tmp_path):
     with zipfile.ZipFile(io.BytesIO(reply.content)) as archive:
         zipped = {name: archive.read(name) for name in archive.namelist()}
     assert zipped == {f"vectors/{path.name}": path.read_bytes() for path in (tmp_path / "made").iterdir()}
+
+
+@pytest.mark.parametrize("accept", ["application/json", "application/zip"])
+def test_vectors_without_a_count_gives_the_cases_that_fit(accept):
+    layer = {"input": {"shape": [1, 8, 56, 56]}, "op": "avg", "output_size": 1, "dialect": "pytorch"}
+    with Server("--max-inflight-bytes", "128MiB") as small:
+        reply = small.http.post("/vectors", json=layer, headers={"Accept": accept})
+        assert reply.status_code == 200, reply.text
+        if accept.endswith("json"):
+            assert reply.json()["inputs"]["shape"][0] > 1 and "would not fit" in " ".join(reply.json()["notes"])
+            assert refusal(small.http.post("/vectors", json=layer | {"count": 4096})) == (413, "count")

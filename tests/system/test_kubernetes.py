@@ -173,7 +173,9 @@ def test_the_service_runs_as_the_manifest_starts_it(objects):
         ] == [401, 400]
         limits = server.http.get("/info").json()["limits"]
 
-    bound = int(env["POOLHOUSE_WORKERS"]) * (limits["max_inflight_bytes"] * 1.25 + (256 << 20))  # docs/operating.md
+    bound = int(env["POOLHOUSE_WORKERS"]) * (
+        limits["max_inflight_bytes"] * 1.25 + (256 << 20)
+    )  # docs/reference/settings.md
     assert TypeAdapter(ByteSize).validate_python(container["resources"]["limits"]["memory"] + "B") >= bound
     drain, readiness = float(env["POOLHOUSE_DRAIN_SECONDS"]), container["readinessProbe"]
     assert (

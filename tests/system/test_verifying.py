@@ -1,13 +1,11 @@
-"""docs/verifying.md, which needs Icarus Verilog and a C compiler; and the C headers, as a compiler reads them."""
+"""The C headers of `poolhouse vectors`, as a compiler reads them."""
 
-import shutil
 import subprocess
 
 import pytest
 
 from poolhouse._types import FRAMEWORK_TYPES
-from tests.docs.test_examples import GUIDE, run_console
-from tests.servers import POOLHOUSE, ROOT
+from tests.servers import POOLHOUSE
 
 ECHO = """
 #include <stdio.h>
@@ -19,11 +17,6 @@ int main(void) {
   return 0;
 }
 """
-
-
-def test_the_guide(tmp_path):
-    shutil.copytree(ROOT / "examples" / "verifying", tmp_path, dirs_exist_ok=True)
-    assert run_console(GUIDE, "", tmp_path).count("PASS") == 2
 
 
 @pytest.mark.parametrize("dtype", FRAMEWORK_TYPES)

@@ -74,6 +74,6 @@ def pool(x: Any, *, out: Array | None = None, threads: int | None = None, **keyw
 
     Returns an array, or `(values, indices)` with `return_indices`; both are lazy if the cells of `x` are in Dask or
     Zarr, unless `out` is given to receive the values. `threads` caps the threads used, and never changes the result.
-    Raises PoolError, which names the parameter at fault. docs/library.md describes every parameter.
+    Raises PoolError, which names the parameter at fault. docs/reference/library.md describes every parameter.
     """
     return plan_for(keywords)(x, out, threads)

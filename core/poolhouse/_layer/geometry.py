@@ -116,7 +116,7 @@ def _sizes(name: str, given: int | list[int], data_format: str) -> dict[str, int
 
 
 def _not_in_pairs(values: list[int], letters: str) -> PoolError:
-    """Refuse a flat list of paddings. One number for each axis, as PyTorch takes them, is shown as the pairs it means."""
+    """Refuse a flat list of paddings. If it has one for each axis, as in PyTorch, show the pairs that it means."""
     pairs = [[size, size] for size in values] if len(values) == len(letters) else [[0, 1]] * len(letters)
     allowed = f"one integer, or a [before, after] pair for each axis of {letters}"
     written = f"{pairs}, or as text {','.join(f'{before}:{after}' for before, after in pairs)}"

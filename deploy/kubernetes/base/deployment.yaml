@@ -34,7 +34,7 @@ spec: # the autoscaler owns `replicas`
             - { name: POOLHOUSE_DRAIN_SECONDS, value: "10" }
           ports:
             - { name: http, containerPort: 8000 }
-          resources: # memory is the bound of docs/operating.md for the settings above
+          resources: # memory is the bound of docs/reference/settings.md for the settings above
             requests: { cpu: "1", memory: 1536Mi }
             limits: { cpu: "2", memory: 1536Mi }
           startupProbe:

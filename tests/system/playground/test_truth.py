@@ -150,5 +150,7 @@ def test_the_api_reference_works_offline(visit, server):
     page = visit(f"{server.url}/docs")
     page.locator(".opblock-summary", has_text="/pool").first.click()
     page.get_by_role("button", name="Try it out").click()
+    top = page.locator(".opblock-summary").first.bounding_box()["y"]
+    assert page.get_by_role("button", name="Execute").bounding_box()["y"] - top < 1000
     page.get_by_role("button", name="Execute").click()
     expect(page.locator(".live-responses-table")).to_contain_text('"output"')

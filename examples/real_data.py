@@ -1,5 +1,5 @@
 """Send a photograph and real ResNet-18 activations through a running service, and check the answers against LiteRT and
-TensorFlow themselves: `python docs/real_data.py [URL]`.
+TensorFlow themselves: `python examples/real_data.py [URL]`.
 
 Needs the client, ai-edge-litert, tensorflow-cpu, scikit-image, safetensors and huggingface_hub. The photograph is
 scikit-image's astronaut, from NASA; the weights are timm/resnet18.a1_in1k, downloaded once.
