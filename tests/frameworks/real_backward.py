@@ -1,5 +1,5 @@
 """Each real framework's gradient and unpooling, called directly. A function returns None for a layer that its framework
-lacks, or for one of the departures that docs/reference/dialects.md lists. Inputs are batches, with channels first or last."""
+lacks, or for one of the departures that docs/reference/dialects.md lists. Inputs are batches, in either layout."""
 
 import keras
 import numpy as np

@@ -12,9 +12,9 @@ import pytest
 import poolhouse
 from poolhouse._internal import HOOK, json_pieces
 from tests.cases import accepted
-from tests.servers import POOLHOUSE
+from tests.servers import POOLHOUSE, Server
 
-from .bodies import tensor
+from .bodies import refusal, tensor
 
 
 @pytest.mark.sweep

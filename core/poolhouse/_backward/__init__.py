@@ -38,7 +38,8 @@ def gradient(
     """Return the gradient of `pool(x, **keywords)` with respect to `x`, as the framework named by `dialect` would.
 
     `output_gradient` has the shape of the layer's output, and is cast to the type of `x`, which must be a float type.
-    The result has the shape and the type of `x`. `out` and `threads` are as in `pool`. docs/reference/backward.md has the rules.
+    The result has the shape and the type of `x`. `out` and `threads` are as in `pool`.
+    docs/reference/backward.md has the rules.
     """
     given: Any = keywords
     if type(x) is not np.ndarray:

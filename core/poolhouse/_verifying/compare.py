@@ -51,7 +51,7 @@ _DETAILS = {
     "divisor": "One counts padded cells in the divisor and the other does not; count_include_pad sets this.",
     "overhang": "One counts the cells that ceil_mode adds past the padding in the divisor, and the other does not.",
     "NaN": "They treat NaN or infinity differently.",
-    "border": "Where a window leaves the input, one reads the nearest cell and the other does not. That shows with dilation.",
+    "border": "Where a window leaves the input, only one reads the nearest cell. That shows with dilation.",
     "lp formula": "Their lp differs: a norm or a mean, with or without abs().",
     "rounding": "They round the same real result to different integers.",
     "output type": "One returns floats and the other integers; they are compared in real units.",
@@ -182,9 +182,7 @@ class Comparison:
             own = windowing(params.model_copy(update={"strides": None}), params.runtime.dialect, self._x.ndim).strides
             if own != shared.strides:
                 whose = self._params.runtime.name
-                notes.append(
-                    f"For this comparison it has {whose}'s default strides, {list(shared.strides)}; its own are {list(own)}."
-                )
+                notes.append(f"Here it has {whose}'s default strides, {list(shared.strides)}; its own are {list(own)}.")
         data = (outcome.real() if outcome.is_float else outcome.values).ravel().tolist()
         return {"params": resolved_params(params, trial.layer), "data": data, "gaps": gaps, "notes": notes}
 

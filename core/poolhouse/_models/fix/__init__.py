@@ -107,7 +107,7 @@ class _Fix:
         return self._last
 
     def _with_unpools(self, rewritten: Rewritten, before: Diff) -> tuple[list[int], Rewritten, Diff]:
-        """Write anew the unpools that are at fault once the maxes are corrected, and return those that this corrects."""
+        """Replace the unpools that are at fault once the maxes are corrected, and return those that this corrects."""
         replacements = {}
         for at, pair in before.unpools.items():
             try:

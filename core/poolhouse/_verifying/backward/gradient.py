@@ -181,7 +181,7 @@ class GradientComparison(BackwardComparison):
         arithmetic = self.layer.arithmetic
         if (arithmetic.kind is Kind.EXTREME or arithmetic.power) and self._input_digits(self._x):
             found.notes.append(
-                "The input looks printed. It is taken as exact, so its lost digits may be the cause. Give it with all its digits."
+                "The input looks printed, so its lost digits may be the cause. Give it with all its digits."
             )
         return found
 
