@@ -174,7 +174,7 @@ def test_check_needs_the_indices_of_a_layer_that_gives_them(shell):
         status, text, error = shell(f"{values} --check")
         assert (status, text) == (2, "") and "--expected-indices" in error
         assert shell(f"{values} --check --expected-indices {folder}indices.npy")[0] == 0
-        assert "The indices were not judged" in shell(f"{values} --text")[1]
+        assert "The indices were not checked" in shell(f"{values} --text")[1]
 
 
 def test_the_verdict_names_each_cause_that_gives_the_dump(shell):

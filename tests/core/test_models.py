@@ -200,7 +200,7 @@ def test_onnx_operators(in_process, body, opset, params, shape):
         ("y = ReduceMean(x)", "every axis"),
         ("a = Constant<value_ints=[1]>() y = ReduceMean(x, a)", "not the spatial axes"),
         ("a = Shape(x) y = ReduceMean(x, a)", "not a constant"),
-        ("a = local.Mystery(x) y = GlobalMaxPool(a)", "rank of its input is unknown"),
+        ("a = local.Mystery(x) y = GlobalMaxPool(a)", "number of its input's axes is unknown"),
         ("y = MaxPool<kernel_shape=[9,9]>(x)", "ksize must fit"),
         ('y = MaxPool<kernel_shape=[2,2], dilations=[2,2], auto_pad="SAME_UPPER">(x)', "SAME padding and dilations"),
         ('y = MaxPool<kernel_shape=[1,1], strides=[4,4], auto_pad="SAME_UPPER">(x)', "negative"),

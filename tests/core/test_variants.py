@@ -116,7 +116,7 @@ def test_compare_reports_the_five_unless_asked():
     [
         ({"dialect": "onnx", "variant": "mean"}, "variant", "unfused or fused in onnx"),
         ({"variant": "fused"}, "variant", "unset in tensorflow"),
-        ({"dialect": "tflite", "variant": "mean"}, "variant", "output_size is 1"),
+        ({"dialect": "tflite", "variant": "mean"}, "variant", "output_size 1"),
         ({"dialect": "onnx/fused"}, "dialect", "goes in variant"),
         ({"dialect": "tosa", "input_scale": 1, "output_scale": 2}, "output_scale", "only the zero point"),
         ({"padding": 1}, "padding", "explicit_paddings"),

@@ -109,7 +109,7 @@ RIGHT, RIGHT_BYTES = poolhouse.pool(FLOATS, **LAYER), poolhouse.pool(BYTES, **LA
         (BYTES, {}, RIGHT_BYTES.astype(np.float32), "the stored integers"),
         (BYTES, {"input_scale": 0.3}, RIGHT_BYTES * np.float32(0.3), "dequantized integers"),
         (BYTES, {}, RIGHT_BYTES.view(np.uint8), "read as int8"),
-        (BYTES, {"op": "max", "return_indices": True}, poolhouse.pool(BYTES, **LAYER | {"op": "max"}), "not judged"),
+        (BYTES, {"op": "max", "return_indices": True}, poolhouse.pool(BYTES, **LAYER | {"op": "max"}), "not checked"),
     ],
 )
 def test_expected_is_taken_as_people_have_it(x, more, expected, note):

@@ -102,7 +102,7 @@ def test_a_label_is_never_trusted(labelled):
         change(model := onnx.load_from_string(labelled.SerializeToString()))
         result = found(model)
         assert "poolhouse fix" not in [layer["operator"] for layer in result["layers"]], name
-        assert any("label of poolhouse fix" in one["reason"] for one in result["skipped"]), name
+        assert any("poolhouse fix wrote it" in one["reason"] for one in result["skipped"]), name
 
 
 def test_all_else_stays_as_it_was():
