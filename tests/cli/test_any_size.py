@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import rasterio
 import tifffile
+import xarray
 from PIL import Image
 from rasterio.enums import Resampling
 
@@ -55,6 +56,23 @@ def test_a_raster_of_weights_serves_every_band_and_level(shell):
         np.testing.assert_array_equal(array[:], level)
 
 
+@pytest.mark.filterwarnings("ignore:Consolidated")
+def test_xarray_s_variables_are_matched_by_names_and_coordinates(shell):
+    axes = {"lat": [10.0, 20, 30, 50], "lon": [0.0, 1, 2, 3]}
+    heat = xarray.DataArray(noise((4, 4), "float64"), axes)
+    area = xarray.DataArray([1.0, 2, 3, 9], {"lat": axes["lat"]})
+    kinds = (heat > 0).astype("uint8").assign_attrs(flag_meanings="cold warm")
+    xarray.Dataset({"heat": heat, "area": area, "kinds": kinds}).to_zarr("in.zarr")
+    area[::-1].to_dataset(name="area").to_zarr("flipped.zarr")
+    area.rename(lat="depth").to_dataset(name="area").to_zarr("other.zarr")
+    command = "downsample in.zarr/heat out.npy --factors 2,2 --weights"
+    assert shell(f"{command} in.zarr/area")[0] == 0
+    np.testing.assert_array_equal(np.load("out.npy"), poolhouse.downsample(heat, 2, weights=area))
+    assert "other coordinates along lat" in shell(f"{command} flipped.zarr/area")[2]
+    assert "by the same names" in shell(f"{command} other.zarr/area")[2]
+    assert "op is mode" in shell("downsample in.zarr/kinds out.npy --factors 2,2")[2]
+
+
 def test_weights_and_alpha_multiply(shell, server):
     Image.fromarray(np.uint8([[[10, 200], [100, 100], [7, 0], [9, 0]]])).save("in.png")
     np.save("w.npy", [[1, 4, 1, 1]])
@@ -72,6 +90,7 @@ def test_weights_and_alpha_multiply(shell, server):
         ("", "factors is required"),
         ("--factors 2 --weights short.npy", "short.npy has the shape [7]"),
         ("--factors 2 --weights moved.tif", "moved.tif has another geotransform"),
+        ("--factors 2 --weights zone.tif", "zone.tif has another coordinate reference system"),
         ("--factors 2 --weights zeros.npy", "nodata is needed"),
         ("--factors 2 --weights zeros.npy --op max", "weights can go only with"),
         ("--factors 2 --weights s3://bucket/w.zarr", "must be a path on this machine"),
@@ -82,6 +101,7 @@ def test_weights_and_alpha_multiply(shell, server):
 def test_refusals(shell, tmp_path, words, message):
     write("in.tif", noise((1, 8, 8)), **UTM)
     write("moved.tif", noise((1, 8, 8)), crs=UTM["crs"], transform=GRID * rasterio.Affine.translation(1, 0))
+    write("zone.tif", noise((1, 8, 8)), crs="EPSG:32701", transform=GRID)
     np.save("short.npy", np.ones(7))
     np.save("zeros.npy", np.zeros(8))
     status, _, errors = shell(f"downsample in.tif out.tif {words}")

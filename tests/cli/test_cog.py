@@ -101,7 +101,8 @@ def test_bands_may_come_first_and_it_stops_at_one_pixel(shell):
         ("out.tif --shards 8,8", "shards must be unset"),
         ("out.tif --chunks 100", "a multiple of 16"),
         ("out.tif --factors 2,2,2", "1 for the bands"),
-        ("out.tif --factors 1", "an overview is smaller"),
+        ("out.tif --factors 1.5", "at least 2"),
+        ("out.tif --levels 0", "got 0"),
         ("out.tif --compression packbits", "not among those of a cloud-optimized GeoTIFF"),
     ],
 )
@@ -118,3 +119,8 @@ def test_a_damaged_tile_leaves_nothing(shell):
         file.write(bytes(500))
     status, _, errors = shell("pyramid in.tif out.tif")
     assert (status, "in.tif cannot be read" in errors, os.listdir()) == (2, True, ["in.tif"]), errors
+
+
+def test_premultiplied_alpha_is_not_relabelled(shell):
+    tifffile.imwrite("in.tif", noise((8, 8, 4), "uint8"), photometric="rgb", extrasamples=["assocalpha"])
+    assert "premultiplied alpha" in shell("pyramid in.tif out.tif")[2] and os.listdir() == ["in.tif"]

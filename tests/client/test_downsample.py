@@ -159,6 +159,14 @@ def test_an_array_s_own_missing_value_is_sent_or_refused(connect, server):
                     method(x, **p)
 
 
+@pytest.mark.parametrize(("op", "attributes"), [("sum", {"add_offset": 5}), ("max", {"scale_factor": -1.0})])
+def test_a_packed_array_is_refused_if_its_calibration_would_not_hold(connect, server, op, attributes):
+    x, client = GRID.assign_attrs(attributes), connect(server.url)
+    assert_same(client.downsample(x, 2), poolhouse.downsample(x, 2).values)
+    with pytest.raises(PoolError, match="input is packed"):
+        client.downsample(x, 2, op=op)
+
+
 def test_factors_by_name(connect, server):
     x, client = pytest.importorskip("xarray").DataArray(IMAGE, dims=("y", "x")), connect(server.url)
     assert_same(client.downsample(x, {"x": 4}), poolhouse.downsample(IMAGE, (1, 4)))

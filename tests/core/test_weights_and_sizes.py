@@ -168,3 +168,42 @@ def test_what_a_dataset_or_named_weights_cannot_mean(climate):
     ]:
         with pytest.raises(PoolError, match=words):
             downsample(x, factors, weights=weights)
+
+
+@pytest.mark.parametrize(("factor", "days"), [(3, [45, 135]), (1.5, [22.5, 67.5, 112.5, 157.5])])
+def test_dates_of_another_calendar_have_centres_and_bounds(factor, days):
+    edges = xarray.date_range("2000-01-01", periods=7, freq="30D", calendar="360_day").values
+    time = ("time", edges[:-1] + (edges[1] - edges[0]) / 2, {"bounds": "ends"})
+    x = xarray.Dataset(
+        {"a": ("time", np.ones(6)), "ends": (("time", "nv"), np.c_[edges[:-1], edges[1:]])}, {"time": time}
+    )
+    result = downsample(x, {"time": factor})
+    since = np.vectorize(lambda date: (date - edges[0]).total_seconds() / 86400)
+    assert since(result.time.values) == pytest.approx(days) == since(result.ends.values).mean(1)
+
+
+@pytest.mark.parametrize(
+    ("given", "factor", "want"),
+    [
+        ([355, 357, 359, 1, 3, 5], 3, [357, 3]),
+        ([357, 359, 1, 3], 4, [0]),
+        ([177, 179, -179, -177, -175, -173], 3, [179, -175]),
+        ([45, 135, 225, 315], 4, [180]),
+    ],
+)
+def test_longitudes_may_wrap_around(given, factor, want):
+    x = xarray.DataArray(np.ones(len(given)), {"lon": given})
+    assert downsample(x, factor).lon.values.tolist() == want
+    swath = xarray.DataArray(
+        np.ones((2, len(given))), {"at": (("y", "x"), [given] * 2, {"units": "degrees_east"})}, ("y", "x")
+    )
+    assert downsample(swath, (2, factor))["at"].values.tolist() == [want]
+
+
+def test_attributes_that_no_longer_hold_are_dropped():
+    packed = xarray.DataArray(np.int16([100, 200]), attrs={"scale_factor": 10.0, "valid_range": [0, 500]})
+    assert "valid_range" in downsample(packed, 2).attrs
+    assert downsample(xarray.decode_cf(packed.to_dataset(name="a")).a, 2).attrs == {}
+    cover = xarray.DataArray(np.uint8([1, 1, 9]), dims="x", attrs={"flag_values": [1, 9], "flag_meanings": "ice sea"})
+    assert downsample(cover, 3).attrs == {}
+    xarray.testing.assert_identical(downsample(cover.to_dataset(name="a"), {"x": 3}).a, cover[:1].rename("a"))

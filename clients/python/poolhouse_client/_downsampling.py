@@ -110,6 +110,18 @@ def _nodata(source: Any, x: Array, params: Mapping[str, Any]) -> Any:
     return math.nan if nodata is None and was_masked and gives_floats else nodata  # xarray has put NaN in their place
 
 
+def _check_packing(source: Any, op: str) -> None:
+    """The caller would apply the input's scale and offset to the result, so they must hold for it."""
+    attributes = getattr(source, "attrs", {})
+    scales = [*np.ravel(attributes.get("scale_factor", [])), *np.ravel(attributes.get("scales", []))]
+    offsets = [*np.ravel(attributes.get("add_offset", [])), *np.ravel(attributes.get("offsets", []))]
+    is_reversed = any(isinstance(one, np.number) and one < 0 for one in scales)
+    has_offset = any(isinstance(one, np.number) and one != 0 for one in offsets)
+    if (op == "sum" and has_offset) or (op in ("max", "min", "median") and is_reversed):
+        advice = "decode it with xarray (open_zarr, decode_cf or mask_and_scale=True)"
+        raise PoolError("input", f"input is packed, and its scale and offset would not hold for its {op}: {advice}.")
+
+
 def downsample(
     source: Any, weights: Any, out: Any, params: dict[str, Any], concurrency: int, progress: bool
 ) -> Flow[Array]:
@@ -118,6 +130,7 @@ def downsample(
     x, dims = as_array(source), getattr(source, "dims", None)
     if not x.ndim:
         raise PoolError("input", "input must be an array with at least one axis; got a single value.")
+    _check_packing(source, str(params["op"]).strip().lower())
     listed = _wire.plain("factors", _in_order("factors", params["factors"], dims, 1))
     shape = _wire.plain("output_shape", _in_order("output_shape", params["output_shape"], dims, None))
     if listed is not None and shape is not None:

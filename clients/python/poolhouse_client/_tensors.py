@@ -86,7 +86,8 @@ def own_nodata(x: Any, nodata: Any) -> Any:
     every = [*values, *[nodata] * (nodata is not None), *[np.nan] * has_nan] if values else []
     if is_recast or any(isinstance(value, str) for value in every) or len({repr(float(one)) for one in every}) > 1:
         advice = "decode it with xarray (open_zarr or decode_cf), and give nodata=nan"
-        raise PoolError("input", f"input's _FillValue, missing_value and _Unsigned cannot all be sent: {advice}.")
+        cause = "it has _Unsigned, or its _FillValue, missing_value, NaN cells and your nodata are not one value"
+        raise PoolError("input", f"input cannot be sent as it is, since {cause}: {advice}.")
     return values[0] if values and nodata is None else nodata
 
 

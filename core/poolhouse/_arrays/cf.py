@@ -20,6 +20,8 @@ PACKING = ("scale_factor", "add_offset")
 BAND_PACKING = ("scales", "offsets")
 RANGES = ("valid_range", "valid_min", "valid_max")
 """These hold only while the values keep their scale."""
+FLAGS = ("flag_meanings", "flag_values", "flag_masks")
+"""These say that the values are labels, and what each means."""
 
 
 def _is_a_variable(array: Any) -> bool:

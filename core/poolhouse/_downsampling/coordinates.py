@@ -1,5 +1,6 @@
 """The coordinates of blocks, given those of an xarray object's cells. xarray itself is never imported."""
 
+import re
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
@@ -26,7 +27,7 @@ def _borders(size: int, factor: int | Fraction, trims: bool) -> Array:
 
 def _between(low: Array, high: Array, share: Array) -> Array:
     """Interpolate numbers or times. A time keeps its unit."""
-    if low.dtype.kind not in "mM":
+    if low.dtype.kind not in "mMO":
         return np.asarray(low + (high - low.astype(float)) * share)
     return np.asarray(low + (high - low) * share)
 
@@ -52,11 +53,40 @@ def _means(cells: Array, factors: Factors, trims: bool) -> Array:
     return means if cells.dtype.kind in "iu" else means.astype(cells.dtype)
 
 
+def _are_dates(cells: Array) -> bool:
+    """Return whether these are cftime's dates, as climate models with their own calendars have."""
+    return cells.dtype.kind == "O" and cells.size > 0 and all(hasattr(one, "calendar") for one in cells.flat)
+
+
+def _longitudes(cells: Array, factors: Factors, trims: bool) -> Array:
+    """Average along one axis at a time, so that a block that crosses the 0th or the 180th meridian stays on it."""
+    means, has_wrapped = cells.astype(float), False
+    for axis, factor in enumerate(factors):
+        if factor > 1:
+            turns = np.nan_to_num(np.diff(means, axis=axis, prepend=means.take([0], axis)) / 360).round().cumsum(axis)
+            along = tuple(factor if at == axis else 1 for at in range(cells.ndim))
+            means, has_wrapped = _means(means - 360 * turns, along, trims), has_wrapped or turns.any()
+    if not has_wrapped:
+        return _means(cells, factors, trims)
+    west = -180 if np.nanmin(cells) < 0 else 0
+    return np.asarray((means - west) % 360 + west, cells.dtype if cells.dtype.kind == "f" else float)
+
+
+def _are_longitudes(coord: Any) -> bool:
+    units = str(coord.attrs.get("units", "degrees_east" if str(coord.name).lower() in ("lon", "longitude") else ""))
+    is_named = re.fullmatch(r"degrees?_?e(ast)?", units.lower()) or coord.attrs.get("standard_name") == "longitude"
+    return bool(is_named and coord.dtype.kind in "iuf" and coord.size)
+
+
 def _centres(coord: Any, factors: Factors, trims: bool) -> Any:
     """Return the coordinates of the blocks' centres, or None if these are labels that have no mean."""
     if zone := getattr(coord.dtype, "tz", None):
         times = coord.to_index()
         return type(times)(_means(times.tz_convert(None).to_numpy(), factors, trims), tz="UTC").tz_convert(zone)
+    if _are_dates(dates := coord.values):
+        return _means((dates - dates.flat[0]).astype("m8[us]"), factors, trims).astype(object) + dates.flat[0]
+    if _are_longitudes(coord):
+        return _longitudes(coord.values, factors, trims)
     return _means(coord.values, factors, trims) if coord.dtype.kind in "iufmM" else None
 
 

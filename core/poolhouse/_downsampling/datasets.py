@@ -19,8 +19,8 @@ def _naming(variable: Any) -> Iterator[None]:
     try:
         yield
     except PoolError as error:
-        advice = f"That is for the variable {variable}, which drop_vars would leave out"
-        raise PoolError(error.parameter, f"{error} {advice}.") from None
+        advice = "" if error.parameter == "weights" else ", which drop_vars would leave out"
+        raise PoolError(error.parameter, f"{error} That is for the variable {variable}{advice}.") from None
 
 
 def _describing_cells(source: Any) -> list[Any]:
@@ -33,13 +33,15 @@ def _describing_cells(source: Any) -> list[Any]:
     ]
 
 
-def _for(variable: Any, keywords: dict[str, Any]) -> dict[str, Any]:
-    """Return the keywords as they apply to one variable. No integer is NaN, so that nodata does not apply to one."""
-    own = {
+def _for(variable: Any, keywords: dict[str, Any], op: str) -> dict[str, Any]:
+    """Return the keywords as they apply to one variable. No integer is NaN, and labels have no mean."""
+    own: dict[str, Any] = {
         name: {dim: size for dim, size in given.items() if dim in variable.dims}
         for name in labelled.UNCHANGED
         if (given := keywords.get(name)) is not None
     }
+    if "flag_meanings" in variable.attrs and op == "avg":
+        own["op"] = "mode"
     nodata = keywords["nodata"]
     is_nan = nodata is not None and math.isnan(float(nodata))
     return keywords | own | {"nodata": None if is_nan and variable.dtype.kind in "iub" else nodata}
@@ -63,8 +65,9 @@ def levels_of(source: Any, requests: list[dict[str, Any]], weights: Any, threads
         variables[name] = [one.variable] * len(levels)
         if any(levels[-1][dim] > 1 for dim in one.dims):
             own = weights if weights is not None and set(weights.dims) & set(one.dims) else None
+            asked = [_for(one, keywords, params[0].op) for keywords in requests]
             with _naming(name):
-                variables[name], _ = labelled.variables_of(one, [_for(one, k) for k in requests], own, None, threads)
+                variables[name], _ = labelled.variables_of(one, asked, own, None, threads)
     widest = max((one.dims for one in source.data_vars.values()), key=len, default=tuple(dims))
     results = []
     for at, factors in enumerate(levels):

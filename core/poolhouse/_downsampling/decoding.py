@@ -41,7 +41,9 @@ def decoded(source: Any, x: Any, keywords: dict[str, Any]) -> tuple[Any, Any, di
     params = checked_downsample(keywords)
     decoding = cf.Decoding.of(attributes, x.dtype, params.nodata)
     x = decoding.decoded(x)
-    nodata, outdated = decoding.nodata, {"_Unsigned", *(cf.RANGES if params.op == "sum" else ())}
+    was_unpacked = any(name in encoding for name in cf.PACKING)  # xarray leaves the ranges in the packed unit
+    nodata, outdated = decoding.nodata, {"_Unsigned", *(cf.RANGES if params.op == "sum" or was_unpacked else ())}
+    outdated |= {*cf.FLAGS} if params.op in ("avg", "sum") else set()
     if nodata is None and x.dtype.kind == "f" and _was_masked(encoding) and is_float(params.output_dtype or "float"):
         nodata = math.nan
     if not all(one.survives(params.op) for one in cf.Calibration.of_bands(attributes)):

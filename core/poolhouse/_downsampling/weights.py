@@ -23,7 +23,7 @@ def checked(weights: Array) -> Array:
     if own.size and own.dtype.kind not in "bu":
         for value in (float(own.min()), float(own.max())):
             if not 0 <= value < math.inf:
-                detail = f"weights must be finite and not negative (0 leaves a cell out); one of them is {value:g}."
+                detail = f"weights must be finite and not negative; one of them is {value:g}. Give 0 to skip a cell."
                 raise PoolError("weights", detail)
     return own
 

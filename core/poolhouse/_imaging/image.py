@@ -65,6 +65,8 @@ class Image:
     is_fortran: bool = False
     labels: Mapping[str, "Image"] = dataclasses.field(default_factory=dict)
     """The label images of an OME-Zarr image, by name."""
+    coordinates: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """The arrays that xarray keeps beside a variable, by the names of its axes."""
     shards: Sequence[int] | None = None
     shared_files: Sequence[Path] = ()
     """The image's files, if they hold other images too or depend on each other."""

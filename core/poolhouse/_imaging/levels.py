@@ -39,7 +39,7 @@ class Ladder:
         most = len(self.levels) if self._ends_empty else MOST_LEVELS
         if not self._listed <= (self._listed if wanted is None else wanted) <= most:
             allowed = f"at least {self._listed}, and for this input and these factors at most {most}"
-            raise refusal("levels", allowed, wanted or self._listed)
+            raise refusal("levels", allowed, self._listed if wanted is None else wanted)
         if wanted is not None:
             return self.levels[:wanted]
         for count, level in enumerate(self.levels, 1):

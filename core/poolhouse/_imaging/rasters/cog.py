@@ -21,6 +21,7 @@ from ..axes import for_tiff, per_axis
 from ..compression import JPEG_QUALITY, Compression
 from ..image import Image
 from ..levels import Ladder, notes_on
+from ..meaning import PREMULTIPLIED
 from ..opening import open_image
 from ..reducing import DownsampledImage, check_early, reduction
 from ..request import Dataset, Layout, Report, Request
@@ -60,6 +61,9 @@ def _flat_image(request: Request) -> Image:
         raise PoolError("OUT", f"a GeoTIFF holds rows, columns and bands, but {has}: {_OTHERWISE}.")
     if image.dtype.name in ("bool", "float16", "bfloat16"):
         raise PoolError("OUT", f"a GeoTIFF cannot hold the {image.dtype.name} of {image.path}: {_OTHERWISE}.")
+    if PREMULTIPLIED in image.meaning.roles:
+        cause = f"GDAL would label the premultiplied alpha of {image.path} as plain alpha, which darkens its colours"
+        raise PoolError("OUT", f"OUT cannot be a cloud-optimized GeoTIFF, as {cause}: {_OTHERWISE}.")
     return image if image.streams or math.prod(image.chunks) < math.prod(image.shape) else image.loaded(request.reading)
 
 
@@ -161,6 +165,8 @@ def write(request: Request, layout: Layout) -> Report:
     listed = [_on_the_plane(one, image, "factors") for one in layout.factors or [2]]
     if any(factor != 1 for one in listed for letter, factor in zip(letters, one, strict=True) if letter not in "YX"):
         raise refusal("factors", "1 for the bands of a GeoTIFF, which every overview has", listed)
+    if any(one[letters.index(letter)] < 2 for one in listed for letter in "YX"):
+        raise refusal("factors", "at least 2 for the rows and the columns of a GeoTIFF, as its readers expect", listed)
     chosen = Ladder(image.shape, listed, trims=False).chosen(layout.levels, [side] * len(letters))
     if not chosen:
         raise refusal("factors", f"such that an overview is smaller than {list(image.shape)}", listed[0])

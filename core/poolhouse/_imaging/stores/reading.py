@@ -149,10 +149,11 @@ def _variable(path: Path, array: Any, reading: Reading) -> Image:
     attributes, group = cf.attributes_of(array), _parent(path)
     given = getattr(array.metadata, "dimension_names", None) or attributes.get("_ARRAY_DIMENSIONS")
     names = [name or "" for name in given or [""] * array.ndim]
-    axes, spacings, unread = [], {}, set()
+    axes, spacings, unread, stored = [], {}, set(), {}
     for name, size in zip(names, array.shape, strict=True):
         axis = ImageAxis(_LETTERS.get(name.lower(), "Q"), name)
         if (coordinates := _coordinates(group, name, size)) is not None and name != "band":
+            stored[name] = coordinates
             spacing = spacings[axis.letter] = _spacing(coordinates)
             if spacing and spacing[1] > 0:
                 unit = units.named(coordinates.attrs.get("units"))
@@ -165,12 +166,12 @@ def _variable(path: Path, array: Any, reading: Reading) -> Image:
         axes = [ImageAxis(axis.letter, axis.name) if axis.letter in "YX" else axis for axis in axes]
     extras = frozenset(f"coordinates of {name}" for name in unread)
     meaning = Meaning(tuple(axes), placement=placement, form="gdal" if placement else None, extras=extras)
-    image = _image(path, array, meaning, attributes, reading)
+    image = replace(_image(path, array, meaning, attributes, reading), coordinates=stored)
     if group is not None and {"ome", "multiscales"} & group.attrs.keys():
         note = f"it is one dataset of an OME-Zarr image; give {path.parent} to carry scales and units."
         image = replace(image, notes=[note])
     is_of_labels = group is not None and "image-label" in ome.attributes_of(group)
-    return image.meaning_with(holds_labels=is_of_labels)
+    return image.meaning_with(holds_labels=is_of_labels or "flag_meanings" in attributes)
 
 
 def read(path: Path, reading: Reading) -> Image:
