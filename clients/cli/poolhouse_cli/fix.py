@@ -54,7 +54,7 @@ def _change_lines(change: LayerChange, label: str, indent: int) -> Iterator[str]
     result = "now exact" if change["exact"] else "now closer"
     yield line(f"{name_of(change)}: {result}", indent, label)
     for cause in change["causes"]:
-        yield line(f"{cause['cause']}: {cause['detail']}", indent)
+        yield line(f"the fault was {cause['cause']}: {cause['detail']}", indent)
     size = f"{counted(len(change['operators']), 'operator')} in place of {change['former_operator_count']}"
     floats = "in floats" if change["uses_floats"] else "in integers"
     yield line(f"written as {chain_of(change['operators'])} ({size}, {floats})", indent)

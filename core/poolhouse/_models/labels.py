@@ -43,7 +43,7 @@ def labelled_layer(text: str, handle: Handle, model_format: ModelFormat) -> tupl
         forms = graph_forms(params, layer.shape, framework_type(params, label.dtype), to, Limits(label.integer_only))
     except (ValidationError, PoolError):
         raise Unmodelled(
-            "It has a label of poolhouse fix, but not one that describes a layer with its input."
+            "Its label says that poolhouse fix wrote it, but does not describe a layer with its input."
         ) from None
     form = forms[0 if label.is_plainest else -1]
     layer.params, layer.dtype, layer.keeps_axes = label.params, label.dtype, label.keeps_axes

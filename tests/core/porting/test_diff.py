@@ -255,3 +255,11 @@ def test_a_refusal_names_the_model_at_fault():
 def test_stored_labels_are_still_read(path):
     result = found(path)
     assert ([layer["operator"] for layer in result["layers"]], result["skipped"]) == (["poolhouse fix"], [])
+
+
+def test_a_source_that_runs_otherwise_than_its_graph_clears_no_port():
+    layer, odd = "AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1, count_include_pad=1>", "float[1,4,7,7] x"
+    assert causes(compared(quantized(layer), f"y = {layer}(x)", x=odd)) == [["unproven"]]
+    assert causes(compared(f"y = {layer}(x)", quantized(layer), x=odd)) == [["overhang"]]
+    assert compared(quantized(layer), f"y = {layer}(x)")["exact"]
+    assert compared(quantized(layer), quantized(layer), x=odd)["exact"]

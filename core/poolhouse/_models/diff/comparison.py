@@ -14,6 +14,7 @@ from ..._layer.arithmetic import Kind
 from ..._layer.geometry import spatial
 from ..._layer.layer import Layer, checked, resolve
 from ..._layer.params import Params
+from ..._translating.overhang import OVERHANG, as_graph_says
 from ..._types import Array, is_float
 from ..._verifying.answers import Cause
 from ..answers import Verdict
@@ -33,6 +34,10 @@ from .words import described_divisors, described_fill, described_windows
 _UNREAD_UNPOOL = "They number their indices differently, but an unpool that was skipped may make up for that."
 _PAD_TIES = "A padded cell can tie with the largest, so the indices differ."
 _ORDER_SHOWS = f"one runtime {OWN_ORDER}"
+_SOURCE_OVERHANGS = (
+    "the port agrees with the source's graph, but a default session computes another result for the source, as "
+    f"{OVERHANG}. Give the float model as the source"
+)
 _ROUGH_FACTOR = 0.02
 """A factor that comes within this part of making up for a divisor is taken to be meant for that."""
 
@@ -83,6 +88,13 @@ def _as_run(layer: PlacedLayer, sized: SizedLayer, counts_rounding: bool) -> tup
     return sized, departure.reason if departure else ""
 
 
+def _departs_from_its_graph(layer: PlacedLayer) -> bool:
+    if not layer.params.runtime.dialect.fusion:
+        return False
+    sized = SizedLayer(layer.params, shape_with(layer, layer.sides, layer.pads), layer.description["input"]["dtype"])
+    return as_graph_says(sized.params, sized.layers) is not None
+
+
 class LayerComparison:
     """One pair of layers. Both are taken at the source's sizes, and in the port's layout and types."""
 
@@ -92,6 +104,8 @@ class LayerComparison:
     """It is false if the nodes around a layer may already make up for its difference."""
     unproven_steps: float | None = None
     """If no difference showed and yet there may be one, this is how large it could be, where that is known."""
+    has_two_sources = False
+    """It is true if the port was compared with the source's graph, and the source's runtime computes something else."""
 
     def __init__(self, source: PlacedLayer, port: PlacedLayer, meter: Meter) -> None:
         self.source, self.port, self._meter = source, port, meter
@@ -167,6 +181,9 @@ class LayerComparison:
             if verdict := self._structure(ours, other):
                 return verdict
         verdict = self._numbers([(ours, other) for ours, other in trials if other])
+        self.has_two_sources = not wanted.has_same_numbers and _departs_from_its_graph(source)
+        if verdict["exact"] and self.has_two_sources:
+            return unproven(_SOURCE_OVERHANGS)
         if verdict["exact"] and (reason := self._uncertainty(our_reason, their_reason, trials)):
             bounds = {our_reason: source.found.bound, their_reason: port.found.bound, _ORDER_SHOWS: 1}
             self.unproven_steps = bounds[reason]

@@ -74,7 +74,7 @@ def summary(pairs: list[LayerPair], unjudged: list[UnjudgedLayer]) -> str:
         rest = f"; {_counted(others, 'other layer')} could not be cleared either" if others else ""
         if "input size" in causes:
             return f"The models differ before the port's {theirs}, as its input has another size than {ours} has{rest}."
-        return f"The first layer at fault is {theirs} in the port, or {ours} in the source ({', '.join(causes)}){rest}."
+        return f"The first layer at fault is the port's {theirs} ({', '.join(causes)}), whose source is {ours}{rest}."
     if faulty or unjudged:
         name = repr(faulty[0]["port"]["name"] if faulty else unjudged[0]["name"])
         count = _counted(len(faulty) + len(unjudged), "layer")

@@ -169,7 +169,7 @@ class _Fix:
         bound = next((one.form.bound for one in forms if one.form.bound), None)
         if not bound and pair.unproven_steps:
             bound = {"absolute": pair.unproven_steps, "relative": 0}
-        if not (bound and _only_rounds(pair)):
+        if not (bound and _only_rounds(pair)) or pair.has_two_sources:
             return None
         return bound | {"absolute": max(bound["absolute"], pair.verdict["max_difference"] or 0)}
 

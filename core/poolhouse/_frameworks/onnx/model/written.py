@@ -88,7 +88,7 @@ def _matched(graph: OnnxGraph, steps: Steps, handle: Handle) -> list[NodeProto]:
         nodes.append(node)
     members, inner = {*map(id, nodes)}, {*names.values()} - {handle.input, handle.output, handle.indices}
     if inner & graph.outputs or any(id(reader) not in members for name in inner for reader in graph.read_by[name]):
-        raise Unmodelled("It has a label of poolhouse fix, but other nodes use its partial results.")
+        raise Unmodelled("poolhouse fix wrote it, but other nodes now use its partial results.")
     return nodes
 
 
@@ -96,7 +96,9 @@ def _verified(graph: OnnxGraph, node: NodeProto, findings: Findings) -> WrittenL
     try:
         stored = _Stored.model_validate_json(node.doc_string.removeprefix(LABEL))
     except ValidationError:
-        raise Unmodelled("It has a label of poolhouse fix that cannot be read.") from None
+        raise Unmodelled(
+            "Its label says that poolhouse fix wrote it, but the rest of that label cannot be read."
+        ) from None
     handle = Handle(graph, stored.input, result_of(node), stored.indices)
     layer, wanted = findings.written(stored.layer, handle)
     has_indices = len(wanted.outputs) > 1
