@@ -72,7 +72,8 @@ class Cases:
             return np.moveaxis(by_case, 0, at).reshape(shape)
         if at or self.is_backward or dump.size % (self._count * self._batch):
             wanted = f"{math.prod(shape)} values, to fill {list(self._output_shape)}"
-            raise PoolError("expected", f"expected must have {wanted}; got {dump.size}.")
+            advice = f"Check that the block ran all {self._count} cases"
+            raise PoolError("expected", f"expected must have {wanted}; got {dump.size}. {advice}.")
         return dump.ravel()  # a fault may change the output's size
 
     def _joined_indices(self, dump: Array, through_batch: bool) -> Array:

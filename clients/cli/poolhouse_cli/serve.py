@@ -36,6 +36,8 @@ def _settings(args: argparse.Namespace) -> Settings:
         return Settings()
     except ValidationError as error:
         name, reason = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"]
+        if error.errors()[0]["type"].startswith("byte_size"):
+            reason = "expected a number of bytes, which may have a unit, as in 500kB, 64MiB or 2GiB"
     source = flag(name) if name in given else f"POOLHOUSE_{name.upper()}"
     raise poolhouse.PoolError(name, f"{source}: {_PATTERNS.get(name, reason)}.")
 

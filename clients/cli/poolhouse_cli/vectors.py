@@ -27,7 +27,7 @@ def _write(args: argparse.Namespace, layer: dict[str, Any], folder: Path, prefix
     answer["notes"] = [*layer.get("notes", []), *answer["notes"]]
     folder.mkdir(exist_ok=True)
     manifests.write_vectors(folder, answer, origin, args.format, prefix)
-    return coverage_lines(answer)
+    return coverage_lines(answer, resolved["data_format"])
 
 
 def _from_flags(args: argparse.Namespace, draft: Path) -> list[str]:

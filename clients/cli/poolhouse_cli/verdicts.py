@@ -9,13 +9,13 @@ from .text import counted
 _MOST_SLIPS = 3
 
 
-def coverage_lines(answer: VectorsAnswer) -> list[str]:
+def coverage_lines(answer: VectorsAnswer, layout: str) -> list[str]:
     (cases, *shape), outputs = answer["inputs"].shape, answer["outputs"]
     beside = (
         f" and output gradients {list(answer['output_gradients'].shape[1:])}" if "output_gradients" in answer else ""
     )
     sizes = f"{answer['inputs'].dtype.name} {shape}{beside} to {outputs.dtype.name} {list(outputs.shape[1:])}"
-    lines = [f"{counted(cases, 'case')}, {sizes}.", *answer["notes"]]
+    lines = [f"{counted(cases, 'case')}, {sizes}, in the order {layout}.", *answer["notes"]]
     lines.append(f"Caught: {', '.join(answer['catches']) or 'nothing'}.")
     misses = [f"  {cause}: {reason}" for cause, reason in answer["misses"].items()]
     return [*lines, "Not caught:", *misses] if misses else lines

@@ -71,7 +71,8 @@ def reaching(http: httpx.Client | httpx.AsyncClient) -> Iterator[None]:
     try:
         yield
     except httpx.RequestError as error:
-        raise UnavailableError(f"No answer from {http.base_url.netloc.decode()}: {error!r}") from error
+        advice = "Check the address, and that the service is running."
+        raise UnavailableError(f"No answer from {http.base_url.netloc.decode()}: {error!r}. {advice}") from error
 
 
 def request_for(http: httpx.Client | httpx.AsyncClient, call: Call, body: Any) -> httpx.Request:

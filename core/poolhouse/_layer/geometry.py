@@ -165,9 +165,8 @@ def _with_assumption(error: PoolError, params: Params, dialect: Dialect, data_fo
     """Add the assumed data_format to a refusal that another one might have avoided."""
     if params.data_format:
         return error
-    return PoolError(
-        error.parameter, f"{error} data_format was not given, so {dialect.name}'s {data_format} is assumed."
-    )
+    assumed = f"data_format was not given, so {dialect.name}'s {data_format} is assumed"
+    return PoolError(error.parameter, f"{error} {assumed}; set it if your axes are in another order.")
 
 
 def windowing(params: Params, dialect: Dialect, rank: int) -> Windowing:

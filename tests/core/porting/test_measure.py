@@ -167,7 +167,7 @@ def test_damage_gets_no_cause_even_beside_a_fault(name, form):
     ("shape", "is_caught", "words"),
     [
         ((1, 6, 8, 16), False, ["A batch of 1", "16 channels"]),
-        ((1, 6, 6, 12), True, ["A batch of 1", "Height and width"]),
+        ((1, 6, 6, 12), True, ["A batch of 1", "An equal height"]),
         ((2, 6, 8, 8), True, ["8 channels"]),
         ((2, 6, 8, 12), True, []),
     ],

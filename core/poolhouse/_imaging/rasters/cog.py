@@ -43,7 +43,7 @@ def _check_request(request: Request, layout: Layout) -> None:
     if request.output.stem.lower().endswith(".ome"):
         raise PoolError("OUT", f"OUT must not end in .ome.tif, as a pyramid is not written as OME-TIFF: {_OTHERWISE}.")
     if os.path.lexists(request.output):
-        raise PoolError("OUT", f"OUT must be new; {request.output} exists.")
+        raise PoolError("OUT", f"OUT must be new, but {request.output} exists. Delete it, or give another name.")
     for name, given in (("shards", layout.shards), ("scheduler", layout.scheduler)):
         if given:
             raise refusal(name, "unset unless OUT is a store", given)

@@ -65,7 +65,7 @@ def reaching(path: Any) -> Iterator[None]:
 
 def _check_new_folder(path: Any) -> None:
     if os.path.lexists(path):
-        raise PoolError("OUT", f"OUT must be new; {path} exists.")
+        raise PoolError("OUT", f"OUT must be new, but {path} exists. Delete it, or give another name.")
 
 
 def _check_new_prefix(path: Any, own: str = "") -> None:
@@ -74,7 +74,7 @@ def _check_new_prefix(path: Any, own: str = "") -> None:
         whose = "a run that is still going, or that was killed; in that case, delete all that lies under it"
         raise PoolError("OUT", f"OUT must be new; {path} holds the draft of {whose}.")
     if names or path.is_file():
-        raise PoolError("OUT", f"OUT must be new; {path} exists.")
+        raise PoolError("OUT", f"OUT must be new, but {path} exists. Delete it, or give another name.")
 
 
 def check_new(path: Any) -> None:

@@ -144,13 +144,14 @@ def blind_spots(layer: Layer) -> list[str]:
     """Return notes on the forms of a fault that no values can show on this shape, though its other forms may show."""
     letters, channels, found = layer.windows.data_format, layer.axes["C"].outputs, []
     if "N" in letters and layer.axes["N"].size == 1:
-        found.append("A batch of 1 cannot show a block that computes only the first image.")
+        found.append("A batch of 1 cannot show a block that computes only the first image; also test a batch of 2.")
     if "C" in letters and channels == 1:
-        found.append("One channel cannot show a block that mixes channels up, or computes only the first.")
+        found.append("One channel cannot show a block that mixes channels up, or computes only one; also test 3.")
     elif "C" in letters and not channels % _GROUP:
-        found.append(f"{channels} channels cannot show a block that computes only whole groups of {_GROUP}.")
+        block = f"a block that computes only whole groups of {_GROUP}"
+        found.append(f"{channels} channels cannot show {block}; also test an odd number.")
     if "H" in letters and layer.axes["H"] == layer.axes["W"]:
-        found.append("Height and width are alike, so the cases cannot show a block that mixes up their settings.")
+        found.append("An equal height and width cannot show a block that mixes them up; also test unequal ones.")
     return found
 
 
