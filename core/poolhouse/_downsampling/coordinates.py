@@ -65,7 +65,7 @@ def _longitudes(cells: Array, factors: Factors, trims: bool) -> Array:
         if factor > 1:
             turns = np.nan_to_num(np.diff(means, axis=axis, prepend=means.take([0], axis)) / 360).round().cumsum(axis)
             along = tuple(factor if at == axis else 1 for at in range(cells.ndim))
-            means, has_wrapped = _means(means - 360 * turns, along, trims), has_wrapped or turns.any()
+            means, has_wrapped = _means(means - 360 * turns, along, trims), has_wrapped or bool(turns.any())
     if not has_wrapped:
         return _means(cells, factors, trims)
     west = -180 if np.nanmin(cells) < 0 else 0

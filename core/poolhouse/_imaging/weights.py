@@ -78,7 +78,7 @@ def _differ(own: Array | None, theirs: Array | None) -> bool:
     if own is None or theirs is None or len(own) < 2:
         return False
     if own.dtype.kind not in "iuf" or theirs.dtype.kind not in "iuf":
-        return own.tolist() != theirs.tolist()
+        return not np.array_equal(own, theirs)
     return not np.allclose(own, theirs, 0, np.abs(np.diff(theirs.astype(float))).min() / 100)
 
 
