@@ -201,11 +201,3 @@ def build_unpooling(
         if not (is_placed or isinstance(action, Cast)):
             indices = write(graph, action, indices, like(action, indices.named(given.name)))
     return TargetGraph(source, graph.nodes, [values], given)
-
-
-def build_renumbering(action: Renumber, write: WriteAction, indices: Edge) -> TargetGraph:
-    """Return the graph whose one input is the indices, and whose one output is those indices renumbered."""
-    graph = GraphBuilder(indices)
-    graph.action, graph.following = action, None
-    result = write(graph, action, indices, indices)
-    return TargetGraph(indices, graph.nodes, [result])

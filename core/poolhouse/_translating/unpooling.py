@@ -3,14 +3,11 @@
 from .._errors import PoolError
 from .._explaining.shape import PartialShape
 from .._frameworks.framework import Runtime
-from .._frameworks.graph import Edge, TargetGraph, build_renumbering
 from .._frameworks.target import Inexpressible
-from .._layer.layer import INDEX_ORDERS
 from .._layer.unpooling import UnpoolParams
 from .._types import is_float
 from .limits import NO_LIMITS, Limits
-from .lowering.indices import renumbering_for_unpooling
-from .lowering.placing import Placing, placings, result_sizes
+from .lowering.placing import Placing, placings
 from .lowering.unpooled import unpooled_sizes
 
 
@@ -35,16 +32,3 @@ def unpooling_forms(
         raise PoolError("avoid", f"avoid: {to.name} has no form of this layer without {needed}.")
     best = next((form for form in allowed if not form.reason), allowed[0])
     return [best] if best is allowed[0] else [allowed[0], best]
-
-
-def renumbering_graph(params: UnpoolParams, sizes: PartialShape, to: Runtime) -> TargetGraph | None:
-    """Return the graph that turns the indices of an unpooling layer into those that the operator of `to` takes.
-
-    Its one input has these sizes, and is numbered as the dialect in `params` numbers the cells of the layer's result.
-    There is no graph if both count alike. `to` must have an unpooling operator.
-    """
-    layer = unpooled_sizes(params, sizes, "float32")
-    wanted = INDEX_ORDERS[to.dialect.index_order]
-    change = renumbering_for_unpooling(layer.windows.output_format, result_sizes(layer), layer.numbered, wanted)
-    indices = Edge("indices", "int64", [*layer.pooled.values()])
-    return build_renumbering(change, to.target.write, indices) if change else None

@@ -1,13 +1,12 @@
 """`parse` and `translate` on unpooling layers. tests/frameworks/test_unpooling.py runs them in the real runtimes."""
 
-import numpy as np
 import pytest
 
 import poolhouse
 from poolhouse._frameworks import RUNTIMES
 from poolhouse._layer.unpooling import checked_unpooling
 from poolhouse._translating.limits import names_in, vocabulary
-from poolhouse._translating.unpooling import renumbering_graph, unpooling_forms
+from poolhouse._translating.unpooling import unpooling_forms
 from tests.unpoolings import unpooling
 
 TORCH = {"op": "max", "dialect": "pytorch", "data_format": "NCHW"}
@@ -159,19 +158,3 @@ def test_a_graph_has_the_shape_of_unpool_and_only_names_that_can_be_avoided(to):
         for graph, _ in unpooling_forms(checked_unpooling(p), y.shape, dtype, RUNTIMES[to]):
             assert graph.outputs[0].shape == [*poolhouse.unpool(y, indices, **p).shape]
             assert names_in(graph) <= vocabulary(RUNTIMES[to])
-
-
-def test_the_graph_that_renumbers_leads_to_the_indices_of_onnx():
-    x, onnx = np.random.default_rng(0).normal(size=[2, 3, 4, 6]), RUNTIMES["onnx"]
-    layer = TORCH | {"ksize": 2, "strides": 2}
-    wanted = poolhouse.pool(x, return_indices=True, **layer | {"dialect": "onnx"})[1]
-    assert renumbering_graph(checked_unpooling(layer | {"dialect": "onnx"}), wanted.shape, onnx) is None
-    operators = {"Range": np.arange, "Reshape": np.reshape, "Mul": np.multiply, "Add": np.add}
-    operators |= {"Div": np.floor_divide, "Mod": np.mod}
-    for dialect in ("pytorch", "tensorflow"):
-        graph = renumbering_graph(checked_unpooling(layer | {"dialect": dialect}), wanted.shape, onnx)
-        known = {graph.input.number: poolhouse.pool(x, return_indices=True, **layer | {"dialect": dialect})[1]}
-        for node in graph.nodes:
-            inputs = [one.numbers if hasattr(one, "numbers") else known[one.number] for one in node.inputs]
-            known[node.outputs[0].number] = operators[node.operator](*inputs)
-        assert np.array_equal(known[graph.outputs[0].number], wanted)
