@@ -93,7 +93,8 @@ def test_the_internals_quote_the_source():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for link, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text()):
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+    for link, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", prose):
         target = page.parent / link if link else page
         assert target.exists(), link
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
