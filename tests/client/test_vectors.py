@@ -51,9 +51,11 @@ def test_refusals(server, shape, more, parameter):
 def test_the_services_limits_hold(limit):
     with Server(limit) as server, Client(server.url) as client:
         with pytest.raises(LimitError) as refused:
-            client.vectors([1, 6, 6, 8], "int8", op="avg", ksize=3)
+            client.vectors([1, 6, 6, 8], "int8", op="avg", ksize=3, count=4096)
         assert refused.value.parameter == "count"
-        assert len(client.vectors([1, 6, 6, 8], "int8", op="avg", ksize=3, count=1)["inputs"]) == 1
+        fitted = client.vectors([1, 6, 6, 8], "int8", op="avg", ksize=3)
+        whole = poolhouse.vectors([1, 6, 6, 8], "int8", op="avg", ksize=3)
+        assert 1 <= len(fitted["inputs"]) < len(whole["inputs"]) and set(fitted["notes"]) > set(whole["notes"])
 
 
 def test_expected_may_be_a_pair(server):
