@@ -55,7 +55,8 @@ def test_the_services_limits_hold(limit):
         assert refused.value.parameter == "count"
         fitted = client.vectors([1, 6, 6, 8], "int8", op="avg", ksize=3)
         whole = poolhouse.vectors([1, 6, 6, 8], "int8", op="avg", ksize=3)
-        assert 1 <= len(fitted["inputs"]) < len(whole["inputs"]) and set(fitted["notes"]) > set(whole["notes"])
+        assert 1 <= len(fitted["inputs"]) < len(whole["inputs"])
+        assert ["more would not fit" in " ".join(one["notes"]) for one in (fitted, whole)] == [True, False]
 
 
 def test_expected_may_be_a_pair(server):
