@@ -97,6 +97,12 @@ def equal_to(cells: Array, value: float) -> Array:
     return np.asarray(cells != cells if math.isnan(value) else cells == cells.dtype.type(value))
 
 
+def missing_as_zero(cells: Array, nodata: float | None) -> Array:
+    """Return plain cells, with 0 for those that are masked or equal `nodata`."""
+    filled: Array = np.ma.filled(cells, 0)
+    return filled if nodata is None else np.where(equal_to(filled, nodata), filled.dtype.type(0), filled)
+
+
 class Decoding(NamedTuple):
     """How stored cells get their true type, and one value for all that are missing."""
 

@@ -10,6 +10,7 @@ import numpy as np
 from .._errors import PoolError
 from .._layer.arithmetic import plain_arithmetic
 from .._layer.missing import Missing
+from .._layer.windows import block_count
 from .._types import Array
 from .operation import Downsampling
 from .params import Factors
@@ -21,7 +22,7 @@ _NEVER = np.iinfo(np.int64).min  # NaT
 
 def _borders(size: int, factor: int | Fraction, trims: bool) -> Array:
     """Return where each block of an axis starts, and where the last ends, in cells."""
-    count, factor = size // factor if trims else -(-size // factor), min(factor, size + 1)
+    count, factor = block_count(size, factor, trims), min(factor, size + 1)
     return np.minimum(np.arange(count + 1.0) * factor.numerator / factor.denominator, size)
 
 
@@ -55,7 +56,7 @@ def _means(cells: Array, factors: Factors, trims: bool) -> Array:
 
 def _are_dates(cells: Array) -> bool:
     """Return whether these are cftime's dates, as climate models with their own calendars have."""
-    return cells.dtype.kind == "O" and cells.size > 0 and all(hasattr(one, "calendar") for one in cells.flat)
+    return cells.size > 0 and all(hasattr(one, "calendar") for one in cells.flat)
 
 
 def _longitudes(cells: Array, factors: Factors, trims: bool) -> Array:
@@ -83,7 +84,7 @@ def _centres(coord: Any, factors: Factors, trims: bool) -> Any:
     if zone := getattr(coord.dtype, "tz", None):
         times = coord.to_index()
         return type(times)(_means(times.tz_convert(None).to_numpy(), factors, trims), tz="UTC").tz_convert(zone)
-    if _are_dates(dates := coord.values):
+    if coord.dtype.kind == "O" and _are_dates(dates := coord.values):
         return _means((dates - dates.flat[0]).astype("m8[us]"), factors, trims).astype(object) + dates.flat[0]
     if _are_longitudes(coord):
         return _longitudes(coord.values, factors, trims)

@@ -21,11 +21,8 @@ def decoded_weights(source: Any, cells: Any) -> Any:
     attributes = cf.attributes_of(source)
     if not attributes.keys() & {*cf.MISSING, *cf.PACKING, "_Unsigned"}:
         return cells
-    decoding, (scale, offset), dtype = (
-        cf.Decoding.of(attributes, cells.dtype),
-        cf.Calibration.of(attributes),
-        DTYPES["float64"],
-    )
+    decoding, dtype = cf.Decoding.of(attributes, cells.dtype), DTYPES["float64"]
+    scale, offset = cf.Calibration.of(attributes)
     measure = functools.partial(cf.measured, scale=scale, offset=offset, nodata=decoding.nodata, dtype=dtype)
     return mapped(decoding.decoded(cells), measure, dtype)
 

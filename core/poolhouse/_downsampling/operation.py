@@ -16,7 +16,7 @@ from .._kernels import Arrays, Reduction, Shares, reduce
 from .._layer.arithmetic import Arithmetic
 from .._layer.cost import Cost, bytes_of
 from .._layer.scratch import gathering_bytes, weighing_bytes
-from .._layer.windows import Axis, blocks
+from .._layer.windows import Axis, block_count, blocks
 from .._types import DTYPES, Array, Tensors, is_float, native, type_name
 from . import weights
 from .params import DownsampleParams, Factors, are_whole, arithmetic_of, checked_downsample, factors_of
@@ -82,7 +82,7 @@ class Downsampling(Operation):
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
         pairs = zip(self.shape, self.factors, strict=True)
-        return self.cropped or tuple(blocks(n, n // f if self.trims else -(-n // f), f) for n, f in pairs)
+        return self.cropped or tuple(blocks(n, block_count(n, f, self.trims), f) for n, f in pairs)
 
     @cached_property
     def _reduction(self) -> Reduction:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .._errors import PoolError
 
+DRAFT_PREFIX = ".poolhouse-"
 _Moves = list[tuple[Path, Path]]
 
 
@@ -42,6 +43,10 @@ def _uninterrupted() -> Iterator[None]:
             signal.signal(number, handler)
         if arrived:
             signal.raise_signal(arrived[0])
+
+
+def draft_name() -> str:
+    return f"{DRAFT_PREFIX}{secrets.token_hex(6)}.part"
 
 
 def discard(draft: Path) -> None:
@@ -101,7 +106,7 @@ def _locked(draft: Path, kind: int) -> Iterator[bool]:
 
 def abandoned_drafts(path: Path) -> Iterator[Path]:
     """Yield the drafts beside `path` whose process was killed."""
-    for draft in sorted(path.parent.glob(".poolhouse-*.part")):
+    for draft in sorted(path.parent.glob(f"{DRAFT_PREFIX}*.part")):
         with _locked(draft, fcntl.LOCK_EX) as is_free:
             if is_free and draft.is_dir():
                 yield draft
@@ -110,7 +115,7 @@ def abandoned_drafts(path: Path) -> Iterator[Path]:
 @contextlib.contextmanager
 def _staged(path: Path, target: Path, plan: Callable[[Path, Path], _Moves]) -> Iterator[Path]:
     """Yield the draft. `plan` is given that and a folder for what is replaced, and returns the renames to do."""
-    draft = target.with_name(f".poolhouse-{secrets.token_hex(6)}.part")
+    draft = target.with_name(draft_name())
     replaced = draft.with_suffix(".old")
     try:
         draft.mkdir()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.cf import equal_to
+from .._arrays.cf import missing_as_zero
 from .._types import Array
 
 
@@ -25,9 +25,7 @@ class Alpha(NamedTuple):
 
     def weights(self, cells: Array) -> Array:
         """Return the weight of each cell, for a piece that has all the samples of its pixels. That of alpha is 1."""
-        alpha = np.ma.filled(cells[self._sample(self.place)], 0)
-        if self.nodata is not None:
-            alpha = np.where(equal_to(alpha, self.nodata), alpha.dtype.type(0), alpha)
+        alpha = missing_as_zero(cells[self._sample(self.place)], self.nodata)
         if alpha.dtype.kind not in "bu":
             alpha = np.nan_to_num(np.maximum(alpha, alpha.dtype.type(0)))
         weights = np.empty_like(np.ma.getdata(cells))

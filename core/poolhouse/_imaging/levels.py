@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .._downsampling.levels import MOST_LEVELS, cumulative
 from .._downsampling.params import Factors, as_factor
 from .._errors import refusal
+from .._layer.windows import block_count
 
 
 class Level(NamedTuple):
@@ -23,9 +24,10 @@ class Ladder:
         steps = [tuple(map(as_factor, one)) for one in (*listed, *[listed[-1]] * MOST_LEVELS)][:MOST_LEVELS]
         self.levels: list[Level] = []
         self._listed, self._repeated, self._ends_empty = len(listed), steps[-1], False
-        last, before = tuple(shape), cumulative([(1,) * len(shape)])[0]
+        last = tuple(shape)
+        before: Factors = (1,) * len(shape)
         for factors in cumulative(steps):
-            sizes = tuple(size // f if trims else -(-size // f) for size, f in zip(shape, factors, strict=True))
+            sizes = tuple(block_count(size, f, trims) for size, f in zip(shape, factors, strict=True))
             if 0 in sizes:
                 self._ends_empty = True
                 break
@@ -37,9 +39,10 @@ class Ladder:
     def chosen(self, wanted: int | None, chunks: Sequence[int]) -> list[Level]:
         """Return so many levels, or by default up to the first that fits one chunk on the axes that go on shrinking."""
         most = len(self.levels) if self._ends_empty else MOST_LEVELS
-        if not self._listed <= (self._listed if wanted is None else wanted) <= most:
+        asked = self._listed if wanted is None else wanted
+        if not self._listed <= asked <= most:
             allowed = f"at least {self._listed}, and for this input and these factors at most {most}"
-            raise refusal("levels", allowed, self._listed if wanted is None else wanted)
+            raise refusal("levels", allowed, asked)
         if wanted is not None:
             return self.levels[:wanted]
         for count, level in enumerate(self.levels, 1):

@@ -1,6 +1,7 @@
 """A path on this machine, or the URL of a store."""
 
 import importlib.util
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -35,3 +36,12 @@ def location(text: str, parameter: str, may_be_remote: bool = False) -> Any:
 
 def is_remote(path: Any) -> bool:
     return not isinstance(path, Path)
+
+
+def already_there(path: Any) -> PoolError:
+    return PoolError("OUT", f"OUT must be new, but {path} exists. Delete it, or give another name.")
+
+
+def check_new_path(path: Path) -> None:
+    if os.path.lexists(path):
+        raise already_there(path)

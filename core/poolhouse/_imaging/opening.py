@@ -15,6 +15,7 @@ import numpy as np
 from .._errors import PoolError, refusal
 from .._files.npy import view_npy
 from .._files.pipes import seekable
+from .._files.staging import DRAFT_PREFIX
 from .._types import Array, type_name
 from .axes import ImageAxis, renamed
 from .image import Image, Slices, naming
@@ -67,7 +68,7 @@ def _not_a_store(path: Path) -> PoolError:
         )
         return PoolError("input", f"{path} {found}.")
     inside = sorted(itertools.islice(path.iterdir(), 1000), key=str)
-    if any(one.name.startswith(".poolhouse-") and one.is_file() for one in inside):
+    if any(one.name.startswith(DRAFT_PREFIX) and one.is_file() for one in inside):
         return PoolError("input", f"{path} is the draft of a store whose writing has not finished.")
     images = (
         one for one in inside if not one.name.startswith(".") and (one.suffix.lower() in _SUFFIXES or is_store(one))

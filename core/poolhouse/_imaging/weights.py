@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.cf import equal_to
+from .._arrays.cf import missing_as_zero
 from .._errors import PoolError, renaming
 from .._types import Array
 from .axes import are_named
@@ -31,9 +31,8 @@ class _LinedUp:
 
     def __getitem__(self, slices: Slices) -> Array:
         with renaming(input="weights"):
-            cells: Array = np.ma.filled(self.weights.read(tuple(slices[at] for at in self.places)), 0)
-        if (nodata := self.weights.meaning.nodata) is not None:
-            cells = np.where(equal_to(cells, nodata), cells.dtype.type(0), cells)
+            stored = self.weights.read(tuple(slices[at] for at in self.places))
+        cells = missing_as_zero(stored, self.weights.meaning.nodata)
         absent = [at for at in range(len(self.shape)) if at not in self.places]
         return np.expand_dims(cells.transpose(np.argsort(self.places)), absent)
 

@@ -165,6 +165,11 @@ def same(size: int, ksize: int, stride: int, dilation: int, lower: bool) -> Axis
     return Axis(size, outputs, ksize, stride, dilation, before, total - before)
 
 
+def block_count(size: int, factor: int | Fraction, trims: bool) -> int:
+    """Return how many blocks an axis has. `trims` drops a short last one."""
+    return size // factor if trims else -(-size // factor)
+
+
 def blocks(size: int, outputs: int, factor: int | Fraction) -> Axis:
     """Return an axis of adjacent blocks. With a fractional factor they are adaptive, and neighbours share a cell."""
     if factor.denominator == 1:

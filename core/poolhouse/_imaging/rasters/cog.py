@@ -4,7 +4,6 @@ A reader stretches each overview over the raster's bounds, so it is made by `out
 """
 
 import math
-import os
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +20,7 @@ from ..axes import for_tiff, per_axis
 from ..compression import JPEG_QUALITY, Compression
 from ..image import Image
 from ..levels import Ladder, notes_on
+from ..locations import check_new_path
 from ..meaning import PREMULTIPLIED
 from ..opening import open_image
 from ..reducing import DownsampledImage, check_early, reduction
@@ -42,8 +42,7 @@ def _check_request(request: Request, layout: Layout) -> None:
     checked_suffix(request.output, request.compression)
     if request.output.stem.lower().endswith(".ome"):
         raise PoolError("OUT", f"OUT must not end in .ome.tif, as a pyramid is not written as OME-TIFF: {_OTHERWISE}.")
-    if os.path.lexists(request.output):
-        raise PoolError("OUT", f"OUT must be new, but {request.output} exists. Delete it, or give another name.")
+    check_new_path(request.output)
     for name, given in (("shards", layout.shards), ("scheduler", layout.scheduler)):
         if given:
             raise refusal(name, "unset unless OUT is a store", given)

@@ -139,9 +139,7 @@ class Overviews(NamedTuple):
             return self._pass(first, [one.work for one in levels], range(len(levels) + 1))
         self._pass(first, [first.work], [0, 1])
         for level, (before, wanted) in enumerate(itertools.pairwise(levels), 1):
-            source, pairs = (
-                self._written(before, level),
-                zip(before.work.output_shape, wanted.work.output_shape, strict=True),
-            )
+            source = self._written(before, level)
+            pairs = zip(before.work.output_shape, wanted.work.output_shape, strict=True)
             factors = tuple(Fraction(*pair) for pair in pairs)
             self._pass(source, [replace(first.work, shape=source.image.shape, factors=factors)], [None, level + 1])

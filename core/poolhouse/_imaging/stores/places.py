@@ -1,16 +1,14 @@
 """Where a store lies, on a disk or at a URL, and how a new one comes to be there."""
 
 import contextlib
-import os
-import secrets
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from zarr.storage import FsspecStore, LocalStore
 
 from ..._errors import PoolError
-from ..._files.staging import discard, staged_folder
-from ..locations import is_remote
+from ..._files.staging import DRAFT_PREFIX, discard, draft_name, staged_folder
+from ..locations import already_there, check_new_path, is_remote
 
 
 def store_at(path: Any, read_only: bool = True) -> Any:
@@ -45,7 +43,7 @@ class Draft(NamedTuple):
 
 
 def _draft_in(root: Any) -> Draft:
-    draft = Draft(root, root / f".poolhouse-{secrets.token_hex(6)}.part")
+    draft = Draft(root, root / draft_name())
     draft.marker.write_bytes(b"")
     return draft
 
@@ -63,23 +61,18 @@ def reaching(path: Any) -> Iterator[None]:
         raise ConnectionError(f"{path} cannot be written: {error}") from None
 
 
-def _check_new_folder(path: Any) -> None:
-    if os.path.lexists(path):
-        raise PoolError("OUT", f"OUT must be new, but {path} exists. Delete it, or give another name.")
-
-
 def _check_new_prefix(path: Any, own: str = "") -> None:
     names = [one.name for one in path.iterdir() if one.name != own] if path.is_dir() else []
-    if "zarr.json" not in names and any(name.startswith(".poolhouse-") for name in names):
+    if "zarr.json" not in names and any(name.startswith(DRAFT_PREFIX) for name in names):
         whose = "a run that is still going, or that was killed; in that case, delete all that lies under it"
         raise PoolError("OUT", f"OUT must be new; {path} holds the draft of {whose}.")
     if names or path.is_file():
-        raise PoolError("OUT", f"OUT must be new, but {path} exists. Delete it, or give another name.")
+        raise already_there(path)
 
 
 def check_new(path: Any) -> None:
     with reaching(path):
-        (_check_new_prefix if is_remote(path) else _check_new_folder)(path)
+        (_check_new_prefix if is_remote(path) else check_new_path)(path)
 
 
 @contextlib.contextmanager
@@ -107,5 +100,5 @@ def drafted(path: Any) -> Iterator[Draft]:
         with _in_place(path) as draft:
             yield draft
     else:
-        with staged_folder(path, _check_new_folder) as root:
+        with staged_folder(path, check_new_path) as root:
             yield _draft_in(root)
