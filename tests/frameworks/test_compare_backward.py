@@ -30,3 +30,19 @@ def test_real_gradients_pass(p, dtype):
     theirs = getattr(real_backward, p["dialect"])(x, given, p)
     report = poolhouse.compare(x, output_gradient=given, expected=theirs, printed="neither", dialects=p["dialect"], **p)
     assert report["matches"], report
+
+
+@pytest.mark.parametrize(
+    ("dialect", "letters"), [("pytorch", "NCHW"), ("pytorch", "NCDHW"), ("tensorflow", "NHWC"), ("tensorflow", "NDHWC")]
+)
+@np.errstate(all="ignore")
+def test_real_gradients_pass_every_case_of_a_max(dialect, letters):
+    rank = len(letters) - 2
+    p = {"op": "max", "ksize": [2] * rank, "strides": [2] * rank, "dialect": dialect, "data_format": letters}
+    p |= {"explicit_paddings": [[0, 0]] * rank} if dialect == "pytorch" else {"padding": "VALID"}
+    made = poolhouse.vectors([{"N": 1, "C": 3}.get(letter, 6) for letter in letters], backward=True, **p)
+    x, given = np.concatenate(made["inputs"]), np.concatenate(made["output_gradients"])
+    assert (x == np.finfo(x.dtype).min).any()
+    theirs = getattr(real_backward, dialect)(x, given, p)
+    report = poolhouse.compare(x, output_gradient=given, expected=theirs, printed="neither", dialects=dialect, **p)
+    assert report["matches"], report

@@ -295,11 +295,29 @@ def test_the_declared_memory_covers_a_search(op):
     assert report["pattern"] and peak <= comparison.input_bytes + comparison.bytes_per_output * x.size
 
 
-@pytest.mark.parametrize(("op", "digest"), [("max", "9848ef4a75ca4343"), ("avg", "b152eff85710e2e1")])
+@pytest.mark.parametrize(("op", "digest"), [("max", "96d13595ac970efa"), ("avg", "b152eff85710e2e1")])
 def test_the_bytes_of_backward_vectors_do_not_change(op, digest):
     made = poolhouse.vectors([1, 5, 4, 3], backward=True, op=op, ksize=3, strides=2, padding="SAME")
     tensors = b"".join(made[name].tobytes() for name in ("inputs", "output_gradients", "outputs"))
     assert hashlib.sha256(tensors).hexdigest()[:16] == digest
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("op", ["max", "min"])
+def test_the_vectors_expose_a_start_from_the_end_of_the_finite_values(op, dtype):
+    p = {"op": op, "ksize": [3], "strides": [3], "padding": "VALID", "data_format": "NCW", "dialect": "pytorch"}
+    made = poolhouse.vectors([1, 2, 9], dtype, backward=True, **p)
+    x, given = merged(made["inputs"]), merged(made["output_gradients"])
+    theirs = planted_backward.gradient(x, given, p, best=float(np.finfo(dtype).min))
+    report = judged(x, given, theirs, p, dialects="pytorch")
+    assert not report["matches"]
+    assert "finite value" in report["slips"][0]["detail"]
+
+
+def test_vectors_that_are_cut_short_name_the_start_that_they_cannot_expose():
+    made = poolhouse.vectors([1, 2, 9], backward=True, count=2, op="max", ksize=3, data_format="NCW", dialect="pytorch")
+    assert "initial value" in made["catches"]
+    assert any("cannot show" in note and "lowest finite value" in note for note in made["notes"])
 
 
 def test_tensorflow_gets_no_nan_in_3d():

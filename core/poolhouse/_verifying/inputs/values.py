@@ -98,6 +98,13 @@ class Values:
         """Return noise of three values, all of which lose to a padding of 0."""
         return self._stored(self._between(1, 3, shape) * (1 if self._arithmetic.op == "min" else -1))
 
+    def worst(self, shape: tuple[int, ...]) -> Array:
+        """Return the infinity that loses a max or a min, mixed with the finite value next to it. Infinity is first."""
+        dtype = DTYPES[self._arithmetic.in_type]
+        values = np.where(self._between(0, 1, shape), float(ml_dtypes.finfo(dtype).max), np.inf)
+        values[..., 0] = np.inf
+        return np.asarray((values if self._arithmetic.op == "min" else -values).astype(dtype))
+
     def zeros(self, shape: tuple[int, ...]) -> Array:
         return self._stored(np.zeros(shape, np.int64))
 

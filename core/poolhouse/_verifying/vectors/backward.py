@@ -41,7 +41,7 @@ _NOT_HERE = {
 }
 """This lists every cause of a wrong gradient, with the reason why a layer may be unable to show it."""
 _WITHOUT_NAN = "No case has NaN, as the framework's own answer to it changes with the number of channels."
-_IN_EVERY_FORM = "tie rule", "overwrite", "zeros", "sign"
+_IN_EVERY_FORM = "tie rule", "initial value", "overwrite", "zeros", "sign"
 """Every form of these is run, and a note names those that did not show."""
 
 
@@ -72,7 +72,7 @@ class BackwardPlanes(Planes):
             plane = replace(layer, axes={**layer.axes, "N": Axis(1, 1), "C": Axis(1, 1)})
             return self._values.peaks(summed(plane, np.ones(plane.output_shape)))(shape)
 
-        return [self._values.ties, shared_winners, *patterns]
+        return [self._values.ties, shared_winners, *patterns, self._values.worst]
 
     def output_gradients(self) -> Array:
         """Return the gradients of the output, with a leading axis for the cases. They are drawn after the inputs."""
