@@ -121,6 +121,41 @@ def test_a_damaged_tile_leaves_nothing(shell):
     assert (status, "in.tif cannot be read" in errors, os.listdir()) == (2, True, ["in.tif"]), errors
 
 
-def test_premultiplied_alpha_is_not_relabelled(shell):
-    tifffile.imwrite("in.tif", noise((8, 8, 4), "uint8"), photometric="rgb", extrasamples=["assocalpha"])
-    assert "premultiplied alpha" in shell("pyramid in.tif out.tif")[2] and os.listdir() == ["in.tif"]
+@pytest.mark.parametrize(
+    ("bands", "photometric", "extra"),
+    [
+        (1, "miniswhite", []),
+        (3, "minisblack", ["unspecified"] * 2),
+        (4, "minisblack", ["unspecified"] * 3),
+        (4, "rgb", ["unspecified"]),
+        (4, "rgb", ["unassalpha"]),
+        (4, "rgb", ["assocalpha"]),
+    ],
+)
+def test_every_level_is_tagged_as_the_input_is(shell, bands, photometric, extra):
+    x = np.sort(noise((*SHAPE, bands), "uint8")).squeeze()  # no premultiplied colour is above its alpha
+    tifffile.imwrite("in.tif", x, photometric=photometric, extrasamples=extra, planarconfig="contig", metadata=None)
+    assert shell("pyramid in.tif out.tif --chunks 128")[0] == 0
+    assert shell("downsample in.tif small.npy --output-shape 151,266")[0] == 0
+    with tifffile.TiffFile("in.tif") as old, tifffile.TiffFile("out.tif") as new:
+        tags = [(page.photometric, page.extrasamples) for page in (*old.pages, *new.pages)]
+        assert tags[1:] == tags[:1] * 4
+        np.testing.assert_array_equal(new.pages[0].asarray(), x)
+        np.testing.assert_array_equal(new.pages[1].asarray(), np.load("small.npy"))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_lerc_does_not_take_one_band_for_the_mask_of_the_others(shell, dtype):
+    x = noise((4, *SHAPE), dtype)
+    x[3], x[3, :200] = 255, 0 if dtype == "uint8" else np.nan
+    write("in.tif", x, photometric="minisblack", compress="lerc", interleave="band", **UTM)
+    assert shell("pyramid in.tif out.tif --chunks 128")[0] == 0
+    for got, shape in zip(levels(), [SHAPE, *SHAPES], strict=True):
+        np.testing.assert_array_equal(got.data, poolhouse.downsample(x, output_shape=(4, *shape)))
+
+
+@pytest.mark.parametrize("command", ["pyramid", "downsample"])
+def test_lerc_is_refused_for_bytes_with_alpha(shell, command):
+    write("in.tif", noise((4, 8, 8), "uint8"), **UTM)
+    assert "transparent pixels" in shell(f"{command} in.tif out.tif --factors 2 --compression lerc")[2]
+    assert os.listdir() == ["in.tif"]

@@ -22,6 +22,7 @@ from .test_tiff import noise
 pytestmark = [pytest.mark.usefixtures("shell"), pytest.mark.filterwarnings("ignore:.*(geotransform|identity)")]
 
 GRID = rasterio.Affine(30, 2, 1000, 1, -20, 5000)
+UPRIGHT = rasterio.Affine(30, 0, 1000, 0, -20, 5000)
 UTM = {"crs": "EPSG:32633", "transform": GRID}
 ONE_VALID = np.uint8([[[200, 0, 7, 7], [0, 0, 7, 7]]])
 
@@ -398,6 +399,47 @@ def test_a_raster_that_rioxarray_saved_as_zarr(shell):
     xarray.open_dataset("in.tif", engine="rasterio").transpose("band", "x", "y").to_zarr("turned.zarr")
     assert "input's georeferencing" in shell("downsample turned.zarr/band_data out.tif --factors y=2,x=2")[2]
     assert not tifffile.TiffFile("out.tif").is_geotiff
+
+
+def saved_part(grid, names=("y", "x"), **part):
+    """Slice a raster with xarray, which leaves the stored transform as it was."""
+    write("in.tif", noise((1, 8, 12), "uint8"), crs="EPSG:32633", transform=grid)
+    x = rioxarray.open_rasterio("in.tif").isel(part).rename(dict(zip("yx", names, strict=True)))
+    x.to_dataset(name="a").to_zarr("in.zarr", consolidated=False)
+
+
+@pytest.mark.parametrize(
+    ("grid", "names", "rows"),
+    [
+        (UPRIGHT, ("y", "x"), slice(3, 4)),
+        (UPRIGHT, ("lat", "lon"), slice(3, 7)),
+        (UPRIGHT, ("northing", "easting"), slice(3, 7)),
+        (GRID, ("y", "x"), slice(3, 7)),
+    ],
+)
+def test_a_cropped_zarr_raster_lies_where_its_coordinates_say(shell, grid, names, rows):
+    saved_part(grid, names, y=rows, x=slice(4, 10))
+    status, _, notes = shell("downsample in.zarr/a out.tif --factors 1,1,2")
+    assert (status, "georeferencing" in notes) == (0, False)
+    with rasterio.open("out.tif") as new:
+        assert new.crs == "EPSG:32633"
+        assert new.transform.almost_equals(grid * rasterio.Affine(2, 0, 4, 0, 1, 3))
+
+
+@pytest.mark.parametrize("grid", [UPRIGHT, GRID])
+def test_a_zarr_raster_with_a_gap_is_not_misplaced(shell, grid):
+    saved_part(grid, x=[0, 1, 2, 3, 8, 9, 10, 11])
+    status, _, notes = shell("downsample in.zarr/a out.tif --factors y=2,x=2")
+    assert (status, "georeferencing" in notes, tifffile.TiffFile("out.tif").is_geotiff) == (0, True, False)
+
+
+def test_float32_coordinates_are_evenly_spaced_within_their_rounding(shell):
+    places = {"y": np.float32(60 - np.arange(4) / 1000), "x": np.float32(170 + np.arange(900) / 1000)}
+    x = xarray.Dataset({"a": (("y", "x"), np.ones((4, 900)))}, places).rio.write_crs(4326)
+    x.to_zarr("in.zarr", consolidated=False)
+    assert shell("downsample in.zarr/a out.tif --factors 2")[0] == 0
+    with rasterio.open("out.tif") as new:
+        assert new.bounds == pytest.approx((169.9995, 59.9965, 170.8995, 60.0005), abs=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")

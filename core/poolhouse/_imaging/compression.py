@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from .._errors import refusal
 
-LOSSLESS = ("none", "deflate", "lzw", "zstd", "lzma", "packbits", "lerc", "lerc_deflate", "lerc_zstd")
+LERC = ("lerc", "lerc_deflate", "lerc_zstd")
+LOSSLESS = ("none", "deflate", "lzw", "zstd", "lzma", "packbits", *LERC)
 TIFF_CODECS = (*LOSSLESS, "jpeg")
 STORE_CODECS = ("blosc", "lz4", "zstd", "gzip", "none")
 JPEG_QUALITY = 95

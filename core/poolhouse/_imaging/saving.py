@@ -79,9 +79,9 @@ class Output:
         meaning, size = self.meaning, math.prod(self.shape) * DTYPES[self.dtype].itemsize
         found: dict[str, str] = {}
         if self.form != "gdal" or self.dtype in ("int64", "uint64"):
-            found |= dict.fromkeys(
-                ("lerc", "lerc_deflate", "lerc_zstd"), "is only for a raster of floats, or of integers of up to 32 bits"
-            )
+            found |= dict.fromkeys(compression.LERC, "is only for a raster of floats, or of integers of up to 32 bits")
+        elif self.dtype == "uint8" and "alpha" in meaning.roles:
+            found |= dict.fromkeys(compression.LERC, "loses the colours of transparent pixels")
         samples = 1 if meaning.sample_axis is None else self.shape[meaning.sample_axis]
         is_exact = meaning.holds_labels or meaning.palette is not None or meaning.nodata is not None
         if self.dtype != "uint8" or samples not in (1, 3) or is_exact:

@@ -11,17 +11,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import rasterio
 import rasterio.shutil
 
 from ..._errors import PoolError, refusal
 from ..._machine import default_threads
 from ..axes import for_tiff, per_axis
-from ..compression import JPEG_QUALITY, Compression
+from ..compression import Compression
 from ..image import Image
 from ..levels import Ladder, notes_on
 from ..locations import check_new_path
-from ..meaning import PREMULTIPLIED
 from ..opening import open_image
 from ..reducing import DownsampledImage, check_early, reduction
 from ..request import Dataset, Layout, Report, Request
@@ -31,7 +31,7 @@ from ..weights import weights_for
 from . import SETTINGS
 from .checked import CheckedFolder
 from .overviews import Overviews
-from .writing import with_classes
+from .writing import codec_options, creation_options, with_classes
 
 _SIDE = 512
 _CACHE_BYTES = 64 << 20
@@ -60,9 +60,6 @@ def _flat_image(request: Request) -> Image:
         raise PoolError("OUT", f"a GeoTIFF holds rows, columns and bands, but {has}: {_OTHERWISE}.")
     if image.dtype.name in ("bool", "float16", "bfloat16"):
         raise PoolError("OUT", f"a GeoTIFF cannot hold the {image.dtype.name} of {image.path}: {_OTHERWISE}.")
-    if PREMULTIPLIED in image.meaning.roles:
-        cause = f"GDAL would label the premultiplied alpha of {image.path} as plain alpha, which darkens its colours"
-        raise PoolError("OUT", f"OUT cannot be a cloud-optimized GeoTIFF, as {cause}: {_OTHERWISE}.")
     return image if image.streams or math.prod(image.chunks) < math.prod(image.shape) else image.loaded(request.reading)
 
 
@@ -110,21 +107,25 @@ def _check_room(draft: Path, levels: Sequence[DownsampledImage]) -> None:
         raise PoolError("OUT", f"OUT needs {size} bytes for its uncompressed draft, more than its disk has free.")
 
 
+def _layout_options(overviews: Overviews, whole: Any) -> dict[str, Any]:
+    """Return GTiff's options for a COG. GDAL's own COG driver would tag three or four bands of bytes as colours."""
+    meaning, side = overviews.meaning, overviews.side
+    options = creation_options(meaning, "GTiff", whole.count)
+    options |= codec_options(meaning.compression, np.dtype(whole.dtypes[0]))
+    if (options.get("photometric"), meaning.compression.codec) == ("RGB", "jpeg"):
+        options["photometric"] = "YCBCR"  # which halves the size
+    tiles = {"tiled": True, "blockxsize": side, "blockysize": side, "interleave": "pixel"}
+    return options | tiles | {"copy_src_overviews": True, "num_threads": overviews.threads}
+
+
 def _lay_out(overviews: Overviews, levels: Sequence[DownsampledImage], name: str) -> None:
     """Write the overviews, and then the finished file beside them."""
-    codec, has_predictor = overviews.meaning.compression
-    options = {"compress": codec, "predictor": "YES" if has_predictor else "NO", "bigtiff": "IF_SAFER"}
-    options |= {"quality": str(JPEG_QUALITY)} if codec == "jpeg" else {}
-    options |= {
-        "blocksize": str(overviews.side),
-        "overviews": "FORCE_USE_EXISTING",
-        "num_threads": str(overviews.threads),
-    }
     try:
         with rasterio.Env(**SETTINGS, GDAL_CACHEMAX=_CACHE_BYTES, GDAL_DISABLE_READDIR_ON_OPEN=False):
             overviews.write(levels)
             with rasterio.open(overviews.base, driver="GTiff", opener=overviews.folder) as whole:
-                rasterio.shutil.copy(whole, f"{whole.name.rpartition('/')[0]}/{name}", driver="COG", **options)
+                path = f"{whole.name.rpartition('/')[0]}/{name}"
+                rasterio.shutil.copy(whole, path, driver="GTiff", **_layout_options(overviews, whole))
     finally:
         overviews.folder.check()
 

@@ -32,8 +32,14 @@ def as_bands(array: Array, letters: str) -> Array:
     return array[None] if array.ndim == 2 else np.moveaxis(array, -1, 0) if letters.startswith("YX") else array
 
 
-def _creation_options(meaning: Meaning, driver: str, roles: Sequence[str]) -> dict[str, Any]:
-    options: dict[str, Any] = {}
+def _roles(meaning: Meaning, driver: str, count: int) -> Sequence[str]:
+    plain = usual_roles(count) if driver != "GTiff" else ("gray", *["undefined"] * (count - 1))
+    return meaning.roles if len(meaning.roles) == count else plain
+
+
+def creation_options(meaning: Meaning, driver: str, count: int) -> dict[str, Any]:
+    """Return the options that tell GDAL what so many bands hold."""
+    roles, options = _roles(meaning, driver, count), dict[str, Any]()
     if meaning.icc_profile:
         options["source_icc_profile"] = base64.b64encode(meaning.icc_profile).decode()
     if driver != "GTiff":
@@ -112,14 +118,18 @@ def created(
 ) -> Iterator[Any]:
     """Yield a new raster of bands, rows and columns that has all but its cells. `create` opens it for writing."""
     count, height, width = shape
-    plain = usual_roles(count) if driver != "GTiff" else ("gray", *["undefined"] * (count - 1))
-    roles = meaning.roles if len(meaning.roles) == count else plain
     if driver == "JPEG" or (driver == "PNG" and (count > 1 or dtype != np.uint8)):
         meaning = replace(meaning, palette=None)
-    options = {"nodata": stored_nodata(meaning, dtype, driver)} | _creation_options(meaning, driver, roles)
+    options = {"nodata": stored_nodata(meaning, dtype, driver)} | creation_options(meaning, driver, count)
     with create(driver=driver, width=width, height=height, count=count, dtype=dtype.name, **options) as dataset:
-        _describe(dataset, meaning, roles)
+        _describe(dataset, meaning, _roles(meaning, driver, count))
         yield dataset
+
+
+def codec_options(compression: Compression, dtype: np.dtype[Any]) -> dict[str, Any]:
+    predictor = {"predictor": 3 if dtype.kind == "f" else 2} if compression.has_predictor else {}
+    quality = {"jpeg_quality": JPEG_QUALITY} if compression.codec == "jpeg" else {}
+    return {"compress": compression.codec, "bigtiff": "IF_SAFER"} | predictor | quality
 
 
 def _compression_options(compression: Compression, shape: Sequence[int], dtype: np.dtype[Any]) -> dict[str, Any]:
@@ -128,10 +138,8 @@ def _compression_options(compression: Compression, shape: Sequence[int], dtype: 
         return {}
     is_tiled = min(shape[1:]) > 2 * _TILE
     layout = {"tiled": True, "blockxsize": _TILE} if is_tiled else {}
-    predictor = {"predictor": 3 if dtype.kind == "f" else 2} if compression.has_predictor else {}
-    quality = {"jpeg_quality": JPEG_QUALITY} if compression.codec == "jpeg" else {}
     rows = _TILE if is_tiled else 16 * math.ceil(_TILE**2 / 16 / shape[2])
-    return {"compress": compression.codec, "bigtiff": "IF_SAFER", "blockysize": rows} | layout | predictor | quality
+    return codec_options(compression, dtype) | {"blockysize": rows} | layout
 
 
 def with_classes(sidecars: dict[str, Any], meaning: Meaning) -> dict[str, Any]:

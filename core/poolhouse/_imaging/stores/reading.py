@@ -11,19 +11,16 @@ import numpy as np
 import zarr
 
 from ..._arrays import cf
-from ..._downsampling.placement import Placement
 from ..._errors import PoolError, shown
 from ..._types import Array
-from .. import units
-from ..axes import ImageAxis
 from ..compression import Compression
 from ..image import Converted, Image, Slices
 from ..meaning import Band, Meaning, telling
 from ..request import Reading
 from . import collections, ome
+from .coordinates import located
 from .places import store_at
 
-_LETTERS = {"time": "T", "channel": "C", "band": "C"} | {letter.lower(): letter for letter in "TCZYX"}
 _USED = (*cf.MISSING, *cf.PACKING, "_Unsigned", "units", "_ARRAY_DIMENSIONS", "coordinates", "grid_mapping", "_CRS")
 
 
@@ -115,57 +112,10 @@ def _ome_image(path: Path, group: Any, reading: Reading) -> Image:
     return replace(image, labels=labels).meaning_with(extras=image.meaning.extras | extras)
 
 
-def _coordinates(group: Any, name: str, size: int) -> Any:
-    """Return the array beside a variable that gives the coordinates along one of its axes, if there is one."""
-    found = group.get(name) if group is not None and name else None
-    return found if isinstance(found, zarr.Array) and found.shape == (size,) else None
-
-
-def _spacing(coordinates: Any) -> tuple[float, float] | None:
-    """Return the first coordinate and the step, if these are evenly spaced numbers."""
-    if coordinates.dtype.kind not in "iuf" or coordinates.size < 2 or "since" in str(coordinates.attrs.get("units")):
-        return None
-    values = np.asarray(coordinates[:], float)
-    step = (values[-1] - values[0]) / (len(values) - 1)
-    return (float(values[0]), float(step)) if step and np.allclose(np.diff(values), step, 1e-3, 0) else None
-
-
-def _placement(group: Any, attributes: dict[str, Any], spacings: dict[str, Any]) -> Placement | None:
-    """Read what rioxarray or GDAL wrote. The coordinates go before the transform, which a slice leaves out of date."""
-    names = [attributes.get("grid_mapping"), *str(attributes.get("coordinates", "")).split()]
-    mappings = [group[name].attrs for name in names if group is not None and name and name in group]
-    mappings.append({"crs_wkt": attributes.get("_CRS", {}).get("wkt")})
-    placement = next((one for one in map(Placement.of_grid_mapping, mappings) if one.crs), None)
-    if placement and placement.gcps:
-        return placement._replace(transform=None)  # its coordinates only count the cells
-    if placement and spacings.get("X") and spacings.get("Y"):
-        (x, width), (y, height) = spacings["X"], spacings["Y"]
-        return placement._replace(transform=(x - width / 2, width, 0, y - height / 2, 0, height))
-    return placement
-
-
 def _variable(path: Path, array: Any, reading: Reading) -> Image:
     """Read a plain array, with the coordinates that xarray keeps beside it."""
     attributes, group = cf.attributes_of(array), _parent(path)
-    given = getattr(array.metadata, "dimension_names", None) or attributes.get("_ARRAY_DIMENSIONS")
-    names = [name or "" for name in given or [""] * array.ndim]
-    axes, spacings, unread, stored = [], {}, set(), {}
-    for name, size in zip(names, array.shape, strict=True):
-        axis = ImageAxis(_LETTERS.get(name.lower(), "Q"), name)
-        if (coordinates := _coordinates(group, name, size)) is not None and name != "band":
-            stored[name] = coordinates
-            spacing = spacings[axis.letter] = _spacing(coordinates)
-            if spacing and spacing[1] > 0:
-                unit = units.named(coordinates.attrs.get("units"))
-                axis = axis._replace(offset=spacing[0], scale=spacing[1], unit=unit)
-            else:
-                unread.add(name)
-        axes.append(axis)
-    if placement := _placement(group, attributes, spacings):
-        unread -= {axis.name for axis in axes if axis.letter in "YX"}
-        axes = [ImageAxis(axis.letter, axis.name) if axis.letter in "YX" else axis for axis in axes]
-    extras = frozenset(f"coordinates of {name}" for name in unread)
-    meaning = Meaning(tuple(axes), placement=placement, form="gdal" if placement else None, extras=extras)
+    meaning, stored = located(group, array, attributes)
     image = replace(_image(path, array, meaning, attributes, reading), coordinates=stored)
     if group is not None and {"ome", "multiscales"} & group.attrs.keys():
         note = f"it is one dataset of an OME-Zarr image; give {path.parent} to carry scales and units."
