@@ -207,3 +207,22 @@ def test_attributes_that_no_longer_hold_are_dropped():
     cover = xarray.DataArray(np.uint8([1, 1, 9]), dims="x", attrs={"flag_values": [1, 9], "flag_meanings": "ice sea"})
     assert downsample(cover, 3).attrs == {}
     xarray.testing.assert_identical(downsample(cover.to_dataset(name="a"), {"x": 3}).a, cover[:1].rename("a"))
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+@pytest.mark.parametrize(("op", "day"), [("max", 23), ("min", 1), ("mode", 4), ("median", 4), ("avg", 8), ("sum", 8)])
+def test_a_variable_of_dates_follows_the_op(op, day, is_lazy):
+    days = [f"2020-01-{one:02}" for one in (4, 23, 1, 4)]
+    x = xarray.Dataset({"burnt": ("x", np.array([*days, *["NaT"] * 6], "M8[ns]"))})
+    result = downsample(x.chunk(5) if is_lazy else x, {"x": 5}, op=op)
+    want = np.array([f"2020-01-{day:02}", "NaT"], "M8[ns]")
+    np.testing.assert_array_equal(result.burnt.values, want, strict=True)
+
+
+@pytest.mark.parametrize(("cells", "want"), [(2, [4, 9]), (3, [2, 5, 6])])
+def test_the_areas_of_cells_are_summed(cells, want):
+    area = ("x", np.float32([1, 1, 2, 3, np.nan, 6]))
+    x = xarray.Dataset({"heat": ("x", np.ones(6), {"cell_measures": "area: size"}), "size": area})
+    for source in (x, x.set_coords("size"), x.set_coords("size").heat):
+        assert downsample(source, output_shape={"x": cells})["size"].values.tolist() == want
+    assert downsample(x, output_shape={"x": 4})["size"].values.tolist() == [1.5, 2.5, 3, 6]

@@ -17,7 +17,7 @@ from .params import Factors
 from .placement import Placement, Stride
 
 ByName = Mapping[Any, int | Fraction]
-_NEVER = np.iinfo(np.int64).min  # NaT
+NEVER = np.iinfo(np.int64).min  # NaT
 
 
 def _borders(size: int, factor: int | Fraction, trims: bool) -> Array:
@@ -44,7 +44,7 @@ def _at_centres(cells: Array, axis: int, factor: int | Fraction, trims: bool) ->
 
 def _means(cells: Array, factors: Factors, trims: bool) -> Array:
     """Return the number or the time at the centre of each block."""
-    kind, missing = ("int64", Missing(_NEVER, _NEVER)) if cells.dtype.kind in "mM" else ("float64", Missing())
+    kind, missing = ("int64", Missing(NEVER, NEVER)) if cells.dtype.kind in "mM" else ("float64", Missing())
     whole = tuple(factor if factor.denominator == 1 else 1 for factor in factors)
     averaging = Downsampling(plain_arithmetic("avg", kind, kind, missing), cells.shape, whole, trims)
     means: Array = averaging.apply({"input": cells.astype(kind)})
@@ -97,6 +97,19 @@ def names_of_bounds(source: Any) -> set[Any]:
     return {name for one in stated for key in ("bounds", "climatology") if isinstance(name := one.get(key), str)}
 
 
+def names_of_measures(source: Any) -> set[str]:
+    """Return the variables that hold the area or the volume of each cell, by the CF conventions."""
+    variables = source.data_vars.values() if hasattr(source, "data_vars") else [source]
+    stated = (str((one.attrs | one.encoding).get("cell_measures", "")) for one in variables)
+    return {name for text in stated for name in re.findall(r":\s*(\S+)", text)}
+
+
+def _totals(coord: Any, factors: Factors, trims: bool) -> Array:
+    """Return the area or the volume of each block. An ocean model gives its cells of land none."""
+    adding = plain_arithmetic("sum", "float64", "float64", Missing(np.nan, np.nan))
+    return Downsampling(adding, coord.shape, factors, trims).apply({"input": coord.values.astype(float)})
+
+
 def _bounds(coord: Any, factors: Factors, trims: bool) -> Array:
     """Return the two ends of each block: those of its first and its last cell, or a place within a shared one."""
     if coord.shape[1:] != (2,) or factors[1] != 1:
@@ -147,12 +160,13 @@ def of_blocks(source: Any, dims: tuple[Any, ...], factors: ByName, trims: bool) 
     """
     firsts = {dim: _borders(size, factors[dim], trims)[:-1].astype(int) for dim, size in source.sizes.items()}
     reduced = {dim: cells for dim, cells in firsts.items() if factors[dim] > 1}
-    result, bounds = source.coords.to_dataset().isel(reduced, missing_dims="ignore").copy(), names_of_bounds(source)
+    result = source.coords.to_dataset().isel(reduced, missing_dims="ignore").copy()
+    rules = dict.fromkeys(names_of_bounds(source), _bounds) | dict.fromkeys(names_of_measures(source), _totals)
     for name, coord in source.coords.items():
         own = tuple(factors[dim] for dim in coord.dims)
         is_level = name in source.xindexes and source.xindexes.is_multi(name)
         if max(own, default=1) > 1 and not is_level:
-            values = (_bounds if name in bounds else _centres)(coord, own, trims)
+            values = rules.get(name, _centres)(coord, own, trims)
             if values is not None:
                 links = {key: one for key, one in coord.encoding.items() if key in ("bounds", "climatology")}
                 result.coords[name] = coord.dims, values, coord.attrs, links

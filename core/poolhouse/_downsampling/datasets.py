@@ -13,6 +13,9 @@ from .levels import cumulative
 from .params import checked_downsample, factors_of
 from .placement import Placement
 
+_OF_DATES = ("max", "min", "mode", "median")
+"""These operations apply to dates. Under any other, a block gets its mean date."""
+
 
 @contextlib.contextmanager
 def _naming(variable: Any) -> Iterator[None]:
@@ -23,13 +26,15 @@ def _naming(variable: Any) -> Iterator[None]:
         raise PoolError(error.parameter, f"{error} That is for the variable {variable}{advice}.") from None
 
 
-def _describing_cells(source: Any) -> list[Any]:
-    """Return the variables that are treated as coordinates: the bounds of cells, grid mappings, and times."""
-    bounds = coordinates.names_of_bounds(source)
+def _describing_cells(source: Any, op: str) -> list[Any]:
+    """Return the variables that are treated as coordinates: the cells' bounds and sizes, grid mappings, and dates."""
+    named = coordinates.names_of_bounds(source) | coordinates.names_of_measures(source)
     return [
         name
         for name, one in source.data_vars.items()
-        if name in bounds or one.dtype.kind == "M" or (not one.ndim and any(Placement.of_grid_mapping(one.attrs)))
+        if name in named
+        or (one.dtype.kind == "M" and op not in _OF_DATES)
+        or (not one.ndim and any(Placement.of_grid_mapping(one.attrs)))
     ]
 
 
@@ -47,6 +52,15 @@ def _for(variable: Any, keywords: dict[str, Any], op: str) -> dict[str, Any]:
     return keywords | own | {"nodata": None if is_nan and variable.dtype.kind in "iub" else nodata}
 
 
+def _reduced(variable: Any, requests: list[dict[str, Any]], weights: Any, threads: int | None) -> list[Any]:
+    """Return each level of one variable. Dates are reduced as the integers that hold them, and NaT is missing."""
+    if variable.dtype.kind != "M":
+        return labelled.variables_of(variable, requests, weights, None, threads)[0]
+    asked = [one | {"nodata": coordinates.NEVER, "output_dtype": None} for one in requests]
+    levels, _ = labelled.variables_of(variable.astype("int64"), asked, weights, None, threads)
+    return [(dims, values.astype(variable.dtype), attributes) for dims, values, attributes, _ in levels]
+
+
 def levels_of(source: Any, requests: list[dict[str, Any]], weights: Any, threads: int | None) -> list[Any]:
     dims = list(source.sizes)
     for name, given in ((name, keywords.get(name)) for keywords in requests for name in labelled.UNCHANGED):
@@ -59,7 +73,7 @@ def levels_of(source: Any, requests: list[dict[str, Any]], weights: Any, threads
     params = [checked_downsample(labelled.in_order(keywords, dims)) for keywords in requests]
     steps = cumulative([factors_of(one, list(source.sizes.values())) for one in params])
     levels = [dict(zip(dims, factors, strict=True)) for factors in steps]
-    order, source = list(source.data_vars), source.set_coords(described := _describing_cells(source))
+    order, source = list(source.data_vars), source.set_coords(described := _describing_cells(source, params[0].op))
     variables = {}
     for name, one in source.data_vars.items():
         variables[name] = [one.variable] * len(levels)
@@ -67,7 +81,7 @@ def levels_of(source: Any, requests: list[dict[str, Any]], weights: Any, threads
             own = weights if weights is not None and set(weights.dims) & set(one.dims) else None
             asked = [_for(one, keywords, params[0].op) for keywords in requests]
             with _naming(name):
-                variables[name], _ = labelled.variables_of(one, asked, own, None, threads)
+                variables[name] = _reduced(one, asked, own, threads)
     widest = max((one.dims for one in source.data_vars.values()), key=len, default=tuple(dims))
     results = []
     for at, factors in enumerate(levels):
