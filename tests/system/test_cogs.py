@@ -31,6 +31,12 @@ def test_any_size_is_within_a_step_of_opencv(dtype, shape):
     np.testing.assert_allclose(poolhouse.downsample(x, output_shape=(*shape, 3)), theirs, rtol=0, atol=step)
 
 
+def test_a_picture_with_a_sidecar_prints_no_warning_of_a_library():
+    write("in.png", PHOTOGRAPH[None, :64, :64, 0], driver="PNG", **UTM)
+    done = subprocess.run([*POOLHOUSE, "downsample", "in.png", "out.tif", "--factors", "2"], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 @pytest.mark.parametrize("words", ["", "--compression jpeg", "--compression zstd --chunks 256"])
 def test_rio_cogeo_validates_it_and_gdal_s_average_is_within_a_step(words):
     valid = np.hypot(*np.ogrid[-600:601, -666:667]) < 620

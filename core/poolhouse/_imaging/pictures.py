@@ -34,6 +34,8 @@ _USED_EXIF = {ExifTags.Base[name] for name in ("Orientation", "XResolution", "YR
 _TEXT_CHUNK = re.compile(rb"tEXt|zTXt|iTXt|eXIf")
 _COMMENT, _XMP = "Comment", "XML:com.adobe.xmp"
 
+warnings.filterwarnings("ignore", module=r"PIL\.")  # about damaged metadata, which is not carried
+
 
 def _colour_chunks(info: dict[str, Any]) -> dict[bytes, bytes]:
     """Return the chunks other than an ICC profile by which a PNG gives its colour space."""
@@ -143,8 +145,7 @@ def _read(path: Path, reading: Reading) -> Image:
 def read(path: Path, reading: Reading) -> Image:
     """Read a picture upright. A colour key becomes alpha, and a palette its colours unless it is kept."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return _read(path, reading)
+        return _read(path, reading)
     except UnidentifiedImageError:
         raise PoolError("input", "this image is damaged, or of a kind that cannot be read.") from None
 

@@ -114,8 +114,8 @@ class Expected:
                 if values.dtype.name == other:
                     self.notes.append(f"expected is of {other}; its bytes are read as {out_type}.")
                     return values.astype(DTYPES[out_type])
-                note = f"expected does not fit {out_type}. If it shows the bytes as {other}, give it that type."
-                self.notes.append(note)
+                advice = f"give it that type (for a dump, with --expected-dtype {other})"
+                self.notes.append(f"expected does not fit {out_type}. If it shows the bytes as {other}, {advice}.")
             return values
         if not (self._quantization or own.quantization or not own.is_float):
             return values
@@ -133,6 +133,10 @@ class Expected:
         nearest = min(readings, key=distance, default=None)
         if nearest and not own.is_float:
             self.notes.append(f"expected is of floats, which are read as {nearest}.")
+        elif not own.is_float:
+            at = int(np.argmin((values == np.trunc(values)) & (np.abs(values, dtype=float) < 2.0**62)))
+            cause = f"its value number {at + 1} is {values.flat[at]:g}"
+            self.notes.append(f"expected cannot be the stored integers, as {cause}. It is read as real values.")
         return readings[nearest] if nearest else values
 
     def reading(self, layer: Layer, shape: Sequence[int], in_any_order: bool = False) -> Outcome | None:

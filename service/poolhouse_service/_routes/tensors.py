@@ -94,7 +94,10 @@ def _form(exchange: Exchange, names: tuple[str, ...]) -> str:
             f" Send the file that {npz.saving(names)} writes, with the parameters in the query.",
         )
     if form is None:
-        raise Problem(415, "Content-Type", f"Content-Type must be {JSON}, {NPY}, {NPZ} or {RAW}; got {shown(named)}.")
+        allowed = f"Content-Type must be {JSON}, {NPY}, {NPZ} or {RAW}; got {shown(named)}"
+        raise Problem(
+            415, "Content-Type", f"{allowed}, and the body is not a .npy or .npz file. Save an image as .npy first."
+        )
     return form
 
 

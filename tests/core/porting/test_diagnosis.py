@@ -118,6 +118,14 @@ def test_expected_is_taken_as_people_have_it(x, more, expected, note):
     assert any(note in one for one in report["notes"]), report["notes"]
 
 
+def test_one_fraction_among_stored_integers_is_pointed_out():
+    expected = RIGHT_BYTES.astype(np.float32)
+    expected.flat[4] = -5.4
+    report = poolhouse.compare(BYTES, expected=expected, input_scale=0.3, **LAYER)
+    assert not report["matches"]
+    assert any("value number 5 is -5.4" in one for one in report["notes"]), report["notes"]
+
+
 @pytest.mark.sweep
 def test_a_printout_that_is_off_in_its_last_digit_does_not_match():
     assert poolhouse.compare(FLOATS, expected=(RIGHT + 0.0002).round(4), **LAYER)["runtimes"] == []

@@ -35,7 +35,7 @@ _UNREAD_UNPOOL = "They number their indices differently, but an unpool that was 
 _PAD_TIES = "A padded cell can tie with the largest, so the indices differ."
 _ORDER_SHOWS = f"one runtime {OWN_ORDER}"
 _SOURCE_OVERHANGS = (
-    "the port agrees with the source's graph, but a default session computes another result for the source, as "
+    "a default session does not compute what the source's graph says, as "
     f"{OVERHANG}. Give the float model as the source"
 )
 _ROUGH_FACTOR = 0.02
