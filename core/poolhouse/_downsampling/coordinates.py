@@ -107,7 +107,7 @@ def names_of_measures(source: Any) -> set[str]:
 def _totals(coord: Any, factors: Factors, trims: bool) -> Array:
     """Return the area or the volume of each block. An ocean model gives its cells of land none."""
     adding = plain_arithmetic("sum", "float64", "float64", Missing(np.nan, np.nan))
-    return Downsampling(adding, coord.shape, factors, trims).apply({"input": coord.values.astype(float)})
+    return np.asarray(Downsampling(adding, coord.shape, factors, trims).apply({"input": coord.values.astype(float)}))
 
 
 def _bounds(coord: Any, factors: Factors, trims: bool) -> Array:
@@ -161,12 +161,12 @@ def of_blocks(source: Any, dims: tuple[Any, ...], factors: ByName, trims: bool) 
     firsts = {dim: _borders(size, factors[dim], trims)[:-1].astype(int) for dim, size in source.sizes.items()}
     reduced = {dim: cells for dim, cells in firsts.items() if factors[dim] > 1}
     result = source.coords.to_dataset().isel(reduced, missing_dims="ignore").copy()
-    rules = dict.fromkeys(names_of_bounds(source), _bounds) | dict.fromkeys(names_of_measures(source), _totals)
+    bounds, measures = names_of_bounds(source), names_of_measures(source)
     for name, coord in source.coords.items():
         own = tuple(factors[dim] for dim in coord.dims)
         is_level = name in source.xindexes and source.xindexes.is_multi(name)
         if max(own, default=1) > 1 and not is_level:
-            values = rules.get(name, _centres)(coord, own, trims)
+            values = (_bounds if name in bounds else _totals if name in measures else _centres)(coord, own, trims)
             if values is not None:
                 links = {key: one for key, one in coord.encoding.items() if key in ("bounds", "climatology")}
                 result.coords[name] = coord.dims, values, coord.attrs, links
