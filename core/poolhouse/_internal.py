@@ -31,6 +31,7 @@ from ._layer.params import Op, Params, unknown_name
 from ._layer.text import from_text
 from ._machine import MOST_THREADS
 from ._models.answers import (
+    NOT_SEEN,
     AuditAnswer,
     AuditedLayer,
     DiffAnswer,

@@ -56,6 +56,12 @@ def test_identical_layers_are_each_counted(run):
     assert run("--to", "onnx", model=identical_layers(3))[1].endswith("3 pooling layers: 3 exact, 0 changed.\n")
 
 
+def test_a_model_without_layers_is_told_what_is_not_seen(run):
+    blur = graph("y = Conv<strides=[2,2]>(x, w)", "float[1,1,4,4] x", "float[1,1,2,2] w = {0.25,0.25,0.25,0.25}")
+    said = " ".join(run(model=blur.SerializeToString())[1].split())
+    assert said.startswith("No pooling layer was found.") and "such as a convolution" in said
+
+
 def fused_average():
     return onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 19]>
         g (uint8[1,1,4,4] x) => (uint8[1,1,3,3] y) <float s = {0.5}, uint8 z = {3}> {

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from poolhouse._internal import (
     MODEL_FORMATS,
+    NOT_SEEN,
     AuditedLayer,
     Form,
     ListedOperator,
@@ -170,6 +171,8 @@ def _targets(layer: AuditedLayer, framework: str, indent: int, unasked: Collecti
 
 def _summary(audited: list[AuditedLayer], skipped: int, unasked: Collection[str]) -> str:
     """Return the last line. A layer counts under the first of changed, unproven and refused that any runtime gives."""
+    if not audited and not skipped:
+        return f"No pooling layer was found. {NOT_SEEN}"
     layers = [layer["targets"] for layer in audited]
     found = [{_outcome(one) for name, one in targets.items() if name not in unasked} for targets in layers]
     counts = Counter(min(outcomes, key=_OUTCOMES.index) for outcomes in found)

@@ -10,6 +10,8 @@ from .._frameworks import MODEL_FORMATS
 from .._translating.answers import ErrorBound, ParsedParams, TranslateAnswer
 from .._verifying.answers import Cause
 
+NOT_SEEN = "Pooling or unpooling that is written in another way, such as a convolution or a mask, is not checked."
+
 
 class ModelTensor(TensorType):
     """A stored tensor. If a layer has dequantize and quantize nodes, that is one outside them."""
@@ -129,7 +131,7 @@ class DiffAnswer(TypedDict):
     exact: bool
     """It is true only if every pair is exact, and no layer is unpaired or skipped."""
     summary: str
-    """A sentence that names the first layer at fault, or says that pooling is not the cause."""
+    """One line that names the first layer at fault, or says that none was found and what is not checked."""
 
 
 class LayerChange(TypedDict):

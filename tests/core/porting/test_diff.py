@@ -73,6 +73,16 @@ def test_another_way_to_write_a_layer_is_exact(source, port):
 
 
 @pytest.mark.parametrize(
+    ("layer", "start"),
+    [("Identity", "No pooling layer was found"), (MAX, "Pooling is not the cause")],
+)
+def test_a_verdict_of_no_fault_names_what_it_cannot_see(layer, start):
+    source, port = (f"a = {layer}(x) y = Conv<strides=[2,2], pads={pads}>(a, w)" for pads in ([0] * 4, [1, 1, 0, 0]))
+    said = compared(source, port)["summary"]
+    assert said.startswith(start) and said.endswith("such as a convolution or a mask, is not checked.")
+
+
+@pytest.mark.parametrize(
     ("source", "port", "cause"),
     [
         (f"y = {COUNTING}(x)", f"y = {AVERAGE}(x)", "divisor"),

@@ -3,7 +3,7 @@
 from ..._layer.geometry import windowing
 from ..._types import Array
 from ..._verifying.answers import Cause
-from ..answers import LayerPair, UnjudgedLayer
+from ..answers import NOT_SEEN, LayerPair, UnjudgedLayer
 from .layers import PlacedLayer
 
 
@@ -64,7 +64,7 @@ def _counted(count: int, noun: str) -> str:
 
 
 def summary(pairs: list[LayerPair], unjudged: list[UnjudgedLayer]) -> str:
-    """Return the sentence with which `diff` ends."""
+    """Return the verdict with which `diff` ends."""
     faulty = [pair for pair in pairs if not pair["exact"]]
     proven = [pair for pair in faulty if any(one["cause"] != "unproven" for one in pair["causes"])]
     if proven:
@@ -82,9 +82,9 @@ def summary(pairs: list[LayerPair], unjudged: list[UnjudgedLayer]) -> str:
             f"No fault showed, but pooling is not ruled out: {count} could not be judged, of which {name} is the first."
         )
     if not pairs:
-        return "Pooling is not the cause, as neither model has a pooling layer."
+        return f"No pooling layer was found in either model, so nothing was compared. {NOT_SEEN}"
     count = f"{_counted(len(pairs), 'pair')} of layers"
     if unlike := sum(not pair["same_quantization"] for pair in pairs):
         apart = f"rounding was not compared in {unlike}, whose types or scales differ"
-        return f"Pooling is not the cause: windows and divisors agree in {count}; {apart}."
-    return f"Pooling is not the cause: the answers are equal in {count}."
+        return f"Pooling is not the cause: windows and divisors agree in {count}; {apart}. {NOT_SEEN}"
+    return f"Pooling is not the cause: the answers are equal in {count}. {NOT_SEEN}"
