@@ -135,7 +135,7 @@ class Expected:
             self.notes.append(f"expected is of floats, which are read as {nearest}.")
         elif not own.is_float:
             at = int(np.argmin((values == np.trunc(values)) & (np.abs(values, dtype=float) < 2.0**62)))
-            cause = f"its value number {at + 1} is {values.flat[at]:g}"
+            cause = f"its value number {at + 1} is {float(values.flat[at]):g}"
             self.notes.append(f"expected cannot be the stored integers, as {cause}. It is read as real values.")
         return readings[nearest] if nearest else values
 

@@ -4,6 +4,7 @@ import itertools
 import random
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -118,12 +119,13 @@ def test_expected_is_taken_as_people_have_it(x, more, expected, note):
     assert any(note in one for one in report["notes"]), report["notes"]
 
 
-def test_one_fraction_among_stored_integers_is_pointed_out():
-    expected = RIGHT_BYTES.astype(np.float32)
-    expected.flat[4] = -5.4
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
+def test_one_fraction_among_stored_integers_is_pointed_out(dtype):
+    expected = RIGHT_BYTES.astype(dtype)
+    expected.flat[4] = -5.5
     report = poolhouse.compare(BYTES, expected=expected, input_scale=0.3, **LAYER)
     assert not report["matches"]
-    assert any("value number 5 is -5.4" in one for one in report["notes"]), report["notes"]
+    assert any("value number 5 is -5.5" in one for one in report["notes"]), report["notes"]
 
 
 @pytest.mark.sweep
